@@ -1,0 +1,84 @@
+//! The operator's text files: reading them, and noticing when they change.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Result, fail};
+use crate::i18n::{Message, Value, msg};
+
+const LARGEST_FILE: u64 = 64 << 20;
+
+pub struct TextFile {
+    pub path: PathBuf,
+    pub text: String,
+    line_ends: Vec<usize>,
+}
+
+impl TextFile {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+            .map_err(|cause| fail!("bad_config-unreadable", path = path, cause = &cause))?;
+        if bytes.len() as u64 > LARGEST_FILE {
+            return Err(fail!("too_large-file", path = path, limit = Value::Bytes(LARGEST_FILE)));
+        }
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        Ok(Self { path: path.to_owned(), text, line_ends })
+    }
+
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|end| *end < offset) + 1
+    }
+
+    pub fn place(&self, line: usize) -> Message {
+        msg!("place-line", path = &self.path, line = line)
+    }
+
+    /// Each line with its number.
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &str)> {
+        (1..).zip(self.text.lines())
+    }
+}
+
+pub fn home() -> PathBuf {
+    std::env::home_dir().unwrap_or_else(|| "/".into())
+}
+
+/// Expands a leading `~`, and makes a relative path start at `base`.
+pub fn resolve(path: &str, base: &Path) -> PathBuf {
+    match path.strip_prefix('~') {
+        Some("") => home(),
+        Some(rest) if rest.starts_with('/') => home().join(rest.trim_start_matches('/')),
+        _ => base.join(path),
+    }
+}
+
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// The files and folders that a reading depended on, present or not.
+#[derive(Default)]
+pub struct Watched(Vec<(PathBuf, Stamp)>);
+
+impl Watched {
+    /// Called before reading, so that an edit made meanwhile counts as a change.
+    pub fn add(&mut self, path: &Path) {
+        self.0.push((path.to_owned(), stamp(path)));
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<TextFile> {
+        self.add(path);
+        TextFile::read(path)
+    }
+
+    pub fn changed(&self) -> bool {
+        self.0.iter().any(|(path, seen)| stamp(path) != *seen)
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}

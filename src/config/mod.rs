@@ -1,0 +1,161 @@
+//! The configuration file.
+
+pub mod files;
+mod reader;
+pub mod secret;
+pub mod servers;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use files::TextFile;
+use reader::Node;
+pub use reader::parse_duration;
+use servers::Table;
+
+use crate::error::{Result, fail, nearest};
+use crate::i18n::Language;
+
+pub const EXAMPLE: &str = include_str!("../../config.example.toml");
+pub const TOOLSETS: [&str; 10] =
+    ["default", "queue", "inventory", "policy", "files", "snapshots", "shells", "tunnels", "monitoring", "projects"];
+
+macro_rules! section {
+    ($name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr, $read:expr;)+ }) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            $($(#[$doc])* pub $field: $kind,)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        impl $name {
+            fn read(node: &Node) -> Result<Self> {
+                let mut section = Self::default();
+                for entry in node.entries()? {
+                    match entry.name {
+                        $(stringify!($field) => section.$field = Into::into($read(&entry)?),)+
+                        _ => return Err(entry.unknown(&[$(stringify!($field)),+])),
+                    }
+                }
+                Ok(section)
+            }
+        }
+    };
+}
+
+section!(Ssh {
+    config: Option<PathBuf> = None, Node::path;
+    known_hosts: Option<Vec<PathBuf>> = None, Node::paths;
+    /// Whether an unknown key is accepted.
+    host_key_check: bool = true, servers::accepts_new_keys;
+    connect_timeout: Duration = Duration::from_secs(10), Node::positive_duration;
+    keepalive: Duration = Duration::from_secs(10), Node::positive_duration;
+    agent: Option<PathBuf> = None, Node::path;
+});
+
+section!(Queue {
+    max_running: usize = 256, Node::count;
+    max_per_server: usize = 8, Node::count;
+    keep: Duration = Duration::from_secs(30 * 86_400), Node::positive_duration;
+    keep_size: u64 = 10 << 30, Node::size;
+    kill_after: Duration = Duration::from_secs(5), Node::duration;
+    retry_delay: Duration = Duration::from_secs(1), Node::duration;
+});
+
+section!(Limits {
+    result_output: u64 = 8 << 10, Node::size;
+    output_page: u64 = 32 << 10, Node::size;
+    job_output: u64 = 1 << 30, Node::size;
+    command: u64 = 1 << 20, Node::size;
+    stdin: u64 = 8 << 20, Node::size;
+    targets: usize = 10_000, Node::count;
+    steps: usize = 1000, Node::count;
+    unfinished_jobs: usize = 1_000_000, Node::count;
+    tree_depth: usize = 64, Node::count;
+});
+
+section!(Daemon {
+    idle_exit: Duration = Duration::from_secs(3600), Node::duration;
+});
+
+section!(Local {
+    roots: Option<Vec<PathBuf>> = None, Node::paths;
+});
+
+section!(Sources {
+    ansible: Vec<PathBuf> = Vec::new(), Node::paths;
+});
+
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    pub language: Option<Language>,
+    pub toolsets: Option<Vec<String>>,
+    pub ssh: Ssh,
+    pub queue: Queue,
+    pub limits: Limits,
+    pub daemon: Daemon,
+    pub local: Local,
+    pub inventory: Sources,
+}
+
+/// The servers that the file describes.
+#[derive(Default)]
+pub struct Declared {
+    pub defaults: Table,
+    /// With the line of each.
+    pub groups: BTreeMap<String, (usize, Table)>,
+    /// A server that cannot be read keeps its name and its error, and hides no other.
+    pub servers: Vec<(String, usize, Result<Table>)>,
+}
+
+pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
+    const KEYS: [&str; 11] =
+        ["language", "toolsets", "ssh", "queue", "limits", "daemon", "local", "inventory", "defaults", "groups", "servers"];
+    let document = reader::parse(file)?;
+    let (mut config, mut declared) = (Config::default(), Declared::default());
+    for node in Node::root(file, &document).entries()? {
+        match node.name {
+            "language" => config.language = Some(language(&node.text()?).map_err(|error| node.blame(error))?),
+            "toolsets" => config.toolsets = Some(toolsets(node.texts()?).map_err(|error| node.blame(error))?),
+            "ssh" => config.ssh = Ssh::read(&node)?,
+            "queue" => config.queue = Queue::read(&node)?,
+            "limits" => config.limits = Limits::read(&node)?,
+            "daemon" => config.daemon = Daemon::read(&node)?,
+            "local" => config.local = Local::read(&node)?,
+            "inventory" => config.inventory = Sources::read(&node)?,
+            "defaults" => declared.defaults = Table::read(&node, &[])?,
+            "groups" => {
+                for group in node.entries()? {
+                    let table = Table::read(&group, &["servers", "children"])?;
+                    declared.groups.insert(group.name.to_owned(), (group.line(), table));
+                }
+            }
+            "servers" => {
+                for server in node.entries()? {
+                    let named = servers::check_alias(server.name).map_err(|error| server.blame(error));
+                    let table = named.and_then(|()| Table::read(&server, &["groups"]));
+                    declared.servers.push((server.name.to_owned(), server.line(), table));
+                }
+            }
+            _ => return Err(node.unknown(&KEYS)),
+        }
+    }
+    Ok((config, declared))
+}
+
+pub fn language(tag: &str) -> Result<Language> {
+    Language::parse(tag).ok_or_else(|| fail!("unknown_language", name = tag))
+}
+
+pub fn toolsets(names: Vec<String>) -> Result<Vec<String>> {
+    match names.iter().find(|name| *name != "all" && !TOOLSETS.contains(&name.as_str())) {
+        Some(name) => Err(fail!("unknown_toolset", name = name, nearest = nearest(name, TOOLSETS, 1))),
+        None => Ok(names),
+    }
+}

@@ -1,0 +1,161 @@
+//! Typed reading of TOML, with errors that give file and line in the reader's language.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::files::{self, TextFile};
+use crate::error::{Error, Result, fail, nearest};
+use crate::i18n::{Message, msg};
+use crate::model::server::Secret;
+
+/// A value with the dotted key that leads to it.
+#[derive(Clone)]
+pub struct Node<'a> {
+    file: &'a TextFile,
+    pub name: &'a str,
+    key: String,
+    offset: usize,
+    value: &'a DeValue<'a>,
+}
+
+pub fn parse(file: &TextFile) -> Result<DeValue<'_>> {
+    DeTable::parse(&file.text).map(|table| DeValue::Table(table.into_inner())).map_err(|error| {
+        let line = file.line_at(error.span().map_or(0, |span| span.start));
+        fail!("bad_config-syntax", cause = error.message()).within(file.place(line))
+    })
+}
+
+impl<'a> Node<'a> {
+    pub fn root(file: &'a TextFile, value: &'a DeValue<'a>) -> Self {
+        Self { file, name: "", key: String::new(), offset: 0, value }
+    }
+
+    pub fn line(&self) -> usize {
+        self.file.line_at(self.offset)
+    }
+
+    pub fn blame(&self, error: Error) -> Error {
+        error.within(self.file.place(self.line()))
+    }
+
+    pub fn expected(&self, what: Message) -> Error {
+        self.blame(fail!("bad_config-value", key = &self.key, expected = what))
+    }
+
+    pub fn unknown(&self, known: &[&str]) -> Error {
+        self.blame(fail!("bad_config-key", key = &self.key, nearest = nearest(self.name, known.iter().copied(), 1)))
+    }
+
+    pub fn entries(&self) -> Result<Vec<Node<'a>>> {
+        let DeValue::Table(table) = self.value else { return Err(self.expected(msg!("expected-table"))) };
+        let child = |(name, value): (&'a Spanned<_>, &'a Spanned<DeValue<'a>>)| {
+            let text: &str = AsRef::as_ref(name.get_ref());
+            let key = if self.key.is_empty() { text.to_owned() } else { format!("{}.{text}", self.key) };
+            Node { file: self.file, name: text, key, offset: name.span().start, value: value.get_ref() }
+        };
+        Ok(table.iter().map(child).collect())
+    }
+
+    pub fn text(&self) -> Result<String> {
+        match self.value {
+            DeValue::String(text) => Ok(text.to_string()),
+            _ => Err(self.expected(msg!("expected-string"))),
+        }
+    }
+
+    /// The value as typed, so that `22` and `"22"` read alike.
+    fn scalar(&self) -> String {
+        match self.value {
+            DeValue::String(text) => text.trim().to_owned(),
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).map(|number| number.to_string()).unwrap_or_default()
+            }
+            DeValue::Float(number) => number.as_str().to_owned(),
+            DeValue::Boolean(value) => value.to_string(),
+            _ => String::new(),
+        }
+    }
+
+    /// A list of strings, or one string.
+    pub fn texts(&self) -> Result<Vec<String>> {
+        match self.value {
+            DeValue::Array(items) => items.iter().map(|item| Node { value: item.get_ref(), ..self.clone() }.text()).collect(),
+            _ => Ok(vec![self.text()?]),
+        }
+    }
+
+    pub fn boolean(&self) -> Result<bool> {
+        self.scalar().to_lowercase().parse().map_err(|_| self.expected(msg!("expected-boolean")))
+    }
+
+    pub fn count(&self) -> Result<usize> {
+        self.scalar().parse().ok().filter(|count| *count > 0).ok_or_else(|| self.expected(msg!("expected-count")))
+    }
+
+    pub fn port(&self) -> Result<u16> {
+        self.scalar().parse().ok().filter(|port| *port > 0).ok_or_else(|| self.expected(msg!("expected-port")))
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        let size: bytesize::ByteSize = self.scalar().parse().map_err(|_| self.expected(msg!("expected-size")))?;
+        Ok(size.as_u64())
+    }
+
+    pub fn duration(&self) -> Result<Duration> {
+        parse_duration(&self.scalar()).ok_or_else(|| self.expected(msg!("expected-duration")))
+    }
+
+    pub fn positive_duration(&self) -> Result<Duration> {
+        Some(self.duration()?).filter(|time| !time.is_zero()).ok_or_else(|| self.expected(msg!("expected-duration")))
+    }
+
+    pub fn choice<T: Copy>(&self, choices: &[(&'static str, T)]) -> Result<T> {
+        let typed = self.scalar();
+        let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&typed));
+        let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>();
+        found.map(|(_, value)| *value).ok_or_else(|| self.expected(msg!("expected-choice", choices = names())))
+    }
+
+    fn folder(&self) -> &Path {
+        self.file.path.parent().unwrap_or(Path::new("/"))
+    }
+
+    pub fn path(&self) -> Result<PathBuf> {
+        Ok(files::resolve(&self.text()?, self.folder()))
+    }
+
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.texts()?.iter().map(|text| files::resolve(text, self.folder())).collect())
+    }
+
+    pub fn secret(&self) -> Result<Secret> {
+        match (self.text(), self.entries().as_deref()) {
+            (Ok(text), _) => Ok(Secret::Text(text)),
+            (_, Ok([source])) => match source.name {
+                "env" => Ok(Secret::Variable(source.text()?)),
+                "file" => Ok(Secret::File(source.path()?)),
+                "command" => Ok(Secret::Command { command: source.text()?, folder: self.folder().to_owned() }),
+                _ => Err(source.unknown(&["env", "file", "command"])),
+            },
+            _ => Err(self.expected(msg!("expected-secret"))),
+        }
+    }
+}
+
+/// Keeps sums of times far from overflow.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// Seconds, or text such as `15m` and `30d`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => {
+            let span: jiff::Span = text.parse().ok()?;
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()?
+        }
+    };
+    Some(duration.min(LONGEST))
+}

@@ -1,0 +1,98 @@
+//! Errors as data: a stable code and values, stored as such and translated when shown.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::i18n::{Language, Message, Value, msg};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Its catalogue key is `error-CODE` or `error-CODE-variant`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Error(pub Message);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct ShownError {
+    pub code: String,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Error {
+    pub fn code(&self) -> &str {
+        self.0.key.split('-').nth(1).unwrap_or("internal")
+    }
+
+    pub fn show(&self, language: Language) -> ShownError {
+        let cause = self.0.args.iter().find_map(|(name, value)| match value {
+            Value::Message(message) if name == "cause" => Some(Self(message.clone())),
+            _ => None,
+        });
+        let hint = language.attribute(&self.0, "hint").or_else(|| Some(cause?.show(language).hint));
+        ShownError { code: self.code().to_owned(), message: language.say(&self.0), hint: hint.unwrap_or_default() }
+    }
+
+    /// Wraps this error as the `cause` of a sentence that says where it arose, under the same code.
+    pub fn within(self, place: Message) -> Self {
+        let key = format!("error-{}-within", self.code());
+        Self(Message::new(key).with("place", place).with("cause", self.0))
+    }
+
+    /// A failure to read or write one of Convoi's own files.
+    pub fn of_own_file(path: &Path, cause: &io::Error) -> Self {
+        match cause.kind() {
+            ErrorKind::StorageFull | ErrorKind::QuotaExceeded => fail!("disk_full-data", path = path),
+            _ => fail!("storage", path = path, cause = cause),
+        }
+    }
+
+    pub fn internal(cause: impl ToString) -> Self {
+        fail!("internal", cause = cause.to_string())
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&Language::En.say(&self.0))
+    }
+}
+
+impl From<Error> for Value {
+    fn from(error: Error) -> Self {
+        Self::Message(error.0)
+    }
+}
+
+impl From<&io::Error> for Value {
+    fn from(error: &io::Error) -> Self {
+        Self::Message(match error.kind() {
+            ErrorKind::NotFound => msg!("io-not_found"),
+            ErrorKind::PermissionDenied => msg!("io-permission_denied"),
+            ErrorKind::ConnectionRefused => msg!("io-connection_refused"),
+            ErrorKind::ConnectionReset => msg!("io-connection_reset"),
+            ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => msg!("io-no_route"),
+            ErrorKind::IsADirectory => msg!("io-is_a_folder"),
+            ErrorKind::NotADirectory => msg!("io-not_a_folder"),
+            ErrorKind::ReadOnlyFilesystem => msg!("io-read_only"),
+            _ => return error.to_string().into(),
+        })
+    }
+}
+
+/// The known names that somebody who typed `typed` most likely meant.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>, count: usize) -> Vec<String> {
+    let typed = crate::i18n::shorten(typed, 64).to_lowercase();
+    let mut scored: Vec<_> = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name)).collect();
+    scored.sort_by(|left, right| right.0.total_cmp(&left.0));
+    scored.into_iter().take(count).map(|(_, name)| name.to_owned()).collect()
+}
+
+macro_rules! fail {
+    ($key:literal $(, $name:ident = $value:expr)* $(,)?) => {
+        $crate::error::Error($crate::i18n::msg!(concat!("error-", $key) $(, $name = $value)*))
+    };
+}
+pub(crate) use fail;

@@ -1,0 +1,210 @@
+//! Sentences as data, translated only when somebody reads them.
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fluent::concurrent::FluentBundle;
+use fluent::{FluentArgs, FluentResource, FluentValue};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Language {
+    #[default]
+    En,
+    Fr,
+}
+
+macro_rules! catalogue {
+    ($code:literal) => {
+        catalogue!($code, "cli", "errors", "jobs", "tools")
+    };
+    ($code:literal, $($file:literal),+) => {
+        LazyLock::new(|| {
+            bundle($code, concat!($(include_str!(concat!("../locales/", $code, "/", $file, ".ftl"))),+))
+        })
+    };
+}
+
+static ENGLISH: LazyLock<FluentBundle<FluentResource>> = catalogue!("en");
+static FRENCH: LazyLock<FluentBundle<FluentResource>> = catalogue!("fr");
+
+fn bundle(code: &str, source: &str) -> FluentBundle<FluentResource> {
+    let mut bundle = FluentBundle::new_concurrent(code.parse().into_iter().collect());
+    // Isolation marks would end up in paths and commands that people copy.
+    bundle.set_use_isolating(false);
+    let resource = FluentResource::try_new(source.to_owned()).unwrap_or_else(|(parsed, _)| parsed);
+    bundle.add_resource_overriding(resource);
+    bundle
+}
+
+impl Language {
+    /// Reads `fr` as well as a locale such as `fr_CA.UTF-8`.
+    pub fn parse(tag: &str) -> Option<Self> {
+        match tag.split(['-', '_', '.']).next()?.to_lowercase().as_str() {
+            "en" => Some(Self::En),
+            "fr" => Some(Self::Fr),
+            _ => None,
+        }
+    }
+
+    pub fn of_system() -> Self {
+        sys_locale::get_locale().and_then(|tag| Self::parse(&tag)).unwrap_or_default()
+    }
+
+    fn bundle(self) -> &'static FluentBundle<FluentResource> {
+        match self {
+            Self::En => &ENGLISH,
+            Self::Fr => &FRENCH,
+        }
+    }
+
+    pub fn knows(self, key: &str) -> bool {
+        self.bundle().has_message(key)
+    }
+
+    pub fn text(self, key: &str) -> String {
+        self.say(&Message::new(key.to_owned()))
+    }
+
+    pub fn say(self, message: &Message) -> String {
+        // A stored key that this release lacks still shows its values.
+        self.format(message, None).unwrap_or_else(|| format!("{} {:?}", message.key, message.args))
+    }
+
+    pub fn attribute(self, message: &Message, name: &str) -> Option<String> {
+        self.format(message, Some(name))
+    }
+
+    fn format(self, message: &Message, attribute: Option<&str>) -> Option<String> {
+        // `Error::within` keeps the code in its key, and every code shares one sentence.
+        let key = if message.key.ends_with("-within") { "within" } else { &message.key };
+        let entry = self.bundle().get_message(key)?;
+        let pattern = match attribute {
+            Some(name) => entry.get_attribute(name)?.value(),
+            None => entry.value()?,
+        };
+        let mut args = FluentArgs::new();
+        for (name, value) in &message.args {
+            let value = match value {
+                Value::Number(number) => FluentValue::from(*number),
+                other => FluentValue::from(self.show(other)),
+            };
+            args.set(name.as_ref(), value);
+        }
+        Some(self.bundle().format_pattern(pattern, Some(&args), &mut Vec::new()).into_owned())
+    }
+
+    pub fn show(self, value: &Value) -> String {
+        match value {
+            Value::Text(text) => text.clone(),
+            Value::Number(number) => number.to_string(),
+            Value::Millis(millis) => self.duration(*millis),
+            Value::Bytes(bytes) => self.size(*bytes),
+            Value::Message(message) => self.say(message),
+            Value::List(items) if items.is_empty() => self.say(&msg!("list-empty")),
+            Value::List(items) => items.iter().map(|item| self.show(item)).collect::<Vec<_>>().join(", "),
+        }
+    }
+
+    fn duration(self, millis: u64) -> String {
+        let seconds = millis / 1000;
+        let units = [
+            (seconds / 86_400, msg!("unit-days", count = seconds / 86_400)),
+            (seconds / 3600 % 24, msg!("unit-hours", count = seconds / 3600 % 24)),
+            (seconds / 60 % 60, msg!("unit-minutes", count = seconds / 60 % 60)),
+            (seconds % 60, msg!("unit-seconds", count = seconds % 60)),
+        ];
+        let mut largest = units.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
+        self.say(&match (largest.next(), largest.next()) {
+            (Some((_, first)), Some((_, second))) => msg!("unit-pair", first = first, second = second),
+            (Some((_, only)), None) => only,
+            _ => msg!("unit-milliseconds", count = millis),
+        })
+    }
+
+    fn size(self, bytes: u64) -> String {
+        let power = (bytes.max(1).ilog2() / 10).min(4);
+        if power == 0 {
+            return self.say(&msg!("unit-bytes", count = bytes));
+        }
+        let tenths = ((u128::from(bytes) * 10) >> (10 * power)) as u64;
+        self.say(&msg!("unit-size", whole = tenths / 10, tenths = tenths % 10, power = power))
+    }
+}
+
+/// A catalogue key with its values. Keys are stored with jobs, so a released key stays.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Message {
+    pub key: Cow<'static, str>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub args: Vec<(Cow<'static, str>, Value)>,
+}
+
+impl Message {
+    pub fn new(key: impl Into<Cow<'static, str>>) -> Self {
+        Self { key: key.into(), args: Vec::new() }
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.args.push((name.into(), value.into()));
+        self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Value {
+    Text(String),
+    Number(i64),
+    Millis(u64),
+    Bytes(u64),
+    Message(Message),
+    List(Vec<Value>),
+}
+
+/// Keeps an error small when it quotes an oversized argument or a server's answer.
+const QUOTED_CHARS: usize = 1000;
+
+pub fn shorten(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+macro_rules! values {
+    ($($($source:ty),+ => |$value:ident| $body:expr;)+) => {
+        $($(impl From<$source> for Value {
+            fn from($value: $source) -> Self {
+                $body
+            }
+        })+)+
+    };
+}
+
+values! {
+    &str, String, &String, Cow<'_, str> => |text| Self::Text(shorten(&text[..], QUOTED_CHARS));
+    &Path, &PathBuf, PathBuf => |path| path.to_string_lossy().into();
+    u16, u32, i32 => |number| Self::Number(number.into());
+    i64 => |number| Self::Number(number);
+    u64, usize => |number| Self::Number(number.try_into().unwrap_or(i64::MAX));
+    Duration => |duration| Self::Millis(duration.as_millis().try_into().unwrap_or(u64::MAX));
+    Message => |message| Self::Message(message);
+    uuid::Uuid, jiff::Timestamp => |value| Self::Text(value.to_string());
+}
+
+impl<T: Into<Value>> From<Vec<T>> for Value {
+    fn from(items: Vec<T>) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}
+
+macro_rules! msg {
+    ($key:expr $(, $name:ident = $value:expr)* $(,)?) => {
+        $crate::i18n::Message::new($key)$(.with(stringify!($name), $value))*
+    };
+}
+pub(crate) use msg;

@@ -1,0 +1,156 @@
+//! Ansible inventories: hosts, groups and the variables that say how to connect.
+
+mod connection;
+mod ini;
+mod ranges;
+mod yaml;
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::groups::Groups;
+use super::{Entry, Origin};
+use crate::config::files::Watched;
+use crate::config::servers::check_alias;
+use crate::error::{Error, Result, fail};
+use crate::i18n::msg;
+
+/// Only `ansible_*` variables are kept.
+type Variables = Vec<(String, String)>;
+
+struct Host {
+    file: Arc<Path>,
+    line: Option<usize>,
+    variables: Variables,
+    problem: Option<Error>,
+}
+
+#[derive(Default)]
+struct Reading {
+    hosts: IndexMap<String, Host>,
+    groups: Groups,
+    group_variables: HashMap<String, Variables>,
+    problems: Vec<Error>,
+}
+
+impl Reading {
+    /// `pattern` may hold ranges and a port.
+    fn add_hosts(&mut self, pattern: &str, group: &str, variables: Result<Variables>, file: &Arc<Path>, line: Option<usize>) -> Result<()> {
+        let (names, port) = ranges::expand(pattern, self.hosts.len())?;
+        for name in names {
+            check_alias(&name)?;
+            self.groups.add_member(group, &name);
+            let new = || Host { file: file.clone(), line, variables: Vec::new(), problem: None };
+            let host = self.hosts.entry(name).or_insert_with(new);
+            host.variables.extend(port.map(|port| ("ansible_port".to_owned(), port.to_owned())));
+            match &variables {
+                Ok(variables) => host.variables.extend_from_slice(variables),
+                Err(error) => host.problem = Some(error.clone()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The files of `host_vars` or `group_vars`, by host or group.
+#[derive(Default)]
+struct VariableFiles(HashMap<String, Vec<Result<Variables>>>);
+
+impl VariableFiles {
+    fn read(&mut self, folder: &Path, watched: &mut Watched) {
+        for path in sorted_children(folder, watched) {
+            let stripped = if has_yaml_extension(&path) && path.is_file() { path.file_stem() } else { path.file_name() };
+            let found = self.0.entry(stripped.unwrap_or_default().to_string_lossy().into_owned()).or_default();
+            let mut pending = vec![(path, 0)];
+            while let Some((path, depth)) = pending.pop() {
+                if path.is_dir() && depth < 8 {
+                    pending.extend(sorted_children(&path, watched).into_iter().rev().map(|child| (child, depth + 1)));
+                } else if depth == 0 || path.extension().is_none() || has_yaml_extension(&path) {
+                    found.push(watched.read(&path).and_then(|file| yaml::variables_file(&file)));
+                }
+            }
+        }
+    }
+
+    fn of(&self, name: &str) -> &[Result<Variables>] {
+        self.0.get(name).map_or(&[], Vec::as_slice)
+    }
+}
+
+fn has_yaml_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["yml", "yaml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}
+
+fn sorted_children(folder: &Path, watched: &mut Watched) -> Vec<PathBuf> {
+    watched.add(folder);
+    let visible = |entry: &std::fs::DirEntry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        !name.starts_with('.') && !name.ends_with('~')
+    };
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().filter(visible).map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// A folder stands for the inventory files in it.
+fn inventory_files(source: &Path, watched: &mut Watched) -> Vec<PathBuf> {
+    if !source.is_dir() {
+        return vec![source.to_owned()];
+    }
+    let is_inventory = |path: &PathBuf| path.is_file() && (has_yaml_extension(path) || path.extension().is_none_or(|end| end == "ini"));
+    sorted_children(source, watched).into_iter().filter(is_inventory).collect()
+}
+
+pub fn read(sources: &[PathBuf], merged: &mut Groups, problems: &mut Vec<Error>, watched: &mut Watched) -> Vec<(String, Entry)> {
+    let mut reading = Reading::default();
+    let (mut host_files, mut group_files, mut folders) = (VariableFiles::default(), VariableFiles::default(), HashSet::new());
+    let files: Vec<_> = sources.iter().flat_map(|source| inventory_files(source, watched)).collect();
+    for path in files {
+        let outcome = watched.read(&path).and_then(|file| match file.text.trim_start() {
+            text if text.starts_with("$ANSIBLE_VAULT") => Err(fail!("bad_config-vault_file", path = &path)),
+            _ if has_yaml_extension(&path) || (path.extension().is_none() && yaml::is_inventory(&file)) => yaml::read(&file, &mut reading),
+            _ => ini::read(&file, &mut reading),
+        });
+        reading.problems.extend(outcome.err());
+        if let Some(folder) = path.parent().filter(|folder| folders.insert(folder.to_path_buf())) {
+            host_files.read(&folder.join("host_vars"), watched);
+            group_files.read(&folder.join("group_vars"), watched);
+        }
+    }
+    problems.append(&mut reading.problems);
+
+    let depths = reading.groups.depths(problems);
+    let members = reading.groups.flatten();
+    let priority = |group: &String| {
+        let variables = reading.group_variables.get(group).into_iter().flatten();
+        variables.rev().find(|(name, _)| name == "ansible_group_priority").and_then(|(_, value)| value.parse().ok()).unwrap_or(1_i64)
+    };
+    let mut ordered: Vec<_> = members.keys().filter(|group| *group != "all").collect();
+    ordered.sort_by_key(|group| (depths.get(*group), priority(group), *group));
+    let mut groups_of = HashMap::<&str, Vec<&str>>::with_capacity(reading.hosts.len());
+    for group in ordered {
+        if group != "ungrouped" {
+            merged.declare(group);
+        }
+        for host in members.get(group).into_iter().flatten() {
+            groups_of.entry(host).or_insert_with(|| vec!["all"]).push(group);
+            if group != "ungrouped" {
+                merged.add_member(group, host);
+            }
+        }
+    }
+    let entry = |(name, host): (String, Host)| {
+        let groups = groups_of.get(name.as_str()).map_or(&["all"][..], Vec::as_slice);
+        // Ansible's order, from the weakest to the strongest.
+        let layers = (groups.iter().filter_map(|group| reading.group_variables.get(*group)).map(Ok))
+            .chain(groups.iter().flat_map(|group| group_files.of(group)).map(Result::as_ref))
+            .chain([host.problem.as_ref().map_or(Ok(&host.variables), Err)])
+            .chain(host_files.of(&name).iter().map(Result::as_ref));
+        let settings = connection::settings(layers, &host.file).map_err(|error| error.within(msg!("place-server", alias = &name)));
+        (name, Entry { origin: Origin::Ansible, file: host.file, line: host.line, settings })
+    };
+    reading.hosts.into_iter().map(entry).collect()
+}

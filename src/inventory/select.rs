@@ -1,0 +1,64 @@
+//! From what a caller wrote in `alias` to servers.
+
+use indexmap::IndexSet;
+
+use super::{Inventory, Origin};
+use crate::error::{Result, fail, nearest};
+
+pub struct Selection {
+    pub aliases: Vec<String>,
+    /// One server was named by itself, so the answer is a job and not a batch.
+    pub single: bool,
+}
+
+impl Inventory {
+    /// Only the operator may name a server that no inventory lists, as `user@host`.
+    pub fn select(&self, selectors: &[String], operator: bool) -> Result<Selection> {
+        let terms: Vec<_> = selectors.iter().flat_map(|text| split_terms(text)).collect();
+        let (excluded, included): (Vec<&str>, Vec<&str>) = terms.iter().partition(|term| term.starts_with('!'));
+        let mut aliases = IndexSet::new();
+        for term in &included {
+            aliases.extend(self.matches(term, operator)?);
+        }
+        // A misspelt exclusion is an error too: the server that it was meant to spare would be hit.
+        let mut spared = IndexSet::new();
+        for term in excluded {
+            spared.extend(self.matches(term[1..].trim(), operator)?);
+        }
+        let aliases: Vec<String> = aliases.difference(&spared).map(|alias| (*alias).to_owned()).collect();
+        if aliases.is_empty() {
+            return Err(fail!("no_match-nothing_left", selector = selectors.join(",")));
+        }
+        Ok(Selection { single: terms.len() == 1 && aliases == terms, aliases })
+    }
+
+    fn matches<'a>(&'a self, term: &'a str, operator: bool) -> Result<Vec<&'a str>> {
+        let known = |alias: &&str| self.entries.contains_key(*alias);
+        let group = term.strip_prefix("group:");
+        let found: Vec<&str> = if known(&term) || (operator && super::resolve::is_address(term)) {
+            vec![term]
+        } else if term == "all" {
+            let listed = self.entries.iter().filter(|(_, entry)| entry.origin != Origin::SshConfig);
+            listed.map(|(alias, _)| alias.as_str()).collect()
+        } else if let Some(members) = self.groups.get(group.unwrap_or(term)) {
+            members.iter().map(String::as_str).filter(known).collect()
+        } else if let Some(name) = group {
+            let nearest = nearest(name, self.groups.keys().map(String::as_str), 3);
+            return Err(fail!("unknown_group", name = name, nearest = nearest));
+        } else if term.contains(['*', '?', '[']) {
+            let glob = glob::Pattern::new(term).map_err(|cause| fail!("bad_argument-pattern", pattern = term, cause = cause.msg))?;
+            self.entries.keys().map(String::as_str).filter(|alias| glob.matches(alias)).collect()
+        } else {
+            return Err(self.unknown(term));
+        };
+        if found.is_empty() {
+            let nearest = nearest(term, self.entries.keys().map(String::as_str), 3);
+            return Err(fail!("no_match", selector = term, nearest = nearest));
+        }
+        Ok(found)
+    }
+}
+
+fn split_terms(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|term| !term.is_empty())
+}

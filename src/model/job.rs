@@ -1,0 +1,236 @@
+//! A job as it is stored.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::is_default;
+use crate::error::Error;
+use crate::i18n::Message;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    // The numbers are part of the store's index keys.
+    #[default]
+    Pending = 0,
+    AwaitingApproval = 1,
+    Running = 2,
+    Completed = 3,
+    Failed = 4,
+    Cancelled = 5,
+    Skipped = 6,
+    Crashed = 7,
+}
+
+impl Status {
+    /// In the order in which a reader wants them: trouble first.
+    pub const ALL: [Self; 8] = [
+        Self::Failed,
+        Self::Crashed,
+        Self::Cancelled,
+        Self::Skipped,
+        Self::AwaitingApproval,
+        Self::Running,
+        Self::Pending,
+        Self::Completed,
+    ];
+
+    pub fn has_ended(self) -> bool {
+        self >= Self::Completed
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Exec,
+    Sequence,
+    Transfer,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: Uuid,
+    /// Its place in the order of submission.
+    pub number: u64,
+    pub spec: u64,
+    pub kind: Kind,
+    pub alias: String,
+    /// The start of the command or the transfer's paths, so that listings read no specification.
+    pub summary: String,
+    pub status: Status,
+    pub created_at: Timestamp,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_of: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idempotency_key: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub remind_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancel_asked: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub out_of_reach: Option<OutOfReach>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempts: Vec<Attempt>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub completed_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub error: Option<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OutOfReach {
+    pub since: Timestamp,
+    pub cause: Error,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempt {
+    pub started_at: Timestamp,
+    pub ended_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<Error>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub steps: Vec<Step>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Message>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub transfer: Option<TransferReport>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub launch: Launch,
+    pub started_at: Timestamp,
+    /// The server was seen to claim it, so a missing claim no longer means "never started".
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub confirmed: bool,
+    pub end: Option<StepEnd>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launch {
+    Durable(Place),
+    /// Lives only as long as its channel, for this reason.
+    Attached(Message),
+}
+
+/// Which folder of claims, during which boot of its server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub folder: String,
+    pub boot: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepEnd {
+    pub at: Timestamp,
+    pub exit_code: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub signal: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<Error>,
+    /// stdout, then stderr.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output: [Extent; 2],
+    #[serde(skip_serializing_if = "is_default")]
+    pub warnings: Vec<Message>,
+}
+
+/// Where a step's output ends in its attempt's stream, and what was dropped from it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extent {
+    pub end: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gap: Option<Range<u64>>,
+    /// Bytes are missing at the end, and their number is unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub incomplete: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TransferReport {
+    pub files_copied: u64,
+    pub files_skipped: u64,
+    pub files_deleted: u64,
+    pub files_failed: u64,
+    pub bytes_copied: u64,
+    pub bytes_resumed: u64,
+    pub failures: Vec<(String, Error)>,
+    pub verified: Option<Verified>,
+    pub warnings: Vec<Message>,
+}
+
+/// From the weakest check to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Verified {
+    Size,
+    ReadBack,
+    Sha256,
+}
+
+impl Job {
+    pub fn steps(&self) -> &[Step] {
+        self.attempts.last().map_or(&[], |attempt| &attempt.steps)
+    }
+
+    /// Counted from 1: the attempt under way, or the one that comes next.
+    pub fn attempt_number(&self) -> usize {
+        self.attempts.len() + usize::from(self.status == Status::Pending)
+    }
+
+    pub fn started_at(&self) -> Option<Timestamp> {
+        self.attempts.first().map(|attempt| attempt.started_at)
+    }
+
+    /// About what its output takes on disk.
+    pub fn output_weight(&self) -> u64 {
+        self.attempts.iter().map(Attempt::kept_bytes).sum()
+    }
+}
+
+impl Attempt {
+    pub fn extents(&self, stream: usize) -> impl Iterator<Item = &Extent> {
+        self.steps.iter().filter_map(move |step| Some(&step.end.as_ref()?.output[stream]))
+    }
+
+    /// The length of each stream after the steps that have ended.
+    pub fn output_ends(&self) -> [u64; 2] {
+        [0, 1].map(|stream| self.extents(stream).last().map_or(0, |extent| extent.end))
+    }
+
+    pub fn gaps(&self, stream: usize) -> Vec<Range<u64>> {
+        self.extents(stream).filter_map(|extent| extent.gap.clone()).collect()
+    }
+
+    pub fn kept_bytes(&self) -> u64 {
+        let dropped: u64 = (0..2).flat_map(|stream| self.gaps(stream)).map(|gap| gap.end - gap.start).sum();
+        self.output_ends().iter().sum::<u64>().saturating_sub(dropped)
+    }
+}
+
+/// Doubles from `first` up to `longest`; the jitter keeps a fleet from coming back in step.
+pub fn back_off(failures: usize, first: Duration, longest: Duration) -> Duration {
+    let full = first.saturating_mul(1 << failures.min(20)).min(longest);
+    full.mul_f64(0.75 + fastrand::f64() / 2.0)
+}

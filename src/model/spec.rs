@@ -1,0 +1,99 @@
+//! What a job is to do. The jobs of a batch share one specification.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub work: Work,
+    /// The submitter's ssh-agent socket.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Commands(Commands),
+    Transfer(Transfer),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Commands {
+    pub steps: Vec<StepSpec>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stdin: Option<String>,
+    /// The user to become.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sudo: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pty: bool,
+    pub ok_codes: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepSpec {
+    pub command: String,
+    pub timeout: Option<Duration>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub continue_on_error: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Transfer {
+    pub pairs: Vec<Pair>,
+    pub force: bool,
+    pub sync: bool,
+    pub delete: bool,
+    pub exclude: Vec<String>,
+    pub verify: bool,
+    pub limit_rate: Option<u64>,
+    pub sudo: Option<String>,
+    pub timeout: Option<Duration>,
+    /// Set for an agent: the local folders that it may touch.
+    pub roots: Option<Vec<PathBuf>>,
+    /// Downloads from several servers land in a folder for each, so that none overwrites another.
+    pub folder_per_server: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pair {
+    pub source: Location,
+    pub destination: Location,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub side: Side,
+    pub path: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Local,
+    /// The job's own server.
+    Target,
+    Server(String),
+}
+
+impl Work {
+    pub fn changes_target(&self) -> bool {
+        match self {
+            Self::Commands(_) => true,
+            Self::Transfer(transfer) => transfer.pairs.iter().any(|pair| pair.destination.side == Side::Target),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The one way in which a job changes.
+//!
+//! ```text
+//!            Start              End
+//! pending ---------> running --------> completed | failed | cancelled | crashed
+//!   | ^                 |
+//!   | '-----------------'  End with a failure, while retries remain
+//!   |-- Cancel --> cancelled
+//!   '-- End -----> failed  (it could not be launched)
+//! ```
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::job::{Attempt, Job, Launch, OutOfReach, Status, Step, StepEnd, TransferReport};
+use super::later;
+use crate::error::{Error, fail};
+use crate::i18n::Message;
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// Opens an attempt, with warnings about its server.
+    Start(Vec<Message>),
+    /// Recorded before the command is sent.
+    Launch(Launch),
+    Confirm,
+    /// The server answered that it cannot hold the command, which therefore never started.
+    Withdraw,
+    EndStep(StepEnd),
+    Report(TransferReport),
+    OutOfReach(Option<Error>),
+    End { outcome: Outcome, retry_after: Duration },
+    Cancel,
+    Remind(Option<Timestamp>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Completed,
+    Failed(Error),
+    Cancelled,
+    Crashed(Error),
+}
+
+/// Returns `None` when the event does not apply to the job as it stands.
+pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
+    match (job.status, event) {
+        (status, _) if status.has_ended() => return None,
+        (_, Event::Remind(at)) => job.remind_at = at,
+        (Status::Running, Event::Cancel) => job.cancel_asked = true,
+        (_, Event::Cancel) => {
+            job.cancel_asked = true;
+            finish(&mut job, Status::Cancelled, Some(fail!("cancelled-unstarted")), now);
+        }
+        (Status::Pending, Event::Start(warnings)) => {
+            job.status = Status::Running;
+            job.attempts.push(Attempt { started_at: now, warnings, ..Attempt::default() });
+        }
+        (Status::Pending, Event::End { outcome: outcome @ Outcome::Failed(_), retry_after }) => {
+            job.attempts.push(Attempt { started_at: now, ..Attempt::default() });
+            end_attempt(&mut job, outcome, retry_after, now)?;
+        }
+        (Status::Running, Event::End { outcome, retry_after }) => end_attempt(&mut job, outcome, retry_after, now)?,
+        (Status::Running, Event::OutOfReach(cause)) => {
+            let since = job.out_of_reach.as_ref().map_or(now, |lost| lost.since);
+            job.out_of_reach = cause.map(|cause| OutOfReach { since, cause });
+        }
+        (Status::Running, Event::Launch(_)) if job.cancel_asked => return None,
+        (Status::Running, event) => {
+            job.out_of_reach = None;
+            advance(job.attempts.last_mut()?, event, now)?;
+        }
+        _ => return None,
+    }
+    Some(job)
+}
+
+fn advance(attempt: &mut Attempt, event: Event, now: Timestamp) -> Option<()> {
+    let open_step = attempt.steps.last_mut().filter(|step| step.end.is_none());
+    match (event, open_step) {
+        (Event::Launch(launch), None) => attempt.steps.push(Step { launch, started_at: now, confirmed: false, end: None }),
+        (Event::Confirm, Some(step)) => step.confirmed = true,
+        (Event::Withdraw, Some(step)) if !step.confirmed => drop(attempt.steps.pop()),
+        (Event::EndStep(end), Some(step)) => step.end = Some(StepEnd { at: end.at.max(step.started_at), ..end }),
+        (Event::Report(report), None) => attempt.transfer = Some(report),
+        _ => return None,
+    }
+    Some(())
+}
+
+fn end_attempt(job: &mut Job, outcome: Outcome, retry_after: Duration, now: Timestamp) -> Option<()> {
+    let may_retry = job.attempts.len() <= job.retries as usize && !job.cancel_asked;
+    let attempt = job.attempts.last_mut()?;
+    let last_end = attempt.steps.last().map(|step| step.end.as_ref());
+    let (status, error) = match outcome {
+        Outcome::Crashed(error) => (Status::Crashed, Some(error)),
+        // While a command may be running, nothing else is known to be true.
+        _ if last_end == Some(None) => return None,
+        Outcome::Completed => (Status::Completed, None),
+        Outcome::Failed(error) => (Status::Failed, Some(error)),
+        Outcome::Cancelled => (Status::Cancelled, Some(fail!("cancelled"))),
+    };
+    // A command that ended while nobody followed it keeps its own time.
+    let ended_at = last_end.flatten().map_or(now, |end| end.at);
+    attempt.ended_at = Some(ended_at);
+    attempt.error.clone_from(&error);
+    job.out_of_reach = None;
+    if status == Status::Failed && may_retry {
+        job.status = Status::Pending;
+        job.run_at = Some(later(now, retry_after));
+    } else {
+        finish(job, status, error, ended_at);
+    }
+    Some(())
+}
+
+fn finish(job: &mut Job, status: Status, error: Option<Error>, at: Timestamp) {
+    job.status = status;
+    job.error = error;
+    job.completed_at = Some(at);
+    job.remind_at = None;
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::i18n::msg;
+
+    fn events() -> Vec<Event> {
+        let end = |outcome| Event::End { outcome, retry_after: Duration::from_secs(1) };
+        let start = Event::Start(Vec::new());
+        let failure = end(Outcome::Failed(fail!("cancelled")));
+        vec![
+            start.clone(),
+            start,
+            failure.clone(),
+            failure,
+            Event::Launch(Launch::Attached(msg!("attached-pty"))),
+            Event::Confirm,
+            Event::Withdraw,
+            Event::EndStep(StepEnd::default()),
+            Event::Report(TransferReport::default()),
+            Event::OutOfReach(Some(fail!("cancelled"))),
+            Event::OutOfReach(None),
+            Event::Cancel,
+            Event::Remind(Some(Timestamp::UNIX_EPOCH)),
+            end(Outcome::Completed),
+            end(Outcome::Cancelled),
+            end(Outcome::Crashed(fail!("cancelled"))),
+        ]
+    }
+
+    fn launches(job: &Job) -> usize {
+        job.attempts.iter().map(|attempt| attempt.steps.len()).sum()
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(3000))]
+
+        #[test]
+        fn any_order_of_events_keeps_the_invariants(
+            retries in 0..3u32,
+            events in prop::collection::vec(prop::sample::select(events()), 0..40),
+        ) {
+            let mut job = Job { retries, ..Job::default() };
+            for (second, event) in (0..).zip(events) {
+                let Some(next) = apply(job.clone(), event, Timestamp::from_second(second).unwrap()) else { continue };
+                prop_assert!(!job.status.has_ended(), "an ended job changed");
+                prop_assert!(!job.cancel_asked || launches(&next) <= launches(&job), "launched after a cancel");
+                job = next;
+                let ended = job.status.has_ended();
+                prop_assert!(job.attempts.len() <= retries as usize + 1);
+                prop_assert_eq!(job.completed_at.is_some(), ended);
+                prop_assert_eq!(job.error.is_some(), ended && job.status != Status::Completed);
+                prop_assert!(!ended || (job.remind_at.is_none() && job.out_of_reach.is_none()));
+                let open = job.attempts.iter().flat_map(|attempt| &attempt.steps).filter(|step| step.end.is_none()).count();
+                let may_be_running = matches!(job.status, Status::Running | Status::Crashed);
+                prop_assert!(open <= usize::from(may_be_running), "a command that may be running was written off");
+                prop_assert!(job.attempts.iter().rev().skip(1).all(|attempt| attempt.error.is_some()));
+                let stored: Job = serde_json::from_slice(&serde_json::to_vec(&job).unwrap()).unwrap();
+                prop_assert_eq!(&stored, &job);
+            }
+        }
+    }
+}

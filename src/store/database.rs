@@ -1,0 +1,134 @@
+//! The sled database: opening it, reading it, and making a group of writes durable.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
+
+use serde::de::DeserializeOwned;
+
+use super::keys;
+use crate::error::{Error, Result, fail};
+
+pub const FORMAT: u32 = 1;
+const CACHE_BYTES: u64 = 8 << 20;
+/// Kept free, so that jobs that were accepted can still record their end.
+const RESERVE_BYTES: u64 = 8 << 20;
+
+/// `None` removes the key.
+pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+
+struct Open {
+    tree: sled::Db,
+    file: File,
+}
+
+pub struct Database {
+    path: PathBuf,
+    open: RwLock<Result<Open>>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let existed = path.join("db").metadata().is_ok_and(|file| file.len() > 0);
+        // sled makes an unreadable log into an empty database; the marker tells that from a new one.
+        let marker = path.join("format");
+        let declared = std::fs::read_to_string(&marker).ok().and_then(|text| text.trim().parse::<u32>().ok());
+        let too_new = |found| fail!("store_too_new", path = path, found = found, known = FORMAT);
+        if let Some(found) = declared.filter(|found| *found > FORMAT) {
+            return Err(too_new(found));
+        }
+        if declared.is_some() && !existed {
+            return Err(fail!("store_damaged-empty", path = path));
+        }
+        let database = Self { path: path.to_owned(), open: RwLock::new(Ok(open(path)?)) };
+        match (database.get::<u32>(keys::FORMAT)?, declared) {
+            (Some(FORMAT), _) => {}
+            (Some(found), _) => return Err(too_new(found)),
+            (None, Some(_)) => return Err(fail!("store_damaged-empty", path = path)),
+            (None, None) => database.commit(&Writes::from([(keys::FORMAT.to_vec(), Some(FORMAT.to_string().into_bytes()))]))?,
+        }
+        if declared.is_none() {
+            std::fs::write(&marker, format!("{FORMAT}\n")).map_err(|cause| Error::of_own_file(&marker, &cause))?;
+        }
+        Ok(database)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Open) -> sled::Result<T>) -> Result<T> {
+        let open = self.open.read().unwrap_or_else(PoisonError::into_inner);
+        work(open.as_ref().map_err(Error::clone)?).map_err(|cause| translate(&self.path, cause))
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
+        serde_json::from_slice(bytes).map_err(|cause| fail!("store_damaged", path = &self.path, cause = cause.to_string()))
+    }
+
+    pub fn raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.with(|open| open.tree.get(key))?.map(|bytes| bytes.to_vec()))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
+        self.with(|open| open.tree.get(key))?.map(|bytes| self.decode(&bytes)).transpose()
+    }
+
+    pub fn keys(&self, range: Range<Vec<u8>>, backward: bool, limit: usize) -> Result<Vec<Vec<u8>>> {
+        self.with(|open| {
+            let keys = open.tree.range(range).keys().map(|key| Ok(key?.to_vec()));
+            if backward { keys.rev().take(limit).collect() } else { keys.take(limit).collect() }
+        })
+    }
+
+    pub fn check_room(&self) -> Result<()> {
+        match rustix::fs::statvfs(&self.path) {
+            Ok(disk) if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES => {
+                Err(fail!("disk_full-data", path = &self.path))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn commit(&self, writes: &Writes) -> Result<()> {
+        let mut batch = sled::Batch::default();
+        for (key, value) in writes {
+            match value {
+                Some(value) => batch.insert(key.as_slice(), value.as_slice()),
+                None => batch.remove(key.as_slice()),
+            }
+        }
+        self.with(|open| {
+            open.tree.apply_batch(batch)?;
+            open.tree.flush()?;
+            // On Linux sled's flush stops short of the disk.
+            Ok(open.file.sync_data()?)
+        })
+    }
+
+    /// After a failed write sled refuses everything until it is opened again, which needs room.
+    pub fn reopen(&self) -> Result<()> {
+        self.check_room()?;
+        let mut slot = self.open.write().unwrap_or_else(PoisonError::into_inner);
+        *slot = Err(fail!("disk_full-data", path = &self.path));
+        *slot = open(&self.path);
+        slot.as_ref().map(drop).map_err(Error::clone)
+    }
+}
+
+fn open(path: &Path) -> Result<Open> {
+    let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+    let tree = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| config.open()))
+        .map_err(|_| fail!("store_damaged-empty", path = path))?
+        .map_err(|cause| translate(path, cause))?;
+    let file = File::open(path.join("db")).map_err(|cause| Error::of_own_file(path, &cause))?;
+    Ok(Open { tree, file })
+}
+
+fn translate(path: &Path, cause: sled::Error) -> Error {
+    match cause {
+        sled::Error::Io(cause) if !matches!(cause.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) => {
+            Error::of_own_file(path, &cause)
+        }
+        other => fail!("store_damaged", path = path, cause = other.to_string()),
+    }
+}

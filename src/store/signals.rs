@@ -1,0 +1,57 @@
+//! Waking whoever waits on a job or a batch, so that nothing polls.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::sync::Lock;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Topic {
+    State(Uuid),
+    Output(Uuid),
+}
+
+#[derive(Default)]
+pub struct Signals(Mutex<HashMap<Topic, watch::Sender<()>>>);
+
+pub struct Listener {
+    signals: Arc<Signals>,
+    topic: Topic,
+    receiver: watch::Receiver<()>,
+}
+
+impl Signals {
+    /// Listen first, then read the state: no change in between is missed.
+    pub fn listen(self: &Arc<Self>, topic: Topic) -> Listener {
+        let receiver = self.0.locked().entry(topic).or_default().subscribe();
+        Listener { signals: self.clone(), topic, receiver }
+    }
+
+    pub fn raise(&self, topic: Topic) {
+        if let Some(sender) = self.0.locked().get(&topic) {
+            sender.send_replace(());
+        }
+    }
+}
+
+impl Listener {
+    pub async fn raised(&mut self) {
+        if self.receiver.changed().await.is_err() {
+            // Another listener's departure removed the topic.
+            self.receiver = self.signals.0.locked().entry(self.topic).or_default().subscribe();
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut topics = self.signals.0.locked();
+        self.receiver = watch::channel(()).1;
+        if topics.get(&self.topic).is_some_and(watch::Sender::is_closed) {
+            topics.remove(&self.topic);
+        }
+    }
+}
