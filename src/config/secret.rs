@@ -1,17 +1,50 @@
 //! Fetching a secret at the moment of its use.
 
 use std::process::Stdio;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::files::TextFile;
 use crate::error::{Result, fail};
-use crate::model::server::Secret;
+use crate::model::server::{Secret, Server};
+use crate::sync::Lock;
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A file or a command gives its first line, as `pass show` expects.
+/// A shorter secret would be found all over ordinary output.
+const SHORTEST_MASKED: usize = 4;
+
+/// What each command last gave, since running it again only to mask its answer could prompt a person.
+static FROM_COMMANDS: Mutex<Vec<(Secret, String)>> = Mutex::new(Vec::new());
+
 pub async fn reveal(secret: &Secret) -> Result<String> {
+    let text = fetch(secret).await?;
+    if matches!(secret, Secret::Command { .. }) {
+        let mut known = FROM_COMMANDS.locked();
+        known.retain(|(other, _)| other != secret);
+        known.push((secret.clone(), text.clone()));
+    }
+    Ok(text)
+}
+
+/// The server's secrets, to be hidden in its output.
+pub async fn to_mask(server: &Server) -> Vec<String> {
+    let login = &server.login;
+    let secrets = [&login.password, &login.passphrase, &server.sudo_password].into_iter().flatten();
+    let mut texts = Vec::new();
+    for secret in secrets.chain(login.answers.iter().map(|(_, secret)| secret)).collect::<Vec<_>>() {
+        texts.extend(match secret {
+            Secret::Command { .. } => FROM_COMMANDS.locked().iter().find(|(other, _)| other == secret).map(|(_, text)| text.clone()),
+            _ => fetch(secret).await.ok(),
+        });
+    }
+    texts.retain(|text| text.len() >= SHORTEST_MASKED);
+    texts
+}
+
+/// A file or a command gives its first line, as `pass show` expects.
+async fn fetch(secret: &Secret) -> Result<String> {
     let text = match secret {
         Secret::Text(text) => return Ok(text.clone()),
         Secret::Unusable(error) => return Err(error.clone()),

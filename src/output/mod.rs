@@ -1,0 +1,53 @@
+//! Commands' output, in sparse files where every byte stands at its true offset.
+
+mod log;
+mod sink;
+pub mod text;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+pub use log::{Log, pattern};
+pub use sink::Sink;
+
+use crate::error::Result;
+use crate::model::job::Job;
+use crate::store::Signals;
+
+/// Past its limit, a stream keeps this much of its end.
+pub const TAIL_BYTES: u64 = 1 << 20;
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+const MASKED: &str = "masked";
+
+pub struct Outputs {
+    pub folder: PathBuf,
+    pub signals: Arc<Signals>,
+}
+
+impl Outputs {
+    fn path(&self, id: Uuid, attempt: usize, part: &str) -> PathBuf {
+        self.folder.join(format!("{id}.{attempt}.{part}"))
+    }
+
+    /// `attempt` counts from 1.
+    pub fn log(&self, job: &Job, attempt: usize, stream: usize) -> Result<Log> {
+        let record = attempt.checked_sub(1).and_then(|index| job.attempts.get(index));
+        let is_settled = record.is_none_or(|record| record.steps.iter().all(|step| step.end.is_some()));
+        let total = is_settled.then(|| record.map_or(0, |record| record.output_ends()[stream]));
+        Log::open(self.path(job.id, attempt, STREAMS[stream]), total, record.map(|record| record.gaps(stream)).unwrap_or_default())
+    }
+
+    pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {
+        self.path(job.id, attempt, MASKED).exists()
+    }
+
+    pub fn remove(&self, job: &Job) {
+        for attempt in 1..=job.attempts.len() {
+            for part in [STREAMS[0], STREAMS[1], MASKED] {
+                drop(std::fs::remove_file(self.path(job.id, attempt, part)));
+            }
+        }
+    }
+}

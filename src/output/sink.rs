@@ -1,0 +1,77 @@
+//! Writing an attempt's output.
+
+use std::fs::File;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{MASKED, Outputs, STREAMS};
+use crate::error::{Error, Result};
+use crate::store::{Signals, Topic};
+use crate::sync::blocking;
+
+pub struct Sink {
+    id: Uuid,
+    signals: Arc<Signals>,
+    paths: [PathBuf; 2],
+    masked_flag: PathBuf,
+    /// Opened at the first byte: most commands leave a stream empty.
+    files: [Option<Arc<File>>; 2],
+    pub lengths: [u64; 2],
+    pub secrets: Vec<String>,
+}
+
+impl Outputs {
+    pub fn sink(&self, id: Uuid, attempt: usize) -> Sink {
+        let paths = STREAMS.map(|stream| self.path(id, attempt, stream));
+        let lengths = [0, 1].map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
+        let masked_flag = self.path(id, attempt, MASKED);
+        Sink { id, signals: self.signals.clone(), paths, masked_flag, files: [None, None], lengths, secrets: Vec::new() }
+    }
+}
+
+impl Sink {
+    /// Bytes that are already there are left alone, so a server may send any part twice.
+    pub fn write(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> Result<()> {
+        let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
+        let (offset, bytes) = (offset + known, &bytes[known as usize..]);
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.write_masked(stream, offset, bytes).map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))?;
+        self.lengths[stream] = offset + bytes.len() as u64;
+        self.signals.raise(Topic::Output(self.id));
+        Ok(())
+    }
+
+    fn write_masked(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
+        let open = || File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&self.paths[stream]);
+        let file = match &self.files[stream] {
+            Some(file) => file.clone(),
+            None => self.files[stream].insert(Arc::new(open()?)).clone(),
+        };
+        let Some(longest) = self.secrets.iter().map(String::len).max() else { return file.write_all_at(bytes, offset) };
+        // A secret may have begun in what was written before.
+        let start = if offset == self.lengths[stream] { offset.saturating_sub(longest as u64 - 1) } else { offset };
+        let mut window = vec![0; (offset - start) as usize];
+        file.read_exact_at(&mut window, start)?;
+        window.extend_from_slice(bytes);
+        let found = |secret: &String| memchr::memmem::find_iter(&window, secret.as_bytes()).map(|at| at..at + secret.len()).collect::<Vec<_>>();
+        let places: Vec<_> = self.secrets.iter().flat_map(found).collect();
+        if !places.is_empty() {
+            File::create(&self.masked_flag)?;
+        }
+        places.into_iter().for_each(|place| window[place].fill(b'*'));
+        file.write_all_at(&window, start)
+    }
+
+    /// Comes before the commit that lets the server forget its copy.
+    pub async fn sync(&self) -> Result<()> {
+        let written: Vec<_> = (0..2).filter(|stream| self.lengths[*stream] > 0).map(|stream| self.paths[stream].clone()).collect();
+        let Some(folder) = written.first().and_then(|path| path.parent()).map(PathBuf::from) else { return Ok(()) };
+        let sync = |path: &PathBuf| File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::of_own_file(path, &cause));
+        blocking(move || written.iter().chain([&folder]).try_for_each(sync)).await
+    }
+}

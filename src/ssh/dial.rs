@@ -1,0 +1,123 @@
+//! One connection, from the first byte to the login.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use russh::client::{self, Handle};
+use russh::keys::PublicKeyOrCertificate;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::transport::{self, Severable, Stream};
+use super::{Lane, Target, algorithms, login, trust};
+use crate::error::{Error, Result, fail};
+use crate::model::server::{Server, Via};
+use crate::sync::blocking;
+
+/// Leaves time to touch a hardware key or to unlock a password manager.
+const LOGIN_TIME: Duration = Duration::from_secs(90);
+
+pub struct Link {
+    pub handle: Handle<Gate>,
+    pub severed: CancellationToken,
+    _sever_when_dropped: DropGuard,
+    _jump: Option<Box<dyn Any + Send + Sync>>,
+}
+
+/// A stream through a jump host, and what keeps that host's connection open.
+pub type Tunnel = (Box<dyn Stream>, Box<dyn Any + Send + Sync>);
+
+/// Checks the host key, which russh asks for before it sends any credential.
+pub struct Gate {
+    server: Arc<Server>,
+    vouched: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Refusal {
+    Protocol(russh::Error),
+    Trust(Error),
+}
+
+impl From<russh::Error> for Refusal {
+    fn from(cause: russh::Error) -> Self {
+        Self::Protocol(cause)
+    }
+}
+
+impl client::Handler for Gate {
+    type Error = Refusal;
+
+    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
+        let (server, shown, vouched) = (self.server.clone(), shown.clone(), self.vouched.take());
+        blocking(move || trust::check(&server, &shown, vouched.as_deref())).await.map(|()| true).map_err(Refusal::Trust)
+    }
+}
+
+fn config(server: &Server, lane: Lane) -> Result<Arc<client::Config>> {
+    let mut config = client::Config::default();
+    config.preferred = algorithms::preferred(server, &trust::entries(server)?)?;
+    config.keepalive_interval = Some(server.keepalive);
+    config.keepalive_max = 2;
+    // The window is also what an unread channel can hold in memory. SFTP bounds that by its own requests.
+    config.window_size = if lane == Lane::Bulk { 64 << 20 } else { 2 << 20 };
+    Ok(Arc::new(config))
+}
+
+/// Goes as far as the host key, and sends no credential.
+pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vouched: Option<String>) -> Result<Link> {
+    let config = blocking({
+        let server = server.clone();
+        move || config(&server, lane)
+    })
+    .await?;
+    let (severed, deadline) = (CancellationToken::new(), Instant::now() + server.connect_timeout);
+    let guard = severed.clone().drop_guard();
+    let (stream, jump, complaint): (Box<dyn Stream>, _, _) = match (tunnel, &server.via) {
+        (Some((stream, jump)), _) => (stream, Some(jump), None),
+        (None, Via::Command(command)) => {
+            let (stream, complaint) = transport::proxy(command, severed.clone())?;
+            (stream, None, Some(complaint))
+        }
+        (None, _) => {
+            let late = |_| fail!("unreachable-timeout", address = server.address(), limit = server.connect_timeout);
+            (Box::new(timeout_at(deadline, transport::socket(server)).await.map_err(late)??), None, None)
+        }
+    };
+    let gate = Gate { server: server.clone(), vouched };
+    let greeted = timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
+    match greeted.map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))? {
+        Ok(handle) => Ok(Link { handle, severed, _sever_when_dropped: guard, _jump: jump }),
+        Err(Refusal::Trust(error)) => Err(error),
+        Err(Refusal::Protocol(cause)) => match (explain(server, &cause), complaint) {
+            (error, Some(complaint)) if was_reset(&error) => match timeout(Duration::from_secs(1), complaint).await {
+                Ok(Ok(said)) => Err(fail!("unreachable-proxy", cause = said)),
+                _ => Err(error),
+            },
+            (error, _) => Err(error),
+        },
+    }
+}
+
+pub async fn connect(target: &Target, lane: Lane, tunnel: Option<Tunnel>) -> Result<Link> {
+    let mut link = greet(&target.server, lane, tunnel, None).await?;
+    let late = |_| fail!("auth_failed-slow", address = target.server.address(), limit = LOGIN_TIME);
+    timeout(LOGIN_TIME, login::log_in(&mut link.handle, target)).await.map_err(late)??;
+    Ok(link)
+}
+
+/// What sshd does past MaxStartups, and while it restarts.
+pub fn was_reset(error: &Error) -> bool {
+    error.0.key == "error-unreachable-reset"
+}
+
+pub fn explain(server: &Server, cause: &russh::Error) -> Error {
+    use russh::Error::{Disconnect, HUP, IO, NoCommonAlgo, RecvError, SendError, Version};
+    match cause {
+        NoCommonAlgo { theirs, .. } => fail!("handshake-algorithms", address = server.address(), theirs = theirs.clone()),
+        Version => fail!("handshake-not_ssh", address = server.address()),
+        IO(_) | Disconnect | HUP | SendError | RecvError => fail!("unreachable-reset", address = server.address()),
+        other => fail!("handshake", address = server.address(), cause = other.to_string()),
+    }
+}

@@ -1,0 +1,186 @@
+//! Logging in, one method after another, as long as the server asks for more.
+
+use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
+use russh::keys::{HashAlg, PrivateKeyWithHashAlg};
+
+use super::Target;
+use super::dial::{Gate, explain};
+use super::identities::{self, Holder, Identities, Identity};
+use crate::config::secret::reveal;
+use crate::error::{Error, Result, fail};
+use crate::i18n::{Message, msg};
+use crate::model::server::{Method, Secret, Server};
+
+const MOST_CHALLENGES: usize = 16;
+
+struct Login<'a> {
+    handle: &'a mut Handle<Gate>,
+    server: &'a Server,
+    identities: Identities,
+    /// The methods with which the server would go on.
+    accepted: Vec<String>,
+    used_up: Vec<Method>,
+    tried: Vec<Message>,
+    passed: Vec<Message>,
+}
+
+pub async fn log_in(handle: &mut Handle<Gate>, target: &Target) -> Result<()> {
+    let server = &*target.server;
+    let mut answer = Some(handle.authenticate_none(&server.user).await.map_err(|cause| explain(server, &cause))?);
+    let mut identities = identities::gather(target).await;
+    identities.list.reverse();
+    let mut login = Login { handle, server, identities, accepted: Vec::new(), used_up: Vec::new(), tried: Vec::new(), passed: Vec::new() };
+    loop {
+        match answer {
+            Some(AuthResult::Success) => return Ok(()),
+            // russh reports a connection that closed as a failure with nothing left to try.
+            Some(AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => return Err(login.hung_up()),
+            Some(AuthResult::Failure { remaining_methods, partial_success }) => {
+                login.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
+                if partial_success {
+                    login.passed.extend(login.tried.pop());
+                    login.tried.clear();
+                    login.identities.problems.clear();
+                }
+            }
+            None => {}
+        }
+        let Some(method) = server.login.methods.iter().copied().find(|method| login.can_use(*method)) else {
+            return Err(login.refusal());
+        };
+        answer = match method {
+            Method::PublicKey => login.offer_next_key().await,
+            Method::KeyboardInteractive => login.answer_challenges().await?,
+            Method::Password => login.send_password().await?,
+        };
+        if answer.is_none() && login.handle.is_closed() {
+            return Err(login.hung_up());
+        }
+    }
+}
+
+impl Login<'_> {
+    fn can_use(&self, method: Method) -> bool {
+        let login = &self.server.login;
+        let has_means = match method {
+            Method::PublicKey => !self.identities.list.is_empty(),
+            // After a first factor it is asked even without an answer, so that the error can name its question.
+            Method::KeyboardInteractive => login.password.is_some() || !login.answers.is_empty() || !self.passed.is_empty(),
+            Method::Password => login.password.is_some(),
+        };
+        has_means && !self.used_up.contains(&method) && self.accepted.iter().any(|name| name == method.name())
+    }
+
+    async fn offer_next_key(&mut self) -> Option<AuthResult> {
+        let identity = self.identities.list.pop()?;
+        let description = identity.describe();
+        match self.offer(identity).await {
+            Ok(answer) => {
+                self.tried.push(description);
+                answer
+            }
+            // A default key that happens to be locked is no reason to hide what the server said.
+            Err(error) if error.code() == "passphrase_needed" && !self.server.login.keys_required => {
+                self.tried.push(msg!("tried-locked", key = description));
+                None
+            }
+            Err(error) => {
+                self.identities.problems.push(error);
+                None
+            }
+        }
+    }
+
+    async fn rsa_hash(&self, is_rsa: bool) -> Option<HashAlg> {
+        if is_rsa { self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256)) } else { None }
+    }
+
+    async fn offer(&mut self, Identity { holder, certificate }: Identity) -> Result<Option<AuthResult>> {
+        if let Some(expired) = certificate.as_ref().and_then(identities::expiry) {
+            return Err(expired);
+        }
+        let user = self.server.user.clone();
+        match holder {
+            Holder::File(path) => {
+                let key = identities::load(&path, &self.server.login).await?;
+                let key = PrivateKeyWithHashAlg::new(key.clone(), self.rsa_hash(key.algorithm().is_rsa()).await);
+                Ok(match certificate {
+                    Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
+                    None => self.handle.authenticate_publickey(user, key).await.ok(),
+                })
+            }
+            Holder::Agent(key) => {
+                let hash = self.rsa_hash(key.algorithm().is_rsa()).await;
+                let Some(agent) = &mut self.identities.agent else { return Ok(None) };
+                let answer = match certificate {
+                    Some(certificate) => self.handle.authenticate_certificate_with(user, certificate, hash, agent).await,
+                    None => self.handle.authenticate_publickey_with(user, key, hash, agent).await,
+                };
+                // russh now waits for a signature that will not come, so nothing else can be tried.
+                answer.map(Some).map_err(|cause| {
+                    self.used_up.extend(Method::ALL);
+                    fail!("auth_failed-agent", cause = cause.to_string())
+                })
+            }
+        }
+    }
+
+    fn secret_for(&self, prompt: &str) -> Option<&Secret> {
+        let (prompt, login) = (prompt.to_lowercase(), &self.server.login);
+        let answer = login.answers.iter().find(|(part, _)| prompt.contains(part)).map(|(_, secret)| secret);
+        answer.or(login.password.as_ref().filter(|_| prompt.contains("password") || prompt.contains("mot de passe")))
+    }
+
+    async fn answer_challenges(&mut self) -> Result<Option<AuthResult>> {
+        self.used_up.push(Method::KeyboardInteractive);
+        let mut challenge = self.handle.authenticate_keyboard_interactive_start(&self.server.user, None).await;
+        self.tried.push(msg!("tried-interactive"));
+        for _ in 0..MOST_CHALLENGES {
+            let prompts = match challenge {
+                Ok(Challenge::Success) => return Ok(Some(AuthResult::Success)),
+                Ok(Challenge::Failure { remaining_methods, partial_success }) => {
+                    return Ok(Some(AuthResult::Failure { remaining_methods, partial_success }));
+                }
+                Ok(Challenge::InfoRequest { prompts, .. }) => prompts,
+                Err(_) => return Ok(None),
+            };
+            let mut answers = Vec::new();
+            for asked in prompts {
+                answers.push(match self.secret_for(&asked.prompt) {
+                    Some(secret) => reveal(secret).await?,
+                    None if self.can_use(Method::Password) => String::new(),
+                    None => return Err(fail!("auth_failed-question", address = self.server.address(), prompt = asked.prompt.trim())),
+                });
+            }
+            challenge = self.handle.authenticate_keyboard_interactive_respond(answers).await;
+        }
+        Err(self.refusal())
+    }
+
+    async fn send_password(&mut self) -> Result<Option<AuthResult>> {
+        self.used_up.push(Method::Password);
+        let Some(secret) = &self.server.login.password else { return Ok(None) };
+        let password = reveal(secret).await?;
+        self.tried.push(msg!("tried-password"));
+        Ok(self.handle.authenticate_password(&self.server.user, password).await.ok())
+    }
+
+    fn hung_up(&self) -> Error {
+        match self.tried.len() {
+            // One offer is below any MaxAuthTries: the connection itself failed.
+            0 | 1 => explain(self.server, &russh::Error::Disconnect),
+            _ => fail!("auth_failed-hung_up", user = &self.server.user, address = self.server.address(), tried = self.tried.clone()),
+        }
+    }
+
+    fn refusal(&self) -> Error {
+        if let Some(problem) = self.identities.problems.first() {
+            return problem.clone();
+        }
+        let error = match self.passed.is_empty() {
+            true => fail!("auth_failed", tried = self.tried.iter().chain(&self.identities.no_agent).cloned().collect::<Vec<_>>()),
+            false => fail!("auth_failed-further_factor", passed = self.passed.clone(), tried = self.tried.clone()),
+        };
+        Error(error.0.with("user", &self.server.user).with("address", self.server.address()).with("accepted", self.accepted.clone()))
+    }
+}

@@ -1,0 +1,26 @@
+//! Connections to servers. No russh type leaves this module.
+
+mod algorithms;
+mod dial;
+mod identities;
+mod known_hosts;
+mod login;
+mod pool;
+mod session;
+mod transport;
+mod trust;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use pool::{Lane, Pool};
+pub use session::{Heard, Outbox, Request, Session};
+
+use crate::model::server::Server;
+
+/// A server, with the ssh-agent of whoever asks for it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub server: Arc<Server>,
+    pub agent: Option<PathBuf>,
+}

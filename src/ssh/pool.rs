@@ -1,0 +1,262 @@
+//! Connections that are kept and shared, within what each server allows.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::dial::{self, Link, Tunnel};
+use super::{Request, Session, Target};
+use crate::error::{Error, Result, fail};
+use crate::i18n::msg;
+use crate::model::job::back_off;
+use crate::model::server::{Server, Via};
+use crate::sync::Lock;
+
+/// sshd's default MaxSessions. A lower one is learnt from a refusal.
+const MOST_SESSIONS: usize = 10;
+/// Below sshd's default MaxStartups.
+const MOST_HANDSHAKES: usize = 8;
+const REDIALS: usize = 6;
+const KEEP_LAST: Duration = Duration::from_secs(300);
+const KEEP_EXTRA: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Transfers have their own connections, so that a command never queues behind their bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Command,
+    Bulk,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    sites: Mutex<HashMap<(Target, Lane), Arc<Site>>>,
+    handshakes: Mutex<HashMap<String, Arc<Semaphore>>>,
+}
+
+#[derive(Default)]
+struct Site {
+    connections: Mutex<Vec<Arc<Connection>>>,
+    /// Held while dialling. Those who waited for a dial that failed share its error.
+    dialling: tokio::sync::Mutex<Option<(Instant, Error)>>,
+}
+
+pub struct Connection {
+    link: Link,
+    site: Weak<Site>,
+    sessions: AtomicUsize,
+    most_sessions: AtomicUsize,
+    users: AtomicUsize,
+    leases_given: AtomicUsize,
+    round_trip: Mutex<Option<Duration>>,
+}
+
+/// Keeps a connection open, and perhaps one of its session slots taken.
+pub struct Lease {
+    pub connection: Arc<Connection>,
+    slots: usize,
+}
+
+impl Connection {
+    pub fn is_closed(&self) -> bool {
+        self.link.severed.is_cancelled() || self.link.handle.is_closed()
+    }
+
+    pub fn sever(&self) {
+        self.link.severed.cancel();
+    }
+
+    /// The shortest that was seen.
+    pub fn round_trip(&self) -> Duration {
+        self.round_trip.locked().unwrap_or_default()
+    }
+
+    /// How long a prompt answer may take before the connection counts as stalled.
+    pub fn patience(&self) -> Duration {
+        PATIENCE + self.round_trip() * 4
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.connection.sessions.fetch_sub(self.slots, SeqCst);
+        if self.connection.users.fetch_sub(1, SeqCst) == 1 && let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(close_when_idle(Arc::downgrade(&self.connection), self.connection.leases_given.load(SeqCst)));
+        }
+    }
+}
+
+async fn close_when_idle(connection: Weak<Connection>, leases_given: usize) -> Option<()> {
+    for (wait, may_be_last) in [(KEEP_EXTRA, false), (KEEP_LAST, true)] {
+        sleep(wait).await;
+        let connection = connection.upgrade()?;
+        let site = connection.site.upgrade()?;
+        let mut connections = site.connections.locked();
+        connections.retain(|other| !other.is_closed());
+        if connection.leases_given.load(SeqCst) != leases_given {
+            return None;
+        }
+        if may_be_last || connections.len() > 1 {
+            connections.retain(|other| !Arc::ptr_eq(other, &connection));
+        }
+    }
+    None
+}
+
+impl Site {
+    fn lease(&self, slots: usize) -> Option<Lease> {
+        let mut connections = self.connections.locked();
+        connections.retain(|connection| !connection.is_closed());
+        let has_room = |connection: &&Arc<Connection>| connection.sessions.load(SeqCst) + slots <= connection.most_sessions.load(SeqCst);
+        let connection = connections.iter().find(has_room)?.clone();
+        connection.sessions.fetch_add(slots, SeqCst);
+        connection.users.fetch_add(1, SeqCst);
+        connection.leases_given.fetch_add(1, SeqCst);
+        Some(Lease { connection, slots })
+    }
+}
+
+impl Pool {
+    fn site(&self, target: &Target, lane: Lane) -> Arc<Site> {
+        self.sites.locked().entry((target.clone(), lane)).or_default().clone()
+    }
+
+    fn lease<'a>(&'a self, target: &'a Target, lane: Lane, slots: usize) -> BoxFuture<'a, Result<Lease>> {
+        async move {
+            let (site, asked_at) = (self.site(target, lane), Instant::now());
+            if let Some(lease) = site.lease(slots) {
+                return Ok(lease);
+            }
+            let mut last_failure = site.dialling.lock().await;
+            if let Some(lease) = site.lease(slots) {
+                return Ok(lease);
+            }
+            if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked_at) {
+                return Err(error.clone());
+            }
+            let link = self.dial(target, lane).await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+            let mut connections = site.connections.locked();
+            let most = connections.iter().map(|other| other.most_sessions.load(SeqCst)).max().unwrap_or(MOST_SESSIONS);
+            let connection = Arc::new(Connection {
+                link,
+                site: Arc::downgrade(&site),
+                sessions: slots.into(),
+                most_sessions: most.into(),
+                users: 1.into(),
+                leases_given: 0.into(),
+                round_trip: Mutex::default(),
+            });
+            connections.push(connection.clone());
+            Ok(Lease { connection, slots })
+        }
+        .boxed()
+    }
+
+    async fn dial(&self, target: &Target, lane: Lane) -> Result<Link> {
+        let new_gate = || Arc::new(Semaphore::new(MOST_HANDSHAKES));
+        let gate = self.handshakes.locked().entry(target.server.address()).or_insert_with(new_gate).clone();
+        let mut resets = 0;
+        loop {
+            let tunnel = self.tunnel(target, lane).await?;
+            let turn = gate.acquire().await;
+            match dial::connect(target, lane, tunnel).await {
+                Err(error) if dial::was_reset(&error) && resets < REDIALS => drop(turn),
+                connected => return connected,
+            }
+            sleep(back_off(resets, Duration::from_millis(50), Duration::from_secs(1))).await;
+            resets += 1;
+        }
+    }
+
+    async fn tunnel(&self, target: &Target, lane: Lane) -> Result<Option<Tunnel>> {
+        let (server, Via::Jump(jump)) = (&target.server, &target.server.via) else { return Ok(None) };
+        let place = || msg!("place-jump", alias = &jump.alias);
+        let through = Target { server: jump.clone(), agent: target.agent.clone() };
+        let mut failure = fail!("unreachable-timeout", address = server.address(), limit = server.connect_timeout);
+        // The kept connection may have died unnoticed.
+        for _ in 0..2 {
+            let lease = self.lease(&through, lane, 0).await.map_err(|error| if error.0.key.ends_with("-within") { error } else { error.within(place()) })?;
+            let open = lease.connection.link.handle.channel_open_direct_tcpip(&server.host, server.port.into(), "127.0.0.1", 0);
+            match timeout(server.connect_timeout, open).await {
+                Ok(Ok(channel)) => return Ok(Some((Box::new(channel.into_stream()), Box::new(lease)))),
+                Ok(Err(russh::Error::ChannelOpenFailure(reason))) => {
+                    return Err(fail!("unreachable-jump", address = server.address(), jump = &jump.alias, cause = format!("{reason:?}")));
+                }
+                Ok(Err(cause)) => failure = dial::explain(jump, &cause),
+                Err(_) => break,
+            }
+            lease.connection.sever();
+        }
+        Err(failure.within(place()))
+    }
+
+    pub async fn session(&self, target: &Target, lane: Lane, request: Request) -> Result<Session> {
+        let (mut failures, server) = (0, &target.server);
+        loop {
+            let lease = self.lease(target, lane, 1).await?;
+            match open(lease, server, request.clone()).await {
+                Ok(Some(session)) => return Ok(session),
+                Ok(None) => {}
+                Err(error) if failures == 2 => return Err(error),
+                Err(_) => failures += 1,
+            }
+        }
+    }
+
+    /// A further session, where a connection that is already open has room for it.
+    pub async fn spare_session(&self, target: &Target, lane: Lane, request: Request) -> Option<Session> {
+        open(self.site(target, lane).lease(1)?, &target.server, request).await.ok()?
+    }
+
+    /// Replaces the known keys of the server by the one that it shows, if that has this fingerprint.
+    pub async fn trust(&self, target: &Target, fingerprint: &str) -> Result<()> {
+        let tunnel = self.tunnel(target, Lane::Command).await?;
+        dial::greet(&target.server, Lane::Command, tunnel, Some(fingerprint.to_owned())).await.map(drop)
+    }
+}
+
+/// `None` when the connection turns out to be full.
+async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<Session>> {
+    let connection = lease.connection.clone();
+    // sshd frees a slot a moment after the client sees its session close.
+    for pause in [0, 5, 50] {
+        if pause > 0 {
+            sleep(Duration::from_millis(pause)).await;
+        }
+        let asked_at = Instant::now();
+        // A first session can be slow: sshd is still setting the login up.
+        let limit = if connection.round_trip.locked().is_some() { connection.patience() } else { PATIENCE * 10 }.max(server.connect_timeout);
+        match timeout(limit, connection.link.handle.channel_open_session()).await {
+            Ok(Ok(channel)) => {
+                let mut round_trip = connection.round_trip.locked();
+                *round_trip = Some(asked_at.elapsed().min(round_trip.unwrap_or(Duration::MAX)));
+                return Ok(Some(Session::start(channel, lease, request)));
+            }
+            Ok(Err(russh::Error::ChannelOpenFailure(_))) => {}
+            _ => {
+                connection.sever();
+                return Err(fail!("unreachable-lost", address = server.address()));
+            }
+        }
+    }
+    drop(lease);
+    match connection.sessions.load(SeqCst) {
+        0 => {
+            // Slots that commands left behind still hold are freed with the connection.
+            if connection.users.load(SeqCst) == 0 {
+                connection.sever();
+            }
+            Err(fail!("session_refused", address = server.address()))
+        }
+        open => {
+            connection.most_sessions.fetch_min(open, SeqCst);
+            Ok(None)
+        }
+    }
+}

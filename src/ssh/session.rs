@@ -1,0 +1,131 @@
+//! One channel that runs a command or SFTP.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use russh::client::Msg;
+use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::pool::{Connection, Lease};
+
+/// Small messages that wait together leave in one packet.
+const PACKET_BYTES: usize = 32 << 10;
+
+#[derive(Clone)]
+pub enum Request {
+    Command { line: String, terminal: bool },
+    Sftp,
+}
+
+impl Request {
+    pub fn command(line: impl Into<String>) -> Self {
+        Self::Command { line: line.into(), terminal: false }
+    }
+}
+
+#[derive(Debug)]
+pub enum Heard {
+    /// On stdout (0) or stderr (1).
+    Data(usize, Bytes),
+    Exit(u32),
+    Signal(String),
+    Eof,
+    /// The server turned down the command, the terminal or the subsystem.
+    Refused,
+}
+
+enum Outgoing {
+    Data(Bytes),
+    Eof,
+}
+
+/// Sending never waits, so whoever sends goes on reading: an unread channel stalls its whole connection.
+#[derive(Clone)]
+pub struct Outbox(UnboundedSender<Outgoing>);
+
+pub struct Session {
+    pub outbox: Outbox,
+    pub connection: Arc<Connection>,
+    reader: ChannelReadHalf,
+    writer: Arc<ChannelWriteHalf<Msg>>,
+    _close_when_dropped: DropGuard,
+}
+
+impl Outbox {
+    pub fn send(&self, bytes: impl Into<Bytes>) {
+        drop(self.0.send(Outgoing::Data(bytes.into())));
+    }
+
+    pub fn end(&self) {
+        drop(self.0.send(Outgoing::Eof));
+    }
+}
+
+impl Session {
+    pub(super) fn start(channel: Channel<Msg>, lease: Lease, request: Request) -> Self {
+        let ((reader, writer), (sender, queue)) = (channel.split(), mpsc::unbounded_channel());
+        let (writer, closed, connection) = (Arc::new(writer), CancellationToken::new(), lease.connection.clone());
+        let session = Self { outbox: Outbox(sender), connection, reader, writer: writer.clone(), _close_when_dropped: closed.clone().drop_guard() };
+        tokio::spawn(async move {
+            closed.run_until_cancelled(write(&writer, request, queue)).await;
+            closed.cancelled().await;
+            drop(writer.close().await);
+            drop(lease);
+        });
+        session
+    }
+
+    /// `None` once the channel or its connection has closed.
+    pub async fn hear(&mut self) -> Option<Heard> {
+        loop {
+            return Some(match self.reader.wait().await? {
+                ChannelMsg::Data { data } => Heard::Data(0, data),
+                ChannelMsg::ExtendedData { data, .. } => Heard::Data(1, data),
+                ChannelMsg::ExitStatus { exit_status } => Heard::Exit(exit_status),
+                ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => Heard::Signal(name),
+                ChannelMsg::ExitSignal { signal_name, .. } => Heard::Signal(format!("{signal_name:?}")),
+                ChannelMsg::Eof => Heard::Eof,
+                ChannelMsg::Failure => Heard::Refused,
+                ChannelMsg::Close => return None,
+                _ => continue,
+            });
+        }
+    }
+
+    /// Servers are free to ignore it.
+    pub fn signal(&self, kill: bool) {
+        let writer = self.writer.clone();
+        tokio::spawn(async move { writer.signal(if kill { Sig::KILL } else { Sig::TERM }).await });
+    }
+}
+
+async fn write(writer: &ChannelWriteHalf<Msg>, request: Request, mut queue: UnboundedReceiver<Outgoing>) -> Result<(), russh::Error> {
+    match request {
+        Request::Sftp => writer.request_subsystem(true, "sftp").await?,
+        Request::Command { line, terminal } => {
+            if terminal {
+                writer.request_pty(true, "xterm", 200, 50, 0, 0, &[]).await?;
+            }
+            writer.exec(true, line).await?;
+        }
+    }
+    let (mut waiting, mut packet) = (Vec::new(), Vec::new());
+    while queue.recv_many(&mut waiting, 1024).await > 0 {
+        for outgoing in waiting.drain(..) {
+            match outgoing {
+                Outgoing::Data(bytes) if bytes.len() < PACKET_BYTES => packet.extend_from_slice(&bytes),
+                other => {
+                    writer.data_bytes(std::mem::take(&mut packet)).await?;
+                    match other {
+                        Outgoing::Data(bytes) => writer.data_bytes(bytes).await?,
+                        Outgoing::Eof => writer.eof().await?,
+                    }
+                }
+            }
+        }
+        writer.data_bytes(std::mem::take(&mut packet)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! The bytes under a connection: a socket or a proxy command, which can be cut at any moment.
+
+use std::io;
+use std::pin::Pin;
+use std::process::Stdio;
+use std::task::{Context, Poll};
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
+
+use crate::error::{Result, fail};
+use crate::model::server::{Family, Server};
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+pub async fn socket(server: &Server) -> Result<TcpStream> {
+    let unknown = |cause: String| fail!("unreachable-name", host = &server.host, cause = cause);
+    let found = tokio::net::lookup_host((server.host.as_str(), server.port)).await.map_err(|cause| unknown(cause.to_string()))?;
+    let addresses: Vec<_> = found.filter(|address| server.family == Family::Any || address.is_ipv4() == (server.family == Family::V4)).collect();
+    if addresses.is_empty() {
+        return Err(unknown("AddressFamily".into()));
+    }
+    // Staggered, so that an address that never answers does not use up the whole timeout.
+    let attempts = (0u32..).zip(addresses).map(|(turn, address)| {
+        Box::pin(async move {
+            if turn > 0 {
+                tokio::time::sleep(std::time::Duration::from_millis(250) * turn).await;
+            }
+            let socket = TcpStream::connect(address).await?;
+            socket.set_nodelay(true).map(|()| socket)
+        })
+    });
+    let connected = futures::future::select_ok(attempts).await;
+    Ok(connected.map_err(|cause| fail!("unreachable", address = server.address(), cause = &cause))?.0)
+}
+
+/// Also gives the start of what the command writes to stderr, once it has ended.
+pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Stream>, JoinHandle<String>)> {
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", &format!("exec {command}")]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = shell.kill_on_drop(true).spawn().map_err(|cause| fail!("unreachable-proxy", cause = &cause))?;
+    let (Some(input), Some(output), Some(mut errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+        return Err(crate::error::Error::internal("proxy command without pipes"));
+    };
+    let complaint = tokio::spawn(async move {
+        let mut said = Vec::new();
+        let listen = async {
+            (&mut errors).take(2000).read_to_end(&mut said).await?;
+            tokio::io::copy(&mut errors, &mut tokio::io::sink()).await?;
+            child.wait().await
+        };
+        let status = severed.run_until_cancelled(listen).await.and_then(Result::ok);
+        format!("{} ({})", String::from_utf8_lossy(&said).trim(), status.map(|status| status.to_string()).unwrap_or_default())
+    });
+    Ok((Box::new(tokio::io::join(output, input)), complaint))
+}
+
+/// russh has no way to abandon a connection whose peer has gone silent; failing its stream is one.
+pub struct Severable {
+    stream: Box<dyn Stream>,
+    severed: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl Severable {
+    pub fn new(stream: Box<dyn Stream>, severed: CancellationToken) -> Self {
+        Self { stream, severed: Box::pin(severed.cancelled_owned()) }
+    }
+
+    fn unless_severed<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        match progress {
+            Poll::Pending => self.severed.as_mut().poll(context).map(|()| Err(io::ErrorKind::ConnectionAborted.into())),
+            ready => ready,
+        }
+    }
+}
+
+impl AsyncRead for Severable {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        let progress = Pin::new(&mut self.stream).poll_read(context, buffer);
+        self.unless_severed(context, progress)
+    }
+}
+
+impl AsyncWrite for Severable {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let progress = Pin::new(&mut self.stream).poll_write(context, bytes);
+        self.unless_severed(context, progress)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        let progress = Pin::new(&mut self.stream).poll_flush(context);
+        self.unless_severed(context, progress)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        let progress = Pin::new(&mut self.stream).poll_shutdown(context);
+        self.unless_severed(context, progress)
+    }
+}
