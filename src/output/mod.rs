@@ -4,7 +4,7 @@ mod log;
 mod sink;
 pub mod text;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -26,6 +26,10 @@ pub struct Outputs {
     pub signals: Arc<Signals>,
 }
 
+fn fence_path(stream: &Path) -> PathBuf {
+    stream.with_added_extension("fence")
+}
+
 impl Outputs {
     fn path(&self, id: Uuid, attempt: usize, part: &str) -> PathBuf {
         self.folder.join(format!("{id}.{attempt}.{part}"))
@@ -36,7 +40,13 @@ impl Outputs {
         let record = attempt.checked_sub(1).and_then(|index| job.attempts.get(index));
         let is_settled = record.is_none_or(|record| record.steps.iter().all(|step| step.end.is_some()));
         let total = is_settled.then(|| record.map_or(0, |record| record.output_ends()[stream]));
-        Log::open(self.path(job.id, attempt, STREAMS[stream]), total, record.map(|record| record.gaps(stream)).unwrap_or_default())
+        let path = self.path(job.id, attempt, STREAMS[stream]);
+        let mut log = Log::open(path.clone(), total, record.map(|record| record.gaps(stream)).unwrap_or_default())?;
+        if !is_settled {
+            let fence = std::fs::read_to_string(fence_path(&path)).ok().and_then(|text| text.parse::<u64>().ok());
+            log.total = fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
+        }
+        Ok(log)
     }
 
     pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {
@@ -46,7 +56,10 @@ impl Outputs {
     pub fn remove(&self, job: &Job) {
         for attempt in 1..=job.attempts.len() {
             for part in [STREAMS[0], STREAMS[1], MASKED] {
-                drop(std::fs::remove_file(self.path(job.id, attempt, part)));
+                let path = self.path(job.id, attempt, part);
+                if std::fs::remove_file(&path).is_ok() {
+                    drop(std::fs::remove_file(fence_path(&path)));
+                }
             }
         }
     }

@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{MASKED, Outputs, STREAMS};
+use super::{MASKED, Outputs, STREAMS, fence_path};
 use crate::error::{Error, Result};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
+
+const LAST_WORDS_BYTES: u64 = 512;
 
 pub struct Sink {
     id: Uuid,
@@ -65,6 +67,20 @@ impl Sink {
         }
         places.into_iter().for_each(|place| window[place].fill(b'*'));
         file.write_all_at(&window, start)
+    }
+
+    /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
+    pub fn fence(&self, stream: usize, at: u64) -> Result<()> {
+        let path = fence_path(&self.paths[stream]);
+        std::fs::write(&path, at.to_string()).map_err(|cause| Error::of_own_file(&path, &cause))
+    }
+
+    /// The end of a stream, from `start` at the earliest.
+    pub fn last_words(&self, stream: usize, start: u64) -> String {
+        let start = start.max(self.lengths[stream].saturating_sub(LAST_WORDS_BYTES));
+        let mut bytes = vec![0; self.lengths[stream].saturating_sub(start) as usize];
+        let read = File::open(&self.paths[stream]).and_then(|file| file.read_exact_at(&mut bytes, start));
+        read.map(|()| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default()
     }
 
     /// Comes before the commit that lets the server forget its copy.

@@ -1,0 +1,153 @@
+//! A command that lives only as long as its channel.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::control::Control;
+use super::ending::{Ending, Exit, Stop};
+use super::marks::Said;
+use super::steps::Run;
+use super::{Dialog, Sudo};
+use crate::error::{Result, fail};
+use crate::i18n::{Message, msg};
+use crate::model::job::Launch;
+use crate::model::state::Event;
+use crate::output::TAIL_BYTES;
+use crate::ssh::{Heard, Lane, Request};
+
+/// After the command's end, a process that it left behind may hold the channel open.
+const LINGER: Duration = Duration::from_secs(1);
+const LONGEST_LINGER: Duration = Duration::from_secs(30);
+const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// What a stream wrote past the limit.
+#[derive(Default)]
+struct Overflow {
+    count: u64,
+    tail: VecDeque<u8>,
+}
+
+/// The shell that can stop the command, and its order to do so.
+type Stopper = (Box<Control>, String);
+
+impl Run<'_> {
+    pub(super) async fn run_attached(&mut self, control: Box<Control>, sudo: Option<Sudo>, reason: Message) -> Result<()> {
+        let pool = &self.commander.shells.pool;
+        let dialog = Dialog::open(pool, self.target, Lane::Command, sudo.as_ref(), self.commands.pty).await?;
+        if !self.record_launch(Launch::Attached(reason)).await? {
+            return Ok(());
+        }
+        dialog.start(&self.script(&control, ""));
+        let root = dialog.pid.map(|pid| pid.to_string()).unwrap_or_default();
+        let order = format!("{}; cv_stop '' $$ '{root}'; cv_say stopped $?", self.identity(sudo.as_ref()));
+        self.attend(dialog, Some((control, order))).await
+    }
+
+    pub(super) async fn run_plain(&mut self, reason: Message) -> Result<()> {
+        let commands = self.commands;
+        let needs_shell = [("cwd", commands.cwd.is_some()), ("env", !commands.env.is_empty()), ("sudo", commands.sudo.is_some())];
+        if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
+            return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
+        }
+        if !self.record_launch(Launch::Attached(reason)).await? {
+            return Ok(());
+        }
+        let request = Request::Command { line: commands.steps[self.step].command.clone(), terminal: commands.pty };
+        match self.commander.shells.pool.session(self.target, Lane::Command, request).await {
+            Ok(session) => self.attend(Dialog::plain(session), None).await,
+            Err(error) => self.record(vec![Event::Withdraw]).await.and(Err(error)),
+        }
+    }
+
+    fn feed(&self, dialog: &Dialog) {
+        let (outbox, input) = (&dialog.session().outbox, self.commands.stdin.clone().unwrap_or_default());
+        // On a terminal, Ctrl-D ends the input only at the start of a line.
+        let end = if input.is_empty() || input.ends_with('\n') { "\x04" } else { "\x04\x04" };
+        outbox.send(input);
+        if self.commands.pty { outbox.send(end) } else { outbox.end() }
+    }
+
+    async fn attend(&mut self, mut dialog: Dialog, mut stopper: Option<Stopper>) -> Result<()> {
+        let mut is_fed = stopper.is_none();
+        if is_fed {
+            self.feed(&dialog);
+        }
+        let (mut overflows, mut ending) = (<[Overflow; 2]>::default(), Ending::unknown(fail!("outcome_unknown-attached")));
+        let mut deadline = Instant::now() + self.timeout().unwrap_or(NEVER).min(NEVER);
+        let (mut exited_at, mut is_open, mut is_stopping, mut signals) = (None, true, false, 0);
+        let mut may_have_changed = true;
+        while is_open || is_stopping {
+            if std::mem::take(&mut may_have_changed) && ending.stop.is_none() && exited_at.is_none() && self.is_cancelled() {
+                (ending.stop, deadline) = (Some(Stop::Cancel), Instant::now());
+            }
+            tokio::select! {
+                () = self.changes.raised() => may_have_changed = true,
+                heard = dialog.hear(), if is_open => {
+                    match heard {
+                        Some(Heard::Data(stream, bytes)) => self.keep(stream, &bytes, &mut overflows[stream])?,
+                        Some(Heard::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
+                        Some(Heard::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
+                        Some(Heard::Eof) => {}
+                        Some(Heard::Refused) => {
+                            let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
+                            return self.record(vec![Event::Withdraw]).await.and(Err(refused));
+                        }
+                        None => is_open = false,
+                    }
+                    if !std::mem::replace(&mut is_fed, true) {
+                        self.feed(&dialog);
+                    }
+                    deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
+                }
+                said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
+                    Some(Said::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
+                    Some(Said::Other(_)) => {}
+                    None => return self.finish(Ending::unknown(fail!("outcome_unknown-unstoppable"))).await,
+                },
+                () = sleep_until(deadline), if is_open => {
+                    if exited_at.is_some() {
+                        ending.warnings.push(msg!("warning-background"));
+                        is_open = false;
+                        continue;
+                    }
+                    ending.stop.get_or_insert(Stop::Timeout);
+                    deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.config.queue.kill_after + LINGER };
+                    match &stopper {
+                        Some((control, order)) => {
+                            control.order(order);
+                            is_stopping = true;
+                        }
+                        None if signals < 2 => dialog.session().signal(signals == 1),
+                        None => (ending.exit, is_open) = (Exit::Unknown(fail!("outcome_unknown-unstoppable")), false),
+                    }
+                    signals += 1;
+                }
+            }
+        }
+        let is_cut = exited_at.is_none() || dialog.session().connection.is_closed();
+        for (stream, overflow) in overflows.iter_mut().enumerate() {
+            let gap = self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
+            if !gap.is_empty() {
+                self.sink.fence(stream, gap.start)?;
+            }
+            self.sink.write(stream, gap.end, overflow.tail.make_contiguous())?;
+            ending.output[stream].gap = Some(gap).filter(|gap| !gap.is_empty());
+            ending.output[stream].incomplete = is_cut;
+        }
+        if let Some((control, _)) = stopper {
+            self.commander.shells.give_back(self.target, control);
+        }
+        self.finish(ending).await
+    }
+
+    fn keep(&mut self, stream: usize, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
+        let (kept, excess) = bytes.split_at(self.room.min(bytes.len() as u64) as usize);
+        self.room -= kept.len() as u64;
+        overflow.count += excess.len() as u64;
+        overflow.tail.extend(excess);
+        overflow.tail.drain(..overflow.tail.len().saturating_sub(TAIL_BYTES as usize));
+        self.sink.write(stream, self.sink.lengths[stream], kept)
+    }
+}

@@ -1,0 +1,196 @@
+//! Control shells: one `sh` on a channel, kept open so that a command costs one round trip.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, timeout};
+use uuid::Uuid;
+
+use super::marks::{self, Marked, Said};
+use crate::error::{Result, fail};
+use crate::i18n::{Message, msg};
+use crate::model::job::Place;
+use crate::model::server::ShellChoice;
+use crate::shell::quote;
+use crate::ssh::{Heard, Lane, Pool, Request, Target};
+use crate::store::Store;
+use crate::sync::Lock;
+
+const LIBRARY: [&str; 3] = [include_str!("sh/control.sh"), include_str!("sh/run.sh"), include_str!("sh/stop.sh")];
+const KEEP_LAST: Duration = Duration::from_secs(300);
+const KEEP_EXTRA: Duration = Duration::from_secs(2);
+const REMEMBER_NO_SHELL: Duration = Duration::from_secs(60);
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+const NOISE_BYTES: usize = 2048;
+
+pub struct Control {
+    pub channel: Marked,
+    /// Or why the server cannot hold a command's folder.
+    pub place: Result<Place, Message>,
+    pub shell: String,
+}
+
+pub enum Access {
+    Shell(Box<Control>),
+    /// No POSIX shell answers, for this reason.
+    Plain(Message),
+}
+
+#[derive(Default)]
+struct Site {
+    idle: Vec<(Instant, Box<Control>)>,
+    plain: Option<(Instant, Message)>,
+    swept: Option<Instant>,
+}
+
+pub struct Shells {
+    pub pool: Arc<Pool>,
+    store: Arc<Store>,
+    sites: Arc<Mutex<HashMap<Target, Site>>>,
+}
+
+impl Control {
+    /// In braces, so that a text cut short by a lost connection does nothing.
+    pub fn order(&self, text: &str) {
+        self.channel.session.outbox.send(format!("{{ {text}\n}}\n"));
+    }
+
+    fn is_alive(&mut self) -> bool {
+        !self.channel.session.connection.is_closed() && self.channel.next().now_or_never().is_none()
+    }
+}
+
+impl Shells {
+    pub fn new(pool: Arc<Pool>, store: Arc<Store>) -> Self {
+        Self { pool, store, sites: Arc::default() }
+    }
+
+    fn site<T>(&self, target: &Target, visit: impl FnOnce(&mut Site) -> T) -> T {
+        visit(self.sites.locked().entry(target.clone()).or_default())
+    }
+
+    pub async fn take(&self, target: &Target) -> Result<Access> {
+        if target.server.shell == ShellChoice::None {
+            return Ok(Access::Plain(msg!("attached-configured")));
+        }
+        while let Some((_, mut control)) = self.site(target, |site| site.idle.pop()) {
+            if control.is_alive() {
+                return Ok(Access::Shell(control));
+            }
+        }
+        let remembered = self.site(target, |site| site.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
+        if let Some((_, reason)) = remembered {
+            return Ok(Access::Plain(reason));
+        }
+        let mut opened = self.open(target).await;
+        for _ in 0..2 {
+            if opened.as_ref().is_err_and(|error| error.0.key == "error-unreachable-lost") {
+                opened = self.open(target).await;
+            }
+        }
+        opened
+    }
+
+    pub fn give_back(&self, target: &Target, control: Box<Control>) {
+        // A server that had no room may have some next time.
+        if control.place.is_err() {
+            return;
+        }
+        let since = Instant::now();
+        self.site(target, |site| site.idle.push((since, control)));
+        let (sites, target) = (self.sites.clone(), target.clone());
+        tokio::spawn(async move {
+            for (wait, spared) in [(KEEP_EXTRA, 1), (KEEP_LAST, 0)] {
+                sleep(wait).await;
+                let mut sites = sites.locked();
+                let idle = &mut sites.get_mut(&target)?.idle;
+                let position = idle.iter().position(|(other, _)| *other == since)?;
+                if idle.len() > spared {
+                    idle.remove(position);
+                }
+            }
+            Some(())
+        });
+    }
+
+    async fn open(&self, target: &Target) -> Result<Access> {
+        let (nonce, server) = (marks::nonce(), &target.server);
+        // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
+        let line = format!("sh -c 'echo \"{}ready\"; exec sh'", marks::prefix(&nonce));
+        let mut channel = Marked::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
+        let limit = server.connect_timeout + channel.session.connection.patience();
+        let (mut noise, mut shell, mut greeted) = (Vec::new(), String::new(), false);
+        let place = loop {
+            let Ok(said) = timeout(limit, channel.next()).await else {
+                channel.session.connection.sever();
+                return Err(if greeted {
+                    fail!("unreachable-lost", address = server.address())
+                } else {
+                    fail!("no_shell-silent", alias = &server.alias, limit = limit)
+                });
+            };
+            match said {
+                Some(Said::Mark(_, word, rest)) => match word.as_str() {
+                    "ready" => {
+                        greeted = true;
+                        channel.session.outbox.send(self.introduction(target, &nonce));
+                    }
+                    "shell" => shell = rest,
+                    "left" => self.sweep(&channel, &rest),
+                    "place" => {
+                        let (folder, boot) = rest.split_once(' ').unwrap_or((&rest, ""));
+                        break Ok(Place { folder: folder.to_owned(), boot: boot.to_owned() });
+                    }
+                    _ => break Err(msg!("attached-unfit", cause = rest)),
+                },
+                Some(Said::Other(Heard::Data(_, bytes))) if noise.len() < NOISE_BYTES => noise.extend(bytes),
+                Some(Said::Other(Heard::Refused)) => return Err(fail!("no_shell-refused", alias = &server.alias)),
+                Some(Said::Other(_)) => {}
+                None if greeted || channel.session.connection.is_closed() => {
+                    return Err(fail!("unreachable-lost", address = server.address()));
+                }
+                None => return self.without_shell(target, String::from_utf8_lossy(&noise).trim()),
+            }
+        };
+        Ok(Access::Shell(Box::new(Control { channel, place, shell })))
+    }
+
+    fn introduction(&self, target: &Target, nonce: &str) -> String {
+        let is_due = self.site(target, |site| {
+            let is_due = site.swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY);
+            site.swept = if is_due { Some(Instant::now()) } else { site.swept };
+            is_due
+        });
+        let lines = LIBRARY.iter().flat_map(|file| file.lines()).filter(|line| !line.trim_start().starts_with('#'));
+        let library: String = lines.flat_map(|line| [line, "\n"]).collect();
+        format!("{library}{{ cv_nonce={nonce}; cv_hello {}; }}\n", if is_due { "cv_list" } else { "true" })
+    }
+
+    /// A folder that no job here knows may be another controller's, so it goes only when old.
+    fn sweep(&self, channel: &Marked, listed: &str) {
+        let (name, age) = listed.split_once(' ').unwrap_or((listed, ""));
+        let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/')) else { return };
+        if self.store.job(id).map_or(age == "old", |job| job.status.has_ended()) {
+            channel.session.outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
+        }
+    }
+
+    fn without_shell(&self, target: &Target, answer: &str) -> Result<Access> {
+        if answer.contains("sftp connections only") {
+            return Err(fail!("sftp_only", alias = &target.server.alias));
+        }
+        let reason = msg!("attached-no_shell", answer = answer);
+        self.site(target, |site| site.plain = Some((Instant::now(), reason.clone())));
+        Ok(Access::Plain(reason))
+    }
+
+    /// For `convoi check`: why commands would not be durable, if they would not.
+    pub async fn examine(&self, target: &Target) -> Result<Option<Message>> {
+        Ok(match self.take(target).await? {
+            Access::Shell(control) => control.place.err(),
+            Access::Plain(reason) => Some(reason),
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! A script that runs on a channel of its own, perhaps under sudo or on a terminal.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::marks::{self, LAST_MARK, Marked, Said};
+use crate::config::secret;
+use crate::error::{Error, Result, fail};
+use crate::model::server::Server;
+use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
+use crate::ssh::{Heard, Lane, Pool, Request, Session, Target};
+
+const PREAMBLE_BYTES: usize = 4096;
+/// PAM delays its answer to a wrong password.
+const SUDO_PATIENCE: Duration = Duration::from_secs(30);
+/// While the script is read, the terminal must take a line of any length as it comes.
+const TERMINAL_RAW: &str = "stty -icanon -echo -isig -ixon -iexten -icrnl; ";
+const TERMINAL_COOKED: &str = "stty icanon isig icrnl; trap '' HUP; ";
+
+#[derive(Clone)]
+pub struct Sudo {
+    pub user: String,
+    pub password: Option<String>,
+}
+
+pub struct Dialog {
+    channel: Marked,
+    nonce: String,
+    terminal: bool,
+    /// Whether each lane has passed what the login and sudo print.
+    started: [bool; 2],
+    pub pid: Option<u32>,
+}
+
+impl Sudo {
+    pub async fn of(user: Option<&String>, server: &Server) -> Result<Option<Self>> {
+        let Some(user) = user.cloned() else { return Ok(None) };
+        let password = match &server.sudo_password {
+            Some(password) => Some(secret::reveal(password).await?),
+            None => None,
+        };
+        Ok(Some(Self { user, password }))
+    }
+
+    pub fn refusal(verdict: &str, server: &Server, said: &str) -> Error {
+        match verdict {
+            "wrong" => fail!("sudo_password_wrong", alias = &server.alias),
+            "missing" => fail!("sudo_password_needed", alias = &server.alias),
+            "tty" => fail!("sudo_needs_tty", alias = &server.alias),
+            _ => fail!("sudo_refused", alias = &server.alias, cause = said.trim()),
+        }
+    }
+}
+
+/// Has no quote, backslash or `!` of a kind that tcsh and fish would read their own way.
+fn bootstrap(nonce: &str, terminal: bool) -> String {
+    let prepare = if terminal { TERMINAL_RAW } else { "" };
+    format!("{prepare}echo \"{}ready $$\"; IFS= read -r s; eval \"$s\"", marks::prefix(nonce))
+}
+
+impl Dialog {
+    /// Stops just short of the script: nothing has run when this fails.
+    pub async fn open(pool: &Pool, target: &Target, lane: Lane, sudo: Option<&Sudo>, terminal: bool) -> Result<Self> {
+        let nonce = marks::nonce();
+        let request = Request::Command { line: format!("sh -c '{}'", bootstrap(&nonce, terminal)), terminal };
+        let channel = Marked::new(pool.session(target, lane, request).await?, &nonce);
+        let mut dialog = Self { channel, nonce, terminal, started: [false; 2], pid: None };
+        dialog.pid = dialog.until_ready(&target.server, None).await?.parse().ok();
+        if let Some(sudo) = sudo {
+            let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
+            let (user, inner) = (quote_on_one_line(&sudo.user), quote_on_one_line(&bootstrap(&dialog.nonce, terminal)));
+            dialog.session().outbox.send(format!("{ONE_LINE_PRELUDE} exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n"));
+            dialog.until_ready(&target.server, Some(sudo)).await?;
+        }
+        Ok(dialog)
+    }
+
+    /// For a session that is the command itself.
+    pub fn plain(session: Session) -> Self {
+        let channel = Marked::unmarked(session);
+        Self { channel, nonce: String::new(), terminal: false, started: [true; 2], pid: None }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.channel.session
+    }
+
+    async fn until_ready(&mut self, server: &Server, sudo: Option<&Sudo>) -> Result<String> {
+        let limit = server.connect_timeout + if sudo.is_some() { SUDO_PATIENCE } else { Duration::ZERO };
+        let (mut preamble, mut asked) = (Vec::new(), false);
+        loop {
+            let said = timeout(limit, self.channel.next()).await;
+            match said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))? {
+                Some(Said::Mark(_, word, rest)) if word == "ready" => return Ok(rest),
+                Some(Said::Mark(..)) => match sudo.and_then(|sudo| sudo.password.as_ref()) {
+                    Some(password) if !std::mem::replace(&mut asked, true) => self.session().outbox.send(format!("{password}\n")),
+                    _ => return Err(Sudo::refusal(if asked { "wrong" } else { "missing" }, server, "")),
+                },
+                Some(Said::Other(Heard::Data(_, bytes))) if preamble.len() < PREAMBLE_BYTES => preamble.extend(bytes),
+                Some(Said::Other(Heard::Refused)) => return Err(fail!("no_shell-refused", alias = &server.alias)),
+                Some(Said::Other(_)) => {}
+                None if self.session().connection.is_closed() => return Err(fail!("unreachable-lost", address = server.address())),
+                None => {
+                    let said = String::from_utf8_lossy(&preamble);
+                    return Err(match sudo {
+                        Some(_) => Sudo::refusal(if said.contains("tty") { "tty" } else { "" }, server, &said),
+                        None if said.contains("sftp connections only") => fail!("sftp_only", alias = &server.alias),
+                        None => fail!("no_shell", alias = &server.alias, answer = said.trim()),
+                    });
+                }
+            }
+        }
+    }
+
+    /// `script` is one line. Input may follow at once, except on a terminal.
+    pub fn start(&self, script: &str) {
+        let go = format!("echo '{}{LAST_MARK}'", marks::prefix(&self.nonce));
+        let opening = if self.terminal { format!("{TERMINAL_COOKED}{go}") } else { format!("{go}; {go} >&2") };
+        self.session().outbox.send(format!("{opening}; {script}\n"));
+    }
+
+    /// What the script does. Its start is heard as empty data on stdout.
+    pub async fn hear(&mut self) -> Option<Heard> {
+        loop {
+            match self.channel.next().await? {
+                Said::Mark(lane, ..) => {
+                    self.started[lane] = true;
+                    return Some(Heard::Data(lane, bytes::Bytes::new()));
+                }
+                Said::Other(Heard::Data(lane, _)) if !self.started[lane] => {}
+                Said::Other(heard) => return Some(heard),
+            }
+        }
+    }
+
+    /// Runs a short script of Convoi's own, and returns the start of its stdout.
+    pub async fn ask(mut self, script: &str, limit: usize) -> Option<String> {
+        self.start(script);
+        self.session().outbox.end();
+        let (mut output, mut has_exited) = (Vec::new(), false);
+        while let Some(heard) = self.hear().await {
+            match heard {
+                Heard::Data(0, bytes) if output.len() < limit => output.extend(bytes),
+                Heard::Exit(_) => has_exited = true,
+                _ => {}
+            }
+        }
+        has_exited.then(|| String::from_utf8_lossy(&output).into_owned())
+    }
+}

@@ -1,0 +1,205 @@
+//! A command that lives in a folder on its server, and is followed from there.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::control::Control;
+use super::ending::{Ending, Exit, Stop};
+use super::marks::{self, Said};
+use super::steps::Run;
+use super::{Sudo, script};
+use crate::error::{Error, Result, fail};
+use crate::i18n::msg;
+use crate::model::job::{Launch, Place};
+use crate::model::state::Event;
+use crate::output::TAIL_BYTES;
+use crate::shell::quote;
+use crate::ssh::Heard;
+
+/// A command that ends sooner sends its output with its status, and costs the server no `tail`.
+const LIVE_AFTER: Duration = Duration::from_millis(50);
+/// How long output is awaited after the command's end, when a process that it left behind holds the stream.
+const LINGER: Duration = Duration::from_secs(1);
+/// The slowest that a shell is assumed to receive a large launch, in bytes a second.
+const SLOWEST_UPLOAD: usize = 50_000;
+
+#[derive(Default)]
+struct Following {
+    ending: Ending,
+    /// Where each lane's next byte belongs in its stream.
+    positions: [Option<u64>; 2],
+    sent: [bool; 2],
+    is_live: bool,
+    is_drained: bool,
+    ended_at: Option<Instant>,
+    rest_asked: bool,
+    cancel_sent: bool,
+}
+
+impl Run<'_> {
+    pub(super) async fn launch(&mut self, mut control: Box<Control>, place: Place, sudo: Option<Sudo>) -> Result<()> {
+        if !self.record_launch(Launch::Durable(place)).await? {
+            self.commander.shells.give_back(self.target, control);
+            return Ok(());
+        }
+        let order = self.launch_order(&control, sudo.as_ref());
+        let (answer, detail) = self.ask(&mut control, &order).await?;
+        match answer.as_str() {
+            "moved" => self.record(vec![Event::Withdraw]).await.map(drop),
+            "unfit" => {
+                self.record(vec![Event::Withdraw]).await?;
+                self.run_attached(control, sudo, msg!("attached-unfit", cause = detail)).await
+            }
+            _ => self.see_through(control, &answer, fail!("outcome_unknown-folder"), "once").await,
+        }
+    }
+
+    /// The claim makes it safe to send an unconfirmed launch again, but only where the first would have left one.
+    pub(super) async fn resume(&mut self, mut control: Box<Control>, place: &Place, confirmed: bool) -> Result<()> {
+        let order = if confirmed || control.place.as_ref() != Ok(place) {
+            format!("cv_name={}; cv_follow", self.name)
+        } else if self.job.cancel_asked {
+            format!("cv_name={}; cv_withhold", self.name)
+        } else {
+            self.launch_order(&control, self.sudo().await?.as_ref())
+        };
+        let rebooted = control.place.as_ref().is_ok_and(|now| now.boot != place.boot);
+        let (answer, _) = self.ask(&mut control, &order).await?;
+        let cause = if rebooted { fail!("outcome_unknown-reboot") } else { fail!("outcome_unknown-folder") };
+        self.see_through(control, &answer, cause, "resent").await
+    }
+
+    fn launch_order(&self, control: &Control, sudo: Option<&Sudo>) -> String {
+        let script = quote(&self.script(control, if sudo.is_some() { "" } else { "$cv_detach" }));
+        let seconds = self.timeout().map_or(0, |limit| limit.as_millis().div_ceil(1000).min(i32::MAX as u128));
+        let input = script::input_function(self.commands.stdin.as_deref().unwrap_or_default());
+        format!("{input}{} cv_timeout={seconds} cv_cap={} cv_script={script}; cv_launch", self.identity(sudo), self.room)
+    }
+
+    fn offsets(&self) -> String {
+        let [out, err] = [0, 1].map(|stream| self.sink.lengths[stream].saturating_sub(self.starts[stream]));
+        format!("cv_out={out} cv_err={err}")
+    }
+
+    fn lost(&self) -> Error {
+        fail!("unreachable-lost", address = self.target.server.address())
+    }
+
+    async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {
+        control.order(&format!("cv_turn={} {}; {order}", marks::nonce(), self.offsets()));
+        let connection = control.channel.session.connection.clone();
+        // `cv_follow` may wait five seconds for another shell's launch.
+        let limit = connection.patience() + Duration::from_secs(5 + (order.len() / SLOWEST_UPLOAD) as u64);
+        loop {
+            match timeout(limit, control.channel.next()).await {
+                Ok(Some(Said::Mark(_, word, rest))) => return Ok((word, rest)),
+                Ok(Some(_)) => {}
+                Ok(None) => return Err(self.lost()),
+                Err(_) => {
+                    connection.sever();
+                    return Err(self.lost());
+                }
+            }
+        }
+    }
+
+    async fn see_through(&mut self, mut control: Box<Control>, answer: &str, if_gone: Error, sendings: &str) -> Result<()> {
+        let ending = match answer {
+            "following" => self.follow(&mut control, if_gone).await?,
+            "unstarted" => Ending::default(),
+            _ => Ending::unknown(if_gone),
+        };
+        self.finish(ending).await?;
+        control.order(&format!("cv_forget {} {sendings}", self.name));
+        self.commander.shells.give_back(self.target, control);
+        Ok(())
+    }
+
+    async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<Ending> {
+        let mut state = Following::default();
+        let live_at = Instant::now() + LIVE_AFTER + control.channel.session.connection.round_trip();
+        let mut may_have_changed = true;
+        while state.sent != [true; 2] {
+            if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {
+                state.cancel_sent = true;
+                control.order("cv_cancel");
+            }
+            let is_waiting = !state.is_drained && !state.rest_asked;
+            tokio::select! {
+                biased;
+                () = self.changes.raised() => may_have_changed = true,
+                () = sleep_until(live_at), if !state.is_live => {
+                    state.is_live = true;
+                    if is_waiting {
+                        control.order("cv_live");
+                    }
+                    self.record(vec![Event::Confirm]).await?;
+                }
+                () = sleep_until(state.ended_at.unwrap_or(live_at) + LINGER), if is_waiting && state.ended_at.is_some() => {
+                    state.ending.warnings.push(msg!("warning-background"));
+                    self.ask_for_rest(control, &mut state);
+                }
+                said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
+                    Said::Mark(lane, word, rest) => self.note(control, &mut state, lane, &word, &rest, &if_gone)?,
+                    Said::Other(Heard::Data(lane, bytes)) => {
+                        if let Some(position) = &mut state.positions[lane] {
+                            self.sink.write(lane, *position, &bytes)?;
+                            *position = position.saturating_add(bytes.len() as u64);
+                        }
+                    }
+                    Said::Other(_) => return Err(self.lost()),
+                },
+            }
+        }
+        Ok(state.ending)
+    }
+
+    fn ask_for_rest(&self, control: &Control, state: &mut Following) {
+        if !std::mem::replace(&mut state.rest_asked, true) {
+            control.order(&format!("{}; cv_rest", self.offsets()));
+        }
+    }
+
+    fn note(&self, control: &Control, state: &mut Following, lane: usize, word: &str, rest: &str, if_gone: &Error) -> Result<()> {
+        let words: Vec<_> = rest.split_whitespace().collect();
+        let number = |at: usize| words.get(at).and_then(|word| word.parse::<u64>().ok()).unwrap_or(0).min(1 << 60);
+        match (word, &words[..]) {
+            ("exited", [_, signal, ..]) => {
+                state.ended_at = Some(Instant::now());
+                state.ending.exit = if *signal == "-" { Exit::Code(number(0) as u32) } else { Exit::Signal((*signal).to_owned()) };
+                state.ending.stop = [(3, Stop::Timeout), (4, Stop::Cancel)].into_iter().find(|(code, _)| *code == number(2)).map(|(_, stop)| stop);
+                // The server's clock gives whole seconds.
+                state.ending.age = Duration::from_secs(Some(number(3)).filter(|age| *age > 1).unwrap_or(0));
+            }
+            ("exited" | "lost", _) => {
+                state.ended_at = Some(Instant::now());
+                let was_killed = words == ["killed"] && if_gone.0.key != "error-outcome_unknown-reboot";
+                state.ending.exit = Exit::Unknown(if was_killed { fail!("outcome_unknown-runner") } else { if_gone.clone() });
+            }
+            ("drained", how) => {
+                state.is_drained = true;
+                if how != ["inline"] {
+                    self.ask_for_rest(control, state);
+                }
+            }
+            ("at", _) => state.positions[lane] = Some(self.starts[lane] + number(0)),
+            ("rest", _) => {
+                let gap_start = self.starts[lane] + number(0);
+                let gap = gap_start..gap_start + number(1).saturating_sub(TAIL_BYTES);
+                state.positions[lane] = Some(gap.end);
+                if !gap.is_empty() {
+                    self.sink.fence(lane, gap.start)?;
+                    state.ending.output[lane].gap = Some(gap);
+                }
+            }
+            ("sent", [whole, verdict @ ..]) => {
+                (state.sent[lane], state.positions[lane]) = (true, None);
+                state.ending.output[lane].incomplete = *whole != "whole";
+                state.ending.sudo_verdict = verdict.first().map(|verdict| (*verdict).to_owned());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! What a step's end means for its job.
+
+use std::time::Duration;
+
+use super::script::BAD_CWD;
+use super::{Sudo, steps::Run};
+use crate::error::{Error, fail};
+use crate::i18n::{Message, msg};
+use crate::model::job::{Extent, StepEnd};
+use crate::model::now;
+use crate::model::state::Outcome;
+
+#[derive(Clone, Debug, Default)]
+pub enum Exit {
+    Code(u32),
+    Signal(String),
+    /// The command started, and how it ended cannot be known.
+    Unknown(Error),
+    /// It was cancelled on its way.
+    #[default]
+    Unstarted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    Timeout,
+    Cancel,
+}
+
+#[derive(Default)]
+pub struct Ending {
+    pub exit: Exit,
+    pub stop: Option<Stop>,
+    /// Why sudo did not let the command start.
+    pub sudo_verdict: Option<String>,
+    /// How long ago, if nobody was following.
+    pub age: Duration,
+    pub output: [Extent; 2],
+    pub warnings: Vec<Message>,
+}
+
+impl Ending {
+    pub fn unknown(cause: Error) -> Self {
+        let cut_short = Extent { incomplete: true, ..Extent::default() };
+        Self { exit: Exit::Unknown(cause), output: [cut_short.clone(), cut_short], ..Self::default() }
+    }
+}
+
+impl Run<'_> {
+    /// The step's record, and the job's outcome unless another step follows.
+    pub(super) fn judge(&self, mut ending: Ending) -> (StepEnd, Option<Outcome>) {
+        let (step, count) = (&self.commands.steps[self.step], self.commands.steps.len());
+        let error = self.error_of(&ending);
+        let place = |error: Error, step: usize| match count {
+            1 => error,
+            _ => error.within(msg!("place-step", step = step + 1, count = count)),
+        };
+        let earlier = self.job.steps().iter().enumerate().find_map(|(at, step)| Some(place(step.end.as_ref()?.error.clone()?, at)));
+        let first_error = earlier.or_else(|| Some(place(error.clone()?, self.step)));
+        let outcome = match (&ending.exit, &error) {
+            (Exit::Unknown(cause), _) => Some(Outcome::Crashed(place(cause.clone(), self.step))),
+            (_, Some(error)) if error.code() == "cancelled" => Some(Outcome::Cancelled),
+            (_, Some(error)) if !step.continue_on_error => Some(Outcome::Failed(place(error.clone(), self.step))),
+            _ if self.step + 1 < count => None,
+            _ => Some(first_error.map_or(Outcome::Completed, Outcome::Failed)),
+        };
+        if ending.output.iter().any(|extent| extent.incomplete) {
+            ending.warnings.push(msg!("warning-output_incomplete"));
+        }
+        for (extent, length) in ending.output.iter_mut().zip(self.sink.lengths) {
+            extent.end = length;
+        }
+        let (exit_code, signal) = match ending.exit {
+            Exit::Code(code) => (Some(code), None),
+            Exit::Signal(name) => (None, Some(name)),
+            _ => (None, None),
+        };
+        let at = now().checked_sub(ending.age).unwrap_or_else(|_| now());
+        (StepEnd { at, exit_code, signal, error, output: ending.output, warnings: ending.warnings }, outcome)
+    }
+
+    fn error_of(&self, ending: &Ending) -> Option<Error> {
+        let stream = usize::from(!self.commands.pty);
+        let last_words = || self.sink.last_words(stream, self.starts[stream]);
+        Some(match (&ending.exit, ending.stop, &ending.sudo_verdict) {
+            (Exit::Unknown(cause), ..) => cause.clone(),
+            (Exit::Unstarted, ..) | (_, Some(Stop::Cancel), _) => fail!("cancelled"),
+            (_, Some(Stop::Timeout), _) => fail!("timeout", limit = self.timeout().unwrap_or_default()),
+            (.., Some(verdict)) => Sudo::refusal(verdict, &self.target.server, &last_words()),
+            (Exit::Signal(name), ..) => fail!("signal", signal = name),
+            (Exit::Code(code), ..) if *code == BAD_CWD.1 && last_words().ends_with(BAD_CWD.0) => {
+                fail!("bad_cwd", path = self.commands.cwd.clone().unwrap_or_default())
+            }
+            (Exit::Code(code), ..) if self.commands.ok_codes.contains(code) => return None,
+            (Exit::Code(code), ..) => fail!("exit_status", code = *code),
+        })
+    }
+}

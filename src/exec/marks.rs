@@ -1,0 +1,122 @@
+//! A channel on which marked lines for Convoi travel among a command's own bytes.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use uuid::Uuid;
+
+use crate::ssh::{Heard, Session};
+
+/// The mark after which a lane holds nothing but the command's bytes.
+pub const LAST_MARK: &str = "go";
+const LONGEST_MARK: usize = 4096;
+
+#[derive(Debug)]
+pub enum Said {
+    /// On stdout (0) or stderr (1): a first word, and the rest of its line.
+    Mark(usize, String, String),
+    Other(Heard),
+}
+
+pub struct Marked {
+    pub session: Session,
+    lanes: [Lane; 2],
+    waiting: VecDeque<Said>,
+}
+
+struct Lane {
+    number: usize,
+    prefix: Option<Vec<u8>>,
+    held: Vec<u8>,
+}
+
+/// Random, so that no output imitates a mark by chance.
+pub fn nonce() -> String {
+    Uuid::new_v4().simple().to_string()
+}
+
+pub fn prefix(nonce: &str) -> String {
+    format!("\x1e{nonce} ")
+}
+
+impl Lane {
+    fn new(number: usize, nonce: &str) -> Self {
+        Self { number, prefix: Some(prefix(nonce).into_bytes()), held: Vec::new() }
+    }
+
+    fn split(&mut self, bytes: Bytes, found: &mut VecDeque<Said>) {
+        let mut rest = if self.held.is_empty() { bytes } else { [std::mem::take(&mut self.held), bytes.into()].concat().into() };
+        while !rest.is_empty() {
+            let start = self.prefix.as_ref().and_then(|prefix| {
+                let may_start = |at: &usize| rest[*at..].iter().zip(prefix).all(|(left, right)| left == right);
+                memchr::memchr_iter(prefix[0], &rest).find(may_start)
+            });
+            let length = start.unwrap_or(rest.len());
+            if length > 0 {
+                found.push_back(Said::Other(Heard::Data(self.number, rest.split_to(length))));
+                continue;
+            }
+            let Some(end) = memchr::memchr(b'\n', &rest).or((rest.len() > LONGEST_MARK).then_some(LONGEST_MARK)) else {
+                return self.held = rest.into();
+            };
+            let line = rest.split_to(end + 1);
+            let line = String::from_utf8_lossy(&line);
+            let mut words = line.trim().splitn(3, ' ').skip(1).map(|word| word.trim().to_owned());
+            let word = words.next().unwrap_or_default();
+            if word == LAST_MARK {
+                self.prefix = None;
+            }
+            found.push_back(Said::Mark(self.number, word, words.next().unwrap_or_default()));
+        }
+    }
+}
+
+impl Marked {
+    pub fn new(session: Session, nonce: &str) -> Self {
+        Self { session, lanes: [0, 1].map(|number| Lane::new(number, nonce)), waiting: VecDeque::new() }
+    }
+
+    pub fn unmarked(session: Session) -> Self {
+        Self { session, lanes: [0, 1].map(|number| Lane { number, prefix: None, held: Vec::new() }), waiting: VecDeque::new() }
+    }
+
+    /// `None` once the channel has closed. It loses nothing when cancelled.
+    pub async fn next(&mut self) -> Option<Said> {
+        loop {
+            if let Some(said) = self.waiting.pop_front() {
+                return Some(said);
+            }
+            match self.session.hear().await? {
+                Heard::Data(lane, bytes) => self.lanes[lane].split(bytes, &mut self.waiting),
+                other => return Some(Said::Other(other)),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn marks_and_bytes_come_apart_however_the_packets_fall(
+            parts in prop::collection::vec("[\x1eab \n]{0,8}", 1..5),
+            packet in 1..20usize,
+        ) {
+            let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
+            let (mut lane, mut found) = (Lane::new(0, "abc"), VecDeque::new());
+            stream.as_bytes().chunks(packet).for_each(|chunk| lane.split(Bytes::copy_from_slice(chunk), &mut found));
+            let read: String = found.iter().map(|said| match said {
+                Said::Mark(_, word, rest) => format!("<{word}|{rest}>"),
+                Said::Other(Heard::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+                Said::Other(other) => format!("{other:?}"),
+            }).collect();
+            prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
+        }
+    }
+}

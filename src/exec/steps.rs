@@ -1,0 +1,135 @@
+//! Taking a job through its commands, one step at a time, from whatever the store says of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::control::{Access, Control, Shells};
+use super::ending::Ending;
+use super::{Sudo, script};
+use crate::config::{Config, secret};
+use crate::error::{Result, fail};
+use crate::i18n::msg;
+use crate::model::job::{Job, Launch, Status};
+use crate::model::spec::Commands;
+use crate::model::state::{Event, Outcome};
+use crate::output::{Outputs, Sink};
+use crate::ssh::Target;
+use crate::store::{Listener, Store, Topic};
+
+pub struct Commander {
+    pub shells: Shells,
+    pub store: Arc<Store>,
+    pub outputs: Arc<Outputs>,
+}
+
+/// One step, while the daemon is in touch with it.
+pub(super) struct Run<'a> {
+    pub commander: &'a Commander,
+    pub config: &'a Config,
+    pub target: &'a Target,
+    pub commands: &'a Commands,
+    pub job: Job,
+    pub step: usize,
+    /// Of its folder on the server.
+    pub name: String,
+    pub sink: Sink,
+    /// Where its output starts in the attempt's streams.
+    pub starts: [u64; 2],
+    /// How much output may still be kept.
+    pub room: u64,
+    pub changes: Listener,
+    retry_after: Duration,
+}
+
+impl Commander {
+    /// Starts the next step or takes up the open one, and records its end. After an error, call again.
+    pub async fn advance(&self, job: Job, commands: &Commands, target: &Target, config: &Config, retry_after: Duration) -> Result<()> {
+        let changes = self.store.signals.listen(Topic::State(job.id));
+        let attempt = job.attempts.last().filter(|_| job.status == Status::Running);
+        let step = attempt.map_or(0, |attempt| attempt.steps.iter().filter(|step| step.end.is_some()).count());
+        let open_step = attempt.and_then(|attempt| attempt.steps.get(step)).cloned();
+        let mut run = Run {
+            commander: self,
+            config,
+            target,
+            commands,
+            step,
+            name: format!("{}.{}.{}", job.id, job.attempt_number(), step + 1),
+            sink: self.outputs.sink(job.id, job.attempt_number()),
+            starts: attempt.map_or([0; 2], |attempt| attempt.output_ends()),
+            room: config.limits.job_output.saturating_sub(job.output_weight()),
+            changes,
+            retry_after,
+            job,
+        };
+        match open_step.map(|step| (step.launch, step.confirmed)) {
+            Some((Launch::Attached(_), _)) => run.finish(Ending::unknown(fail!("outcome_unknown-attached"))).await,
+            Some((Launch::Durable(place), confirmed)) => match run.access().await? {
+                Access::Shell(control) => run.resume(control, &place, confirmed).await,
+                Access::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
+            },
+            None => run.begin().await,
+        }
+    }
+}
+
+impl Run<'_> {
+    async fn access(&mut self) -> Result<Access> {
+        let access = self.commander.shells.take(self.target).await?;
+        self.sink.secrets = secret::to_mask(&self.target.server).await;
+        Ok(access)
+    }
+
+    async fn begin(&mut self) -> Result<()> {
+        let sudo = self.sudo().await?;
+        match self.access().await? {
+            Access::Plain(reason) => self.run_plain(reason).await,
+            Access::Shell(control) if self.commands.pty => self.run_attached(control, sudo, msg!("attached-pty")).await,
+            Access::Shell(control) => match control.place.clone() {
+                Ok(place) => self.launch(control, place, sudo).await,
+                Err(reason) => self.run_attached(control, sudo, reason).await,
+            },
+        }
+    }
+
+    pub async fn sudo(&self) -> Result<Option<Sudo>> {
+        Sudo::of(self.commands.sudo.as_ref(), &self.target.server).await
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        self.commands.steps[self.step].timeout
+    }
+
+    pub fn script(&self, control: &Control, launcher: &str) -> String {
+        script::line(self.commands, self.step, &self.target.server, &self.name, launcher, &control.shell)
+    }
+
+    /// The shell variables that stopping the command needs.
+    pub fn identity(&self, sudo: Option<&Sudo>) -> String {
+        let quote = |text: Option<&String>| crate::shell::quote(text.map_or("", String::as_str));
+        let (user, password) = (quote(sudo.map(|sudo| &sudo.user)), quote(sudo.and_then(|sudo| sudo.password.as_ref())));
+        let grace = self.config.queue.kill_after.as_millis().div_ceil(100);
+        format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name)
+    }
+
+    /// False when the job has moved on meanwhile, as after a cancel.
+    pub async fn record(&mut self, events: Vec<Event>) -> Result<bool> {
+        Ok(self.commander.store.transition(self.job.id, events).await?.map(|job| self.job = job).is_some())
+    }
+
+    pub async fn record_launch(&mut self, launch: Launch) -> Result<bool> {
+        let start = (self.job.status == Status::Pending).then(|| Event::Start(self.target.server.warnings.clone()));
+        self.record(start.into_iter().chain([Event::Launch(launch)]).collect()).await
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.commander.store.job(self.job.id).is_ok_and(|job| job.cancel_asked)
+    }
+
+    pub async fn finish(&mut self, ending: Ending) -> Result<()> {
+        self.sink.sync().await?;
+        let (end, outcome) = self.judge(ending);
+        let end_job = outcome.map(|outcome: Outcome| Event::End { outcome, retry_after: self.retry_after });
+        self.record([Event::EndStep(end)].into_iter().chain(end_job).collect()).await.map(drop)
+    }
+}
