@@ -26,12 +26,15 @@ impl Error {
         self.0.key.split('-').nth(1).unwrap_or("internal")
     }
 
-    pub fn show(&self, language: Language) -> ShownError {
-        let cause = self.0.args.iter().find_map(|(name, value)| match value {
+    pub fn cause(&self) -> Option<Self> {
+        self.0.args.iter().find_map(|(name, value)| match value {
             Value::Message(message) if name == "cause" => Some(Self(message.clone())),
             _ => None,
-        });
-        let hint = language.attribute(&self.0, "hint").or_else(|| Some(cause?.show(language).hint));
+        })
+    }
+
+    pub fn show(&self, language: Language) -> ShownError {
+        let hint = language.attribute(&self.0, "hint").or_else(|| Some(self.cause()?.show(language).hint));
         ShownError { code: self.code().to_owned(), message: language.say(&self.0), hint: hint.unwrap_or_default() }
     }
 
@@ -85,7 +88,8 @@ impl From<&io::Error> for Value {
 /// The known names that somebody who typed `typed` most likely meant.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>, count: usize) -> Vec<String> {
     let typed = crate::i18n::shorten(typed, 64).to_lowercase();
-    let mut scored: Vec<_> = known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name)).collect();
+    let mut scored: Vec<_> =
+        known.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name)).collect();
     scored.sort_by(|left, right| right.0.total_cmp(&left.0));
     scored.into_iter().take(count).map(|(_, name)| name.to_owned()).collect()
 }

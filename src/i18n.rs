@@ -117,7 +117,8 @@ impl Language {
             (seconds / 60 % 60, msg!("unit-minutes", count = seconds / 60 % 60)),
             (seconds % 60, msg!("unit-seconds", count = seconds % 60)),
         ];
-        let mut largest = units.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
+        let mut largest =
+            units.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
         self.say(&match (largest.next(), largest.next()) {
             (Some((_, first)), Some((_, second))) => msg!("unit-pair", first = first, second = second),
             (Some((_, only)), None) => only,
@@ -186,7 +187,7 @@ macro_rules! values {
 }
 
 values! {
-    &str, String, &String, Cow<'_, str> => |text| Self::Text(shorten(&text[..], QUOTED_CHARS));
+    &str, String, &String, Cow<'_, str> => |text| Self::Text(shorten(text.as_ref(), QUOTED_CHARS));
     &Path, &PathBuf, PathBuf => |path| path.to_string_lossy().into();
     u16, u32, i32 => |number| Self::Number(number.into());
     i64 => |number| Self::Number(number);

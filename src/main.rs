@@ -1,3 +1,32 @@
-fn main() {
-    println!("Hello, world!");
+//! Convoi runs commands and moves files on SSH servers, through a persistent queue.
+
+mod cli;
+mod client;
+mod config;
+mod daemon;
+mod error;
+mod exec;
+mod fs;
+mod i18n;
+mod inventory;
+mod mcp;
+mod model;
+mod ops;
+mod output;
+mod paths;
+mod scheduler;
+mod shell;
+mod ssh;
+mod store;
+mod sync;
+mod transfer;
+
+fn main() -> std::process::ExitCode {
+    cli::main().into()
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

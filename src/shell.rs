@@ -25,7 +25,8 @@ pub fn quote_on_one_line(text: &str) -> String {
 }
 
 pub fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|first: char| !first.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Splits `text` into pieces of at most `size` bytes, since one argument of a program is limited.

@@ -17,7 +17,6 @@ use servers::Table;
 use crate::error::{Result, fail, nearest};
 use crate::i18n::Language;
 
-pub const EXAMPLE: &str = include_str!("../../config.example.toml");
 pub const TOOLSETS: [&str; 10] =
     ["default", "queue", "inventory", "policy", "files", "snapshots", "shells", "tunnels", "monitoring", "projects"];
 
@@ -115,8 +114,19 @@ pub struct Declared {
 }
 
 pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
-    const KEYS: [&str; 11] =
-        ["language", "toolsets", "ssh", "queue", "limits", "daemon", "local", "inventory", "defaults", "groups", "servers"];
+    const KEYS: [&str; 11] = [
+        "language",
+        "toolsets",
+        "ssh",
+        "queue",
+        "limits",
+        "daemon",
+        "local",
+        "inventory",
+        "defaults",
+        "groups",
+        "servers",
+    ];
     let document = reader::parse(file)?;
     let (mut config, mut declared) = (Config::default(), Declared::default());
     for node in Node::root(file, &document).entries()? {

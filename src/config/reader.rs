@@ -70,9 +70,9 @@ impl<'a> Node<'a> {
     fn scalar(&self) -> String {
         match self.value {
             DeValue::String(text) => text.trim().to_owned(),
-            DeValue::Integer(number) => {
-                i64::from_str_radix(number.as_str(), number.radix()).map(|number| number.to_string()).unwrap_or_default()
-            }
+            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+                .map(|number| number.to_string())
+                .unwrap_or_default(),
             DeValue::Float(number) => number.as_str().to_owned(),
             DeValue::Boolean(value) => value.to_string(),
             _ => String::new(),
@@ -82,7 +82,9 @@ impl<'a> Node<'a> {
     /// A list of strings, or one string.
     pub fn texts(&self) -> Result<Vec<String>> {
         match self.value {
-            DeValue::Array(items) => items.iter().map(|item| Node { value: item.get_ref(), ..self.clone() }.text()).collect(),
+            DeValue::Array(items) => {
+                items.iter().map(|item| Node { value: item.get_ref(), ..self.clone() }.text()).collect()
+            }
             _ => Ok(vec![self.text()?]),
         }
     }

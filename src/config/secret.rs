@@ -35,7 +35,9 @@ pub async fn to_mask(server: &Server) -> Vec<String> {
     let mut texts = Vec::new();
     for secret in secrets.chain(login.answers.iter().map(|(_, secret)| secret)).collect::<Vec<_>>() {
         texts.extend(match secret {
-            Secret::Command { .. } => FROM_COMMANDS.locked().iter().find(|(other, _)| other == secret).map(|(_, text)| text.clone()),
+            Secret::Command { .. } => {
+                FROM_COMMANDS.locked().iter().find(|(other, _)| other == secret).map(|(_, text)| text.clone())
+            }
             _ => fetch(secret).await.ok(),
         });
     }
@@ -49,9 +51,12 @@ async fn fetch(secret: &Secret) -> Result<String> {
         Secret::Text(text) => return Ok(text.clone()),
         Secret::Unusable(error) => return Err(error.clone()),
         Secret::Variable(name) => {
-            return std::env::var(name).map_err(|_| fail!("secret_unavailable-variable", name = name, pid = std::process::id()));
+            return std::env::var(name)
+                .map_err(|_| fail!("secret_unavailable-variable", name = name, pid = std::process::id()));
         }
-        Secret::File(path) => TextFile::read(path).map_err(|cause| fail!("secret_unavailable-file", cause = cause))?.text,
+        Secret::File(path) => {
+            TextFile::read(path).map_err(|cause| fail!("secret_unavailable-file", cause = cause))?.text
+        }
         Secret::Command { command, folder } => {
             let mut shell = tokio::process::Command::new("/bin/sh");
             shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);

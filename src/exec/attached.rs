@@ -33,7 +33,12 @@ struct Overflow {
 type Stopper = (Box<Control>, String);
 
 impl Run<'_> {
-    pub(super) async fn run_attached(&mut self, control: Box<Control>, sudo: Option<Sudo>, reason: Message) -> Result<()> {
+    pub(super) async fn run_attached(
+        &mut self,
+        control: Box<Control>,
+        sudo: Option<Sudo>,
+        reason: Message,
+    ) -> Result<()> {
         let pool = &self.commander.shells.pool;
         let dialog = Dialog::open(pool, self.target, Lane::Command, sudo.as_ref(), self.commands.pty).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
@@ -47,7 +52,8 @@ impl Run<'_> {
 
     pub(super) async fn run_plain(&mut self, reason: Message) -> Result<()> {
         let commands = self.commands;
-        let needs_shell = [("cwd", commands.cwd.is_some()), ("env", !commands.env.is_empty()), ("sudo", commands.sudo.is_some())];
+        let needs_shell =
+            [("cwd", commands.cwd.is_some()), ("env", !commands.env.is_empty()), ("sudo", commands.sudo.is_some())];
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
         }
@@ -74,12 +80,17 @@ impl Run<'_> {
         if is_fed {
             self.feed(&dialog);
         }
-        let (mut overflows, mut ending) = (<[Overflow; 2]>::default(), Ending::unknown(fail!("outcome_unknown-attached")));
+        let (mut overflows, mut ending) =
+            (<[Overflow; 2]>::default(), Ending::unknown(fail!("outcome_unknown-attached")));
         let mut deadline = Instant::now() + self.timeout().unwrap_or(NEVER).min(NEVER);
         let (mut exited_at, mut is_open, mut is_stopping, mut signals) = (None, true, false, 0);
         let mut may_have_changed = true;
         while is_open || is_stopping {
-            if std::mem::take(&mut may_have_changed) && ending.stop.is_none() && exited_at.is_none() && self.is_cancelled() {
+            if std::mem::take(&mut may_have_changed)
+                && ending.stop.is_none()
+                && exited_at.is_none()
+                && self.is_cancelled()
+            {
                 (ending.stop, deadline) = (Some(Stop::Cancel), Instant::now());
             }
             tokio::select! {
@@ -128,7 +139,8 @@ impl Run<'_> {
         }
         let is_cut = exited_at.is_none() || dialog.session().connection.is_closed();
         for (stream, overflow) in overflows.iter_mut().enumerate() {
-            let gap = self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
+            let gap =
+                self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
             if !gap.is_empty() {
                 self.sink.fence(stream, gap.start)?;
             }

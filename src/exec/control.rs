@@ -80,7 +80,8 @@ impl Shells {
                 return Ok(Access::Shell(control));
             }
         }
-        let remembered = self.site(target, |site| site.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
+        let remembered =
+            self.site(target, |site| site.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
         if let Some((_, reason)) = remembered {
             return Ok(Access::Plain(reason));
         }
@@ -171,7 +172,10 @@ impl Shells {
     /// A folder that no job here knows may be another controller's, so it goes only when old.
     fn sweep(&self, channel: &Marked, listed: &str) {
         let (name, age) = listed.split_once(' ').unwrap_or((listed, ""));
-        let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/')) else { return };
+        let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/'))
+        else {
+            return;
+        };
         if self.store.job(id).map_or(age == "old", |job| job.status.has_ended()) {
             channel.session.outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
         }

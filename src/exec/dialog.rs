@@ -70,7 +70,10 @@ impl Dialog {
         if let Some(sudo) = sudo {
             let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
             let (user, inner) = (quote_on_one_line(&sudo.user), quote_on_one_line(&bootstrap(&dialog.nonce, terminal)));
-            dialog.session().outbox.send(format!("{ONE_LINE_PRELUDE} exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n"));
+            dialog
+                .session()
+                .outbox
+                .send(format!("{ONE_LINE_PRELUDE} exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n"));
             dialog.until_ready(&target.server, Some(sudo)).await?;
         }
         Ok(dialog)
@@ -94,13 +97,17 @@ impl Dialog {
             match said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))? {
                 Some(Said::Mark(_, word, rest)) if word == "ready" => return Ok(rest),
                 Some(Said::Mark(..)) => match sudo.and_then(|sudo| sudo.password.as_ref()) {
-                    Some(password) if !std::mem::replace(&mut asked, true) => self.session().outbox.send(format!("{password}\n")),
+                    Some(password) if !std::mem::replace(&mut asked, true) => {
+                        self.session().outbox.send(format!("{password}\n"))
+                    }
                     _ => return Err(Sudo::refusal(if asked { "wrong" } else { "missing" }, server, "")),
                 },
                 Some(Said::Other(Heard::Data(_, bytes))) if preamble.len() < PREAMBLE_BYTES => preamble.extend(bytes),
                 Some(Said::Other(Heard::Refused)) => return Err(fail!("no_shell-refused", alias = &server.alias)),
                 Some(Said::Other(_)) => {}
-                None if self.session().connection.is_closed() => return Err(fail!("unreachable-lost", address = server.address())),
+                None if self.session().connection.is_closed() => {
+                    return Err(fail!("unreachable-lost", address = server.address()));
+                }
                 None => {
                     let said = String::from_utf8_lossy(&preamble);
                     return Err(match sudo {

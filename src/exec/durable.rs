@@ -74,7 +74,11 @@ impl Run<'_> {
         let script = quote(&self.script(control, if sudo.is_some() { "" } else { "$cv_detach" }));
         let seconds = self.timeout().map_or(0, |limit| limit.as_millis().div_ceil(1000).min(i32::MAX as u128));
         let input = script::input_function(self.commands.stdin.as_deref().unwrap_or_default());
-        format!("{input}{} cv_timeout={seconds} cv_cap={} cv_script={script}; cv_launch", self.identity(sudo), self.room)
+        format!(
+            "{input}{} cv_timeout={seconds} cv_cap={} cv_script={script}; cv_launch",
+            self.identity(sudo),
+            self.room
+        )
     }
 
     fn offsets(&self) -> String {
@@ -104,7 +108,13 @@ impl Run<'_> {
         }
     }
 
-    async fn see_through(&mut self, mut control: Box<Control>, answer: &str, if_gone: Error, sendings: &str) -> Result<()> {
+    async fn see_through(
+        &mut self,
+        mut control: Box<Control>,
+        answer: &str,
+        if_gone: Error,
+        sendings: &str,
+    ) -> Result<()> {
         let ending = match answer {
             "following" => self.follow(&mut control, if_gone).await?,
             "unstarted" => Ending::default(),
@@ -161,21 +171,34 @@ impl Run<'_> {
         }
     }
 
-    fn note(&self, control: &Control, state: &mut Following, lane: usize, word: &str, rest: &str, if_gone: &Error) -> Result<()> {
+    fn note(
+        &self,
+        control: &Control,
+        state: &mut Following,
+        lane: usize,
+        word: &str,
+        rest: &str,
+        if_gone: &Error,
+    ) -> Result<()> {
         let words: Vec<_> = rest.split_whitespace().collect();
         let number = |at: usize| words.get(at).and_then(|word| word.parse::<u64>().ok()).unwrap_or(0).min(1 << 60);
         match (word, &words[..]) {
             ("exited", [_, signal, ..]) => {
                 state.ended_at = Some(Instant::now());
-                state.ending.exit = if *signal == "-" { Exit::Code(number(0) as u32) } else { Exit::Signal((*signal).to_owned()) };
-                state.ending.stop = [(3, Stop::Timeout), (4, Stop::Cancel)].into_iter().find(|(code, _)| *code == number(2)).map(|(_, stop)| stop);
+                state.ending.exit =
+                    if *signal == "-" { Exit::Code(number(0) as u32) } else { Exit::Signal((*signal).to_owned()) };
+                state.ending.stop = [(3, Stop::Timeout), (4, Stop::Cancel)]
+                    .into_iter()
+                    .find(|(code, _)| *code == number(2))
+                    .map(|(_, stop)| stop);
                 // The server's clock gives whole seconds.
                 state.ending.age = Duration::from_secs(Some(number(3)).filter(|age| *age > 1).unwrap_or(0));
             }
             ("exited" | "lost", _) => {
                 state.ended_at = Some(Instant::now());
                 let was_killed = words == ["killed"] && if_gone.0.key != "error-outcome_unknown-reboot";
-                state.ending.exit = Exit::Unknown(if was_killed { fail!("outcome_unknown-runner") } else { if_gone.clone() });
+                state.ending.exit =
+                    Exit::Unknown(if was_killed { fail!("outcome_unknown-runner") } else { if_gone.clone() });
             }
             ("drained", how) => {
                 state.is_drained = true;

@@ -55,7 +55,12 @@ impl Run<'_> {
             1 => error,
             _ => error.within(msg!("place-step", step = step + 1, count = count)),
         };
-        let earlier = self.job.steps().iter().enumerate().find_map(|(at, step)| Some(place(step.end.as_ref()?.error.clone()?, at)));
+        let earlier = self
+            .job
+            .steps()
+            .iter()
+            .enumerate()
+            .find_map(|(at, step)| Some(place(step.end.as_ref()?.error.clone()?, at)));
         let first_error = earlier.or_else(|| Some(place(error.clone()?, self.step)));
         let outcome = match (&ending.exit, &error) {
             (Exit::Unknown(cause), _) => Some(Outcome::Crashed(place(cause.clone(), self.step))),
@@ -92,7 +97,11 @@ impl Run<'_> {
                 fail!("bad_cwd", path = self.commands.cwd.clone().unwrap_or_default())
             }
             (Exit::Code(code), ..) if self.commands.ok_codes.contains(code) => return None,
-            (Exit::Code(code), ..) => fail!("exit_status", code = *code),
+            // Listings hold no output, so the error itself quotes the end of it.
+            (Exit::Code(code), ..) => match last_words() {
+                said if said.is_empty() => fail!("exit_status", code = *code),
+                said => fail!("exit_status-said", code = *code, said = said),
+            },
         })
     }
 }

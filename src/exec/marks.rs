@@ -45,7 +45,8 @@ impl Lane {
     }
 
     fn split(&mut self, bytes: Bytes, found: &mut VecDeque<Said>) {
-        let mut rest = if self.held.is_empty() { bytes } else { [std::mem::take(&mut self.held), bytes.into()].concat().into() };
+        let mut rest =
+            if self.held.is_empty() { bytes } else { [std::mem::take(&mut self.held), bytes.into()].concat().into() };
         while !rest.is_empty() {
             let start = self.prefix.as_ref().and_then(|prefix| {
                 let may_start = |at: &usize| rest[*at..].iter().zip(prefix).all(|(left, right)| left == right);
@@ -77,7 +78,11 @@ impl Marked {
     }
 
     pub fn unmarked(session: Session) -> Self {
-        Self { session, lanes: [0, 1].map(|number| Lane { number, prefix: None, held: Vec::new() }), waiting: VecDeque::new() }
+        Self {
+            session,
+            lanes: [0, 1].map(|number| Lane { number, prefix: None, held: Vec::new() }),
+            waiting: VecDeque::new(),
+        }
     }
 
     /// `None` once the channel has closed. It loses nothing when cancelled.

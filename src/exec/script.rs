@@ -14,7 +14,14 @@ const ARGUMENT_BYTES: usize = 100_000;
 const JOIN_PIECES: &str = r#"cv_text=$(printf %s "$@"); set --; eval "$cv_text""#;
 
 /// One line that ends by becoming the command. `found_shell` is the best that the server has.
-pub fn line(commands: &Commands, step: usize, server: &Server, name: &str, launcher: &str, found_shell: &str) -> String {
+pub fn line(
+    commands: &Commands,
+    step: usize,
+    server: &Server,
+    name: &str,
+    launcher: &str,
+    found_shell: &str,
+) -> String {
     let mut line = ONE_LINE_PRELUDE.to_owned();
     if let Some(cwd) = &commands.cwd {
         let folder = match cwd.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
@@ -33,7 +40,8 @@ pub fn line(commands: &Commands, step: usize, server: &Server, name: &str, launc
         // The space keeps a command that starts with a dash from reading as an option.
         quote_on_one_line(&if command.starts_with(['-', '+']) { format!(" {command}") } else { command.clone() })
     } else {
-        pieces(command, ARGUMENT_BYTES).fold(format!("{} sh", quote(JOIN_PIECES)), |all, piece| all + " " + &quote_on_one_line(piece))
+        pieces(command, ARGUMENT_BYTES)
+            .fold(format!("{} sh", quote(JOIN_PIECES)), |all, piece| all + " " + &quote_on_one_line(piece))
     };
     // Under sshd, bash would read .bashrc a second time.
     let flags = if shell.ends_with("bash") { "--norc -c" } else { "-c" };

@@ -43,7 +43,14 @@ pub(super) struct Run<'a> {
 
 impl Commander {
     /// Starts the next step or takes up the open one, and records its end. After an error, call again.
-    pub async fn advance(&self, job: Job, commands: &Commands, target: &Target, config: &Config, retry_after: Duration) -> Result<()> {
+    pub async fn advance(
+        &self,
+        job: Job,
+        commands: &Commands,
+        target: &Target,
+        config: &Config,
+        retry_after: Duration,
+    ) -> Result<()> {
         let changes = self.store.signals.listen(Topic::State(job.id));
         let attempt = job.attempts.last().filter(|_| job.status == Status::Running);
         let step = attempt.map_or(0, |attempt| attempt.steps.iter().filter(|step| step.end.is_some()).count());
@@ -107,7 +114,8 @@ impl Run<'_> {
     /// The shell variables that stopping the command needs.
     pub fn identity(&self, sudo: Option<&Sudo>) -> String {
         let quote = |text: Option<&String>| crate::shell::quote(text.map_or("", String::as_str));
-        let (user, password) = (quote(sudo.map(|sudo| &sudo.user)), quote(sudo.and_then(|sudo| sudo.password.as_ref())));
+        let (user, password) =
+            (quote(sudo.map(|sudo| &sudo.user)), quote(sudo.and_then(|sudo| sudo.password.as_ref())));
         let grace = self.config.queue.kill_after.as_millis().div_ceil(100);
         format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name)
     }

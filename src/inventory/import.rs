@@ -21,7 +21,8 @@ pub struct Imported {
 pub fn import(folder: &Path, inventory: &Inventory, records: &Path) -> Result<Imported> {
     let servers: BTreeMap<String, Value> = parse_json(&folder.join("servers.json"))?;
     let groups_file = folder.join("server_groups.json");
-    let groups: BTreeMap<String, Vec<String>> = if groups_file.exists() { parse_json(&groups_file)? } else { BTreeMap::new() };
+    let groups: BTreeMap<String, Vec<String>> =
+        if groups_file.exists() { parse_json(&groups_file)? } else { BTreeMap::new() };
     Records::edit(records, |records| {
         let mut imported = Imported::default();
         for (alias, fields) in servers {
@@ -57,8 +58,11 @@ fn record(fields: &Value, folder: &Path) -> Result<Record> {
         Value::String(text) => Some(text.clone()).filter(|text| !text.is_empty()),
         other => Some(other.to_string()),
     };
-    let required = |name| text(name).ok_or_else(|| fail!("bad_config-value", key = name, expected = msg!("expected-string")));
-    let port = |port: String| port.trim().parse().map_err(|_| fail!("bad_config-value", key = "port", expected = msg!("expected-port")));
+    let required =
+        |name| text(name).ok_or_else(|| fail!("bad_config-value", key = name, expected = msg!("expected-string")));
+    let port = |port: String| {
+        port.trim().parse().map_err(|_| fail!("bad_config-value", key = "port", expected = msg!("expected-port")))
+    };
     Ok(Record {
         host: required("host")?.trim().to_owned(),
         user: required("user")?,

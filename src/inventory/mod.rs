@@ -59,7 +59,13 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn load(config: &Config, declared: Declared, config_file: &Path, records: &Path, watched: &mut Watched) -> Self {
+    pub fn load(
+        config: &Config,
+        declared: Declared,
+        config_file: &Path,
+        records: &Path,
+        watched: &mut Watched,
+    ) -> Self {
         let ssh_config = config.ssh.config.clone().unwrap_or_else(ssh_config::default_path);
         let mut inventory = Self { ssh: config.ssh.clone(), ssh_config, ..Self::default() };
         let mut groups = Groups::default();
@@ -69,7 +75,9 @@ impl Inventory {
                 groups.add_member(group, &alias);
             }
             let settings = table.map(|table| Box::new(table.settings));
-            inventory.entries.insert(alias, Entry { origin: Origin::Config, file: file.clone(), line: Some(line), settings });
+            inventory
+                .entries
+                .insert(alias, Entry { origin: Origin::Config, file: file.clone(), line: Some(line), settings });
         }
         for (alias, entry) in ansible::read(&config.inventory.ansible, &mut groups, &mut inventory.problems, watched) {
             inventory.entries.entry(alias).or_insert(entry);
@@ -124,7 +132,12 @@ impl Inventory {
 
     fn add_records(&mut self, records: Records, file: Arc<Path>) {
         for (alias, record) in records.servers {
-            let entry = Entry { origin: Origin::Record, file: file.clone(), line: None, settings: Ok(Box::new(record.settings())) };
+            let entry = Entry {
+                origin: Origin::Record,
+                file: file.clone(),
+                line: None,
+                settings: Ok(Box::new(record.settings())),
+            };
             self.entries.entry(alias).or_insert(entry);
         }
         for (name, members) in records.groups {
@@ -145,6 +158,10 @@ impl Inventory {
 
     pub fn is_readonly(&self, alias: &str) -> bool {
         matches!(self.entries.get(alias), Some(Entry { settings: Ok(settings), .. }) if settings.readonly == Some(true))
+    }
+
+    pub fn encoding_of(&self, alias: &str) -> &'static encoding_rs::Encoding {
+        self.entries.get(alias).and_then(|entry| entry.settings.as_ref().ok()?.encoding).unwrap_or(encoding_rs::UTF_8)
     }
 
     pub fn all_problems(&self) -> impl Iterator<Item = &Error> {

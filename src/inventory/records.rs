@@ -76,7 +76,8 @@ impl Records {
         let answer = change(&mut records)?;
         let temporary = path.with_extension("new");
         let write = || {
-            let mut file = std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
+            let mut file =
+                std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
             file.write_all(&serde_json::to_vec_pretty(&records)?)?;
             file.sync_all()?;
             std::fs::rename(&temporary, path)
@@ -89,5 +90,6 @@ impl Records {
 pub fn parse_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     let file = TextFile::read(path)?;
     // The parser's own sentence can quote a password.
-    serde_json::from_str(&file.text).map_err(|cause| fail!("bad_config-json", column = cause.column()).within(file.place(cause.line())))
+    serde_json::from_str(&file.text)
+        .map_err(|cause| fail!("bad_config-json", column = cause.column()).within(file.place(cause.line())))
 }

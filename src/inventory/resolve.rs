@@ -49,7 +49,13 @@ impl Inventory {
     }
 
     /// `earlier` is the chain that leads to this hop; a jump named in ssh_config is not `listed` elsewhere.
-    fn resolve_hop<'a>(&'a self, name: &'a str, earlier: Option<&'a str>, listed: bool, depth: usize) -> BoxFuture<'a, Result<Server>> {
+    fn resolve_hop<'a>(
+        &'a self,
+        name: &'a str,
+        earlier: Option<&'a str>,
+        listed: bool,
+        depth: usize,
+    ) -> BoxFuture<'a, Result<Server>> {
         async move {
             if depth > MOST_JUMPS {
                 return Err(fail!("bad_config-jump_cycle", alias = name, limit = MOST_JUMPS));
@@ -73,9 +79,12 @@ impl Inventory {
             }
             apply(&settings, &mut server);
             if let Some(chain) = jump.as_deref().filter(|chain| *chain != "none") {
-                let (earlier, last) = chain.rsplit_once(',').map_or((None, chain), |(earlier, last)| (Some(earlier), last));
+                let (earlier, last) =
+                    chain.rsplit_once(',').map_or((None, chain), |(earlier, last)| (Some(earlier), last));
                 let hop = self.resolve_hop(last.trim(), earlier, listed && settings.jump.is_some(), depth + 1).await;
-                let blame = |error: crate::error::Error| if depth == 0 { error.within(msg!("place-jump", alias = last)) } else { error };
+                let blame = |error: crate::error::Error| {
+                    if depth == 0 { error.within(msg!("place-jump", alias = last)) } else { error }
+                };
                 server.via = Via::Jump(Arc::new(hop.map_err(blame)?));
             }
             Ok(server)
@@ -85,7 +94,8 @@ impl Inventory {
 
     fn settings_for(&self, name: &str, listed: bool, is_jump: bool) -> Result<(Settings, Origin)> {
         // An agent's record must not become the operator's jump host.
-        let entry = |name| self.entries.get(name).filter(|entry| listed && !(is_jump && entry.origin == Origin::Record));
+        let entry =
+            |name| self.entries.get(name).filter(|entry| listed && !(is_jump && entry.origin == Origin::Record));
         if let Some(entry) = entry(name) {
             return Ok((*entry.settings.clone()?, entry.origin));
         }

@@ -46,7 +46,8 @@ impl Inventory {
             let nearest = nearest(name, self.groups.keys().map(String::as_str), 3);
             return Err(fail!("unknown_group", name = name, nearest = nearest));
         } else if term.contains(['*', '?', '[']) {
-            let glob = glob::Pattern::new(term).map_err(|cause| fail!("bad_argument-pattern", pattern = term, cause = cause.msg))?;
+            let glob = glob::Pattern::new(term)
+                .map_err(|cause| fail!("bad_argument-pattern", pattern = term, cause = cause.msg))?;
             self.entries.keys().map(String::as_str).filter(|alias| glob.matches(alias)).collect()
         } else {
             return Err(self.unknown(term));

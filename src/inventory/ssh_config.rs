@@ -42,7 +42,12 @@ pub fn aliases(path: &Path, named: bool, problems: &mut Vec<Error>, watched: &mu
                 if keyword == "include" {
                     pending.extend(included(&word, watched));
                 } else if check_alias(&word).is_ok() {
-                    let entry = Entry { origin: Origin::SshConfig, file: shared.clone(), line: Some(line), settings: Ok(Box::default()) };
+                    let entry = Entry {
+                        origin: Origin::SshConfig,
+                        file: shared.clone(),
+                        line: Some(line),
+                        settings: Ok(Box::default()),
+                    };
                     found.push((word, entry));
                 }
             }

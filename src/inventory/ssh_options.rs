@@ -112,7 +112,8 @@ impl Options {
             Some("accept-new") => true,
             _ => server.trust.accept_new,
         };
-        let paths = |name| file_list(self.get(name).unwrap_or_default()).iter().map(|text| path(text, server)).collect();
+        let paths =
+            |name| file_list(self.get(name).unwrap_or_default()).iter().map(|text| path(text, server)).collect();
         let (user_files, global_files): (Vec<_>, _) = (paths("userknownhostsfile"), paths("globalknownhostsfile"));
         server.trust.revoked_file = self.get("revokedhostkeys").map(|text| path(text, server));
         server.trust.global_files = global_files;
@@ -133,7 +134,9 @@ impl Options {
             None | Some("SSH_AUTH_SOCK" | "$SSH_AUTH_SOCK") => AgentChoice::Submitter,
             Some("none") => AgentChoice::None,
             Some(text) => match text.strip_prefix('$').filter(|name| !name.starts_with('{')) {
-                Some(name) => std::env::var_os(name).map_or(AgentChoice::None, |socket| AgentChoice::Socket(socket.into())),
+                Some(name) => {
+                    std::env::var_os(name).map_or(AgentChoice::None, |socket| AgentChoice::Socket(socket.into()))
+                }
                 None => AgentChoice::Socket(path(text, server)),
             },
         };
@@ -152,7 +155,9 @@ impl Options {
     }
 
     fn not_honoured(&self) -> Vec<Message> {
-        let set = |(name, harmless): &&(&str, &[&str])| self.get(&name.to_lowercase()).is_some_and(|value| !harmless.contains(&value));
+        let set = |(name, harmless): &&(&str, &[&str])| {
+            self.get(&name.to_lowercase()).is_some_and(|value| !harmless.contains(&value))
+        };
         let mut names: Vec<_> = NOT_HONOURED.iter().filter(set).map(|(name, _)| *name).collect();
         if !self.is_on("stricthostkeychecking") {
             names.push("StrictHostKeyChecking no");

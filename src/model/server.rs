@@ -121,7 +121,10 @@ pub enum Secret {
     Text(String),
     Variable(String),
     File(PathBuf),
-    Command { command: String, folder: PathBuf },
+    Command {
+        command: String,
+        folder: PathBuf,
+    },
     /// Named in an inventory, in a form that only Ansible can read.
     Unusable(crate::error::Error),
 }
@@ -134,7 +137,11 @@ impl std::fmt::Debug for Secret {
 
 impl Server {
     pub fn address(&self) -> String {
-        if self.host.contains(':') { format!("[{}]:{}", self.host, self.port) } else { format!("{}:{}", self.host, self.port) }
+        if self.host.contains(':') {
+            format!("[{}]:{}", self.host, self.port)
+        } else {
+            format!("{}:{}", self.host, self.port)
+        }
     }
 
     /// The name under which known_hosts lists it.

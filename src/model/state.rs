@@ -30,7 +30,10 @@ pub enum Event {
     EndStep(StepEnd),
     Report(TransferReport),
     OutOfReach(Option<Error>),
-    End { outcome: Outcome, retry_after: Duration },
+    End {
+        outcome: Outcome,
+        retry_after: Duration,
+    },
     Cancel,
     Remind(Option<Timestamp>),
 }
@@ -79,7 +82,9 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
 fn advance(attempt: &mut Attempt, event: Event, now: Timestamp) -> Option<()> {
     let open_step = attempt.steps.last_mut().filter(|step| step.end.is_none());
     match (event, open_step) {
-        (Event::Launch(launch), None) => attempt.steps.push(Step { launch, started_at: now, confirmed: false, end: None }),
+        (Event::Launch(launch), None) => {
+            attempt.steps.push(Step { launch, started_at: now, confirmed: false, end: None })
+        }
         (Event::Confirm, Some(step)) => step.confirmed = true,
         (Event::Withdraw, Some(step)) if !step.confirmed => drop(attempt.steps.pop()),
         (Event::EndStep(end), Some(step)) => step.end = Some(StepEnd { at: end.at.max(step.started_at), ..end }),

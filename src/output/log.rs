@@ -36,7 +36,10 @@ impl Log {
 
     /// The unbroken run of kept bytes that holds `offset`, or the next one.
     pub fn run_from(&self, offset: u64) -> Range<u64> {
-        let start = self.gaps.iter().fold(offset.min(self.total), |start, gap| if gap.contains(&start) { gap.end } else { start });
+        let start = self
+            .gaps
+            .iter()
+            .fold(offset.min(self.total), |start, gap| if gap.contains(&start) { gap.end } else { start });
         start..self.gaps.iter().map(|gap| gap.start).find(|next| *next > start).unwrap_or(self.total).max(start)
     }
 
@@ -65,7 +68,13 @@ impl Log {
     }
 
     /// The matching lines from `offset` on, up to `limit` bytes, and where the search stopped.
-    pub fn search(&self, mut offset: u64, limit: usize, is_final: bool, matches: impl Fn(&[u8]) -> bool) -> Result<(Vec<u8>, u64)> {
+    pub fn search(
+        &self,
+        mut offset: u64,
+        limit: usize,
+        is_final: bool,
+        matches: impl Fn(&[u8]) -> bool,
+    ) -> Result<(Vec<u8>, u64)> {
         let mut found = Vec::new();
         loop {
             let run = self.run_from(offset);

@@ -44,7 +44,8 @@ impl Outputs {
         let mut log = Log::open(path.clone(), total, record.map(|record| record.gaps(stream)).unwrap_or_default())?;
         if !is_settled {
             let fence = std::fs::read_to_string(fence_path(&path)).ok().and_then(|text| text.parse::<u64>().ok());
-            log.total = fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
+            log.total =
+                fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
         }
         Ok(log)
     }

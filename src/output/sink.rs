@@ -30,7 +30,15 @@ impl Outputs {
         let paths = STREAMS.map(|stream| self.path(id, attempt, stream));
         let lengths = [0, 1].map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
         let masked_flag = self.path(id, attempt, MASKED);
-        Sink { id, signals: self.signals.clone(), paths, masked_flag, files: [None, None], lengths, secrets: Vec::new() }
+        Sink {
+            id,
+            signals: self.signals.clone(),
+            paths,
+            masked_flag,
+            files: [None, None],
+            lengths,
+            secrets: Vec::new(),
+        }
     }
 }
 
@@ -49,7 +57,9 @@ impl Sink {
     }
 
     fn write_masked(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-        let open = || File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&self.paths[stream]);
+        let open = || {
+            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&self.paths[stream])
+        };
         let file = match &self.files[stream] {
             Some(file) => file.clone(),
             None => self.files[stream].insert(Arc::new(open()?)).clone(),
@@ -60,13 +70,19 @@ impl Sink {
         let mut window = vec![0; (offset - start) as usize];
         file.read_exact_at(&mut window, start)?;
         window.extend_from_slice(bytes);
-        let found = |secret: &String| memchr::memmem::find_iter(&window, secret.as_bytes()).map(|at| at..at + secret.len()).collect::<Vec<_>>();
+        let found = |secret: &String| {
+            memchr::memmem::find_iter(&window, secret.as_bytes()).map(|at| at..at + secret.len()).collect::<Vec<_>>()
+        };
         let places: Vec<_> = self.secrets.iter().flat_map(found).collect();
         if !places.is_empty() {
             File::create(&self.masked_flag)?;
         }
         places.into_iter().for_each(|place| window[place].fill(b'*'));
         file.write_all_at(&window, start)
+    }
+
+    pub fn flag_masked(&self) -> Result<()> {
+        File::create(&self.masked_flag).map(drop).map_err(|cause| Error::of_own_file(&self.masked_flag, &cause))
     }
 
     /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
@@ -85,9 +101,12 @@ impl Sink {
 
     /// Comes before the commit that lets the server forget its copy.
     pub async fn sync(&self) -> Result<()> {
-        let written: Vec<_> = (0..2).filter(|stream| self.lengths[*stream] > 0).map(|stream| self.paths[stream].clone()).collect();
+        let written: Vec<_> =
+            (0..2).filter(|stream| self.lengths[*stream] > 0).map(|stream| self.paths[stream].clone()).collect();
         let Some(folder) = written.first().and_then(|path| path.parent()).map(PathBuf::from) else { return Ok(()) };
-        let sync = |path: &PathBuf| File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::of_own_file(path, &cause));
+        let sync = |path: &PathBuf| {
+            File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::of_own_file(path, &cause))
+        };
         blocking(move || written.iter().chain([&folder]).try_for_each(sync)).await
     }
 }

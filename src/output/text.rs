@@ -48,24 +48,36 @@ fn cost(byte: &u8) -> u64 {
 fn affordable<'a>(bytes: impl Iterator<Item = &'a u8>, budget: u64) -> usize {
     let mut spent = 0;
     // Ordinary text, with its line ends, gets its whole budget.
-    bytes.take_while(|byte| {
-        spent += cost(byte);
-        spent <= budget + budget / 2
-    })
-    .count()
+    bytes
+        .take_while(|byte| {
+            spent += cost(byte);
+            spent <= budget + budget / 2
+        })
+        .count()
 }
 
 /// All of `range` if it fits in `budget` bytes, else its head and its tail around a note.
-pub fn excerpt(log: &Log, range: Range<u64>, budget: u64, encoding: &'static Encoding, language: Language) -> Result<Text> {
+pub fn excerpt(
+    log: &Log,
+    range: Range<u64>,
+    budget: u64,
+    encoding: &'static Encoding,
+    language: Language,
+) -> Result<Text> {
     let length = range.end.saturating_sub(range.start);
     let run = log.run_from(range.start);
-    let mut head = if run.start == range.start { log.read(range.start..range.end.min(run.end).min(range.start + budget))? } else { Vec::new() };
+    let mut head = if run.start == range.start {
+        log.read(range.start..range.end.min(run.end).min(range.start + budget))?
+    } else {
+        Vec::new()
+    };
     if head.len() as u64 == length && affordable(head.iter(), budget) == head.len() {
         return Ok(decode(&head, encoding));
     }
     head.truncate(affordable(head.iter().take(budget as usize / 2), budget / 2));
     head.truncate(whole_length(&head, encoding));
-    let tail_start = range.end.saturating_sub(budget / 2).max(log.run_start(range.end)).max(range.start + head.len() as u64);
+    let tail_start =
+        range.end.saturating_sub(budget / 2).max(log.run_start(range.end)).max(range.start + head.len() as u64);
     let tail = log.read(tail_start..range.end)?;
     let tail = &tail[tail.len() - affordable(tail.iter().rev(), budget / 2)..];
     let tail = &tail[broken_start(tail, encoding)..];

@@ -24,7 +24,11 @@ fn choose<T>(option: &str, wanted: &[String], ours: Vec<T>, parse: impl Fn(&str)
         return Ok(ours);
     }
     let chosen: Vec<T> = wanted.iter().filter_map(|name| parse(name)).collect();
-    if chosen.is_empty() { Err(fail!("handshake-unsupported", option = option, names = wanted.to_vec())) } else { Ok(chosen) }
+    if chosen.is_empty() {
+        Err(fail!("handshake-unsupported", option = option, names = wanted.to_vec()))
+    } else {
+        Ok(chosen)
+    }
 }
 
 pub fn preferred(server: &Server, known: &[Entry]) -> Result<Preferred> {
@@ -42,13 +46,17 @@ pub fn preferred(server: &Server, known: &[Entry]) -> Result<Preferred> {
     }
     preferred.kex = exchanges.into();
 
-    let without_sha1 = preferred.key.iter().filter(|algorithm| **algorithm != Algorithm::Rsa { hash: None }).cloned().collect();
+    let without_sha1 =
+        preferred.key.iter().filter(|algorithm| **algorithm != Algorithm::Rsa { hash: None }).cloned().collect();
     let plain = |name: &str| Algorithm::new(&name.replace(CERTIFICATE, "")).ok();
     let mut keys = choose("HostKeyAlgorithms", &wanted.host_keys, without_sha1, plain)?;
     // A server that is known under one type of key must show that one.
-    let family = |algorithm: Algorithm| if algorithm.clone().is_rsa() { Algorithm::Rsa { hash: None } } else { algorithm };
+    let family =
+        |algorithm: Algorithm| if algorithm.clone().is_rsa() { Algorithm::Rsa { hash: None } } else { algorithm };
     let is_known = |algorithm: &Algorithm| {
-        known.iter().any(|entry| entry.marker == Marker::None && family(entry.key.algorithm()) == family(algorithm.clone()))
+        known
+            .iter()
+            .any(|entry| entry.marker == Marker::None && family(entry.key.algorithm()) == family(algorithm.clone()))
     };
     keys.sort_by_key(|algorithm| !is_known(algorithm));
     if known.iter().any(|entry| entry.marker == Marker::Authority) {

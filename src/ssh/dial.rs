@@ -50,7 +50,15 @@ impl client::Handler for Gate {
     type Error = Refusal;
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
-        let (server, shown, vouched) = (self.server.clone(), shown.clone(), self.vouched.take());
+        let shown = match shown {
+            PublicKeyOrCertificate::PublicKey { key, hash_alg } => {
+                PublicKeyOrCertificate::PublicKey { key: key.clone(), hash_alg: *hash_alg }
+            }
+            PublicKeyOrCertificate::Certificate(certificate) => {
+                PublicKeyOrCertificate::Certificate(certificate.clone())
+            }
+        };
+        let (server, vouched) = (self.server.clone(), self.vouched.take());
         blocking(move || trust::check(&server, &shown, vouched.as_deref())).await.map(|()| true).map_err(Refusal::Trust)
     }
 }
@@ -86,8 +94,11 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vou
         }
     };
     let gate = Gate { server: server.clone(), vouched };
-    let greeted = timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
-    match greeted.map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))? {
+    let greeted =
+        timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
+    match greeted
+        .map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))?
+    {
         Ok(handle) => Ok(Link { handle, severed, _sever_when_dropped: guard, _jump: jump }),
         Err(Refusal::Trust(error)) => Err(error),
         Err(Refusal::Protocol(cause)) => match (explain(server, &cause), complaint) {
@@ -115,7 +126,9 @@ pub fn was_reset(error: &Error) -> bool {
 pub fn explain(server: &Server, cause: &russh::Error) -> Error {
     use russh::Error::{Disconnect, HUP, IO, NoCommonAlgo, RecvError, SendError, Version};
     match cause {
-        NoCommonAlgo { theirs, .. } => fail!("handshake-algorithms", address = server.address(), theirs = theirs.clone()),
+        NoCommonAlgo { theirs, .. } => {
+            fail!("handshake-algorithms", address = server.address(), theirs = theirs.clone())
+        }
         Version => fail!("handshake-not_ssh", address = server.address()),
         IO(_) | Disconnect | HUP | SendError | RecvError => fail!("unreachable-reset", address = server.address()),
         other => fail!("handshake", address = server.address(), cause = other.to_string()),

@@ -46,7 +46,9 @@ impl Identity {
         match (&self.certificate, &self.holder) {
             (Some(certificate), _) => msg!("tried-certificate", name = certificate.key_id()),
             (None, Holder::File(path)) => msg!("tried-key", path = path),
-            (None, Holder::Agent(key)) => msg!("tried-agent_key", fingerprint = key.fingerprint(HashAlg::Sha256).to_string()),
+            (None, Holder::Agent(key)) => {
+                msg!("tried-agent_key", fingerprint = key.fingerprint(HashAlg::Sha256).to_string())
+            }
         }
     }
 }
@@ -75,7 +77,9 @@ async fn ask_agent(target: &Target) -> Result<(AgentClient<UnixStream>, Vec<Agen
         (AgentChoice::Submitter, None) => return Err(msg!("tried-no_agent")),
         (AgentChoice::None, _) => return Err(msg!("tried-agent_off")),
     };
-    let silent = |cause: russh::keys::Error| msg!("tried-agent_silent", whose = whose.clone(), path = socket, cause = cause.to_string());
+    let silent = |cause: russh::keys::Error| {
+        msg!("tried-agent_silent", whose = whose.clone(), path = socket, cause = cause.to_string())
+    };
     let mut agent = AgentClient::connect_uds(socket).await.map_err(silent)?;
     let held = agent.request_identities().await.map_err(silent)?;
     if held.is_empty() { Err(msg!("tried-agent_empty", whose = whose, path = socket)) } else { Ok((agent, held)) }
@@ -90,12 +94,21 @@ pub async fn gather(target: &Target) -> Identities {
         Ok((agent, identities)) => (found.agent, held) = (Some(agent), identities),
         Err(reason) => found.no_agent = Some(reason),
     }
-    let files: Vec<_> = login.keys.iter().filter(|path| login.keys_required || path.exists()).map(|path| (path, public_half(path))).collect();
-    let is_listed = |key: &PublicKey| files.iter().any(|(_, public)| public.as_ref().is_some_and(|public| public.key_data() == key.key_data()));
+    let files: Vec<_> = login
+        .keys
+        .iter()
+        .filter(|path| login.keys_required || path.exists())
+        .map(|path| (path, public_half(path)))
+        .collect();
+    let is_listed = |key: &PublicKey| {
+        files.iter().any(|(_, public)| public.as_ref().is_some_and(|public| public.key_data() == key.key_data()))
+    };
     for identity in held {
         let (key, certificate) = match identity {
             AgentIdentity::PublicKey { key, .. } => (key, None),
-            AgentIdentity::Certificate { certificate, .. } => (certificate.public_key().clone().into(), Some(certificate)),
+            AgentIdentity::Certificate { certificate, .. } => {
+                (certificate.public_key().clone().into(), Some(certificate))
+            }
         };
         if is_listed(&key) || !login.identities_only {
             agent_keys.extend(certificate.is_none().then(|| key.clone()));
@@ -117,7 +130,9 @@ pub async fn gather(target: &Target) -> Identities {
     }
     for (certificate, neighbour) in certificates {
         let certified = |key: &PublicKey| key.key_data() == certificate.public_key();
-        let file = || files.iter().find(|(_, public)| public.as_ref().is_some_and(certified)).map(|(path, _)| *path).or(neighbour);
+        let file = || {
+            files.iter().find(|(_, public)| public.as_ref().is_some_and(certified)).map(|(path, _)| *path).or(neighbour)
+        };
         let in_agent = agent_keys.iter().find(|key| certified(key)).cloned().map(Holder::Agent);
         if let Some(holder) = in_agent.or_else(|| file().cloned().map(Holder::File)) {
             found.list.push(Identity { holder, certificate: Some(certificate) });
@@ -147,11 +162,17 @@ pub async fn load(path: &Path, login: &Login) -> Result<Arc<PrivateKey>> {
         return Err(fail!("key_unreadable-not_private", path = path));
     }
     let cipher = text.lines().find_map(|line| line.strip_prefix("DEK-Info: ")?.split(',').next());
-    let unsupported = fail!("key_format", path = path, format = [Some(header.as_str()), cipher].into_iter().flatten().collect::<Vec<_>>());
+    let unsupported = fail!(
+        "key_format",
+        path = path,
+        format = [Some(header.as_str()), cipher].into_iter().flatten().collect::<Vec<_>>()
+    );
     if cipher.is_some_and(|cipher| cipher != "AES-128-CBC") {
         return Err(unsupported);
     }
-    let encrypted = text.contains("ENCRYPTED") || text.contains("\nEncryption: aes") || PrivateKey::from_openssh(&text).is_ok_and(|key| key.is_encrypted());
+    let encrypted = text.contains("ENCRYPTED")
+        || text.contains("\nEncryption: aes")
+        || PrivateKey::from_openssh(&text).is_ok_and(|key| key.is_encrypted());
     let passphrase = match &login.passphrase {
         _ if !encrypted => None,
         Some(secret) => Some(reveal(secret).await?),
@@ -159,7 +180,8 @@ pub async fn load(path: &Path, login: &Login) -> Result<Arc<PrivateKey>> {
     };
     let failure = if encrypted { fail!("passphrase_wrong", path = path) } else { unsupported };
     blocking(move || {
-        let digest = Sha256::new().chain_update(&text).chain_update(passphrase.as_deref().unwrap_or_default()).finalize().into();
+        let digest =
+            Sha256::new().chain_update(&text).chain_update(passphrase.as_deref().unwrap_or_default()).finalize().into();
         let mut decoded = DECODED.locked();
         if let Some(key) = decoded.get(&digest) {
             return Ok(key.clone());

@@ -29,12 +29,22 @@ pub async fn log_in(handle: &mut Handle<Gate>, target: &Target) -> Result<()> {
     let mut answer = Some(handle.authenticate_none(&server.user).await.map_err(|cause| explain(server, &cause))?);
     let mut identities = identities::gather(target).await;
     identities.list.reverse();
-    let mut login = Login { handle, server, identities, accepted: Vec::new(), used_up: Vec::new(), tried: Vec::new(), passed: Vec::new() };
+    let mut login = Login {
+        handle,
+        server,
+        identities,
+        accepted: Vec::new(),
+        used_up: Vec::new(),
+        tried: Vec::new(),
+        passed: Vec::new(),
+    };
     loop {
         match answer {
             Some(AuthResult::Success) => return Ok(()),
             // russh reports a connection that closed as a failure with nothing left to try.
-            Some(AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => return Err(login.hung_up()),
+            Some(AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => {
+                return Err(login.hung_up());
+            }
             Some(AuthResult::Failure { remaining_methods, partial_success }) => {
                 login.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
                 if partial_success {
@@ -65,7 +75,9 @@ impl Login<'_> {
         let has_means = match method {
             Method::PublicKey => !self.identities.list.is_empty(),
             // After a first factor it is asked even without an answer, so that the error can name its question.
-            Method::KeyboardInteractive => login.password.is_some() || !login.answers.is_empty() || !self.passed.is_empty(),
+            Method::KeyboardInteractive => {
+                login.password.is_some() || !login.answers.is_empty() || !self.passed.is_empty()
+            }
             Method::Password => login.password.is_some(),
         };
         has_means && !self.used_up.contains(&method) && self.accepted.iter().any(|name| name == method.name())
@@ -92,7 +104,11 @@ impl Login<'_> {
     }
 
     async fn rsa_hash(&self, is_rsa: bool) -> Option<HashAlg> {
-        if is_rsa { self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256)) } else { None }
+        if is_rsa {
+            self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256))
+        } else {
+            None
+        }
     }
 
     async fn offer(&mut self, Identity { holder, certificate }: Identity) -> Result<Option<AuthResult>> {
@@ -113,7 +129,9 @@ impl Login<'_> {
                 let hash = self.rsa_hash(key.algorithm().is_rsa()).await;
                 let Some(agent) = &mut self.identities.agent else { return Ok(None) };
                 let answer = match certificate {
-                    Some(certificate) => self.handle.authenticate_certificate_with(user, certificate, hash, agent).await,
+                    Some(certificate) => {
+                        self.handle.authenticate_certificate_with(user, certificate, hash, agent).await
+                    }
                     None => self.handle.authenticate_publickey_with(user, key, hash, agent).await,
                 };
                 // russh now waits for a signature that will not come, so nothing else can be tried.
@@ -149,7 +167,13 @@ impl Login<'_> {
                 answers.push(match self.secret_for(&asked.prompt) {
                     Some(secret) => reveal(secret).await?,
                     None if self.can_use(Method::Password) => String::new(),
-                    None => return Err(fail!("auth_failed-question", address = self.server.address(), prompt = asked.prompt.trim())),
+                    None => {
+                        return Err(fail!(
+                            "auth_failed-question",
+                            address = self.server.address(),
+                            prompt = asked.prompt.trim()
+                        ));
+                    }
                 });
             }
             challenge = self.handle.authenticate_keyboard_interactive_respond(answers).await;
@@ -169,7 +193,12 @@ impl Login<'_> {
         match self.tried.len() {
             // One offer is below any MaxAuthTries: the connection itself failed.
             0 | 1 => explain(self.server, &russh::Error::Disconnect),
-            _ => fail!("auth_failed-hung_up", user = &self.server.user, address = self.server.address(), tried = self.tried.clone()),
+            _ => fail!(
+                "auth_failed-hung_up",
+                user = &self.server.user,
+                address = self.server.address(),
+                tried = self.tried.clone()
+            ),
         }
     }
 
@@ -178,9 +207,18 @@ impl Login<'_> {
             return problem.clone();
         }
         let error = match self.passed.is_empty() {
-            true => fail!("auth_failed", tried = self.tried.iter().chain(&self.identities.no_agent).cloned().collect::<Vec<_>>()),
+            true => fail!(
+                "auth_failed",
+                tried = self.tried.iter().chain(&self.identities.no_agent).cloned().collect::<Vec<_>>()
+            ),
             false => fail!("auth_failed-further_factor", passed = self.passed.clone(), tried = self.tried.clone()),
         };
-        Error(error.0.with("user", &self.server.user).with("address", self.server.address()).with("accepted", self.accepted.clone()))
+        Error(
+            error
+                .0
+                .with("user", &self.server.user)
+                .with("address", self.server.address())
+                .with("accepted", self.accepted.clone()),
+        )
     }
 }

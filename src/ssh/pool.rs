@@ -86,7 +86,9 @@ impl Connection {
 impl Drop for Lease {
     fn drop(&mut self) {
         self.connection.sessions.fetch_sub(self.slots, SeqCst);
-        if self.connection.users.fetch_sub(1, SeqCst) == 1 && let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        if self.connection.users.fetch_sub(1, SeqCst) == 1
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             runtime.spawn(close_when_idle(Arc::downgrade(&self.connection), self.connection.leases_given.load(SeqCst)));
         }
     }
@@ -113,7 +115,9 @@ impl Site {
     fn lease(&self, slots: usize) -> Option<Lease> {
         let mut connections = self.connections.locked();
         connections.retain(|connection| !connection.is_closed());
-        let has_room = |connection: &&Arc<Connection>| connection.sessions.load(SeqCst) + slots <= connection.most_sessions.load(SeqCst);
+        let has_room = |connection: &&Arc<Connection>| {
+            connection.sessions.load(SeqCst) + slots <= connection.most_sessions.load(SeqCst)
+        };
         let connection = connections.iter().find(has_room)?.clone();
         connection.sessions.fetch_add(slots, SeqCst);
         connection.users.fetch_add(1, SeqCst);
@@ -140,7 +144,10 @@ impl Pool {
             if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked_at) {
                 return Err(error.clone());
             }
-            let link = self.dial(target, lane).await.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
+            let link = self
+                .dial(target, lane)
+                .await
+                .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
             let mut connections = site.connections.locked();
             let most = connections.iter().map(|other| other.most_sessions.load(SeqCst)).max().unwrap_or(MOST_SESSIONS);
             let connection = Arc::new(Connection {
@@ -181,12 +188,25 @@ impl Pool {
         let mut failure = fail!("unreachable-timeout", address = server.address(), limit = server.connect_timeout);
         // The kept connection may have died unnoticed.
         for _ in 0..2 {
-            let lease = self.lease(&through, lane, 0).await.map_err(|error| if error.0.key.ends_with("-within") { error } else { error.within(place()) })?;
-            let open = lease.connection.link.handle.channel_open_direct_tcpip(&server.host, server.port.into(), "127.0.0.1", 0);
+            let lease = self
+                .lease(&through, lane, 0)
+                .await
+                .map_err(|error| if error.0.key.ends_with("-within") { error } else { error.within(place()) })?;
+            let open = lease.connection.link.handle.channel_open_direct_tcpip(
+                &server.host,
+                server.port.into(),
+                "127.0.0.1",
+                0,
+            );
             match timeout(server.connect_timeout, open).await {
                 Ok(Ok(channel)) => return Ok(Some((Box::new(channel.into_stream()), Box::new(lease)))),
                 Ok(Err(russh::Error::ChannelOpenFailure(reason))) => {
-                    return Err(fail!("unreachable-jump", address = server.address(), jump = &jump.alias, cause = format!("{reason:?}")));
+                    return Err(fail!(
+                        "unreachable-jump",
+                        address = server.address(),
+                        jump = &jump.alias,
+                        cause = format!("{reason:?}")
+                    ));
                 }
                 Ok(Err(cause)) => failure = dial::explain(jump, &cause),
                 Err(_) => break,
@@ -231,7 +251,8 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
         }
         let asked_at = Instant::now();
         // A first session can be slow: sshd is still setting the login up.
-        let limit = if connection.round_trip.locked().is_some() { connection.patience() } else { PATIENCE * 10 }.max(server.connect_timeout);
+        let limit = if connection.round_trip.locked().is_some() { connection.patience() } else { PATIENCE * 10 }
+            .max(server.connect_timeout);
         match timeout(limit, connection.link.handle.channel_open_session()).await {
             Ok(Ok(channel)) => {
                 let mut round_trip = connection.round_trip.locked();

@@ -67,7 +67,13 @@ impl Session {
     pub(super) fn start(channel: Channel<Msg>, lease: Lease, request: Request) -> Self {
         let ((reader, writer), (sender, queue)) = (channel.split(), mpsc::unbounded_channel());
         let (writer, closed, connection) = (Arc::new(writer), CancellationToken::new(), lease.connection.clone());
-        let session = Self { outbox: Outbox(sender), connection, reader, writer: writer.clone(), _close_when_dropped: closed.clone().drop_guard() };
+        let session = Self {
+            outbox: Outbox(sender),
+            connection,
+            reader,
+            writer: writer.clone(),
+            _close_when_dropped: closed.clone().drop_guard(),
+        };
         tokio::spawn(async move {
             closed.run_until_cancelled(write(&writer, request, queue)).await;
             closed.cancelled().await;
@@ -101,7 +107,11 @@ impl Session {
     }
 }
 
-async fn write(writer: &ChannelWriteHalf<Msg>, request: Request, mut queue: UnboundedReceiver<Outgoing>) -> Result<(), russh::Error> {
+async fn write(
+    writer: &ChannelWriteHalf<Msg>,
+    request: Request,
+    mut queue: UnboundedReceiver<Outgoing>,
+) -> Result<(), russh::Error> {
     match request {
         Request::Sftp => writer.request_subsystem(true, "sftp").await?,
         Request::Command { line, terminal } => {

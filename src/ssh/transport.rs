@@ -18,8 +18,12 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub async fn socket(server: &Server) -> Result<TcpStream> {
     let unknown = |cause: String| fail!("unreachable-name", host = &server.host, cause = cause);
-    let found = tokio::net::lookup_host((server.host.as_str(), server.port)).await.map_err(|cause| unknown(cause.to_string()))?;
-    let addresses: Vec<_> = found.filter(|address| server.family == Family::Any || address.is_ipv4() == (server.family == Family::V4)).collect();
+    let found = tokio::net::lookup_host((server.host.as_str(), server.port))
+        .await
+        .map_err(|cause| unknown(cause.to_string()))?;
+    let addresses: Vec<_> = found
+        .filter(|address| server.family == Family::Any || address.is_ipv4() == (server.family == Family::V4))
+        .collect();
     if addresses.is_empty() {
         return Err(unknown("AddressFamily".into()));
     }
@@ -42,7 +46,8 @@ pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Strea
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", &format!("exec {command}")]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = shell.kill_on_drop(true).spawn().map_err(|cause| fail!("unreachable-proxy", cause = &cause))?;
-    let (Some(input), Some(output), Some(mut errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take()) else {
+    let (Some(input), Some(output), Some(mut errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+    else {
         return Err(crate::error::Error::internal("proxy command without pipes"));
     };
     let complaint = tokio::spawn(async move {
@@ -53,7 +58,11 @@ pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Strea
             child.wait().await
         };
         let status = severed.run_until_cancelled(listen).await.and_then(Result::ok);
-        format!("{} ({})", String::from_utf8_lossy(&said).trim(), status.map(|status| status.to_string()).unwrap_or_default())
+        format!(
+            "{} ({})",
+            String::from_utf8_lossy(&said).trim(),
+            status.map(|status| status.to_string()).unwrap_or_default()
+        )
     });
     Ok((Box::new(tokio::io::join(output, input)), complaint))
 }

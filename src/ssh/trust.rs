@@ -53,7 +53,8 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         outdated.try_for_each(|entry| withdraw(entry, &name))?;
         return remember(server, key);
     }
-    let is_authority = |signed: &&Certificate| marked(Marker::Authority).any(|entry| entry.key.key_data() == signed.signature_key());
+    let is_authority =
+        |signed: &&Certificate| marked(Marker::Authority).any(|entry| entry.key.key_data() == signed.signature_key());
     let flaw = certificate.filter(is_authority).map(|certificate| flaw(server, certificate));
     if flaw == Some(None) || marked(Marker::None).any(|entry| entry.key.key_data() == key) {
         return Ok(());
@@ -71,7 +72,9 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         )),
         (None, Some(flaw)) => Err(fail!("host_key_unknown-certificate", host = name, flaw = flaw)),
         // An authority says how this host proves itself, so a bare key is not taken on faith.
-        (None, None) if server.trust.accept_new && marked(Marker::Authority).all(|entry| entry.hosts == "*") => remember(server, key),
+        (None, None) if server.trust.accept_new && marked(Marker::Authority).all(|entry| entry.hosts == "*") => {
+            remember(server, key)
+        }
         (None, None) => Err(fail!("host_key_unknown", host = name, alias = &server.alias, offered = offered)),
     }
 }
@@ -98,7 +101,8 @@ fn flaw(server: &Server, certificate: &Certificate) -> Option<Message> {
     } else if !principals.is_empty() && !principals.contains(&name) {
         Some(msg!("flaw-names", names = principals.to_vec()))
     } else {
-        let signed = certificate.validate_at(second, [&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok();
+        let signed =
+            certificate.validate_at(second, [&certificate.signature_key().fingerprint(HashAlg::Sha256)]).is_ok();
         let sound = signed && certificate.cert_type() == CertType::Host && certificate.critical_options().is_empty();
         (!sound).then(|| msg!("flaw-invalid"))
     }

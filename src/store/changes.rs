@@ -8,9 +8,9 @@ use super::{Store, keys};
 use crate::error::{Result, fail};
 use crate::model::batch::Batch;
 use crate::model::job::Job;
+use crate::model::now;
 use crate::model::spec::Spec;
 use crate::model::state::{self, Event};
-use crate::model::now;
 
 /// About what a job's records and indexes take on disk, apart from its output.
 const RECORD_WEIGHT: u64 = 2048;
@@ -105,7 +105,9 @@ impl Transaction<'_> {
         }
         if let Some(key) = jobs.first().and_then(|job| job.idempotency_key.as_ref()) {
             match self.get::<Claim>(&keys::idempotency(key))? {
-                Some(claim) if claim.fingerprint == fingerprint => return Ok(Accepted { id: claim.id, jobs: Vec::new() }),
+                Some(claim) if claim.fingerprint == fingerprint => {
+                    return Ok(Accepted { id: claim.id, jobs: Vec::new() });
+                }
                 Some(claim) => return Err(fail!("idempotency_conflict", key = key, id = claim.id)),
                 None => self.put(keys::idempotency(key), &Claim { id, fingerprint })?,
             }
@@ -123,7 +125,14 @@ impl Transaction<'_> {
         }
         if let Some(first) = jobs.first().filter(|job| job.batch.is_some()) {
             let counts = [(first.status, count)].into();
-            self.put_batch(&Batch { id, spec: spec_number, created_at: first.created_at, counts, kept: count, ..Batch::default() })?;
+            self.put_batch(&Batch {
+                id,
+                spec: spec_number,
+                created_at: first.created_at,
+                counts,
+                kept: count,
+                ..Batch::default()
+            })?;
         }
         self.put(keys::TOTALS, &totals)?;
         Ok(Accepted { id, jobs })
@@ -166,7 +175,11 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn restore(&mut self, Archived { mut job, spec, batch, claim }: Archived, totals: &mut Totals) -> Result<Option<Job>> {
+    fn restore(
+        &mut self,
+        Archived { mut job, spec, batch, claim }: Archived,
+        totals: &mut Totals,
+    ) -> Result<Option<Job>> {
         if self.job(job.id)?.is_some() {
             return Ok(None);
         }
@@ -229,7 +242,10 @@ impl Store {
         self.database.check_room()?;
         let restore = move |transaction: &mut Transaction| {
             let mut totals = transaction.totals()?;
-            let jobs = archived.into_iter().filter_map(|one| transaction.restore(one, &mut totals).transpose()).collect::<Result<_>>()?;
+            let jobs = archived
+                .into_iter()
+                .filter_map(|one| transaction.restore(one, &mut totals).transpose())
+                .collect::<Result<_>>()?;
             transaction.put(keys::TOTALS, &totals)?;
             Ok(jobs)
         };

@@ -48,7 +48,9 @@ impl Database {
             (Some(FORMAT), _) => {}
             (Some(found), _) => return Err(too_new(found)),
             (None, Some(_)) => return Err(fail!("store_damaged-empty", path = path)),
-            (None, None) => database.commit(&Writes::from([(keys::FORMAT.to_vec(), Some(FORMAT.to_string().into_bytes()))]))?,
+            (None, None) => {
+                database.commit(&Writes::from([(keys::FORMAT.to_vec(), Some(FORMAT.to_string().into_bytes()))]))?
+            }
         }
         if declared.is_none() {
             std::fs::write(&marker, format!("{FORMAT}\n")).map_err(|cause| Error::of_own_file(&marker, &cause))?;
@@ -62,7 +64,8 @@ impl Database {
     }
 
     pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
-        serde_json::from_slice(bytes).map_err(|cause| fail!("store_damaged", path = &self.path, cause = cause.to_string()))
+        serde_json::from_slice(bytes)
+            .map_err(|cause| fail!("store_damaged", path = &self.path, cause = cause.to_string()))
     }
 
     pub fn raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {

@@ -60,7 +60,9 @@ pub fn index(scope: &Scope, status: Status, number: u64) -> Vec<u8> {
 /// Every key that lists the job as it stands. Each ends with the job's number.
 pub fn listings(job: &Job) -> Vec<Vec<u8>> {
     let scopes = [Some(Scope::All), Some(Scope::Alias(job.alias.clone())), job.batch.map(Scope::Batch)];
-    let ending = job.completed_at.map(|at| [ENDINGS, &at.as_millisecond().max(0).to_be_bytes(), &job.number.to_be_bytes()].concat());
+    let ending = job
+        .completed_at
+        .map(|at| [ENDINGS, &at.as_millisecond().max(0).to_be_bytes(), &job.number.to_be_bytes()].concat());
     scopes.iter().flatten().map(|scope| index(scope, job.status, job.number)).chain(ending).collect()
 }
 

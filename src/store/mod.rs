@@ -13,7 +13,6 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 pub use changes::{Archived, Submission, Totals, weight};
-pub use database::FORMAT;
 pub use keys::Scope;
 pub use signals::{Listener, Signals, Topic};
 
@@ -33,6 +32,22 @@ pub struct Store {
 pub enum Found {
     Job(Box<Job>),
     Batch(Batch),
+}
+
+impl Found {
+    pub fn id(&self) -> Uuid {
+        match self {
+            Self::Job(job) => job.id,
+            Self::Batch(batch) => batch.id,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Job(job) => job.status,
+            Self::Batch(batch) => batch.status(),
+        }
+    }
 }
 
 /// A part of a listing, by job number.
@@ -58,7 +73,9 @@ impl Store {
 
     pub fn job(&self, id: Uuid) -> Result<Job> {
         let number = self.database.get(&keys::id(id.as_bytes()))?;
-        number.map_or(Ok(None), |number| self.database.get(&keys::job(number)))?.ok_or_else(|| fail!("unknown_id", id = id))
+        number
+            .map_or(Ok(None), |number| self.database.get(&keys::job(number)))?
+            .ok_or_else(|| fail!("unknown_id", id = id))
     }
 
     pub fn spec(&self, job: &Job) -> Result<Spec> {
@@ -79,7 +96,8 @@ impl Store {
         if digits.is_empty() || digits.len() > 32 {
             return Err(unknown());
         }
-        let bound = |filler: &str| hex::decode(digits.clone() + &filler.repeat(32 - digits.len())).map_err(|_| unknown());
+        let bound =
+            |filler: &str| hex::decode(digits.clone() + &filler.repeat(32 - digits.len())).map_err(|_| unknown());
         let (low, high) = (bound("0")?, [bound("f")?, vec![0]].concat());
         let mut ids = Vec::new();
         for key in [keys::id, keys::batch] {
@@ -104,7 +122,11 @@ impl Store {
             Page::After(number) => (number.saturating_add(1)..u64::MAX, false),
         };
         if matches!(scope, Scope::All) && statuses == Status::ALL {
-            return self.jobs_at(&self.database.keys(keys::job(numbers.start)..keys::job(numbers.end), backward, limit)?);
+            return self.jobs_at(&self.database.keys(
+                keys::job(numbers.start)..keys::job(numbers.end),
+                backward,
+                limit,
+            )?);
         }
         let mut found = Vec::new();
         for status in statuses {
@@ -126,6 +148,11 @@ impl Store {
             after = last.number;
             jobs.into_iter().try_for_each(&mut visit)?;
         }
+    }
+
+    /// For a scope of bounded size, such as a batch.
+    pub fn all(&self, scope: &Scope, statuses: &[Status]) -> Result<Vec<Job>> {
+        self.list(scope, statuses, Page::After(0), usize::MAX)
     }
 
     pub fn first_ended(&self, limit: usize) -> Result<Vec<Job>> {

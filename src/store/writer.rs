@@ -62,7 +62,10 @@ impl Writer {
         Ok(Self(sender))
     }
 
-    pub async fn write<T: Send + 'static>(&self, change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static) -> Result<T> {
+    pub async fn write<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let change: Change = Box::new(move |transaction| {
             let outcome = change(transaction);

@@ -9,14 +9,21 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::server::Secret;
 
-pub fn settings<'a>(layers: impl Iterator<Item = Result<&'a Variables, &'a Error>>, inventory: &Path) -> Result<Box<Settings>> {
+pub fn settings<'a>(
+    layers: impl Iterator<Item = Result<&'a Variables, &'a Error>>,
+    inventory: &Path,
+) -> Result<Box<Settings>> {
     let layers = layers.collect::<Result<Vec<_>, _>>().map_err(Error::clone)?;
     // Of several spellings, the one that Ansible prefers comes first.
     let get = |names: &[&str]| {
         let strongest = |name: &&str| layers.iter().flat_map(|layer| layer.iter()).rfind(|(key, _)| key == name);
         match names.iter().find_map(strongest) {
-            Some((name, value)) if value.contains("{{") || value.contains("{%") => Err(fail!("bad_config-templated", name = name)),
-            Some((name, value)) if value.trim_start().starts_with("$ANSIBLE_VAULT") => Err(fail!("bad_config-vaulted", name = name)),
+            Some((name, value)) if value.contains("{{") || value.contains("{%") => {
+                Err(fail!("bad_config-templated", name = name))
+            }
+            Some((name, value)) if value.trim_start().starts_with("$ANSIBLE_VAULT") => {
+                Err(fail!("bad_config-vaulted", name = name))
+            }
             found => Ok(found.map(|(_, value)| value.as_str())),
         }
     };
@@ -29,7 +36,9 @@ pub fn settings<'a>(layers: impl Iterator<Item = Result<&'a Variables, &'a Error
     if host.is_some_and(|host| !is_host_name(host)) {
         return Err(wrong("ansible_host", msg!("expected-host")));
     }
-    let port = |port: &str| port.trim().parse().ok().filter(|port| *port > 0).ok_or_else(|| wrong("ansible_port", msg!("expected-port")));
+    let port = |port: &str| {
+        port.trim().parse().ok().filter(|port| *port > 0).ok_or_else(|| wrong("ansible_port", msg!("expected-port")))
+    };
     let timeout = |text| parse_duration(text).ok_or_else(|| wrong("ansible_ssh_timeout", msg!("expected-duration")));
     let secret = |text: &str| Secret::Text(text.to_owned());
     let mut ssh_arguments = Vec::new();
@@ -46,7 +55,8 @@ pub fn settings<'a>(layers: impl Iterator<Item = Result<&'a Variables, &'a Error
         host: host.map(str::to_owned),
         port: get(&["ansible_ssh_port", "ansible_port"])?.map(port).transpose()?,
         user: get(&["ansible_ssh_user", "ansible_user"])?.map(str::to_owned),
-        key: get(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?.map(|key| vec![files::resolve(key, folder)]),
+        key: get(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
+            .map(|key| vec![files::resolve(key, folder)]),
         password: get(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?.map(secret),
         connect_timeout: get(&["ansible_ssh_timeout", "ansible_timeout"])?.map(timeout).transpose()?,
         sudo_password,

@@ -29,17 +29,23 @@ pub fn read(file: &TextFile, reading: &mut Reading) -> Result<()> {
         let outcome = match (&section, bare.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'))) {
             (_, Some(header)) => {
                 section = read_header(header.trim(), reading);
-                if matches!(section, Section::Unknown) { Err(fail!("bad_config-section", header = header)) } else { Ok(()) }
+                if matches!(section, Section::Unknown) {
+                    Err(fail!("bad_config-section", header = header))
+                } else {
+                    Ok(())
+                }
             }
             (Section::Hosts(group), _) => {
                 let (pattern, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
                 let variables = host_variables(rest).map_err(|error| error.within(file.place(number)));
                 reading.add_hosts(pattern.trim_matches(['"', '\'']), group, variables, &path, Some(number))
             }
-            (Section::Variables(group), _) => line.split_once('=').ok_or_else(|| fail!("bad_config-assignment")).map(|(name, value)| {
-                let variable = connection_variable(name.trim(), literal(value.trim()));
-                reading.group_variables.entry((*group).to_owned()).or_default().extend(variable);
-            }),
+            (Section::Variables(group), _) => {
+                line.split_once('=').ok_or_else(|| fail!("bad_config-assignment")).map(|(name, value)| {
+                    let variable = connection_variable(name.trim(), literal(value.trim()));
+                    reading.group_variables.entry((*group).to_owned()).or_default().extend(variable);
+                })
+            }
             (Section::Children(group), _) => {
                 reading.groups.add_child(group, bare);
                 Ok(())
@@ -85,7 +91,9 @@ fn literal(value: &str) -> &str {
     let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.rsplit_once(quote));
     match quoted {
         Some((inside, after)) if without_comment(after).is_empty() => inside,
-        _ => [" #", "\t#"].iter().filter_map(|mark| value.find(mark)).min().map_or(value, |end| value[..end].trim_end()),
+        _ => {
+            [" #", "\t#"].iter().filter_map(|mark| value.find(mark)).min().map_or(value, |end| value[..end].trim_end())
+        }
     }
 }
 

@@ -38,7 +38,14 @@ struct Reading {
 
 impl Reading {
     /// `pattern` may hold ranges and a port.
-    fn add_hosts(&mut self, pattern: &str, group: &str, variables: Result<Variables>, file: &Arc<Path>, line: Option<usize>) -> Result<()> {
+    fn add_hosts(
+        &mut self,
+        pattern: &str,
+        group: &str,
+        variables: Result<Variables>,
+        file: &Arc<Path>,
+        line: Option<usize>,
+    ) -> Result<()> {
         let (names, port) = ranges::expand(pattern, self.hosts.len())?;
         for name in names {
             check_alias(&name)?;
@@ -62,7 +69,8 @@ struct VariableFiles(HashMap<String, Vec<Result<Variables>>>);
 impl VariableFiles {
     fn read(&mut self, folder: &Path, watched: &mut Watched) {
         for path in sorted_children(folder, watched) {
-            let stripped = if has_yaml_extension(&path) && path.is_file() { path.file_stem() } else { path.file_name() };
+            let stripped =
+                if has_yaml_extension(&path) && path.is_file() { path.file_stem() } else { path.file_name() };
             let found = self.0.entry(stripped.unwrap_or_default().to_string_lossy().into_owned()).or_default();
             let mut pending = vec![(path, 0)];
             while let Some((path, depth)) = pending.pop() {
@@ -81,7 +89,8 @@ impl VariableFiles {
 }
 
 fn has_yaml_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["yml", "yaml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+    path.extension()
+        .is_some_and(|extension| ["yml", "yaml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
 fn sorted_children(folder: &Path, watched: &mut Watched) -> Vec<PathBuf> {
@@ -90,7 +99,8 @@ fn sorted_children(folder: &Path, watched: &mut Watched) -> Vec<PathBuf> {
         let name = entry.file_name().to_string_lossy().into_owned();
         !name.starts_with('.') && !name.ends_with('~')
     };
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().filter(visible).map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().filter(visible).map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
@@ -100,18 +110,28 @@ fn inventory_files(source: &Path, watched: &mut Watched) -> Vec<PathBuf> {
     if !source.is_dir() {
         return vec![source.to_owned()];
     }
-    let is_inventory = |path: &PathBuf| path.is_file() && (has_yaml_extension(path) || path.extension().is_none_or(|end| end == "ini"));
+    let is_inventory = |path: &PathBuf| {
+        path.is_file() && (has_yaml_extension(path) || path.extension().is_none_or(|end| end == "ini"))
+    };
     sorted_children(source, watched).into_iter().filter(is_inventory).collect()
 }
 
-pub fn read(sources: &[PathBuf], merged: &mut Groups, problems: &mut Vec<Error>, watched: &mut Watched) -> Vec<(String, Entry)> {
+pub fn read(
+    sources: &[PathBuf],
+    merged: &mut Groups,
+    problems: &mut Vec<Error>,
+    watched: &mut Watched,
+) -> Vec<(String, Entry)> {
     let mut reading = Reading::default();
-    let (mut host_files, mut group_files, mut folders) = (VariableFiles::default(), VariableFiles::default(), HashSet::new());
+    let (mut host_files, mut group_files, mut folders) =
+        (VariableFiles::default(), VariableFiles::default(), HashSet::new());
     let files: Vec<_> = sources.iter().flat_map(|source| inventory_files(source, watched)).collect();
     for path in files {
         let outcome = watched.read(&path).and_then(|file| match file.text.trim_start() {
             text if text.starts_with("$ANSIBLE_VAULT") => Err(fail!("bad_config-vault_file", path = &path)),
-            _ if has_yaml_extension(&path) || (path.extension().is_none() && yaml::is_inventory(&file)) => yaml::read(&file, &mut reading),
+            _ if has_yaml_extension(&path) || (path.extension().is_none() && yaml::is_inventory(&file)) => {
+                yaml::read(&file, &mut reading)
+            }
             _ => ini::read(&file, &mut reading),
         });
         reading.problems.extend(outcome.err());
@@ -126,7 +146,11 @@ pub fn read(sources: &[PathBuf], merged: &mut Groups, problems: &mut Vec<Error>,
     let members = reading.groups.flatten();
     let priority = |group: &String| {
         let variables = reading.group_variables.get(group).into_iter().flatten();
-        variables.rev().find(|(name, _)| name == "ansible_group_priority").and_then(|(_, value)| value.parse().ok()).unwrap_or(1_i64)
+        variables
+            .rev()
+            .find(|(name, _)| name == "ansible_group_priority")
+            .and_then(|(_, value)| value.parse().ok())
+            .unwrap_or(1_i64)
     };
     let mut ordered: Vec<_> = members.keys().filter(|group| *group != "all").collect();
     ordered.sort_by_key(|group| (depths.get(*group), priority(group), *group));
@@ -149,7 +173,8 @@ pub fn read(sources: &[PathBuf], merged: &mut Groups, problems: &mut Vec<Error>,
             .chain(groups.iter().flat_map(|group| group_files.of(group)).map(Result::as_ref))
             .chain([host.problem.as_ref().map_or(Ok(&host.variables), Err)])
             .chain(host_files.of(&name).iter().map(Result::as_ref));
-        let settings = connection::settings(layers, &host.file).map_err(|error| error.within(msg!("place-server", alias = &name)));
+        let settings =
+            connection::settings(layers, &host.file).map_err(|error| error.within(msg!("place-server", alias = &name)));
         (name, Entry { origin: Origin::Ansible, file: host.file, line: host.line, settings })
     };
     reading.hosts.into_iter().map(entry).collect()

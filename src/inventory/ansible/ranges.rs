@@ -7,7 +7,9 @@ const MOST_HOSTS: usize = 1_000_000;
 /// Gives the names and the port. `listed` hosts already count toward the limit.
 pub fn expand(pattern: &str, listed: usize) -> Result<(Vec<String>, Option<&str>)> {
     let (mut rest, port) = match pattern.rsplit_once(':') {
-        Some((host, port)) if port.parse::<u32>().is_ok() && (host.ends_with(']') || !has_bare_colon(host)) => (host, Some(port)),
+        Some((host, port)) if port.parse::<u32>().is_ok() && (host.ends_with(']') || !has_bare_colon(host)) => {
+            (host, Some(port))
+        }
         _ => (pattern, None),
     };
     if let Some(address) = rest.strip_prefix('[').and_then(|text| text.strip_suffix(']'))
@@ -24,7 +26,8 @@ pub fn expand(pattern: &str, listed: usize) -> Result<(Vec<String>, Option<&str>
         if values.len() > room {
             return Err(fail!("too_large-inventory", pattern = pattern, limit = MOST_HOSTS));
         }
-        names = names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{before}{value}"))).collect();
+        names =
+            names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{before}{value}"))).collect();
         rest = after;
     }
     Ok((names.into_iter().map(|name| name + rest).collect(), port))

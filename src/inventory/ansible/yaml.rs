@@ -49,8 +49,11 @@ fn mapping<'a>(value: &'a Value, key: &str) -> Result<Vec<(&'a str, &'a Value)>>
 }
 
 fn variables(value: &Value, key: &str) -> Result<Variables> {
-    let kept = mapping(value, key)?.into_iter().filter(|(name, value)| name.starts_with("ansible_") && !value.is_null());
-    Ok(kept.map(|(name, value)| (name.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect())
+    let kept =
+        mapping(value, key)?.into_iter().filter(|(name, value)| name.starts_with("ansible_") && !value.is_null());
+    Ok(kept
+        .map(|(name, value)| (name.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        .collect())
 }
 
 pub fn read(file: &TextFile, reading: &mut Reading) -> Result<()> {
@@ -71,7 +74,8 @@ fn read_group(name: &str, group: &Value, path: &Arc<Path>, reading: &mut Reading
     reading.groups.declare(name);
     for (key, value) in mapping(group, name).map_err(|error| reading.problems.push(blame(error))).unwrap_or_default() {
         let outcome = match key {
-            "vars" => variables(value, key).map(|found| reading.group_variables.entry(name.to_owned()).or_default().extend(found)),
+            "vars" => variables(value, key)
+                .map(|found| reading.group_variables.entry(name.to_owned()).or_default().extend(found)),
             "hosts" => mapping(value, key).map(|hosts| {
                 for (pattern, host) in hosts {
                     let added = reading.add_hosts(pattern, name, variables(host, pattern).map_err(blame), path, None);

@@ -1,0 +1,175 @@
+cli-usage = Usage:
+cli-verb = COMMAND
+cli-verbs = Commands
+cli-operands = Arguments
+cli-flags = Options
+cli-global = Global options
+cli-example = Example: { $example }
+
+## Commands
+
+verb = Runs commands and moves files on SSH servers, through a persistent queue
+verb-mcp = Serve an agent over MCP, on the standard input and output
+verb-exec = Run a command, stream its output, and exit with its code
+    .example = convoi exec web1 -- 'df -h | sort'
+verb-cp = Copy files to, from or between servers
+    .example = convoi cp app.tar web1:releases/
+verb-sync = Copy only what differs
+    .example = convoi sync --delete site group:web:/var/www
+verb-jobs = List jobs, newest first
+    .example = convoi jobs --status failed
+verb-status = Show a job or a batch
+verb-logs = Print a job's output
+verb-wait = Wait for a job or a batch, and exit with its code
+verb-cancel = Stop a job or a batch
+verb-retry = Run again what did not complete
+verb-servers = List servers, check their health, or trust a host key
+verb-servers-list = List servers
+verb-servers-status = Show latency, load, memory and disk
+verb-servers-trust = Trust a server's new host key
+verb-call = Call any tool, and print its result as JSON
+    .example = convoi call task_status '{"{"}"id": "3f2a"{"}"}'
+verb-init = Write a commented config file
+verb-check = Check the config file and inventories, and try servers
+    .example = convoi check group:web
+verb-import = Import the servers and groups of mcp-sftp-orchestrator
+verb-export = Write all jobs and their output as JSON lines
+verb-restore = Add the jobs of an export to the queue
+verb-daemon = Run, show or stop the daemon
+verb-daemon-run = Run the daemon in the foreground
+verb-daemon-status = Say whether the daemon runs, without starting it
+verb-daemon-stop = Stop the daemon; commands on servers go on
+verb-help = Explain a command
+
+## Options: flag-COMMAND-NAME comes before flag-NAME
+
+flag-config = The config file (also CONVOI_CONFIG)
+flag-data-dir = The data folder (also CONVOI_DATA_DIR)
+flag-lang = The language (also CONVOI_LANG)
+flag-json = Print the result as JSON
+flag-help = Show this help
+flag-version = Show the version
+flag-verb = The command
+flag-toolsets = The toolsets that the agent gets
+flag-target = A server, user@host, a list with commas, group:NAME, a glob or all
+flag-check-target = The servers to try
+flag-cmd = One word is a shell script; several are a program and its arguments
+flag-cwd = The folder to run in
+flag-env = Set a variable
+flag-stdin = Pass the standard input to the command
+flag-pty = Run on a terminal; the job is then not durable
+flag-ok-codes = Exit codes that mean success
+flag-timeout = Stop the job after this long, as in 90 or 15m; 0 is no limit
+flag-exec-timeout = Stop the command after this long, as in 90 or 15m. Default 10m; 0 is no limit
+flag-sudo = Act as root on the server
+flag-sudo-user = Act as this user on the server
+flag-detach = Print the job's id, and leave it running
+flag-dry-run = Say what would be done
+flag-remind-after = Show a reminder if the job has not ended by then
+flag-idempotency-key = The same key gives the same job
+flag-priority = Higher goes first
+flag-run-at = Start no earlier than this
+flag-retries = Further attempts after a failure
+flag-source = A path or a glob, here or as alias:path
+flag-destination = A path, here or as alias:path
+flag-force = Replace existing files
+flag-recursive = Folders are always copied whole
+flag-delete = Remove from the destination what the source lacks
+flag-verify = Check every file by SHA-256
+flag-exclude = Neither copy nor delete what matches
+flag-limit-rate = Most bytes a second, as in 5MiB
+flag-status = Only jobs with this status
+flag-jobs-alias = Only jobs of these servers
+flag-batch-id = Only jobs of this batch
+flag-limit = How many to list
+flag-cursor = Go on from an earlier page
+flag-id = An id, or a unique start of it
+flag-follow = Keep printing until the job ends
+flag-abandon = Give up a job whose server is out of reach
+flag-alias = The server
+flag-fingerprint = The key's fingerprint, SHA256:…, confirmed by other means
+flag-tool = The tool's name; `convoi call help` lists them
+flag-arguments = Its arguments as a JSON object, or - to read them from the standard input
+flag-connect = Try every server of `all`
+flag-folder = The folder that holds servers.json
+flag-export-file = The file to write; by default the standard output
+flag-restore-file = The file to read; by default the standard input
+flag-resume = Go on with unfinished jobs. Only if the exported queue never runs again
+flag-on-demand = Started by a client
+
+## Results
+
+cli-ago = { $duration } ago
+cli-cancelling = Cancelling { $id }. Press Ctrl-C again to leave without waiting.
+cli-check_failed = { $alias }: fails at { $stage ->
+        [config] its settings
+        [name] name resolution
+        [tcp] TCP
+        [host_key] the host key
+        [login] login
+        [shell] the shell
+       *[sftp] SFTP
+    }. { $cause }
+cli-check_passed = { $alias }: name, TCP, host key, login, shell and SFTP work.
+cli-checked = { $path }: { $servers } { $servers ->
+        [one] server
+       *[other] servers
+    }, { $problems } { $problems ->
+        [one] problem
+       *[other] problems
+    }.
+cli-daemon_absent = The daemon is not running.
+cli-daemon_running = The daemon is running: pid { $pid }, version { $version }, { $unfinished } { $unfinished ->
+        [one] unfinished job
+       *[other] unfinished jobs
+    }.
+cli-daemon_stopped = The daemon has stopped.{ $unfinished ->
+        [0] {""}
+       *[other] {" "}Unfinished jobs, which its next start takes up: { $unfinished }.
+    }
+cli-exported = { $count } { $count ->
+        [one] job
+       *[other] jobs
+    } exported.
+cli-restored = { $added } { $added ->
+        [one] job
+       *[other] jobs
+    } restored; { $known } already here.
+cli-initialised = Wrote { $path }. List your servers there, then run `convoi check --connect`.
+cli-more = There are more: add --cursor { $cursor }
+cli-no_jobs = No jobs.
+cli-no_servers = No servers yet. List them in { $path } (`convoi init` writes it) or in ~/.ssh/config.
+cli-plan = { $alias }: { $copy } to copy ({ $size }), { $skip } to skip, { $delete } to delete.
+column-id = ID
+column-server = SERVER
+column-status = STATUS
+column-created = CREATED
+column-work = JOB
+column-remark = REMARK
+column-user = USER
+column-host = HOST
+column-port = PORT
+column-groups = GROUPS
+column-origin = ORIGIN
+column-latency = LATENCY (ms)
+column-load = LOAD
+column-memory = MEMORY (%)
+column-disk = DISK (%)
+config-template =
+    # Convoi's configuration. Edits apply without a restart, and `convoi check` validates them.
+    # The hosts of ~/.ssh/config already work. config.example.toml documents every key.
+
+    # language = "en"
+
+    # [local]
+    # roots = ["~/deploy"]    # where agents may read and write on this machine
+
+    # [inventory]
+    # ansible = ["hosts.ini"]
+
+    # [servers.web1]
+    # host = "web1.example.org"
+    # user = "deploy"
+    # key = "~/.ssh/id_ed25519"    # without it: the ssh-agent, then the usual keys
+    # groups = ["web"]
+    # sudo_password = {"{"} command = "pass show web1" {"}"}    # or a string, env or file

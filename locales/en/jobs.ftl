@@ -1,0 +1,136 @@
+list-empty = none
+unit-days = { $count } { $count ->
+        [one] day
+       *[other] days
+    }
+unit-hours = { $count } { $count ->
+        [one] hour
+       *[other] hours
+    }
+unit-minutes = { $count } { $count ->
+        [one] minute
+       *[other] minutes
+    }
+unit-seconds = { $count } { $count ->
+        [one] second
+       *[other] seconds
+    }
+unit-milliseconds = { $count } ms
+unit-pair = { $first } { $second }
+unit-bytes = { $count } { $count ->
+        [one] byte
+       *[other] bytes
+    }
+unit-size = { $whole }.{ $tenths } { $power ->
+        [1] KiB
+        [2] MiB
+        [3] GiB
+       *[other] TiB
+    }
+output-omitted = … { $size } left out: task_output gives the rest …
+
+## Jobs and batches
+
+job-queued = Waiting for a free slot on { $alias }.
+job-connecting = Connecting to { $alias }.
+job-timed = Waiting for its time, { $time }, in { $delay }.
+job-retrying = Attempt { $attempt } starts in { $delay }. The last one failed: { $cause }
+job-running = Running on { $alias } for { $duration }.
+job-running_step = Running on { $alias } for { $duration }, at step { $step }.
+job-copying = Copying: { $done } of { $total }, { $files } of { $total_files } { $total_files ->
+        [one] file
+       *[other] files
+    }, at { $rate }/s.
+job-time_left = { $state } Time left: { $left }.
+job-out_of_reach = { $alias } has been out of reach since { $since } ({ $duration }). Convoi keeps trying, and a command that had started may still be running. { $cause }
+job-cancelling = Stopping on { $alias }.
+job-cancel_kept = The cancel is kept, and will be carried out when the server is back. { $state }
+job-completed = Completed on { $alias } in { $duration }.
+job-copied = { $count } { $count ->
+        [one] file
+       *[other] files
+    } copied ({ $size }) and { $skipped } skipped, in { $duration }.
+job-failed = Failed on { $alias }. { $cause }
+job-crashed = The outcome on { $alias } is unknown. { $cause }
+job-wait_again = The wait ran out, and the job goes on: call again. { $state }
+job-dry_run = Dry run for { $count } { $count ->
+        [one] server
+       *[other] servers
+    }: nothing was done.
+batch-running = { $ended } of { $total } { $total ->
+        [one] job
+       *[other] jobs
+    } ended, { $failed } of them without success.
+batch-completed = Completed on { $total } { $total ->
+        [one] server
+       *[other] servers
+    }.
+batch-failed = { $failed } of { $total } { $total ->
+        [one] job
+       *[other] jobs
+    } did not complete.
+batch-cancelled = Cancelled. { $completed } of { $total } { $total ->
+        [one] job
+       *[other] jobs
+    } had completed.
+reminder-running = Reminder: this job has been running for { $duration }, and last wrote something { $silence } ago. Read task_output, wait with wait_for_task, or stop it with task_cancel.
+reminder-silent = Reminder: this job has been running for { $duration }, and has written nothing. Wait with wait_for_task, or stop it with task_cancel.
+reminder-transfer = Reminder: this transfer has been running for { $duration }. { $state } Wait with wait_for_task, or stop it with task_cancel.
+reminder-pending = Reminder: this job was submitted { $duration } ago, and is not running. { $state } Wait with wait_for_task, or drop it with task_cancel.
+reminder-batch = { $alias }: { $reminder }
+
+## Warnings
+
+warning-attached = The command is not durable, and would not survive a lost connection: { $reason }.
+attached-configured = this server is set to have no POSIX shell
+attached-no_shell = no POSIX shell answers on this server ({ $answer })
+attached-pty = it runs on a terminal
+attached-unfit = the server cannot hold its folder ({ $cause })
+warning-background = The command left a process running in the background. What that writes from now on is not collected.
+warning-output_incomplete = The end of the output may be missing.
+warning-dropped = The output passed `[limits] job_output`: { $size } before its end was not kept.
+warning-lossy = Some of the output is not valid { $encoding }. task_output with encoding base64 gives the exact bytes, and the server's `encoding` can be set.
+warning-long_line = A matching line was cut at { $limit }.
+warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
+warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
+warning-option_ignored = Convoi does not honour the ssh_config option { $option }.
+warning-attributes = Modes or times could not be set on { $side }. The contents are right.
+warning-owner = { $path } on { $side } could not keep its owner or group.
+warning-not_atomic = { $side } cannot replace a file atomically: each replaced file was missing for a moment.
+warning-not_deleted = Some files failed, so what delete would have removed was left.
+warning-special_file = Skipped { $path } on { $side }: it is a device, a socket or a FIFO.
+warning-growing = { $path } kept growing. The copy holds its first { $size }.
+warning-resent = The resumed copy of { $path } differed from its source, so it was sent again from the start.
+warning-litter = The temporary file { $path } could not be removed. { $cause }
+warning-more_failures = { $count } { $count ->
+        [one] more file
+       *[other] more files
+    } failed.
+
+## Servers
+
+server-saved = Server { $alias } saved. It was not tried: fleet_status does that.
+server-removed = Server { $alias } removed.
+server-trusted = { $alias } is now known by the key { $fingerprint }.
+server-imported = { $servers } { $servers ->
+        [one] server
+       *[other] servers
+    } and { $groups } { $groups ->
+        [one] group
+       *[other] groups
+    } imported.
+group-saved = Group { $name } saved, with { $count } { $count ->
+        [one] server
+       *[other] servers
+    }.
+group-removed = Group { $name } removed.
+fleet-summary = { $total } { $total ->
+        [one] server
+       *[other] servers
+    } examined, { $problems } with a problem.
+fleet-disk = The disk at { $mount } is { $percent }% full.
+fleet-memory = Memory is { $percent }% used.
+fleet-load = The load is { $load }, for { $cpus } { $cpus ->
+        [one] processor
+       *[other] processors
+    }.

@@ -1,0 +1,178 @@
+cli-usage = Utilisation :
+cli-verb = COMMANDE
+cli-verbs = Commandes
+cli-operands = Arguments
+cli-flags = Options
+cli-global = Options générales
+cli-example = Exemple : { $example }
+
+## Commandes
+
+verb = Exécute des commandes et transfère des fichiers sur des serveurs SSH, par une file d'attente persistante
+verb-mcp = Servir un agent par MCP, sur l'entrée et la sortie standard
+verb-exec = Exécuter une commande, afficher sa sortie et rendre son code
+    .example = convoi exec web1 -- 'df -h | sort'
+verb-cp = Copier des fichiers vers, depuis ou entre des serveurs
+    .example = convoi cp app.tar web1:versions/
+verb-sync = Ne copier que ce qui diffère
+    .example = convoi sync --delete site group:web:/var/www
+verb-jobs = Lister les tâches, les plus récentes d'abord
+    .example = convoi jobs --status failed
+verb-status = Afficher une tâche ou un lot
+verb-logs = Afficher la sortie d'une tâche
+verb-wait = Attendre une tâche ou un lot, et rendre son code
+verb-cancel = Arrêter une tâche ou un lot
+verb-retry = Relancer ce qui n'a pas abouti
+verb-servers = Lister les serveurs, vérifier leur état ou approuver une clé d'hôte
+verb-servers-list = Lister les serveurs
+verb-servers-status = Afficher la latence, la charge, la mémoire et le disque
+verb-servers-trust = Approuver la nouvelle clé d'hôte d'un serveur
+verb-call = Appeler un outil et afficher son résultat en JSON
+    .example = convoi call task_status '{"{"}"id": "3f2a"{"}"}'
+verb-init = Créer un fichier de configuration commenté
+verb-check = Vérifier la configuration et les inventaires, et tester les serveurs
+    .example = convoi check group:web
+verb-import = Importer les serveurs et les groupes de mcp-sftp-orchestrator
+verb-export = Écrire toutes les tâches et leur sortie en lignes JSON
+verb-restore = Ajouter à la file les tâches d'un export
+verb-daemon = Lancer, consulter ou arrêter le démon
+verb-daemon-run = Lancer le démon au premier plan
+verb-daemon-status = Dire si le démon tourne, sans le démarrer
+verb-daemon-stop = Arrêter le démon ; les commandes continuent sur les serveurs
+verb-help = Expliquer une commande
+
+## Options : flag-COMMANDE-NOM l'emporte sur flag-NOM
+
+flag-config = Le fichier de configuration (ou CONVOI_CONFIG)
+flag-data-dir = Le dossier de données (ou CONVOI_DATA_DIR)
+flag-lang = La langue (ou CONVOI_LANG)
+flag-json = Afficher le résultat en JSON
+flag-help = Afficher cette aide
+flag-version = Afficher la version
+flag-verb = La commande
+flag-toolsets = Les jeux d'outils offerts à l'agent
+flag-target = Un serveur, utilisateur@hôte, une liste à virgules, group:NOM, un motif ou all
+flag-check-target = Les serveurs à tester
+flag-cmd = Un seul mot est un script shell ; plusieurs sont un programme et ses arguments
+flag-cwd = Le dossier d'exécution
+flag-env = Définir une variable
+flag-stdin = Transmettre l'entrée standard à la commande
+flag-pty = Exécuter dans un terminal ; la tâche n'est alors pas durable
+flag-ok-codes = Codes de sortie valant succès
+flag-timeout = Arrêter la tâche après ce délai, comme 90 ou 15m ; 0 : sans limite
+flag-exec-timeout = Arrêter la commande après ce délai, comme 90 ou 15m. 10m par défaut ; 0 : sans limite
+flag-sudo = Agir en tant que root sur le serveur
+flag-sudo-user = Agir en tant que cet utilisateur sur le serveur
+flag-detach = Afficher l'identifiant de la tâche et la laisser tourner
+flag-dry-run = Dire ce qui serait fait
+flag-remind-after = Afficher un rappel si la tâche n'est pas finie d'ici là
+flag-idempotency-key = La même clé redonne la même tâche
+flag-priority = La plus haute passe d'abord
+flag-run-at = Ne pas démarrer avant cette date
+flag-retries = Nouvelles tentatives après un échec
+flag-source = Un chemin ou un motif, ici ou sous la forme alias:chemin
+flag-destination = Un chemin, ici ou sous la forme alias:chemin
+flag-force = Remplacer les fichiers existants
+flag-recursive = Les dossiers sont toujours copiés en entier
+flag-delete = Supprimer de la destination ce qui manque à la source
+flag-verify = Vérifier chaque fichier par SHA-256
+flag-exclude = Ne pas copier ni supprimer ce qui correspond
+flag-limit-rate = Débit maximal par seconde, comme 5MiB
+flag-status = Seulement les tâches de ce statut
+flag-jobs-alias = Seulement les tâches de ces serveurs
+flag-batch-id = Seulement les tâches de ce lot
+flag-limit = Combien en lister
+flag-cursor = Reprendre après une page précédente
+flag-id = Un identifiant, ou un début unique de celui-ci
+flag-follow = Continuer jusqu'à la fin de la tâche
+flag-abandon = Abandonner une tâche dont le serveur est injoignable
+flag-alias = Le serveur
+flag-fingerprint = L'empreinte de la clé, SHA256:…, confirmée par un autre moyen
+flag-tool = Le nom de l'outil ; `convoi call help` les liste
+flag-arguments = Ses arguments en objet JSON, ou - pour les lire sur l'entrée standard
+flag-connect = Tester tous les serveurs de `all`
+flag-folder = Le dossier qui contient servers.json
+flag-export-file = Le fichier à écrire ; par défaut la sortie standard
+flag-restore-file = Le fichier à lire ; par défaut l'entrée standard
+flag-resume = Reprendre les tâches inachevées. Seulement si la file exportée ne tourne plus jamais
+flag-on-demand = Démarré par un client
+
+## Résultats
+
+cli-ago = il y a { $duration }
+cli-cancelling = Annulation de { $id }. Un second Ctrl-C quitte sans attendre.
+cli-check_failed = { $alias } : échec à l'étape { $stage ->
+        [config] des réglages
+        [name] de la résolution du nom
+        [tcp] TCP
+        [host_key] de la clé d'hôte
+        [login] de l'authentification
+        [shell] du shell
+       *[sftp] SFTP
+    }. { $cause }
+cli-check_passed = { $alias } : le nom, TCP, la clé d'hôte, l'authentification, le shell et SFTP fonctionnent.
+cli-checked = { $path } : { $servers } { $servers ->
+        [one] serveur
+       *[other] serveurs
+    }, { $problems } { $problems ->
+        [one] problème
+       *[other] problèmes
+    }.
+cli-daemon_absent = Le démon ne tourne pas.
+cli-daemon_running = Le démon tourne : pid { $pid }, version { $version }, { $unfinished } { $unfinished ->
+        [one] tâche inachevée
+       *[other] tâches inachevées
+    }.
+cli-daemon_stopped = Le démon est arrêté.{ $unfinished ->
+        [0] {""}
+       *[other] {" "}Tâches inachevées, reprises à son prochain démarrage : { $unfinished }.
+    }
+cli-exported = { $count } { $count ->
+        [one] tâche exportée
+       *[other] tâches exportées
+    }.
+cli-restored = { $added } { $added ->
+        [one] tâche restaurée
+       *[other] tâches restaurées
+    } ; { $known } { $known ->
+        [one] déjà présente
+       *[other] déjà présentes
+    }.
+cli-initialised = { $path } a été créé. Déclarez-y vos serveurs, puis lancez `convoi check --connect`.
+cli-more = Il y en a d'autres : ajoutez --cursor { $cursor }
+cli-no_jobs = Aucune tâche.
+cli-no_servers = Aucun serveur pour l'instant. Déclarez-les dans { $path } (créé par `convoi init`) ou dans ~/.ssh/config.
+cli-plan = { $alias } : { $copy } à copier ({ $size }), { $skip } à ignorer, { $delete } à supprimer.
+column-id = ID
+column-server = SERVEUR
+column-status = STATUT
+column-created = CRÉÉE
+column-work = TÂCHE
+column-remark = REMARQUE
+column-user = UTILISATEUR
+column-host = HÔTE
+column-port = PORT
+column-groups = GROUPES
+column-origin = ORIGINE
+column-latency = LATENCE (ms)
+column-load = CHARGE
+column-memory = MÉMOIRE (%)
+column-disk = DISQUE (%)
+config-template =
+    # Configuration de Convoi. Les modifications s'appliquent sans redémarrage ; `convoi check` les valide.
+    # Les hôtes de ~/.ssh/config fonctionnent déjà. config.example.toml décrit toutes les clés.
+
+    # language = "fr"
+
+    # [local]
+    # roots = ["~/deploy"]    # là où les agents peuvent lire et écrire sur cette machine
+
+    # [inventory]
+    # ansible = ["hosts.ini"]
+
+    # [servers.web1]
+    # host = "web1.example.org"
+    # user = "deploy"
+    # key = "~/.ssh/id_ed25519"    # à défaut : l'agent SSH, puis les clés habituelles
+    # groups = ["web"]
+    # sudo_password = {"{"} command = "pass show web1" {"}"}    # ou une chaîne, env ou file

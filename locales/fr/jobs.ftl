@@ -1,0 +1,139 @@
+list-empty = aucun
+unit-days = { $count } { $count ->
+        [one] jour
+       *[other] jours
+    }
+unit-hours = { $count } { $count ->
+        [one] heure
+       *[other] heures
+    }
+unit-minutes = { $count } { $count ->
+        [one] minute
+       *[other] minutes
+    }
+unit-seconds = { $count } { $count ->
+        [one] seconde
+       *[other] secondes
+    }
+unit-milliseconds = { $count } ms
+unit-pair = { $first } et { $second }
+unit-bytes = { $count } { $count ->
+        [one] octet
+       *[other] octets
+    }
+unit-size = { $whole },{ $tenths } { $power ->
+        [1] Kio
+        [2] Mio
+        [3] Gio
+       *[other] Tio
+    }
+output-omitted = … { $size } en moins ici : task_output donne le reste …
+
+## Tâches et lots
+
+job-queued = En attente d'une place libre sur { $alias }.
+job-connecting = Connexion à { $alias } en cours.
+job-timed = En attente de son heure, { $time }, dans { $delay }.
+job-retrying = La tentative { $attempt } démarre dans { $delay }. La précédente a échoué : { $cause }
+job-running = En cours sur { $alias } depuis { $duration }.
+job-running_step = En cours sur { $alias } depuis { $duration }, à l'étape { $step }.
+job-copying = Copie en cours : { $done } sur { $total }, { $files } { $files ->
+        [one] fichier
+       *[other] fichiers
+    } sur { $total_files }, à { $rate }/s.
+job-time_left = { $state } Temps restant : { $left }.
+job-out_of_reach = { $alias } est injoignable depuis { $since } ({ $duration }). Convoi continue d'essayer, et une commande déjà lancée tourne peut-être encore. { $cause }
+job-cancelling = Arrêt en cours sur { $alias }.
+job-cancel_kept = L'annulation est retenue et sera appliquée au retour du serveur. { $state }
+job-completed = Terminée avec succès sur { $alias } en { $duration }.
+job-copied = { $count } { $count ->
+        [one] fichier copié
+       *[other] fichiers copiés
+    } ({ $size }) et { $skipped } { $skipped ->
+        [one] ignoré
+       *[other] ignorés
+    }, en { $duration }.
+job-failed = Échec sur { $alias }. { $cause }
+job-crashed = Le résultat sur { $alias } est inconnu. { $cause }
+job-wait_again = L'attente a expiré et la tâche continue : relancez l'appel. { $state }
+job-dry_run = Simulation pour { $count } { $count ->
+        [one] serveur
+       *[other] serveurs
+    } : rien n'a été fait.
+batch-running = { $ended } { $ended ->
+        [one] tâche finie
+       *[other] tâches finies
+    } sur { $total }, dont { $failed } sans succès.
+batch-completed = Terminé avec succès sur { $total } { $total ->
+        [one] serveur
+       *[other] serveurs
+    }.
+batch-failed = { $failed } { $failed ->
+        [one] tâche n'a pas abouti
+       *[other] tâches n'ont pas abouti
+    } sur { $total }.
+batch-cancelled = Lot annulé. { $completed } { $completed ->
+        [one] tâche avait abouti
+       *[other] tâches avaient abouti
+    } sur { $total }.
+reminder-running = Rappel : cette tâche tourne depuis { $duration }, et sa dernière sortie remonte à { $silence }. Lisez task_output, attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
+reminder-silent = Rappel : cette tâche tourne depuis { $duration } et n'a encore rien écrit. Attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
+reminder-transfer = Rappel : ce transfert dure depuis { $duration }. { $state } Attendez avec wait_for_task, ou arrêtez-le avec task_cancel.
+reminder-pending = Rappel : cette tâche a été soumise il y a { $duration } et ne tourne pas. { $state } Attendez avec wait_for_task, ou retirez-la avec task_cancel.
+reminder-batch = { $alias } : { $reminder }
+
+## Avertissements
+
+warning-attached = La commande n'est pas durable et ne survivrait pas à une coupure : { $reason }.
+attached-configured = ce serveur est déclaré sans shell POSIX
+attached-no_shell = aucun shell POSIX ne répond sur ce serveur ({ $answer })
+attached-pty = elle s'exécute dans un terminal
+attached-unfit = le serveur ne peut pas héberger son dossier ({ $cause })
+warning-background = La commande a laissé un processus en arrière-plan. Ce qu'il écrit désormais n'est pas recueilli.
+warning-output_incomplete = La fin de la sortie manque peut-être.
+warning-dropped = La sortie a dépassé `[limits] job_output` : une partie ({ $size }) située avant sa fin n'a pas été conservée.
+warning-lossy = Une partie de la sortie n'est pas du { $encoding } valide. task_output avec encoding base64 donne les octets exacts, et l'`encoding` du serveur peut être réglé.
+warning-long_line = Une ligne trouvée a été coupée à { $limit }.
+warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
+warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
+warning-option_ignored = Convoi n'applique pas l'option { $option } de ssh_config.
+warning-attributes = Les droits ou les dates n'ont pas pu être appliqués sur { $side }. Le contenu est correct.
+warning-owner = { $path }, sur { $side }, n'a pas pu garder son propriétaire ou son groupe.
+warning-not_atomic = { $side } ne sait pas remplacer un fichier de façon atomique : chaque fichier remplacé a manqué un instant.
+warning-not_deleted = Des fichiers ont échoué : ce que delete aurait supprimé a donc été laissé.
+warning-special_file = { $path }, sur { $side }, a été ignoré : c'est un périphérique, une socket ou un tube nommé.
+warning-growing = { $path } n'a cessé de grossir. La copie en contient le début ({ $size }).
+warning-resent = La copie reprise de { $path } différait de sa source : elle a été renvoyée depuis le début.
+warning-litter = Le fichier temporaire { $path } n'a pas pu être supprimé. { $cause }
+warning-more_failures = { $count } { $count ->
+        [one] autre fichier a échoué
+       *[other] autres fichiers ont échoué
+    }.
+
+## Serveurs
+
+server-saved = Serveur { $alias } enregistré. Il n'a pas été testé : fleet_status s'en charge.
+server-removed = Serveur { $alias } supprimé.
+server-trusted = { $alias } est désormais connu par la clé { $fingerprint }.
+server-imported = Import terminé : { $servers } { $servers ->
+        [one] serveur
+       *[other] serveurs
+    } et { $groups } { $groups ->
+        [one] groupe
+       *[other] groupes
+    }.
+group-saved = Groupe { $name } enregistré, avec { $count } { $count ->
+        [one] serveur
+       *[other] serveurs
+    }.
+group-removed = Groupe { $name } supprimé.
+fleet-summary = { $total } { $total ->
+        [one] serveur examiné
+       *[other] serveurs examinés
+    }, dont { $problems } avec un problème.
+fleet-disk = Le disque monté sur { $mount } est plein à { $percent } %.
+fleet-memory = La mémoire est utilisée à { $percent } %.
+fleet-load = La charge est de { $load }, pour { $cpus } { $cpus ->
+        [one] processeur
+       *[other] processeurs
+    }.

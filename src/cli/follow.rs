@@ -1,0 +1,152 @@
+//! Staying with a job until it ends.
+
+use std::io::IsTerminal;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+use tokio::signal::unix::Signal;
+
+use super::operator::Operator;
+use super::{Cli, Ending, Failure, OWN_FAILURE, show};
+use crate::error::Error;
+use crate::i18n::msg;
+
+const PATIENCE_SECONDS: u64 = 3600;
+const PAGE_BYTES: u64 = 1 << 20;
+const TIMED_OUT: u8 = 124;
+const INTERRUPTED: u8 = 130;
+/// As Linux and macOS both number them.
+const SIGNALS: [(&str, u8); 11] = [
+    ("HUP", 1),
+    ("INT", 2),
+    ("QUIT", 3),
+    ("ILL", 4),
+    ("TRAP", 5),
+    ("ABRT", 6),
+    ("FPE", 8),
+    ("KILL", 9),
+    ("SEGV", 11),
+    ("PIPE", 13),
+    ("ALRM", 14),
+];
+const TERM: u8 = 15;
+
+pub fn id_of(result: &Value) -> &str {
+    show::text(result.get("id").unwrap_or(&result["batch_id"]))
+}
+
+fn has_ended(result: &Value) -> bool {
+    !matches!(show::text(&result["status"]), "pending" | "awaiting_approval" | "running")
+}
+
+pub fn exit_code(result: &Value) -> u8 {
+    let signal = || SIGNALS.iter().find(|(name, _)| result["signal"] == *name).map_or(TERM, |(_, number)| *number);
+    match (show::text(&result["status"]), show::text(&result["error"]["code"])) {
+        ("completed", _) => 0,
+        ("cancelled", _) => INTERRUPTED,
+        (_, "timeout") => TIMED_OUT,
+        (_, "signal") => 128 + signal(),
+        (_, "exit_status") => {
+            result["exit_code"].as_u64().and_then(|code| u8::try_from(code).ok()).unwrap_or(OWN_FAILURE).max(1)
+        }
+        _ if result["type"] == "transfer" || result.get("id").is_none() => 1,
+        _ => OWN_FAILURE,
+    }
+}
+
+/// A pipe or a file gets the exact bytes, and a terminal gets text.
+async fn copy_stream(cli: &Cli, id: &str, stream: usize, keeps_up: bool) -> Result<(), Failure> {
+    let mut operator = Operator::connect(cli).await?;
+    let is_terminal = if stream == 0 { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+    let (name, encoding) = (["stdout", "stderr"][stream], if is_terminal { "text" } else { "base64" });
+    let (mut attempt, mut offset) = (1, 0);
+    loop {
+        let wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
+        let asked = json!({"id": id, "stream": name, "attempt": attempt, "offset": offset, "limit": PAGE_BYTES, "encoding": encoding, "wait": wait});
+        let page = operator.call("task_output", asked).await?;
+        if page.get("dropped_bytes").is_some() {
+            show::warnings(&page);
+        }
+        let data = show::text(&page["data"]);
+        show::write(
+            stream,
+            &if is_terminal {
+                show::harmless(data).into_bytes()
+            } else {
+                BASE64_STANDARD.decode(data).map_err(Error::internal)?
+            },
+        );
+        offset = page["next_offset"].as_u64().unwrap_or(offset);
+        if page["eof"] == true && (page["attempts"].as_u64() > Some(attempt) || (keeps_up && !has_ended(&page))) {
+            (attempt, offset) = (attempt + 1, 0);
+        } else if page["eof"] == true || (!keeps_up && data.is_empty()) {
+            return Ok(());
+        }
+    }
+}
+
+pub async fn copy_output(cli: &Cli, id: &str, keeps_up: bool) -> Result<(), Failure> {
+    tokio::try_join!(copy_stream(cli, id, 0, keeps_up), copy_stream(cli, id, 1, keeps_up)).map(drop)
+}
+
+pub async fn until_ended(operator: &mut Operator, id: &str, with_bar: bool) -> Result<Value, Failure> {
+    let bar = if with_bar { ProgressBar::no_length() } else { ProgressBar::hidden() };
+    bar.set_style(ProgressStyle::with_template("{bar:20} {percent:>3}% {wide_msg}").map_err(Error::internal)?);
+    let draw = |note: &Value| {
+        if let Some((done, total)) = note["progress"].as_f64().zip(note["total"].as_f64()) {
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
+        bar.set_message(show::harmless(show::text(&note["message"])));
+    };
+    loop {
+        let result = operator.call_watching("task_status", json!({"id": id, "wait": PATIENCE_SECONDS}), draw).await;
+        if result.as_ref().map_or(true, has_ended) {
+            bar.finish_and_clear();
+            return result;
+        }
+    }
+}
+
+async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
+    let (id, is_command) = (id_of(started), started.get("cmd").is_some());
+    if is_command && !cli.json {
+        copy_output(cli, id, true).await?;
+    }
+    let ended = until_ended(operator, id, !cli.json && !is_command).await?;
+    if cli.json {
+        show::json(&ended);
+    } else if ended.get("id").is_none() {
+        show::batch(&ended);
+    } else {
+        // Those about decoding and cuts concern the excerpt, not the bytes that were just printed.
+        if ended.get("lossy").is_none() {
+            operator.warn(&ended);
+        }
+        match show::text(&ended["error"]["code"]) {
+            "" if !is_command => show::line(show::text(&ended["message"])),
+            // As with ssh, the command has spoken for itself.
+            "exit_status" => {}
+            _ => show::trouble(&ended),
+        }
+    }
+    Ok(exit_code(&ended))
+}
+
+/// The first Ctrl-C cancels the job and waits for that; the second only leaves.
+pub async fn attend(cli: &Cli, operator: &mut Operator, started: &Value, mut interrupts: Signal) -> Ending {
+    let (id, language) = (id_of(started), operator.language());
+    let cancel = async {
+        interrupts.recv().await;
+        show::remark(&language.say(&msg!("cli-cancelling", id = id)));
+        Operator::connect(cli).await?.call("task_cancel", json!({"id": id, "wait": 0})).await?;
+        interrupts.recv().await;
+        Ok(INTERRUPTED)
+    };
+    tokio::select! {
+        ending = report(cli, operator, started) => ending,
+        ending = cancel => ending,
+    }
+}

@@ -1,0 +1,200 @@
+//! The command line: the operator's client.
+
+mod archive;
+mod follow;
+mod grammar;
+mod operator;
+mod queue;
+mod setup;
+mod show;
+mod start;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use clap::error::ErrorKind;
+use serde_json::json;
+
+use crate::client::{Dialer, bridge};
+use crate::config::{self, files::TextFile};
+use crate::error::{Error, Result, ShownError};
+use crate::i18n::Language;
+use crate::ops::{Caller, Role};
+use crate::paths::Paths;
+
+const USAGE: u8 = 2;
+/// For verbs that pass a command's own code on, Convoi's failures take the code that ssh gives its own.
+const OWN_FAILURE: u8 = 255;
+const BLOCKING_THREADS: usize = 16;
+
+pub struct Cli {
+    dialer: Dialer,
+    json: bool,
+}
+
+pub enum Failure {
+    Here(Error),
+    FromDaemon(ShownError),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Here(error)
+    }
+}
+
+/// The exit code.
+type Ending = Result<u8, Failure>;
+
+impl Cli {
+    fn new(data: Option<PathBuf>, config: Option<PathBuf>, language: Option<Language>, json: bool) -> Self {
+        // JSON carries only UTF-8 paths.
+        let usable = |path: &PathBuf| path.to_str().is_some_and(|path| !path.is_empty());
+        let caller = Caller {
+            role: Role::Operator,
+            language,
+            system_language: Language::of_system(),
+            toolsets: None,
+            folder: std::env::current_dir().ok().filter(usable),
+            agent: std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from).filter(usable),
+        };
+        Self {
+            dialer: Dialer {
+                paths: Paths::new(data, config),
+                caller,
+                program: std::env::current_exe().unwrap_or_default(),
+            },
+            json,
+        }
+    }
+
+    /// For a command line that did not parse, which must still be answered in its language.
+    fn guess(words: &[OsString]) -> Self {
+        let words: Vec<_> = words.iter().map(|word| word.to_string_lossy()).take_while(|word| word != "--").collect();
+        let value = |flag: &str, variable: &str| {
+            let after = |(at, word): (usize, &std::borrow::Cow<str>)| match word.strip_prefix(flag)? {
+                "" => words.get(at + 1).map(ToString::to_string),
+                rest => rest.strip_prefix('=').map(str::to_owned),
+            };
+            words.iter().enumerate().find_map(after).or_else(|| std::env::var(variable).ok())
+        };
+        let (data, config) = (
+            value("--data-dir", "CONVOI_DATA_DIR").map(PathBuf::from),
+            value("--config", "CONVOI_CONFIG").map(PathBuf::from),
+        );
+        Self::new(
+            data,
+            config,
+            value("--lang", "CONVOI_LANG").and_then(|tag| Language::parse(&tag)),
+            words.iter().any(|word| word == "--json"),
+        )
+    }
+
+    /// Reads the config file, so whoever has a daemon's welcome uses that.
+    fn language(&self) -> Language {
+        let configured = || config::parse(&TextFile::read(&self.dialer.paths.config()).ok()?).ok()?.0.language;
+        self.dialer.caller.language.or_else(configured).unwrap_or(self.dialer.caller.system_language)
+    }
+
+    fn complain(&self, failure: Failure) {
+        let error = match failure {
+            Failure::Here(error) => error.show(self.language()),
+            Failure::FromDaemon(error) => error,
+        };
+        if self.json { show::json(&json!({"error": error})) } else { show::error(&json!(error)) }
+    }
+
+    async fn run(&mut self, verb: &str, arguments: &ArgMatches) -> Ending {
+        arguments
+            .get_one::<String>("lang")
+            .filter(|tag| !tag.is_empty())
+            .map(|tag| config::language(tag))
+            .transpose()?;
+        match verb {
+            "mcp" => {
+                // Its stdout belongs to the protocol.
+                self.json = false;
+                let toolsets = arguments
+                    .get_many::<String>("toolsets")
+                    .map(|names| config::toolsets(names.map(|name| name.trim().to_owned()).collect()));
+                let caller =
+                    Caller { role: Role::Agent, toolsets: toolsets.transpose()?, ..self.dialer.caller.clone() };
+                Ok(bridge::run(Dialer { caller, ..self.dialer.clone() }).await.map(|()| 0)?)
+            }
+            "exec" => start::exec(self, arguments).await,
+            "cp" | "sync" => start::transfer(self, arguments, verb == "sync").await,
+            "retry" => start::retry(self, arguments).await,
+            "jobs" => queue::jobs(self, arguments).await,
+            "status" | "cancel" => queue::about(self, arguments, verb).await,
+            "logs" => queue::logs(self, arguments).await,
+            "wait" => queue::wait(self, arguments).await,
+            "call" => queue::call(self, arguments).await,
+            "servers" => setup::servers(self, arguments).await,
+            "init" => setup::init(self),
+            "check" => setup::check(self, arguments).await,
+            "import" => setup::import(self, arguments).await,
+            "export" => archive::export(self, arguments).await,
+            "restore" => archive::restore(self, arguments).await,
+            _ => setup::daemon(self, arguments).await,
+        }
+    }
+}
+
+fn explain_usage(words: &[OsString]) -> u8 {
+    let cli = Cli::guess(words);
+    let Err(error) = grammar::described(cli.language()).try_get_matches_from(words) else { return 0 };
+    if matches!(error.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+        drop(error.print());
+        return 0;
+    }
+    cli.complain(grammar::explain(&error).into());
+    USAGE
+}
+
+pub fn main() -> u8 {
+    let mut words: Vec<_> = std::env::args_os().collect();
+    if words.len() == 1 {
+        words.push("--help".into());
+    }
+    let matches = grammar::bare().try_get_matches_from(&words);
+    let Some((verb, arguments)) = matches.as_ref().ok().and_then(ArgMatches::subcommand) else {
+        return explain_usage(&words);
+    };
+    if verb == "help" {
+        words.iter().position(|word| word == "help").map(|at| words.remove(at));
+        return explain_usage(&[words, vec!["--help".into()]].concat());
+    }
+    let (path, language) = (
+        |name| arguments.get_one::<PathBuf>(name).cloned(),
+        arguments.get_one::<String>("lang").and_then(|tag| Language::parse(tag)),
+    );
+    let mut cli = Cli::new(path("data-dir"), path("config"), language, arguments.get_flag("json"));
+    let is_daemon = verb == "daemon" && arguments.subcommand_name() == Some("run");
+    let mut builder = if is_daemon {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let ending = builder
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .build()
+        .map_err(|cause| Error::internal(cause).into())
+        .and_then(|runtime| {
+            let ending = runtime.block_on(cli.run(verb, arguments));
+            runtime.shutdown_background();
+            ending
+        });
+    ending.unwrap_or_else(|failure| {
+        let is_usage = matches!(&failure, Failure::Here(error) if error.code() == "usage");
+        cli.complain(failure);
+        if is_usage {
+            USAGE
+        } else if matches!(verb, "exec" | "wait" | "retry") {
+            OWN_FAILURE
+        } else {
+            1
+        }
+    })
+}

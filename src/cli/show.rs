@@ -1,0 +1,152 @@
+//! Printing results. Whatever a server or a user wrote reaches the terminal as text alone.
+
+use std::io::Write;
+
+use comfy_table::{ContentArrangement, Row, Table, presets};
+use serde_json::Value;
+
+use crate::i18n::Language;
+
+const CLOSED_PIPE: i32 = 141;
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A field as a table shows it.
+pub fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}
+
+pub fn harmless(text: &str) -> String {
+    let is_active = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace("\r\n", "\n")
+        .chars()
+        .flat_map(|c| if is_active(c) { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
+/// A reader that has gone ends the program quietly, and any other failure to write ends it as a failure.
+pub fn write(stream: usize, bytes: &[u8]) {
+    let mut out: Box<dyn Write> = if stream == 0 { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
+    if let Err(cause) = out.write_all(bytes).and_then(|()| out.flush()) {
+        let is_closed = cause.kind() == std::io::ErrorKind::BrokenPipe;
+        drop((!is_closed).then(|| writeln!(std::io::stderr(), "convoi: {cause}")));
+        std::process::exit(if is_closed { CLOSED_PIPE } else { super::OWN_FAILURE.into() });
+    }
+}
+
+pub fn line(text: &str) {
+    write(0, (harmless(text) + "\n").as_bytes());
+}
+
+/// For the person, beside whatever stdout carries.
+pub fn remark(text: &str) {
+    write(1, format!("convoi: {}\n", harmless(text)).as_bytes());
+}
+
+pub fn json(value: &Value) {
+    // JSON escapes only the first 32 control characters by itself.
+    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    write(0, (value.to_string().chars().map(escape).collect::<String>() + "\n").as_bytes());
+}
+
+pub fn explained(error: &Value) -> String {
+    format!("{} [{}]\n  {}", text(&error["message"]), text(&error["code"]), text(&error["hint"]))
+}
+
+pub fn error(error: &Value) {
+    remark(&explained(error));
+}
+
+pub fn warnings(result: &Value) {
+    items(&result["warnings"]).iter().for_each(|warning| remark(text(warning)));
+}
+
+/// Each heading is the sentence `column-NAME`.
+pub fn table(language: Language, columns: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
+    table.set_header(columns.iter().map(|name| language.text(&format!("column-{name}"))));
+    for cells in rows {
+        let mut row = Row::from(cells.iter().map(|cell| harmless(cell).replace(['\n', '\t'], " ")));
+        row.max_height(2);
+        table.add_row(row);
+    }
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
+    line(&table.trim_fmt());
+}
+
+fn block(heading: &str, content: &Value) {
+    if !text(content).is_empty() {
+        line(&format!("--- {heading}\n{}", text(content).trim_end_matches('\n')));
+    }
+}
+
+/// Why a job did not complete, file by file where that applies.
+pub fn trouble(job: &Value) {
+    let failures = items(&job["failed_files"]);
+    failures
+        .iter()
+        .filter(|failure| failure["error"] != job["error"])
+        .for_each(|failure| remark(text(&failure["error"]["message"])));
+    job.get("error").into_iter().for_each(error);
+}
+
+pub fn job(job: &Value) {
+    line(&format!(
+        "{}  {}  {}  {}{}",
+        text(&job["id"]),
+        text(&job["alias"]),
+        text(&job["status"]),
+        text(&job["cmd"]),
+        text(&job["paths"])
+    ));
+    line(&job.get("error").map_or_else(|| cell(&job["message"]), explained));
+    let notes = items(&job["failed_files"])
+        .iter()
+        .map(|failure| &failure["error"]["message"])
+        .chain(job.get("reminder"))
+        .chain(items(&job["warnings"]));
+    notes.for_each(|note| line(text(note)));
+    for step in items(&job["results"]) {
+        line(&format!("{:>3}  {:<9}  {}", cell(&step["step"]), text(&step["status"]), text(&step["command"])));
+    }
+    block("stdout", &job["stdout"]);
+    block("stderr", &job["stderr"]);
+}
+
+pub fn batch(batch: &Value) {
+    for group in items(&batch["groups"]) {
+        let more = if group["count"] == items(&group["aliases"]).len() {
+            String::new()
+        } else {
+            format!(", … ({})", group["count"])
+        };
+        line(&format!("=== {}{more}: {}", cell(&group["aliases"]), text(&group["status"])));
+        Some(text(&group["stdout"]))
+            .filter(|stdout| !stdout.is_empty())
+            .into_iter()
+            .for_each(|stdout| line(stdout.trim_end_matches('\n')));
+        block("stderr", &group["stderr"]);
+        group.get("error").into_iter().for_each(|error| line(&explained(error)));
+        items(&group["warnings"]).iter().for_each(|warning| line(text(warning)));
+    }
+    batch.get("reminder").into_iter().chain(items(&batch["warnings"])).for_each(|note| line(text(note)));
+    line(&format!("{}  {}", text(&batch["batch_id"]), text(&batch["message"])));
+}
+
+pub fn job_or_batch(result: &Value) {
+    if result.get("id").is_some() { job(result) } else { batch(result) }
+}

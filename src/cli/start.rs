@@ -1,0 +1,159 @@
+//! The verbs that start jobs: `exec`, `cp`, `sync` and `retry`.
+
+use std::io::Read;
+
+use clap::ArgMatches;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::operator::Operator;
+use super::{Cli, Ending, follow, show};
+use crate::daemon::hello::LONGEST_MESSAGE;
+use crate::error::{Error, Result, fail};
+use crate::i18n::{self, Language, msg};
+
+pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
+    arguments.try_get_one::<String>(name).ok().flatten().map(String::as_str)
+}
+
+fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
+    arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str).collect()
+}
+
+fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    word(arguments, name)
+        .map(|given| parse(given).ok_or_else(|| fail!("usage-value", word = format!("--{name}"), given = given)))
+        .transpose()
+}
+
+fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
+    parsed(arguments, name, |given| {
+        given
+            .parse()
+            .ok()
+            .filter(|count: &f64| count.is_finite())
+            .or_else(|| Some(crate::config::parse_duration(given)?.as_secs_f64()))
+    })
+}
+
+async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> Ending {
+    for name in ["idempotency-key", "priority", "run-at", "retries"] {
+        call[name.replace('-', "_")] = word(arguments, name).into();
+    }
+    if tool != "task_retry" {
+        call["timeout"] = seconds(arguments, "timeout")?.into();
+        call["sudo"] = word(arguments, "sudo-user").map_or(arguments.get_flag("sudo").into(), Value::from);
+    }
+    (call["remind_after"], call["dry_run"], call["wait"]) =
+        (seconds(arguments, "remind-after")?.into(), arguments.get_flag("dry-run").into(), 0.into());
+    let mut operator = Operator::connect(cli).await?;
+    let is_attended = !arguments.get_flag("detach") && !arguments.get_flag("dry-run");
+    // From before the job exists, so that no Ctrl-C leaves it behind.
+    let interrupts = is_attended.then(|| signal(SignalKind::interrupt())).transpose().map_err(Error::internal)?;
+    let started = operator.call(tool, call).await?;
+    if let Some(interrupts) = interrupts {
+        return follow::attend(cli, &mut operator, &started, interrupts).await;
+    }
+    operator.warn(&started);
+    match started.get("dry_run") {
+        _ if cli.json => show::json(&started),
+        Some(_) => show_dry_run(operator.language(), &started),
+        None => show::line(follow::id_of(&started)),
+    }
+    Ok(operator.saw_failure.into())
+}
+
+fn show_dry_run(language: Language, result: &Value) {
+    for plan in show::items(&result["plans"]) {
+        let count = |name: &str| plan[name].as_u64().unwrap_or(0);
+        for (sign, list) in [('+', "copy"), ('-', "delete")] {
+            show::items(&plan[list]).iter().for_each(|path| show::line(&format!("{sign} {}", show::text(path))));
+        }
+        let (alias, size) = (show::text(&plan["alias"]), i18n::Value::Bytes(count("bytes_to_copy")));
+        show::line(&language.say(&msg!(
+            "cli-plan",
+            alias = alias,
+            copy = count("files_to_copy"),
+            size = size,
+            skip = count("files_to_skip"),
+            delete = count("files_to_delete")
+        )));
+        show::warnings(plan);
+    }
+    show::line(&format!("{} ({})", show::text(&result["message"]), show::cell(&result["aliases"])));
+    show::trouble(result);
+}
+
+fn read_input() -> Result<String> {
+    let (mut text, most) = (String::new(), LONGEST_MESSAGE as u64 / 6);
+    std::io::stdin()
+        .take(most + 1)
+        .read_to_string(&mut text)
+        .map_err(|cause| fail!("bad_argument-stdin", cause = &cause))?;
+    if text.len() as u64 > most { Err(fail!("too_large-input", limit = i18n::Value::Bytes(most))) } else { Ok(text) }
+}
+
+pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    // One word is a script; several are a program and its arguments, each of which stays whole.
+    let cmd = match &words(arguments, "cmd")[..] {
+        [script] => (*script).to_owned(),
+        several => several.iter().map(|word| crate::shell::word(word)).collect::<Vec<_>>().join(" "),
+    };
+    let variable = |given: &str| {
+        given
+            .split_once('=')
+            .map(|(name, value)| (name.to_owned(), value.into()))
+            .ok_or_else(|| fail!("usage-value", word = "--env", given = given))
+    };
+    let call = json!({
+        "alias": word(arguments, "target"),
+        "cmd": cmd,
+        "cwd": word(arguments, "cwd"),
+        "env": words(arguments, "env").into_iter().map(variable).collect::<Result<serde_json::Map<_, _>>>()?,
+        "stdin": arguments.get_flag("stdin").then(read_input).transpose()?,
+        "pty": arguments.get_flag("pty"),
+        "ok_codes": words(arguments, "ok-codes"),
+    });
+    submit(cli, arguments, "task_exec", call).await
+}
+
+/// As with scp, a colon before any slash names a server. That of `group:` or of an IPv6 address does not count.
+fn split_place(place: &str) -> (Option<&str>, &str) {
+    let (mut depth, head) = (0, place.split('/').next().unwrap_or_default());
+    let separates = |&(at, c): &(usize, char)| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ':' && depth == 0 && at > 0 && head[..at].rsplit([',', '!']).next() != Some("group")
+    };
+    match head.char_indices().find(separates) {
+        Some((at, _)) => (Some(&place[..at]), Some(&place[at + 1..]).filter(|path| !path.is_empty()).unwrap_or("~/")),
+        None => (None, place),
+    }
+}
+
+pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> Ending {
+    let [source, destination] =
+        ["source", "destination"].map(|name| split_place(word(arguments, name).unwrap_or_default()));
+    let mut call = match (source, destination) {
+        ((None, local), (Some(alias), remote)) => {
+            json!({"direction": "upload", "alias": alias, "local": local, "remote": remote})
+        }
+        ((Some(alias), remote), (None, local)) => {
+            json!({"direction": "download", "alias": alias, "local": local, "remote": remote})
+        }
+        ((Some(from), local), (Some(alias), remote)) => {
+            json!({"direction": "server_to_server", "source_alias": from, "alias": alias, "local": local, "remote": remote})
+        }
+        _ => return Err(fail!("usage-no_server").into()),
+    };
+    for name in ["verify", if is_sync { "delete" } else { "force" }] {
+        call[name] = arguments.get_flag(name).into();
+    }
+    (call["sync"], call["exclude"]) = (is_sync.into(), words(arguments, "exclude").into());
+    call["limit_rate"] =
+        parsed(arguments, "limit-rate", |given| given.parse::<bytesize::ByteSize>().ok().map(|size| size.0))?.into();
+    submit(cli, arguments, "task_transfer", call).await
+}
+
+pub async fn retry(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    submit(cli, arguments, "task_retry", json!({"id": word(arguments, "id")})).await
+}

@@ -1,0 +1,88 @@
+//! `convoi mcp`: an MCP client's stdio, carried to the daemon.
+
+use std::io::{BufRead, Read, Write};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Dialer, Link};
+use crate::daemon::hello::LONGEST_MESSAGE;
+use crate::error::Result;
+use crate::i18n::{Message, msg};
+
+/// How long answers are still awaited once the client has closed its side.
+const FAREWELL: Duration = Duration::from_secs(5);
+const PARSE_ERROR: i32 = -32700;
+const INVALID_REQUEST: i32 = -32600;
+
+type Refusal = (Value, i32, Message);
+
+/// The id of a message that is too long to parse. Clients write it first or last.
+fn id_near(text: &[u8]) -> Option<Value> {
+    let pattern =
+        regex::bytes::Regex::new(r#"^\{[^{]*"id"\s*:\s*(-?\d+|"[^"]*")|\}[^}]*"id"\s*:\s*(-?\d+|"[^"]*")[^}]*\}\s*$"#)
+            .ok()?;
+    let found = pattern.captures(text)?;
+    serde_json::from_slice(found.get(1).or(found.get(2))?.as_bytes()).ok()
+}
+
+fn read_message(input: &mut impl BufRead) -> Option<Result<Value, Refusal>> {
+    let mut read = |line: &mut Vec<u8>| {
+        input.by_ref().take(LONGEST_MESSAGE as u64).read_until(b'\n', line).ok().filter(|length| *length > 0)
+    };
+    let mut line = Vec::new();
+    while line.trim_ascii().is_empty() {
+        line.clear();
+        read(&mut line)?;
+    }
+    if line.len() < LONGEST_MESSAGE || line.ends_with(b"\n") {
+        return Some(
+            serde_json::from_slice(&line)
+                .map_err(|cause| (Value::Null, PARSE_ERROR, msg!("mcp-not_json", cause = cause.to_string()))),
+        );
+    }
+    let first = id_near(&line[..256]);
+    while !line.ends_with(b"\n") {
+        line.drain(..line.len().saturating_sub(256));
+        read(&mut line)?;
+    }
+    let id = first.or_else(|| id_near(&line[line.len().saturating_sub(256)..])).unwrap_or_default();
+    Some(Err((id, INVALID_REQUEST, msg!("mcp-too_long", limit = crate::i18n::Value::Bytes(LONGEST_MESSAGE as u64)))))
+}
+
+pub async fn run(dialer: Dialer) -> Result<()> {
+    let (mut link, (sender, mut input)) = (Link::open(dialer).await?, mpsc::channel(16));
+    std::thread::spawn(move || {
+        let mut stdin = std::io::stdin().lock();
+        while read_message(&mut stdin).is_some_and(|message| sender.blocking_send(message).is_ok()) {}
+    });
+    let mut leaves_at = None;
+    while leaves_at.is_none() || link.is_waiting() {
+        let outgoing = if link.is_broken() {
+            link.mend().await
+        } else {
+            tokio::select! {
+                biased;
+                message = link.receive() => Vec::from_iter(message),
+                read = input.recv(), if leaves_at.is_none() => match read {
+                    Some(Ok(message)) => {
+                        link.send(message).await;
+                        continue;
+                    }
+                    Some(Err((id, code, message))) => vec![json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": link.language.say(&message)}})],
+                    None => {
+                        leaves_at = Some(Instant::now() + FAREWELL);
+                        continue;
+                    }
+                },
+                () = sleep_until(leaves_at.unwrap_or_else(Instant::now)), if leaves_at.is_some() => break,
+            }
+        };
+        if outgoing.iter().any(|message| std::io::stdout().write_all(format!("{message}\n").as_bytes()).is_err()) {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! MCP messages to the daemon, over a connection that is made again when it breaks.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
+use uuid::Uuid;
+
+use super::Dialer;
+use crate::daemon::hello::{self, CALL_KEY, CallTag, Intent};
+use crate::error::{Error, fail};
+use crate::i18n::Language;
+use crate::model::now;
+
+/// A call that brings the daemon down each time must not do so for ever.
+const MOST_SENDINGS: usize = 20;
+const REPLAYED_ID: &str = "convoi/replayed";
+
+pub struct Link {
+    dialer: Dialer,
+    stream: Option<BufReader<UnixStream>>,
+    line: Vec<u8>,
+    /// The `initialize` request that was answered, to open each later connection with.
+    opening: Option<Value>,
+    /// By id, with how often each was sent.
+    unanswered: IndexMap<String, (Value, usize)>,
+    pub language: Language,
+}
+
+impl Link {
+    pub async fn open(dialer: Dialer) -> crate::error::Result<Self> {
+        let (stream, welcome) = dialer.connect(Intent::Mcp).await?;
+        Ok(Self {
+            dialer,
+            stream: Some(stream),
+            line: Vec::new(),
+            opening: None,
+            unanswered: IndexMap::new(),
+            language: welcome.language,
+        })
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.unanswered.is_empty()
+    }
+
+    /// Whether `mend` has work to do. A link with nothing to send stays down, and starts no daemon.
+    pub fn is_broken(&self) -> bool {
+        self.stream.is_none() && self.is_waiting()
+    }
+
+    pub async fn send(&mut self, mut message: Value) {
+        if message["method"] == "tools/call"
+            && let Some(Value::Object(parameters)) = message.get_mut("params")
+        {
+            let meta = parameters.entry("_meta").or_insert(Value::Null);
+            if meta.is_null() || meta.is_object() {
+                meta[CALL_KEY] = json!(CallTag { id: Uuid::new_v4(), at: now() });
+            }
+        }
+        if message["method"] == "notifications/cancelled" {
+            self.unanswered.shift_remove(&message["params"]["requestId"].to_string());
+        }
+        if let Some(stream) = &mut self.stream
+            && hello::send(stream, &message).await.is_err()
+        {
+            self.stream = None;
+        }
+        if message["method"].is_string() && (message["id"].is_string() || message["id"].is_i64()) {
+            self.unanswered.insert(message["id"].to_string(), (message, 1));
+        }
+    }
+
+    /// `None` when the connection has just broken. It loses nothing when cancelled.
+    pub async fn receive(&mut self) -> Option<Value> {
+        loop {
+            let Some(stream) = &mut self.stream else { return std::future::pending().await };
+            let is_whole = stream.read_until(b'\n', &mut self.line).await.is_ok() && self.line.ends_with(b"\n");
+            let Some(message) =
+                serde_json::from_slice::<Value>(&std::mem::take(&mut self.line)).ok().filter(|_| is_whole)
+            else {
+                self.stream = None;
+                return None;
+            };
+            if message["id"] == REPLAYED_ID {
+                continue;
+            }
+            let answered = message
+                .get("method")
+                .is_none()
+                .then(|| self.unanswered.swap_remove(&message["id"].to_string()))
+                .flatten();
+            if let Some((mut request, _)) =
+                answered.filter(|(request, _)| request["method"] == "initialize" && message.get("result").is_some())
+            {
+                request["id"] = REPLAYED_ID.into();
+                self.opening = Some(request);
+            }
+            return Some(message);
+        }
+    }
+
+    /// Connects again and repeats what is unanswered. Returns the answers to the requests that it gives up.
+    pub async fn mend(&mut self) -> Vec<Value> {
+        self.unanswered.values_mut().for_each(|(_, sendings)| *sendings += 1);
+        let (hopeless, kept) = std::mem::take(&mut self.unanswered)
+            .into_iter()
+            .partition::<IndexMap<_, _>, _>(|(_, (_, sendings))| *sendings > MOST_SENDINGS);
+        let mut given_up: Vec<_> = hopeless
+            .values()
+            .map(|(request, _)| {
+                self.refusal(request, fail!("daemon_unavailable-dying", path = self.dialer.paths.logs()))
+            })
+            .collect();
+        match self.dialer.connect(Intent::Mcp).await {
+            Ok((mut stream, _)) => {
+                let initialized = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+                for message in self
+                    .opening
+                    .iter()
+                    .flat_map(|opening| [opening, &initialized])
+                    .chain(kept.values().map(|(request, _)| request))
+                {
+                    drop(hello::send(&mut stream, message).await);
+                }
+                (self.stream, self.unanswered) = (Some(stream), kept);
+                self.line.clear();
+            }
+            Err(error) => given_up.extend(kept.values().map(|(request, _)| self.refusal(request, error.clone()))),
+        }
+        given_up
+    }
+
+    fn refusal(&self, request: &Value, error: Error) -> Value {
+        let Some(id) = request["params"]["_meta"][CALL_KEY]["id"].as_str() else {
+            return json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": error.show(self.language).message}});
+        };
+        let text = json!({"error": fail!("daemon_unavailable-unanswered", cause = error, id = id).show(self.language)})
+            .to_string();
+        json!({"jsonrpc": "2.0", "id": request["id"], "result": {"resultType": "complete", "isError": true, "content": [{"type": "text", "text": text}]}})
+    }
+}

@@ -1,0 +1,125 @@
+//! Reaching the daemon, and starting it when none runs.
+
+pub mod bridge;
+mod link;
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::BufReader;
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use link::Link;
+
+use crate::daemon::hello::{self, Hello, Intent, VERSION, Welcome};
+use crate::error::{Error, Result, fail};
+use crate::ops::{Caller, Role};
+use crate::paths::Paths;
+use crate::sync::blocking;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+/// Between looks at a daemon that holds the folder but is still starting, or already stopping.
+const PAUSE: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub struct Dialer {
+    pub paths: Paths,
+    pub caller: Caller,
+    /// Taken at the start: after an upgrade the running program's own path names a deleted file.
+    pub program: PathBuf,
+}
+
+pub type Connection = (BufReader<UnixStream>, Welcome);
+
+fn is_older(version: &str) -> bool {
+    let numbers = |version: &str| {
+        version.split(['.', '-', '+']).take(3).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>()
+    };
+    numbers(version) < numbers(VERSION)
+}
+
+impl Dialer {
+    /// `None` when no daemon answers.
+    pub async fn greet(&self, intent: Intent) -> Result<Option<Connection>> {
+        let Ok(stream) = UnixStream::connect(self.paths.socket()?).await else { return Ok(None) };
+        let role = if intent == Intent::Stop { Role::Operator } else { self.caller.role };
+        let (mut stream, hello) = (
+            BufReader::new(stream),
+            Hello { intent, caller: Caller { role, ..self.caller.clone() }, config: self.paths.named_config.clone() },
+        );
+        let exchange =
+            async { hello::send(&mut stream, &hello).await.and(hello::receive::<Result<Welcome>>(&mut stream).await) };
+        match timeout(PATIENCE, exchange).await.map_err(|_| self.silent())? {
+            Ok(welcome) => Ok(Some((stream, welcome?))),
+            Err(_) => Ok(None),
+        }
+    }
+
+    fn silent(&self) -> Error {
+        fail!("daemon_unavailable-silent", path = self.paths.logs(), limit = PATIENCE)
+    }
+
+    /// Returns the daemon that was running, once it has gone.
+    pub async fn stop(&self) -> Result<Option<Welcome>> {
+        let Some((_, welcome)) = self.greet(Intent::Stop).await? else { return Ok(None) };
+        let (deadline, pid) = (Instant::now() + PATIENCE, welcome.pid);
+        // Another client may start the next daemon at once, and the lock is then that one's.
+        while self.paths.lock_file("daemon")?.try_lock_shared().is_err()
+            && self.greet(Intent::Status).await?.is_none_or(|(_, other)| other.pid == pid)
+        {
+            if Instant::now() > deadline {
+                return Err(self.silent());
+            }
+            sleep(PAUSE).await;
+        }
+        Ok(Some(welcome))
+    }
+
+    pub async fn connect(&self, intent: Intent) -> Result<Connection> {
+        let (deadline, mut turn, mut has_replaced) = (Instant::now() + PATIENCE, None, false);
+        while Instant::now() < deadline {
+            match self.greet(intent).await? {
+                Some((_, welcome)) if is_older(&welcome.version) && !std::mem::replace(&mut has_replaced, true) => {
+                    drop(self.stop().await?)
+                }
+                Some(connection) => return Ok(connection),
+                // Of clients that start together, one starts the daemon and the others then find it.
+                None if turn.is_none() => {
+                    self.paths.prepare()?;
+                    let lock = self.paths.lock_file("start")?;
+                    turn = Some(blocking(move || lock.lock().map(|()| lock).map_err(Error::internal)).await?);
+                }
+                None => match self.start().await {
+                    Err(error) if error.code() == "daemon_running" => sleep(PAUSE).await,
+                    started => started?,
+                },
+            }
+        }
+        Err(self.silent())
+    }
+
+    async fn start(&self) -> Result<()> {
+        let config = self.paths.config();
+        if self.paths.named_config.is_some() && !config.exists() {
+            return Err(fail!("bad_config-missing", path = config));
+        }
+        let mut command = tokio::process::Command::new(&self.program);
+        command.args(["daemon", "run", "--on-demand", "--data-dir"]).arg(&self.paths.data).arg("--config").arg(config);
+        let spawned =
+            command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &self.program, cause = &cause))?;
+        let mut report = BufReader::new(child.stdout.take().ok_or_else(|| Error::internal("stdout"))?);
+        match hello::receive::<Result<()>>(&mut report).await {
+            Ok(started) => {
+                tokio::spawn(async move { child.wait().await });
+                started
+            }
+            Err(_) => {
+                let cause = child.wait().await.map_or_else(|cause| cause.to_string(), |status| status.to_string());
+                Err(fail!("daemon_unavailable", path = &self.program, cause = cause))
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Serving one client.
+
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+
+use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::BufReader;
+use tokio::net::UnixStream;
+use tokio_util::sync::CancellationToken;
+
+use super::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
+use crate::error::{Error, Result, fail};
+use crate::mcp::Handler;
+use crate::ops::{self, Role};
+use crate::paths::is_same_file;
+use crate::scheduler::Scheduler;
+use crate::sync::blocking;
+
+fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
+    let config = scheduler.live_setup.config_file.clone();
+    match &hello.config {
+        Some(named) if !matches!(hello.intent, Intent::Status | Intent::Stop) && !is_same_file(named, &config) => {
+            Err(fail!("config_mismatch", named = named, bound = config))
+        }
+        _ => Ok(Welcome {
+            version: VERSION.into(),
+            pid: std::process::id(),
+            language: hello.caller.language(scheduler.setup().ok().as_ref().map(|setup| &setup.config)),
+            config,
+            unfinished_jobs: scheduler.store.totals().map_or(0, |totals| totals.unfinished),
+        }),
+    }
+}
+
+pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: CancellationToken) -> Result<()> {
+    if stream.peer_cred().map_err(Error::internal)?.uid() != rustix::process::geteuid().as_raw() {
+        return Ok(());
+    }
+    // The client sends nothing more until it is welcomed, so this buffer keeps nothing.
+    let hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
+    let welcome = welcome(&scheduler, &hello);
+    hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
+    match (welcome.map(|_| hello.intent)?, hello.caller.role) {
+        (Intent::Mcp, _) => {
+            let (reader, writer) = stream.into_split();
+            let transport = AsyncRwTransport::new_server(reader, writer).with_max_line_length(LONGEST_MESSAGE * 2);
+            let service = rmcp::serve_server(Handler { scheduler, caller: Arc::new(hello.caller) }, transport)
+                .await
+                .map_err(Error::internal)?;
+            service.waiting().await.map_err(Error::internal)?;
+        }
+        (Intent::Status, _) | (_, Role::Agent) => {}
+        (Intent::Stop, Role::Operator) => stop.cancel(),
+        (intent, Role::Operator) => {
+            let stream = stream
+                .into_std()
+                .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))
+                .map_err(Error::internal)?;
+            blocking(move || {
+                let mut out = BufWriter::new(&stream);
+                let counts = match intent {
+                    Intent::Restore { resume } => {
+                        ops::restore(&scheduler, &mut std::io::BufReader::new(&stream), resume)
+                    }
+                    _ => ops::export(&scheduler, &mut out).map(|jobs| (jobs, jobs)),
+                };
+                serde_json::to_writer(&mut out, &counts).map_err(Error::internal)?;
+                out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)
+            })
+            .await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! The one process that owns a data folder.
+
+mod connection;
+pub mod hello;
+
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_appender::rolling::{RollingFileAppender, Rotation};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::prelude::*;
+
+use crate::error::{Error, Result, fail};
+use crate::paths::{Paths, is_same_file};
+use crate::scheduler::Scheduler;
+use crate::store::Store;
+
+const LOG_DAYS: usize = 7;
+/// macOS refuses more.
+const MOST_DESCRIPTORS: u64 = 10_240;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+struct Daemon {
+    scheduler: Arc<Scheduler>,
+    listener: UnixListener,
+    _lock: File,
+}
+
+fn start_logging(paths: &Paths, on_demand: bool) {
+    let file = || {
+        RollingFileAppender::builder()
+            .rotation(Rotation::DAILY)
+            .filename_prefix("daemon")
+            .filename_suffix("log")
+            .max_log_files(LOG_DAYS)
+            .build(paths.logs())
+    };
+    let writer =
+        on_demand.then(file).and_then(Result::ok).map_or(BoxMakeWriter::new(std::io::stderr), BoxMakeWriter::new);
+    // Convoi's own lines alone: those of its libraries can quote arguments, and so secrets.
+    let level = std::env::var("CONVOI_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("convoi", level)).init();
+    std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
+}
+
+fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
+    paths.prepare()?;
+    let lock = paths.lock_file("daemon")?;
+    lock.try_lock().map_err(|_| fail!("daemon_running", path = &paths.data))?;
+    start_logging(paths, on_demand);
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.unwrap_or(u64::MAX).min(MOST_DESCRIPTORS).max(limit.current.unwrap_or(0));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    let store = Store::open(&paths.queue())?;
+    // Another file could give the aliases of waiting jobs to other servers.
+    if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
+        && store.totals()?.unfinished > 0
+    {
+        return Err(fail!("config_mismatch", named = paths.config(), bound = bound));
+    }
+    paths.remember_config()?;
+    let socket = paths.socket()?;
+    drop(std::fs::remove_file(&socket));
+    let listener = UnixListener::bind(&socket)
+        .and_then(|listener| std::fs::set_permissions(&socket, Permissions::from_mode(0o600)).map(|()| listener));
+    Ok(Daemon {
+        listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
+        scheduler: Scheduler::start(paths, store)?,
+        _lock: lock,
+    })
+}
+
+/// One that a client started reports how its start went on stdout, logs to a file, and leaves when idle.
+pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
+    if on_demand {
+        let _ = rustix::process::setsid();
+    }
+    let listen = |kind| signal(kind).map_err(Error::internal);
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let opened = open(paths, on_demand);
+    if on_demand {
+        drop(
+            serde_json::to_writer(std::io::stdout(), &opened.as_ref().map(drop))
+                .map(|()| std::io::Write::write_all(&mut std::io::stdout(), b"\n")),
+        );
+    }
+    let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
+    tracing::info!(version = hello::VERSION, pid = std::process::id(), "daemon started");
+    loop {
+        let idle_exit = daemon
+            .scheduler
+            .live_setup
+            .last()
+            .map_or(crate::config::Daemon::default().idle_exit, |setup| setup.config.daemon.idle_exit);
+        tokio::select! {
+            accepted = daemon.listener.accept() => match accepted {
+                Ok((stream, _)) => drop(clients.spawn(connection::serve(stream, daemon.scheduler.clone(), stop.clone()))),
+                Err(cause) => {
+                    tracing::warn!(%cause, "cannot accept a client");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            },
+            Some(_) = clients.join_next() => {}
+            () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
+                if daemon.scheduler.store.totals().is_ok_and(|totals| totals.unfinished == 0) {
+                    break;
+                }
+            }
+            () = stop.cancelled() => break,
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+        }
+    }
+    tracing::info!("daemon stopped");
+    drop(paths.socket().map(std::fs::remove_file));
+    // Stopping is a crash that was asked for: the lock goes with the process, and the next daemon recovers.
+    std::process::exit(0)
+}

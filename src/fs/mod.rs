@@ -1,0 +1,154 @@
+//! One interface to files, here and on servers.
+
+mod local;
+mod sftp;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use local::Local;
+pub use sftp::Remote;
+
+use crate::error::{Result, fail};
+use crate::i18n::Message;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    File,
+    Folder,
+    Link,
+    Special,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Meta {
+    pub kind: FileKind,
+    pub size: u64,
+    pub mode: u32,
+    /// In the unsigned seconds that SFTP carries.
+    pub modified: u32,
+    /// Always 0 on a server.
+    pub nanoseconds: u32,
+    pub owner: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attributes {
+    pub mode: Option<u32>,
+    pub modified: Option<u32>,
+    pub owner: Option<(u32, u32)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Access {
+    Read,
+    /// Fails if anything has that name, even a link.
+    Create {
+        mode: u32,
+    },
+    Continue,
+}
+
+#[derive(Debug)]
+pub struct Closed {
+    pub meta: Meta,
+    pub kept_attributes: bool,
+}
+
+pub type Digest = [u8; 32];
+
+/// Every error names the side and the path.
+#[async_trait]
+pub trait Filesystem: Send + Sync {
+    fn side(&self) -> Message;
+    /// Where `~` and relative paths start.
+    fn home(&self) -> PathBuf;
+    /// The most bytes in one read or write.
+    fn chunk(&self) -> usize;
+    fn most_open_files(&self) -> usize;
+    /// Whether round trips are slow enough to call for deep pipelining.
+    fn is_distant(&self) -> bool {
+        false
+    }
+    async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>>;
+    async fn real_path(&self, path: &Path) -> Result<PathBuf>;
+    /// Sorted, and each name is one plain component that comes once.
+    async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>>;
+    async fn read_link(&self, path: &Path) -> Result<PathBuf>;
+    async fn make_link(&self, path: &Path, target: &Path) -> Result<()>;
+    async fn make_folder(&self, path: &Path, mode: u32) -> Result<()>;
+    async fn remove(&self, path: &Path, kind: FileKind) -> Result<()>;
+    /// False when `to` was missing for a moment.
+    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool>;
+    async fn set(&self, path: &Path, attributes: Attributes) -> Result<()>;
+    /// `size` is how much will move, which decides how many channels are worth opening.
+    async fn open(&self, path: &Path, access: Access, size: u64) -> Result<Box<dyn OpenFile>>;
+    /// One read of at most `length` bytes, and the file as it stood afterwards.
+    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)>;
+    /// Creates a file of at most one chunk.
+    async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed>;
+    /// SHA-256, computed where the file is, if that can be done.
+    async fn digest(&self, path: &Path) -> Result<Option<Digest>>;
+    /// Says that many small requests are coming.
+    async fn expect_many(&self) {}
+}
+
+#[async_trait]
+pub trait OpenFile: Send + Sync {
+    /// Short only at the end of the file.
+    async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes>;
+    async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()>;
+    async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed>;
+}
+
+impl FileKind {
+    fn of_mode(mode: u32) -> Self {
+        match mode & 0o170_000 {
+            0o100_000 => Self::File,
+            0o040_000 => Self::Folder,
+            0o120_000 => Self::Link,
+            _ => Self::Special,
+        }
+    }
+}
+
+impl Meta {
+    /// What changes when the content does.
+    pub fn version(&self) -> (u64, u32, u32) {
+        (self.size, self.modified, self.nanoseconds)
+    }
+}
+
+impl dyn Filesystem {
+    pub fn absolute(&self, typed: &str) -> PathBuf {
+        let rest = typed.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.home().join(rest.map_or(typed, |rest| rest.trim_start_matches('/'))).components().collect()
+    }
+
+    pub async fn existing(&self, path: &Path, follow_link: bool) -> Result<Meta> {
+        self.stat(path, follow_link).await?.ok_or_else(|| fail!("not_found", side = self.side(), path = path))
+    }
+
+    /// Makes a folder with its missing parents.
+    pub async fn ensure_folder(&self, path: &Path) -> Result<()> {
+        let mut missing = Vec::new();
+        for ancestor in path.ancestors() {
+            match self.stat(ancestor, true).await? {
+                Some(meta) if meta.kind == FileKind::Folder => break,
+                Some(_) => return Err(fail!("not_a_folder", side = self.side(), path = ancestor)),
+                None => missing.push(ancestor),
+            }
+        }
+        for folder in missing.into_iter().rev() {
+            match self.make_folder(folder, 0o777).await {
+                // Another job may be making the same parents.
+                Err(error) if error.code() == "exists" => {}
+                made => made?,
+            }
+        }
+        Ok(())
+    }
+}

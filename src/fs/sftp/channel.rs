@@ -1,0 +1,155 @@
+//! Requests about a path, and what their refusal means.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use russh_sftp::extensions::{STATVFS, Statvfs};
+use russh_sftp::protocol::StatusCode;
+
+use super::packet::{Reply, Request, Verb};
+use super::wire::Wire;
+use crate::error::{Error, Result, fail};
+use crate::fs::{Access, Attributes, Closed};
+use crate::i18n::Message;
+
+const READ_ONLY_MOUNT: u64 = 1;
+/// Less than this is free on a disk that has just refused a write for lack of room.
+const NEARLY_FULL_BYTES: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Channel {
+    pub wire: Arc<Wire>,
+    pub side: Arc<Message>,
+}
+
+/// Closes when dropped.
+pub struct Handle {
+    pub channel: Channel,
+    pub id: Bytes,
+    is_open: bool,
+}
+
+pub fn has_status(reply: &Reply, code: StatusCode) -> bool {
+    reply.status().is_some_and(|(found, _)| found == code as u32)
+}
+
+impl Channel {
+    fn side(&self) -> Message {
+        (*self.side).clone()
+    }
+
+    pub fn garbled(&self, path: &Path) -> Error {
+        fail!("sftp_protocol", side = self.side(), path = path)
+    }
+
+    /// The reply's value, or the error that it stands for.
+    pub fn value<T>(&self, path: &Path, reply: Reply, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+        let side = || self.side();
+        match reply.status() {
+            Some((code, _)) if code == StatusCode::NoSuchFile as u32 => {
+                Err(fail!("not_found", side = side(), path = path))
+            }
+            Some((code, _)) if code == StatusCode::PermissionDenied as u32 => {
+                Err(fail!("permission_denied", side = side(), path = path))
+            }
+            Some((code, text)) if code != StatusCode::Ok as u32 => {
+                Err(fail!("file_error", side = side(), path = path, cause = text))
+            }
+            _ => read(reply).ok_or_else(|| self.garbled(path)),
+        }
+    }
+
+    pub fn done(&self, path: &Path, reply: Reply) -> Result<()> {
+        self.value(path, reply, |reply| reply.status().map(drop))
+    }
+
+    pub async fn ask<T>(&self, path: &Path, request: Request, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+        self.value(path, self.wire.ask(request).await?, read)
+    }
+
+    pub async fn order(&self, path: &Path, request: Request) -> Result<()> {
+        self.done(path, self.wire.ask(request).await?)
+    }
+
+    /// SFTP has one word for a name that is taken, a full disk and a read-only one, so this asks which it was.
+    pub async fn explained<T>(&self, path: &Path, creates: bool, outcome: Result<T>) -> Result<T> {
+        let error = match outcome {
+            Err(error) if error.code() == "file_error" => error,
+            other => return other,
+        };
+        let disk = self.wire.ask(Request::extended(STATVFS).path(path.parent().unwrap_or(path)));
+        if creates && self.wire.ask(Request::new(Verb::LinkStat).path(path)).await?.meta().is_some() {
+            return Err(fail!("exists", side = self.side(), path = path));
+        }
+        let is_full = |disk: &Statvfs| {
+            (disk.blocks > 0 && disk.blocks_avail.saturating_mul(disk.fragment_size) < NEARLY_FULL_BYTES)
+                || (disk.inodes > 0 && disk.inodes_avail == 0)
+        };
+        Err(match self.value(path, disk.await?, Reply::extension::<Statvfs>) {
+            Ok(disk) if disk.flags & READ_ONLY_MOUNT != 0 => {
+                fail!("permission_denied-read_only", side = self.side(), path = path)
+            }
+            Ok(disk) if is_full(&disk) => fail!("disk_full", side = self.side(), path = path),
+            _ => error,
+        })
+    }
+
+    pub async fn handle(&self, path: &Path, request: Request) -> Result<Handle> {
+        Ok(Handle { id: self.ask(path, request, Reply::handle_or_data).await?, channel: self.clone(), is_open: true })
+    }
+
+    pub async fn open(&self, path: &Path, access: Access) -> Result<Handle> {
+        let opened = self.handle(path, Request::open(path, access)).await;
+        if matches!(access, Access::Create { .. }) { self.explained(path, true, opened).await } else { opened }
+    }
+}
+
+impl Handle {
+    pub fn about(&self, verb: Verb) -> Request {
+        Request::new(verb).bytes(&self.id)
+    }
+
+    pub fn read(&self, path: &Path, offset: u64, length: usize) -> impl Future<Output = Result<Bytes>> + use<> {
+        let (reply, channel, path) =
+            (self.channel.wire.ask(Request::read(&self.id, offset, length)), self.channel.clone(), path.to_owned());
+        async move {
+            match reply.await? {
+                reply if has_status(&reply, StatusCode::Eof) => Ok(Bytes::new()),
+                reply => {
+                    channel.value(&path, reply, |reply| reply.handle_or_data().filter(|data| data.len() <= length))
+                }
+            }
+        }
+    }
+
+    /// All in one round trip, with whatever was sent before.
+    pub async fn close(mut self, path: &Path, attributes: Attributes) -> Result<Closed> {
+        let channel = self.channel.clone();
+        let set = |attributes| channel.wire.ask(self.about(Verb::HandleSet).attributes(attributes));
+        // Apart, since a refused owner must not cost the mode; and first, since it clears setuid.
+        drop(attributes.owner.map(|owner| set(Attributes { owner: Some(owner), ..Attributes::default() })));
+        let kept = (attributes.mode.is_some() || attributes.modified.is_some())
+            .then(|| set(Attributes { owner: None, ..attributes }));
+        let [meta, closed] = [Verb::HandleStat, Verb::Close].map(|verb| channel.wire.ask(self.about(verb)));
+        self.is_open = false;
+        channel.explained(path, false, channel.done(path, closed.await?)).await?;
+        let kept_attributes = match kept {
+            Some(reply) => channel.done(path, reply.await?).is_ok(),
+            None => true,
+        };
+        let meta = match meta.await?.meta() {
+            Some(meta) => meta,
+            None => channel.ask(path, Request::new(Verb::Stat).path(path), Reply::meta).await?,
+        };
+        Ok(Closed { meta, kept_attributes })
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        if self.is_open {
+            drop(self.channel.wire.ask(self.about(Verb::Close)));
+        }
+    }
+}

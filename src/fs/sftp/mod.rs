@@ -1,0 +1,310 @@
+//! A server's files.
+
+mod channel;
+mod hasher;
+mod packet;
+mod striped;
+mod wire;
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::future::{join_all, try_join_all};
+use russh_sftp::extensions::{LIMITS, LimitsExtension};
+use russh_sftp::protocol::StatusCode;
+use tokio::sync::OnceCell;
+
+use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
+use crate::error::{Result, fail};
+use crate::exec::{Dialog, Sudo};
+use crate::i18n::{Message, msg};
+use crate::model::server::ShellChoice;
+use crate::ssh::{self, Lane, Pool, Target};
+use crate::sync::Lock;
+use channel::{Channel, has_status};
+use hasher::Hasher;
+use packet::{Reply, Request, Verb};
+use striped::Striped;
+use wire::Wire;
+
+const POSIX_RENAME: &str = "posix-rename@openssh.com";
+/// What every server takes, and the most that OpenSSH does.
+const CHUNKS: std::ops::RangeInclusive<u64> = 32_768..=261_120;
+const DISTANT: Duration = Duration::from_millis(4);
+const WINDOW_BYTES: u64 = 2 << 20;
+const MOST_STRIPES: u64 = 8;
+const CHANNELS_FOR_MANY: usize = 4;
+const MOST_READS_AHEAD: usize = 64;
+const MOST_ENTRIES: usize = 10_000_000;
+const RUN_SFTP_SERVER: &str = "for cv_server in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec/ssh /usr/libexec \
+    /usr/lib /run/current-system/sw/libexec; do [ ! -x $cv_server/sftp-server ] || exec $cv_server/sftp-server; done; exec sftp-server";
+
+pub struct Remote {
+    pool: Arc<Pool>,
+    target: Target,
+    sudo: Option<Sudo>,
+    main: Channel,
+    channels: Mutex<Vec<Channel>>,
+    /// How many channels have been asked for, granted or not.
+    width_tried: tokio::sync::Mutex<usize>,
+    turn: AtomicUsize,
+    hasher: OnceCell<Option<Hasher>>,
+    home: PathBuf,
+    chunk: usize,
+    handles_per_channel: usize,
+    replaces_atomically: bool,
+    is_distant: bool,
+}
+
+fn only_name(reply: Reply) -> Option<PathBuf> {
+    Some(reply.names()?.pop()?.0.into())
+}
+
+impl Remote {
+    pub async fn connect(pool: &Arc<Pool>, target: &Target, sudo: Option<Sudo>) -> Result<Self> {
+        let dialog = match &sudo {
+            Some(sudo) => Dialog::open(pool, target, Lane::Bulk, Some(sudo), false)
+                .await
+                .inspect(|dialog| dialog.start(RUN_SFTP_SERVER))?,
+            None => Dialog::plain(pool.session(target, Lane::Bulk, ssh::Request::Sftp).await?),
+        };
+        let is_distant = dialog.session().connection.round_trip() > DISTANT;
+        let (wire, extensions) = Wire::start(dialog, &target.server).await?;
+        let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
+        let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
+        let (here, limits) = (Path::new("."), offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS))));
+        let home = main.ask(here, Request::new(Verb::RealPath).path(here), only_name).await?;
+        let limits: Option<LimitsExtension> = match limits {
+            Some(reply) => main.value(here, reply.await?, Reply::extension).ok(),
+            None => None,
+        };
+        let stated = |read: fn(&LimitsExtension) -> u64| limits.as_ref().map(read).filter(|limit| *limit > 0);
+        Ok(Self {
+            pool: pool.clone(),
+            target: target.clone(),
+            sudo,
+            channels: Mutex::new(vec![main.clone()]),
+            main,
+            width_tried: 1.into(),
+            turn: 0.into(),
+            hasher: OnceCell::new(),
+            home,
+            chunk: stated(|limits| limits.max_read_len.min(limits.max_write_len))
+                .unwrap_or(*CHUNKS.start())
+                .min(*CHUNKS.end()) as usize,
+            handles_per_channel: stated(|limits| limits.max_open_handles)
+                .map_or(32, |handles| (handles / 3).clamp(1, 256) as usize),
+            replaces_atomically: offers(POSIX_RENAME),
+            is_distant,
+        })
+    }
+
+    fn channel(&self) -> Channel {
+        let channels = self.channels.locked();
+        channels[self.turn.fetch_add(1, Relaxed) % channels.len()].clone()
+    }
+
+    /// Takes what channels the open connections have to spare, and does without the rest.
+    async fn widen(&self, width: usize) {
+        let mut tried = self.width_tried.lock().await;
+        if self.sudo.is_some() || width <= *tried {
+            return;
+        }
+        let spare = |_| async {
+            let session = self.pool.spare_session(&self.target, Lane::Bulk, ssh::Request::Sftp).await?;
+            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server).await.ok()?;
+            Some(Channel { wire: Arc::new(wire), side: self.main.side.clone() })
+        };
+        let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
+        self.channels.locked().extend(opened.into_iter().flatten());
+    }
+
+    async fn create(&self, path: &Path, request: Request) -> Result<()> {
+        let channel = self.channel();
+        channel.explained(path, true, channel.order(path, request).await).await
+    }
+
+    /// The old file is put aside, not removed, so that a failure can bring it back.
+    async fn replace_in_steps(&self, from: &Path, to: &Path) -> Result<()> {
+        let aside = from.with_extension("old");
+        let rename = |from: &Path, onto: &Path| self.main.order(to, Request::new(Verb::Rename).path(from).path(onto));
+        rename(to, &aside).await?;
+        match rename(from, to).await {
+            Ok(()) => self.remove(&aside, FileKind::File).await,
+            Err(error) => rename(&aside, to).await.and(Err(error)),
+        }
+    }
+}
+
+/// Sorts a listing, and gives the first name that could lead out of its folder or stand for two things.
+fn unsafe_name(entries: &mut Vec<(OsString, Meta)>) -> Option<&OsString> {
+    entries.retain(|(name, _)| name != "." && name != "..");
+    entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+    let is_plain = |name: &OsString| !name.is_empty() && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0));
+    let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0);
+    entries.iter().map(|(name, _)| name).find(|name| !is_plain(name)).or(repeated)
+}
+
+#[async_trait]
+impl Filesystem for Remote {
+    fn side(&self) -> Message {
+        (*self.main.side).clone()
+    }
+
+    fn home(&self) -> PathBuf {
+        self.home.clone()
+    }
+
+    fn chunk(&self) -> usize {
+        self.chunk
+    }
+
+    fn is_distant(&self) -> bool {
+        self.is_distant
+    }
+
+    fn most_open_files(&self) -> usize {
+        self.channels.locked().len()
+            * if self.is_distant { self.handles_per_channel } else { self.handles_per_channel.min(64) }
+    }
+
+    async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>> {
+        match self
+            .channel()
+            .ask(path, Request::new(if follow_link { Verb::Stat } else { Verb::LinkStat }).path(path), Reply::meta)
+            .await
+        {
+            Err(error) if error.code() == "not_found" => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    async fn real_path(&self, path: &Path) -> Result<PathBuf> {
+        self.main.ask(path, Request::new(Verb::RealPath).path(path), only_name).await
+    }
+
+    async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>> {
+        let channel = self.channel();
+        let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
+        let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
+        let (mut entries, mut asked) = (Vec::new(), VecDeque::from([read(), read()]));
+        while let Some(reply) = asked.pop_front() {
+            let reply = reply.await?;
+            if has_status(&reply, StatusCode::Eof) {
+                break;
+            }
+            let names = channel.value(path, reply, |reply| reply.names().filter(|names| !names.is_empty()))?;
+            let further =
+                if names.len() >= 100 && asked.len() < MOST_READS_AHEAD { 4 } else { usize::from(asked.is_empty()) };
+            asked.extend((0..further).map(|_| read()));
+            entries.extend(names);
+            if entries.len() > MOST_ENTRIES {
+                return Err(fail!("too_large-folder", side = self.side(), path = path, limit = MOST_ENTRIES));
+            }
+        }
+        match unsafe_name(&mut entries) {
+            Some(name) => Err(fail!("unsafe_name", side = self.side(), path = path, name = name.to_string_lossy())),
+            None => Ok(entries),
+        }
+    }
+
+    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+        self.channel().ask(path, Request::new(Verb::ReadLink).path(path), only_name).await
+    }
+
+    async fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
+        // OpenSSH's order, which is the reverse of the draft's.
+        self.create(path, Request::new(Verb::MakeLink).path(target).path(path)).await
+    }
+
+    async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
+        self.create(
+            path,
+            Request::new(Verb::MakeFolder)
+                .path(path)
+                .attributes(Attributes { mode: Some(mode), ..Attributes::default() }),
+        )
+        .await
+    }
+
+    async fn remove(&self, path: &Path, kind: FileKind) -> Result<()> {
+        self.channel()
+            .order(
+                path,
+                Request::new(if kind == FileKind::Folder { Verb::RemoveFolder } else { Verb::Remove }).path(path),
+            )
+            .await
+    }
+
+    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
+        if replace && self.replaces_atomically {
+            return self.channel().order(to, Request::extended(POSIX_RENAME).path(from).path(to)).await.map(|()| true);
+        }
+        match self.create(to, Request::new(Verb::Rename).path(from).path(to)).await {
+            Err(error) if replace && error.code() == "exists" => self.replace_in_steps(from, to).await.map(|()| false),
+            renamed => renamed.map(|()| true),
+        }
+    }
+
+    async fn set(&self, path: &Path, attributes: Attributes) -> Result<()> {
+        self.channel().order(path, Request::new(Verb::Set).path(path).attributes(attributes)).await
+    }
+
+    async fn open(&self, path: &Path, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
+        // Reading needs one channel: the window is ours then.
+        let is_striped = self.is_distant && !matches!(access, Access::Read);
+        let stripes = if is_striped { (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize } else { 1 };
+        let channel = self.channel();
+        let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
+        let (first, is_other) = (first?, |other: &&Channel| !Arc::ptr_eq(&other.wire, &channel.wire));
+        let channels: Vec<_> = self.channels.locked().iter().filter(is_other).take(stripes - 1).cloned().collect();
+        let others =
+            try_join_all(channels.iter().map(|channel| channel.open(path, Access::Continue))).await.unwrap_or_default();
+        Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into() }))
+    }
+
+    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)> {
+        let handle = self.channel().open(path, Access::Read).await?;
+        let bytes = handle.read(path, 0, length);
+        let closed = handle.close(path, Attributes::default()).await?;
+        Ok((bytes.await?, closed.meta))
+    }
+
+    async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
+        let channel = self.channel();
+        let handle = channel.open(path, Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 }).await?;
+        let written = (!bytes.is_empty()).then(|| channel.wire.ask(Request::write(&handle.id, 0, bytes)));
+        let closed = handle.close(path, attributes).await;
+        if let Some(reply) = written {
+            channel.explained(path, false, channel.done(path, reply.await?)).await?;
+        }
+        closed
+    }
+
+    async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
+        let start = || async {
+            if self.target.server.shell == ShellChoice::None {
+                return None;
+            }
+            Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false)
+                .await
+                .ok()
+                .map(Hasher::start)
+        };
+        Ok(match self.hasher.get_or_init(start).await {
+            Some(hasher) => hasher.digest(path).await,
+            None => None,
+        })
+    }
+
+    async fn expect_many(&self) {
+        self.widen(if self.is_distant { CHANNELS_FOR_MANY } else { 2 }).await;
+    }
+}

@@ -1,0 +1,47 @@
+//! A file that is open on several channels, since sshd gives each a window of only 2 MiB.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::future::try_join_all;
+
+use super::channel::Handle;
+use super::packet::Request;
+use crate::error::Result;
+use crate::fs::{Attributes, Closed, OpenFile};
+
+pub struct Striped {
+    pub path: PathBuf,
+    pub first: Handle,
+    pub others: Vec<Handle>,
+    pub turn: AtomicUsize,
+}
+
+#[async_trait]
+impl OpenFile for Striped {
+    async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
+        let mut bytes = self.first.read(&self.path, offset, length).await?;
+        while !bytes.is_empty() && bytes.len() < length {
+            let more = self.first.read(&self.path, offset + bytes.len() as u64, length - bytes.len()).await?;
+            if more.is_empty() {
+                break;
+            }
+            bytes = [bytes, more].concat().into();
+        }
+        Ok(bytes)
+    }
+
+    async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()> {
+        let handle = self.others.get(self.turn.fetch_add(1, Relaxed) % (self.others.len() + 1)).unwrap_or(&self.first);
+        let written = handle.channel.order(&self.path, Request::write(&handle.id, offset, bytes)).await;
+        handle.channel.explained(&self.path, false, written).await
+    }
+
+    async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {
+        let Self { path, first, others, .. } = *self;
+        try_join_all(others.into_iter().map(|handle| handle.close(&path, Attributes::default()))).await?;
+        first.close(&path, attributes).await
+    }
+}

@@ -1,0 +1,129 @@
+//! One SFTP channel, with any number of requests in flight and no time limit of its own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::packet::{Reply, Request, Verb};
+use crate::error::{Error, Result, fail};
+use crate::exec::Dialog;
+use crate::model::server::Server;
+use crate::ssh::{Heard, Outbox};
+use crate::sync::Lock;
+
+const PROTOCOL_VERSION: u32 = 3;
+const LARGEST_REPLY: usize = 4 << 20;
+const COMPLAINT_BYTES: usize = 512;
+
+#[derive(Default)]
+struct Pending {
+    next_id: u32,
+    replies: HashMap<u32, oneshot::Sender<Result<Reply>>>,
+    ended: Option<Error>,
+}
+
+pub struct Wire {
+    outbox: Outbox,
+    pending: Arc<Mutex<Pending>>,
+    _reader: AbortOnDropHandle<()>,
+}
+
+struct Reader {
+    dialog: Dialog,
+    server: Arc<Server>,
+    unread: Bytes,
+    complaint: String,
+}
+
+impl Reader {
+    async fn take(&mut self, length: usize) -> Result<Bytes> {
+        let mut gathered = BytesMut::with_capacity(length);
+        loop {
+            gathered.extend_from_slice(&self.unread.split_to(self.unread.len().min(length - gathered.len())));
+            if gathered.len() == length {
+                return Ok(gathered.freeze());
+            }
+            match self.dialog.hear().await {
+                Some(Heard::Data(0, bytes)) => self.unread = bytes,
+                Some(Heard::Data(_, bytes)) if self.complaint.len() < COMPLAINT_BYTES => {
+                    self.complaint += &String::from_utf8_lossy(&bytes)
+                }
+                Some(Heard::Data(..) | Heard::Eof) => {}
+                Some(Heard::Refused) => return Err(fail!("sftp_unavailable", alias = &self.server.alias)),
+                Some(Heard::Exit(code)) => return Err(self.ended(&code.to_string())),
+                Some(Heard::Signal(name)) => return Err(self.ended(&name)),
+                None => return Err(fail!("unreachable-lost", address = self.server.address())),
+            }
+        }
+    }
+
+    fn ended(&self, status: &str) -> Error {
+        fail!("sftp_ended", alias = &self.server.alias, cause = format!("{status} {}", self.complaint).trim())
+    }
+
+    async fn next(&mut self) -> Result<(u32, Reply)> {
+        let head = self.take(9).await?;
+        let mut fields = head.clone();
+        let (length, kind, id) = (fields.get_u32() as usize, fields.get_u8(), fields.get_u32());
+        if !(5..=LARGEST_REPLY).contains(&length) {
+            let text = String::from_utf8_lossy(&[head, self.unread.clone()].concat()).trim().to_owned();
+            return Err(fail!("sftp_unavailable-noise", alias = &self.server.alias, answer = text));
+        }
+        Ok((id, Reply { kind, body: self.take(length - 5).await? }))
+    }
+
+    async fn deliver(mut self, pending: Arc<Mutex<Pending>>) {
+        let error = loop {
+            match self.next().await {
+                Ok((id, reply)) => drop(pending.locked().replies.remove(&id).map(|waiting| waiting.send(Ok(reply)))),
+                Err(error) => break error,
+            }
+        };
+        let mut pending = pending.locked();
+        pending.replies.drain().for_each(|(_, waiting)| drop(waiting.send(Err(error.clone()))));
+        pending.ended = Some(error);
+    }
+}
+
+impl Wire {
+    /// Also returns the extensions that the server offers.
+    pub async fn start(dialog: Dialog, server: &Arc<Server>) -> Result<(Self, Vec<Bytes>)> {
+        let (outbox, limit) =
+            (dialog.session().outbox.clone(), server.connect_timeout + dialog.session().connection.patience());
+        // The version stands where other requests have their id.
+        let [greeting, _] = Request::new(Verb::Init).encode(PROTOCOL_VERSION);
+        outbox.send(greeting);
+        let mut reader = Reader { dialog, server: server.clone(), unread: Bytes::new(), complaint: String::new() };
+        let answer = timeout(limit, reader.next())
+            .await
+            .map_err(|_| fail!("sftp_unavailable-silent", alias = &server.alias, limit = limit))?;
+        let (_, greeting) = answer.map_err(|error| {
+            if error.code() == "sftp_ended" { fail!("sftp_unavailable-ended", cause = error) } else { error }
+        })?;
+        if greeting.kind != Reply::VERSION {
+            return Err(fail!("sftp_unavailable", alias = &server.alias));
+        }
+        let pending = Arc::<Mutex<Pending>>::default();
+        let reader = AbortOnDropHandle::new(tokio::spawn(reader.deliver(pending.clone())));
+        Ok((Self { outbox, pending, _reader: reader }, greeting.offers()))
+    }
+
+    /// Sends at once, whether or not the reply is awaited, so that requests keep their order.
+    pub fn ask(&self, request: Request) -> impl Future<Output = Result<Reply>> + use<> {
+        let (sender, reply) = oneshot::channel();
+        let mut pending = self.pending.locked();
+        if let Some(error) = &pending.ended {
+            drop(sender.send(Err(error.clone())));
+        } else {
+            let id = pending.next_id;
+            pending.next_id = id.wrapping_add(1);
+            pending.replies.insert(id, sender);
+            request.encode(id).into_iter().filter(|part| !part.is_empty()).for_each(|part| self.outbox.send(part));
+        }
+        async { reply.await.map_err(Error::internal)? }
+    }
+}

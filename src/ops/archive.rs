@@ -1,0 +1,150 @@
+//! The queue as JSON lines, written and read while jobs run. Both directions block.
+
+use std::io::{BufRead, Read, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+use uuid::Uuid;
+
+use crate::error::{Error, Result, fail};
+use crate::model::job::{Job, Status};
+use crate::model::now;
+use crate::model::state::{self, Event, Outcome};
+use crate::output::Sink;
+use crate::scheduler::Scheduler;
+use crate::store::{Archived, Scope};
+
+const FORMAT: u32 = 1;
+const PIECE_BYTES: u64 = 256 << 10;
+const LONGEST_LINE: u64 = 128 << 20;
+const JOBS_IN_A_COMMIT: usize = 2000;
+const BYTES_IN_A_COMMIT: usize = 4 << 20;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    ConvoiExport {
+        format: u32,
+    },
+    /// Comes before its job, so that a restored job never lacks its output.
+    Output {
+        id: Uuid,
+        attempt: usize,
+        stream: usize,
+        offset: u64,
+        masked: bool,
+        data: String,
+    },
+    Task(Box<Archived>),
+    End {
+        jobs: u64,
+    },
+}
+
+pub fn export(scheduler: &Scheduler, out: &mut impl Write) -> Result<u64> {
+    let mut write = |line: Line| {
+        serde_json::to_writer(&mut *out, &line)
+            .map_err(std::io::Error::from)
+            .and_then(|()| out.write_all(b"\n"))
+            .map_err(Error::internal)
+    };
+    write(Line::ConvoiExport { format: FORMAT })?;
+    let mut jobs = 0;
+    scheduler.store.each(&Scope::All, &Status::ALL, |job| {
+        let exported = write_job(scheduler, job.clone(), &mut write);
+        // Retention may have taken it meanwhile.
+        if exported.is_err() && scheduler.store.job(job.id).is_err_and(|error| error.code() == "unknown_id") {
+            return Ok(());
+        }
+        jobs += 1;
+        exported
+    })?;
+    write(Line::End { jobs }).map(|()| jobs)
+}
+
+fn write_job(scheduler: &Scheduler, job: Job, write: &mut impl FnMut(Line) -> Result<()>) -> Result<()> {
+    for (attempt, stream) in (1..=job.attempts.len()).flat_map(|attempt| [(attempt, 0), (attempt, 1)]) {
+        let log = scheduler.outputs.log(&job, attempt, stream)?;
+        let mut run = log.run_from(0);
+        while !run.is_empty() {
+            let (end, masked) = (run.end.min(run.start + PIECE_BYTES), scheduler.outputs.is_masked(&job, attempt));
+            write(Line::Output {
+                id: job.id,
+                attempt,
+                stream,
+                offset: run.start,
+                masked,
+                data: BASE64_STANDARD.encode(log.read(run.start..end)?),
+            })?;
+            run = log.run_from(end);
+        }
+    }
+    write(Line::Task(Box::new(scheduler.store.archive(job)?)))
+}
+
+/// The queue that was exported may have gone on with such a job, so running it here could run it twice.
+fn set_aside(job: Job) -> Job {
+    let crash =
+        Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-restored")), retry_after: Duration::ZERO };
+    match state::apply(job.clone(), if job.status == Status::Running { crash } else { Event::Cancel }, now()) {
+        Some(ended) if ended.status == Status::Cancelled => Job { error: Some(fail!("cancelled-restored")), ..ended },
+        ended => ended.unwrap_or(job),
+    }
+}
+
+/// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.
+pub fn restore(scheduler: &Arc<Scheduler>, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
+    let (runtime, mut text) = (Handle::current(), Vec::new());
+    let (mut waiting, mut waiting_bytes, mut added, mut seen) = (Vec::new(), 0, 0, 0);
+    let mut sink: Option<((Uuid, usize), Sink)> = None;
+    for number in 1u64.. {
+        text.clear();
+        waiting_bytes += input.take(LONGEST_LINE).read_until(b'\n', &mut text).map_err(Error::internal)?;
+        let bad = |cause: String| fail!("bad_archive", line = number, cause = cause, added = added);
+        if text.is_empty() {
+            break;
+        } else if text.trim_ascii().is_empty() {
+            continue;
+        }
+        let line = serde_json::from_str(&encoding_rs::UTF_8.decode(&text).0).map_err(|cause| bad(cause.to_string()))?;
+        if let Some((_, done)) =
+            sink.take_if(|(open, _)| !matches!(&line, Line::Output { id, attempt, .. } if *open == (*id, *attempt)))
+        {
+            runtime.block_on(done.sync())?;
+        }
+        let is_last = matches!(line, Line::End { .. });
+        match line {
+            Line::ConvoiExport { format } if format > FORMAT => {
+                return Err(fail!("bad_archive-too_new", found = format, known = FORMAT));
+            }
+            Line::Output { id, attempt, stream, offset, masked, data } if scheduler.store.job(id).is_err() => {
+                let (_, open) = sink.get_or_insert_with(|| ((id, attempt), scheduler.outputs.sink(id, attempt)));
+                open.write(
+                    stream.min(1),
+                    offset.min(1 << 60),
+                    &BASE64_STANDARD.decode(data).map_err(|cause| bad(cause.to_string()))?,
+                )?;
+                masked.then(|| open.flag_masked()).transpose()?;
+            }
+            Line::Task(archived) => {
+                seen += 1;
+                waiting.push(if resume { *archived } else { Archived { job: set_aside(archived.job), ..*archived } });
+            }
+            Line::End { jobs } if jobs != seen => break,
+            _ => {}
+        }
+        if is_last || waiting.len() >= JOBS_IN_A_COMMIT || waiting_bytes >= BYTES_IN_A_COMMIT {
+            let jobs = runtime.block_on(scheduler.store.restore(std::mem::take(&mut waiting)))?;
+            scheduler.admit(&jobs);
+            (added, waiting_bytes) = (added + jobs.len() as u64, 0);
+        }
+        if is_last {
+            return Ok((added, seen));
+        }
+    }
+    Err(fail!("bad_archive-incomplete", added = added))
+}

@@ -1,0 +1,187 @@
+//! Bringing arguments, as clients really send them, to the form that their schema states.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::{Error, Result, fail, nearest};
+use crate::i18n::{Message, msg, shorten};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Names {
+    One(String),
+    Many(Vec<String>),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum SudoChoice {
+    Root(bool),
+    User(String),
+}
+
+impl Names {
+    pub fn as_slice(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Many(names) => names,
+        }
+    }
+}
+
+impl SudoChoice {
+    pub fn user(choice: Option<Self>) -> Result<Option<String>> {
+        match choice {
+            None | Some(Self::Root(false)) => Ok(None),
+            Some(Self::Root(true)) => Ok(Some("root".into())),
+            Some(Self::User(user)) => plain("sudo", &user).map(|()| Some(user)),
+        }
+    }
+}
+
+/// For text that reaches a command line or a path.
+pub fn plain(name: &str, text: &str) -> Result<()> {
+    if text.trim().is_empty() {
+        return Err(fail!("bad_argument-empty", name = name));
+    }
+    if text.contains('\0') { Err(fail!("bad_argument-nul", name = name)) } else { Ok(()) }
+}
+
+pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Value> {
+    let (mut faults, place) = (Vec::new(), "");
+    let normal = object(schema, arguments, place, &mut faults);
+    faults.sort_by_key(|fault| fault.code() != "unknown_argument");
+    faults.into_iter().next().map_or(Ok(normal), Err)
+}
+
+fn snake_case(name: &str) -> String {
+    if name == "rappel" {
+        return "remind_after".into();
+    }
+    name.chars()
+        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]))
+        .collect()
+}
+
+/// Keeps the first fault of each code, since a huge list can be wrong in every item.
+fn report(faults: &mut Vec<Error>, code: &str, fault: impl FnOnce() -> Error) {
+    if faults.iter().all(|known| known.code() != code) {
+        faults.push(fault());
+    }
+}
+
+fn object(schema: &Map<String, Value>, fields: Map<String, Value>, place: &str, faults: &mut Vec<Error>) -> Value {
+    let within = |name: &str| if place.is_empty() { name.to_owned() } else { format!("{place}.{name}") };
+    let (properties, mut normal) = (schema.get("properties").and_then(Value::as_object), Map::new());
+    for (typed, value) in fields {
+        let name = if properties.is_some() { snake_case(&typed) } else { typed.clone() };
+        let Some(inner) = properties.map_or(schema.get("additionalProperties"), |known| known.get(&name)) else {
+            let known = properties.into_iter().flat_map(Map::keys).map(String::as_str);
+            report(faults, "unknown_argument", || {
+                fail!("unknown_argument", name = within(&typed), nearest = nearest(&name, known, 1))
+            });
+            continue;
+        };
+        // A variable's value may well be written as a number.
+        let value = if properties.is_none() && (value.is_number() || value.is_boolean()) {
+            value.to_string().into()
+        } else {
+            value
+        };
+        let value = convert(inner, value, &within(&name), faults);
+        if !value.is_null() && normal.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != value) {
+            report(faults, "bad_argument", || fail!("bad_argument-twice", name = within(&name)));
+        }
+    }
+    let mut required = schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+    if let Some(name) = required.find(|name| !normal.contains_key(*name)) {
+        report(faults, "missing_argument", || fail!("missing_argument", name = within(name)));
+    }
+    normal.into()
+}
+
+fn has_type(schema: &Value, value: &Value) -> bool {
+    match schema["type"].as_str().unwrap_or_default() {
+        "string" => value.is_string(),
+        "boolean" => value.is_boolean(),
+        "number" => value.is_number(),
+        "integer" => {
+            value.is_i64() || value.as_f64().is_some_and(|number| number.fract() == 0.0 && number.abs() < 9e18)
+        }
+        "array" => value.is_array(),
+        _ => value.is_object(),
+    }
+}
+
+fn expectation(schema: &Value) -> Message {
+    let number = |key: &str| schema[key].as_f64().map(|bound| bound as i64);
+    match (schema["enum"].as_array(), number("minimum"), number("maximum")) {
+        (Some(choices), ..) => {
+            msg!("type-choice", choices = choices.iter().filter_map(Value::as_str).collect::<Vec<_>>())
+        }
+        (_, Some(least), Some(most)) => msg!("type-between", least = least, most = most),
+        (_, Some(least), None) if schema["type"] == "integer" => msg!("type-integer_from", least = least),
+        (_, Some(least), None) => msg!("type-number_from", least = least),
+        _ => match schema["type"].as_str().unwrap_or_default() {
+            "string" => msg!("type-string"),
+            "boolean" => msg!("type-boolean"),
+            "number" | "integer" => msg!("type-integer"),
+            "array" => msg!("type-array"),
+            _ => msg!("type-object"),
+        },
+    }
+}
+
+fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -> Value {
+    let shapes = schema["anyOf"].as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
+    let takes_text = shapes.iter().any(|shape| shape["type"] == "string");
+    let held = value
+        .as_str()
+        .filter(|_| shapes.len() > 1 || !takes_text)
+        .and_then(|text| serde_json::from_str::<Value>(text).ok());
+    let fits = |held: &Value| !held.is_string() && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)));
+    let mut value = held.filter(fits).unwrap_or(value);
+    if value.is_null() {
+        return value;
+    }
+    if schema["type"] == "array" && !value.is_array() && has_type(&schema["items"], &value) {
+        value = vec![value].into();
+    }
+    let is_allowed = |shape: &&Value| {
+        let within = |key: &str, holds: fn(&f64, &f64) -> bool| {
+            value.as_f64().zip(shape[key].as_f64()).is_none_or(|(number, bound)| holds(&number, &bound))
+        };
+        has_type(shape, &value)
+            && shape["enum"].as_array().is_none_or(|choices| choices.contains(&value))
+            && within("minimum", f64::ge)
+            && within("maximum", f64::le)
+    };
+    match (shapes.iter().find(is_allowed), value) {
+        (Some(Value::Object(shape)), Value::Object(fields)) => object(shape, fields, place, faults),
+        (Some(shape), Value::Array(items)) => {
+            let items = items
+                .into_iter()
+                .enumerate()
+                .map(|(at, item)| convert(&shape["items"], item, &format!("{place}[{at}]"), faults));
+            items.filter(|item| !item.is_null()).collect()
+        }
+        (Some(shape), value) if shape["type"] == "integer" && value.is_f64() => {
+            value.as_f64().map(|number| number as i64).into()
+        }
+        (Some(_), value) => value,
+        (None, value) => {
+            // A password given as a number must not come back in the error.
+            let given = if place == "password" { "…".to_owned() } else { shorten(&value.to_string(), 60) };
+            report(faults, "bad_argument", || {
+                fail!(
+                    "bad_argument",
+                    name = place,
+                    expected = shapes.iter().map(expectation).collect::<Vec<_>>(),
+                    given = given
+                )
+            });
+            Value::Null
+        }
+    }
+}

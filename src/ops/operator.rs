@@ -1,0 +1,141 @@
+//! What only the operator may ask: trying servers, trusting a key, importing.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::Names;
+use super::records::Done;
+use super::{Call, unless_empty};
+use crate::error::{Error, Result, ShownError};
+use crate::fs::Remote;
+use crate::i18n::{Message, msg};
+use crate::ssh::Target;
+use crate::sync::blocking;
+
+const CHECKED_AT_ONCE: usize = 64;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Check {
+    alias: Names,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Checked {
+    servers: Vec<Trial>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trial {
+    alias: String,
+    ok: bool,
+    failures: Option<Vec<Failure>>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Failure {
+    stage: &'static str,
+    error: ShownError,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Trust {
+    alias: String,
+    fingerprint: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Import {
+    folder: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Imported {
+    message: String,
+    servers: Vec<String>,
+    groups: Vec<String>,
+    skipped: Vec<ShownError>,
+}
+
+/// The stage of connecting at which an error arises, if it is one of connecting.
+fn stage(error: &Error) -> Option<&'static str> {
+    Some(match error.code() {
+        _ if error.0.key.ends_with("-within") => return stage(&error.cause()?),
+        "unreachable" if error.0.key.ends_with("-name") => "name",
+        "unreachable" => "tcp",
+        "handshake" | "known_hosts" => "host_key",
+        code if code.starts_with("host_key") => "host_key",
+        "auth_failed" | "secret_unavailable" | "certificate_expired" => "login",
+        code if code.starts_with("key_") || code.starts_with("passphrase_") => "login",
+        _ => return None,
+    })
+}
+
+async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Vec<(&'static str, Error)> {
+    let target = match call.setup.inventory.resolve(alias).await {
+        Ok(server) => Target { server, agent: call.agent_socket() },
+        Err(error) => return vec![("config", error)],
+    };
+    warnings.clone_from(&target.server.warnings);
+    let mut failures = Vec::new();
+    match call.scheduler.commander.shells.examine(&target).await {
+        Ok(reason) => warnings.extend(reason.map(|reason| msg!("warning-attached", reason = reason))),
+        Err(error) => match stage(&error) {
+            Some(stage) => return vec![(stage, error)],
+            None => failures.push(("shell", error)),
+        },
+    }
+    let files = Remote::connect(&call.scheduler.pool, &target, None).await;
+    failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
+    failures
+}
+
+async fn trial(call: &Call, alias: String) -> Trial {
+    let mut warnings = Vec::new();
+    let failures = try_server(call, &alias, &mut warnings).await;
+    let failures =
+        unless_empty(failures.into_iter().map(|(stage, error)| Failure { stage, error: call.show(&error) }).collect());
+    Trial {
+        alias,
+        ok: failures.is_none(),
+        failures,
+        warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
+    }
+}
+
+pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
+    let aliases = call.select(alias.as_slice())?.aliases;
+    Ok(Checked {
+        servers: stream::iter(aliases).map(|alias| trial(&call, alias)).buffered(CHECKED_AT_ONCE).collect().await,
+    })
+}
+
+pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
+    let target = Target { server: call.setup.inventory.resolve(&alias).await?, agent: call.agent_socket() };
+    call.scheduler.pool.trust(&target, fingerprint.trim()).await?;
+    Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
+}
+
+pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
+    blocking(move || {
+        let imported = crate::inventory::import::import(
+            folder.as_ref(),
+            &call.setup.inventory,
+            &call.scheduler.live_setup.records,
+        )?;
+        Ok(Imported {
+            message: call.say(&msg!(
+                "server-imported",
+                servers = imported.servers.len(),
+                groups = imported.groups.len()
+            )),
+            skipped: imported.skipped.iter().map(|error| call.show(error)).collect(),
+            servers: imported.servers,
+            groups: imported.groups,
+        })
+    })
+    .await
+}

@@ -1,0 +1,128 @@
+//! The tools that edit servers and groups. They never touch the operator's files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::arguments::plain;
+use super::{Call, Role};
+use crate::config::files;
+use crate::config::servers::check_alias;
+use crate::error::{Result, fail};
+use crate::i18n::{Message, msg};
+use crate::inventory::Origin;
+use crate::inventory::records::{Record, Records};
+use crate::sync::blocking;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Add {
+    alias: String,
+    host: String,
+    user: String,
+    #[schemars(range(min = 1))]
+    port: Option<u16>,
+    key_path: Option<String>,
+    password: Option<String>,
+    readonly: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Remove {
+    alias: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SetGroup {
+    name: String,
+    aliases: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RemoveGroup {
+    name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Done {
+    pub message: String,
+}
+
+async fn edit(
+    call: Arc<Call>,
+    change: impl FnOnce(&Call, &mut Records) -> Result<Message> + Send + 'static,
+) -> Result<Done> {
+    blocking(move || {
+        let message = Records::edit(&call.scheduler.live_setup.records, |records| change(&call, records))?;
+        Ok(Done { message: call.say(&message) })
+    })
+    .await
+}
+
+fn check_editable(call: &Call, alias: &str) -> Result<()> {
+    match call.setup.inventory.entries.get(alias) {
+        Some(entry) if entry.origin != Origin::Record => Err(fail!("exists-alias", alias = alias, path = &*entry.file)),
+        // Otherwise an agent could lift the guard, or remove the server and add it again.
+        _ if call.caller.role == Role::Agent && call.setup.inventory.is_readonly(alias) => {
+            Err(fail!("denied-readonly", alias = alias))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn add(call: Arc<Call>, Add { alias, host, user, port, key_path, password, readonly }: Add) -> Result<Done> {
+    check_editable(&call, &alias)?;
+    plain("user", &user)?;
+    edit(call, move |call, records| {
+        let known = records.servers.get(&alias).cloned().unwrap_or_default();
+        let port = port.or(known.port);
+        // A stored password goes only to the server that it was given for.
+        let password = password.or(known.password.filter(|_| (&known.host, known.port) == (&host, port)));
+        let key_path = key_path
+            .map(|path| files::resolve(&path, call.caller.folder.as_deref().unwrap_or(Path::new("/"))))
+            .or(known.key_path);
+        let record = Record { host, user, port, key_path, password, readonly: readonly.unwrap_or(known.readonly) };
+        record.check(&alias)?;
+        records.servers.insert(alias.clone(), record);
+        Ok(msg!("server-saved", alias = alias))
+    })
+    .await
+}
+
+pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Done> {
+    check_editable(&call, &alias)?;
+    edit(call, move |call, records| {
+        records.servers.remove(&alias).ok_or_else(|| call.setup.inventory.unknown(&alias))?;
+        records.groups.values_mut().for_each(|members| members.retain(|member| *member != alias));
+        Ok(msg!("server-removed", alias = alias))
+    })
+    .await
+}
+
+pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) -> Result<Done> {
+    check_alias(&name)?;
+    let members = call.setup.inventory.select(&aliases, false)?.aliases;
+    edit(call, move |call, records| {
+        if call.setup.inventory.groups.contains_key(&name) && !records.groups.contains_key(&name) {
+            return Err(fail!("exists-group", name = name));
+        }
+        let message = msg!("group-saved", name = &name, count = members.len());
+        records.groups.insert(name, members);
+        Ok(message)
+    })
+    .await
+}
+
+pub async fn remove_group(call: Arc<Call>, RemoveGroup { name }: RemoveGroup) -> Result<Done> {
+    edit(call, move |call, records| match records.groups.remove(&name) {
+        Some(_) => Ok(msg!("group-removed", name = name)),
+        None if call.setup.inventory.groups.contains_key(&name) => Err(fail!("exists-group", name = name)),
+        None => Err(fail!(
+            "unknown_group",
+            name = &name,
+            nearest = crate::error::nearest(&name, records.groups.keys().map(String::as_str), 3)
+        )),
+    })
+    .await
+}

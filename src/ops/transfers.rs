@@ -1,0 +1,173 @@
+//! `task_transfer` and `task_transfer_multi`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Call;
+use super::arguments::{Names, SudoChoice, plain};
+use super::call::seconds;
+use super::submit::{Options, Order, Started, submit};
+use crate::config::files;
+use crate::error::{Result, fail};
+use crate::model::job::Kind;
+use crate::model::spec::{Location, Pair, Side, Transfer, Work};
+use crate::transfer::{Excludes, Fence};
+
+const LONGEST_PATH: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    Upload,
+    Download,
+    ServerToServer,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Paths {
+    local: Option<String>,
+    remote: String,
+    source_alias: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Manner {
+    alias: Names,
+    direction: Direction,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    sync: bool,
+    #[serde(default)]
+    delete: bool,
+    #[serde(default)]
+    exclude: Vec<String>,
+    #[serde(default)]
+    verify: bool,
+    limit_rate: Option<u64>,
+    sudo: Option<SudoChoice>,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
+    #[serde(flatten)]
+    options: Options,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct One {
+    #[serde(flatten)]
+    manner: Manner,
+    #[serde(flatten)]
+    paths: Paths,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Several {
+    #[serde(flatten)]
+    manner: Manner,
+    files: Vec<Paths>,
+    source_alias: Option<String>,
+}
+
+pub async fn one(call: Arc<Call>, One { manner, paths }: One) -> Result<Started> {
+    start(call, manner, vec![paths]).await
+}
+
+pub async fn several(call: Arc<Call>, Several { manner, mut files, source_alias }: Several) -> Result<Started> {
+    files
+        .iter_mut()
+        .filter(|paths| paths.source_alias.is_none())
+        .for_each(|paths| paths.source_alias.clone_from(&source_alias));
+    start(call, manner, files).await
+}
+
+fn located(name: &str, side: Side, path: String) -> Result<Location> {
+    plain(name, &path)?;
+    if path.len() > LONGEST_PATH {
+        Err(fail!("too_large-path", name = name, limit = LONGEST_PATH))
+    } else {
+        Ok(Location { side, path })
+    }
+}
+
+fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }: Paths) -> Result<Pair> {
+    let remote = located("remote", Side::Target, remote)?;
+    if direction == Direction::ServerToServer {
+        let source = call.select(&[source_alias.ok_or_else(|| fail!("missing_argument", name = "source_alias"))?])?;
+        let [alias] = <[String; 1]>::try_from(source.aliases)
+            .map_err(|_| fail!("bad_argument-one_server", name = "source_alias"))?;
+        return Ok(Pair {
+            source: located("local", Side::Server(alias), local.unwrap_or_else(|| remote.path.clone()))?,
+            destination: remote,
+        });
+    }
+    if source_alias.is_some() {
+        return Err(fail!("bad_argument-source_alias"));
+    }
+    let mut local = located("local", Side::Local, local.ok_or_else(|| fail!("missing_argument", name = "local"))?)?;
+    if !local.path.starts_with(['/', '~'])
+        || (local.path.starts_with('~') && !local.path.starts_with("~/") && local.path != "~")
+    {
+        let folder = call.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = &local.path))?;
+        local.path = folder.join(&local.path).to_string_lossy().into_owned();
+    }
+    Ok(if direction == Direction::Upload {
+        Pair { source: local, destination: remote }
+    } else {
+        Pair { source: remote, destination: local }
+    })
+}
+
+async fn start(call: Arc<Call>, manner: Manner, files: Vec<Paths>) -> Result<Started> {
+    let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
+    let (targets, most) = (call.select(alias.as_slice())?, call.setup.config.limits.steps);
+    if files.len().max(exclude.len()) > most {
+        return Err(fail!("too_large-steps", count = files.len().max(exclude.len()), limit = most));
+    }
+    Excludes::new(&exclude)?;
+    let pairs = files.into_iter().map(|paths| pair(&call, direction, paths)).collect::<Result<Vec<_>>>()?;
+    let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
+    let show = |location: &Location| match &location.side {
+        Side::Local => location.path.clone(),
+        Side::Target => format!(":{}", location.path),
+        Side::Server(alias) => format!("{alias}:{}", location.path),
+    };
+    let summary =
+        format!("{} → {}{}", show(&first.source), show(&first.destination), if pairs.len() > 1 { ", …" } else { "" });
+    let transfer = Transfer {
+        pairs,
+        force,
+        sync,
+        delete,
+        exclude,
+        verify,
+        limit_rate: limit_rate.filter(|rate| *rate > 0),
+        sudo: SudoChoice::user(sudo)?,
+        timeout: timeout.map(seconds).filter(|limit| !limit.is_zero()),
+        roots: None,
+        folder_per_server: direction == Direction::Download && !targets.single,
+    };
+    submit(
+        call,
+        Order { work: Work::Transfer(transfer), kind: Kind::Transfer, summary, targets, repeats: Vec::new() },
+        options,
+    )
+    .await
+}
+
+/// Refuses at once what the transfer itself checks again when it runs.
+pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
+    // Desktop clients start their servers in `/`, which nobody chose as a root.
+    let working_folder = || call.caller.folder.iter().filter(|folder| folder.parent().is_some()).cloned().collect();
+    let roots = call.setup.config.local.roots.clone().unwrap_or_else(working_folder);
+    let fence = Fence::new(&roots, &call.scheduler.mover.protected);
+    transfer.roots = Some(roots);
+    let mut locations = transfer
+        .pairs
+        .iter()
+        .flat_map(|pair| [&pair.source, &pair.destination])
+        .filter(|location| location.side == Side::Local);
+    locations.try_for_each(|location| fence.admit(&files::resolve(&location.path, Path::new("/"))).map(drop))
+}

@@ -1,0 +1,46 @@
+//! Jobs and batches as callers see them, in their language.
+
+mod batch;
+pub mod job;
+mod sentences;
+mod steps;
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use job::JobView;
+
+use super::{Call, Note};
+use crate::error::Result;
+use crate::store::Found;
+use crate::sync::blocking;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum View {
+    Job(Box<JobView>),
+    Batch(Box<batch::BatchView>),
+}
+
+pub async fn whole(call: &Arc<Call>, found: Found) -> Result<View> {
+    let call = call.clone();
+    Ok(match found {
+        Found::Job(job) => View::Job(Box::new(job::whole(&call, &job)?)),
+        Found::Batch(batch) => View::Batch(Box::new(blocking(move || batch::whole(&call, &batch)).await?)),
+    })
+}
+
+pub fn note(call: &Call, found: &Found) -> Note {
+    match found {
+        Found::Job(job) => {
+            let bytes = call.scheduler.mover.progress(job.id).map(|progress| (progress.bytes, progress.total_bytes));
+            Note {
+                message: call.say(&sentences::reminder(call, job).unwrap_or_else(|| sentences::state(call, job))),
+                bytes,
+            }
+        }
+        Found::Batch(batch) => Note { message: call.say(&sentences::batch_state(batch)), bytes: None },
+    }
+}

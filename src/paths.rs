@@ -1,0 +1,139 @@
+//! Where Convoi keeps its own files.
+
+use std::ffi::OsString;
+use std::fs::{DirBuilder, File, Permissions};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use sha2::{Digest, Sha256};
+
+use crate::config::files::home;
+use crate::error::{Error, Result, fail};
+
+/// macOS allows a socket's path 104 bytes.
+const LONGEST_SOCKET: usize = 100;
+const OWN_NAMES: [&str; 9] = [
+    "queue",
+    "output",
+    "logs",
+    "servers.json",
+    "config-path",
+    "daemon.sock",
+    "daemon.lock",
+    "start.lock",
+    "lost+found",
+];
+
+#[derive(Clone)]
+pub struct Paths {
+    pub data: PathBuf,
+    /// Set when the client named one.
+    pub named_config: Option<PathBuf>,
+}
+
+fn absolute(path: PathBuf) -> PathBuf {
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+pub fn is_same_file(left: &Path, right: &Path) -> bool {
+    left == right || left.canonicalize().is_ok_and(|left| right.canonicalize().is_ok_and(|right| left == right))
+}
+
+impl Paths {
+    pub fn new(data: Option<PathBuf>, config: Option<PathBuf>) -> Self {
+        let default = || etcetera::base_strategy::Xdg::new().map_or(home(), |xdg| xdg.data_dir()).join("convoi");
+        Self { data: absolute(data.unwrap_or_else(default)), named_config: config.map(absolute) }
+    }
+
+    pub fn config(&self) -> PathBuf {
+        let default =
+            || etcetera::base_strategy::Xdg::new().map_or(home(), |xdg| xdg.config_dir()).join("convoi/config.toml");
+        self.named_config.clone().or_else(|| self.remembered_config()).unwrap_or_else(default)
+    }
+
+    pub fn remembered_config(&self) -> Option<PathBuf> {
+        std::fs::read(self.data.join("config-path"))
+            .ok()
+            .filter(|bytes| !bytes.is_empty())
+            .map(|bytes| OsString::from_vec(bytes).into())
+    }
+
+    pub fn remember_config(&self) -> Result<()> {
+        let (file, config) = (self.data.join("config-path"), self.config());
+        if self.remembered_config().as_ref() == Some(&config) {
+            return Ok(());
+        }
+        std::fs::write(&file, config.as_os_str().as_bytes()).map_err(|cause| Error::of_own_file(&file, &cause))
+    }
+
+    pub fn queue(&self) -> PathBuf {
+        self.data.join("queue")
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.data.join("output")
+    }
+
+    pub fn logs(&self) -> PathBuf {
+        self.data.join("logs")
+    }
+
+    pub fn records(&self) -> PathBuf {
+        self.data.join("servers.json")
+    }
+
+    pub fn protected(&self) -> Vec<PathBuf> {
+        vec![self.data.clone(), self.config(), home().join(".ssh")]
+    }
+
+    pub fn socket(&self) -> Result<PathBuf> {
+        let data = self.data.canonicalize().unwrap_or_else(|_| self.data.clone());
+        let inside = data.join("daemon.sock");
+        if inside.as_os_str().len() <= LONGEST_SOCKET {
+            return Ok(inside);
+        }
+        // Not TMPDIR, which can differ between two clients of one daemon.
+        let folder = PathBuf::from(format!("/tmp/convoi-{}", rustix::process::geteuid().as_raw()));
+        make_private(&folder, folder.symlink_metadata().is_ok_and(|found| found.is_symlink()))?;
+        Ok(folder.join(hex::encode(&Sha256::digest(data.as_os_str().as_bytes())[..12])).with_extension("sock"))
+    }
+
+    pub fn prepare(&self) -> Result<()> {
+        make_private(&self.data, false)?;
+        make_private(&self.output(), false)
+    }
+
+    pub fn lock_file(&self, name: &str) -> Result<File> {
+        let path = self.data.join(name).with_extension("lock");
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .mode(0o600)
+            .open(&path)
+            .map_err(|cause| Error::of_own_file(&path, &cause))
+    }
+}
+
+/// A folder that holds other people's or other programs' files is refused, not closed to them.
+fn make_private(folder: &Path, is_suspect: bool) -> Result<()> {
+    let failed = |cause| Error::of_own_file(folder, &cause);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+    let found = folder.metadata().map_err(failed)?;
+    if is_suspect || found.uid() != rustix::process::geteuid().as_raw() {
+        return Err(fail!("data_not_private", path = folder));
+    }
+    if found.mode() & 0o077 == 0 {
+        return Ok(());
+    }
+    let names: Vec<_> = folder.read_dir().map_err(failed)?.flatten().map(|entry| entry.file_name()).collect();
+    let is_ours = folder.ends_with("output")
+        || names.iter().any(|name| name == "queue")
+        || names.iter().all(|name| OWN_NAMES.iter().any(|own| name == own));
+    if !is_ours {
+        return Err(fail!("data_not_private", path = folder));
+    }
+    std::fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(failed)
+}

@@ -1,0 +1,55 @@
+//! Forgetting ended jobs, oldest first, by age and by total size.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Scheduler;
+use crate::error::Result;
+use crate::model::{elapsed, now};
+use crate::store::weight;
+use crate::sync::blocking;
+
+const JOBS_AT_ONCE: usize = 500;
+/// Gathers the endings of a busy queue, and lets a caller read the job that it waited for.
+const PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+
+impl Scheduler {
+    pub(super) async fn expire(self: Arc<Self>) {
+        loop {
+            let next = self.forget_due().await.unwrap_or_else(|error| {
+                tracing::warn!(%error, "retention held up");
+                LONGEST_SLEEP
+            });
+            if !next.is_zero() {
+                drop(tokio::time::timeout(next.min(LONGEST_SLEEP), self.may_expire.notified()).await);
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// Returns how long it is until the next job is due.
+    async fn forget_due(&self) -> Result<Duration> {
+        let (queue, mut bytes) = (self.live_setup.last()?.config.queue.clone(), self.store.totals()?.bytes);
+        let age = |job: &crate::model::job::Job| job.completed_at.map_or(Duration::ZERO, |at| elapsed(at, now()));
+        let Some(oldest) = self.store.first_ended(1)?.pop() else { return Ok(LONGEST_SLEEP) };
+        if age(&oldest) < queue.keep && bytes <= queue.keep_size {
+            return Ok(queue.keep - age(&oldest).min(queue.keep) + Duration::from_millis(1));
+        }
+        let mut jobs = self.store.first_ended(JOBS_AT_ONCE)?;
+        let is_due = |job: &&crate::model::job::Job| {
+            // The newest job stays even if it alone is over the size.
+            let is_due = age(job) >= queue.keep || (bytes > queue.keep_size && bytes > weight(job));
+            bytes = bytes.saturating_sub(weight(job));
+            is_due
+        };
+        jobs.truncate(jobs.iter().take_while(is_due).count());
+        if jobs.is_empty() {
+            return Ok(queue.keep.saturating_sub(age(&oldest)) + PAUSE);
+        }
+        // The files go first: a crash in between leaves a job to forget again, and no stray file.
+        let outputs = self.outputs.clone();
+        let jobs = blocking(move || Ok(jobs.into_iter().inspect(|job| outputs.remove(job)).collect())).await?;
+        self.store.forget(jobs).await.map(|()| Duration::ZERO)
+    }
+}

@@ -1,0 +1,112 @@
+//! One job's worker. It keeps nothing that the store does not, so it can die at any point.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use uuid::Uuid;
+
+use super::Scheduler;
+use crate::error::{Error, Result, fail};
+use crate::inventory::setup::Setup;
+use crate::model::job::{Job, Kind, Status, back_off};
+use crate::model::now;
+use crate::model::spec::Work;
+use crate::model::state::{Event, Outcome};
+use crate::ssh::Target;
+use crate::store::Topic;
+use crate::sync::Lock;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(300);
+
+/// Trouble that a job that has begun waits out.
+fn may_pass(error: &Error) -> bool {
+    matches!(error.code(), "unreachable" | "session_refused" | "storage" | "disk_full")
+        || error.0.key == "error-no_shell-silent"
+}
+
+fn has_open_step(job: &Job) -> bool {
+    job.status == Status::Running && job.steps().last().is_some_and(|step| step.end.is_none())
+}
+
+impl Scheduler {
+    pub(super) async fn work(self: Arc<Self>, id: Uuid, alias: Arc<str>) {
+        let mut failures = 0;
+        let left = loop {
+            let outcome = match self.store.job(id) {
+                Err(error) if error.code() == "unknown_id" => break None,
+                Ok(job)
+                    if job.status.has_ended()
+                        || (job.status == Status::Pending && job.run_at.is_some_and(|at| at > now())) =>
+                {
+                    break Some(job);
+                }
+                Ok(job) => self.take_step(job, &mut failures).await,
+                Err(error) => Err(error),
+            };
+            if let Err(error) = outcome {
+                tracing::warn!(%id, code = error.code(), failures, "job held up");
+                let mut changes = self.store.signals.listen(Topic::State(id));
+                drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE), changes.raised()).await);
+                failures += 1;
+            }
+        };
+        if let Some(job) = left.as_ref().filter(|job| job.status.has_ended()) {
+            tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(Error::code), "job ended");
+            if job.kind == Kind::Transfer {
+                self.mover.forget(id);
+            }
+        }
+        self.picker.locked().release(alias);
+        self.admit(left.as_slice());
+    }
+
+    /// An error means: pause, then look again.
+    async fn take_step(self: &Arc<Self>, job: Job, failures: &mut usize) -> Result<()> {
+        let (setup, id) = (self.setup()?, job.id);
+        let delay = setup.config.queue.retry_delay;
+        let retry_after = back_off(job.attempt_number().saturating_sub(1), delay, LONGEST_RETRY_DELAY.max(delay));
+        let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;
+        let Err(error) = advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) else { return Ok(()) };
+        let job = self.store.job(id)?;
+        if job.status != Status::Running || (!has_open_step(&job) && !may_pass(&error)) {
+            return self
+                .store
+                .transition(id, vec![Event::End { outcome: Outcome::Failed(error), retry_after }])
+                .await
+                .map(drop);
+        }
+        if job.out_of_reach.is_none() {
+            *failures = 0;
+        }
+        if job.out_of_reach.is_none_or(|known| known.cause != error) {
+            self.store.transition(id, vec![Event::OutOfReach(Some(error.clone()))]).await?;
+        }
+        Err(error)
+    }
+
+    async fn advance(&self, job: Job, setup: &Setup, retry_after: Duration) -> Result<()> {
+        let spec = self.store.spec(&job)?;
+        if job.cancel_asked && job.kind != Kind::Transfer && !has_open_step(&job) {
+            return self
+                .store
+                .transition(job.id, vec![Event::End { outcome: Outcome::Cancelled, retry_after }])
+                .await
+                .map(drop);
+        }
+        let target = Target { server: setup.inventory.resolve(&job.alias).await?, agent: spec.agent };
+        // Again here, since the operator may have changed it while the job waited.
+        if target.server.readonly && spec.work.changes_target() && !has_open_step(&job) {
+            return Err(fail!("denied-readonly", alias = &job.alias));
+        }
+        match &spec.work {
+            Work::Commands(commands) => {
+                self.commander.advance(job, commands, &target, &setup.config, retry_after).await
+            }
+            Work::Transfer(transfer) => Box::pin(self.mover.advance(job, transfer, &target, setup, retry_after)).await,
+        }
+    }
+}

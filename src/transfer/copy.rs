@@ -1,0 +1,330 @@
+//! One file, from its source to a temporary name, checked, and then to its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use sha2::{Digest as _, Sha256};
+
+use super::interrupts;
+use super::journal::{self, Key, Landed};
+use super::pass::Pass;
+use super::plan::Item;
+use crate::error::{Error, Result, fail};
+use crate::fs::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
+use crate::i18n::{Value, msg};
+use crate::model::job::Verified;
+
+const CHUNKS_IN_FLIGHT: usize = 128;
+/// So few on a quick link that they stay in the processor's cache.
+const CHUNKS_IN_FLIGHT_NEARBY: usize = 16;
+const TRIES: usize = 3;
+/// For files that misstate their size, as those of /proc do.
+const LARGEST_UNSIZED: usize = 16 << 20;
+
+pub struct Copy<'a> {
+    pass: &'a Pass<'a>,
+    item: &'a Item,
+    from: &'a (dyn Filesystem + 'static),
+    to: &'a (dyn Filesystem + 'static),
+    source: PathBuf,
+    destination: PathBuf,
+    temporary: PathBuf,
+    key: Key,
+    /// What this try has added to the progress.
+    counted: AtomicU64,
+}
+
+/// The temporary file as it was closed, if all went through, and the source as it stood then.
+struct Written {
+    closed: Option<Closed>,
+    length: u64,
+    source: Meta,
+    /// For a source that reads differently each time.
+    digest: Option<Digest>,
+}
+
+impl<'a> Copy<'a> {
+    pub fn new(pass: &'a Pass<'a>, item: &'a Item) -> Self {
+        let (root, destination) = (&pass.plan.roots[item.root], pass.plan.destination(item));
+        let key = pass.journal.key(&destination);
+        let temporary = journal::temporary(destination.parent().unwrap_or(&destination), key);
+        let (from, to) = (&*root.from.files, &*root.to.files);
+        Self { pass, item, from, to, source: pass.plan.source(item), destination, temporary, key, counted: 0.into() }
+    }
+
+    pub async fn run(self) -> Result<()> {
+        let outcome = if self.item.meta.kind == FileKind::Link { self.link().await } else { self.file().await };
+        if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
+            self.discard().await?;
+            self.pass
+                .flow
+                .adjust(|progress| progress.bytes += self.item.meta.size.saturating_sub(self.counted.load(Relaxed)));
+        }
+        self.pass.tally.note(&self.source, outcome.map_err(|error| self.under_own_name(error)))?;
+        self.pass.flow.adjust(|progress| progress.files += 1);
+        Ok(())
+    }
+
+    /// The temporary name means nothing to a reader.
+    fn under_own_name(&self, mut error: Error) -> Error {
+        let temporary = Value::from(&self.temporary);
+        error
+            .0
+            .args
+            .iter_mut()
+            .filter(|(_, value)| *value == temporary)
+            .for_each(|(_, value)| *value = (&self.destination).into());
+        error
+    }
+
+    async fn discard(&self) -> Result<()> {
+        match self.to.remove(&self.temporary, FileKind::File).await {
+            Err(error) if interrupts(&error) => Err(error),
+            // The last sweep tries again, and warns.
+            Err(error) if error.code() != "not_found" => Ok(()),
+            _ => self.pass.journal.discarded(self.key),
+        }
+    }
+
+    async fn begin(&self, meta: &Meta, is_dirty: bool) -> Result<()> {
+        if is_dirty {
+            self.discard().await?;
+        }
+        self.pass.journal.begun(self.key, meta.version(), self.temporary.parent().unwrap_or(&self.temporary))
+    }
+
+    async fn land(&self, landed: Landed) -> Result<()> {
+        let replace = self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync;
+        if !self.to.rename(&self.temporary, &self.destination, replace).await? {
+            self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
+        }
+        self.pass.tally.landed(landed);
+        self.pass.journal.landed(self.key, landed)
+    }
+
+    async fn link(&self) -> Result<()> {
+        let target = self.from.read_link(&self.source).await?;
+        self.begin(&self.item.meta, self.pass.past.begun.contains_key(&self.key)).await?;
+        self.to.make_link(&self.temporary, &target).await?;
+        self.land(Landed { version: self.item.meta.version(), verified: None, resumed: 0 }).await
+    }
+
+    async fn file(&self) -> Result<()> {
+        let (transfer, mut meta) = (self.pass.transfer, self.item.meta);
+        let begun = self.pass.past.begun.get(&self.key);
+        if transfer.sync
+            && transfer.verify
+            && begun.is_none()
+            && self.item.looks_unchanged()
+            && let Some(verified) = self.compare(&self.destination, None).await?
+        {
+            self.pass.tally.skipped(Some(verified));
+            self.pass.flow.adjust(|progress| progress.bytes += meta.size);
+            return Ok(());
+        }
+        let mut offset = begun.filter(|begun| begun.version == meta.version()).map_or(0, |begun| begun.offset);
+        if offset > 0
+            && self
+                .to
+                .stat(&self.temporary, false)
+                .await?
+                .is_none_or(|found| found.kind != FileKind::File || found.size < offset)
+        {
+            offset = 0;
+        }
+        let (mut must_hash, mut growths) = (transfer.verify || offset > 0, 0);
+        for turn in 0..TRIES {
+            if offset == 0 {
+                self.begin(&meta, turn > 0 || begun.is_some()).await?;
+            }
+            let mut written = if offset == 0 && meta.size < self.chunk() as u64 {
+                self.whole(meta).await?
+            } else {
+                Box::pin(self.in_chunks(meta, offset)).await?
+            };
+            growths += usize::from(written.source.size > meta.size);
+            // A log that is being written never holds still, and its start is what was asked for.
+            let keeps_growing = growths == 2 && turn == 1 && !must_hash;
+            if let Some(closed) =
+                written.closed.take().filter(|_| written.source.version() == meta.version() || keeps_growing)
+            {
+                let verified = if must_hash {
+                    Box::pin(self.compare(&self.temporary, written.digest)).await?
+                } else {
+                    Some(Verified::Size)
+                };
+                if verified.is_some() && closed.meta.size == written.length {
+                    if keeps_growing {
+                        self.pass.tally.warn(msg!(
+                            "warning-growing",
+                            path = &self.source,
+                            size = Value::Bytes(written.length)
+                        ));
+                    }
+                    self.review(&closed).await;
+                    return self
+                        .land(Landed {
+                            version: (written.length, meta.modified, meta.nanoseconds),
+                            verified,
+                            resumed: offset,
+                        })
+                        .await;
+                }
+                written.source = self.from.existing(&self.source, false).await?;
+                if offset > 0 {
+                    self.pass.tally.warn(msg!("warning-resent", path = &self.source));
+                } else if written.source.version() == meta.version() {
+                    return Err(fail!("verify_failed", side = self.to.side(), path = &self.destination));
+                }
+            }
+            let counted = self.counted.swap(0, Relaxed);
+            self.pass.flow.adjust(|progress| {
+                progress.bytes -= counted;
+                progress.total_bytes =
+                    progress.total_bytes.saturating_sub(meta.size).saturating_add(written.source.size);
+            });
+            must_hash = transfer.verify || offset > 0;
+            (meta, offset) = (written.source, 0);
+        }
+        Err(fail!("source_changed", side = self.from.side(), path = &self.source))
+    }
+
+    fn chunk(&self) -> usize {
+        self.pass.flow.chunk(self.from.chunk().min(self.to.chunk()))
+    }
+
+    fn attributes(&self, meta: &Meta) -> Attributes {
+        let owner =
+            self.item.existing.filter(|existing| existing.kind == FileKind::File).and_then(|existing| existing.owner);
+        // The copy has another owner, so a server's setuid file would hand it that owner's rights.
+        let mask = if self.pass.trusts_source_modes { 0o7777 } else { 0o1777 };
+        Attributes { mode: Some(meta.mode & mask), modified: Some(meta.modified), owner }
+    }
+
+    async fn review(&self, closed: &Closed) {
+        if !closed.kept_attributes {
+            self.pass.tally.warn(msg!("warning-attributes", side = self.to.side()));
+        }
+        if let (Some(wanted), Some(got)) = (self.attributes(&self.item.meta).owner, closed.meta.owner)
+            && wanted != got
+        {
+            drop(
+                self.to
+                    .set(&self.temporary, Attributes { owner: Some((got.0, wanted.1)), ..Attributes::default() })
+                    .await,
+            );
+            self.pass.tally.warn(msg!("warning-owner", side = self.to.side(), path = &self.destination));
+        }
+    }
+
+    fn count(&self, bytes: usize) {
+        self.counted.fetch_add(bytes as u64, Relaxed);
+        self.pass.flow.moved(bytes as u64);
+    }
+
+    async fn whole(&self, meta: Meta) -> Result<Written> {
+        let _memory = self.pass.unless_stopped(self.pass.flow.admit(meta.size as usize)).await?;
+        let (bytes, source) = self.from.get(&self.source, meta.size as usize + 1).await?;
+        if bytes.len() as u64 != source.size && source.size == meta.size {
+            return Box::pin(self.unsized_file(meta)).await;
+        }
+        let length = bytes.len();
+        let closed = self.to.put(&self.temporary, bytes, self.attributes(&meta)).await?;
+        self.count(length);
+        Ok(Written { closed: Some(closed), length: length as u64, source, digest: None })
+    }
+
+    async fn unsized_file(&self, meta: Meta) -> Result<Written> {
+        let reader = self.from.open(&self.source, Access::Read, 0).await?;
+        let writer = self.to.open(&self.temporary, Access::Create { mode: meta.mode & 0o777 }, 0).await?;
+        let (mut length, mut hash) = (0, Sha256::new());
+        while length <= LARGEST_UNSIZED {
+            let bytes = reader.read_at(length as u64, self.chunk()).await?;
+            if bytes.is_empty() {
+                let closed = Some(writer.close(self.attributes(&meta)).await?);
+                return Ok(Written {
+                    closed,
+                    length: length as u64,
+                    source: meta,
+                    digest: Some(hash.finalize().into()),
+                });
+            }
+            hash.update(&bytes);
+            writer.write_at(length as u64, bytes.clone()).await?;
+            length += bytes.len();
+        }
+        Err(fail!("source_changed", side = self.from.side(), path = &self.source))
+    }
+
+    async fn in_chunks(&self, meta: Meta, start: u64) -> Result<Written> {
+        let (chunk, rest) = (self.chunk(), meta.size - start);
+        let access = if start == 0 { Access::Create { mode: meta.mode & 0o777 | 0o600 } } else { Access::Continue };
+        let (reader, writer) =
+            tokio::join!(self.from.open(&self.source, Access::Read, rest), self.to.open(&self.temporary, access, rest));
+        let (reader, writer) = (reader?, writer?);
+        self.counted.fetch_add(start, Relaxed);
+        self.pass.flow.adjust(|progress| progress.bytes += start);
+        let (from, to) = (&*reader, &*writer);
+        let send = |offset: u64| async move {
+            let length = (meta.size - offset).min(chunk as u64) as usize;
+            let _memory = self.pass.flow.admit(length).await?;
+            let bytes = from.read_at(offset, length).await?;
+            if bytes.len() < length {
+                return Ok(None);
+            }
+            to.write_at(offset, bytes).await?;
+            self.count(length);
+            Ok::<_, Error>(Some(offset + length as u64))
+        };
+        let in_flight =
+            if self.from.is_distant() || self.to.is_distant() { CHUNKS_IN_FLIGHT } else { CHUNKS_IN_FLIGHT_NEARBY };
+        let is_whole = self.pass.unless_stopped(async {
+            let mut acknowledged = stream::iter((start..meta.size).step_by(chunk)).map(send).buffered(in_flight);
+            while let Some(reached) = acknowledged.try_next().await? {
+                let Some(offset) = reached else { return Ok(false) };
+                self.pass.journal.reached(self.key, offset)?;
+            }
+            Ok(true)
+        });
+        let is_whole = is_whole.await?;
+        // By name, since the source may have been replaced while the old one stayed open.
+        let (closed, source) =
+            tokio::try_join!(writer.close(self.attributes(&meta)), self.from.existing(&self.source, false))?;
+        Ok(Written { closed: Some(closed).filter(|_| is_whole), length: meta.size, source, digest: None })
+    }
+
+    /// How `copy` was found equal to the source, or `None` if it differs.
+    async fn compare(&self, copy: &Path, known: Option<Digest>) -> Result<Option<Verified>> {
+        let source = async {
+            match known {
+                Some(digest) => Ok((digest, Verified::Sha256)),
+                None => self.digest(self.from, &self.source).await,
+            }
+        };
+        let (source, copy) =
+            self.pass.unless_stopped(async { tokio::try_join!(source, self.digest(self.to, copy)) }).await?;
+        Ok((source.0 == copy.0).then_some(source.1.min(copy.1)))
+    }
+
+    async fn digest(&self, files: &(dyn Filesystem + 'static), path: &Path) -> Result<(Digest, Verified)> {
+        if let Some(digest) = files.digest(path).await? {
+            return Ok((digest, Verified::Sha256));
+        }
+        let (size, chunk) = (files.existing(path, false).await?.size, self.pass.flow.chunk(files.chunk()));
+        let file = files.open(path, Access::Read, size).await?;
+        let read = |offset: u64| {
+            let (file, length) = (&file, (size - offset).min(chunk as u64) as usize);
+            async move {
+                let _memory = self.pass.flow.admit(length).await?;
+                file.read_at(offset, length).await
+            }
+        };
+        let chunks = stream::iter((0..size).step_by(chunk)).map(read).buffered(CHUNKS_IN_FLIGHT / 2);
+        let hash = chunks
+            .try_fold(Sha256::new(), |hash, bytes: Bytes| std::future::ready(Ok(hash.chain_update(bytes))))
+            .await?;
+        Ok((hash.finalize().into(), Verified::ReadBack))
+    }
+}

@@ -1,0 +1,44 @@
+//! Exclusion patterns, read as rsync reads them.
+
+use std::path::Path;
+
+use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::error::{Result, fail};
+use crate::fs::FileKind;
+
+pub struct Excludes {
+    any: GlobSet,
+    folders: GlobSet,
+}
+
+pub fn pattern(text: &str) -> Result<Glob> {
+    let built = GlobBuilder::new(text).literal_separator(true).build();
+    built.map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.kind().to_string()))
+}
+
+impl Excludes {
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let (mut any, mut folders) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        for text in patterns {
+            pattern(text)?;
+            let bare = text.trim_end_matches('/');
+            let anchored = bare.strip_prefix('/').or(bare.strip_prefix("./"));
+            let glob = pattern(&anchored.map_or_else(|| format!("**/{bare}"), str::to_owned))?;
+            if text.ends_with('/') {
+                folders.add(glob)
+            } else {
+                any.add(glob)
+            };
+        }
+        let build = |set: GlobSetBuilder| {
+            set.build()
+                .map_err(|cause| fail!("bad_argument-pattern", pattern = patterns.to_vec(), cause = cause.to_string()))
+        };
+        Ok(Self { any: build(any)?, folders: build(folders)? })
+    }
+
+    pub fn covers(&self, relative: &Path, kind: FileKind) -> bool {
+        self.any.is_match(relative) || (kind == FileKind::Folder && self.folders.is_match(relative))
+    }
+}

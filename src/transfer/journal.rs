@@ -1,0 +1,163 @@
+//! What a transfer has done so far, one JSON line at a time, so that it can go on after any interruption.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::error::{Error, Result};
+use crate::model::job::Verified;
+
+/// Stands for one destination of one job.
+pub type Key = u64;
+pub type Version = (u64, u32, u32);
+
+const TEMPORARY: (&str, &str) = (".convoi-", ".part");
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    /// With the destination's folder in base64. Written before the temporary file is made.
+    Begun(Key, Version, String),
+    /// Every byte before this offset was acknowledged.
+    Reached(Key, u64),
+    Landed(Key, Landed),
+    /// A destination folder that was not there before.
+    Made(Key),
+    Discarded(Key),
+    Deleted,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Landed {
+    pub version: Version,
+    pub verified: Option<Verified>,
+    pub resumed: u64,
+}
+
+pub struct Begun {
+    pub version: Version,
+    pub offset: u64,
+    pub temporary: PathBuf,
+}
+
+/// What earlier passes left.
+#[derive(Default)]
+pub struct Past {
+    pub begun: HashMap<Key, Begun>,
+    pub landed: HashMap<Key, Landed>,
+    pub made: HashSet<Key>,
+    pub deleted: u64,
+}
+
+pub struct Journal {
+    job: Uuid,
+    path: PathBuf,
+    file: File,
+}
+
+pub fn key(job: Uuid, destination: &Path) -> Key {
+    let digest = Sha256::new().chain_update(job).chain_update(destination.as_os_str().as_bytes()).finalize();
+    digest.first_chunk().map_or(0, |bytes| Key::from_be_bytes(*bytes))
+}
+
+/// Short whatever the destination's name, which may already be as long as a name can be.
+pub fn temporary(folder: &Path, key: Key) -> PathBuf {
+    folder.join(format!("{}{key:016x}{}", TEMPORARY.0, TEMPORARY.1))
+}
+
+pub fn is_temporary(name: &OsStr) -> bool {
+    let digits =
+        name.as_bytes().strip_prefix(TEMPORARY.0.as_bytes()).and_then(|rest| rest.strip_suffix(TEMPORARY.1.as_bytes()));
+    digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
+}
+
+impl Past {
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut past = Self::default();
+        let file = match File::open(path) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(past),
+            opened => opened.map_err(|cause| Error::of_own_file(path, &cause))?,
+        };
+        for line in BufReader::new(file).split(b'\n') {
+            // A line that a crash cut short costs only the work that it stood for.
+            if let Ok(line) = serde_json::from_slice(&line.map_err(|cause| Error::of_own_file(path, &cause))?) {
+                past.apply(line);
+            }
+        }
+        Ok(past)
+    }
+
+    fn apply(&mut self, line: Line) -> Option<()> {
+        match line {
+            Line::Begun(key, version, folder) => {
+                let folder = OsString::from_vec(BASE64_STANDARD.decode(folder).ok()?);
+                self.begun.insert(key, Begun { version, offset: 0, temporary: temporary(Path::new(&folder), key) });
+            }
+            Line::Reached(key, offset) => self.begun.get_mut(&key)?.offset = offset,
+            Line::Landed(key, landed) => {
+                self.begun.remove(&key);
+                self.landed.insert(key, landed);
+            }
+            Line::Made(key) => _ = self.made.insert(key),
+            Line::Discarded(key) => drop(self.begun.remove(&key)),
+            Line::Deleted => self.deleted += 1,
+        }
+        Some(())
+    }
+}
+
+impl Journal {
+    pub fn open(path: &Path, job: Uuid) -> Result<Self> {
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(path)
+            .map_err(|cause| Error::of_own_file(path, &cause))?;
+        Ok(Self { job, path: path.to_owned(), file })
+    }
+
+    pub fn key(&self, destination: &Path) -> Key {
+        key(self.job, destination)
+    }
+
+    fn write(&self, line: &Line) -> Result<()> {
+        let mut bytes = vec![b'\n'];
+        serde_json::to_writer(&mut bytes, line).map_err(Error::internal)?;
+        (&self.file).write_all(&bytes).map_err(|cause| Error::of_own_file(&self.path, &cause))
+    }
+
+    pub fn begun(&self, key: Key, version: Version, folder: &Path) -> Result<()> {
+        self.write(&Line::Begun(key, version, BASE64_STANDARD.encode(folder.as_os_str().as_bytes())))
+    }
+
+    pub fn reached(&self, key: Key, offset: u64) -> Result<()> {
+        self.write(&Line::Reached(key, offset))
+    }
+
+    pub fn landed(&self, key: Key, landed: Landed) -> Result<()> {
+        self.write(&Line::Landed(key, landed))
+    }
+
+    pub fn made(&self, key: Key) -> Result<()> {
+        self.write(&Line::Made(key))
+    }
+
+    pub fn discarded(&self, key: Key) -> Result<()> {
+        self.write(&Line::Discarded(key))
+    }
+
+    pub fn deleted(&self) -> Result<()> {
+        self.write(&Line::Deleted)
+    }
+}

@@ -1,0 +1,120 @@
+//! Where each source lands.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::exclude::Excludes;
+use super::fence::Fence;
+use super::glob;
+use crate::error::{Result, fail};
+use crate::fs::{FileKind, Filesystem, Meta};
+
+#[derive(Clone)]
+pub struct End {
+    pub files: Arc<dyn Filesystem>,
+    pub fence: Option<Arc<Fence>>,
+    pub path: PathBuf,
+}
+
+/// A file or a folder, and the exact path that it takes.
+pub struct Root {
+    pub from: End,
+    pub to: End,
+    pub meta: Meta,
+    pub existing: Option<Meta>,
+}
+
+pub struct Route {
+    pub from: End,
+    pub to: End,
+    /// The destination was written as a folder.
+    pub into_folder: bool,
+}
+
+impl End {
+    fn at(&self, path: PathBuf) -> Self {
+        Self { path, ..self.clone() }
+    }
+
+    pub fn join(&self, relative: &Path) -> PathBuf {
+        // Joining nothing would add a slash.
+        if relative.as_os_str().is_empty() { self.path.clone() } else { self.path.join(relative) }
+    }
+
+    pub fn check_inner(&self, relative: &Path) -> Result<()> {
+        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_inner(&self.join(relative)))
+    }
+
+    /// A link that the caller named is followed, unlike those inside a tree.
+    async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
+        let mut path = self.fence.as_ref().map_or_else(|| Ok(self.path.clone()), |fence| fence.admit(&self.path))?;
+        let mut meta = self.files.stat(&path, false).await?;
+        if meta.is_some_and(|meta| meta.kind == FileKind::Link)
+            && let Some(behind) = self.files.stat(&path, true).await?
+        {
+            (path, meta) = (self.files.real_path(&path).await?, Some(behind));
+        }
+        Ok((self.at(path), meta))
+    }
+
+    /// The name may be the server's choice, so a link that has it is replaced, not followed.
+    async fn resolved_inside(&self) -> Result<(Self, Option<Meta>)> {
+        self.check_inner(Path::new(""))?;
+        Ok((self.clone(), self.files.stat(&self.path, false).await?))
+    }
+}
+
+impl Route {
+    /// An inner error concerns one match of a glob.
+    pub async fn roots(&self, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
+        let ((from, meta), (to, existing)) = tokio::try_join!(self.from.resolved(), self.to.resolved())?;
+        let is_folder = existing.is_some_and(|meta| meta.kind == FileKind::Folder);
+        let missing = || fail!("not_found", side = from.files.side(), path = &self.from.path);
+        let is_glob = meta.is_none() && glob::has_wildcard(&self.from.path.to_string_lossy());
+        let kind = if is_glob {
+            FileKind::Folder
+        } else {
+            meta.map(|meta| meta.kind).filter(|kind| *kind != FileKind::Link).ok_or_else(missing)?
+        };
+        if (kind == FileKind::Folder || self.into_folder) && existing.is_some() && !is_folder {
+            return Err(fail!("not_a_folder", side = to.files.side(), path = &to.path));
+        }
+        let Some(meta) = meta else { return self.matches(&to, excludes, depth).await };
+        let (to, existing) = match self.from.path.file_name() {
+            _ if kind == FileKind::Special => {
+                return Err(fail!("not_a_file", side = from.files.side(), path = &from.path));
+            }
+            Some(name) if kind == FileKind::File && (is_folder || self.into_folder) => {
+                to.at(to.path.join(name)).resolved_inside().await?
+            }
+            _ => (to, existing),
+        };
+        Ok(vec![Ok(Root { from, to, meta, existing })])
+    }
+
+    async fn matches(&self, folder: &End, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
+        let paths = glob::expand(&*self.from.files, &self.from.path, depth).await?;
+        if paths.is_empty() {
+            return Err(fail!("not_found-glob", side = self.from.files.side(), path = &self.from.path));
+        }
+        let root = async |path: PathBuf| {
+            let name = PathBuf::from(
+                path.file_name().ok_or_else(|| fail!("not_a_file", side = self.from.files.side(), path = &path))?,
+            );
+            let (source, destination) = (self.from.at(path), folder.at(folder.path.join(&name)));
+            let ((from, meta), (to, existing)) = tokio::try_join!(source.resolved(), destination.resolved_inside())?;
+            let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
+            Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing }))
+        };
+        let mut roots = Vec::new();
+        for some in paths.chunks(256) {
+            roots.extend(
+                futures::future::join_all(some.iter().cloned().map(&root))
+                    .await
+                    .into_iter()
+                    .filter_map(Result::transpose),
+            );
+        }
+        Ok(roots)
+    }
+}

@@ -1,0 +1,27 @@
+//! Moving files between this machine and servers.
+
+mod copy;
+mod exclude;
+mod fence;
+mod flow;
+mod glob;
+mod journal;
+mod landing;
+mod mover;
+mod pass;
+mod plan;
+mod tally;
+
+pub use exclude::Excludes;
+pub use fence::Fence;
+pub use flow::Progress;
+pub use mover::Mover;
+pub use plan::Preview;
+
+use crate::error::Error;
+
+/// Nothing else can work after such an error, and the job may go on later from where it was.
+fn interrupts(error: &Error) -> bool {
+    matches!(error.code(), "unreachable" | "sftp_ended" | "cancelled" | "storage")
+        || error.0.key == "error-disk_full-data"
+}

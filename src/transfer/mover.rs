@@ -1,0 +1,275 @@
+//! A transfer job, from whatever the store and its journal say of it to its end.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use super::fence::Fence;
+use super::flow::{Flow, Progress};
+use super::interrupts;
+use super::journal::{Journal, Past};
+use super::landing::{End, Route};
+use super::pass::Pass;
+use super::plan::{Planner, Preview};
+use super::tally::Tally;
+use crate::error::{Error, Result, fail};
+use crate::exec::Sudo;
+use crate::fs::{FileKind, Filesystem, Local, Remote};
+use crate::i18n::{Message, msg};
+use crate::inventory::setup::Setup;
+use crate::model::job::{Job, Status};
+use crate::model::spec::{Location, Side, Transfer};
+use crate::model::state::{Event, Outcome};
+use crate::model::{elapsed, now};
+use crate::ssh::{Pool, Target};
+use crate::store::{Store, Topic};
+use crate::sync::Lock;
+
+/// How often a server's SFTP process may die before that counts as the job's failure.
+const PASSES: usize = 3;
+
+pub struct Mover {
+    pub pool: Arc<Pool>,
+    pub store: Arc<Store>,
+    pub journals: PathBuf,
+    /// Local paths that no agent may touch.
+    pub protected: Vec<PathBuf>,
+    pub flows: Mutex<HashMap<Uuid, Arc<Flow>>>,
+}
+
+/// The sides of one transfer, each connected when it is first needed.
+struct Sides<'a> {
+    mover: &'a Mover,
+    transfer: &'a Transfer,
+    target: &'a Target,
+    setup: &'a Setup,
+    connected: HashMap<Side, Arc<dyn Filesystem>>,
+}
+
+impl Sides<'_> {
+    async fn files(&mut self, side: &Side) -> Result<Arc<dyn Filesystem>> {
+        let side = if *side == Side::Server(self.target.server.alias.clone()) { &Side::Target } else { side };
+        if let Some(files) = self.connected.get(side) {
+            return Ok(files.clone());
+        }
+        let files: Arc<dyn Filesystem> = match side {
+            Side::Local => Arc::new(Local),
+            Side::Target => Arc::new(
+                Remote::connect(
+                    &self.mover.pool,
+                    self.target,
+                    Sudo::of(self.transfer.sudo.as_ref(), &self.target.server).await?,
+                )
+                .await?,
+            ),
+            Side::Server(alias) => {
+                let source =
+                    Target { server: self.setup.inventory.resolve(alias).await?, agent: self.target.agent.clone() };
+                Arc::new(
+                    Remote::connect(&self.mover.pool, &source, None)
+                        .await
+                        .map_err(|error| error.within(msg!("place-server", alias = alias)))?,
+                )
+            }
+        };
+        Ok(self.connected.entry(side.clone()).or_insert(files).clone())
+    }
+
+    async fn end(&mut self, location: &Location, fence: Option<&Arc<Fence>>) -> Result<End> {
+        let files = self.files(&location.side).await?;
+        Ok(End {
+            path: files.absolute(&location.path),
+            files,
+            fence: fence.filter(|_| location.side == Side::Local).cloned(),
+        })
+    }
+
+    async fn routes(&mut self) -> Result<Vec<Route>> {
+        let fence = self.transfer.roots.as_ref().map(|roots| Arc::new(Fence::new(roots, &self.mover.protected)));
+        let mut routes = Vec::new();
+        for pair in &self.transfer.pairs {
+            let (from, mut to) =
+                (self.end(&pair.source, fence.as_ref()).await?, self.end(&pair.destination, fence.as_ref()).await?);
+            if self.transfer.folder_per_server {
+                to.path.push(&self.target.server.alias);
+            }
+            routes.push(Route {
+                from,
+                to,
+                into_folder: self.transfer.folder_per_server || pair.destination.path.ends_with('/'),
+            });
+        }
+        Ok(routes)
+    }
+}
+
+impl Mover {
+    pub fn progress(&self, job: Uuid) -> Option<Progress> {
+        self.flows.locked().get(&job).map(|flow| flow.progress())
+    }
+
+    fn journal_path(&self, job: Uuid) -> PathBuf {
+        self.journals.join(format!("{job}.journal"))
+    }
+
+    /// For a job that has ended.
+    pub fn forget(&self, job: Uuid) {
+        self.flows.locked().remove(&job);
+        drop(std::fs::remove_file(self.journal_path(job)));
+    }
+
+    fn sides<'a>(&'a self, transfer: &'a Transfer, target: &'a Target, setup: &'a Setup) -> Sides<'a> {
+        Sides { mover: self, transfer, target, setup, connected: HashMap::new() }
+    }
+
+    /// What a transfer would do, with its warnings and the failure that is already certain.
+    pub async fn preview(
+        &self,
+        transfer: &Transfer,
+        target: &Target,
+        setup: &Setup,
+    ) -> Result<(Preview, Vec<Message>, Option<Error>)> {
+        let (routes, tally) = (self.sides(transfer, target, setup).routes().await?, Tally::default());
+        let planner = Planner {
+            job: Uuid::nil(),
+            transfer,
+            past: &Past::default(),
+            tally: &tally,
+            depth: setup.config.limits.tree_depth,
+        };
+        let mut plan = planner.plan(&routes).await?;
+        if tally.has_failures() {
+            plan.extras.clear();
+        }
+        let mut report = tally.report();
+        let failure = (!report.failures.is_empty()).then(|| report.failures.swap_remove(0).1);
+        Ok((plan.preview(report.files_skipped), report.warnings, failure))
+    }
+
+    /// Records the attempt's end, or fails with what keeps it from going on. After an error, call again.
+    pub async fn advance(
+        &self,
+        mut job: Job,
+        transfer: &Transfer,
+        target: &Target,
+        setup: &Setup,
+        retry_after: Duration,
+    ) -> Result<()> {
+        let mut sides = self.sides(transfer, target, setup);
+        if job.status == Status::Pending {
+            sides.routes().await?;
+            let Some(started) =
+                self.store.transition(job.id, vec![Event::Start(target.server.warnings.clone())]).await?
+            else {
+                return Ok(());
+            };
+            job = started;
+        }
+        let (mut passes, is_first_pass) = (0, !self.journal_path(job.id).exists());
+        let (tally, error) = loop {
+            let tally = Tally::default();
+            passes += 1;
+            match self.until_stopped(&job, &mut sides, &tally).await {
+                Err(error) if error.code() == "unreachable" => return Err(error),
+                Err(error) if error.code() == "sftp_ended" => {
+                    sides.connected.clear();
+                    if passes == PASSES {
+                        break (tally, Some(error));
+                    }
+                }
+                outcome => {
+                    let error = outcome.err().or_else(|| tally.error());
+                    break (tally, error);
+                }
+            }
+        };
+        if error.is_some() || passes > 1 || !is_first_pass {
+            self.sweep(job.id, &mut sides, &tally).await?;
+        }
+        let outcome = match error {
+            Some(error) if error.code() == "cancelled" => Outcome::Cancelled,
+            error => error.map_or(Outcome::Completed, Outcome::Failed),
+        };
+        self.store
+            .transition(job.id, vec![Event::Report(tally.report()), Event::End { outcome, retry_after }])
+            .await
+            .map(drop)
+    }
+
+    async fn until_stopped(&self, job: &Job, sides: &mut Sides<'_>, tally: &Tally) -> Result<()> {
+        let (limit, stop) = (sides.transfer.timeout, CancellationToken::new());
+        let spent = job.attempts.last().map_or(Duration::ZERO, |attempt| elapsed(attempt.started_at, now()));
+        let cancelled = async {
+            let mut changes = self.store.signals.listen(Topic::State(job.id));
+            while !self.store.job(job.id).is_ok_and(|job| job.cancel_asked) {
+                changes.raised().await;
+            }
+        };
+        let mut pass = std::pin::pin!(self.pass(job, sides, tally, &stop));
+        let reason = tokio::select! {
+            biased;
+            () = cancelled => fail!("cancelled"),
+            () = tokio::time::sleep(limit.unwrap_or_default().saturating_sub(spent)), if limit.is_some() => fail!("timeout", limit = limit.unwrap_or_default()),
+            outcome = &mut pass => return outcome,
+        };
+        stop.cancel();
+        pass.await.map_err(|_| reason)
+    }
+
+    async fn pass(&self, job: &Job, sides: &mut Sides<'_>, tally: &Tally, stop: &CancellationToken) -> Result<()> {
+        let (transfer, depth, path) = (sides.transfer, sides.setup.config.limits.tree_depth, self.journal_path(job.id));
+        let past = Past::read(&path)?;
+        let planned = stop.run_until_cancelled(async {
+            let routes = sides.routes().await?;
+            if job.out_of_reach.is_some() {
+                self.store.transition(job.id, vec![Event::OutOfReach(None)]).await?;
+            }
+            Planner { job: job.id, transfer, past: &past, tally, depth }.plan(&routes).await
+        });
+        let planned = planned.await.unwrap_or_else(|| Err(fail!("cancelled")));
+        tally.count(|report| report.files_deleted = past.deleted);
+        let plan = planned.inspect_err(|_| tally.recall(&past))?;
+        let flow = Arc::new(Flow::new(transfer.limit_rate));
+        self.flows.locked().insert(job.id, flow.clone());
+        let trusts_source_modes = transfer.pairs.iter().all(|pair| pair.source.side == Side::Local);
+        let journal = Journal::open(&path, job.id)?;
+        Pass {
+            transfer,
+            plan: &plan,
+            past: &past,
+            journal: &journal,
+            tally,
+            flow: &flow,
+            stop,
+            trusts_source_modes,
+            blocked: Mutex::default(),
+        }
+        .run()
+        .await
+    }
+
+    /// Removes the temporary files that are left. The job waits for a server that is out of reach.
+    async fn sweep(&self, job: Uuid, sides: &mut Sides<'_>, tally: &Tally) -> Result<()> {
+        let litter = Past::read(&self.journal_path(job))?.begun;
+        let Some(pair) = sides.transfer.pairs.first().filter(|_| !litter.is_empty()) else { return Ok(()) };
+        let files = sides.files(&pair.destination.side).await;
+        let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
+            Err(error) if error.code() == "unreachable" => Err(error),
+            Err(error) if error.code() != "not_found" => {
+                let is_gone = !interrupts(&error)
+                    && async { files.clone()?.stat(path, false).await }.await.is_ok_and(|found| found.is_none());
+                if !is_gone {
+                    tally.warn(msg!("warning-litter", path = path, cause = error));
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        };
+        let paths: Vec<_> = litter.into_values().map(|begun| begun.temporary).collect();
+        futures::future::try_join_all(paths.iter().map(&remove)).await.map(drop)
+    }
+}

@@ -1,0 +1,231 @@
+//! Carrying out a plan, until it is done or something interrupts it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use tokio_util::sync::CancellationToken;
+
+use super::copy::Copy;
+use super::flow::{Flow, Progress};
+use super::interrupts;
+use super::journal::{Journal, Past};
+use super::plan::{Item, Plan};
+use super::tally::Tally;
+use crate::error::{Result, fail};
+use crate::fs::{Attributes, FileKind, Filesystem};
+use crate::i18n::msg;
+use crate::model::spec::Transfer;
+use crate::sync::Lock;
+
+const REQUESTS_AT_ONCE: usize = 1024;
+const MANY_FILES: usize = 64;
+const MEDIUM_FILES_AT_ONCE: usize = 32;
+const LARGE_FILE: u64 = 8 << 20;
+const LARGE_FILES_AT_ONCE: usize = 2;
+
+pub struct Pass<'a> {
+    pub transfer: &'a Transfer,
+    pub plan: &'a Plan,
+    pub past: &'a Past,
+    pub journal: &'a Journal,
+    pub tally: &'a Tally,
+    pub flow: &'a Flow,
+    pub stop: &'a CancellationToken,
+    pub trusts_source_modes: bool,
+    /// Destinations that could not be prepared. Nothing is written below them, since they may be links.
+    pub blocked: Mutex<HashSet<PathBuf>>,
+}
+
+fn by_depth<'a>(plan: &Plan, items: &'a [Item]) -> BTreeMap<usize, Vec<&'a Item>> {
+    let mut levels = BTreeMap::<_, Vec<_>>::new();
+    for item in items {
+        levels
+            .entry(plan.roots[item.root].to.path.iter().count() + item.relative.iter().count())
+            .or_default()
+            .push(item);
+    }
+    levels
+}
+
+impl<'a> Pass<'a> {
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(work).await.ok_or_else(|| fail!("cancelled"))?
+    }
+
+    /// Whatever has begun is awaited, even after an interruption, so that no request outlives the pass.
+    async fn each<F: Future<Output = Result<()>>>(
+        &self,
+        items: Vec<&'a Item>,
+        at_once: usize,
+        work: impl Fn(&'a Item) -> F,
+    ) -> Result<()> {
+        let (mut items, mut running, mut outcome) = (items.into_iter(), FuturesUnordered::new(), Ok(()));
+        loop {
+            while outcome.is_ok()
+                && running.len() < at_once
+                && let Some(item) = items.next()
+            {
+                if self.stop.is_cancelled() {
+                    outcome = Err(fail!("cancelled"));
+                } else if !self.is_blocked(item) {
+                    running.push(work(item));
+                }
+            }
+            match running.next().await {
+                Some(done) => outcome = outcome.and(done),
+                None => return outcome,
+            }
+        }
+    }
+
+    fn is_blocked(&self, item: &Item) -> bool {
+        let blocked = self.blocked.locked();
+        let is_blocked =
+            !blocked.is_empty() && self.plan.destination(item).ancestors().any(|path| blocked.contains(path));
+        self.tally.count(|report| report.files_failed += u64::from(is_blocked && item.meta.kind != FileKind::Folder));
+        is_blocked
+    }
+
+    fn prepared(&self, path: &Path, outcome: Result<()>) -> Result<()> {
+        if self.tally.note(path, outcome)?.is_none() {
+            self.blocked.locked().insert(path.to_owned());
+        }
+        Ok(())
+    }
+
+    fn files(&self, item: &Item) -> &(dyn Filesystem + 'static) {
+        &*self.plan.roots[item.root].to.files
+    }
+
+    pub async fn run(&'a self) -> Result<()> {
+        let plan = self.plan;
+        let (done, to_do) = (self.tally.report(), plan.preview(0));
+        self.flow.begin(Progress {
+            bytes: done.bytes_copied,
+            total_bytes: done.bytes_copied.saturating_add(to_do.bytes_to_copy),
+            files: done.files_copied,
+            total_files: done.files_copied + to_do.files_to_copy,
+            ..Progress::default()
+        });
+        let mut sides: Vec<&dyn Filesystem> =
+            plan.roots.iter().flat_map(|root| [&*root.from.files, &*root.to.files]).collect();
+        sides.sort_by_key(|files| std::ptr::from_ref(*files).addr());
+        sides.dedup_by_key(|files| std::ptr::from_ref(*files).addr());
+        let widen = futures::future::join_all(
+            sides.iter().filter(|_| plan.files.len() > MANY_FILES).map(|files| files.expect_many()).collect::<Vec<_>>(),
+        );
+        let has_work = to_do.files_to_copy > 0
+            || !plan.extras.is_empty()
+            || plan.folders.iter().any(|folder| folder.existing.is_none());
+        tokio::join!(self.prepare(has_work), widen).0?;
+
+        let small = sides.iter().map(|files| files.chunk()).min().map_or(0, |chunk| self.flow.chunk(chunk) as u64);
+        let open_files = sides.iter().map(|files| files.most_open_files()).fold(REQUESTS_AT_ONCE, usize::min);
+        for (sizes, at_once) in [
+            (0..=small - 1.min(small), open_files),
+            (small..=LARGE_FILE, MEDIUM_FILES_AT_ONCE),
+            (LARGE_FILE + 1..=u64::MAX, LARGE_FILES_AT_ONCE),
+        ] {
+            let files = plan.files.iter().filter(|file| sizes.contains(&file.meta.size)).collect();
+            self.each(files, at_once.min(open_files), |file| Copy::new(self, file).run()).await?;
+        }
+        // Last, so that nothing is ever written through one.
+        self.each(plan.links.iter().collect(), REQUESTS_AT_ONCE, |link| Copy::new(self, link).run()).await?;
+        self.delete(&plan.extras).await?;
+        for level in by_depth(plan, &plan.folders).into_values().rev() {
+            self.each(level, REQUESTS_AT_ONCE, |folder| self.finish_folder(folder, has_work)).await?;
+        }
+        Ok(())
+    }
+
+    async fn prepare(&'a self, has_work: bool) -> Result<()> {
+        let mut parents = HashSet::new();
+        for root in self.plan.roots.iter().filter(|root| root.existing.is_none()) {
+            if let Some(parent) = root.to.path.parent().filter(|parent| parents.insert(*parent)) {
+                self.prepared(parent, root.to.files.ensure_folder(parent).await)?;
+            }
+        }
+        let is_read_only = |folder: &&Item| {
+            has_work && folder.existing.is_some_and(|found| found.mode & 0o300 != 0o300) && self.manages(folder)
+        };
+        let unlock = async |folder: &Item| {
+            let writable = Attributes { mode: Some(folder.meta.mode | 0o700), ..Attributes::default() };
+            self.files(folder)
+                .set(&self.plan.destination(folder), writable)
+                .await
+                .or_else(|error| if interrupts(&error) { Err(error) } else { Ok(()) })
+        };
+        self.each(self.plan.folders.iter().filter(is_read_only).collect(), REQUESTS_AT_ONCE, &unlock).await?;
+        self.delete(&self.plan.obstacles).await?;
+        for mut level in by_depth(self.plan, &self.plan.folders).into_values() {
+            level.retain(|folder| folder.existing.is_none());
+            self.each(level, REQUESTS_AT_ONCE, |folder| self.make_folder(folder)).await?;
+        }
+        Ok(())
+    }
+
+    async fn make_folder(&self, folder: &Item) -> Result<()> {
+        let (files, path) = (self.files(folder), self.plan.destination(folder));
+        if folder.relative.as_os_str().is_empty() {
+            self.journal.made(self.journal.key(&path))?;
+        }
+        let made = match files.make_folder(&path, folder.meta.mode & 0o777 | 0o700).await {
+            Err(error)
+                if error.code() == "exists"
+                    && files.stat(&path, false).await?.is_some_and(|found| found.kind == FileKind::Folder) =>
+            {
+                Ok(())
+            }
+            made => made,
+        };
+        self.prepared(&path, made)
+    }
+
+    /// A destination that was there before, such as /etc, keeps its own mode.
+    fn manages(&self, folder: &Item) -> bool {
+        let was_made_earlier = || self.past.made.contains(&self.journal.key(&self.plan.destination(folder)));
+        !folder.relative.as_os_str().is_empty() || folder.existing.is_none() || was_made_earlier()
+    }
+
+    async fn finish_folder(&self, folder: &Item, has_work: bool) -> Result<()> {
+        let is_right = !has_work
+            && folder
+                .existing
+                .is_some_and(|found| (found.mode, found.modified) == (folder.meta.mode, folder.meta.modified));
+        if is_right || !self.manages(folder) {
+            return Ok(());
+        }
+        let attributes = Attributes { mode: Some(folder.meta.mode), modified: Some(folder.meta.modified), owner: None };
+        match self.files(folder).set(&self.plan.destination(folder), attributes).await {
+            Err(error) if interrupts(&error) => return Err(error),
+            Err(_) => self.tally.warn(msg!("warning-attributes", side = self.files(folder).side())),
+            Ok(()) => {}
+        }
+        Ok(())
+    }
+
+    /// Never after a failure: what seems to be missing from the source may only have been unreadable.
+    async fn delete(&'a self, doomed: &'a [Item]) -> Result<()> {
+        if self.tally.has_failures() && !doomed.is_empty() {
+            self.tally.warn(msg!("warning-not_deleted"));
+            return Ok(());
+        }
+        let remove = async |item: &Item| {
+            let (files, path) = (self.files(item), self.plan.destination(item));
+            if self.tally.note(&path, files.remove(&path, item.meta.kind).await)?.is_some()
+                && item.meta.kind != FileKind::Folder
+            {
+                self.tally.count(|report| report.files_deleted += 1);
+                self.journal.deleted()?;
+            }
+            Ok(())
+        };
+        for level in by_depth(self.plan, doomed).into_values().rev() {
+            self.each(level, REQUESTS_AT_ONCE, &remove).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,344 @@
+//! Comparing both sides before anything is written.
+
+use std::collections::{HashSet, VecDeque};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use schemars::JsonSchema;
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::exclude::Excludes;
+use super::journal::{self, Past};
+use super::landing::{End, Root, Route};
+use super::tally::Tally;
+use crate::error::{Result, fail};
+use crate::fs::{FileKind, Meta};
+use crate::i18n::msg;
+use crate::model::spec::Transfer;
+
+const LISTINGS_AT_ONCE: usize = 64;
+const PREVIEWED_PATHS: usize = 100;
+
+pub struct Item {
+    pub root: usize,
+    pub relative: Box<Path>,
+    pub meta: Meta,
+    pub existing: Option<Meta>,
+}
+
+/// In each list, a folder comes before what it holds.
+#[derive(Default)]
+pub struct Plan {
+    pub roots: Vec<Root>,
+    pub folders: Vec<Item>,
+    pub files: Vec<Item>,
+    pub links: Vec<Item>,
+    /// On the destination, in the place of something of another kind.
+    pub obstacles: Vec<Item>,
+    /// On the destination alone.
+    pub extras: Vec<Item>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Preview {
+    pub files_to_copy: u64,
+    pub bytes_to_copy: u64,
+    pub files_to_skip: u64,
+    pub files_to_delete: u64,
+    pub copy: Vec<String>,
+    pub delete: Vec<String>,
+}
+
+pub struct Planner<'a> {
+    pub job: Uuid,
+    pub transfer: &'a Transfer,
+    pub past: &'a Past,
+    pub tally: &'a Tally,
+    pub depth: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Visit {
+    /// The destination lacks the folder.
+    New,
+    Both,
+    Extra,
+    Obstacle,
+}
+
+#[derive(Default)]
+struct Walk {
+    plan: Plan,
+    queue: VecDeque<(usize, PathBuf, Visit)>,
+    /// Folders that hold something that must stay.
+    spared: HashSet<(usize, PathBuf)>,
+    conflicts: Vec<PathBuf>,
+}
+
+type Listing = Vec<(OsString, Meta)>;
+
+impl Plan {
+    pub fn source(&self, item: &Item) -> PathBuf {
+        self.roots[item.root].from.join(&item.relative)
+    }
+
+    pub fn destination(&self, item: &Item) -> PathBuf {
+        self.roots[item.root].to.join(&item.relative)
+    }
+
+    pub fn preview(&self, files_to_skip: u64) -> Preview {
+        let show = |item| self.destination(item).to_string_lossy().into_owned();
+        let (copied, deleted) = (self.files.iter().chain(&self.links), self.obstacles.iter().chain(&self.extras));
+        Preview {
+            files_to_copy: copied.clone().count() as u64,
+            bytes_to_copy: self.files.iter().fold(0, |sum, item| item.meta.size.saturating_add(sum)),
+            files_to_skip,
+            files_to_delete: deleted.clone().filter(|item| item.meta.kind != FileKind::Folder).count() as u64,
+            copy: copied.take(PREVIEWED_PATHS).map(show).collect(),
+            delete: deleted.take(PREVIEWED_PATHS).map(show).collect(),
+        }
+    }
+}
+
+async fn list(end: &End, relative: &Path, is_needed: bool) -> Result<Listing> {
+    let mut entries = if is_needed { end.files.list(&end.join(relative)).await? } else { Vec::new() };
+    entries.retain(|(name, _)| !journal::is_temporary(name));
+    Ok(entries)
+}
+
+impl Planner<'_> {
+    pub async fn plan(&self, routes: &[Route]) -> Result<Plan> {
+        let (excludes, mut walk) = (Excludes::new(&self.transfer.exclude)?, Walk::default());
+        for route in routes {
+            for root in
+                self.tally.note(&route.from.path, route.roots(&excludes, self.depth).await)?.into_iter().flatten()
+            {
+                walk.plan.roots.extend(self.tally.note(&route.from.path, root)?);
+            }
+        }
+        for root in 0..walk.plan.roots.len() {
+            let Root { meta, existing, .. } = walk.plan.roots[root];
+            self.place(&mut walk, Item { root, relative: Path::new("").into(), meta, existing })?;
+        }
+        self.descend(&mut walk, &excludes).await?;
+        let Walk { mut plan, spared, conflicts, .. } = walk;
+        if let (Some(first), Some(root)) = (conflicts.first(), plan.roots.first()) {
+            return Err(match conflicts.len() {
+                1 => fail!("exists", side = root.to.files.side(), path = first),
+                count => fail!("exists-several", side = root.to.files.side(), path = first, count = count),
+            });
+        }
+        for doomed in [&mut plan.extras, &mut plan.obstacles] {
+            doomed.retain(|item| spared.is_empty() || !spared.contains(&(item.root, item.relative.to_path_buf())));
+        }
+        self.check_overlaps(&mut plan)?;
+        self.drop_equal_links(&mut plan).await?;
+        Ok(plan)
+    }
+
+    async fn descend(&self, walk: &mut Walk, excludes: &Excludes) -> Result<()> {
+        let mut listings = FuturesUnordered::new();
+        loop {
+            while let Some((root, relative, visit)) = walk.queue.pop_front_if(|_| listings.len() < LISTINGS_AT_ONCE) {
+                let (from, to) = (walk.plan.roots[root].from.clone(), walk.plan.roots[root].to.clone());
+                listings.push(async move {
+                    let sides = tokio::try_join!(
+                        list(&from, &relative, matches!(visit, Visit::New | Visit::Both)),
+                        list(&to, &relative, visit != Visit::New)
+                    );
+                    (root, relative, visit, sides)
+                });
+            }
+            let Some((root, relative, visit, sides)) = listings.next().await else { return Ok(()) };
+            let Some((sources, mut found)) = self.tally.note(&walk.plan.roots[root].from.join(&relative), sides)?
+            else {
+                continue;
+            };
+            found.reverse();
+            for (name, meta) in sources {
+                while let Some((extra, meta)) = found.pop_if(|(other, _)| *other < name) {
+                    self.doom(walk, excludes, root, relative.join(extra), meta, visit)?;
+                }
+                let (existing, relative) =
+                    (found.pop_if(|(other, _)| *other == name).map(|(_, meta)| meta), relative.join(name));
+                if !excludes.covers(&relative, meta.kind)
+                    && !existing.is_some_and(|found| excludes.covers(&relative, found.kind))
+                {
+                    self.place(walk, Item { root, relative: relative.into(), meta, existing })?;
+                }
+            }
+            for (extra, meta) in found {
+                self.doom(walk, excludes, root, relative.join(extra), meta, visit)?;
+            }
+        }
+    }
+
+    fn check_reach(&self, end: &End, relative: &Path, kind: FileKind) -> Result<()> {
+        if kind == FileKind::Folder && relative.iter().count() > self.depth {
+            return Err(fail!(
+                "too_large-depth",
+                side = end.files.side(),
+                path = end.join(relative),
+                limit = self.depth
+            ));
+        }
+        end.check_inner(relative)
+    }
+
+    fn doom(
+        &self,
+        walk: &mut Walk,
+        excludes: &Excludes,
+        root: usize,
+        relative: PathBuf,
+        meta: Meta,
+        visit: Visit,
+    ) -> Result<()> {
+        if !self.transfer.delete {
+            return Ok(());
+        }
+        let to = &walk.plan.roots[root].to;
+        if excludes.covers(&relative, meta.kind)
+            || self.tally.note(&to.join(&relative), self.check_reach(to, &relative, meta.kind))?.is_none()
+        {
+            walk.spared.extend(relative.ancestors().skip(1).map(|folder| (root, folder.to_owned())));
+            return Ok(());
+        }
+        let visit = if visit == Visit::Obstacle { visit } else { Visit::Extra };
+        if meta.kind == FileKind::Folder {
+            walk.queue.push_back((root, relative.clone(), visit));
+        }
+        let doomed = if visit == Visit::Obstacle { &mut walk.plan.obstacles } else { &mut walk.plan.extras };
+        doomed.push(Item { root, relative: relative.into(), meta, existing: None });
+        Ok(())
+    }
+
+    fn place(&self, walk: &mut Walk, mut item: Item) -> Result<()> {
+        let Root { from, to, .. } = &walk.plan.roots[item.root];
+        let (kind, may_replace) = (item.meta.kind, self.transfer.force || self.transfer.sync);
+        if let Err(error) = self.check_reach(from, &item.relative, kind).and_then(|()| to.check_inner(&item.relative)) {
+            return self.tally.note::<()>(&from.join(&item.relative), Err(error)).map(drop);
+        }
+        if kind == FileKind::Special {
+            self.tally.warn(msg!("warning-special_file", side = from.files.side(), path = from.join(&item.relative)));
+            self.tally.skipped(None);
+            return Ok(());
+        }
+        if let Some(existing) =
+            item.existing.filter(|existing| kind != FileKind::Folder || existing.kind != FileKind::Folder)
+        {
+            let destination = to.join(&item.relative);
+            let key = (!self.past.landed.is_empty() || !self.past.begun.is_empty())
+                .then(|| journal::key(self.job, &destination));
+            let (landed, begun) =
+                (key.and_then(|key| self.past.landed.get(&key)), key.and_then(|key| self.past.begun.get(&key)));
+            if let Some(landed) = landed.filter(|landed| {
+                landed.version == item.meta.version()
+                    && existing.kind == kind
+                    && (kind == FileKind::Link || existing.size == item.meta.size)
+            }) {
+                self.tally.landed(*landed);
+                return Ok(());
+            }
+            // The interruption may have come between the rename and its record.
+            let is_ours = landed.is_some()
+                || begun.is_some_and(|begun| {
+                    existing.kind == kind && (kind == FileKind::Link || existing.size == begun.version.0)
+                });
+            if !may_replace && !is_ours {
+                walk.conflicts.push(destination);
+                return Ok(());
+            }
+            if existing.kind == FileKind::Special || (existing.kind == FileKind::Folder && !self.transfer.delete) {
+                let error = fail!("exists-other_kind", side = to.files.side(), path = &destination);
+                return self.tally.note::<()>(&from.join(&item.relative), Err(error)).map(drop);
+            }
+            if kind == FileKind::Folder || existing.kind == FileKind::Folder {
+                walk.queue.extend(
+                    (existing.kind == FileKind::Folder)
+                        .then(|| (item.root, item.relative.to_path_buf(), Visit::Obstacle)),
+                );
+                walk.plan.obstacles.push(Item {
+                    root: item.root,
+                    relative: item.relative.clone(),
+                    meta: existing,
+                    existing: None,
+                });
+                item.existing = None;
+            } else if self.transfer.sync && !self.transfer.verify && !is_ours && item.looks_unchanged() {
+                self.tally.skipped(None);
+                return Ok(());
+            }
+        }
+        match kind {
+            FileKind::Folder => {
+                let visit = if item.existing.is_some() { Visit::Both } else { Visit::New };
+                walk.queue.push_back((item.root, item.relative.to_path_buf(), visit));
+                walk.plan.folders.push(item);
+            }
+            FileKind::Link => walk.plan.links.push(item),
+            _ => walk.plan.files.push(item),
+        }
+        Ok(())
+    }
+
+    fn check_overlaps(&self, plan: &mut Plan) -> Result<()> {
+        let holds_source = |root: &&Root| {
+            std::sync::Arc::ptr_eq(&root.from.files, &root.to.files)
+                && root.from.path != root.to.path
+                && root.from.path.starts_with(&root.to.path)
+        };
+        if let Some(root) = plan.roots.iter().find(holds_source).filter(|_| self.transfer.delete) {
+            return Err(fail!("bad_argument-delete_source", path = &root.from.path));
+        }
+        if plan.roots.len() < 2 {
+            return Ok(());
+        }
+        let mut taken = HashSet::new();
+        if let Some(item) = plan
+            .files
+            .iter()
+            .chain(&plan.links)
+            .find(|item| !taken.insert(journal::key(self.job, &plan.destination(item))))
+        {
+            return Err(fail!("bad_argument-same_destination", path = plan.destination(item)));
+        }
+        // What one source lacks, another may bring.
+        let tops: HashSet<_> = plan.roots.iter().map(|root| root.to.path.as_path()).collect();
+        let is_nested = tops.len() < plan.roots.len()
+            || tops.iter().any(|top| top.ancestors().skip(1).any(|outer| tops.contains(outer)));
+        if self.transfer.delete && is_nested { Err(fail!("bad_argument-delete_shared")) } else { Ok(()) }
+    }
+
+    async fn drop_equal_links(&self, plan: &mut Plan) -> Result<()> {
+        let (links, mut differing) = (std::mem::take(&mut plan.links), Vec::new());
+        let is_equal = async |item: &Item| {
+            let Root { from, to, .. } = &plan.roots[item.root];
+            if !self.transfer.sync || item.existing.is_none_or(|found| found.kind != FileKind::Link) {
+                return false;
+            }
+            let (source, destination) = (plan.source(item), plan.destination(item));
+            tokio::try_join!(from.files.read_link(&source), to.files.read_link(&destination))
+                .is_ok_and(|(left, right)| left.as_os_str() == right.as_os_str())
+        };
+        for some in links.chunks(1024) {
+            differing.extend(
+                futures::future::join_all(some.iter().map(&is_equal)).await.into_iter().map(|is_equal| !is_equal),
+            );
+        }
+        for (item, differs) in links.into_iter().zip(differing) {
+            if differs { plan.links.push(item) } else { self.tally.skipped(None) }
+        }
+        Ok(())
+    }
+}
+
+impl Item {
+    pub fn looks_unchanged(&self) -> bool {
+        let looks = |meta: Meta| (meta.kind, meta.size, meta.modified, meta.mode & 0o777);
+        self.meta.kind == FileKind::File && self.existing.map(looks) == Some(looks(self.meta))
+    }
+}

@@ -1,0 +1,88 @@
+//! Counting what a transfer did, and judging it.
+
+use std::path::Path;
+use std::sync::Mutex;
+
+use super::interrupts;
+use super::journal::{Landed, Past};
+use crate::error::{Error, Result, fail};
+use crate::i18n::Message;
+use crate::model::job::{TransferReport, Verified};
+use crate::sync::Lock;
+
+/// Past these, failures are only counted, and warnings of one kind are left out.
+const LISTED_FAILURES: usize = 1000;
+const WARNINGS_OF_A_KIND: usize = 5;
+
+#[derive(Default)]
+pub struct Tally(Mutex<TransferReport>);
+
+impl Tally {
+    pub fn count(&self, change: impl FnOnce(&mut TransferReport)) {
+        change(&mut self.0.locked());
+    }
+
+    pub fn landed(&self, landed: Landed) {
+        let mut report = self.0.locked();
+        report.files_copied += 1;
+        report.bytes_copied += if landed.verified.is_some() { landed.version.0 } else { 0 };
+        report.bytes_resumed += landed.resumed;
+        report.verified = [report.verified, landed.verified].into_iter().flatten().min();
+    }
+
+    /// Counts what earlier passes landed, when no plan could be made to do so.
+    pub fn recall(&self, past: &Past) {
+        self.count(|report| *report = TransferReport { files_deleted: past.deleted, ..TransferReport::default() });
+        past.landed.values().for_each(|landed| self.landed(*landed));
+    }
+
+    /// The weakest check is the one that holds for the whole transfer.
+    pub fn skipped(&self, verified: Option<Verified>) {
+        let mut report = self.0.locked();
+        report.files_skipped += 1;
+        report.verified = [report.verified, verified].into_iter().flatten().min();
+    }
+
+    pub fn warn(&self, warning: Message) {
+        let warnings = &mut self.0.locked().warnings;
+        if !warnings.contains(&warning)
+            && warnings.iter().filter(|other| other.key == warning.key).count() < WARNINGS_OF_A_KIND
+        {
+            warnings.push(warning);
+        }
+    }
+
+    /// Notes the failure of one path and gives `None`, unless nothing can go on.
+    pub fn note<T>(&self, path: &Path, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error) if !interrupts(&error) => {
+                let mut report = self.0.locked();
+                report.files_failed += 1;
+                if report.failures.len() < LISTED_FAILURES {
+                    report.failures.push((path.to_string_lossy().into_owned(), error));
+                }
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.0.locked().files_failed > 0
+    }
+
+    pub fn report(&self) -> TransferReport {
+        self.0.locked().clone()
+    }
+
+    pub fn error(&self) -> Option<Error> {
+        let report = self.0.locked();
+        let (_, first) = report.failures.first()?;
+        let has_one_cause = report.failures.iter().all(|(_, error)| error.code() == first.code());
+        Some(if report.files_copied + report.files_skipped == 0 && has_one_cause {
+            first.clone()
+        } else {
+            fail!("partial", failed = report.files_failed, copied = report.files_copied, cause = first.clone())
+        })
+    }
+}
