@@ -119,7 +119,7 @@ impl Shells {
     async fn open(&self, target: &Target) -> Result<Access> {
         let (nonce, server) = (marks::nonce(), &target.server);
         // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
-        let line = format!("sh -c 'echo \"{}ready\"; exec sh'", marks::prefix(&nonce));
+        let line = format!("sh -c '{}; exec sh'", marks::echo(&nonce, "ready"));
         let mut channel = Marked::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
         let limit = server.connect_timeout + channel.session.connection.patience();
         let (mut noise, mut shell, mut greeted) = (Vec::new(), String::new(), false);

@@ -56,7 +56,7 @@ impl Sudo {
 /// Has no quote, backslash or `!` of a kind that tcsh and fish would read their own way.
 fn bootstrap(nonce: &str, terminal: bool) -> String {
     let prepare = if terminal { TERMINAL_RAW } else { "" };
-    format!("{prepare}echo \"{}ready $$\"; IFS= read -r s; eval \"$s\"", marks::prefix(nonce))
+    format!("{prepare}{}; IFS= read -r s; eval \"$s\"", marks::echo(nonce, "ready $$"))
 }
 
 impl Dialog {
@@ -122,7 +122,7 @@ impl Dialog {
 
     /// `script` is one line. Input may follow at once, except on a terminal.
     pub fn start(&self, script: &str) {
-        let go = format!("echo '{}{LAST_MARK}'", marks::prefix(&self.nonce));
+        let go = marks::echo(&self.nonce, LAST_MARK);
         let opening = if self.terminal { format!("{TERMINAL_COOKED}{go}") } else { format!("{go}; {go} >&2") };
         self.session().outbox.send(format!("{opening}; {script}\n"));
     }

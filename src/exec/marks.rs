@@ -39,6 +39,11 @@ pub fn prefix(nonce: &str) -> String {
     format!("\x1e{nonce} ")
 }
 
+/// Shell text that prints a mark without holding it, since a server may quote a command that it refuses.
+pub fn echo(nonce: &str, words: &str) -> String {
+    format!("echo \"\x1e\"\"{nonce} {words}\"")
+}
+
 impl Lane {
     fn new(number: usize, nonce: &str) -> Self {
         Self { number, prefix: Some(prefix(nonce).into_bytes()), held: Vec::new() }

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
+use super::arguments::Names;
 use super::{Tool, views};
 use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
@@ -96,6 +97,12 @@ impl Call {
 
     pub fn select(&self, selectors: &[String]) -> Result<Selection> {
         self.setup.inventory.select(selectors, self.caller.role == Role::Operator)
+    }
+
+    /// A list gives a batch, even a list of one.
+    pub fn targets(&self, names: &Names) -> Result<Selection> {
+        let selection = self.select(names.as_slice())?;
+        Ok(Selection { single: selection.single && matches!(names, Names::One(_)), ..selection })
     }
 
     pub fn agent_socket(&self) -> Option<PathBuf> {

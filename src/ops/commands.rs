@@ -134,6 +134,6 @@ async fn start(
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
     let summary = steps.iter().take(20).map(|step| shorten(&step.command, 501)).collect::<Vec<_>>().join(" ; ");
     let work = Work::Commands(Commands { steps, cwd, env, stdin, sudo: SudoChoice::user(sudo)?, pty, ok_codes });
-    let order = Order { work, kind, summary, targets: call.select(alias.as_slice())?, repeats: Vec::new() };
+    let order = Order { work, kind, summary, targets: call.targets(&alias)?, repeats: Vec::new() };
     submit(call, order, options).await
 }

@@ -122,7 +122,7 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
 
 async fn start(call: Arc<Call>, manner: Manner, files: Vec<Paths>) -> Result<Started> {
     let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
-    let (targets, most) = (call.select(alias.as_slice())?, call.setup.config.limits.steps);
+    let (targets, most) = (call.targets(&alias)?, call.setup.config.limits.steps);
     if files.len().max(exclude.len()) > most {
         return Err(fail!("too_large-steps", count = files.len().max(exclude.len()), limit = most));
     }

@@ -71,11 +71,11 @@ impl Scheduler {
         });
         let mut running = Vec::new();
         scheduler.store.each(&Scope::All, &UNFINISHED, |job| {
-            if job.status == Status::Running {
-                running.push(job)
-            } else {
-                scheduler.picker.locked().add(&job, now())
-            }
+            match job.status {
+ Status::Running => running.push(job),
+ Status::Pending => scheduler.picker.locked().add(&job, now()),
+ _ => {}
+}
             Ok(())
         })?;
         scheduler.admit(&running);

@@ -206,19 +206,13 @@ impl Login<'_> {
         if let Some(problem) = self.identities.problems.first() {
             return problem.clone();
         }
-        let error = match self.passed.is_empty() {
-            true => fail!(
-                "auth_failed",
-                tried = self.tried.iter().chain(&self.identities.no_agent).cloned().collect::<Vec<_>>()
-            ),
-            false => fail!("auth_failed-further_factor", passed = self.passed.clone(), tried = self.tried.clone()),
-        };
-        Error(
-            error
-                .0
-                .with("user", &self.server.user)
-                .with("address", self.server.address())
-                .with("accepted", self.accepted.clone()),
-        )
+        let (user, address, accepted) = (&self.server.user, self.server.address(), self.accepted.clone());
+        let mut tried = self.tried.clone();
+        if self.passed.is_empty() {
+            tried.extend(self.identities.no_agent.clone());
+            return fail!("auth_failed", user = user, address = address, accepted = accepted, tried = tried);
+        }
+        let passed = self.passed.clone();
+        fail!("auth_failed-further_factor", user = user, address = address, accepted = accepted, tried = tried, passed = passed)
     }
 }

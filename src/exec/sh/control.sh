@@ -120,6 +120,8 @@ cv_watch() {
         if [ -d "$cv_dir" ]; then cv_say lost killed; else cv_say lost; fi
     fi
     cv_await flowing
+    # A stream whose copier died must not pass for whole.
+    if [ ! -e "$cv_dir/out.ended" ] || [ ! -e "$cv_dir/err.ended" ]; then rm -f "$cv_dir/whole"; fi
     if cv_lock; then
         cv_say drained inline
         cv_send_both

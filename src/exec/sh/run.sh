@@ -90,17 +90,23 @@ cv_pump() {
     while [ "$cv_room" -gt 0 ]; do
         cv_block=$((cv_room < 65536 ? cv_room : 65536))
         cv_reads=$((cv_reads < cv_room / cv_block ? cv_reads : cv_room / cv_block))
-        if ! cv_report=$(exec dd bs="$cv_block" count="$cv_reads" 2>&1 >>"$cv_dir/$1"); then
+        if ! cv_report=$(LC_ALL=C exec dd bs="$cv_block" count="$cv_reads" 2>&1 >>"$cv_dir/$1"); then
             rm -f "$cv_dir/whole"
             exec cat
         fi
-        cv_report=${cv_report%%[!0-9+]*}
-        [ $((${cv_report%+*} + ${cv_report#*+})) -lt "$cv_reads" ] && return
+        # GNU dd may warn of a short read before it counts the reads.
+        cv_report=${cv_report%% records in*}
+        cv_report=${cv_report##*[!0-9+]}
+        if [ $((${cv_report%+*} + ${cv_report#*+})) -lt "$cv_reads" ]; then
+            true >"$cv_dir/$1.ended"
+            return
+        fi
         cv_room=$((cv_cap - $(cv_size "$cv_dir/out" "$cv_dir/err")))
     done
     if mkfifo "$cv_dir/$1.overflow"; then
         wc -c <"$cv_dir/$1.overflow" >"$cv_dir/$1.count" &
         tee "$cv_dir/$1.overflow" | tail -c 1048576 >"$cv_dir/$1.tail" && wait $! && true >"$cv_dir/$1.counted"
+        true >"$cv_dir/$1.ended"
     else
         rm -f "$cv_dir/whole"
     fi

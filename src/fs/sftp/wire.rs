@@ -54,7 +54,7 @@ impl Reader {
                 }
                 Some(Heard::Data(..) | Heard::Eof) => {}
                 Some(Heard::Refused) => return Err(fail!("sftp_unavailable", alias = &self.server.alias)),
-                Some(Heard::Exit(code)) => return Err(self.ended(&code.to_string())),
+                Some(Heard::Exit(code)) => return Err(self.ended(&format!("exit {code}"))),
                 Some(Heard::Signal(name)) => return Err(self.ended(&name)),
                 None => return Err(fail!("unreachable-lost", address = self.server.address())),
             }

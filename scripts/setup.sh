@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Sourced by the other scripts, from the top of the checkout: installs what is missing.
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Takes PROGRAM:PACKAGE pairs, with Debian's package names.
+need() {
+    local pair missing=()
+    for pair in "$@"; do
+        command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Please install: ${missing[*]}" >&2
+        return 1
+    fi
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
+}
+
+need_rust() {
+    PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+    need cc:build-essential
+    command -v cargo >/dev/null && return
+    need curl:curl
+    curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+}
+
+# Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE.
+need_image() {
+    local engine=(podman) packages=tests/container/packages
+    if ! command -v podman >/dev/null && docker info >/dev/null 2>&1; then
+        engine=(docker)
+    else
+        # crun refuses machines with hybrid cgroups.
+        need podman:podman runc:runc
+        engine+=(--runtime runc)
+    fi
+    CONVOI_TEST_IMAGE=localhost/convoi-sshd:$(cat tests/container/Containerfile $packages | cksum | cut -d' ' -f1)
+    CONVOI_TEST_RUN="${engine[*]} run --rm --interactive --init --network=host --security-opt label=disable"
+    CONVOI_TEST_RUN+=" --ulimit nofile=4096:4096 --ulimit nproc=4096:4096"
+    export CONVOI_TEST_IMAGE CONVOI_TEST_RUN
+    [ "${engine[0]}" = docker ] || need catatonit:catatonit
+    "${engine[@]}" image inspect "$CONVOI_TEST_IMAGE" >/dev/null 2>&1 && return
+    if command -v apt-get >/dev/null; then
+        # From Debian's packages, which needs no image registry.
+        need mmdebstrap:mmdebstrap
+        mmdebstrap --quiet --variant=essential --include="$(paste -sd, $packages)" bookworm |
+            "${engine[@]}" import - "$CONVOI_TEST_IMAGE" >/dev/null
+    else
+        "${engine[@]}" build --tag "$CONVOI_TEST_IMAGE" --file tests/container/Containerfile tests/container
+    fi
+}

@@ -1,0 +1,209 @@
+//! Reaching servers and logging in.
+
+use std::process::Child;
+
+use crate::support::*;
+
+struct Agent(Child);
+
+impl Agent {
+    fn start(convoi: &Convoi, keys: &str) -> Self {
+        let agent = Self(convoi.program("ssh-agent").arg("-Da").arg(convoi.path("agent")).spawn().unwrap());
+        until("the agent listens", || convoi.path("agent").exists());
+        convoi.sh(&format!("cd ..; SSH_AUTH_SOCK=agent ssh-add -q {keys}"));
+        agent
+    }
+
+    fn client(&self, convoi: &Convoi) -> Mcp {
+        let mut command = convoi.command(&["mcp"]);
+        command.env("SSH_AUTH_SOCK", convoi.path("agent"));
+        Mcp::open(command)
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        drop(self.0.kill().and_then(|()| self.0.wait()));
+    }
+}
+
+#[track_caller]
+fn logs_in(mcp: &mut Mcp, alias: &str) {
+    has(&mcp.exec(alias, "echo in"), json!({"alias": alias, "stdout": "in\n"}));
+}
+
+#[test]
+fn each_way_of_not_connecting_has_its_own_error_and_stage() {
+    let lab = &mut Lab::default();
+    let (silent, port) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), lab.sshd.port);
+    lab.sshd.sh("echo tester:right-password | chpasswd");
+    lab.add_server("closed", free_port(), "tester", "");
+    lab.add_server("silent", silent.local_addr().unwrap().port(), "tester", "connect_timeout = '1s'");
+    // Too long to be a name, so the resolver refuses it without asking anybody.
+    lab.convoi.add_config(&format!("[servers.nameless]\nhost = '{}.invalid'", "a".repeat(300)));
+    lab.add_bare_server("keyless", port, "key = 'absent'");
+    lab.add_bare_server("wrong", port, "password = 'wrong-password'");
+    lab.add_bare_server("unset", port, "password = { env = 'NOT_SET' }");
+    lab.add_bare_server("failing", port, "password = { command = 'echo locked >&2; false' }");
+    lab.add_server("proxied", port, "tester", "proxy_command = 'echo no route >&2'");
+    lab.add_server("nosftp", lab.sshd.listen("Subsystem other /bin/true"), "tester", "");
+    lab.add_server("noshell", lab.sshd.listen("ForceCommand internal-sftp"), "tester", "");
+    for (alias, code, stage, parts) in [
+        ("closed", "unreachable", "tcp", &["connection refused"][..]),
+        ("silent", "unreachable", "tcp", &["1 second"]),
+        ("nameless", "unreachable", "name", &["does not resolve"]),
+        ("proxied", "unreachable", "tcp", &["no route"]),
+        ("keyless", "key_unreadable", "login", &["absent"]),
+        ("wrong", "auth_failed", "login", &["the password", "no SSH_AUTH_SOCK", "accepts: publickey"]),
+        ("unset", "secret_unavailable", "login", &["NOT_SET", "daemon"]),
+        ("failing", "secret_unavailable", "login", &["locked"]),
+        ("noshell", "sftp_only", "shell", &[]),
+    ] {
+        let job = lab.mcp.exec(alias, "true");
+        has(&job, json!({"status": "failed", "attempts": [{}]}));
+        fails(&job, code, parts);
+        has(&lab.convoi.json(&["check", alias]), json!({"ok": false, "servers": [{"failures": [{"stage": stage, "error": {"code": code}}]}]}));
+    }
+    has(&lab.convoi.json(&["check", "web,nosftp"])["servers"], json!([{"ok": true}, {"failures": [{"stage": "sftp"}]}]));
+    mentions(stdout(&lab.convoi.cli(&["check", "wrong"])), &["wrong: fails at login"]);
+    assert_eq!(lab.convoi.sh("grep -rl -D skip wrong-password ../data || true"), "");
+}
+
+#[test]
+fn a_password_comes_from_a_string_a_variable_a_file_or_a_command() {
+    let lab = &mut Lab::default();
+    lab.sshd.sh("echo 'tester:pass word é' | chpasswd");
+    lab.convoi.write("secret", "\u{feff}pass word é\r\nnotes\r\n");
+    lab.convoi.variables.push(("PASSWORD".into(), "pass word é".into()));
+    lab.convoi.kill();
+    lab.mcp = lab.convoi.mcp();
+    for (alias, source) in [("text", "'pass word é'"), ("env", "{ env = 'PASSWORD' }"), ("file", "{ file = 'secret' }"), ("command", "{ command = 'echo \"$PASSWORD\"' }")] {
+        lab.add_bare_server(alias, lab.sshd.port, &format!("password = {source}"));
+        logs_in(&mut lab.mcp, alias);
+    }
+    assert!(!lab.mcp.call("server_list", json!({})).to_string().contains("pass word"));
+    assert_eq!(lab.convoi.sh("grep -rl -D skip 'pass word' ../data || true"), "");
+}
+
+#[test]
+fn keys_load_in_their_usual_formats() {
+    let lab = &mut Lab::default();
+    lab.convoi.sh("mkdir ../keys; cd ../keys; ssh-keygen -q -N '' -t ed25519 -f ed25519; ssh-keygen -q -N '' -t ecdsa -f ecdsa; ssh-keygen -q -N '' -t rsa -b 2048 -f rsa
+        convert() { cp $1 $2; ssh-keygen -q -p -a 4 -N \"$3\" -m $4 -f $2; }
+        for type in ed25519 ecdsa rsa; do convert $type $type-locked 'open sesame' RFC4716; done
+        for form in PEM PKCS8; do for type in rsa ecdsa; do convert $type $type-$form '' $form; convert $type $type-$form-locked 'open sesame' $form; done; done
+        openssl rsa -in rsa-PEM -traditional -des3 -passout 'pass:open sesame' -out rsa-3des-locked
+        sed 's/$/\r/' ed25519 >ed25519-crlf");
+    lab.sshd.sh("cat keys/*.pub >>/etc/ssh/authorized");
+    for name in lab.convoi.sh("ls ../keys | grep -v pub").lines() {
+        let passphrase = if name.ends_with("locked") { "passphrase = 'open sesame'" } else { "" };
+        lab.add_bare_server(name, lab.sshd.port, &format!("key = 'keys/{name}'\n{passphrase}"));
+        logs_in(&mut lab.mcp, name);
+    }
+    lab.convoi.sh("cd ../keys; head -n 3 ed25519 >damaged");
+    for (number, (key, more, code)) in [
+        ("ed25519-locked", "passphrase = 'wrong'", "passphrase_wrong"),
+        ("rsa-PEM-locked", "passphrase = 'wrong'", "passphrase_wrong"),
+        ("rsa-locked", "", "passphrase_needed"),
+        ("damaged", "", "key_format"),
+        ("rsa.pub", "", "key_unreadable"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        lab.add_bare_server(&format!("bad{number}"), lab.sshd.port, &format!("key = 'keys/{key}'\n{more}"));
+        fails(&lab.mcp.exec(&format!("bad{number}"), "true"), code, &[key]);
+    }
+}
+
+#[test]
+fn a_job_logs_in_with_its_submitter_s_agent() {
+    let lab = &mut Lab::default();
+    lab.add_bare_server("agented", lab.sshd.port, "");
+    lab.add_bare_server("named", lab.sshd.port, "agent = 'agent'");
+    let agent = Agent::start(&lab.convoi, "id");
+    logs_in(&mut agent.client(&lab.convoi), "agented");
+    fails(&lab.mcp.exec("agented", "true"), "auth_failed", &["client that submitted the job has no SSH_AUTH_SOCK"]);
+    logs_in(&mut lab.mcp, "named");
+}
+
+#[test]
+fn certificates_work_for_hosts_and_users() {
+    let lab = &mut Lab::new("[ssh]\nhost_key_check = 'strict'", "");
+    lab.sshd.sh("cp /etc/ssh/host.pub .");
+    lab.convoi.sh("cd ..; for key in ca beside held expired; do ssh-keygen -q -t ed25519 -N '' -f $key; done
+        ssh-keygen -q -s ca -I valid -n tester beside.pub held.pub; ssh-keygen -q -s ca -I old -n tester -V 20200101:20200102 expired.pub
+        cp host.pub other.pub; ssh-keygen -q -s ca -I host -h -n 127.0.0.1 host.pub; ssh-keygen -q -s ca -I host -h -n elsewhere other.pub
+        echo \"@cert-authority [127.0.0.*]:* $(cat ca.pub)\" >home/.ssh/known_hosts");
+    lab.sshd.sh("cp ca.pub host-cert.pub other-cert.pub /etc/ssh");
+    let [port, misnamed] = ["host", "other"].map(|name| lab.sshd.listen(&format!("TrustedUserCAKeys /etc/ssh/ca.pub\nHostCertificate /etc/ssh/{name}-cert.pub")));
+    [("beside", "key = 'beside'"), ("held", ""), ("expired", "key = 'expired'")].into_iter().for_each(|(alias, more)| lab.add_bare_server(alias, port, more));
+    lab.add_server("misnamed", misnamed, "tester", "");
+    logs_in(&mut lab.mcp, "beside");
+    let agent = Agent::start(&lab.convoi, "held; rm held*");
+    logs_in(&mut agent.client(&lab.convoi), "held");
+    fails(&lab.mcp.exec("expired", "true"), "certificate_expired", &["old", "2020-01-0"]);
+    fails(&lab.mcp.exec("misnamed", "true"), "host_key_unknown", &["elsewhere"]);
+}
+
+#[test]
+fn a_login_goes_on_after_each_factor_and_names_the_missing_one() {
+    let lab = &mut Lab::default();
+    lab.sshd.sh("echo tester:second-factor | chpasswd
+        printf 'auth required pam_unix.so\naccount required pam_permit.so\nsession required pam_permit.so\n' >/etc/pam.d/sshd");
+    for (method, options) in [("password", ""), ("keyboard-interactive", "UsePAM yes\nKbdInteractiveAuthentication yes")] {
+        let port = lab.sshd.listen(&format!("AuthenticationMethods publickey,{method}\n{options}"));
+        lab.add_server(method, port, "tester", "password = 'second-factor'");
+        lab.add_server(&format!("{method}-lacking"), port, "tester", "");
+        logs_in(&mut lab.mcp, method);
+        fails(&lab.mcp.exec(&format!("{method}-lacking"), "true"), "auth_failed", &[method]);
+    }
+    let port = lab.sshd.listen("AuthenticationMethods publickey,password,keyboard-interactive\nUsePAM yes\nKbdInteractiveAuthentication yes");
+    lab.add_server("three", port, "tester", "password = 'second-factor'\nanswers = { 'Password:' = { command = 'echo second-factor' } }");
+    logs_in(&mut lab.mcp, "three");
+}
+
+#[test]
+fn jump_hosts_have_their_own_keys_share_a_connection_and_take_the_blame() {
+    let lab = &mut Lab::default();
+    lab.convoi.sh("cd ..; for hop in first second third; do ssh-keygen -q -t ed25519 -N '' -f $hop; done");
+    let ports = ["first", "second", "third"].map(|hop| {
+        lab.sshd.add_user(hop, "/bin/sh");
+        lab.sshd.sh(&format!("install -m 644 {hop}.pub /etc/ssh/{hop}"));
+        lab.sshd.listen(&format!("AuthorizedKeysFile /etc/ssh/{hop}\nAllowUsers {hop}"))
+    });
+    let entry = Relay::start(ports[0], std::time::Duration::ZERO);
+    for (alias, hop, port, jump) in [("first", "first", entry.port, "none"), ("second", "second", ports[1], "first"), ("third", "third", ports[2], "second"), ("chain", "third", ports[2], "first,second")] {
+        lab.convoi.add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = '{hop}'\nkey = '{hop}'\njump = '{jump}'"));
+    }
+    lab.add_server("beside", lab.sshd.port, "tester", "jump = 'first'");
+    has(&lab.mcp.exec("third,chain", "id -un"), json!({"groups": [{"count": 2, "stdout": "third\n"}]}));
+    logs_in(&mut lab.mcp, "beside");
+    assert_eq!(entry.open_connections(), 1);
+    assert_eq!(lab.convoi.read("home/.ssh/known_hosts").lines().count(), 4);
+    has(&lab.mcp.download("third", "/etc/passwd", ".", json!({})), json!({"files_copied": 1}));
+    lab.convoi.kill();
+    lab.convoi.sh("cd ..; cp first second; rm second.pub");
+    fails(&lab.mcp.exec("third", "true"), "auth_failed", &["jump host second"]);
+}
+
+#[test]
+fn a_proxy_command_and_ipv6_reach_the_server() {
+    let lab = &mut Lab::default();
+    let hop = format!("ssh -F /dev/null -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -i {} -p {} tester@127.0.0.1", lab.convoi.path("id").display(), lab.sshd.port);
+    lab.add_server("proxied", lab.sshd.port, "tester", &format!("proxy_command = '{hop} -W %h:%p'"));
+    logs_in(&mut lab.mcp, "proxied");
+    // The mapped form goes through an IPv6 socket even where loopback has no IPv6 address.
+    lab.convoi.add_config(&format!("[servers.six]\nhost = '[::ffff:127.0.0.1]'\nport = {}\nuser = 'tester'\nkey = 'id'", lab.sshd.port));
+    logs_in(&mut lab.mcp, "six");
+}
+
+#[test]
+fn a_connection_that_is_reset_before_the_launch_is_dialled_again() {
+    let Lab { mcp, relay, .. } = &mut Lab::default();
+    for bytes in [0, 500, 3000, 5000, 9000] {
+        relay.cut();
+        relay.cut_after(bytes, false);
+        has(&mcp.exec("far", "echo in"), json!({"stdout": "in\n", "attempts": [{}]}));
+    }
+}

@@ -1,0 +1,108 @@
+//! The real binary, with a home, a config and a data folder of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Mcp, Value, shell, stderr, until};
+
+pub struct Convoi {
+    top: TempDir,
+    pub variables: Vec<(String, String)>,
+}
+
+impl Convoi {
+    pub fn new(config: &str) -> Self {
+        let convoi = Self { top: tempfile::Builder::new().prefix("convoi").tempdir().unwrap(), variables: Vec::new() };
+        shell(convoi.top(), "mkdir -p home/.ssh work");
+        convoi.write("config.toml", config);
+        convoi
+    }
+
+    pub fn top(&self) -> &Path {
+        self.top.path()
+    }
+
+    /// `work` is the clients' working folder.
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.top().join(relative)
+    }
+
+    pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        let (path, draft) = (self.path(relative), self.path("draft"));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&draft, content).unwrap();
+        std::fs::rename(draft, path).unwrap();
+    }
+
+    pub fn read(&self, relative: &str) -> String {
+        std::fs::read_to_string(self.path(relative)).unwrap()
+    }
+
+    pub fn add_config(&self, more: &str) {
+        self.write("config.toml", format!("{}\n{more}\n", self.read("config.toml")));
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        shell(&self.path("work"), script)
+    }
+
+    /// Any program, in the environment that Convoi gets.
+    pub fn program(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("LANG", "C.UTF-8").env("HOME", self.path("home"));
+        command.env("CONVOI_CONFIG", self.path("config.toml")).env("CONVOI_DATA_DIR", self.path("data")).envs(self.variables.clone());
+        command.current_dir(self.path("work")).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_convoi"));
+        command.args(arguments);
+        command
+    }
+
+    pub fn cli(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let output = self.cli(&[&["--json"], arguments].concat());
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments:?} printed no JSON: {}", stderr(&output)))
+    }
+
+    pub fn mcp(&self) -> Mcp {
+        Mcp::open(self.command(&["mcp", "--toolsets", "all"]))
+    }
+
+    pub fn pid(&self) -> Option<u64> {
+        self.json(&["daemon", "status"])["pid"].as_u64()
+    }
+
+    /// Sends SIGKILL to this data folder's daemon, if one runs.
+    pub fn kill(&self) {
+        if let Some(pid) = self.pid() {
+            kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+            until("the daemon has gone", || std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |open| open.count() == 0));
+        }
+    }
+
+    /// The daemon's `VmRSS` or `VmHWM`, in MiB.
+    pub fn memory(&self, field: &str) -> f64 {
+        let line = self.sh(&format!("grep {field} /proc/{}/status", self.pid().unwrap()));
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+}
+
+impl Drop for Convoi {
+    fn drop(&mut self) {
+        drop(self.command(&["daemon", "stop"]).output());
+        let log = Command::new("sh").args(["-c", "grep -h 'panic' data/logs/*"]).current_dir(self.top()).output().unwrap().stdout;
+        drop(Command::new("chmod").args(["-R", "u+rwX"]).arg(self.top()).output());
+        assert!(log.is_empty() || std::thread::panicking(), "{}", String::from_utf8_lossy(&log));
+    }
+}

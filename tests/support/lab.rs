@@ -1,0 +1,64 @@
+//! Convoi with a server: `web` reaches it directly, and `far` through a relay.
+
+use std::time::Duration;
+
+use super::{Convoi, Mcp, Relay, Sshd};
+
+pub struct Lab {
+    pub mcp: Mcp,
+    pub relay: Relay,
+    pub sshd: Sshd,
+    pub convoi: Convoi,
+}
+
+impl Default for Lab {
+    fn default() -> Self {
+        Self::new("", "")
+    }
+}
+
+impl Lab {
+    pub fn new(config: &str, sshd_options: &str) -> Self {
+        Self::distant(config, sshd_options, Duration::ZERO)
+    }
+
+    pub fn distant(config: &str, sshd_options: &str, round_trip: Duration) -> Self {
+        let convoi = Convoi::new(config);
+        let sshd = Sshd::start(convoi.top(), sshd_options);
+        let relay = Relay::start(sshd.port, round_trip);
+        convoi.add_config(&format!("[servers.web]\n{}\n[servers.far]\n{}", login(sshd.port, "tester"), login(relay.port, "tester")));
+        Self { mcp: convoi.mcp(), relay, sshd, convoi }
+    }
+
+    /// A server that logs in with the usual key.
+    pub fn add_server(&self, alias: &str, port: u16, user: &str, more: &str) {
+        self.convoi.add_config(&format!("[servers.{alias}]\n{}\n{more}", login(port, user)));
+    }
+
+    /// A server with no credential but those in `more`.
+    pub fn add_bare_server(&self, alias: &str, port: u16, more: &str) {
+        self.convoi.add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = 'tester'\n{more}"));
+    }
+
+    /// A new account, as a server of the same name.
+    pub fn add_account(&self, name: &str, login_shell: &str, more: &str) {
+        self.sshd.add_user(name, login_shell);
+        self.add_server(name, self.sshd.port, name, more);
+    }
+
+    /// Names, kinds, modes, link targets, times and contents must all be equal.
+    #[track_caller]
+    pub fn assert_same_tree(&self, left: &str, right: &str) {
+        let describe = |top| {
+            self.sshd.sh(&format!(
+                "cd '{top}'; {{ find . -mindepth 1 -type l -printf '%p -> %l\\0' -o -printf '%p %y %m %Ts\\0'; \
+                 find . -type f -exec sha256sum -z {{}} +; }} | sort -z | cat -v"
+            ))
+        };
+        assert_eq!(describe(left).replace("^@", "\n"), describe(right).replace("^@", "\n"));
+    }
+}
+
+fn login(port: u16, user: &str) -> String {
+    format!("host = '127.0.0.1'\nport = {port}\nuser = '{user}'\nkey = 'id'")
+}

@@ -1,0 +1,104 @@
+//! OpenSSH in a container that lives as long as this value, or the process that holds it.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::Mutex;
+
+use super::{free_port, shell, until};
+
+const END: &str = "\u{1}end";
+const USUAL: &str = "ListenAddress 127.0.0.1\nUsePAM no\nPrintMotd no\nStrictModes no\nHostKey /etc/ssh/host\n\
+    AuthorizedKeysFile /etc/ssh/authorized\nSubsystem sftp /usr/lib/openssh/sftp-server";
+
+pub struct Sshd {
+    root_shell: Mutex<(Child, BufReader<ChildStdout>)>,
+    /// Has the same path in the container. It holds the key `id`, which every account accepts.
+    pub folder: PathBuf,
+    pub port: u16,
+}
+
+impl Sshd {
+    /// `/small` holds 1 MiB. The account `tester` may use sudo without a password.
+    pub fn start(folder: &Path, options: &str) -> Self {
+        let variable = |name| std::env::var(name).expect("scripts/test builds the image and names it");
+        let (run, shared) = (variable("CONVOI_TEST_RUN"), folder.display());
+        let mut words = run.split_whitespace();
+        let mut container = Command::new(words.next().unwrap());
+        container.args(words).args(["--tmpfs", "/small:size=1m,mode=1777", "--volume", &format!("{shared}:{shared}")]);
+        let mut child = container.args([&variable("CONVOI_TEST_IMAGE"), "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let answers = BufReader::new(child.stdout.take().unwrap());
+        shell(folder, "ssh-keygen -q -t ed25519 -N '' -f id");
+        let mut sshd = Self { root_shell: Mutex::new((child, answers)), folder: folder.to_owned(), port: 0 };
+        sshd.sh("mkdir -p /run/sshd; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/host; install -m 644 id.pub /etc/ssh/authorized
+            printf 'Defaults !fqdn\ntester ALL=(ALL) NOPASSWD: ALL\n' >/etc/sudoers.d/tests");
+        sshd.add_user("tester", "/bin/bash");
+        sshd.port = sshd.listen(options);
+        sshd
+    }
+
+    pub fn add_user(&self, name: &str, login_shell: &str) {
+        self.sh(&format!("useradd --create-home --password '*' --shell {login_shell} {name}"));
+    }
+
+    /// Starts a further sshd. `options` override the usual ones, and may end with `Match` blocks.
+    pub fn listen(&self, options: &str) -> u16 {
+        let port = free_port();
+        let is_overridden = |line: &&str| options.contains(line.split(' ').next().unwrap()) && !line.starts_with("Listen");
+        let usual: Vec<_> = USUAL.lines().filter(|line| !is_overridden(line)).collect();
+        self.sh(&format!("cat >/etc/ssh/{port} <<'END'\nPort {port}\nPidFile /run/{port}.pid\n{}\n{options}\nEND", usual.join("\n")));
+        self.launch(port);
+        port
+    }
+
+    fn launch(&self, port: u16) {
+        self.sh(&format!("rm -f /run/{port}.pid; /usr/sbin/sshd -f /etc/ssh/{port} -E /var/log/sshd"));
+        until("sshd listens", || self.holds(&format!("test -s /run/{port}.pid")));
+    }
+
+    /// Ends the first sshd with its connections, and starts it again.
+    pub fn restart(&self) {
+        let pid = self.sh(&format!("cat /run/{}.pid", self.port));
+        self.sh(&format!("kill -STOP {pid}; for monitor in $(pgrep -P {pid}); do kill -9 $(pgrep -P $monitor -x sshd) $monitor || true; done; kill -9 {pid}"));
+        until("the port is free", || std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err());
+        self.launch(self.port);
+    }
+
+    fn run(&self, script: &str) -> (bool, String) {
+        let (child, answers) = &mut *self.root_shell.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let order = format!("(set -e; cd {}\n{script}\n) </dev/null 2>&1; echo \"{END}$?\"\n", self.folder.display());
+        child.stdin.as_mut().unwrap().write_all(order.as_bytes()).unwrap();
+        let mut output = Vec::new();
+        loop {
+            assert!(answers.read_until(b'\n', &mut output).unwrap() > 0, "the container has ended");
+            if let Some((said, code)) = String::from_utf8_lossy(&output).rsplit_once(END) {
+                return (code == "0\n", said.trim_end().to_owned());
+            }
+        }
+    }
+
+    /// Runs a script as the container's root, in the shared folder.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let (succeeded, output) = self.run(script);
+        assert!(succeeded, "{script}: {output}");
+        output
+    }
+
+    pub fn holds(&self, script: &str) -> bool {
+        self.run(script).0
+    }
+
+    /// How many of the container's processes have exactly this command line.
+    pub fn processes(&self, command_line: &str) -> usize {
+        self.run(&format!("pgrep -cfx '{command_line}'")).1.parse().unwrap()
+    }
+}
+
+impl Drop for Sshd {
+    fn drop(&mut self) {
+        let (child, _) = self.root_shell.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner);
+        drop(child.stdin.take());
+        drop(child.wait());
+    }
+}
