@@ -7,22 +7,43 @@ use crate::support::*;
 const UNFINISHED_AT_MOST: usize = 60;
 
 fn command(number: usize) -> String {
-    format!("echo {number} >>/tmp/markers; echo begun {number}; sleep 0.{:02}; echo ended {number}; echo note {number} >&2; exit {}", number * 7 % 30, number % 3)
+    format!(
+        "echo {number} >>/tmp/markers; echo begun {number}; sleep 0.{:02}; echo ended {number}; echo note {number} >&2; exit {}",
+        number * 7 % 30,
+        number % 3
+    )
 }
 
 #[test]
 fn every_acknowledged_job_runs_once_and_ends_right() {
     let setting = std::env::var("CONVOI_CHAOS").unwrap_or_else(|_| "300,20,1".into());
-    let [jobs, faults, seed] = setting.split(',').map(|number| number.parse().unwrap()).collect::<Vec<usize>>()[..] else { panic!("JOBS,FAULTS,SEED") };
-    let Lab { mcp, convoi, sshd, relay } = &mut Lab::new("[ssh]\nkeepalive = '1s'\nconnect_timeout = '4s'\n[queue]\nretry_delay = '100ms'\nmax_per_server = 16", "");
-    let (mut random, mut ids, mut inflicted) = (fastrand::Rng::with_seed(seed as u64), Vec::new(), BTreeMap::<&str, usize>::new());
+    let [jobs, faults, seed] = setting.split(',').map(|number| number.parse().unwrap()).collect::<Vec<usize>>()[..]
+    else {
+        panic!("JOBS,FAULTS,SEED")
+    };
+    let Lab { mcp, convoi, sshd, relay } = &mut Lab::new(
+        "[ssh]\nkeepalive = '1s'\nconnect_timeout = '4s'\n[queue]\nretry_delay = '100ms'\nmax_per_server = 16",
+        "",
+    );
+    let (mut random, mut ids, mut inflicted) =
+        (fastrand::Rng::with_seed(seed as u64), Vec::new(), BTreeMap::<&str, usize>::new());
     let mut begun = 0;
     for round in 1..=faults {
         let (first, last) = (begun, jobs * round / faults);
-        let requests: Vec<_> = (first..last).map(|number| mcp.begin("task_exec", json!({"alias": "far", "cmd": command(number), "ok_codes": [0, 1, 2], "retries": 9, "wait": 0}))).collect();
+        let requests: Vec<_> = (first..last)
+            .map(|number| {
+                mcp.begin(
+                    "task_exec",
+                    json!({"alias": "far", "cmd": command(number), "ok_codes": [0, 1, 2], "retries": 9, "wait": 0}),
+                )
+            })
+            .collect();
         // The fault falls after a random number of further commands have started, or amid the submissions.
         let awaited = random.usize(first.saturating_sub(UNFINISHED_AT_MOST / 2)..=last);
-        until("enough commands have started", || sshd.sh("cat /tmp/markers 2>/dev/null | wc -l").parse::<usize>().unwrap() >= awaited || convoi.pid().is_none());
+        until("enough commands have started", || {
+            sshd.sh("cat /tmp/markers 2>/dev/null | wc -l").parse::<usize>().unwrap() >= awaited
+                || convoi.pid().is_none()
+        });
         let fault = random.choice(["kill", "kill", "cut", "cut in a packet", "stall", "sshd restart"]).unwrap();
         *inflicted.entry(fault).or_default() += 1;
         match fault {
@@ -35,7 +56,8 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
             }
             _ => sshd.restart(),
         }
-        let replies: BTreeMap<_, _> = requests.iter().map(|_| mcp.reply()).map(|reply| (reply["id"].as_u64(), reply)).collect();
+        let replies: BTreeMap<_, _> =
+            requests.iter().map(|_| mcp.reply()).map(|reply| (reply["id"].as_u64(), reply)).collect();
         ids.extend(replies.values().map(|reply| text(&reply["result"]["structuredContent"]["id"]).to_owned()));
         begun = last;
         mcp.call("task_queue", json!({"limit": 1}));
@@ -45,9 +67,15 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
     for (number, id) in ids.iter().enumerate() {
         let job = mcp.ended(id);
         let (out, err) = (format!("begun {number}\nended {number}\n"), format!("note {number}\n"));
-        has(&job, json!({"status": "completed", "exit_code": number % 3, "stdout": out, "stderr": err, "warnings": null}));
+        has(
+            &job,
+            json!({"status": "completed", "exit_code": number % 3, "stdout": out, "stderr": err, "warnings": null}),
+        );
         redialled += usize::from(items(&job["attempts"]).len() > 1);
     }
-    assert_eq!(sshd.sh("sort -n /tmp/markers | xargs echo | xargs"), sshd.sh(&format!("seq 0 {} | xargs echo | xargs", jobs - 1)));
+    assert_eq!(
+        sshd.sh("sort -n /tmp/markers | xargs echo | xargs"),
+        sshd.sh(&format!("seq 0 {} | xargs echo | xargs", jobs - 1))
+    );
     println!("{jobs} jobs ran once each through {inflicted:?}; {redialled} needed a retry to connect");
 }

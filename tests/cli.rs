@@ -11,8 +11,16 @@ use crate::support::*;
 fn exec_streams_exact_bytes_and_exits_with_the_command_s_code() {
     let Lab { convoi, sshd, .. } = &Lab::default();
     let output = convoi.cli(&["exec", "web", "--", r"printf '\377\033[1m'; echo err >&2; exit 42"]);
-    assert_eq!((output.status.code(), &output.stdout[..], stderr(&output)), (Some(42), &b"\xff\x1b[1m"[..], "err\n".into()));
-    assert_eq!(stdout(&convoi.cli(&["exec", "web", "-e", "A=b", "--cwd", "/tmp", "--", "printf", "%s|", "a b", "$A", "--json"])), "a b|$A|--json|");
+    assert_eq!(
+        (output.status.code(), &output.stdout[..], stderr(&output)),
+        (Some(42), &b"\xff\x1b[1m"[..], "err\n".into())
+    );
+    assert_eq!(
+        stdout(
+            &convoi.cli(&["exec", "web", "-e", "A=b", "--cwd", "/tmp", "--", "printf", "%s|", "a b", "$A", "--json"])
+        ),
+        "a b|$A|--json|"
+    );
     for (arguments, code, said) in [
         (&["web", "kill -KILL $$"][..], 137, "KILL"),
         (&["--timeout", "1s", "web", "sleep 99"], 124, "[timeout]"),
@@ -51,7 +59,14 @@ fn ctrl_c_cancels_the_job_and_any_other_end_of_the_client_leaves_it() {
 #[test]
 fn a_detached_job_is_followed_across_a_restart_awaited_and_retried() {
     let Lab { convoi, sshd, .. } = &Lab::default();
-    let id = stdout(&convoi.cli(&["exec", "--detach", "web", "echo one; until [ -e /tmp/go ]; do sleep 0.05; done; echo two; echo why >&2; exit 5"])).trim().to_owned();
+    let id = stdout(&convoi.cli(&[
+        "exec",
+        "--detach",
+        "web",
+        "echo one; until [ -e /tmp/go ]; do sleep 0.05; done; echo two; echo why >&2; exit 5",
+    ]))
+    .trim()
+    .to_owned();
     let mut follower = convoi.command(&["logs", "-f", &id]).spawn().unwrap();
     let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "one");
@@ -74,7 +89,11 @@ fn cp_and_sync_take_a_server_on_either_side_or_both() {
         (output.status.code().unwrap(), stdout(&output) + &stderr(&output))
     };
     lab.convoi.sh("mkdir site; echo a >site/a; echo b >site/b:c; head -c 600000 /dev/zero >slow");
-    assert_eq!([["cp", "site", "web:site"], ["cp", "web:site", "far:copy"], ["cp", "far:copy", "./back"]].map(|arguments| run(&arguments).0), [0; 3]);
+    assert_eq!(
+        [["cp", "site", "web:site"], ["cp", "web:site", "far:copy"], ["cp", "far:copy", "./back"]]
+            .map(|arguments| run(&arguments).0),
+        [0; 3]
+    );
     lab.assert_same_tree("work/site", "work/back");
     let (code, said) = run(&["cp", "site/b:c", "web:site/"]);
     assert_eq!(code, 1);
@@ -83,7 +102,10 @@ fn cp_and_sync_take_a_server_on_either_side_or_both() {
     mentions(run(&["sync", "--delete", "--dry-run", "site", "web:site"]).1, &["- /home/tester/site/a", "1 to delete"]);
     has(&lab.convoi.json(&["sync", "--delete", "site", "web:site"]), json!({"files_deleted": 1, "files_skipped": 1}));
     assert_eq!(run(&["cp", "site", "other"]).0, 2);
-    mentions(on_terminal(&lab.convoi, "cp --limit-rate 300KB slow web:"), &["░", "% Copying", "Time left", "1 file copied"]);
+    mentions(
+        on_terminal(&lab.convoi, "cp --limit-rate 300KB slow web:"),
+        &["░", "% Copying", "Time left", "1 file copied"],
+    );
 }
 
 fn on_terminal(convoi: &Convoi, arguments: &str) -> String {

@@ -6,7 +6,10 @@ use crate::support::*;
 fn streams_codes_and_signals_are_reported_as_they_are() {
     let Lab { mcp, .. } = &mut Lab::default();
     let noted = mcp.exec("web", "echo data; echo note >&2");
-    has(&noted, json!({"status": "completed", "exit_code": 0, "stdout": "data\n", "stderr": "note\n", "durable": true, "error": null}));
+    has(
+        &noted,
+        json!({"status": "completed", "exit_code": 0, "stdout": "data\n", "stderr": "note\n", "durable": true, "error": null}),
+    );
     assert!(!mcp.is_error);
     for code in [9, 143, 255] {
         let job = mcp.exec("web", &format!("exit {code}"));
@@ -15,7 +18,10 @@ fn streams_codes_and_signals_are_reported_as_they_are() {
         assert!(mcp.is_error);
     }
     let killed = mcp.exec("web", "kill -TERM $$");
-    has(&killed, json!({"status": "failed", "signal": "TERM", "exit_code": null, "stderr": "", "error": {"code": "signal"}}));
+    has(
+        &killed,
+        json!({"status": "failed", "signal": "TERM", "exit_code": null, "stderr": "", "error": {"code": "signal"}}),
+    );
     has(&mcp.exec_with("web", "exit 1", json!({"ok_codes": [0, 1]})), json!({"status": "completed", "exit_code": 1}));
     has(&mcp.exec("web", "printf '  a\\r\\n\\n\\0b '"), json!({"stdout": "  a\r\n\n\0b ", "stdout_bytes": 9}));
 }
@@ -29,7 +35,10 @@ fn a_failure_gives_its_cause_on_every_path_and_after_a_restart() {
     for _ in 0..2 {
         has(&mcp.status(&id[..8]), with(cause.clone(), json!({"stderr": "no such table\n"})));
         assert!(!mcp.is_error, "asking about a failed job is no error");
-        has(&mcp.call("wait_for_task", json!({"task_id": id})), with(cause.clone(), json!({"task_id": id, "output": "", "stderr": "no such table\n"})));
+        has(
+            &mcp.call("wait_for_task", json!({"task_id": id})),
+            with(cause.clone(), json!({"task_id": id, "output": "", "stderr": "no such table\n"})),
+        );
         has(&mcp.call("task_queue", json!({}))["jobs"][0], with(cause.clone(), json!({"stdout": null})));
         has(&mcp.call("task_output", json!({"id": id})), json!({"eof": true, "error": job["error"]}));
         convoi.kill();
@@ -41,12 +50,19 @@ fn folder_variables_and_input_reach_the_command_as_text() {
     let Lab { mcp, sshd, .. } = &mut Lab::default();
     let (odd, folder) = ("it's \"$(touch pwned)\" `id` \\n !\n é", "a 'b $(touch pwned)");
     has(&mcp.exec_with("web", "mkdir \"$NAME\"", json!({"env": {"NAME": folder}})), json!({"status": "completed"}));
-    let job = mcp.exec_with("web", r#"pwd; printf '%s|%s|' "$ODD" $PORT; cat"#, json!({"cwd": format!("~/{folder}"), "env": {"ODD": odd, "PORT": 80}, "stdin": format!("{odd}\0%s")}));
+    let job = mcp.exec_with(
+        "web",
+        r#"pwd; printf '%s|%s|' "$ODD" $PORT; cat"#,
+        json!({"cwd": format!("~/{folder}"), "env": {"ODD": odd, "PORT": 80}, "stdin": format!("{odd}\0%s")}),
+    );
     has(&job, json!({"stdout": format!("/home/tester/{folder}\n{odd}|80|{odd}\0%s")}));
     fails(&mcp.exec_with("web", "touch pwned", json!({"cwd": "/missing"})), "bad_cwd", &["/missing"]);
     assert_eq!(sshd.sh("find /home -name pwned"), "");
     has(&mcp.exec_with("web", "wc -c", json!({"stdin": "é\\\n'".repeat(1 << 20)})), json!({"stdout": "5242880\n"}));
-    has(&mcp.exec("web", &format!("printf %s '{}' | wc -c; echo $#", "x".repeat(1_000_000))), json!({"stdout": "1000000\n0\n"}));
+    has(
+        &mcp.exec("web", &format!("printf %s '{}' | wc -c; echo $#", "x".repeat(1_000_000))),
+        json!({"stdout": "1000000\n0\n"}),
+    );
 }
 
 #[test]
@@ -78,16 +94,25 @@ fn a_long_silence_is_no_failure_and_no_wait_outlasts_the_client() {
     let late = mcp.call("wait_for_task", json!({"task_id": endless, "timeout_seconds": 9999}));
     has(&late, json!({"timeout": true, "status": "running"}));
     mentions(&late["message"], &["call again"]);
-    has(&mcp.call("wait_for_task", json!({"task_id": job["id"]})), json!({"status": "completed", "output": "finished\n", "timeout": null}));
+    has(
+        &mcp.call("wait_for_task", json!({"task_id": job["id"]})),
+        json!({"status": "completed", "output": "finished\n", "timeout": null}),
+    );
 }
 
 #[test]
 fn every_login_shell_gives_the_same_result() {
     let lab = &mut Lab::default();
     let script = "echo \"$(id -un | cut -c1-5) it's ! \\\\\"\ncat <<'END'\n$HOME ! \\\nEND\nexit 4";
-    for (name, login_shell) in [("test-bash", "/bin/bash"), ("test-tcsh", "/bin/tcsh"), ("test-fish", "/usr/bin/fish"), ("test-dash", "/bin/dash")] {
+    for (name, login_shell) in [
+        ("test-bash", "/bin/bash"),
+        ("test-tcsh", "/bin/tcsh"),
+        ("test-fish", "/usr/bin/fish"),
+        ("test-dash", "/bin/dash"),
+    ] {
         lab.add_account(name, login_shell, "");
-        let expected = json!({"exit_code": 4, "stdout": "test- it's ! \\\n$HOME ! \\\n", "stderr": "", "durable": true});
+        let expected =
+            json!({"exit_code": 4, "stdout": "test- it's ! \\\n$HOME ! \\\n", "stderr": "", "durable": true});
         has(&lab.mcp.exec(name, script), expected.clone());
         let queued = lab.mcp.start(name, script, json!({}));
         has(&lab.mcp.ended(&queued), expected);
@@ -107,7 +132,12 @@ fn what_a_login_script_prints_is_not_the_command_s_output() {
 #[test]
 fn a_sequence_stops_at_a_failure_unless_told_and_never_hides_it() {
     let Lab { mcp, .. } = &mut Lab::default();
-    let mut run = |more| mcp.call("task_exec_sequence", with(json!({"alias": "web", "commands": ["echo one", "echo two >&2; exit 2", "echo three"]}), more));
+    let mut run = |more| {
+        mcp.call(
+            "task_exec_sequence",
+            with(json!({"alias": "web", "commands": ["echo one", "echo two >&2; exit 2", "echo three"]}), more),
+        )
+    };
     let stopped = run(json!({}));
     let steps = json!([{"status": "completed", "stdout": "one\n"}, {"status": "failed", "exit_code": 2, "stdout": "", "stderr": "two\n"}, {"status": "skipped"}]);
     has(&stopped, json!({"type": "sequence", "status": "failed", "exit_code": 2, "results": steps}));
@@ -127,7 +157,10 @@ fn sessions_stay_within_the_server_s_limit_and_are_given_back() {
     let begin = |mcp: &mut Mcp, number: usize| match number % 3 {
         0 => mcp.begin("task_exec", json!({"alias": "far", "cmd": "sleep 0.05"})),
         1 => mcp.begin("task_exec", json!({"alias": "far", "cmd": "id -u", "sudo": true})),
-        _ => mcp.begin("task_transfer", json!({"alias": "far", "direction": "upload", "local": "file", "remote": format!("f{number}")})),
+        _ => mcp.begin(
+            "task_transfer",
+            json!({"alias": "far", "direction": "upload", "local": "file", "remote": format!("f{number}")}),
+        ),
     };
     let descriptors = || convoi.sh(&format!("ls /proc/{}/fd | wc -l", convoi.pid().unwrap())).parse::<usize>().unwrap();
     let mut at_start = 0;
@@ -138,7 +171,9 @@ fn sessions_stay_within_the_server_s_limit_and_are_given_back() {
     }
     (60..80).for_each(|number| _ = begin(mcp, number));
     (60..80).for_each(|_| has(&mcp.finish(), json!({"status": "completed"})));
-    until("connections and descriptors return to their count", || relay.open_connections() <= 2 && descriptors() <= at_start);
+    until("connections and descriptors return to their count", || {
+        relay.open_connections() <= 2 && descriptors() <= at_start
+    });
 }
 
 #[test]
@@ -146,7 +181,13 @@ fn sudo_works_or_says_why_and_its_password_stays_unseen() {
     let lab = &mut Lab::default();
     let (password, as_root) = ("it's $ecret \\ 1", json!({"sudo": true}));
     lab.convoi.write("password", format!("{password}\n"));
-    for (name, setting) in [("right", "sudo_password = { file = 'password' }"), ("wrong", "sudo_password = 'not this one'"), ("none", ""), ("strict", ""), ("stranger", "")] {
+    for (name, setting) in [
+        ("right", "sudo_password = { file = 'password' }"),
+        ("wrong", "sudo_password = 'not this one'"),
+        ("none", ""),
+        ("strict", ""),
+        ("stranger", ""),
+    ] {
         lab.add_account(name, "/bin/bash", setting);
         lab.sshd.sh(&format!("{{ printf {name}:; cat password; }} | chpasswd"));
     }
@@ -155,9 +196,15 @@ fn sudo_works_or_says_why_and_its_password_stays_unseen() {
     lab.add_server("outsider", lab.sshd.port, "stranger", "sudo_password = { file = 'password' }");
     let Lab { mcp, convoi, sshd, .. } = lab;
     for alias in ["web", "right", "unasked"] {
-        has(&mcp.exec_with(alias, "id -u; cat", json!({"sudo": true, "stdin": "input"})), json!({"stdout": "0\ninput", "stderr": "", "durable": true}));
+        has(
+            &mcp.exec_with(alias, "id -u; cat", json!({"sudo": true, "stdin": "input"})),
+            json!({"stdout": "0\ninput", "stderr": "", "durable": true}),
+        );
     }
-    has(&mcp.exec_with("right", "id -un; echo $A; pwd", json!({"sudo": "nobody", "env": {"A": "b"}, "cwd": "/tmp"})), json!({"stdout": "nobody\nb\n/tmp\n"}));
+    has(
+        &mcp.exec_with("right", "id -un; echo $A; pwd", json!({"sudo": "nobody", "env": {"A": "b"}, "cwd": "/tmp"})),
+        json!({"stdout": "nobody\nb\n/tmp\n"}),
+    );
     fails(&mcp.exec_with("wrong", "id -u", as_root.clone()), "sudo_password_wrong", &["wrong"]);
     fails(&mcp.exec_with("none", "id -u", as_root.clone()), "sudo_password_needed", &["none"]);
     fails(&mcp.exec_with("outsider", "id -u", as_root.clone()), "sudo_refused", &["sudoers"]);
@@ -189,7 +236,10 @@ fn a_server_that_cannot_hold_a_folder_runs_the_command_attached() {
     assert_eq!(lab.sshd.processes("sleep 91"), 0);
 
     lab.add_server("device", lab.sshd.listen("ForceCommand echo \"device ran $SSH_ORIGINAL_COMMAND\""), "tester", "");
-    has(&lab.mcp.exec("device", "show version"), json!({"status": "completed", "durable": false, "stdout": "device ran show version\n"}));
+    has(
+        &lab.mcp.exec("device", "show version"),
+        json!({"status": "completed", "durable": false, "stdout": "device ran show version\n"}),
+    );
     fails(&lab.mcp.exec_with("device", "show version", json!({"cwd": "/"})), "no_shell", &["cwd"]);
 
     let cut = lab.mcp.start("locked", "echo once >>/tmp/marker; echo begun; sleep 92", json!({"retries": 2}));
@@ -206,7 +256,10 @@ fn the_runner_works_under_dash_bash_and_busybox() {
     for (name, path) in [("dash", "/opt/dash:/usr/bin"), ("bash", "/opt/bash:/usr/bin"), ("busybox", "/opt/busybox")] {
         lab.add_server(name, lab.sshd.listen(&format!("SetEnv PATH={path}")), "tester", "");
         let Lab { mcp, convoi, sshd, .. } = lab;
-        has(&mcp.exec_with(name, "cat; echo e >&2; exit 130", json!({"stdin": "a\\n\0"})), json!({"stdout": "a\\n\0", "stderr": "e\n", "exit_code": 130, "durable": true}));
+        has(
+            &mcp.exec_with(name, "cat; echo e >&2; exit 130", json!({"stdin": "a\\n\0"})),
+            json!({"stdout": "a\\n\0", "stderr": "e\n", "exit_code": 130, "durable": true}),
+        );
         has(&mcp.exec(name, "kill -KILL $$"), json!({"signal": "KILL"}));
         has(&mcp.exec(name, "seq 400000"), json!({"status": "completed", "stdout_bytes": 2_688_895}));
         fails(&mcp.exec_with(name, "sleep 93", json!({"timeout": 1})), "timeout", &[]);

@@ -12,7 +12,9 @@ fn ten_clients_that_start_at_once_share_one_private_daemon() {
     let convoi = Convoi::new(SERVER);
     assert_eq!(convoi.cli(&["daemon", "status"]).status.code(), Some(3));
     assert!(!convoi.path("data").exists(), "status starts nothing");
-    std::thread::scope(|scope| (0..10).for_each(|_| drop(scope.spawn(|| convoi.mcp().start("web", "true", json!({}))))));
+    std::thread::scope(|scope| {
+        (0..10).for_each(|_| drop(scope.spawn(|| convoi.mcp().start("web", "true", json!({})))))
+    });
     assert_eq!(items(&convoi.json(&["jobs"])["jobs"]).len(), 10);
     assert_eq!(convoi.sh("cd ../data; cat logs/* | grep -c 'daemon started'; stat -c %a . daemon.sock"), "1\n700\n600");
     has(&convoi.json(&["daemon", "status"]), json!({"running": true, "version": env!("CARGO_PKG_VERSION")}));
@@ -35,7 +37,9 @@ fn a_client_that_names_another_config_is_refused_with_both_paths() {
 #[test]
 fn no_file_is_needed_and_any_length_of_path_will_do() {
     let mut convoi = Convoi::new("");
-    let bare = |arguments: &[&str]| convoi.command(arguments).env_remove("CONVOI_CONFIG").env_remove("CONVOI_DATA_DIR").output().unwrap();
+    let bare = |arguments: &[&str]| {
+        convoi.command(arguments).env_remove("CONVOI_CONFIG").env_remove("CONVOI_DATA_DIR").output().unwrap()
+    };
     mentions(stdout(&bare(&["servers"])), &["No servers", ".config/convoi/config.toml"]);
     assert!(bare(&["daemon", "stop"]).status.success() && convoi.path("home/.local/share/convoi/queue").exists());
     convoi.sh("mkdir -m 755 shared; touch shared/theirs");
@@ -70,7 +74,8 @@ fn a_client_replaces_a_daemon_older_than_itself() {
     convoi.sh("mkdir -m 700 ../data");
     let listener = UnixListener::bind(convoi.path("data/daemon.sock")).unwrap();
     let older = std::thread::spawn(move || {
-        let welcome = json!({"Ok": {"version": "0.0.9", "pid": 1, "language": "en", "config": "/", "unfinished_jobs": 0}});
+        let welcome =
+            json!({"Ok": {"version": "0.0.9", "pid": 1, "language": "en", "config": "/", "unfinished_jobs": 0}});
         let greet = |mut client: std::os::unix::net::UnixStream| {
             let hello: Value = serde_json::from_str(&BufReader::new(&client).lines().next().unwrap().unwrap()).unwrap();
             writeln!(client, "{welcome}").unwrap();

@@ -13,7 +13,10 @@ fn servers(mcp: &mut Mcp, alias: Value) -> Value {
 fn the_example_and_the_written_config_load_in_both_languages() {
     let convoi = Convoi::new(include_str!("../config.example.toml"));
     has(&convoi.json(&["check"]), json!({"ok": true}));
-    has(&servers(&mut convoi.mcp(), json!("group:production")), json!([{"alias": "db1", "user": "deploy", "jump": "bastion"}, {"alias": "web1", "groups": ["production", "web"]}]));
+    has(
+        &servers(&mut convoi.mcp(), json!("group:production")),
+        json!([{"alias": "db1", "user": "deploy", "jump": "bastion"}, {"alias": "web1", "groups": ["production", "web"]}]),
+    );
     fails(&convoi.json(&["init"]), "exists", &["config.toml"]);
     for language in ["en", "fr"] {
         convoi.sh("rm ../config.toml");
@@ -27,13 +30,19 @@ fn the_example_and_the_written_config_load_in_both_languages() {
 #[test]
 fn one_bad_entry_is_reported_with_its_line_and_hides_no_other() {
     let clean = "[servers.app-01]\nhost = 'a'\nport = 2222\n[servers.\"db.eu\"]\nhost = 'b'\n[servers.Cache_2]\nhost = 'c'\n[servers.typo]\nhots = 'd'\n";
-    let as_saved = format!("\u{feff}{}", clean.replace("2222", "\"2222\"\t# quoted").replace(" = ", "\t=\t").replace('\n', "\r\n"));
+    let as_saved = format!(
+        "\u{feff}{}",
+        clean.replace("2222", "\"2222\"\t# quoted").replace(" = ", "\t=\t").replace('\n', "\r\n")
+    );
     for config in [clean, &as_saved] {
         let convoi = Convoi::new(config);
         let mut mcp = convoi.mcp();
         let listing = mcp.call("server_list", json!({}));
         assert_eq!(listing, convoi.json(&["servers"]));
-        has(&listing["servers"], json!([{"alias": "Cache_2"}, {"alias": "app-01", "port": 2222, "origin": "config", "line": 1}, {"alias": "db.eu"}, {"alias": "typo"}]));
+        has(
+            &listing["servers"],
+            json!([{"alias": "Cache_2"}, {"alias": "app-01", "port": 2222, "origin": "config", "line": 1}, {"alias": "db.eu"}, {"alias": "typo"}]),
+        );
         fails(&listing["servers"][3], "bad_config", &["config.toml:9", "hots", "host"]);
         fails(&mcp.exec("typo", "true"), "bad_config", &["config.toml:9"]);
         let checked = convoi.cli(&["check"]);
@@ -49,7 +58,12 @@ fn edits_apply_at_once_and_a_broken_one_leaves_the_last_good_in_force() {
     fails(&mcp.call("server_list", json!({})), "bad_config", &["config.toml:1"]);
     convoi.write("config.toml", "[servers.a]\nhost = 'a'\n");
     has(&mcp.call("server_list", json!({})), json!({"total": 1, "warnings": null}));
-    for (edit, cause) in [("[queue]\nmax_running = 0", "above 0"), ("[queue]\nkep = '1d'", "keep"), ("\nlanguage = 'de'", "de"), ("\n[server.b]", "servers")] {
+    for (edit, cause) in [
+        ("[queue]\nmax_running = 0", "above 0"),
+        ("[queue]\nkep = '1d'", "keep"),
+        ("\nlanguage = 'de'", "de"),
+        ("\n[server.b]", "servers"),
+    ] {
         convoi.write("config.toml", edit);
         let listing = mcp.call("server_list", json!({}));
         has(&listing, json!({"total": 1}));
@@ -64,13 +78,23 @@ fn ssh_config_hosts_resolve_as_ssh_resolves_them() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
     let top = convoi.top().display();
     convoi.sh("mkdir '../my keys'; cp ../id '../my keys/id'");
-    convoi.write("home/.ssh/parts/one.conf", format!("host alpha a1\r\n\tHostName 127.0.0.1\r\n\tPort={}\r\n\tIdentityFile \"{top}/my keys/id\"\r\n", sshd.port));
-    let rest = format!("Host behind\nHostName 127.0.0.1\nPort {}\nProxyJump a1\nIdentityFile {top}/id\nSetEnv GREETING=hello\nForwardAgent yes", sshd.port);
+    convoi.write(
+        "home/.ssh/parts/one.conf",
+        format!(
+            "host alpha a1\r\n\tHostName 127.0.0.1\r\n\tPort={}\r\n\tIdentityFile \"{top}/my keys/id\"\r\n",
+            sshd.port
+        ),
+    );
+    let rest = format!(
+        "Host behind\nHostName 127.0.0.1\nPort {}\nProxyJump a1\nIdentityFile {top}/id\nSetEnv GREETING=hello\nForwardAgent yes",
+        sshd.port
+    );
     convoi.write("home/.ssh/config", format!("Include {top}/home/.ssh/parts/*.conf\n{rest}\nMatch originalhost alpha\nUser tester\nHost * !alpha\nUser tester\nHost web-*\n"));
     assert_eq!(column(&servers(mcp, Value::Null), "alias"), json!(["a1", "alpha", "behind", "far", "web"]));
     assert_eq!(column(&servers(mcp, json!("all")), "alias"), json!(["far", "web"]));
     for alias in ["alpha", "a1", "behind"] {
-        let resolved = |option| convoi.sh(&format!("ssh -F ../home/.ssh/config -GT {alias} | sed -n 's/^{option} //p'"));
+        let resolved =
+            |option| convoi.sh(&format!("ssh -F ../home/.ssh/config -GT {alias} | sed -n 's/^{option} //p'"));
         let expected = json!([{"origin": "ssh_config", "host": resolved("hostname"), "user": resolved("user"), "port": resolved("port").parse::<u16>().unwrap()}]);
         has(&servers(mcp, json!(alias)), expected);
         has(&mcp.exec(alias, "id -un"), json!({"stdout": "tester\n"}));
@@ -129,7 +153,9 @@ const YAML: &str = "all:
 ";
 
 fn ansible_members(listed: &Value, group: &str) -> BTreeSet<String> {
-    let list = |key: &str| listed[group][key].as_array().into_iter().flatten().map(|name| text(name).to_owned()).collect::<Vec<_>>();
+    let list = |key: &str| {
+        listed[group][key].as_array().into_iter().flatten().map(|name| text(name).to_owned()).collect::<Vec<_>>()
+    };
     list("children").iter().flat_map(|child| ansible_members(listed, child)).chain(list("hosts")).collect()
 }
 
@@ -140,7 +166,8 @@ fn ansible_inventories_read_as_ansible_reads_them() {
         convoi.write(&format!("site/{name}"), content);
         convoi.write("site/group_vars/db.yml", "ansible_port: 2204\nunrelated: '{{ template }}'\n");
         convoi.write("site/host_vars/db-b/main.yml", "ansible_host: 192.0.2.3\n");
-        let peer = convoi.program("ansible-inventory").args(["--list", "-i", &format!("../site/{name}")]).output().unwrap();
+        let peer =
+            convoi.program("ansible-inventory").args(["--list", "-i", &format!("../site/{name}")]).output().unwrap();
         let listed: Value = serde_json::from_slice(&peer.stdout).unwrap_or_else(|_| panic!("{}", stderr(&peer)));
         let mut mcp = convoi.mcp();
         let ours = servers(&mut mcp, Value::Null);
@@ -149,8 +176,14 @@ fn ansible_inventories_read_as_ansible_reads_them() {
             let (alias, variables) = (text(&server["alias"]), &listed["_meta"]["hostvars"][text(&server["alias"])]);
             let host = variables.get("ansible_ssh_host").or(variables.get("ansible_host")).unwrap_or(&server["alias"]);
             let port: u16 = variables["ansible_port"].to_string().trim_matches('"').parse().unwrap();
-            let groups: Vec<_> = ["db", "prod", "web"].into_iter().filter(|group| ansible_members(&listed, group).contains(alias)).collect();
-            has(server, json!({"origin": "ansible", "host": host, "port": port, "user": variables["ansible_user"], "groups": groups}));
+            let groups: Vec<_> = ["db", "prod", "web"]
+                .into_iter()
+                .filter(|group| ansible_members(&listed, group).contains(alias))
+                .collect();
+            has(
+                server,
+                json!({"origin": "ansible", "host": host, "port": port, "user": variables["ansible_user"], "groups": groups}),
+            );
         }
         convoi.write(&format!("site/{name}"), format!("\u{feff}{}", content.replace('\n', "\r\n")));
         assert_eq!(servers(&mut mcp, Value::Null), ours);
@@ -160,8 +193,12 @@ fn ansible_inventories_read_as_ansible_reads_them() {
 #[test]
 fn an_ansible_host_connects_and_a_templated_or_vaulted_one_fails_by_name() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[inventory]\nansible = ['hosts']", "");
-    let common = format!("[all:vars]\nansible_host=127.0.0.1\nansible_port={}\nansible_user=tester\nansible_ssh_private_key_file=id", sshd.port);
-    convoi.write("hosts", format!("good\ntemplated ansible_user='{{{{ who }}}}'\nvaulted\nweb ansible_port=1\n{common}"));
+    let common = format!(
+        "[all:vars]\nansible_host=127.0.0.1\nansible_port={}\nansible_user=tester\nansible_ssh_private_key_file=id",
+        sshd.port
+    );
+    convoi
+        .write("hosts", format!("good\ntemplated ansible_user='{{{{ who }}}}'\nvaulted\nweb ansible_port=1\n{common}"));
     convoi.write("host_vars/vaulted.yml", "ansible_password: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  3030\n");
     has(&mcp.exec("good,web", "id -un"), json!({"status": "completed"}));
     fails(&mcp.exec("templated", "true"), "bad_config", &["templated", "ansible_user"]);
@@ -170,7 +207,9 @@ fn an_ansible_host_connects_and_a_templated_or_vaulted_one_fails_by_name() {
 
 #[test]
 fn selectors_choose_servers_or_suggest_names() {
-    let hosts: String = [("web1", "web"), ("web2", "web"), ("db1", "db")].map(|(alias, group)| format!("[servers.{alias}]\nhost = 'h'\ngroups = ['{group}']\n")).concat();
+    let hosts: String = [("web1", "web"), ("web2", "web"), ("db1", "db")]
+        .map(|(alias, group)| format!("[servers.{alias}]\nhost = 'h'\ngroups = ['{group}']\n"))
+        .concat();
     let convoi = Convoi::new(&format!("{hosts}[groups.prod]\nchildren = ['web', 'db']"));
     let mut mcp = convoi.mcp();
     for (selector, expected) in [
@@ -183,7 +222,13 @@ fn selectors_choose_servers_or_suggest_names() {
     ] {
         assert_eq!(column(&servers(&mut mcp, selector), "alias"), expected);
     }
-    for (selector, code, near) in [("wbe1", "unknown_alias", "web1"), ("group:wbe", "unknown_group", "web"), ("wbe*", "no_match", "web1"), ("all,!bd1", "unknown_alias", "db1"), ("root@127.0.0.1", "unknown_alias", "")] {
+    for (selector, code, near) in [
+        ("wbe1", "unknown_alias", "web1"),
+        ("group:wbe", "unknown_group", "web"),
+        ("wbe*", "no_match", "web1"),
+        ("all,!bd1", "unknown_alias", "db1"),
+        ("root@127.0.0.1", "unknown_alias", ""),
+    ] {
         fails(&mcp.exec(selector, "true"), code, &[near]);
     }
     has(&mcp.call("task_queue", json!({})), json!({"jobs": []}));
@@ -192,7 +237,8 @@ fn selectors_choose_servers_or_suggest_names() {
 #[test]
 fn tools_keep_their_own_records_and_never_touch_the_operator_s() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[groups.theirs]\nservers = ['web']", "");
-    let (config, added) = (convoi.read("config.toml"), json!({"alias": "added", "host": "127.0.0.1", "user": "tester"}));
+    let (config, added) =
+        (convoi.read("config.toml"), json!({"alias": "added", "host": "127.0.0.1", "user": "tester"}));
     mcp.call("server_add", with(added.clone(), json!({"port": sshd.port.to_string(), "keyPath": convoi.path("id")})));
     mcp.call("server_add", added.clone());
     mcp.call("server_group_set", json!({"name": "mine", "aliases": ["added", "web"]}));
@@ -206,7 +252,10 @@ fn tools_keep_their_own_records_and_never_touch_the_operator_s() {
     mcp.call("server_add", with(added.clone(), json!({"readonly": true})));
     fails(&mcp.call("server_add", with(added, json!({"readonly": false}))), "denied", &["read-only"]);
     assert!(convoi.cli(&["call", "server_remove", r#"{"alias": "added"}"#]).status.success());
-    has(&mcp.call("server_group_list", json!({})), json!({"groups": [{"name": "mine", "aliases": ["web"]}, {"name": "theirs"}]}));
+    has(
+        &mcp.call("server_group_list", json!({})),
+        json!({"groups": [{"name": "mine", "aliases": ["web"]}, {"name": "theirs"}]}),
+    );
     mcp.call("server_group_remove", json!({"name": "mine"}));
     fails(&mcp.exec("group:mine", "true"), "unknown_group", &[]);
     assert_eq!(convoi.read("config.toml"), config);
@@ -216,12 +265,18 @@ fn tools_keep_their_own_records_and_never_touch_the_operator_s() {
 fn import_takes_servers_and_groups_and_leaves_its_source_alone() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
     let old = json!({"host": "127.0.0.1", "user": "tester", "port": sshd.port, "keyPath": convoi.path("id")});
-    convoi.write("old/servers.json", json!({"vps": old, "web": old, "half": {"user": "x", "password": "hidden"}}).to_string());
+    convoi.write(
+        "old/servers.json",
+        json!({"vps": old, "web": old, "half": {"user": "x", "password": "hidden"}}).to_string(),
+    );
     convoi.write("old/server_groups.json", r#"{"legacy": ["vps"]}"#);
     let before = convoi.sh("cd ../old; ls -l --full-time; cat *");
     for _ in 0..2 {
         let imported = convoi.json(&["import", "../old"]);
-        has(&imported, json!({"servers": ["vps"], "groups": ["legacy"], "skipped": [{"code": "bad_config"}, {"code": "exists"}]}));
+        has(
+            &imported,
+            json!({"servers": ["vps"], "groups": ["legacy"], "skipped": [{"code": "bad_config"}, {"code": "exists"}]}),
+        );
     }
     has(&mcp.exec("group:legacy", "true"), json!({"status": "completed"}));
     assert_eq!(convoi.sh("cd ../old; ls -l --full-time; cat *"), before);
@@ -232,7 +287,10 @@ fn fleet_status_measures_every_server_and_puts_problems_first() {
     let lab = &mut Lab::default();
     lab.add_server("zombie", free_port(), "tester", "");
     let fleet = lab.mcp.call("fleet_status", json!({}));
-    has(&fleet, json!({"total": 3, "servers": [{"alias": "zombie", "reachable": false, "error": {"code": "unreachable"}}, {"reachable": true}, {"reachable": true}]}));
+    has(
+        &fleet,
+        json!({"total": 3, "servers": [{"alias": "zombie", "reachable": false, "error": {"code": "unreachable"}}, {"reachable": true}, {"reachable": true}]}),
+    );
     let healthy = &fleet["servers"][2];
     let memory: u64 = lab.sshd.sh("awk '/MemTotal/ { print $2 }' /proc/meminfo").parse().unwrap();
     has(healthy, json!({"memory": {"total_bytes": memory * 1024}, "load": [{}, {}, {}]}));

@@ -14,11 +14,16 @@ fn project(script: &str) -> String {
 
 /// Each message and attribute, with its placeholders.
 fn catalogue(language: &str) -> BTreeMap<String, BTreeSet<String>> {
-    let resource = fluent_syntax::parser::parse(project(&format!("cat locales/{language}/*.ftl"))).unwrap_or_else(|(_, errors)| panic!("{errors:?}"));
-    let (placeholder, mut found) = (Regex::new(r#"VariableReference \{ id: Identifier \{ name: "(\w+)""#).unwrap(), BTreeMap::new());
+    let resource = fluent_syntax::parser::parse(project(&format!("cat locales/{language}/*.ftl")))
+        .unwrap_or_else(|(_, errors)| panic!("{errors:?}"));
+    let (placeholder, mut found) =
+        (Regex::new(r#"VariableReference \{ id: Identifier \{ name: "(\w+)""#).unwrap(), BTreeMap::new());
     for entry in resource.body {
         let Entry::Message(message) = entry else { continue };
-        let attributes = message.attributes.iter().map(|attribute| (format!("{}.{}", message.id.name, attribute.id.name), &attribute.value));
+        let attributes = message
+            .attributes
+            .iter()
+            .map(|attribute| (format!("{}.{}", message.id.name, attribute.id.name), &attribute.value));
         for (key, pattern) in attributes.chain([(message.id.name.clone(), message.value.as_ref().unwrap())]) {
             let names = placeholder.captures_iter(&format!("{pattern:?}")).map(|found| found[1].to_owned()).collect();
             assert!(found.insert(key.clone(), names).is_none(), "{key} is defined twice");
@@ -32,7 +37,10 @@ fn both_catalogues_have_the_same_keys_and_placeholders() {
     let (english, french) = (catalogue("en"), catalogue("fr"));
     for key in english.keys().chain(french.keys()) {
         assert_eq!(english.get(key), french.get(key), "{key}");
-        assert!(!key.starts_with("error-") || key.ends_with(".hint") || english.contains_key(&format!("{key}.hint")), "{key} has no hint");
+        assert!(
+            !key.starts_with("error-") || key.ends_with(".hint") || english.contains_key(&format!("{key}.hint")),
+            "{key} has no hint"
+        );
     }
 }
 
@@ -48,7 +56,11 @@ fn every_sentence_that_the_code_names_exists_and_gets_its_values() {
             depth > 0
         };
         let given: String = source[found.get(0).unwrap().end()..].chars().take_while(is_inside).collect();
-        let needed = english.get(&key).unwrap_or_else(|| panic!("{key} is in no catalogue")).iter().chain(english.get(&format!("{key}.hint")).into_iter().flatten());
+        let needed = english
+            .get(&key)
+            .unwrap_or_else(|| panic!("{key} is in no catalogue"))
+            .iter()
+            .chain(english.get(&format!("{key}.hint")).into_iter().flatten());
         needed.for_each(|name| assert!(given.contains(&format!("{name} =")), "{key} is given no {name}"));
         uses += 1;
     }
@@ -73,13 +85,21 @@ fn two_clients_differ_in_language_and_a_stored_error_follows_its_reader() {
 
 #[test]
 fn the_language_is_the_flag_then_the_variable_the_config_and_the_locale() {
-    for (flag, variable, config, locale, is_french) in
-        [("", "", "", "de_DE.UTF-8", false), ("", "", "", "fr_CA.UTF-8", true), ("", "", "en", "fr_FR", false), ("", "fr", "en", "C", true), ("en", "fr", "fr", "fr_FR", false), ("", "", "fr", "C", true)]
-    {
+    for (flag, variable, config, locale, is_french) in [
+        ("", "", "", "de_DE.UTF-8", false),
+        ("", "", "", "fr_CA.UTF-8", true),
+        ("", "", "en", "fr_FR", false),
+        ("", "fr", "en", "C", true),
+        ("en", "fr", "fr", "fr_FR", false),
+        ("", "", "fr", "C", true),
+    ] {
         let convoi = Convoi::new(&if config.is_empty() { String::new() } else { format!("language = '{config}'") });
         for (verb, french, english) in [("jobs", "Aucune tâche", "No jobs"), ("--help", "Utilisation :", "Usage:")] {
             let mut command = convoi.command(&[verb]);
-            command.args(["--lang", flag].iter().filter(|_| !flag.is_empty())).env("LANG", locale).env("CONVOI_LANG", variable);
+            command
+                .args(["--lang", flag].iter().filter(|_| !flag.is_empty()))
+                .env("LANG", locale)
+                .env("CONVOI_LANG", variable);
             mentions(stdout(&command.output().unwrap()), &[if is_french { french } else { english }]);
         }
     }
@@ -92,8 +112,14 @@ fn every_verb_has_its_help_in_french() {
     while let Some(verb) = verbs.pop() {
         let help = stdout(&convoi.command(&["help"]).args(&verb).output().unwrap());
         assert!(help.contains("Utilisation :") && !help.contains(" []") && !help.contains("Print"), "{verb:?}: {help}");
-        let listed = help.split("Commandes:\n").skip(1).flat_map(|rest| rest.lines().take_while(|line| !line.is_empty())).filter(|line| !line.starts_with("    "));
-        verbs.extend(listed.map(|line| [verb.clone(), vec![line.split_whitespace().next().unwrap().to_owned()]].concat()));
+        let listed = help
+            .split("Commandes:\n")
+            .skip(1)
+            .flat_map(|rest| rest.lines().take_while(|line| !line.is_empty()))
+            .filter(|line| !line.starts_with("    "));
+        verbs.extend(
+            listed.map(|line| [verb.clone(), vec![line.split_whitespace().next().unwrap().to_owned()]].concat()),
+        );
         seen += 1;
     }
     assert!(seen > 20);

@@ -62,9 +62,15 @@ fn each_way_of_not_connecting_has_its_own_error_and_stage() {
         let job = lab.mcp.exec(alias, "true");
         has(&job, json!({"status": "failed", "attempts": [{}]}));
         fails(&job, code, parts);
-        has(&lab.convoi.json(&["check", alias]), json!({"ok": false, "servers": [{"failures": [{"stage": stage, "error": {"code": code}}]}]}));
+        has(
+            &lab.convoi.json(&["check", alias]),
+            json!({"ok": false, "servers": [{"failures": [{"stage": stage, "error": {"code": code}}]}]}),
+        );
     }
-    has(&lab.convoi.json(&["check", "web,nosftp"])["servers"], json!([{"ok": true}, {"failures": [{"stage": "sftp"}]}]));
+    has(
+        &lab.convoi.json(&["check", "web,nosftp"])["servers"],
+        json!([{"ok": true}, {"failures": [{"stage": "sftp"}]}]),
+    );
     mentions(stdout(&lab.convoi.cli(&["check", "wrong"])), &["wrong: fails at login"]);
     assert_eq!(lab.convoi.sh("grep -rl -D skip wrong-password ../data || true"), "");
 }
@@ -77,7 +83,12 @@ fn a_password_comes_from_a_string_a_variable_a_file_or_a_command() {
     lab.convoi.variables.push(("PASSWORD".into(), "pass word é".into()));
     lab.convoi.kill();
     lab.mcp = lab.convoi.mcp();
-    for (alias, source) in [("text", "'pass word é'"), ("env", "{ env = 'PASSWORD' }"), ("file", "{ file = 'secret' }"), ("command", "{ command = 'echo \"$PASSWORD\"' }")] {
+    for (alias, source) in [
+        ("text", "'pass word é'"),
+        ("env", "{ env = 'PASSWORD' }"),
+        ("file", "{ file = 'secret' }"),
+        ("command", "{ command = 'echo \"$PASSWORD\"' }"),
+    ] {
         lab.add_bare_server(alias, lab.sshd.port, &format!("password = {source}"));
         logs_in(&mut lab.mcp, alias);
     }
@@ -98,6 +109,12 @@ fn keys_load_in_their_usual_formats() {
     for name in lab.convoi.sh("ls ../keys | grep -v pub").lines() {
         let passphrase = if name.ends_with("locked") { "passphrase = 'open sesame'" } else { "" };
         lab.add_bare_server(name, lab.sshd.port, &format!("key = 'keys/{name}'\n{passphrase}"));
+        if ["ecdsa-PEM-locked", "rsa-3des-locked"].contains(&name) {
+            let job = lab.mcp.exec(name, "true");
+            fails(&job, "key_format", &[name, "PRIVATE KEY", "-CBC"]);
+            mentions(&job["error"]["hint"], &["ssh-keygen -p -f"]);
+            lab.convoi.sh(&format!("ssh-keygen -q -p -a 4 -P 'open sesame' -N 'open sesame' -f ../keys/{name}"));
+        }
         logs_in(&mut lab.mcp, name);
     }
     lab.convoi.sh("cd ../keys; head -n 3 ed25519 >damaged");
@@ -136,8 +153,12 @@ fn certificates_work_for_hosts_and_users() {
         cp host.pub other.pub; ssh-keygen -q -s ca -I host -h -n 127.0.0.1 host.pub; ssh-keygen -q -s ca -I host -h -n elsewhere other.pub
         echo \"@cert-authority [127.0.0.*]:* $(cat ca.pub)\" >home/.ssh/known_hosts");
     lab.sshd.sh("cp ca.pub host-cert.pub other-cert.pub /etc/ssh");
-    let [port, misnamed] = ["host", "other"].map(|name| lab.sshd.listen(&format!("TrustedUserCAKeys /etc/ssh/ca.pub\nHostCertificate /etc/ssh/{name}-cert.pub")));
-    [("beside", "key = 'beside'"), ("held", ""), ("expired", "key = 'expired'")].into_iter().for_each(|(alias, more)| lab.add_bare_server(alias, port, more));
+    let [port, misnamed] = ["host", "other"].map(|name| {
+        lab.sshd.listen(&format!("TrustedUserCAKeys /etc/ssh/ca.pub\nHostCertificate /etc/ssh/{name}-cert.pub"))
+    });
+    [("beside", "key = 'beside'"), ("held", ""), ("expired", "key = 'expired'")]
+        .into_iter()
+        .for_each(|(alias, more)| lab.add_bare_server(alias, port, more));
     lab.add_server("misnamed", misnamed, "tester", "");
     logs_in(&mut lab.mcp, "beside");
     let agent = Agent::start(&lab.convoi, "held; rm held*");
@@ -151,15 +172,24 @@ fn a_login_goes_on_after_each_factor_and_names_the_missing_one() {
     let lab = &mut Lab::default();
     lab.sshd.sh("echo tester:second-factor | chpasswd
         printf 'auth required pam_unix.so\naccount required pam_permit.so\nsession required pam_permit.so\n' >/etc/pam.d/sshd");
-    for (method, options) in [("password", ""), ("keyboard-interactive", "UsePAM yes\nKbdInteractiveAuthentication yes")] {
+    for (method, options) in
+        [("password", ""), ("keyboard-interactive", "UsePAM yes\nKbdInteractiveAuthentication yes")]
+    {
         let port = lab.sshd.listen(&format!("AuthenticationMethods publickey,{method}\n{options}"));
         lab.add_server(method, port, "tester", "password = 'second-factor'");
         lab.add_server(&format!("{method}-lacking"), port, "tester", "");
         logs_in(&mut lab.mcp, method);
         fails(&lab.mcp.exec(&format!("{method}-lacking"), "true"), "auth_failed", &[method]);
     }
-    let port = lab.sshd.listen("AuthenticationMethods publickey,password,keyboard-interactive\nUsePAM yes\nKbdInteractiveAuthentication yes");
-    lab.add_server("three", port, "tester", "password = 'second-factor'\nanswers = { 'Password:' = { command = 'echo second-factor' } }");
+    let port = lab.sshd.listen(
+        "AuthenticationMethods publickey,password,keyboard-interactive\nUsePAM yes\nKbdInteractiveAuthentication yes",
+    );
+    lab.add_server(
+        "three",
+        port,
+        "tester",
+        "password = 'second-factor'\nanswers = { 'Password:' = { command = 'echo second-factor' } }",
+    );
     logs_in(&mut lab.mcp, "three");
 }
 
@@ -173,8 +203,15 @@ fn jump_hosts_have_their_own_keys_share_a_connection_and_take_the_blame() {
         lab.sshd.listen(&format!("AuthorizedKeysFile /etc/ssh/{hop}\nAllowUsers {hop}"))
     });
     let entry = Relay::start(ports[0], std::time::Duration::ZERO);
-    for (alias, hop, port, jump) in [("first", "first", entry.port, "none"), ("second", "second", ports[1], "first"), ("third", "third", ports[2], "second"), ("chain", "third", ports[2], "first,second")] {
-        lab.convoi.add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = '{hop}'\nkey = '{hop}'\njump = '{jump}'"));
+    for (alias, hop, port, jump) in [
+        ("first", "first", entry.port, "none"),
+        ("second", "second", ports[1], "first"),
+        ("third", "third", ports[2], "second"),
+        ("chain", "third", ports[2], "first,second"),
+    ] {
+        lab.convoi.add_config(&format!(
+            "[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = '{hop}'\nkey = '{hop}'\njump = '{jump}'"
+        ));
     }
     lab.add_server("beside", lab.sshd.port, "tester", "jump = 'first'");
     has(&lab.mcp.exec("third,chain", "id -un"), json!({"groups": [{"count": 2, "stdout": "third\n"}]}));
@@ -190,11 +227,18 @@ fn jump_hosts_have_their_own_keys_share_a_connection_and_take_the_blame() {
 #[test]
 fn a_proxy_command_and_ipv6_reach_the_server() {
     let lab = &mut Lab::default();
-    let hop = format!("ssh -F /dev/null -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -i {} -p {} tester@127.0.0.1", lab.convoi.path("id").display(), lab.sshd.port);
+    let hop = format!(
+        "ssh -F /dev/null -o UserKnownHostsFile=/dev/null -o StrictHostKeyChecking=no -i {} -p {} tester@127.0.0.1",
+        lab.convoi.path("id").display(),
+        lab.sshd.port
+    );
     lab.add_server("proxied", lab.sshd.port, "tester", &format!("proxy_command = '{hop} -W %h:%p'"));
     logs_in(&mut lab.mcp, "proxied");
     // The mapped form goes through an IPv6 socket even where loopback has no IPv6 address.
-    lab.convoi.add_config(&format!("[servers.six]\nhost = '[::ffff:127.0.0.1]'\nport = {}\nuser = 'tester'\nkey = 'id'", lab.sshd.port));
+    lab.convoi.add_config(&format!(
+        "[servers.six]\nhost = '[::ffff:127.0.0.1]'\nport = {}\nuser = 'tester'\nkey = 'id'",
+        lab.sshd.port
+    ));
     logs_in(&mut lab.mcp, "six");
 }
 

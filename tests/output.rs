@@ -22,13 +22,23 @@ fn heavy_output_on_both_streams_is_cut_in_the_reply_and_paged_exactly() {
     let Lab { mcp, convoi, .. } = &mut Lab::default();
     let id = mcp.start("web", "seq 4000000 & seq 4000000 >&2; wait", json!({}));
     let (job, expected) = (mcp.ended(&id), convoi.sh("seq 4000000") + "\n");
-    has(&job, json!({"status": "completed", "truncated": true, "stdout_bytes": expected.len(), "stderr_bytes": expected.len()}));
-    assert!(job.to_string().len() < 16_000 && text(&job["stdout"]).starts_with("1\n2\n") && text(&job["stderr"]).ends_with("\n4000000\n"));
+    has(
+        &job,
+        json!({"status": "completed", "truncated": true, "stdout_bytes": expected.len(), "stderr_bytes": expected.len()}),
+    );
+    assert!(
+        job.to_string().len() < 16_000
+            && text(&job["stdout"]).starts_with("1\n2\n")
+            && text(&job["stderr"]).ends_with("\n4000000\n")
+    );
     assert!(convoi.memory("VmHWM") < 64.0);
     assert!(joined(&pages(mcp, json!({"id": id, "stream": "stderr"}))) == expected);
     assert!(stdout(&convoi.cli(&["logs", &id])) == expected);
     has(&mcp.call("task_output", json!({"id": id, "tail": 2})), json!({"data": "3999999\n4000000\n", "eof": true}));
-    assert_eq!(joined(&pages(mcp, json!({"id": id, "grep": "^[1-3]9{6}$", "limit": 10}))), "1999999\n2999999\n3999999\n");
+    assert_eq!(
+        joined(&pages(mcp, json!({"id": id, "grep": "^[1-3]9{6}$", "limit": 10}))),
+        "1999999\n2999999\n3999999\n"
+    );
     has(&mcp.call("task_output", json!({"id": id, "offset": 1u64 << 62})), json!({"data": "", "eof": true}));
     fails(&mcp.call("task_output", json!({"id": id, "grep": "("})), "bad_argument", &["("]);
 }
@@ -36,8 +46,15 @@ fn heavy_output_on_both_streams_is_cut_in_the_reply_and_paged_exactly() {
 #[test]
 fn output_is_read_and_awaited_while_the_job_runs() {
     let Lab { mcp, sshd, .. } = &mut Lab::default();
-    let id = mcp.start("web", "echo first; until [ -e /tmp/go ]; do sleep 0.05; done; echo second; echo ready; sleep 99", json!({}));
-    has(&mcp.call("task_output", json!({"id": id, "wait": 30})), json!({"data": "first\n", "next_offset": 6, "eof": false, "status": "running"}));
+    let id = mcp.start(
+        "web",
+        "echo first; until [ -e /tmp/go ]; do sleep 0.05; done; echo second; echo ready; sleep 99",
+        json!({}),
+    );
+    has(
+        &mcp.call("task_output", json!({"id": id, "wait": 30})),
+        json!({"data": "first\n", "next_offset": 6, "eof": false, "status": "running"}),
+    );
     mcp.begin("task_output", json!({"id": id, "grep": "ready", "wait": 30}));
     sshd.sh("touch /tmp/go");
     has(&mcp.finish(), json!({"data": "ready\n", "eof": false}));
@@ -48,9 +65,14 @@ fn output_that_trickles_is_whole_and_a_loss_on_the_server_is_said() {
     let Lab { mcp, sshd, .. } = &mut Lab::default();
     let trickle = mcp.exec("web", "for n in $(seq 700); do echo $n; sleep 0.001; done");
     has(&trickle, json!({"status": "completed", "stdout_bytes": 2692, "warnings": null}));
-    let id = mcp.start("web", "trap '' PIPE; echo kept; until [ -e /tmp/go ]; do sleep 0.05; done; echo lost; true", json!({}));
+    let id = mcp.start(
+        "web",
+        "trap '' PIPE; echo kept; until [ -e /tmp/go ]; do sleep 0.05; done; echo lost; true",
+        json!({}),
+    );
     mcp.when(&id, |job| job["stdout"] == "kept\n");
-    sshd.sh("kill -9 $(ps -o ppid=,pid= -C dd); touch /tmp/go");
+    let copiers = format!("ps -o ppid=,pid=,comm= -p '{}' | sed -n 's/ dd$//p'", sshd.job_pids(&id));
+    sshd.sh(&format!("kill -9 $({copiers}); touch /tmp/go"));
     mentions(&mcp.ended(&id)["warnings"], &["may be missing"]);
 }
 
@@ -67,7 +89,8 @@ fn past_the_limit_the_command_goes_on_and_its_end_and_totals_are_kept() {
         for page in &pages {
             assert!(expected[page["offset"].as_u64().unwrap() as usize..].starts_with(text(&page["data"])));
         }
-        let (kept, dropped) = (joined(&pages), pages.iter().filter_map(|page| page["dropped_bytes"].as_u64()).sum::<u64>());
+        let (kept, dropped) =
+            (joined(&pages), pages.iter().filter_map(|page| page["dropped_bytes"].as_u64()).sum::<u64>());
         assert!(kept.ends_with(&expected[expected.len() - (1 << 20)..]) && kept.len() < 3 << 20);
         assert_eq!(kept.len() + dropped as usize, expected.len());
     }
@@ -82,7 +105,10 @@ fn a_legacy_encoding_is_decoded_or_flagged_and_no_page_splits_a_character() {
     let unset = mcp.exec("web", greeting);
     has(&unset, json!({"lossy": true}));
     mentions(&unset["warnings"], &["UTF-8", "base64"]);
-    has(&mcp.call("task_output", json!({"id": unset["id"], "encoding": "base64"})), json!({"data": BASE64_STANDARD.encode(b"\xc4\xe3\xba\xc3\n")}));
+    has(
+        &mcp.call("task_output", json!({"id": unset["id"], "encoding": "base64"})),
+        json!({"data": BASE64_STANDARD.encode(b"\xc4\xe3\xba\xc3\n")}),
+    );
     for (alias, character) in [("web", r"\344\275\240"), ("chinese", r"\304\343")] {
         let long = mcp.exec(alias, &format!("printf '{character}%.0s' $(seq 340000)"));
         has(&long, json!({"truncated": true, "lossy": null}));

@@ -22,15 +22,25 @@ fn every_revision_is_served_before_and_after_a_restart() {
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"] {
         let (mut mcp, mut meta) = (Mcp::spawn(convoi.command(&["mcp"])), json!({}));
         if revision == "2026-07-28" {
-            let fields = [("protocolVersion", json!(revision)), ("clientInfo", json!({"name": "t", "version": "1"})), ("clientCapabilities", json!({}))];
+            let fields = [
+                ("protocolVersion", json!(revision)),
+                ("clientInfo", json!({"name": "t", "version": "1"})),
+                ("clientCapabilities", json!({})),
+            ];
             meta = fields.into_iter().map(|(name, value)| (format!("io.modelcontextprotocol/{name}"), value)).collect();
             mentions(&mcp.request("server/discover", json!({"_meta": meta}))["result"], &[revision, "wait_for_task"]);
         } else {
-            has(&mcp.initialize(revision)["result"], json!({"protocolVersion": revision, "serverInfo": {"name": "convoi"}}));
+            has(
+                &mcp.initialize(revision)["result"],
+                json!({"protocolVersion": revision, "serverInfo": {"name": "convoi"}}),
+            );
         }
         for _ in 0..2 {
             has(&mcp.request("tools/list", json!({"_meta": meta}))["result"]["tools"][0], json!({"name": "task_exec"}));
-            has(&mcp.request("tools/call", json!({"name": "server_list", "_meta": meta}))["result"]["structuredContent"], json!({"total": 1}));
+            has(
+                &mcp.request("tools/call", json!({"name": "server_list", "_meta": meta}))["result"]["structuredContent"],
+                json!({"total": 1}),
+            );
             convoi.kill();
         }
     }
@@ -39,10 +49,20 @@ fn every_revision_is_served_before_and_after_a_restart() {
 fn assert_plain(schema: &Value, place: &str) {
     let fields = schema.as_object().unwrap_or_else(|| panic!("{place} is a boolean schema"));
     assert!(schema["type"].is_string() || schema["anyOf"].is_array(), "{place} has no single type: {schema}");
-    assert!(!["$ref", "$schema", "$defs", "format", "oneOf", "allOf", "const"].iter().any(|key| fields.contains_key(*key)), "{place}: {schema}");
+    assert!(
+        !["$ref", "$schema", "$defs", "format", "oneOf", "allOf", "const"].iter().any(|key| fields.contains_key(*key)),
+        "{place}: {schema}"
+    );
     let named = schema["properties"].as_object().into_iter().flatten().map(|(name, inner)| (name.as_str(), inner));
-    let unnamed = schema["anyOf"].as_array().into_iter().flatten().chain(schema.get("items")).chain(schema.get("additionalProperties"));
-    named.chain(unnamed.map(|inner| ("", inner))).for_each(|(name, inner)| assert_plain(inner, &format!("{place}.{name}")));
+    let unnamed = schema["anyOf"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(schema.get("items"))
+        .chain(schema.get("additionalProperties"));
+    named
+        .chain(unnamed.map(|inner| ("", inner)))
+        .for_each(|(name, inner)| assert_plain(inner, &format!("{place}.{name}")));
 }
 
 #[test]
@@ -55,15 +75,33 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
                 has(schema, json!({"type": "object", "anyOf": null}));
                 assert_plain(schema, name);
             }
-            let arguments = tool["inputSchema"]["properties"].as_object().unwrap().values().map(|argument| &argument["description"]);
+            let arguments = tool["inputSchema"]["properties"]
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|argument| &argument["description"]);
             for sentence in arguments.chain([&tool["description"], &tool["title"]]).map(text) {
                 assert!(!sentence.is_empty() && !sentence.ends_with("[]"), "{name}: {sentence}");
             }
-            let reads = ["task_status", "task_output", "wait_for_task", "task_queue", "server_list", "server_group_list", "fleet_status", "help"].contains(&name);
-            has(&tool["annotations"], json!({"readOnlyHint": reads, "destructiveHint": !reads && name != "task_remind"}));
+            let reads = [
+                "task_status",
+                "task_output",
+                "wait_for_task",
+                "task_queue",
+                "server_list",
+                "server_group_list",
+                "fleet_status",
+                "help",
+            ]
+            .contains(&name);
+            has(
+                &tool["annotations"],
+                json!({"readOnlyHint": reads, "destructiveHint": !reads && name != "task_remind"}),
+            );
         }
         let usual = tools(&mut Mcp::open(convoi.command(&["mcp", "--lang", language])));
-        let size: usize = ["name", "description", "inputSchema"].iter().map(|field| column(&usual, field).to_string().len()).sum();
+        let size: usize =
+            ["name", "description", "inputSchema"].iter().map(|field| column(&usual, field).to_string().len()).sum();
         assert!(items(&usual).len() <= 32 && size <= 28_000, "{size}");
     }
 }
@@ -74,7 +112,10 @@ fn a_toolset_that_is_off_is_neither_listed_nor_callable() {
     let mut mcp = Mcp::open(convoi.command(&["mcp"]));
     assert!(!tools(&mut mcp).to_string().contains("server_group_list"));
     fails(&mcp.call("server_group_list", json!({})), "toolset_off", &["inventory"]);
-    mentions(&mcp.call("help", json!({"tool": "server_group_list"}))["tools"][0]["hint"], &["--toolsets default,inventory"]);
+    mentions(
+        &mcp.call("help", json!({"tool": "server_group_list"}))["tools"][0]["hint"],
+        &["--toolsets default,inventory"],
+    );
     has(&convoi.json(&["call", "server_group_list"]), json!({"groups": []}));
     convoi.write("config.toml", "toolsets = ['default', 'inventory']");
     has(&mcp.call("server_group_list", json!({})), json!({"groups": []}));
@@ -85,9 +126,18 @@ fn a_toolset_that_is_off_is_neither_listed_nor_callable() {
 fn arguments_are_taken_as_clients_send_them() {
     let Lab { mcp, .. } = &mut Lab::default();
     let stringified = json!({"env": "{\"A\": \"b\"}", "okCodes": "[3]", "timeout": "20", "sudo": "true", "pty": "false", "cwd": null, "priority": 1.0, "retries": "null"});
-    has(&mcp.exec_with("web", "echo $A $(id -u); exit 3", stringified), json!({"status": "completed", "stdout": "b 0\n", "priority": 1}));
-    has(&mcp.call("task_exec_sequence", json!({"alias": "web", "commands": "[\"true\", {\"command\": \"echo 1\"}]"})), json!({"stdout": "1\n"}));
-    has(&mcp.call("task_exec_sequence", json!({"alias": "web", "commands": ["true", "[ 1 ]"], "timeout": 1e300})), json!({"status": "completed"}));
+    has(
+        &mcp.exec_with("web", "echo $A $(id -u); exit 3", stringified),
+        json!({"status": "completed", "stdout": "b 0\n", "priority": 1}),
+    );
+    has(
+        &mcp.call("task_exec_sequence", json!({"alias": "web", "commands": "[\"true\", {\"command\": \"echo 1\"}]"})),
+        json!({"stdout": "1\n"}),
+    );
+    has(
+        &mcp.call("task_exec_sequence", json!({"alias": "web", "commands": ["true", "[ 1 ]"], "timeout": 1e300})),
+        json!({"status": "completed"}),
+    );
 }
 
 #[test]
@@ -112,7 +162,11 @@ fn bad_input_gets_its_own_error_and_makes_no_job() {
     ] {
         fails(&mcp.exec_with("web", "true", more), code, parts);
     }
-    fails(&mcp.call("task_exec_sequence", json!({"alias": "web", "commands": [{"command": "x", "timeuot": 1}]})), "unknown_argument", &["commands[0].timeuot", "timeout"]);
+    fails(
+        &mcp.call("task_exec_sequence", json!({"alias": "web", "commands": [{"command": "x", "timeuot": 1}]})),
+        "unknown_argument",
+        &["commands[0].timeuot", "timeout"],
+    );
     fails(&mcp.upload("web", "a", "b", json!({"direction": "sideways"})), "bad_argument", &["upload, download"]);
     fails(&mcp.call("task_exce", json!({})), "unknown_tool", &["task_exce"]);
     ["", "zz", "é", &"0".repeat(99)].into_iter().for_each(|id| fails(&mcp.status(id), "unknown_id", &[]));
@@ -131,9 +185,14 @@ fn bad_input_gets_its_own_error_and_makes_no_job() {
 #[test]
 fn a_cancelled_call_leaves_its_job_alone() {
     let Lab { mcp, sshd, .. } = &mut Lab::default();
-    let request = mcp.begin("task_exec", json!({"alias": "web", "cmd": "touch /tmp/begun; until [ -e /tmp/go ]; do sleep 0.05; done"}));
+    let request = mcp.begin(
+        "task_exec",
+        json!({"alias": "web", "cmd": "touch /tmp/begun; until [ -e /tmp/go ]; do sleep 0.05; done"}),
+    );
     until("the command starts", || sshd.holds("test -e /tmp/begun"));
-    mcp.write(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request}}).to_string());
+    mcp.write(
+        &json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request}}).to_string(),
+    );
     let listing = mcp.call("task_queue", json!({}));
     sshd.sh("touch /tmp/go");
     has(&mcp.ended(text(&listing["jobs"][0]["id"])), json!({"status": "completed"}));

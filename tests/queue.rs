@@ -22,7 +22,9 @@ fn limits_hold_and_a_stuck_server_delays_no_other() {
     }
     sshd.sh("touch /tmp/go");
     gated.iter().for_each(|id| has(&mcp.ended(id), json!({"status": "completed"})));
-    stuck.iter().for_each(|id| has(&mcp.call("task_cancel", json!({"id": id})), json!({"status": "cancelled", "started_at": null})));
+    stuck.iter().for_each(|id| {
+        has(&mcp.call("task_cancel", json!({"id": id})), json!({"status": "cancelled", "started_at": null}))
+    });
 }
 
 #[test]
@@ -30,7 +32,8 @@ fn priority_and_run_at_order_the_queue() {
     let Lab { mcp, sshd, convoi, .. } = &mut Lab::new("[queue]\nmax_running = 1", "");
     let gate = mcp.start("web", GATE, json!({}));
     mcp.when(&gate, |job| job["status"] == "running");
-    let jobs = [("low", -1), ("first", 0), ("high", 9), ("second", 0)].map(|(name, priority)| mcp.start("web", &format!("echo {name} >>/tmp/order"), json!({"priority": priority})));
+    let jobs = [("low", -1), ("first", 0), ("high", 9), ("second", 0)]
+        .map(|(name, priority)| mcp.start("web", &format!("echo {name} >>/tmp/order"), json!({"priority": priority})));
     convoi.kill();
     sshd.sh("touch /tmp/go");
     mcp.ended(&jobs[0]);
@@ -38,7 +41,10 @@ fn priority_and_run_at_order_the_queue() {
     let due = jiff::Timestamp::now() + std::time::Duration::from_secs(2);
     let timed = mcp.start("web", "true", json!({"run_at": due}));
     assert!(text(&mcp.ended(&timed)["started_at"]).parse::<jiff::Timestamp>().unwrap() >= due);
-    mentions(&mcp.exec_with("web", "true", json!({"run_at": "2999-01-01T00:00:00+01:00", "wait": 0}))["message"], &["its time"]);
+    mentions(
+        &mcp.exec_with("web", "true", json!({"run_at": "2999-01-01T00:00:00+01:00", "wait": 0}))["message"],
+        &["its time"],
+    );
 }
 
 #[test]
@@ -63,7 +69,10 @@ fn each_attempt_keeps_its_error_and_a_retry_is_a_new_linked_job() {
     fails(&job["attempts"][0], "exit_status", &["code 1"]);
     has(&mcp.call("task_output", json!({"id": job["id"], "attempt": 1})), json!({"data": "try 1\n"}));
     let again = mcp.call("task_retry", json!({"id": job["id"]}));
-    has(&again, json!({"status": "completed", "retry_of": job["id"], "error": null, "attempts": [{"error": {"code": "exit_status"}}, {"error": null}]}));
+    has(
+        &again,
+        json!({"status": "completed", "retry_of": job["id"], "error": null, "attempts": [{"error": {"code": "exit_status"}}, {"error": null}]}),
+    );
     has(&mcp.status(text(&job["id"])), json!({"status": "failed"}));
     fails(&mcp.call("task_retry", json!({"id": again["id"]})), "not_retryable", &["completed"]);
     let running = mcp.start("web", GATE, json!({}));
@@ -74,11 +83,21 @@ fn each_attempt_keeps_its_error_and_a_retry_is_a_new_linked_job() {
 fn a_reminder_shows_when_due_survives_a_restart_and_goes_with_the_end() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[queue]\nmax_per_server = 2", "");
     let talking = mcp.start("web", &format!("echo hello; {GATE}"), json!({"rappel": "0.3"}));
-    let silent = text(&mcp.call("task_exec_sequence", json!({"alias": "web", "commands": [GATE], "wait": 0, "remind_after": 3600}))["id"]).to_owned();
+    let silent =
+        text(
+            &mcp.call(
+                "task_exec_sequence",
+                json!({"alias": "web", "commands": [GATE], "wait": 0, "remind_after": 3600}),
+            )["id"],
+        )
+        .to_owned();
     let waiting = mcp.start("web", "true", json!({"remindAfter": 0.1}));
     mcp.when(&talking, |job| job["reminder"].to_string().contains("last wrote"));
     convoi.kill();
-    mentions(&mcp.call("wait_for_task", json!({"task_id": talking, "timeout_seconds": 0}))["reminder"], &["running for", "task_cancel"]);
+    mentions(
+        &mcp.call("wait_for_task", json!({"task_id": talking, "timeout_seconds": 0}))["reminder"],
+        &["running for", "task_cancel"],
+    );
     let listed = mcp.call("task_queue", json!({}));
     mentions(&listed["jobs"][0]["reminder"], &["not running", "free slot"]);
     has(&listed["jobs"][1], json!({"reminder": null}));
@@ -97,18 +116,34 @@ fn a_batch_folds_equal_outcomes_puts_failures_first_and_retries_only_those() {
     let batch = mcp.exec("all", "echo same; [ $(id -un) != odd ] || [ -e /tmp/mended ] || { echo unfit >&2; exit 4; }");
     assert!(mcp.is_error);
     let groups = json!([{"aliases": ["odd"], "exit_code": 4, "stderr": "unfit\n", "error": {"code": "exit_status"}}, {"aliases": ["far", "web"], "stdout": "same\n"}]);
-    has(&batch, json!({"status": "failed", "total": 3, "counts": {"completed": 2, "failed": 1}, "groups": groups, "tasks": [{"alias": "odd"}, {}, {}]}));
-    has(&mcp.call("task_queue", json!({"batch_id": batch["batch_id"], "alias": "web"})), json!({"jobs": [{"alias": "web", "batch_id": batch["batch_id"]}]}));
+    has(
+        &batch,
+        json!({"status": "failed", "total": 3, "counts": {"completed": 2, "failed": 1}, "groups": groups, "tasks": [{"alias": "odd"}, {}, {}]}),
+    );
+    has(
+        &mcp.call("task_queue", json!({"batch_id": batch["batch_id"], "alias": "web"})),
+        json!({"jobs": [{"alias": "web", "batch_id": batch["batch_id"]}]}),
+    );
     sshd.sh("touch /tmp/mended");
-    has(&mcp.call("task_retry", json!({"id": batch["batch_id"]})), json!({"status": "completed", "tasks": [{"alias": "odd"}]}));
+    has(
+        &mcp.call("task_retry", json!({"id": batch["batch_id"]})),
+        json!({"status": "completed", "tasks": [{"alias": "odd"}]}),
+    );
     let gated = mcp.exec_with("all", GATE, json!({"wait": 0}));
-    has(&mcp.call("task_cancel", json!({"id": gated["batch_id"]})), json!({"status": "cancelled", "counts": {"cancelled": 3}}));
+    has(
+        &mcp.call("task_cancel", json!({"id": gated["batch_id"]})),
+        json!({"status": "cancelled", "counts": {"cancelled": 3}}),
+    );
 }
 
 #[test]
 fn a_thousand_servers_fit_a_small_reply_and_page_without_loss() {
     let port = free_port();
-    let convoi = Convoi::new(&(0..1000).map(|number| format!("[servers.host{number}]\nhost = '127.0.0.1'\nport = {port}\n")).collect::<String>());
+    let convoi = Convoi::new(
+        &(0..1000)
+            .map(|number| format!("[servers.host{number}]\nhost = '127.0.0.1'\nport = {port}\n"))
+            .collect::<String>(),
+    );
     let mut mcp = convoi.mcp();
     let started = mcp.exec_with("all", "true", json!({"wait": 0}));
     let batch = mcp.ended(text(&started["batch_id"]));

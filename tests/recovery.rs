@@ -24,13 +24,19 @@ fn a_running_command_outlives_every_kind_of_interruption() {
         |lab| lab.mcp = lab.convoi.mcp(),
     ];
     for (number, fault) in faults.into_iter().enumerate() {
-        let cmd = format!("echo ran >>marker{number}; for i in $(seq 15); do echo $i; echo e$i >&2; sleep 0.1; [ $i != 8 ] || {}; done; exit 7", awaiting(&number.to_string()));
+        let cmd = format!(
+            "echo ran >>marker{number}; for i in $(seq 15); do echo $i; echo e$i >&2; sleep 0.1; [ $i != 8 ] || {}; done; exit 7",
+            awaiting(&number.to_string())
+        );
         let id = lab.mcp.start("far", &cmd, json!({}));
         lab.mcp.when(&id, |job| job["stdout_bytes"].as_u64() >= Some(8));
         fault(lab);
         lab.sshd.sh(&format!("touch /tmp/{number}"));
         let lines = |prefix: &str| (1..=15).map(|line| format!("{prefix}{line}\n")).collect::<String>();
-        has(&lab.mcp.ended(&id), json!({"id": id, "status": "failed", "exit_code": 7, "stdout": lines(""), "stderr": lines("e"), "attempts": [{}]}));
+        has(
+            &lab.mcp.ended(&id),
+            json!({"id": id, "status": "failed", "exit_code": 7, "stdout": lines(""), "stderr": lines("e"), "attempts": [{}]}),
+        );
         assert_eq!(lab.sshd.sh(&format!("cat /home/tester/marker{number}")), "ran");
     }
     until("the jobs' folders are removed", || lab.sshd.sh("ls /home/tester/.convoi/jobs") == "id\nspent");
@@ -54,7 +60,9 @@ fn a_kill_at_each_step_of_the_launch_runs_the_command_once() {
             "accepted" => {}
             "claimed" => until("the command starts", || count() == "1"),
             "confirmed" => drop(mcp.when(&id, |job| job["stdout"] == "before\n")),
-            "ended" => until("the command ends", || sshd.holds(&format!("grep -q '^3' /home/tester/.convoi/jobs/{id}*/status"))),
+            "ended" => until("the command ends", || {
+                sshd.holds(&format!("grep -q '^3' /home/tester/.convoi/jobs/{id}*/status"))
+            }),
             _ => drop(mcp.when(&id, |job| job["status"] == "running")),
         }
         convoi.kill();
@@ -65,7 +73,9 @@ fn a_kill_at_each_step_of_the_launch_runs_the_command_once() {
         has(&mcp.ended(&id), json!({"exit_code": 3, "stdout": "before\nafter\n"}));
         until("the folder is removed", || !sshd.holds(&format!("ls -d /home/tester/.convoi/jobs/{id}*")));
         relay.release();
-        until("the dead daemon's connection has drained", || relay.open_connections() == 1 && sshd.sh("pgrep -c -u tester -x sshd") == "1");
+        until("the dead daemon's connection has drained", || {
+            relay.open_connections() == 1 && sshd.sh("pgrep -c -u tester -x sshd") == "1"
+        });
         assert_eq!(count(), "1", "killed when {step}");
     }
 }
@@ -73,7 +83,10 @@ fn a_kill_at_each_step_of_the_launch_runs_the_command_once() {
 #[test]
 fn a_call_in_flight_when_the_daemon_dies_is_answered_with_its_one_job() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
-    mcp.begin("task_exec", json!({"alias": "web", "cmd": format!("echo ran >>/tmp/marker; {}; echo done", awaiting("go"))}));
+    mcp.begin(
+        "task_exec",
+        json!({"alias": "web", "cmd": format!("echo ran >>/tmp/marker; {}; echo done", awaiting("go"))}),
+    );
     until("the command starts", || sshd.holds("test -e /tmp/marker"));
     convoi.kill();
     sshd.sh("touch /tmp/go");
@@ -85,7 +98,9 @@ fn a_call_in_flight_when_the_daemon_dies_is_answered_with_its_one_job() {
 #[test]
 fn a_sequence_goes_on_at_its_next_step_and_pending_jobs_start() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[queue]\nmax_per_server = 1", "");
-    let steps: Vec<_> = (1..=10).map(|step| format!("echo {step} >>marker; echo {step}; [ {step} != 6 ] || {}", awaiting("go"))).collect();
+    let steps: Vec<_> = (1..=10)
+        .map(|step| format!("echo {step} >>marker; echo {step}; [ {step} != 6 ] || {}", awaiting("go")))
+        .collect();
     let sequence = mcp.call("task_exec_sequence", json!({"alias": "web", "commands": steps, "wait": 0}));
     let waiting = mcp.start("web", "echo next >>marker", json!({}));
     mcp.when(text(&sequence["id"]), |job| job["results"][5]["stdout"] == "6\n");
@@ -100,19 +115,20 @@ fn a_sequence_goes_on_at_its_next_step_and_pending_jobs_start() {
 fn an_outcome_that_cannot_be_known_is_crashed_and_never_rerun() {
     let Lab { mcp, sshd, relay, .. } = &mut Lab::new(QUICK, "");
     // The container cannot reboot, but its shells can be shown another boot id.
-    let reboot = "kill -9 $(pgrep -u tester) || true; mv /bin/sh /bin/sh.real
+    let reboot = "kill -9 $pids; mv /bin/sh /bin/sh.real
         printf '#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u s,/proc/sys/kernel/random/boot_id,/etc/debian_version, | dash\n' >/bin/sh; chmod +x /bin/sh";
     let disasters = [
-        ("kill -9 $(cat /home/tester/.convoi/jobs/$id*/pid)", "was killed"),
+        ("kill -9 ${pids%% *}", "was killed"),
         ("mv /home/tester/.convoi /tmp/moved", "folder on the server is gone"),
         (reboot, "rebooted"),
     ];
     for (number, (disaster, cause)) in disasters.into_iter().enumerate() {
-        let id = mcp.start("far", &format!("echo ran >>/tmp/marker{number}; echo so far; sleep 94"), json!({"retries": 3}));
+        let id =
+            mcp.start("far", &format!("echo ran >>/tmp/marker{number}; echo so far; sleep 94"), json!({"retries": 3}));
         mcp.when(&id, |job| job["stdout"] == "so far\n");
         relay.go_down();
         mcp.when(&id, is_out_of_reach);
-        sshd.sh(&format!("id={id}; {disaster}"));
+        sshd.sh(&format!("pids='{}'; {disaster}", sshd.job_pids(&id)));
         relay.come_up();
         let job = mcp.ended(&id);
         has(&job, json!({"status": "crashed", "stdout": "so far\n", "exit_code": null, "attempts": [{}]}));
@@ -128,7 +144,10 @@ fn a_cancel_ends_the_whole_tree_and_nothing_else() {
     for sudo in [false, true] {
         let [first, second] = [(); 2].map(|()| mcp.start("web", script, json!({"sudo": sudo})));
         until("both jobs have their children", || sshd.processes("sleep 95") == 6);
-        has(&mcp.call("task_cancel", json!({"id": first})), json!({"status": "cancelled", "error": {"code": "cancelled"}}));
+        has(
+            &mcp.call("task_cancel", json!({"id": first})),
+            json!({"status": "cancelled", "error": {"code": "cancelled"}}),
+        );
         assert_eq!(sshd.processes("sleep 95"), 3);
         has(&mcp.status(&second), json!({"status": "running"}));
         has(&mcp.call("task_cancel", json!({"id": second})), json!({"status": "cancelled"}));
@@ -154,7 +173,8 @@ fn a_pid_that_another_process_has_taken_is_never_signalled() {
 #[test]
 fn out_of_reach_a_cancel_is_kept_and_a_timeout_holds_by_itself() {
     let Lab { mcp, convoi, sshd, relay } = &mut Lab::new(QUICK, "");
-    let jobs = [("sleep 81", 0), ("sleep 82", 4), ("sleep 83", 0)].map(|(cmd, timeout)| mcp.start("far", &format!("echo up; {cmd}"), json!({"timeout": timeout})));
+    let jobs = [("sleep 81", 0), ("sleep 82", 4), ("sleep 83", 0)]
+        .map(|(cmd, timeout)| mcp.start("far", &format!("echo up; {cmd}"), json!({"timeout": timeout})));
     jobs.iter().for_each(|id| drop(mcp.when(id, |job| job["stdout"] == "up\n")));
     relay.go_down();
     jobs.iter().for_each(|id| mentions(&mcp.when(id, is_out_of_reach)["message"], &["out of reach since"]));
@@ -177,8 +197,13 @@ fn job_folders_are_private_and_old_orphans_are_swept() {
     has(&ended, json!({"stdout": "700\n700\n0022\n"}));
     until("its folder is removed", || sshd.sh("ls /home/tester/.convoi/jobs") == "id\nspent");
     let [old, recent] = ["1", "2"].map(|digit| format!("{}-0000-4000-8000-000000000000.1.1", digit.repeat(8)));
-    sshd.sh(&format!("cd /home/tester/.convoi/jobs; install -d -o tester {old} {recent} {}.1.1; touch -d '40 days ago' {old}", text(&ended["id"])));
+    sshd.sh(&format!(
+        "cd /home/tester/.convoi/jobs; install -d -o tester {old} {recent} {}.1.1; touch -d '40 days ago' {old}",
+        text(&ended["id"])
+    ));
     convoi.kill();
     mcp.exec("web", "true");
-    until("only what may be another controller's is left", || sshd.sh("ls /home/tester/.convoi/jobs") == format!("{recent}\nid\nspent"));
+    until("only what may be another controller's is left", || {
+        sshd.sh("ls /home/tester/.convoi/jobs") == format!("{recent}\nid\nspent")
+    });
 }

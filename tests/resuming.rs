@@ -29,7 +29,14 @@ fn a_large_file_goes_both_ways_across_rekeys_with_flat_memory() {
 fn an_interrupted_file_resumes_while_the_old_one_stays_whole() {
     let Lab { mcp, sshd, convoi, relay } = &mut Lab::default();
     let (local, remote) = ("work/file", "/home/tester/file");
-    for (direction, event) in [("upload", "cut"), ("download", "cut"), ("upload", "kill"), ("download", "kill"), ("upload", "change"), ("upload", "damage")] {
+    for (direction, event) in [
+        ("upload", "cut"),
+        ("download", "cut"),
+        ("upload", "kill"),
+        ("download", "kill"),
+        ("upload", "change"),
+        ("upload", "damage"),
+    ] {
         let (source, destination) = if direction == "upload" { (local, remote) } else { (remote, local) };
         sshd.sh(&format!("rm -f {local} {remote}; head -c 200M /dev/urandom >{source}; echo old >{destination}; chown tester: {remote}"));
         let before = relay.carried();
@@ -50,7 +57,10 @@ fn an_interrupted_file_resumes_while_the_old_one_stays_whole() {
         match event {
             "change" => has(&ended, json!({"bytes_resumed": null, "warnings": null})),
             "damage" => mentions(&ended["warnings"], &["sent again"]),
-            _ => assert!(ended["verified"] == "sha256" && carried < 250 * MIB, "{direction} after a {event}: {carried} bytes, {ended}"),
+            _ => assert!(
+                ended["verified"] == "sha256" && carried < 250 * MIB,
+                "{direction} after a {event}: {carried} bytes, {ended}"
+            ),
         }
     }
 }
@@ -74,19 +84,34 @@ fn an_interrupted_tree_goes_on_without_force_and_counts_each_file_once() {
 fn a_limited_transfer_shows_progress_and_leaves_nothing_when_stopped() {
     let Lab { mcp, sshd, convoi, relay } = &mut Lab::default();
     convoi.sh("head -c 50M /dev/zero >file");
-    let (slow, left) = (json!({"limit_rate": 200_000, "wait": 0, "remind_after": 0.2}), || sshd.sh("find /home/tester -name file -o -name '.convoi-*'"));
+    let (slow, left) = (json!({"limit_rate": 200_000, "wait": 0, "remind_after": 0.2}), || {
+        sshd.sh("find /home/tester -name file -o -name '.convoi-*'")
+    });
     let job = id(&mcp.upload("far", "file", "file", slow.clone()));
     let moving = mcp.when(&job, |job| job["progress"]["bytes"].as_u64() > Some(200_000));
     has(&moving["progress"], json!({"total_bytes": 50 * MIB, "files": 0, "total_files": 1}));
-    assert!(moving["progress"]["bytes_per_second"].as_u64() <= Some(200_000) && moving["progress"]["eta_seconds"].as_u64() > Some(100));
+    assert!(
+        moving["progress"]["bytes_per_second"].as_u64() <= Some(200_000)
+            && moving["progress"]["eta_seconds"].as_u64() > Some(100)
+    );
     mentions(&moving["reminder"], &["Reminder", "50.0 MiB"]);
-    mcp.request("tools/call", json!({"name": "task_status", "arguments": {"id": job, "wait": 2}, "_meta": {"progressToken": "t"}}));
+    mcp.request(
+        "tools/call",
+        json!({"name": "task_status", "arguments": {"id": job, "wait": 2}, "_meta": {"progressToken": "t"}}),
+    );
     has(&mcp.notifications[0]["params"], json!({"progressToken": "t", "total": 52_428_800.0}));
     assert_ne!(left(), "");
-    has(&mcp.call("task_cancel", json!({"id": job})), json!({"status": "cancelled", "files_copied": 0, "progress": null}));
+    has(
+        &mcp.call("task_cancel", json!({"id": job})),
+        json!({"status": "cancelled", "files_copied": 0, "progress": null}),
+    );
     assert_eq!(left(), "");
 
-    fails(&mcp.upload("far", "file", "file", with(slow.clone(), json!({"timeout": 1, "wait": 30}))), "timeout", &["1 second"]);
+    fails(
+        &mcp.upload("far", "file", "file", with(slow.clone(), json!({"timeout": 1, "wait": 30}))),
+        "timeout",
+        &["1 second"],
+    );
     assert_eq!(left(), "");
 
     let job = id(&mcp.upload("far", "file", "file", slow));
@@ -121,8 +146,13 @@ fn grow(random: &mut fastrand::Rng, folder: &str, depth: u32, script: &mut Strin
             1 => *script += &format!("ln -s {} '{path}'\n", random.choice(["..", "a", "/tmp"]).unwrap()),
             2..=4 if depth > 0 => grow(random, &path, depth - 1, script),
             _ => {
-                let (size, mode) = (random.usize(..1 << random.clone().usize(..22)), random.choice([444, 600, 644, 755]).unwrap());
-                *script += &format!("yes {} | head -c {size} >'{path}'; touch -d @{} '{path}'; chmod {mode} '{path}'\n", random.u32(..), random.u32(..1 << 30));
+                let (size, mode) =
+                    (random.usize(..1 << random.clone().usize(..22)), random.choice([444, 600, 644, 755]).unwrap());
+                *script += &format!(
+                    "yes {} | head -c {size} >'{path}'; touch -d @{} '{path}'; chmod {mode} '{path}'\n",
+                    random.u32(..),
+                    random.u32(..1 << 30)
+                );
             }
         }
     }
@@ -135,12 +165,21 @@ fn random_trees_synced_under_random_cuts_end_equal() {
         let (mut script, source) = (String::new(), format!("tree{round}"));
         grow(&mut random, &source, 3, &mut script);
         lab.convoi.sh(&script);
-        for (direction, local, landed) in [("upload", source.as_str(), "/home/tester/mirror"), ("download", "mirror", "work/mirror")] {
-            let job = id(&lab.mcp.upload("far", local, "mirror", json!({"direction": direction, "sync": true, "delete": true, "retries": 3, "wait": 0})));
+        for (direction, local, landed) in
+            [("upload", source.as_str(), "/home/tester/mirror"), ("download", "mirror", "work/mirror")]
+        {
+            let job = id(&lab.mcp.upload(
+                "far",
+                local,
+                "mirror",
+                json!({"direction": direction, "sync": true, "delete": true, "retries": 3, "wait": 0}),
+            ));
             for _ in 0..3 {
                 let (start, span) = (lab.relay.carried(), random.u64(6000..600_000));
                 lab.relay.cut_after(span, false);
-                until("the cut or the end", || lab.relay.carried() > start + span || lab.mcp.status(&job).get("completed_at").is_some());
+                until("the cut or the end", || {
+                    lab.relay.carried() > start + span || lab.mcp.status(&job).get("completed_at").is_some()
+                });
             }
             has(&lab.mcp.ended(&job), json!({"status": "completed"}));
             lab.assert_same_tree(&format!("work/{source}"), landed);

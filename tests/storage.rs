@@ -14,19 +14,35 @@ fn frozen(format: u32) -> Convoi {
 fn a_data_folder_of_format_1_opens_whole() {
     let convoi = frozen(1);
     let (mut mcp, expected) = (convoi.mcp(), serde_json::from_str::<Value>(include_str!("formats/1.json")).unwrap());
-    items(&expected).iter().for_each(|job| has(&mcp.status(text(job.get("id").unwrap_or(&job["batch_id"]))), job.clone()));
-    for status in ["pending", "awaiting_approval", "running", "completed", "failed", "cancelled", "skipped", "crashed"] {
-        let stored: Value = items(&expected).iter().rev().filter(|job| job["status"] == status).filter_map(|job| job.get("id").cloned()).collect();
+    items(&expected)
+        .iter()
+        .for_each(|job| has(&mcp.status(text(job.get("id").unwrap_or(&job["batch_id"]))), job.clone()));
+    for status in ["pending", "awaiting_approval", "running", "completed", "failed", "cancelled", "skipped", "crashed"]
+    {
+        let stored: Value = items(&expected)
+            .iter()
+            .rev()
+            .filter(|job| job["status"] == status)
+            .filter_map(|job| job.get("id").cloned())
+            .collect();
         assert!(!items(&stored).is_empty());
         assert_eq!(column(&mcp.call("task_queue", json!({"status": status}))["jobs"], "id"), stored);
     }
-    has(&mcp.call("server_list", json!({}))["servers"], json!([{"alias": "recorded", "origin": "record", "groups": ["kept"]}]));
+    has(
+        &mcp.call("server_list", json!({}))["servers"],
+        json!([{"alias": "recorded", "origin": "record", "groups": ["kept"]}]),
+    );
     fails(&mcp.exec_with("recorded", "other", json!({"idempotency_key": "frozen"})), "idempotency_conflict", &[]);
 }
 
 #[test]
 fn a_newer_or_damaged_store_is_refused_by_name() {
-    for (harm, code) in [("echo 2 >format", "store_too_new"), ("rm db", "store_damaged"), ("rm -f snap*; yes | head -c 500000 >db", "store_damaged"), ("echo x >conf", "store_damaged")] {
+    for (harm, code) in [
+        ("echo 2 >format", "store_too_new"),
+        ("rm db", "store_damaged"),
+        ("rm -f snap*; yes | head -c 500000 >db", "store_damaged"),
+        ("echo x >conf", "store_damaged"),
+    ] {
         let convoi = frozen(1);
         convoi.sh(&format!("cd ../data/queue; {harm}"));
         for _ in 0..2 {
@@ -40,10 +56,14 @@ fn old_jobs_go_with_their_output_by_size_and_by_age() {
     let Lab { mcp, convoi, .. } = &mut Lab::new("[queue]\nkeep_size = '250 KB'\nkeep = '1d'", "");
     let running = mcp.start("web", "sleep 99", json!({}));
     let ids: Vec<_> = (0..4).map(|_| mcp.exec("web", "head -c 100000 /dev/zero")["id"].clone()).collect();
-    until("the two oldest have gone", || column(&mcp.call("task_queue", json!({}))["jobs"], "id") == json!([ids[3], ids[2], running]));
+    until("the two oldest have gone", || {
+        column(&mcp.call("task_queue", json!({}))["jobs"], "id") == json!([ids[3], ids[2], running])
+    });
     assert_eq!(convoi.sh("ls ../data/output | wc -l"), "2");
     convoi.write("config.toml", convoi.read("config.toml").replace("'1d'", "'1s'"));
-    until("only the running one is left", || column(&mcp.call("task_queue", json!({}))["jobs"], "id") == json!([running]));
+    until("only the running one is left", || {
+        column(&mcp.call("task_queue", json!({}))["jobs"], "id") == json!([running])
+    });
     assert_eq!(convoi.sh("ls ../data/output"), "");
 }
 
@@ -51,7 +71,11 @@ fn old_jobs_go_with_their_output_by_size_and_by_age() {
 fn an_export_taken_while_jobs_run_restores_whole_and_runs_nothing_twice() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[limits]\njob_output = '64 KiB'", "");
     let ended = [mcp.exec("web", "seq 500000; printf '\\377' >&2; exit 3"), mcp.exec("all", "echo both")];
-    let running = mcp.start("web", "echo ran >>/tmp/marker; echo begun; until [ -e /tmp/go ]; do sleep 0.05; done; echo done", json!({}));
+    let running = mcp.start(
+        "web",
+        "echo ran >>/tmp/marker; echo begun; until [ -e /tmp/go ]; do sleep 0.05; done; echo done",
+        json!({}),
+    );
     let pending = mcp.start("web", "true", json!({"run_at": "2999-01-01T00:00:00Z"}));
     mcp.when(&running, |job| job["stdout"] == "begun\n");
     has(&convoi.json(&["export", "all.jsonl"]), json!({"jobs": 5}));
@@ -60,7 +84,9 @@ fn an_export_taken_while_jobs_run_restores_whole_and_runs_nothing_twice() {
     let elsewhere = Convoi::new("");
     has(&elsewhere.json(&["restore", &archive]), json!({"restored": 5}));
     has(&elsewhere.json(&["restore", &archive]), json!({"restored": 0, "already_present": 5}));
-    ended.iter().for_each(|job| assert_eq!(elsewhere.json(&["status", text(job.get("id").unwrap_or(&job["batch_id"]))]), *job));
+    ended
+        .iter()
+        .for_each(|job| assert_eq!(elsewhere.json(&["status", text(job.get("id").unwrap_or(&job["batch_id"]))]), *job));
     has(&elsewhere.json(&["status", &running]), json!({"status": "crashed", "stdout": "begun\n"}));
     has(&elsewhere.json(&["status", &pending]), json!({"status": "cancelled"}));
     elsewhere.sh(&format!("head -n -1 {archive} >cut; echo nonsense >other"));
@@ -80,11 +106,18 @@ fn a_full_disk_acknowledges_nothing_and_recovers_once_there_is_room() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
     convoi.kill();
     convoi.sh("rm -r ../data/queue ../data/output; mkdir disk; ln -s ../work/disk/queue ../work/disk/output ../data");
-    let on_small_disk = "mount -t tmpfs -o size=32m none disk; mkdir -m 700 disk/queue disk/output; exec \"$0\" daemon run 2>/tmp/full.log";
-    let mut daemon = convoi.program("unshare").args(["--map-root-user", "--mount", "sh", "-ec", on_small_disk, env!("CARGO_BIN_EXE_convoi")]).spawn().unwrap();
+    let on_small_disk =
+        "mount -t tmpfs -o size=32m none disk; mkdir -m 700 disk/queue disk/output; exec \"$0\" daemon run 2>/dev/null";
+    let mut daemon = convoi
+        .program("unshare")
+        .args(["--map-root-user", "--mount", "sh", "-ec", on_small_disk, env!("CARGO_BIN_EXE_convoi")])
+        .spawn()
+        .unwrap();
     until("it answers", || convoi.pid() == Some(daemon.id().into()));
     let filler = format!("/proc/{}/cwd/disk/filler", daemon.id());
-    let gated = |then: &str| format!("echo ran >>/tmp/marker; until [ -e /tmp/go ]; do sleep 0.05; done; {then}; echo ended >>/tmp/ends");
+    let gated = |then: &str| {
+        format!("echo ran >>/tmp/marker; until [ -e /tmp/go ]; do sleep 0.05; done; {then}; echo ended >>/tmp/ends")
+    };
     let talking = mcp.start("web", &gated("seq 100000"), json!({}));
     let steps = [vec![gated("true")], vec!["true".into(); 40]].concat();
     let quiet = mcp.call("task_exec_sequence", json!({"alias": "web", "commands": steps, "wait": 0}));

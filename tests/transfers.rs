@@ -20,7 +20,9 @@ fn both_back_ends_follow_the_landing_table() {
     convoi.sh(sample);
     mcp.exec("web", sample);
     for (direction, top) in [("upload", HOME), ("download", "work")] {
-        let mut copy = |from: &str, to: &str, more| if direction == "upload" { mcp.upload("web", from, to, more) } else { mcp.download("web", from, to, more) };
+        let mut copy = |from: &str, to: &str, more| {
+            if direction == "upload" { mcp.upload("web", from, to, more) } else { mcp.download("web", from, to, more) }
+        };
         let whole = "./.h.txt ./[x]* ./a.txt ./b.txt ./sub/c.log";
         for (from, to, look, expected) in [
             ("src/a.txt", "folder", "folder", "./a.txt"),
@@ -35,7 +37,11 @@ fn both_back_ends_follow_the_landing_table() {
         ] {
             for more in [none(), json!({"force": true}), json!({"sync": true, "delete": true})] {
                 has(&copy(from, to, more), json!({"type": "transfer", "status": "completed", "failed_files": []}));
-                assert_eq!(sshd.sh(&format!("cd {top}/{look}; find . -type f | LC_ALL=C sort | xargs")), expected, "{direction} of {from} to {to}");
+                assert_eq!(
+                    sshd.sh(&format!("cd {top}/{look}; find . -type f | LC_ALL=C sort | xargs")),
+                    expected,
+                    "{direction} of {from} to {to}"
+                );
             }
         }
         for from in ["src", "src/*.txt"] {
@@ -49,7 +55,10 @@ fn both_back_ends_follow_the_landing_table() {
         fails(&copy("absent", "x", none()), "not_found", &["absent", source_side]);
         fails(&copy("src/*.none", "x", none()), "not_found", &["*.none", source_side]);
         sshd.sh(&format!("ln -s file {top}/link"));
-        has(&copy("src/b.txt", "link", json!({"force": true})), json!({"files_copied": 1, "bytes_copied": 2, "verified": "size"}));
+        has(
+            &copy("src/b.txt", "link", json!({"force": true})),
+            json!({"files_copied": 1, "bytes_copied": 2, "verified": "size"}),
+        );
         assert_eq!(sshd.sh(&format!("cd {top}; readlink link; cat file")), "file\nb");
     }
     has(&mcp.upload("web", "src/a.txt", "~", none()), json!({"status": "completed"}));
@@ -69,10 +78,16 @@ fn a_tree_keeps_its_modes_times_links_and_names_both_ways() {
     mentions(&up["warnings"], &["fifo"]);
     lab.convoi.sh("rm tree/fifo");
     lab.assert_same_tree("work/tree", "/home/tester/tree");
-    has(&lab.mcp.download("web", "tree", "back", json!({"verify": true})), json!({"status": "completed", "verified": "sha256"}));
+    has(
+        &lab.mcp.download("web", "tree", "back", json!({"verify": true})),
+        json!({"status": "completed", "verified": "sha256"}),
+    );
     lab.assert_same_tree("work/tree", "work/back");
     lab.convoi.sh("chmod 700 tree/closed; echo more >tree/closed/more; chmod 500 tree/closed");
-    has(&lab.mcp.upload("web", "tree", "tree", json!({"sync": true})), json!({"files_copied": 1, "files_skipped": 415}));
+    has(
+        &lab.mcp.upload("web", "tree", "tree", json!({"sync": true})),
+        json!({"files_copied": 1, "files_skipped": 415}),
+    );
     lab.assert_same_tree("work/tree", "/home/tester/tree");
 }
 
@@ -80,13 +95,24 @@ fn a_tree_keeps_its_modes_times_links_and_names_both_ways() {
 fn sizes_around_every_boundary_arrive_whole() {
     let lab = &mut Lab::distant("", "", std::time::Duration::from_millis(10));
     let (chunk, mebibyte) = (261_120, 1 << 20);
-    let sizes = [1, 32_768, chunk, 2 * chunk, mebibyte, 2 * mebibyte, 16 * chunk, 8 * mebibyte, 32 * mebibyte, 128 * chunk].into_iter().flat_map(|size| size - 1..=size + 1);
+    let sizes =
+        [1, 32_768, chunk, 2 * chunk, mebibyte, 2 * mebibyte, 16 * chunk, 8 * mebibyte, 32 * mebibyte, 128 * chunk]
+            .into_iter()
+            .flat_map(|size| size - 1..=size + 1);
     let sizes: String = sizes.map(|size: u64| format!(" {size}")).collect();
     lab.convoi.sh(&format!("mkdir sizes; for size in {sizes}; do head -c $size /dev/urandom >sizes/$size; done"));
     for alias in ["web", "far"] {
-        has(&lab.mcp.upload(alias, "sizes", alias, json!({"wait": 45})), json!({"status": "completed", "files_copied": 30}));
-        has(&lab.mcp.download(alias, alias, alias, json!({"wait": 45})), json!({"status": "completed", "files_copied": 30}));
-        lab.sshd.sh(&format!("diff -r work/sizes {HOME}/{alias}; diff -r work/sizes work/{alias}; rm -r {HOME}/{alias} work/{alias}"));
+        has(
+            &lab.mcp.upload(alias, "sizes", alias, json!({"wait": 45})),
+            json!({"status": "completed", "files_copied": 30}),
+        );
+        has(
+            &lab.mcp.download(alias, alias, alias, json!({"wait": 45})),
+            json!({"status": "completed", "files_copied": 30}),
+        );
+        lab.sshd.sh(&format!(
+            "diff -r work/sizes {HOME}/{alias}; diff -r work/sizes work/{alias}; rm -r {HOME}/{alias} work/{alias}"
+        ));
     }
     for misstated in ["/proc/version", "/proc/self/mountinfo"] {
         has(&lab.mcp.download("web", misstated, "proc/", json!({"verify": true})), json!({"status": "completed"}));
@@ -102,24 +128,38 @@ fn sync_copies_what_differs_and_delete_spares_what_it_must() {
     mcp.upload("web", "site/same", "site/", none());
     mcp.exec("web", "cd site; mkdir -p old/deep kept cache was_folder; touch old/deep/x kept/a.log kept/b cache/theirs was_folder/x was_file; chmod 711 .");
     convoi.sh("echo 22 >site/edited");
-    let (manner, listing) = (json!({"sync": true, "delete": true, "exclude": ["*.log", "/cache/"]}), || sshd.sh("cd /home/tester/site; find . | sort | xargs"));
+    let (manner, listing) = (json!({"sync": true, "delete": true, "exclude": ["*.log", "/cache/"]}), || {
+        sshd.sh("cd /home/tester/site; find . | sort | xargs")
+    });
     let before = listing();
     let plan = mcp.upload("web", "site", "site", with(manner.clone(), json!({"dry_run": true})));
-    has(&plan, json!({"dry_run": true, "id": null, "plans": [{"files_to_copy": 2, "files_to_skip": 1, "files_to_delete": 4, "bytes_to_copy": 5}]}));
+    has(
+        &plan,
+        json!({"dry_run": true, "id": null, "plans": [{"files_to_copy": 2, "files_to_skip": 1, "files_to_delete": 4, "bytes_to_copy": 5}]}),
+    );
     assert_eq!(listing(), before);
-    has(&mcp.upload("web", "site", "site", manner.clone()), json!({"status": "completed", "files_copied": 2, "files_skipped": 1, "files_deleted": 4}));
+    has(
+        &mcp.upload("web", "site", "site", manner.clone()),
+        json!({"status": "completed", "files_copied": 2, "files_skipped": 1, "files_deleted": 4}),
+    );
     assert_eq!(listing(), ". ./cache ./cache/theirs ./edited ./kept ./kept/a.log ./same ./was_file ./was_folder");
     assert_eq!(sshd.sh("stat -c %a /home/tester/site"), "711", "an existing destination keeps its mode");
 
     convoi.sh("touch -r site/same stamp; echo 2 >site/same; touch -r stamp site/same");
     has(&mcp.upload("web", "site", "site", manner.clone()), json!({"files_copied": 0}));
-    has(&mcp.upload("web", "site", "site", with(manner, json!({"verify": true}))), json!({"files_copied": 1, "files_skipped": 2}));
+    has(
+        &mcp.upload("web", "site", "site", with(manner, json!({"verify": true}))),
+        json!({"files_copied": 1, "files_skipped": 2}),
+    );
 
     sshd.sh("cd /home/tester/site; mkdir -m 700 secret; install -m 600 same unreadable");
     convoi.sh("mkdir -p copy/secret; touch copy/secret/precious copy/extra");
     let partial = mcp.download("web", "site", "copy", json!({"sync": true, "delete": true}));
     fails(&partial, "partial", &["2 files failed"]);
-    has(&partial, json!({"status": "failed", "files_copied": 5, "files_deleted": 0, "failed_files": [{"path": "/home/tester/site/secret"}, {"error": {"code": "permission_denied"}}]}));
+    has(
+        &partial,
+        json!({"status": "failed", "files_copied": 5, "files_deleted": 0, "failed_files": [{"path": "/home/tester/site/secret"}, {"error": {"code": "permission_denied"}}]}),
+    );
     convoi.sh("test -e copy/secret/precious; test -e copy/extra");
 }
 
@@ -163,7 +203,10 @@ fn an_agent_stays_inside_its_roots_and_the_operator_does_not_have_to() {
     for closed in ["../config.toml", "../data/queue/db", "~/.ssh/id"] {
         fails(&mcp.upload("web", closed, "x", none()), "denied", &["closed to agents"]);
     }
-    has(&mcp.upload("web", "~", "home", none()), json!({"files_copied": 1, "error": {"code": "partial"}, "failed_files": [{"error": {"code": "denied"}}]}));
+    has(
+        &mcp.upload("web", "~", "home", none()),
+        json!({"files_copied": 1, "error": {"code": "partial"}, "failed_files": [{"error": {"code": "denied"}}]}),
+    );
 }
 
 #[test]
@@ -171,7 +214,10 @@ fn sudo_writes_where_only_root_may_and_a_replaced_file_keeps_its_owner() {
     let Lab { mcp, sshd, convoi, .. } = &mut Lab::default();
     convoi.sh("echo new >conf; chmod 640 conf");
     sshd.sh("echo old >/etc/app.conf; chown nobody:nogroup /etc/app.conf; echo old >/home/tester/theirs; install -m 4755 /bin/true /home/tester/setuid");
-    has(&mcp.upload("web", "conf", "/etc/app.conf", json!({"sudo": true, "force": true, "verify": true})), json!({"verified": "sha256", "warnings": null}));
+    has(
+        &mcp.upload("web", "conf", "/etc/app.conf", json!({"sudo": true, "force": true, "verify": true})),
+        json!({"verified": "sha256", "warnings": null}),
+    );
     assert_eq!(sshd.sh("cat /etc/app.conf; stat -c '%U:%G %a' /etc/app.conf"), "new\nnobody:nogroup 640");
     mentions(&mcp.upload("web", "conf", "theirs", json!({"force": true}))["warnings"], &["owner"]);
     mcp.download("web", "setuid", ".", none());
@@ -182,8 +228,16 @@ fn sudo_writes_where_only_root_may_and_a_replaced_file_keeps_its_owner() {
 fn one_source_reaches_many_servers_and_many_land_apart() {
     let lab = &mut Lab::new("", "MaxSessions 1");
     ["one", "two"].into_iter().for_each(|name| lab.add_account(name, "/bin/sh", "groups = ['pair']"));
-    lab.mcp.exec("web", "mkdir release; head -c 20000000 /dev/urandom >release/app; for n in $(seq 100); do echo $n >release/$n; done");
-    let spread = lab.mcp.upload("group:pair", "release", "current", json!({"direction": "server_to_server", "source_alias": "web", "verify": true}));
+    lab.mcp.exec(
+        "web",
+        "mkdir release; head -c 20000000 /dev/urandom >release/app; for n in $(seq 100); do echo $n >release/$n; done",
+    );
+    let spread = lab.mcp.upload(
+        "group:pair",
+        "release",
+        "current",
+        json!({"direction": "server_to_server", "source_alias": "web", "verify": true}),
+    );
     has(&spread, json!({"status": "completed", "total": 2, "groups": [{"aliases": ["one", "two"]}]}));
     lab.assert_same_tree("/home/tester/release", "/home/two/current");
     assert_eq!(lab.convoi.sh("find ../data -size +10M; ls"), "");
@@ -191,7 +245,10 @@ fn one_source_reaches_many_servers_and_many_land_apart() {
     assert_eq!(lab.convoi.sh("cat gathered/one/7 gathered/two/7"), "7\n7");
     let files = json!([{"local": "gathered/one/7", "remote": "a"}, {"local": "absent", "remote": "b"}, {"local": "gathered", "remote": "c"}]);
     let several = lab.mcp.call("task_transfer_multi", json!({"alias": "web", "direction": "upload", "files": files}));
-    has(&several, json!({"files_copied": 3, "error": {"code": "partial"}, "failed_files": [{"error": {"code": "not_found"}}]}));
+    has(
+        &several,
+        json!({"files_copied": 3, "error": {"code": "partial"}, "failed_files": [{"error": {"code": "not_found"}}]}),
+    );
 }
 
 #[test]
@@ -200,7 +257,12 @@ fn an_sftp_only_account_is_verified_by_reading_back() {
     lab.sshd.sh("mkdir /jail; install -d -o tester /jail/drop");
     lab.convoi.sh("head -c 1000000 /dev/urandom >file; echo small >note");
     for (alias, flags) in [("jailed", ""), ("stingy", "-P setstat,fsetstat")] {
-        lab.add_server(alias, lab.sshd.listen(&format!("ChrootDirectory /jail\nForceCommand internal-sftp {flags}")), "tester", "");
+        lab.add_server(
+            alias,
+            lab.sshd.listen(&format!("ChrootDirectory /jail\nForceCommand internal-sftp {flags}")),
+            "tester",
+            "",
+        );
         let job = lab.mcp.upload(alias, "*", &format!("/drop/{alias}"), json!({"verify": true}));
         has(&job, json!({"status": "completed", "files_copied": 2, "verified": "read_back"}));
         assert_eq!(job["warnings"].to_string().contains("times could not be set"), alias == "stingy");
@@ -224,7 +286,11 @@ fn a_listing_cannot_make_a_download_write_outside_its_destination() {
     lab.mcp.exec("web", "mkdir up abs twins twins/twinB nested nested/link; touch up/UPPevil abs/ABSevil twins/twinB/evil nested/link/evil; ln -s ../../outside twins/twinA");
     lab.convoi.sh("mkdir -p outside in/nested; ln -s ../../outside in/nested/link");
     for folder in ["up", "abs", "twins"] {
-        fails(&lab.mcp.download("liar", folder, &format!("in/{folder}"), json!({"force": true})), "unsafe_name", &["liar", folder]);
+        fails(
+            &lab.mcp.download("liar", folder, &format!("in/{folder}"), json!({"force": true})),
+            "unsafe_name",
+            &["liar", folder],
+        );
     }
     has(&lab.mcp.download("web", "nested", "in/nested", json!({"force": true})), json!({"status": "completed"}));
     assert_eq!(lab.convoi.sh("find . -name '*evil'"), "./in/nested/link/evil");
@@ -237,7 +303,11 @@ fn corruption_fails_and_a_replacement_that_is_not_atomic_warns() {
     altered_server(lab, "ancient", "", "s,posix-rename,posix-absent,; s,limits\\@,absent\\@,");
     lab.convoi.sh("echo precious >file; head -c 300000 /dev/urandom >large");
     lab.mcp.exec("web", "echo old >file");
-    fails(&lab.mcp.upload("corrupting", "file", "file", json!({"force": true, "verify": true})), "verify_failed", &["/home/tester/file"]);
+    fails(
+        &lab.mcp.upload("corrupting", "file", "file", json!({"force": true, "verify": true})),
+        "verify_failed",
+        &["/home/tester/file"],
+    );
     assert_eq!(lab.sshd.sh("cat /home/tester/file"), "old");
     mentions(&lab.mcp.upload("ancient", "large", "file", json!({"force": true}))["warnings"], &["atomically"]);
     assert_eq!(lab.sshd.sh("cmp work/large /home/tester/file") + &litter(&lab.sshd), "");

@@ -17,7 +17,10 @@ fn a_changed_key_fails_before_any_credential_until_the_operator_trusts_it() {
     let old = fingerprint(lab, "/etc/ssh/host");
     lab.sshd.sh("rm /etc/ssh/host*; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/host; : >/var/log/sshd");
     lab.sshd.restart();
-    lab.convoi.write("home/.ssh/config", format!("Host lax\nHostName 127.0.0.1\nPort {}\nStrictHostKeyChecking no", lab.sshd.port));
+    lab.convoi.write(
+        "home/.ssh/config",
+        format!("Host lax\nHostName 127.0.0.1\nPort {}\nStrictHostKeyChecking no", lab.sshd.port),
+    );
     let new = fingerprint(lab, "/etc/ssh/host");
     for alias in ["web", "lax"] {
         fails(&lab.mcp.exec(alias, "true"), "host_key_changed", &[&old, &new, "known_hosts:2"]);
@@ -36,9 +39,11 @@ fn known_hosts_means_what_it_means_to_openssh() {
     let lab = &mut Lab::new("[ssh]\nhost_key_check = 'strict'", "");
     lab.sshd.sh("ssh-keygen -q -t ecdsa -N '' -f /etc/ssh/second");
     let port = lab.sshd.listen("HostKey /etc/ssh/host\nHostKey /etc/ssh/second");
-    let [key, second, other] = ["/etc/ssh/host.pub", "/etc/ssh/second.pub", "id.pub"].map(|file| lab.sshd.sh(&format!("cut -d' ' -f1,2 {file}")));
+    let [key, second, other] = ["/etc/ssh/host.pub", "/etc/ssh/second.pub", "id.pub"]
+        .map(|file| lab.sshd.sh(&format!("cut -d' ' -f1,2 {file}")));
     let name = format!("[127.0.0.1]:{port}");
-    let hashed = lab.convoi.sh(&format!("echo '{name} {key}' >plain; ssh-keygen -qHf plain >/dev/null 2>&1; cat plain"));
+    let hashed =
+        lab.convoi.sh(&format!("echo '{name} {key}' >plain; ssh-keygen -qHf plain >/dev/null 2>&1; cat plain"));
     for (number, (content, more, code)) in [
         (hashed, "", None),
         (format!("[127.0.0.?]:* {key}"), "", None),

@@ -1,1 +1,27 @@
-fn main() {}
+//! Convoi beside its peers, in the same run. `scripts/bench` runs it, and docs/performance.md gives the method.
+
+mod commands;
+mod inventory;
+mod measure;
+mod queue;
+#[path = "../../tests/support/mod.rs"]
+pub mod support;
+mod transfers;
+
+fn main() {
+    let groups: [(&str, fn()); 5] = [
+        ("commands", commands::run),
+        ("queue", queue::run),
+        ("inventory", inventory::run),
+        ("transfers", transfers::run),
+        ("scale", transfers::scale),
+    ];
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    assert!(chosen.iter().all(|name| groups.iter().any(|(known, _)| known == name)), "unknown group in {chosen:?}");
+    for (name, run) in
+        groups.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
+    {
+        println!("\n{name}");
+        run();
+    }
+}

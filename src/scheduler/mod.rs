@@ -72,10 +72,10 @@ impl Scheduler {
         let mut running = Vec::new();
         scheduler.store.each(&Scope::All, &UNFINISHED, |job| {
             match job.status {
- Status::Running => running.push(job),
- Status::Pending => scheduler.picker.locked().add(&job, now()),
- _ => {}
-}
+                Status::Running => running.push(job),
+                Status::Pending => scheduler.picker.locked().add(&job, now()),
+                _ => {}
+            }
             Ok(())
         })?;
         scheduler.admit(&running);

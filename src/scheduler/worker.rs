@@ -72,6 +72,9 @@ impl Scheduler {
         let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;
         let Err(error) = advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) else { return Ok(()) };
         let job = self.store.job(id)?;
+        if job.status == Status::Pending && error.0.key == "error-disk_full-data" {
+            return Err(error);
+        }
         if job.status != Status::Running || (!has_open_step(&job) && !may_pass(&error)) {
             return self
                 .store
@@ -79,11 +82,11 @@ impl Scheduler {
                 .await
                 .map(drop);
         }
+        if job.out_of_reach.as_ref().is_none_or(|known| known.cause != error) {
+            self.store.transition(id, vec![Event::OutOfReach(Some(error.clone()))]).await?;
+        }
         if job.out_of_reach.is_none() {
             *failures = 0;
-        }
-        if job.out_of_reach.is_none_or(|known| known.cause != error) {
-            self.store.transition(id, vec![Event::OutOfReach(Some(error.clone()))]).await?;
         }
         Err(error)
     }

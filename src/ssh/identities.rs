@@ -167,7 +167,8 @@ pub async fn load(path: &Path, login: &Login) -> Result<Arc<PrivateKey>> {
         path = path,
         format = [Some(header.as_str()), cipher].into_iter().flatten().collect::<Vec<_>>()
     );
-    if cipher.is_some_and(|cipher| cipher != "AES-128-CBC") {
+    // Of the older encrypted PEM keys, russh reads this one kind.
+    if cipher.is_some_and(|cipher| cipher != "AES-128-CBC" || !header.starts_with("RSA")) {
         return Err(unsupported);
     }
     let encrypted = text.contains("ENCRYPTED")

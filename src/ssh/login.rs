@@ -213,6 +213,13 @@ impl Login<'_> {
             return fail!("auth_failed", user = user, address = address, accepted = accepted, tried = tried);
         }
         let passed = self.passed.clone();
-        fail!("auth_failed-further_factor", user = user, address = address, accepted = accepted, tried = tried, passed = passed)
+        fail!(
+            "auth_failed-further_factor",
+            user = user,
+            address = address,
+            accepted = accepted,
+            tried = tried,
+            passed = passed
+        )
     }
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use serde::de::DeserializeOwned;
 
@@ -28,6 +28,9 @@ struct Open {
 pub struct Database {
     path: PathBuf,
     open: RwLock<Result<Open>>,
+    /// What the keys of an unfinished or failed commit held before it. sled shows a write at once, so readers get
+    /// these instead, and nobody acts on what the disk lacks.
+    before: RwLock<Writes>,
 }
 
 impl Database {
@@ -43,7 +46,7 @@ impl Database {
         if declared.is_some() && !existed {
             return Err(fail!("store_damaged-empty", path = path));
         }
-        let database = Self { path: path.to_owned(), open: RwLock::new(Ok(open(path)?)) };
+        let database = Self { path: path.to_owned(), open: RwLock::new(Ok(open(path)?)), before: RwLock::default() };
         match (database.get::<u32>(keys::FORMAT)?, declared) {
             (Some(FORMAT), _) => {}
             (Some(found), _) => return Err(too_new(found)),
@@ -68,19 +71,35 @@ impl Database {
             .map_err(|cause| fail!("store_damaged", path = &self.path, cause = cause.to_string()))
     }
 
-    pub fn raw(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.with(|open| open.tree.get(key))?.map(|bytes| bytes.to_vec()))
+    fn before(&self) -> RwLockReadGuard<'_, Writes> {
+        self.before.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn set_before(&self, before: Writes) {
+        *self.before.write().unwrap_or_else(PoisonError::into_inner) = before;
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        self.with(|open| open.tree.get(key))?.map(|bytes| self.decode(&bytes)).transpose()
+        match self.before().get(key) {
+            Some(earlier) => earlier.as_ref().map(|bytes| self.decode(bytes)).transpose(),
+            None => self.with(|open| open.tree.get(key))?.map(|bytes| self.decode(&bytes)).transpose(),
+        }
     }
 
     pub fn keys(&self, range: Range<Vec<u8>>, backward: bool, limit: usize) -> Result<Vec<Vec<u8>>> {
-        self.with(|open| {
-            let keys = open.tree.range(range).keys().map(|key| Ok(key?.to_vec()));
-            if backward { keys.rev().take(limit).collect() } else { keys.take(limit).collect() }
-        })
+        if range.is_empty() {
+            return Ok(Vec::new());
+        }
+        let before = self.before();
+        let mut found: Vec<_> = self.with(|open| {
+            let keys = open.tree.range(range.clone()).keys().map(|key| Ok(key?.to_vec()));
+            let settled = keys.filter(|key| !key.as_ref().is_ok_and(|key| before.contains_key(key)));
+            if backward { settled.rev().take(limit).collect() } else { settled.take(limit).collect() }
+        })?;
+        found.extend(before.range(range).filter(|(_, value)| value.is_some()).map(|(key, _)| key.clone()));
+        found.sort_by(|left, right| if backward { right.cmp(left) } else { left.cmp(right) });
+        found.truncate(limit);
+        Ok(found)
     }
 
     pub fn check_room(&self) -> Result<()> {
@@ -92,7 +111,31 @@ impl Database {
         }
     }
 
+    /// For the one thread that writes.
     pub fn commit(&self, writes: &Writes) -> Result<()> {
+        self.repair()?;
+        if writes.is_empty() {
+            return Ok(());
+        }
+        let held = |open: &Open, key: &Vec<u8>| Ok((key.clone(), open.tree.get(key)?.map(|bytes| bytes.to_vec())));
+        self.set_before(self.with(|open| writes.keys().map(|key| held(open, key)).collect())?);
+        self.write(writes).inspect_err(|error| tracing::error!(%error, "commit failed"))?;
+        self.set_before(Writes::new());
+        Ok(())
+    }
+
+    /// A failed commit may have reached the disk all the same; it was refused, so it is undone.
+    fn repair(&self) -> Result<()> {
+        let undo = self.before().clone();
+        if !undo.is_empty() {
+            self.reopen()?;
+            self.write(&undo)?;
+            self.set_before(Writes::new());
+        }
+        Ok(())
+    }
+
+    fn write(&self, writes: &Writes) -> Result<()> {
         let mut batch = sled::Batch::default();
         for (key, value) in writes {
             match value {
@@ -109,7 +152,7 @@ impl Database {
     }
 
     /// After a failed write sled refuses everything until it is opened again, which needs room.
-    pub fn reopen(&self) -> Result<()> {
+    fn reopen(&self) -> Result<()> {
         self.check_room()?;
         let mut slot = self.open.write().unwrap_or_else(PoisonError::into_inner);
         *slot = Err(fail!("disk_full-data", path = &self.path));

@@ -80,10 +80,7 @@ impl Writer {
 }
 
 fn serve(database: &Database, signals: &Signals, changes: &Receiver<Change>) {
-    // A failed commit may have reached the disk all the same; it was refused, so it is undone.
-    let mut undo: Option<Writes> = None;
     while let Ok(first) = changes.recv() {
-        let repaired = undo.as_ref().map_or(Ok(()), |undo| database.reopen().and_then(|()| database.commit(undo)));
         let (mut group, mut touched, mut answers) = (Writes::new(), Vec::new(), Vec::new());
         for change in std::iter::once(first).chain(changes.try_iter()) {
             let mut transaction = Transaction { database, group: &group, writes: Writes::new(), touched: Vec::new() };
@@ -95,19 +92,7 @@ fn serve(database: &Database, signals: &Signals, changes: &Receiver<Change>) {
                 break;
             }
         }
-        let committed = repaired.and_then(|()| {
-            undo = None;
-            if group.is_empty() {
-                return Ok(());
-            }
-            let before = group.keys().map(|key| Ok((key.clone(), database.raw(key)?))).collect::<Result<Writes>>();
-            let committed = before.as_ref().map_err(Error::clone).and_then(|_| database.commit(&group));
-            if let Err(error) = &committed {
-                tracing::error!(%error, "commit failed");
-                undo = Some(before.unwrap_or_default());
-            }
-            committed
-        });
+        let committed = database.commit(&group);
         for id in touched {
             signals.raise(Topic::State(id));
         }

@@ -53,8 +53,15 @@ impl Convoi {
     /// Any program, in the environment that Convoi gets.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("LANG", "C.UTF-8").env("HOME", self.path("home"));
-        command.env("CONVOI_CONFIG", self.path("config.toml")).env("CONVOI_DATA_DIR", self.path("data")).envs(self.variables.clone());
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("LANG", "C.UTF-8")
+            .env("HOME", self.path("home"));
+        command
+            .env("CONVOI_CONFIG", self.path("config.toml"))
+            .env("CONVOI_DATA_DIR", self.path("data"))
+            .envs(self.variables.clone());
         command.current_dir(self.path("work")).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -72,7 +79,8 @@ impl Convoi {
     #[track_caller]
     pub fn json(&self, arguments: &[&str]) -> Value {
         let output = self.cli(&[&["--json"], arguments].concat());
-        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{arguments:?} printed no JSON: {}", stderr(&output)))
+        serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("{arguments:?} printed no JSON: {}", stderr(&output)))
     }
 
     pub fn mcp(&self) -> Mcp {
@@ -87,7 +95,9 @@ impl Convoi {
     pub fn kill(&self) {
         if let Some(pid) = self.pid() {
             kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
-            until("the daemon has gone", || std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |open| open.count() == 0));
+            until("the daemon has gone", || {
+                std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |open| open.count() == 0)
+            });
         }
     }
 
@@ -101,7 +111,12 @@ impl Convoi {
 impl Drop for Convoi {
     fn drop(&mut self) {
         drop(self.command(&["daemon", "stop"]).output());
-        let log = Command::new("sh").args(["-c", "grep -h 'panic' data/logs/*"]).current_dir(self.top()).output().unwrap().stdout;
+        let log = Command::new("sh")
+            .args(["-c", "grep -h 'panic' data/logs/*"])
+            .current_dir(self.top())
+            .output()
+            .unwrap()
+            .stdout;
         drop(Command::new("chmod").args(["-R", "u+rwX"]).arg(self.top()).output());
         assert!(log.is_empty() || std::thread::panicking(), "{}", String::from_utf8_lossy(&log));
     }

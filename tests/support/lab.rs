@@ -26,7 +26,11 @@ impl Lab {
         let convoi = Convoi::new(config);
         let sshd = Sshd::start(convoi.top(), sshd_options);
         let relay = Relay::start(sshd.port, round_trip);
-        convoi.add_config(&format!("[servers.web]\n{}\n[servers.far]\n{}", login(sshd.port, "tester"), login(relay.port, "tester")));
+        convoi.add_config(&format!(
+            "[servers.web]\n{}\n[servers.far]\n{}",
+            login(sshd.port, "tester"),
+            login(relay.port, "tester")
+        ));
         Self { mcp: convoi.mcp(), relay, sshd, convoi }
     }
 
@@ -37,7 +41,8 @@ impl Lab {
 
     /// A server with no credential but those in `more`.
     pub fn add_bare_server(&self, alias: &str, port: u16, more: &str) {
-        self.convoi.add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = 'tester'\n{more}"));
+        self.convoi
+            .add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = 'tester'\n{more}"));
     }
 
     /// A new account, as a server of the same name.

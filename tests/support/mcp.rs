@@ -30,7 +30,10 @@ impl Mcp {
     }
 
     pub fn initialize(&mut self, revision: &str) -> Value {
-        let reply = self.request("initialize", json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}));
+        let reply = self.request(
+            "initialize",
+            json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}),
+        );
         self.write(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
         reply
     }
@@ -49,7 +52,8 @@ impl Mcp {
     #[track_caller]
     pub fn reply(&mut self) -> Value {
         loop {
-            let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).expect("an answer")).expect("JSON alone on stdout");
+            let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).expect("an answer"))
+                .expect("JSON alone on stdout");
             if message.get("method").is_none() {
                 return message;
             }
@@ -73,7 +77,8 @@ impl Mcp {
     pub fn finish(&mut self) -> Value {
         let reply = self.reply();
         let result = &reply["result"];
-        let value: Value = serde_json::from_str(result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}"))).unwrap();
+        let value: Value =
+            serde_json::from_str(result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{reply}"))).unwrap();
         self.is_error = result["isError"] == true;
         match result.get("structuredContent") {
             Some(structured) => assert_eq!(*structured, value),
@@ -107,7 +112,10 @@ impl Mcp {
 
     #[track_caller]
     pub fn upload(&mut self, alias: &str, local: &str, remote: &str, more: Value) -> Value {
-        self.call("task_transfer", with(json!({"alias": alias, "direction": "upload", "local": local, "remote": remote}), more))
+        self.call(
+            "task_transfer",
+            with(json!({"alias": alias, "direction": "upload", "local": local, "remote": remote}), more),
+        )
     }
 
     #[track_caller]

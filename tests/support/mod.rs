@@ -33,7 +33,8 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 /// Below the range that outgoing connections take theirs from, so it stays free while an sshd restarts.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let candidates = (0..20_000).map(|_| 10_000 + ((std::process::id() % 20 * 1000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16);
+    let candidates = (0..20_000)
+        .map(|_| 10_000 + ((std::process::id() % 20 * 1000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16);
     candidates.into_iter().find(|port| TcpStream::connect(("127.0.0.1", *port)).is_err()).unwrap()
 }
 
@@ -70,7 +71,9 @@ pub fn column(list: &Value, field: &str) -> Value {
 fn includes(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, value)| includes(&actual[name], value)),
-        (Value::Array(found), Value::Array(wanted)) => found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| includes(found, wanted)),
+        (Value::Array(found), Value::Array(wanted)) => {
+            found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| includes(found, wanted))
+        }
         _ => actual == expected,
     }
 }

@@ -82,8 +82,13 @@ impl Relay {
         let (listener, shared) = (TcpListener::bind(("127.0.0.1", port)).unwrap(), state.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.dropped.load(SeqCst)) {
-                let Some(server) = (!shared.refusing.load(SeqCst)).then(|| TcpStream::connect(("127.0.0.1", target)).ok()).flatten() else { continue };
-                let connection = Arc::new(Connection { ends: [client, server], held: Mutex::default(), released: Condvar::new() });
+                let Some(server) =
+                    (!shared.refusing.load(SeqCst)).then(|| TcpStream::connect(("127.0.0.1", target)).ok()).flatten()
+                else {
+                    continue;
+                };
+                let connection =
+                    Arc::new(Connection { ends: [client, server], held: Mutex::default(), released: Condvar::new() });
                 connection.ends.iter().for_each(|end| drop(end.set_nodelay(true)));
                 let mut connections = shared.connections.lock().unwrap();
                 connections.retain(|other| Arc::strong_count(other) > 1);

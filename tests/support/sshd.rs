@@ -26,7 +26,12 @@ impl Sshd {
         let mut words = run.split_whitespace();
         let mut container = Command::new(words.next().unwrap());
         container.args(words).args(["--tmpfs", "/small:size=1m,mode=1777", "--volume", &format!("{shared}:{shared}")]);
-        let mut child = container.args([&variable("CONVOI_TEST_IMAGE"), "sh"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = container
+            .args([&variable("CONVOI_TEST_IMAGE"), "sh"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let answers = BufReader::new(child.stdout.take().unwrap());
         shell(folder, "ssh-keygen -q -t ed25519 -N '' -f id");
         let mut sshd = Self { root_shell: Mutex::new((child, answers)), folder: folder.to_owned(), port: 0 };
@@ -44,9 +49,13 @@ impl Sshd {
     /// Starts a further sshd. `options` override the usual ones, and may end with `Match` blocks.
     pub fn listen(&self, options: &str) -> u16 {
         let port = free_port();
-        let is_overridden = |line: &&str| options.contains(line.split(' ').next().unwrap()) && !line.starts_with("Listen");
+        let is_overridden =
+            |line: &&str| options.contains(line.split(' ').next().unwrap()) && !line.starts_with("Listen");
         let usual: Vec<_> = USUAL.lines().filter(|line| !is_overridden(line)).collect();
-        self.sh(&format!("cat >/etc/ssh/{port} <<'END'\nPort {port}\nPidFile /run/{port}.pid\n{}\n{options}\nEND", usual.join("\n")));
+        self.sh(&format!(
+            "cat >/etc/ssh/{port} <<'END'\nPort {port}\nPidFile /run/{port}.pid\n{}\n{options}\nEND",
+            usual.join("\n")
+        ));
         self.launch(port);
         port
     }
@@ -59,7 +68,7 @@ impl Sshd {
     /// Ends the first sshd with its connections, and starts it again.
     pub fn restart(&self) {
         let pid = self.sh(&format!("cat /run/{}.pid", self.port));
-        self.sh(&format!("kill -STOP {pid}; for monitor in $(pgrep -P {pid}); do kill -9 $(pgrep -P $monitor -x sshd) $monitor || true; done; kill -9 {pid}"));
+        self.sh(&format!("kill -STOP {pid}; for monitor in $(pgrep -P {pid}); do kill -9 $(pgrep -P $monitor) $monitor || true; done; kill -9 {pid}"));
         until("the port is free", || std::net::TcpStream::connect(("127.0.0.1", self.port)).is_err());
         self.launch(self.port);
     }
@@ -87,6 +96,14 @@ impl Sshd {
 
     pub fn holds(&self, script: &str) -> bool {
         self.run(script).0
+    }
+
+    /// The pid of a job's runner, then those of its descendants.
+    pub fn job_pids(&self, job: &str) -> String {
+        self.sh(&format!(
+            "tree() {{ echo $1; for child in $(pgrep -P $1); do tree $child; done; }}
+            tree $(cat /home/tester/.convoi/jobs/{job}*/pid) | xargs"
+        ))
     }
 
     /// How many of the container's processes have exactly this command line.

@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -75,12 +75,15 @@ impl Remote {
                 .inspect(|dialog| dialog.start(RUN_SFTP_SERVER))?,
             None => Dialog::plain(pool.session(target, Lane::Bulk, ssh::Request::Sftp).await?),
         };
-        let is_distant = dialog.session().connection.round_trip() > DISTANT;
+        let round_trip = dialog.session().connection.round_trip();
         let (wire, extensions) = Wire::start(dialog, &target.server).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
         let (here, limits) = (Path::new("."), offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS))));
+        let asked_at = Instant::now();
         let home = main.ask(here, Request::new(Verb::RealPath).path(here), only_name).await?;
+        // A new connection's own figure includes the set-up of its login.
+        let is_distant = round_trip.min(asked_at.elapsed()) > DISTANT;
         let limits: Option<LimitsExtension> = match limits {
             Some(reply) => main.value(here, reply.await?, Reply::extension).ok(),
             None => None,

@@ -1,0 +1,33 @@
+//! A warm command, and the daemon's memory.
+
+use crate::measure::{LINKS, compare, lab, medians, run as finish, seconds};
+use crate::support::*;
+
+pub fn run() {
+    let Lab { mcp, convoi, .. } = &mut lab();
+    mcp.exec("web", "true");
+    println!("  daemon, idle after a job: {:.1} MiB", convoi.memory("VmRSS"));
+    for ((link, alias), rounds) in LINKS.into_iter().zip([301, 51]) {
+        let ssh = |arguments: &[&str]| {
+            let mut ssh = convoi.program("ssh");
+            ssh.args(["-F", "peers", "-S", alias]).args(arguments);
+            ssh
+        };
+        let mut master = ssh(&["-MN", alias]).spawn().unwrap();
+        until("the master is up", || ssh(&["-O", "check", alias]).output().unwrap().status.success());
+        mcp.exec(alias, "true");
+        let times: [f64; 2] = medians(rounds, |contender| match contender {
+            0 => seconds(|| has(&mcp.exec(alias, "true"), json!({"status": "completed", "durable": true}))),
+            _ => seconds(|| finish(&mut ssh(&[alias, "true"]))),
+        });
+        compare(&format!("warm `true`, {link}"), &["convoi", "ssh over ControlMaster"], &times);
+        finish(&mut ssh(&["-O", "exit", alias]));
+        master.wait().unwrap();
+    }
+    convoi.kill();
+    let id = mcp.start("web", "yes 'a line of output' | head -c 1G", json!({}));
+    let job = mcp.ended(&id);
+    has(&job, json!({"status": "completed", "stdout_bytes": 1 << 30}));
+    let reply = mcp.request("tools/call", json!({"name": "task_status", "arguments": {"id": id}})).to_string().len();
+    println!("  1 GiB of output: peak {:.1} MiB, reply {reply} bytes", convoi.memory("VmHWM"));
+}
