@@ -26,6 +26,11 @@ impl Error {
         self.0.key.split('-').nth(1).unwrap_or("internal")
     }
 
+    /// Trouble with a connection, which a job that has begun waits out.
+    pub fn may_pass(&self) -> bool {
+        matches!(self.code(), "unreachable" | "session_refused") || self.0.key == "error-no_shell-silent"
+    }
+
     pub fn cause(&self) -> Option<Self> {
         self.0.args.iter().find_map(|(name, value)| match value {
             Value::Message(message) if name == "cause" => Some(Self(message.clone())),

@@ -187,7 +187,8 @@ macro_rules! values {
 }
 
 values! {
-    &str, String, &String, Cow<'_, str> => |text| Self::Text(shorten(text.as_ref(), QUOTED_CHARS));
+    &str => |text| Self::Text(shorten(text, QUOTED_CHARS));
+    String, &String, Cow<'_, str> => |text| Self::from(&text[..]);
     &Path, &PathBuf, PathBuf => |path| path.to_string_lossy().into();
     u16, u32, i32 => |number| Self::Number(number.into());
     i64 => |number| Self::Number(number);

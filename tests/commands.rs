@@ -242,6 +242,11 @@ fn a_server_that_cannot_hold_a_folder_runs_the_command_attached() {
     );
     fails(&lab.mcp.exec_with("device", "show version", json!({"cwd": "/"})), "no_shell", &["cwd"]);
 
+    lab.add_server("ttyless", lab.sshd.listen("PermitTTY no"), "tester", "shell = 'none'");
+    fails(&lab.mcp.exec_with("ttyless", "echo unasked >>/tmp/marker", json!({"pty": true})), "no_shell", &["terminal"]);
+    lab.add_server("closed", free_port(), "tester", "shell = 'none'");
+    has(&lab.mcp.exec("closed", "true"), json!({"status": "failed", "error": {"code": "unreachable"}}));
+
     let cut = lab.mcp.start("locked", "echo once >>/tmp/marker; echo begun; sleep 92", json!({"retries": 2}));
     lab.mcp.when(&cut, |job| job["stdout"] == "begun\n");
     lab.convoi.kill();

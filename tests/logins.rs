@@ -142,6 +142,15 @@ fn a_job_logs_in_with_its_submitter_s_agent() {
     logs_in(&mut agent.client(&lab.convoi), "agented");
     fails(&lab.mcp.exec("agented", "true"), "auth_failed", &["client that submitted the job has no SSH_AUTH_SOCK"]);
     logs_in(&mut lab.mcp, "named");
+
+    let id =
+        agent.client(&lab.convoi).start("agented", "echo begun; until [ -e /tmp/go ]; do sleep 0.05; done", json!({}));
+    lab.mcp.when(&id, |job| job["stdout"] == "begun\n");
+    lab.convoi.kill();
+    lab.convoi.sh("mv ../agent ../after-login");
+    lab.sshd.sh("touch /tmp/go");
+    lab.convoi.variables.push(("SSH_AUTH_SOCK".into(), lab.convoi.path("after-login").display().to_string()));
+    has(&lab.convoi.mcp().ended(&id), json!({"status": "completed"}));
 }
 
 #[test]

@@ -73,7 +73,8 @@ fn output_that_trickles_is_whole_and_a_loss_on_the_server_is_said() {
     mcp.when(&id, |job| job["stdout"] == "kept\n");
     let copiers = format!("ps -o ppid=,pid=,comm= -p '{}' | sed -n 's/ dd$//p'", sshd.job_pids(&id));
     sshd.sh(&format!("kill -9 $({copiers}); touch /tmp/go"));
-    mentions(&mcp.ended(&id)["warnings"], &["may be missing"]);
+    has(&mcp.ended(&id), json!({"truncated": true, "output_incomplete": true}));
+    mentions(&mcp.call("task_output", json!({"id": id}))["warnings"], &["may be missing"]);
 }
 
 #[test]
@@ -82,6 +83,9 @@ fn past_the_limit_the_command_goes_on_and_its_end_and_totals_are_kept() {
     lab.add_account("locked", "/bin/bash", "");
     lab.sshd.sh("chmod 555 /home/locked");
     let expected = lab.convoi.sh("seq 2000000") + "\n";
+    let piped = lab.convoi.cli(&["exec", "web", "head -c 3M /dev/urandom"]);
+    assert_eq!(piped.status.code(), Some(255));
+    mentions(stderr(&piped), &["was not kept"]);
     for alias in ["web", "locked"] {
         let job = lab.mcp.exec(alias, "seq 2000000; test $(du -sk ~ | cut -f1) -lt 3000 && exit 6");
         has(&job, json!({"exit_code": 6, "truncated": true, "stdout_bytes": expected.len()}));

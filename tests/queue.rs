@@ -75,6 +75,8 @@ fn each_attempt_keeps_its_error_and_a_retry_is_a_new_linked_job() {
     );
     has(&mcp.status(text(&job["id"])), json!({"status": "failed"}));
     fails(&mcp.call("task_retry", json!({"id": again["id"]})), "not_retryable", &["completed"]);
+    let hasty = mcp.exec_with("web", "sleep 2", json!({"timeout": 1}));
+    has(&mcp.call("task_retry", json!({"id": hasty["id"], "timeout": 0})), json!({"status": "completed"}));
     let running = mcp.start("web", GATE, json!({}));
     fails(&mcp.call("task_retry", json!({"id": running})), "not_retryable", &["not ended"]);
 }

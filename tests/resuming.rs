@@ -38,14 +38,17 @@ fn an_interrupted_file_resumes_while_the_old_one_stays_whole() {
         ("upload", "damage"),
     ] {
         let (source, destination) = if direction == "upload" { (local, remote) } else { (remote, local) };
-        sshd.sh(&format!("rm -f {local} {remote}; head -c 200M /dev/urandom >{source}; echo old >{destination}; chown tester: {remote}"));
+        sshd.sh(&format!("rm -f {local} {remote}; head -c 200M /dev/urandom >{source}; chmod 444 {source}; echo old >{destination}; chown tester: {remote}"));
         let before = relay.carried();
         relay.cut_after(100 * MIB, true);
         let job = id(&mcp.upload("far", "file", "file", json!({"direction": direction, "force": true, "wait": 0})));
         mcp.when(&job, |job| job["out_of_reach_since"].is_string());
         assert_eq!(sshd.sh(&format!("cat {destination}")), "old");
         match event {
-            "kill" => convoi.kill(),
+            "kill" => {
+                convoi.kill();
+                sshd.sh("find /home/tester -name '.convoi-*' -exec chmod 444 {} +");
+            }
             "change" => drop(sshd.sh(&format!("printf changed | dd of={source} conv=notrunc"))),
             "damage" => drop(sshd.sh("printf damaged | dd of=$(echo /home/tester/.convoi-*) conv=notrunc")),
             _ => {}
@@ -78,6 +81,28 @@ fn an_interrupted_tree_goes_on_without_force_and_counts_each_file_once() {
     assert!(lab.relay.carried() < 52 * MIB, "{}", lab.relay.carried());
     lab.assert_same_tree("work/tree", "/home/tester/tree");
     assert_eq!(lab.convoi.sh("stat -c %Y tree"), lab.sshd.sh("stat -c %Y /home/tester/tree"));
+}
+
+#[test]
+fn an_interrupted_transfer_spares_a_later_edit_and_reports_what_it_leaves() {
+    let Lab { mcp, convoi, sshd, relay } = &mut Lab::default();
+    convoi.sh("mkdir tree; echo first >tree/note; head -c 20M /dev/zero >tree/large");
+    for name in ["edited", "forbidden"] {
+        relay.cut_after(10 * MIB, true);
+        let job = id(&mcp.upload("far", "tree", name, json!({"wait": 0})));
+        mcp.when(&job, |job| job["out_of_reach_since"].is_string());
+        if name == "edited" {
+            sshd.sh("echo my own words >/home/tester/edited/note");
+            relay.come_up();
+            fails(&mcp.ended(&job), "exists", &["note"]);
+            assert_eq!(sshd.sh("cd /home/tester/edited; ls -A; cat note"), "note\nmy own words");
+        } else {
+            convoi.add_config("readonly = true");
+            let ended = mcp.ended(&job);
+            has(&ended, json!({"files_copied": 1, "error": {"code": "denied"}}));
+            mentions(&ended["warnings"], &[&sshd.sh("echo /home/tester/forbidden/.convoi-*")]);
+        }
+    }
 }
 
 #[test]

@@ -55,7 +55,8 @@ fn a_newer_or_damaged_store_is_refused_by_name() {
 fn old_jobs_go_with_their_output_by_size_and_by_age() {
     let Lab { mcp, convoi, .. } = &mut Lab::new("[queue]\nkeep_size = '250 KB'\nkeep = '1d'", "");
     let running = mcp.start("web", "sleep 99", json!({}));
-    let ids: Vec<_> = (0..4).map(|_| mcp.exec("web", "head -c 100000 /dev/zero")["id"].clone()).collect();
+    let ids: Vec<_> =
+        (0..4).map(|_| mcp.exec_with("web", "cat", json!({"stdin": "x".repeat(50_000)}))["id"].clone()).collect();
     until("the two oldest have gone", || {
         column(&mcp.call("task_queue", json!({}))["jobs"], "id") == json!([ids[3], ids[2], running])
     });

@@ -160,7 +160,17 @@ fn sync_copies_what_differs_and_delete_spares_what_it_must() {
         &partial,
         json!({"status": "failed", "files_copied": 5, "files_deleted": 0, "failed_files": [{"path": "/home/tester/site/secret"}, {"error": {"code": "permission_denied"}}]}),
     );
-    convoi.sh("test -e copy/secret/precious; test -e copy/extra");
+    sshd.sh("cd /home/tester/site/secret; touch precious; chmod 744 .");
+    fails(
+        &mcp.download("web", "site/secret", "copy/secret", json!({"sync": true, "delete": true})),
+        "permission_denied",
+        &["secret"],
+    );
+    convoi.sh("test -e copy/secret/precious; test -e copy/extra; mkdir -p globbed/kept");
+    has(
+        &mcp.upload("web", "globbed/*", "site", json!({"delete": true, "exclude": ["kept/a.log"]})),
+        json!({"status": "completed", "files_deleted": 0}),
+    );
 }
 
 #[test]
@@ -198,6 +208,8 @@ fn an_agent_stays_inside_its_roots_and_the_operator_does_not_have_to() {
         fails(&mcp.download("web", "/etc/passwd", local, json!({"force": true})), "denied", &["outside"]);
     }
     fails(&mcp.upload("web", "u*/id", "x", none()), "denied", &["outside"]);
+    convoi.sh("ln -s later/../../home dangling");
+    fails(&mcp.download("web", "/etc/passwd", "dangling/x", none()), "denied", &["outside"]);
     assert!(convoi.cli(&["cp", "../home/note", "web:"]).status.success());
     convoi.add_config("[local]\nroots = ['.']");
     for closed in ["../config.toml", "../data/queue/db", "~/.ssh/id"] {
@@ -207,6 +219,19 @@ fn an_agent_stays_inside_its_roots_and_the_operator_does_not_have_to() {
         &mcp.upload("web", "~", "home", none()),
         json!({"files_copied": 1, "error": {"code": "partial"}, "failed_files": [{"error": {"code": "denied"}}]}),
     );
+}
+
+#[test]
+fn an_agent_cannot_put_a_link_on_the_way_to_what_is_closed_to_it() {
+    let Lab { mcp, convoi, .. } = &mut Lab::new("[local]\nroots = ['home', 'work']", "");
+    convoi.sh("cd ../home; mv .ssh real; ln -s real .ssh");
+    mcp.exec("web", "mkdir -p bait tree/z; ln -s /tmp bait/.ssh; head -c 100000 /dev/zero >tree/z/late; head -c 300000 /dev/zero >tree/z/later");
+    fails(&mcp.download("web", "bait", "~", json!({"force": true})), "denied", &[".ssh"]);
+    let slow = mcp.download("web", "tree", "tree", json!({"limit_rate": 100_000, "wait": 0}));
+    until("the folder is made", || convoi.path("work/tree/z").exists());
+    convoi.sh("mkdir ../outside; mv tree/z moved; ln -s ../../outside tree/z");
+    has(&mcp.ended(text(&slow["id"])), json!({"status": "failed"}));
+    assert_eq!(convoi.sh("readlink ../home/.ssh; ls -A ../outside"), "real");
 }
 
 #[test]

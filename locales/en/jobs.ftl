@@ -90,6 +90,7 @@ warning-background = The command left a process running in the background. What 
 warning-output_incomplete = The end of the output may be missing.
 warning-dropped = The output passed `[limits] job_output`: { $size } before its end was not kept.
 warning-lossy = Some of the output is not valid { $encoding }. task_output with encoding base64 gives the exact bytes, and the server's `encoding` can be set.
+warning-masked = A configured secret turned up in the output, and was overwritten with asterisks.
 warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }

@@ -59,6 +59,7 @@ arg-ok_codes = Exit codes that mean success. Default: 0.
 arg-timeout = Seconds before a command is stopped. Default 600; 0 is no limit.
 arg-task_transfer-timeout = Seconds before the transfer is stopped. Default: no limit.
 arg-task_transfer_multi-timeout = Seconds before the transfer is stopped. Default: no limit.
+arg-task_retry-timeout = A new limit in seconds; 0 is none. Default: the same as before.
 arg-wait = Seconds that this call waits for the end. Default 30; 0 answers at once.
 arg-task_status-wait = Seconds to wait for the end first. Default 0.
 arg-task_output-wait = Seconds to wait for new output. Default 0.

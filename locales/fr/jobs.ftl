@@ -93,6 +93,7 @@ warning-background = La commande a laissé un processus en arrière-plan. Ce qu'
 warning-output_incomplete = La fin de la sortie manque peut-être.
 warning-dropped = La sortie a dépassé `[limits] job_output` : une partie ({ $size }) située avant sa fin n'a pas été conservée.
 warning-lossy = Une partie de la sortie n'est pas du { $encoding } valide. task_output avec encoding base64 donne les octets exacts, et l'`encoding` du serveur peut être réglé.
+warning-masked = Un secret configuré figurait dans la sortie : il a été remplacé par des astérisques.
 warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }

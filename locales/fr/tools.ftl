@@ -59,6 +59,7 @@ arg-ok_codes = Codes de sortie valant succès. Par défaut : 0.
 arg-timeout = Secondes avant l'arrêt d'une commande. 600 par défaut ; 0 : sans limite.
 arg-task_transfer-timeout = Secondes avant l'arrêt du transfert. Sans limite par défaut.
 arg-task_transfer_multi-timeout = Secondes avant l'arrêt du transfert. Sans limite par défaut.
+arg-task_retry-timeout = Un nouveau délai en secondes ; 0 : sans limite. Par défaut : le même qu'avant.
 arg-wait = Secondes pendant lesquelles l'appel attend la fin. 30 par défaut ; 0 répond aussitôt.
 arg-task_status-wait = Secondes à attendre la fin avant de répondre. 0 par défaut.
 arg-task_output-wait = Secondes à attendre une nouvelle sortie. 0 par défaut.

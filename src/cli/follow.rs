@@ -66,9 +66,6 @@ async fn copy_stream(cli: &Cli, id: &str, stream: usize, keeps_up: bool) -> Resu
         let wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
         let asked = json!({"id": id, "stream": name, "attempt": attempt, "offset": offset, "limit": PAGE_BYTES, "encoding": encoding, "wait": wait});
         let page = operator.call("task_output", asked).await?;
-        if page.get("dropped_bytes").is_some() {
-            show::warnings(&page);
-        }
         let data = show::text(&page["data"]);
         show::write(
             stream,
@@ -121,10 +118,7 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
     } else if ended.get("id").is_none() {
         show::batch(&ended);
     } else {
-        // Those about decoding and cuts concern the excerpt, not the bytes that were just printed.
-        if ended.get("lossy").is_none() {
-            operator.warn(&ended);
-        }
+        warn_of_bytes(operator, ended.clone());
         match show::text(&ended["error"]["code"]) {
             "" if !is_command => show::line(show::text(&ended["message"])),
             // As with ssh, the command has spoken for itself.
@@ -132,7 +126,22 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
             _ => show::trouble(&ended),
         }
     }
-    Ok(exit_code(&ended))
+    // Whoever pipes the output must not take a part of it for the whole.
+    Ok(if exit_code(&ended) == 0 && ended["output_incomplete"] == true && !cli.json {
+        OWN_FAILURE
+    } else {
+        exit_code(&ended)
+    })
+}
+
+/// A job's warnings, but for the one about decoding, which concerns its excerpt and not the bytes that were printed.
+pub fn warn_of_bytes(operator: &mut Operator, mut job: Value) {
+    let about_decoding = operator.language().say(&msg!("warning-lossy", encoding = encoding_rs::UTF_8.name()));
+    job["warnings"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|warnings| warnings.retain(|warning| *warning != about_decoding));
+    operator.warn(&job);
 }
 
 /// The first Ctrl-C cancels the job and waits for that; the second only leaves.

@@ -85,7 +85,7 @@ fn verbs() -> [Command; 19] {
         with_id("logs").arg(flag("follow").short('f')),
         with_id("wait"),
         with_id("cancel").arg(flag("abandon")),
-        with_id("retry").args(job_flags()),
+        with_id("retry").arg(option("timeout", "TIME").short('t')).args(job_flags()),
         Command::new("servers").subcommands(server_verbs),
         Command::new("call").args([operand("tool"), operand("arguments").value_name("JSON").required(false)]),
         Command::new("init"),

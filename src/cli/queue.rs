@@ -76,6 +76,7 @@ pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> Ending {
     } else {
         show::trouble(&job)
     }
+    follow::warn_of_bytes(&mut operator, job);
     Ok(0)
 }
 

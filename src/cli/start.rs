@@ -40,8 +40,8 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
     for name in ["idempotency-key", "priority", "run-at", "retries"] {
         call[name.replace('-', "_")] = word(arguments, name).into();
     }
+    call["timeout"] = seconds(arguments, "timeout")?.into();
     if tool != "task_retry" {
-        call["timeout"] = seconds(arguments, "timeout")?.into();
         call["sudo"] = word(arguments, "sudo-user").map_or(arguments.get_flag("sudo").into(), Value::from);
     }
     (call["remind_after"], call["dry_run"], call["wait"]) =

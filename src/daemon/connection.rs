@@ -14,7 +14,7 @@ use crate::mcp::Handler;
 use crate::ops::{self, Role};
 use crate::paths::is_same_file;
 use crate::scheduler::Scheduler;
-use crate::sync::blocking;
+use crate::sync::{Lock, blocking};
 
 fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
     let config = scheduler.live_setup.config_file.clone();
@@ -38,6 +38,9 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
     }
     // The client sends nothing more until it is welcomed, so this buffer keeps nothing.
     let hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
+    if hello.caller.agent.is_some() {
+        scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
+    }
     let welcome = welcome(&scheduler, &hello);
     hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {

@@ -57,6 +57,7 @@ impl Run<'_> {
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
         }
+        self.commander.shells.pool.reach(self.target, Lane::Command).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
             return Ok(());
         }

@@ -66,6 +66,10 @@ impl Run<'_> {
         };
         let rebooted = control.place.as_ref().is_ok_and(|now| now.boot != place.boot);
         let (answer, _) = self.ask(&mut control, &order).await?;
+        // No earlier sending had claimed it, and this one could not.
+        if answer == "unfit" {
+            return self.record(vec![Event::Withdraw]).await.map(drop);
+        }
         let cause = if rebooted { fail!("outcome_unknown-reboot") } else { fail!("outcome_unknown-folder") };
         self.see_through(control, &answer, cause, "resent").await
     }

@@ -72,7 +72,13 @@ impl Commander {
         match open_step.map(|step| (step.launch, step.confirmed)) {
             Some((Launch::Attached(_), _)) => run.finish(Ending::unknown(fail!("outcome_unknown-attached"))).await,
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
-                Access::Shell(control) => run.resume(control, &place, confirmed).await,
+                Access::Shell(control) => {
+                    // A secret that comes from a command can be masked only once this daemon has fetched it.
+                    if run.sudo().await.is_ok_and(|sudo| sudo.is_some()) {
+                        run.sink.secrets = secret::to_mask(&target.server).await;
+                    }
+                    run.resume(control, &place, confirmed).await
+                }
                 Access::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
             },
             None => run.begin().await,

@@ -60,6 +60,9 @@ pub struct Job {
     /// Its place in the order of submission.
     pub number: u64,
     pub spec: u64,
+    /// The size of its specification, counted for one job of a batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spec_bytes: u64,
     pub kind: Kind,
     pub alias: String,
     /// The start of the command or the transfer's paths, so that listings read no specification.

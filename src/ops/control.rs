@@ -1,18 +1,20 @@
 //! `task_cancel`, `task_retry` and `task_remind`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures::future::try_join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Call;
+use super::call::seconds;
 use super::submit::{DEFAULT_WAIT, Options, Order, Started, reminder_time, submit};
 use super::views::{self, View};
 use crate::error::{Result, fail};
 use crate::inventory::Selection;
 use crate::model::job::{Job, Status};
-use crate::model::state::{Event, Outcome};
+use crate::model::spec::Work;
+use crate::model::state::Event;
 use crate::scheduler::UNFINISHED;
 use crate::store::{Found, Scope};
 
@@ -28,6 +30,8 @@ pub struct Cancel {
 #[derive(Deserialize, JsonSchema)]
 pub struct Retry {
     id: String,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
     #[serde(flatten)]
     options: Options,
 }
@@ -46,11 +50,6 @@ fn members(call: &Call, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> 
     }
 }
 
-async fn tell_each(call: &Call, jobs: impl Iterator<Item = &Job>, event: Event) -> Result<()> {
-    let changes: Vec<_> = jobs.map(|job| call.scheduler.store.transition(job.id, vec![event.clone()])).collect();
-    futures::future::try_join_all(changes).await.map(drop)
-}
-
 pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
     let (store, found) = (&call.scheduler.store, call.scheduler.store.find(&id)?);
     match &found {
@@ -58,14 +57,8 @@ pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Re
         Found::Batch(batch) => call.scheduler.cancel_batch(batch.id).await?,
     }
     if abandon {
-        let lost: Vec<_> =
-            members(&call, &found, &[Status::Running])?.into_iter().filter(|job| job.out_of_reach.is_some()).collect();
-        tell_each(
-            &call,
-            lost.iter(),
-            Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-abandoned")), retry_after: Duration::ZERO },
-        )
-        .await?;
+        let running = members(&call, &found, &[Status::Running])?;
+        try_join_all(running.iter().map(|job| call.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
     }
     // Unless asked to, it does not wait for a server that is known to be out of reach.
     let is_settled = |found: &Found| {
@@ -79,7 +72,7 @@ pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Re
     .await
 }
 
-pub async fn retry(call: Arc<Call>, Retry { id, mut options }: Retry) -> Result<Started> {
+pub async fn retry(call: Arc<Call>, Retry { id, timeout, mut options }: Retry) -> Result<Started> {
     let found = call.scheduler.store.find(&id)?;
     if !found.status().has_ended() {
         return Err(fail!("not_retryable-unfinished", id = found.id()));
@@ -90,8 +83,14 @@ pub async fn retry(call: Arc<Call>, Retry { id, mut options }: Retry) -> Result<
     call.select(&aliases)?;
     options.priority.get_or_insert(first.priority);
     options.retries.get_or_insert(first.retries);
+    let mut work = call.scheduler.store.spec(first)?.work;
+    match (&mut work, timeout.map(|timeout| Some(seconds(timeout)).filter(|limit| !limit.is_zero()))) {
+        (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
+        (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
+        (_, None) => {}
+    }
     let order = Order {
-        work: call.scheduler.store.spec(first)?.work,
+        work,
         kind: first.kind,
         summary: first.summary.clone(),
         targets: Selection { aliases, single: matches!(found, Found::Job(_)) },
@@ -102,7 +101,10 @@ pub async fn retry(call: Arc<Call>, Retry { id, mut options }: Retry) -> Result<
 
 pub async fn remind(call: Arc<Call>, Remind { id, remind_after }: Remind) -> Result<View> {
     let found = call.scheduler.store.find(&id)?;
-    tell_each(&call, members(&call, &found, &UNFINISHED)?.iter(), Event::Remind(reminder_time(Some(remind_after))))
-        .await?;
+    let (jobs, at) = (members(&call, &found, &UNFINISHED)?, reminder_time(Some(remind_after)));
+    try_join_all(
+        jobs.iter().map(|job| call.scheduler.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>(),
+    )
+    .await?;
     views::whole(&call, call.scheduler.store.get(found.id())?).await
 }

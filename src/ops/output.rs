@@ -153,6 +153,11 @@ impl Reading {
             log.gaps.iter().map(|gap| gap.end.min(next_offset).saturating_sub(gap.start.max(start))).sum();
         warnings.extend((dropped > 0).then(|| msg!("warning-dropped", size = Value::Bytes(dropped))));
         warnings.extend(decoded.lossy.then(|| msg!("warning-lossy", encoding = encoding.name())));
+        let is_cut_short = job
+            .attempts
+            .get(attempt - 1)
+            .is_some_and(|record| record.extents(asked.stream as usize).any(|extent| extent.incomplete));
+        warnings.extend(is_cut_short.then(|| msg!("warning-output_incomplete")));
         Ok(Page {
             data: decoded.text,
             offset,

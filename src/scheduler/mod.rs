@@ -35,6 +35,8 @@ pub struct Scheduler {
     pub commander: Commander,
     pub mover: Mover,
     pub live_setup: LiveSetup,
+    /// The ssh-agent of the last client that had one.
+    pub latest_agent: Mutex<Option<std::path::PathBuf>>,
     picker: Mutex<Picker>,
     /// The queue's settings as the picker and retention last saw them.
     settings: Mutex<Option<crate::config::Queue>>,
@@ -64,6 +66,7 @@ impl Scheduler {
             store,
             outputs,
             pool,
+            latest_agent: Mutex::default(),
             picker: Mutex::default(),
             settings: Mutex::default(),
             timers_changed: Notify::new(),

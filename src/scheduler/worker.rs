@@ -1,6 +1,8 @@
 //! One job's worker. It keeps nothing that the store does not, so it can die at any point.
 
+use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,10 +24,12 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(300);
 
-/// Trouble that a job that has begun waits out.
-fn may_pass(error: &Error) -> bool {
-    matches!(error.code(), "unreachable" | "session_refused" | "storage" | "disk_full")
-        || error.0.key == "error-no_shell-silent"
+/// Whether a job that has begun its work waits this trouble out.
+fn outlasts(job: &Job, error: &Error) -> bool {
+    let has_begun = job.status == Status::Running && (job.kind == Kind::Transfer || !job.steps().is_empty());
+    has_open_step(job)
+        || (has_begun && (error.may_pass() || error.code() == "storage"))
+        || error.0.key == "error-disk_full-data"
 }
 
 fn has_open_step(job: &Job) -> bool {
@@ -72,15 +76,12 @@ impl Scheduler {
         let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;
         let Err(error) = advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) else { return Ok(()) };
         let job = self.store.job(id)?;
-        if job.status == Status::Pending && error.0.key == "error-disk_full-data" {
+        if !outlasts(&job, &error) {
+            let report = self.last_report(&job, &error);
+            let end = Event::End { outcome: Outcome::Failed(error), retry_after };
+            return self.store.transition(id, report.into_iter().chain([end]).collect()).await.map(drop);
+        } else if job.status != Status::Running {
             return Err(error);
-        }
-        if job.status != Status::Running || (!has_open_step(&job) && !may_pass(&error)) {
-            return self
-                .store
-                .transition(id, vec![Event::End { outcome: Outcome::Failed(error), retry_after }])
-                .await
-                .map(drop);
         }
         if job.out_of_reach.as_ref().is_none_or(|known| known.cause != error) {
             self.store.transition(id, vec![Event::OutOfReach(Some(error.clone()))]).await?;
@@ -89,6 +90,31 @@ impl Scheduler {
             *failures = 0;
         }
         Err(error)
+    }
+
+    fn last_report(&self, job: &Job, cause: &Error) -> Option<Event> {
+        let is_under_way = job.kind == Kind::Transfer && job.status == Status::Running;
+        is_under_way.then(|| self.mover.last_report(job, cause).ok()).flatten().map(Event::Report)
+    }
+
+    /// Gives up a job whose server is out of reach.
+    pub async fn abandon(&self, job: &Job) -> Result<()> {
+        let Some(lost) = &job.out_of_reach else { return Ok(()) };
+        let end =
+            Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-abandoned")), retry_after: Duration::ZERO };
+        self.store
+            .transition(job.id, self.last_report(job, &lost.cause).into_iter().chain([end]).collect())
+            .await
+            .map(drop)
+    }
+
+    /// A job that has begun must be collected even if its submitter's agent went with a logout or a reboot.
+    fn agent_for(&self, job: &Job, submitted: Option<PathBuf>, setup: &Setup) -> Option<PathBuf> {
+        if job.out_of_reach.is_none() || submitted.is_none() {
+            return submitted;
+        }
+        let candidates = [submitted.clone(), setup.config.ssh.agent.clone(), self.latest_agent.locked().clone()];
+        candidates.into_iter().flatten().find(|socket| UnixStream::connect(socket).is_ok()).or(submitted)
     }
 
     async fn advance(&self, job: Job, setup: &Setup, retry_after: Duration) -> Result<()> {
@@ -100,7 +126,10 @@ impl Scheduler {
                 .await
                 .map(drop);
         }
-        let target = Target { server: setup.inventory.resolve(&job.alias).await?, agent: spec.agent };
+        let target = Target {
+            server: setup.inventory.resolve(&job.alias).await?,
+            agent: self.agent_for(&job, spec.agent, setup),
+        };
         // Again here, since the operator may have changed it while the job waited.
         if target.server.readonly && spec.work.changes_target() && !has_open_step(&job) {
             return Err(fail!("denied-readonly", alias = &job.alias));

@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{self, Link, Tunnel};
+use super::session::grants_terminal;
 use super::{Request, Session, Target};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
@@ -216,6 +217,11 @@ impl Pool {
         Err(failure.within(place()))
     }
 
+    /// Logs in, unless a connection is open.
+    pub async fn reach(&self, target: &Target, lane: Lane) -> Result<()> {
+        self.lease(target, lane, 0).await.map(drop)
+    }
+
     pub async fn session(&self, target: &Target, lane: Lane, request: Request) -> Result<Session> {
         let (mut failures, server) = (0, &target.server);
         loop {
@@ -254,9 +260,17 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
         let limit = if connection.round_trip.locked().is_some() { connection.patience() } else { PATIENCE * 10 }
             .max(server.connect_timeout);
         match timeout(limit, connection.link.handle.channel_open_session()).await {
-            Ok(Ok(channel)) => {
-                let mut round_trip = connection.round_trip.locked();
-                *round_trip = Some(asked_at.elapsed().min(round_trip.unwrap_or(Duration::MAX)));
+            Ok(Ok(mut channel)) => {
+                let shortest = connection.round_trip.locked().unwrap_or(Duration::MAX).min(asked_at.elapsed());
+                *connection.round_trip.locked() = Some(shortest);
+                if matches!(request, Request::Command { terminal: true, .. }) {
+                    let granted = timeout(limit, grants_terminal(&mut channel)).await.ok().flatten();
+                    if granted != Some(true) {
+                        drop(channel.close().await);
+                        let lost = fail!("unreachable-lost", address = server.address());
+                        return Err(granted.map_or(lost, |_| fail!("no_shell-refused", alias = &server.alias)));
+                    }
+                }
                 return Ok(Some(Session::start(channel, lease, request)));
             }
             Ok(Err(russh::Error::ChannelOpenFailure(_))) => {}

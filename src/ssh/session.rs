@@ -32,7 +32,7 @@ pub enum Heard {
     Exit(u32),
     Signal(String),
     Eof,
-    /// The server turned down the command, the terminal or the subsystem.
+    /// The server turned down the command or the subsystem.
     Refused,
 }
 
@@ -107,6 +107,18 @@ impl Session {
     }
 }
 
+/// Before the command is sent, since a server that refuses the terminal would still run it.
+pub(super) async fn grants_terminal(channel: &mut Channel<Msg>) -> Option<bool> {
+    channel.request_pty(true, "xterm", 200, 50, 0, 0, &[]).await.ok()?;
+    loop {
+        match channel.wait().await? {
+            ChannelMsg::Success => return Some(true),
+            ChannelMsg::Failure => return Some(false),
+            _ => {}
+        }
+    }
+}
+
 async fn write(
     writer: &ChannelWriteHalf<Msg>,
     request: Request,
@@ -114,12 +126,7 @@ async fn write(
 ) -> Result<(), russh::Error> {
     match request {
         Request::Sftp => writer.request_subsystem(true, "sftp").await?,
-        Request::Command { line, terminal } => {
-            if terminal {
-                writer.request_pty(true, "xterm", 200, 50, 0, 0, &[]).await?;
-            }
-            writer.exec(true, line).await?;
-        }
+        Request::Command { line, .. } => writer.exec(true, line).await?,
     }
     let (mut waiting, mut packet) = (Vec::new(), Vec::new());
     while queue.recv_many(&mut waiting, 1024).await > 0 {

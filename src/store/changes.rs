@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use super::writer::Transaction;
 use super::{Store, keys};
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::model::batch::Batch;
 use crate::model::job::Job;
 use crate::model::now;
@@ -57,7 +57,7 @@ pub struct Archived {
 }
 
 pub fn weight(job: &Job) -> u64 {
-    if job.status.has_ended() { RECORD_WEIGHT + job.output_weight() } else { 0 }
+    if job.status.has_ended() { RECORD_WEIGHT + job.spec_bytes + job.output_weight() } else { 0 }
 }
 
 impl Transaction<'_> {
@@ -118,7 +118,9 @@ impl Transaction<'_> {
             return Err(fail!("too_large-queue", limit = most_unfinished));
         }
         let spec_number = totals.last_number + 1;
+        let spec = serde_json::value::to_raw_value(&spec).map_err(Error::internal)?;
         self.put(keys::spec(spec_number), &spec)?;
+        jobs.iter_mut().take(1).for_each(|job| job.spec_bytes = spec.get().len() as u64);
         for job in &mut jobs {
             job.spec = spec_number;
             self.insert(job, &mut totals)?;
@@ -140,6 +142,12 @@ impl Transaction<'_> {
 
     fn transition(&mut self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
         let before = self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))?;
+        // A job that was between two statuses when its batch was cancelled may have been missed.
+        if let (Some(Event::Start(_)), Some(batch)) = (events.first(), before.batch)
+            && self.batch(batch)?.is_some_and(|batch| batch.cancel_asked)
+        {
+            return self.transition(id, vec![Event::Cancel]).map(|_| None);
+        }
         let now = now();
         let Some(job) = events.into_iter().try_fold(before.clone(), |job, event| state::apply(job, event, now)) else {
             return Ok(None);

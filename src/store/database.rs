@@ -9,7 +9,7 @@ use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use serde::de::DeserializeOwned;
 
-use super::keys;
+use super::{keys, packing};
 use crate::error::{Error, Result, fail};
 
 pub const FORMAT: u32 = 1;
@@ -82,7 +82,7 @@ impl Database {
     pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
         match self.before().get(key) {
             Some(earlier) => earlier.as_ref().map(|bytes| self.decode(bytes)).transpose(),
-            None => self.with(|open| open.tree.get(key))?.map(|bytes| self.decode(&bytes)).transpose(),
+            None => self.with(|open| packing::get(&open.tree, key))?.map(|bytes| self.decode(&bytes)).transpose(),
         }
     }
 
@@ -92,9 +92,8 @@ impl Database {
         }
         let before = self.before();
         let mut found: Vec<_> = self.with(|open| {
-            let keys = open.tree.range(range.clone()).keys().map(|key| Ok(key?.to_vec()));
-            let settled = keys.filter(|key| !key.as_ref().is_ok_and(|key| before.contains_key(key)));
-            if backward { settled.rev().take(limit).collect() } else { settled.take(limit).collect() }
+            let keys = packing::keys(&open.tree, &range, backward);
+            keys.filter(|key| !key.as_ref().is_ok_and(|key| before.contains_key(key))).take(limit).collect()
         })?;
         found.extend(before.range(range).filter(|(_, value)| value.is_some()).map(|(key, _)| key.clone()));
         found.sort_by(|left, right| if backward { right.cmp(left) } else { left.cmp(right) });
@@ -117,7 +116,7 @@ impl Database {
         if writes.is_empty() {
             return Ok(());
         }
-        let held = |open: &Open, key: &Vec<u8>| Ok((key.clone(), open.tree.get(key)?.map(|bytes| bytes.to_vec())));
+        let held = |open: &Open, key: &Vec<u8>| Ok((key.clone(), packing::get(&open.tree, key)?));
         self.set_before(self.with(|open| writes.keys().map(|key| held(open, key)).collect())?);
         self.write(writes).inspect_err(|error| tracing::error!(%error, "commit failed"))?;
         self.set_before(Writes::new());
@@ -136,15 +135,8 @@ impl Database {
     }
 
     fn write(&self, writes: &Writes) -> Result<()> {
-        let mut batch = sled::Batch::default();
-        for (key, value) in writes {
-            match value {
-                Some(value) => batch.insert(key.as_slice(), value.as_slice()),
-                None => batch.remove(key.as_slice()),
-            }
-        }
         self.with(|open| {
-            open.tree.apply_batch(batch)?;
+            open.tree.apply_batch(packing::batch(&open.tree, writes)?)?;
             open.tree.flush()?;
             // On Linux sled's flush stops short of the disk.
             Ok(open.file.sync_data()?)

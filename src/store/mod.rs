@@ -3,10 +3,10 @@
 mod changes;
 mod database;
 mod keys;
+mod packing;
 mod signals;
 mod writer;
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -55,10 +55,6 @@ impl Found {
 pub enum Page {
     Before(u64),
     After(u64),
-}
-
-fn starting_with(prefix: &[u8]) -> Range<Vec<u8>> {
-    prefix.to_vec()..[prefix, &[0xff; 17]].concat()
 }
 
 impl Store {
@@ -156,7 +152,7 @@ impl Store {
     }
 
     pub fn first_ended(&self, limit: usize) -> Result<Vec<Job>> {
-        self.jobs_at(&self.database.keys(starting_with(keys::ENDINGS), false, limit)?)
+        self.jobs_at(&self.database.keys(keys::ending(0, 0)..keys::ending(i64::MAX, 0), false, limit)?)
     }
 
     pub fn archive(&self, job: Job) -> Result<Archived> {

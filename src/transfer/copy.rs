@@ -54,6 +54,11 @@ impl<'a> Copy<'a> {
         Self { pass, item, from, to, source: pass.plan.source(item), destination, temporary, key, counted: 0.into() }
     }
 
+    fn check_ways(&self) -> Result<()> {
+        let root = &self.pass.plan.roots[self.item.root];
+        root.from.check_way(&self.source).and_then(|()| root.to.check_way(&self.destination))
+    }
+
     pub async fn run(self) -> Result<()> {
         let outcome = if self.item.meta.kind == FileKind::Link { self.link().await } else { self.file().await };
         if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
@@ -89,6 +94,7 @@ impl<'a> Copy<'a> {
     }
 
     async fn begin(&self, meta: &Meta, is_dirty: bool) -> Result<()> {
+        self.check_ways()?;
         if is_dirty {
             self.discard().await?;
         }
@@ -96,6 +102,7 @@ impl<'a> Copy<'a> {
     }
 
     async fn land(&self, landed: Landed) -> Result<()> {
+        self.check_ways()?;
         let replace = self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync;
         if !self.to.rename(&self.temporary, &self.destination, replace).await? {
             self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
@@ -108,7 +115,7 @@ impl<'a> Copy<'a> {
         let target = self.from.read_link(&self.source).await?;
         self.begin(&self.item.meta, self.pass.past.begun.contains_key(&self.key)).await?;
         self.to.make_link(&self.temporary, &target).await?;
-        self.land(Landed { version: self.item.meta.version(), verified: None, resumed: 0 }).await
+        self.land(Landed { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 }).await
     }
 
     async fn file(&self) -> Result<()> {
@@ -167,6 +174,7 @@ impl<'a> Copy<'a> {
                     return self
                         .land(Landed {
                             version: (written.length, meta.modified, meta.nanoseconds),
+                            modified: closed.meta.modified,
                             verified,
                             resumed: offset,
                         })
@@ -226,6 +234,7 @@ impl<'a> Copy<'a> {
 
     async fn whole(&self, meta: Meta) -> Result<Written> {
         let _memory = self.pass.unless_stopped(self.pass.flow.admit(meta.size as usize)).await?;
+        self.check_ways()?;
         let (bytes, source) = self.from.get(&self.source, meta.size as usize + 1).await?;
         if bytes.len() as u64 != source.size && source.size == meta.size {
             return Box::pin(self.unsized_file(meta)).await;
@@ -260,6 +269,15 @@ impl<'a> Copy<'a> {
 
     async fn in_chunks(&self, meta: Meta, start: u64) -> Result<Written> {
         let (chunk, rest) = (self.chunk(), meta.size - start);
+        if start > 0 {
+            self.check_ways()?;
+            // It may have been given its final, read-only mode just before the interruption.
+            drop(
+                self.to
+                    .set(&self.temporary, Attributes { mode: Some(meta.mode & 0o777 | 0o600), ..Attributes::default() })
+                    .await,
+            );
+        }
         let access = if start == 0 { Access::Create { mode: meta.mode & 0o777 | 0o600 } } else { Access::Continue };
         let (reader, writer) =
             tokio::join!(self.from.open(&self.source, Access::Read, rest), self.to.open(&self.temporary, access, rest));

@@ -40,6 +40,8 @@ enum Line {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Landed {
     pub version: Version,
+    /// As the destination has it, which may have refused the source's.
+    pub modified: u32,
     pub verified: Option<Verified>,
     pub resumed: u64,
 }

@@ -22,6 +22,8 @@ pub struct Root {
     pub to: End,
     pub meta: Meta,
     pub existing: Option<Meta>,
+    /// The name of a glob's match, with which its paths start as exclusions see them.
+    pub prefix: PathBuf,
 }
 
 pub struct Route {
@@ -43,6 +45,16 @@ impl End {
 
     pub fn check_inner(&self, relative: &Path) -> Result<()> {
         self.fence.as_ref().map_or(Ok(()), |fence| fence.check_inner(&self.join(relative)))
+    }
+
+    /// For what is, or is to become, a file or a link.
+    pub fn check_leaf(&self, relative: &Path) -> Result<()> {
+        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_leaf(&self.join(relative)))
+    }
+
+    /// Just before use, since another job may have put a link on the way.
+    pub fn check_way(&self, path: &Path) -> Result<()> {
+        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_way(path))
     }
 
     /// A link that the caller named is followed, unlike those inside a tree.
@@ -89,7 +101,7 @@ impl Route {
             }
             _ => (to, existing),
         };
-        Ok(vec![Ok(Root { from, to, meta, existing })])
+        Ok(vec![Ok(Root { from, to, meta, existing, prefix: PathBuf::new() })])
     }
 
     async fn matches(&self, folder: &End, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
@@ -104,7 +116,7 @@ impl Route {
             let (source, destination) = (self.from.at(path), folder.at(folder.path.join(&name)));
             let ((from, meta), (to, existing)) = tokio::try_join!(source.resolved(), destination.resolved_inside())?;
             let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
-            Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing }))
+            Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing, prefix: name }))
         };
         let mut roots = Vec::new();
         for some in paths.chunks(256) {

@@ -21,8 +21,8 @@ use crate::exec::Sudo;
 use crate::fs::{FileKind, Filesystem, Local, Remote};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
-use crate::model::job::{Job, Status};
-use crate::model::spec::{Location, Side, Transfer};
+use crate::model::job::{Job, Status, TransferReport};
+use crate::model::spec::{Location, Side, Transfer, Work};
 use crate::model::state::{Event, Outcome};
 use crate::model::{elapsed, now};
 use crate::ssh::{Pool, Target};
@@ -31,6 +31,8 @@ use crate::sync::Lock;
 
 /// How often a server's SFTP process may die before that counts as the job's failure.
 const PASSES: usize = 3;
+/// How long a stopped transfer waits for a server that is connected and does not answer.
+const GRACE: Duration = Duration::from_secs(45);
 
 pub struct Mover {
     pub pool: Arc<Pool>,
@@ -174,7 +176,7 @@ impl Mover {
             let tally = Tally::default();
             passes += 1;
             match self.until_stopped(&job, &mut sides, &tally).await {
-                Err(error) if error.code() == "unreachable" => return Err(error),
+                Err(error) if error.may_pass() => return Err(error),
                 Err(error) if error.code() == "sftp_ended" => {
                     sides.connected.clear();
                     if passes == PASSES {
@@ -217,7 +219,7 @@ impl Mover {
             outcome = &mut pass => return outcome,
         };
         stop.cancel();
-        pass.await.map_err(|_| reason)
+        tokio::time::timeout(GRACE, pass).await.ok().and_then(Result::ok).ok_or(reason)
     }
 
     async fn pass(&self, job: &Job, sides: &mut Sides<'_>, tally: &Tally, stop: &CancellationToken) -> Result<()> {
@@ -258,7 +260,7 @@ impl Mover {
         let Some(pair) = sides.transfer.pairs.first().filter(|_| !litter.is_empty()) else { return Ok(()) };
         let files = sides.files(&pair.destination.side).await;
         let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
-            Err(error) if error.code() == "unreachable" => Err(error),
+            Err(error) if error.may_pass() => Err(error),
             Err(error) if error.code() != "not_found" => {
                 let is_gone = !interrupts(&error)
                     && async { files.clone()?.stat(path, false).await }.await.is_ok_and(|found| found.is_none());
@@ -270,6 +272,28 @@ impl Mover {
             _ => Ok(()),
         };
         let paths: Vec<_> = litter.into_values().map(|begun| begun.temporary).collect();
-        futures::future::try_join_all(paths.iter().map(&remove)).await.map(drop)
+        let swept = tokio::time::timeout(GRACE, futures::future::try_join_all(paths.iter().map(&remove))).await;
+        swept.map_or_else(
+            |_| {
+                let cause = fail!("sftp_unavailable-silent", alias = &sides.target.server.alias, limit = GRACE);
+                paths.iter().for_each(|path| tally.warn(msg!("warning-litter", path = path, cause = cause.clone())));
+                Ok(())
+            },
+            |swept| swept.map(drop),
+        )
+    }
+
+    /// For a transfer that ends without its server: what it had done, and what it leaves behind.
+    pub fn last_report(&self, job: &Job, cause: &Error) -> Result<TransferReport> {
+        let (past, tally) = (Past::read(&self.journal_path(job.id))?, Tally::default());
+        tally.recall(&past);
+        let Work::Transfer(transfer) = self.store.spec(job)?.work else { return Ok(tally.report()) };
+        let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
+        for begun in past.begun.values() {
+            if !is_local || (std::fs::remove_file(&begun.temporary).is_err() && begun.temporary.exists()) {
+                tally.warn(msg!("warning-litter", path = &begun.temporary, cause = cause.clone()));
+            }
+        }
+        Ok(tally.report())
     }
 }

@@ -169,6 +169,9 @@ impl<'a> Pass<'a> {
 
     async fn make_folder(&self, folder: &Item) -> Result<()> {
         let (files, path) = (self.files(folder), self.plan.destination(folder));
+        if let Err(error) = self.plan.roots[folder.root].to.check_way(&path) {
+            return self.prepared(&path, Err(error));
+        }
         if folder.relative.as_os_str().is_empty() {
             self.journal.made(self.journal.key(&path))?;
         }
@@ -214,10 +217,12 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         let remove = async |item: &Item| {
-            let (files, path) = (self.files(item), self.plan.destination(item));
-            if self.tally.note(&path, files.remove(&path, item.meta.kind).await)?.is_some()
-                && item.meta.kind != FileKind::Folder
-            {
+            let path = self.plan.destination(item);
+            let removed = async {
+                self.plan.roots[item.root].to.check_way(&path)?;
+                self.files(item).remove(&path, item.meta.kind).await
+            };
+            if self.tally.note(&path, removed.await)?.is_some() && item.meta.kind != FileKind::Folder {
                 self.tally.count(|report| report.files_deleted += 1);
                 self.journal.deleted()?;
             }

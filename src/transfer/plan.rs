@@ -158,20 +158,29 @@ impl Planner<'_> {
                 continue;
             };
             found.reverse();
+            // Where letter case is ignored, an extra of this name is the very file that is about to land.
+            let folded = |name: &OsString| name.to_string_lossy().to_lowercase();
+            let is_new = |name: &&OsString| {
+                self.transfer.delete
+                    && !found.is_empty()
+                    && found.binary_search_by(|(other, _)| (*name).cmp(other)).is_err()
+            };
+            let arriving: HashSet<_> = sources.iter().map(|(name, _)| name).filter(is_new).map(folded).collect();
+            let fate = |name: &OsString| if arriving.contains(&folded(name)) { Visit::Obstacle } else { visit };
             for (name, meta) in sources {
                 while let Some((extra, meta)) = found.pop_if(|(other, _)| *other < name) {
-                    self.doom(walk, excludes, root, relative.join(extra), meta, visit)?;
+                    self.doom(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
                 }
                 let (existing, relative) =
                     (found.pop_if(|(other, _)| *other == name).map(|(_, meta)| meta), relative.join(name));
-                if !excludes.covers(&relative, meta.kind)
-                    && !existing.is_some_and(|found| excludes.covers(&relative, found.kind))
-                {
+                let is_excluded =
+                    |meta: Meta| excludes.covers(&walk.plan.roots[root].prefix.join(&relative), meta.kind);
+                if !is_excluded(meta) && !existing.is_some_and(is_excluded) {
                     self.place(walk, Item { root, relative: relative.into(), meta, existing })?;
                 }
             }
             for (extra, meta) in found {
-                self.doom(walk, excludes, root, relative.join(extra), meta, visit)?;
+                self.doom(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
             }
         }
     }
@@ -184,6 +193,9 @@ impl Planner<'_> {
                 path = end.join(relative),
                 limit = self.depth
             ));
+        }
+        if kind != FileKind::Folder {
+            end.check_leaf(relative)?;
         }
         end.check_inner(relative)
     }
@@ -201,7 +213,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let to = &walk.plan.roots[root].to;
-        if excludes.covers(&relative, meta.kind)
+        if excludes.covers(&walk.plan.roots[root].prefix.join(&relative), meta.kind)
             || self.tally.note(&to.join(&relative), self.check_reach(to, &relative, meta.kind))?.is_none()
         {
             walk.spared.extend(relative.ancestors().skip(1).map(|folder| (root, folder.to_owned())));
@@ -219,7 +231,10 @@ impl Planner<'_> {
     fn place(&self, walk: &mut Walk, mut item: Item) -> Result<()> {
         let Root { from, to, .. } = &walk.plan.roots[item.root];
         let (kind, may_replace) = (item.meta.kind, self.transfer.force || self.transfer.sync);
-        if let Err(error) = self.check_reach(from, &item.relative, kind).and_then(|()| to.check_inner(&item.relative)) {
+        let other_kind = item.existing.map(|found| found.kind).filter(|_| kind == FileKind::Folder).unwrap_or(kind);
+        if let Err(error) =
+            self.check_reach(from, &item.relative, kind).and_then(|()| self.check_reach(to, &item.relative, other_kind))
+        {
             return self.tally.note::<()>(&from.join(&item.relative), Err(error)).map(drop);
         }
         if kind == FileKind::Special {
@@ -235,19 +250,18 @@ impl Planner<'_> {
                 .then(|| journal::key(self.job, &destination));
             let (landed, begun) =
                 (key.and_then(|key| self.past.landed.get(&key)), key.and_then(|key| self.past.begun.get(&key)));
-            if let Some(landed) = landed.filter(|landed| {
-                landed.version == item.meta.version()
-                    && existing.kind == kind
-                    && (kind == FileKind::Link || existing.size == item.meta.size)
-            }) {
+            // Somebody else may have written there since, and that is no more ours to replace than any file.
+            let holds = |size, modified| {
+                existing.kind == kind
+                    && (kind == FileKind::Link || (existing.size, existing.modified) == (size, modified))
+            };
+            let landed = landed.filter(|landed| holds(landed.version.0, landed.modified));
+            if let Some(landed) = landed.filter(|landed| landed.version == item.meta.version()) {
                 self.tally.landed(*landed);
                 return Ok(());
             }
             // The interruption may have come between the rename and its record.
-            let is_ours = landed.is_some()
-                || begun.is_some_and(|begun| {
-                    existing.kind == kind && (kind == FileKind::Link || existing.size == begun.version.0)
-                });
+            let is_ours = landed.is_some() || begun.is_some_and(|begun| holds(begun.version.0, begun.version.1));
             if !may_replace && !is_ours {
                 walk.conflicts.push(destination);
                 return Ok(());

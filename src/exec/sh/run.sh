@@ -49,7 +49,7 @@ cv_guard() {
             esac
         elif wait "$cv_timer"; then
             cv_timer=''
-            cv_stop_command 3
+            cv_stop_command "${cv_reason:-3}"
         else
             # Somebody ended the timer, as `killall sleep` does.
             exec 5<>"$cv_dir/control"
@@ -74,7 +74,13 @@ cv_leave() {
 cv_stop_command() {
     [ -n "$cv_self" ] || read -r _ cv_self
     read -r cv_runner <"$cv_dir/pid"
-    if cv_stop "$cv_runner" "$cv_self" ''; then cv_leave "$1"; else cv_leave 0; fi
+    cv_stop "$cv_runner" "$cv_self" '' && cv_leave "$1"
+    kill -0 "$cv_runner" || cv_leave 0
+    # Nothing was found: the command has just ended, which the runner is about to say, or has yet to start.
+    exec 5<>"$cv_dir/control"
+    [ -z "$cv_timer" ] || { kill "$cv_timer" && wait "$cv_timer"; }
+    cv_reason=$1
+    cv_set_timer 1
 }
 
 cv_size() {

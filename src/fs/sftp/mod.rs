@@ -136,10 +136,14 @@ impl Remote {
 
     /// The old file is put aside, not removed, so that a failure can bring it back.
     async fn replace_in_steps(&self, from: &Path, to: &Path) -> Result<()> {
-        let aside = from.with_extension("old");
-        let rename = |from: &Path, onto: &Path| self.main.order(to, Request::new(Verb::Rename).path(from).path(onto));
-        rename(to, &aside).await?;
-        match rename(from, to).await {
+        if self.stat(to, false).await?.is_some_and(|found| found.kind == FileKind::Folder) {
+            return Err(fail!("exists-other_kind", side = self.side(), path = to));
+        }
+        let (aside, wire) = (from.with_extension("old"), &self.main.wire);
+        let rename = |from: &Path, onto: &Path| wire.ask(Request::new(Verb::Rename).path(from).path(onto));
+        // Sent together, so that no cut falls between them.
+        drop((wire.ask(Request::new(Verb::Remove).path(&aside)), rename(to, &aside)));
+        match self.main.done(to, rename(from, to).await?) {
             Ok(()) => self.remove(&aside, FileKind::File).await,
             Err(error) => rename(&aside, to).await.and(Err(error)),
         }
@@ -211,6 +215,10 @@ impl Filesystem for Remote {
             if entries.len() > MOST_ENTRIES {
                 return Err(fail!("too_large-folder", side = self.side(), path = path, limit = MOST_ENTRIES));
             }
+        }
+        // OpenSSH leaves out what it cannot stat, so a folder that cannot be searched would pass for empty.
+        if entries.is_empty() {
+            self.stat(&path.join("."), false).await?;
         }
         match unsafe_name(&mut entries) {
             Some(name) => Err(fail!("unsafe_name", side = self.side(), path = path, name = name.to_string_lossy())),

@@ -81,6 +81,7 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize) -> Res
     let texts = (job.status.has_ended() && job.kind != Kind::Transfer)
         .then(|| job::excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget));
     aliases.truncate(LISTED_ALIASES / shares);
+    let masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
     Ok(Group {
         aliases,
         count,
@@ -88,11 +89,11 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize) -> Res
         exit_code: deciding.and_then(|end| end.exit_code),
         signal: deciding.and_then(|end| end.signal.clone()),
         truncated: texts.iter().flatten().any(|text| text.cut).then_some(true),
-        masked: call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true),
+        masked: masked.as_ref().map(|_| true),
         stdout: texts.as_ref().map(|texts| texts[0].text.clone()),
         stderr: texts.map(|[_, stderr]| stderr.text),
         error: job.error.as_ref().map(|error| call.show(error)),
-        warnings: unless_empty(job::warnings(job).iter().map(|warning| call.say(warning)).collect()),
+        warnings: unless_empty(job::warnings(job).iter().chain(&masked).map(|warning| call.say(warning)).collect()),
     })
 }
 

@@ -36,6 +36,8 @@ pub struct JobView {
     stdout_bytes: Option<u64>,
     stderr_bytes: Option<u64>,
     truncated: Option<bool>,
+    /// Some of the output cannot be had from `task_output` either.
+    output_incomplete: Option<bool>,
     lossy: Option<bool>,
     masked: Option<bool>,
     results: Option<Vec<StepView>>,
@@ -227,6 +229,10 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
         let dropped: u64 = logs.iter().flat_map(|log| &log.gaps).map(|gap| gap.end - gap.start).sum();
         warnings.extend((dropped > 0).then(|| msg!("warning-dropped", size = crate::i18n::Value::Bytes(dropped))));
         view.masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true);
+        warnings.extend(view.masked.map(|_| msg!("warning-masked")));
+        if dropped > 0 || warnings.contains(&msg!("warning-output_incomplete")) {
+            (view.truncated, view.output_incomplete) = (Some(true), Some(true));
+        }
         (view.stdout, view.stderr) = (Some(stdout.text), Some(stderr.text));
         if job.kind == Kind::Sequence {
             let (results, omitted) = steps::results(call, job, &logs)?;
