@@ -8,6 +8,11 @@ fn awaiting(name: &str) -> String {
     format!("until [ -e /tmp/{name} ]; do sleep 0.05; done")
 }
 
+/// The claims, and the folders of commands that were started.
+fn leftovers(sshd: &Sshd) -> String {
+    sshd.sh("cd /home/tester/.convoi/jobs; ls -d *.*.* folders/*/pid 2>/dev/null | xargs")
+}
+
 fn is_out_of_reach(job: &Value) -> bool {
     job["out_of_reach_since"].is_string()
 }
@@ -39,7 +44,7 @@ fn a_running_command_outlives_every_kind_of_interruption() {
         );
         assert_eq!(lab.sshd.sh(&format!("cat /home/tester/marker{number}")), "ran");
     }
-    until("the jobs' folders are removed", || lab.sshd.sh("ls /home/tester/.convoi/jobs") == "id\nspent");
+    until("the jobs' folders are removed", || leftovers(&lab.sshd).is_empty());
 }
 
 #[test]
@@ -60,9 +65,9 @@ fn a_kill_at_each_step_of_the_launch_runs_the_command_once() {
             "accepted" => {}
             "claimed" => until("the command starts", || count() == "1"),
             "confirmed" => drop(mcp.when(&id, |job| job["stdout"] == "before\n")),
-            "ended" => until("the command ends", || {
-                sshd.holds(&format!("grep -q '^3' /home/tester/.convoi/jobs/{id}*/status"))
-            }),
+            "ended" => {
+                until("the command ends", || sshd.holds(&format!("grep -q '^3' {}/status", Sshd::job_folder(&id))))
+            }
             _ => drop(mcp.when(&id, |job| job["status"] == "running")),
         }
         convoi.kill();
@@ -165,7 +170,7 @@ fn a_pid_that_another_process_has_taken_is_never_signalled() {
     let id = mcp.start("web", "echo up; sleep 97", json!({}));
     mcp.when(&id, |job| job["stdout"] == "up\n");
     until("the bystander runs", || sshd.processes("sleep 96") == 1);
-    sshd.sh(&format!("cd /home/tester/.convoi/jobs/{id}*; ps -o ppid= $(pgrep -fx 'sleep 96') | tr -d ' ' >pid"));
+    sshd.sh(&format!("ps -o ppid= $(pgrep -fx 'sleep 96') | tr -d ' ' >{}/pid", Sshd::job_folder(&id)));
     has(&mcp.call("task_cancel", json!({"id": id})), json!({"status": "cancelled"}));
     assert_eq!((sshd.processes("sleep 96"), sshd.processes("sleep 97")), (1, 0));
 }
@@ -191,19 +196,40 @@ fn out_of_reach_a_cancel_is_kept_and_a_timeout_holds_by_itself() {
 }
 
 #[test]
+fn a_result_arrives_though_the_helpers_ignore_term_or_the_control_shell_freezes() {
+    let Lab { mcp, sshd, .. } = &mut Lab::new(QUICK, "");
+    sshd.sh(r#"printf '#!/bin/sh\ntrap "" TERM\nexec /usr/bin/tail "$@"\n' | install /dev/stdin /usr/local/bin/tail"#);
+    let gated = |gate| format!("echo begun; {}; echo ended", awaiting(gate));
+    for (gate, is_frozen) in [("first", false), ("second", true)] {
+        let id = mcp.start("web", &gated(gate), json!({}));
+        mcp.when(&id, |job| job["stdout"] == "begun\n");
+        let runner = sshd.sh(&format!("cat {}/pid", Sshd::job_folder(&id)));
+        let shell = sshd.sh(&format!("cut -d' ' -f4 /proc/{runner}/stat"));
+        sshd.sh(&format!("kill -s {} {shell}; touch /tmp/{gate}", if is_frozen { "STOP" } else { "CONT" }));
+        has(&mcp.ended(&id), json!({"status": "completed", "stdout": "begun\nended\n"}));
+        // A shell that had hung would still have its helpers.
+        assert!(is_frozen || !sshd.holds(&format!("pgrep -f '^/usr/bin/tail .*{id}'")));
+    }
+}
+
+#[test]
 fn job_folders_are_private_and_old_orphans_are_swept() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
-    let ended = mcp.exec("web", "stat -c %a ~/.convoi ~/.convoi/jobs/*.1.1; umask");
+    let ended = mcp.exec("web", "stat -c %a ~/.convoi ~/.convoi/jobs/folders/*; umask");
     has(&ended, json!({"stdout": "700\n700\n0022\n"}));
-    until("its folder is removed", || sshd.sh("ls /home/tester/.convoi/jobs") == "id\nspent");
-    let [old, recent] = ["1", "2"].map(|digit| format!("{}-0000-4000-8000-000000000000.1.1", digit.repeat(8)));
+    until("its folder is removed", || leftovers(sshd).is_empty());
+    convoi.kill();
+    until("the spare folder goes with its shell", || sshd.sh("ls /home/tester/.convoi/jobs/folders").is_empty());
+    let [old, recent] = ["1", "2"].map(|digit| format!("{}-0000-4000-8000-000000000000", digit.repeat(8)));
     sshd.sh(&format!(
-        "cd /home/tester/.convoi/jobs; install -d -o tester {old} {recent} {}.1.1; touch -d '40 days ago' {old}",
+        "cd /home/tester/.convoi/jobs
+        for id in {old} {recent} {}; do echo $id >$id.1.1; mkdir folders/at.$id; touch folders/at.$id/pid; done
+        mkdir folders/at.spare; touch -d '40 days ago' folders/at.{old} folders/at.spare; chown -R tester .",
         text(&ended["id"])
     ));
-    convoi.kill();
     mcp.exec("web", "true");
     until("only what may be another controller's is left", || {
-        sshd.sh("ls /home/tester/.convoi/jobs") == format!("{recent}\nid\nspent")
+        leftovers(sshd) == format!("{recent}.1.1 folders/at.{recent}/pid")
     });
+    assert!(!sshd.holds("test -e /home/tester/.convoi/jobs/folders/at.spare"));
 }

@@ -1,7 +1,12 @@
 //! A warm command, and the daemon's memory.
 
+use std::time::Duration;
+
 use crate::measure::{LINKS, compare, lab, medians, run as finish, seconds};
 use crate::support::*;
+
+/// So that the tidying after one turn is not charged to the next.
+const SETTLE: Duration = Duration::from_millis(20);
 
 pub fn run() {
     let Lab { mcp, convoi, .. } = &mut lab();
@@ -16,11 +21,22 @@ pub fn run() {
         let mut master = ssh(&["-MN", alias]).spawn().unwrap();
         until("the master is up", || ssh(&["-O", "check", alias]).output().unwrap().status.success());
         mcp.exec(alias, "true");
-        let times: [f64; 2] = medians(rounds, |contender| match contender {
-            0 => seconds(|| has(&mcp.exec(alias, "true"), json!({"status": "completed", "durable": true}))),
-            _ => seconds(|| finish(&mut ssh(&[alias, "true"]))),
+        let times: [f64; 2] = medians(rounds, |contender| {
+            std::thread::sleep(SETTLE);
+            match contender {
+                0 => seconds(|| has(&mcp.exec(alias, "true"), json!({"status": "completed", "durable": true}))),
+                _ => seconds(|| finish(&mut ssh(&[alias, "true"]))),
+            }
         });
         compare(&format!("warm `true`, {link}"), &["convoi", "ssh over ControlMaster"], &times);
+        let runs: [f64; 2] = medians(rounds / 20 + 3, |contender| {
+            let mut one = || match contender {
+                0 => has(&mcp.exec(alias, "true"), json!({"status": "completed"})),
+                _ => finish(&mut ssh(&[alias, "true"])),
+            };
+            seconds(|| (0..20).for_each(|_| one()))
+        });
+        compare(&format!("20 with no pause, {link}"), &["convoi", "ssh over ControlMaster"], &runs);
         finish(&mut ssh(&["-O", "exit", alias]));
         master.wait().unwrap();
     }

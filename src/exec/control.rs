@@ -18,7 +18,8 @@ use crate::ssh::{Heard, Lane, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
 
-const LIBRARY: [&str; 3] = [include_str!("sh/control.sh"), include_str!("sh/run.sh"), include_str!("sh/stop.sh")];
+const LIBRARY: [&str; 4] =
+    [include_str!("sh/control.sh"), include_str!("sh/claim.sh"), include_str!("sh/run.sh"), include_str!("sh/stop.sh")];
 const KEEP_LAST: Duration = Duration::from_secs(300);
 const KEEP_EXTRA: Duration = Duration::from_secs(2);
 const REMEMBER_NO_SHELL: Duration = Duration::from_secs(60);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::control::Control;
 use super::ending::{Ending, Exit, Stop};
@@ -133,6 +133,7 @@ impl Run<'_> {
     async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<Ending> {
         let mut state = Following::default();
         let live_at = Instant::now() + LIVE_AFTER + control.channel.session.connection.round_trip();
+        let patience = control.channel.session.connection.patience() + self.target.server.keepalive.saturating_mul(3);
         let mut may_have_changed = true;
         while state.sent != [true; 2] {
             if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {
@@ -164,6 +165,8 @@ impl Run<'_> {
                     }
                     Said::Other(_) => return Err(self.lost()),
                 },
+                // The command has ended, so silence means a stuck shell, and another can take over.
+                () = sleep(patience), if !is_waiting => return Err(self.lost()),
             }
         }
         Ok(state.ending)

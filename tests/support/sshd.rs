@@ -98,11 +98,17 @@ impl Sshd {
         self.run(script).0
     }
 
+    /// Shell text for the folder of a job's one step.
+    pub fn job_folder(job: &str) -> String {
+        format!("/home/tester/.convoi/jobs/folders/at.$(cat /home/tester/.convoi/jobs/{job}*)")
+    }
+
     /// The pid of a job's runner, then those of its descendants.
     pub fn job_pids(&self, job: &str) -> String {
         self.sh(&format!(
             "tree() {{ echo $1; for child in $(pgrep -P $1); do tree $child; done; }}
-            tree $(cat /home/tester/.convoi/jobs/{job}*/pid) | xargs"
+            tree $(cat {}/pid) | xargs",
+            Self::job_folder(job)
         ))
     }
 

@@ -1,5 +1,5 @@
-# shellcheck shell=sh disable=SC2154
-# The control shell: it claims a folder for each command and reports on it.
+# shellcheck shell=sh disable=SC2034,SC2154
+# The control shell: it reports on one command at a time.
 # Reports are marked lines among the command's output, on stdout and on descriptor 9.
 
 cv_say() { printf '\036%s %s\n' "$cv_nonce" "$*"; }
@@ -7,9 +7,10 @@ cv_say() { printf '\036%s %s\n' "$cv_nonce" "$*"; }
 # $1 runs before the answer, if the server can hold folders.
 cv_hello() {
     exec 9>&2 2>/dev/null
-    trap cv_dismiss EXIT
+    trap 'cv_dismiss; cv_drop_spare' EXIT
     trap exit HUP PIPE TERM
-    cv_root=$HOME/.convoi/jobs cv_helpers='' cv_detach=''
+    trap true XFSZ
+    cv_root=$HOME/.convoi/jobs cv_helpers='' cv_detach='' cv_spare='' cv_made=0
     if command -v setsid >/dev/null; then
         cv_detach=setsid
     elif command -v perl >/dev/null; then
@@ -27,72 +28,12 @@ cv_hello() {
 
 cv_unfit() { cv_say unfit "$(printf %s "$cv_why" | tr '\n' ' ')"; }
 
-# The id tells a folder that was wiped from one that never saw a claim.
-cv_settle() {
-    umask 077
-    [ -s "$cv_root/id" ] && return
-    mkdir -p "$cv_root/spent" || return
-    env printf '%s\n' "$cv_nonce" >"$cv_root/id.$$" && ln "$cv_root/id.$$" "$cv_root/id"
-    rm -f "$cv_root/id.$$"
-    [ -s "$cv_root/id" ]
-}
-
-# Succeeds once for each name, whoever asks. Otherwise it gives the answer itself.
-cv_claim() {
-    cv_dir=$cv_root/$cv_name
-    if ! read -r cv_found <"$cv_root/id" || [ "$cv_found" != "$cv_folder" ]; then
-        cv_say moved
-    elif cv_why=$(mkdir -m 700 "$cv_dir" 2>&1); then
-        [ -e "$cv_root/spent/$cv_name" ] || return 0
-        rmdir "$cv_dir"
-        cv_say missing
-    elif [ -d "$cv_dir" ]; then
-        cv_follow
-    else
-        cv_unfit
-    fi
-    return 1
-}
-
-cv_launch() {
-    cv_claim || return
-    # The status takes its block now, since the command may fill the disk.
-    if cv_why=$(cd "$cv_dir" 2>&1 && { printf '%40s\n' '' >status && cv_input >in && true >out && true >err &&
-        true >whole && exec mkfifo running flowing control out.pipe err.pipe in.pipe; } 2>&1); then
-        { cv_run & } 3<>"$cv_dir/running" 4<>"$cv_dir/flowing" 5<>"$cv_dir/control"
-        echo $! >"$cv_dir/pid"
-        cv_start_watching
-    else
-        cv_why="$cv_why $(df -Pk "$cv_root" | awk 'NR == 2 { print "(" $6 ": " $5 ")" }')"
-        rm -rf "$cv_dir"
-        cv_unfit
-    fi
-    cv_password='' cv_script=''
-    unset -f cv_input
-}
-
-# Takes the claim of a command that was cancelled on its way, so that it never starts.
-cv_withhold() {
-    cv_claim || return
-    true >"$cv_dir/withheld"
-    cv_say unstarted
-}
-
-cv_follow() {
-    cv_dir=$cv_root/$cv_name
-    # Another shell may be halfway through the launch.
-    for _ in 1 2 3 4 5; do
-        if [ ! -d "$cv_dir" ]; then
-            cv_say missing
-            return
-        elif [ -e "$cv_dir/withheld" ]; then
-            cv_say unstarted
-            return
-        fi
-        [ -e "$cv_dir/pid" ] && break
-        sleep 1
-    done
-    cv_start_watching late
+# Fails if the file exists.
+cv_create() {
+    set -C
+    true >"$1"
+    set +C -- $?
+    return "$1"
 }
 
 cv_start_watching() {
@@ -132,12 +73,7 @@ cv_watch() {
 }
 
 # Output is sent by the watcher, for a short command, or by this shell, never by both.
-cv_lock() {
-    set -C
-    true >"$cv_dir/lock.$cv_turn"
-    set +C -- $?
-    return "$1"
-}
+cv_lock() { cv_create "$cv_dir/lock.$cv_turn"; }
 
 cv_take_over() { [ -n "$cv_sender" ] || { { cv_lock || [ ! -e "$cv_dir/lock.$cv_turn" ]; } && cv_sender=shell; }; }
 
@@ -179,27 +115,10 @@ cv_send() {
 cv_cancel() { [ -p "$cv_dir/control" ] && echo cancel 1<>"$cv_dir/control"; }
 
 # A watcher that has finished is left alone: its pid may be another's by now.
+# KILL, since a child that was just forked still has this shell's trap, and loses a TERM.
 cv_dismiss() {
     [ -z "$cv_watcher" ] || [ -e "$cv_dir/watched.$cv_turn" ] || [ ! -d "$cv_dir" ] || cv_helpers="$cv_helpers $cv_watcher"
     # shellcheck disable=SC2086
-    [ -z "$cv_helpers" ] || { kill $cv_helpers; wait $cv_helpers; }
+    [ -z "$cv_helpers" ] || { kill -s KILL $cv_helpers; wait $cv_helpers; }
     cv_helpers='' cv_watcher=''
-}
-
-# A launch that was sent twice leaves its name behind, since one copy may still be on its way.
-cv_forget() {
-    cv_dismiss
-    [ "$2" != resent ] || true >"$cv_root/spent/$1"
-    [ ! -p "$cv_root/$1/control" ] || echo leave 1<>"$cv_root/$1/control"
-    rm -rf "${cv_root:?}/$1" >/dev/null 9>&- &
-}
-
-cv_list() {
-    for cv_left in "$cv_root"/*.*.*; do
-        [ -d "$cv_left" ] || continue
-        read -r cv_status <"$cv_left/status"
-        [ -z "$cv_status" ] && read -r cv_pid <"$cv_left/pid" && kill -0 "$cv_pid" && continue
-        cv_say left "${cv_left##*/}" "$(find "$cv_left" -prune -mtime +30 -exec echo old \;)"
-    done
-    find "$cv_root/spent" -type f -mtime +30 -exec rm -f {} +
 }

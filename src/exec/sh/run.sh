@@ -5,10 +5,14 @@
 cv_run() {
     exec </dev/null >/dev/null 9>&-
     trap '' HUP
+    # Both ends are opened here, so that the command need not wait for its copiers.
+    # shellcheck disable=SC2094
+    exec 6<>"$cv_dir/out.pipe" 7>"$cv_dir/out.pipe" 6<"$cv_dir/out.pipe" \
+        9<>"$cv_dir/err.pipe" 8>"$cv_dir/err.pipe" 9<"$cv_dir/err.pipe"
     cv_guard &
     cv_guard_pid=$!
     echo "guard $!" >&5
-    exec 4>&- 5>&- 7>"$cv_dir/out.pipe" 8>"$cv_dir/err.pipe"
+    exec 4>&- 5>&- 6<&- 9<&-
     # The shell's own notice is what tells a signal from `exit 143`.
     true >"$cv_dir/notice" && exec 2>"$cv_dir/notice"
     (
@@ -26,17 +30,17 @@ cv_run() {
     cv_code=$? cv_signal=-
     [ "$cv_code" -le 128 ] || [ ! -s "$cv_dir/notice" ] || cv_signal=$(kill -l "$cv_code")
     exec 2>/dev/null 7>&- 8>&-
-    if [ -p "$cv_dir/control" ]; then echo ended 1<>"$cv_dir/control"; else kill "$cv_guard_pid"; fi
+    if [ -p "$cv_dir/control" ]; then echo ended 1<>"$cv_dir/control"; else kill -s KILL "$cv_guard_pid"; fi
     wait "$cv_guard_pid"
     printf '%s %s %s' "$cv_code" "${cv_signal:--}" $? 1<>"$cv_dir/status"
 }
 
 # Exits with 3 after a timeout and 4 after a cancel, once the command's processes are gone.
 cv_guard() {
-    exec 3>&-
-    cv_pump out &
-    cv_pump err &
-    exec 4>&- <"$cv_dir/control"
+    exec 3>&- 7>&- 8>&-
+    cv_pump out 6 &
+    cv_pump err 9 &
+    exec 4>&- 6<&- 9<&- <"$cv_dir/control"
     cv_timer=''
     [ "$cv_timeout" = 0 ] || cv_set_timer "$cv_timeout"
     while :; do
@@ -67,7 +71,7 @@ cv_set_timer() {
 }
 
 cv_leave() {
-    [ -z "$cv_timer" ] || kill "$cv_timer"
+    [ -z "$cv_timer" ] || kill -s KILL "$cv_timer"
     exit "$1"
 }
 
@@ -78,7 +82,7 @@ cv_stop_command() {
     kill -0 "$cv_runner" || cv_leave 0
     # Nothing was found: the command has just ended, which the runner is about to say, or has yet to start.
     exec 5<>"$cv_dir/control"
-    [ -z "$cv_timer" ] || { kill "$cv_timer" && wait "$cv_timer"; }
+    [ -z "$cv_timer" ] || { kill -s KILL "$cv_timer" && wait "$cv_timer"; }
     cv_reason=$1
     cv_set_timer 1
 }
@@ -90,7 +94,7 @@ cv_size() {
 
 # Copies a stream to its file, up to the limit that both streams share.
 cv_pump() {
-    exec 5>&- <"$cv_dir/$1.pipe"
+    exec <&"$2" 5>&- 6<&- 9<&-
     [ "$1" = out ] || [ -z "$cv_user" ] || cv_converse
     cv_room=$cv_cap cv_reads=$((cv_cap / 4194304 + 1))
     while [ "$cv_room" -gt 0 ]; do
