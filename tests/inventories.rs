@@ -52,6 +52,15 @@ fn one_bad_entry_is_reported_with_its_line_and_hides_no_other() {
 }
 
 #[test]
+fn an_empty_user_is_an_error_in_toml_and_unset_in_ansible() {
+    let convoi = Convoi::new("[inventory]\nansible = ['hosts']\n[servers.blank]\nhost = 'a'\nuser = ''");
+    convoi.write("hosts", "listed ansible_user=");
+    let listing = convoi.json(&["servers"]);
+    fails(&listing["servers"][0], "bad_config", &["config.toml:5", "account"]);
+    has(&listing["servers"][1], json!({"alias": "listed", "user": null, "error": null}));
+}
+
+#[test]
 fn edits_apply_at_once_and_a_broken_one_leaves_the_last_good_in_force() {
     let convoi = Convoi::new("[queue\n");
     let mut mcp = convoi.mcp();
@@ -186,6 +195,8 @@ fn ansible_inventories_read_as_ansible_reads_them() {
             );
         }
         convoi.write(&format!("site/{name}"), format!("\u{feff}{}", content.replace('\n', "\r\n")));
+        assert_eq!(servers(&mut mcp, Value::Null), ours);
+        convoi.write(&format!("site/{name}"), content.replace('\n', "\r"));
         assert_eq!(servers(&mut mcp, Value::Null), ours);
     }
 }

@@ -41,7 +41,7 @@ fn a_newer_or_damaged_store_is_refused_by_name() {
         ("echo 2 >format", "store_too_new"),
         ("rm db", "store_damaged"),
         ("rm -f snap*; yes | head -c 500000 >db", "store_damaged"),
-        ("echo x >conf", "store_damaged"),
+        ("echo not what sled wrote >conf", "store_damaged"),
     ] {
         let convoi = frozen(1);
         convoi.sh(&format!("cd ../data/queue; {harm}"));
@@ -49,6 +49,20 @@ fn a_newer_or_damaged_store_is_refused_by_name() {
             fails(&convoi.json(&["jobs"]), code, &["data/queue"]);
         }
     }
+}
+
+#[test]
+fn a_checkpoint_loses_no_job_and_fails_no_call() {
+    let Lab { mcp, convoi, .. } = &mut Lab::default();
+    let snapshots = || convoi.sh("ls ../data/queue | grep snap || true");
+    let (before, running) = (snapshots(), mcp.start("web", "sleep 99", json!({})));
+    let heavy = json!({"stdin": "x".repeat(8_000_000), "run_at": "2999-01-01T00:00:00Z"});
+    let ids: Vec<_> = (0..10).map(|_| mcp.start("web", "cat", heavy.clone())).collect();
+    assert_ne!(snapshots(), before);
+    has(&mcp.call("task_cancel", json!({"id": running})), json!({"status": "cancelled"}));
+    convoi.kill();
+    ids.iter().for_each(|id| has(&mcp.status(id), json!({"status": "pending"})));
+    has(&mcp.status(&running), json!({"status": "cancelled"}));
 }
 
 #[test]

@@ -47,10 +47,11 @@ pub fn time(seconds: f64) -> String {
 
 /// The first time, and its ratio to each of the others.
 pub fn compare(work: &str, names: &[&str], times: &[f64]) {
+    let ratio = |ratio: f64| format!("{ratio:.*}", if ratio < 0.1 { 4 } else { 2 });
     let others = names
         .iter()
         .zip(times)
         .skip(1)
-        .map(|(name, other)| format!(" | {name} {} ({:.2}×)", time(*other), times[0] / other));
+        .map(|(name, other)| format!(" | {name} {} ({}×)", time(*other), ratio(times[0] / other)));
     println!("  {work}: {} {}{}", names[0], time(times[0]), others.collect::<String>());
 }

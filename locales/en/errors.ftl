@@ -176,6 +176,7 @@ error-bad_config-vault_file = { $path } is encrypted with Ansible Vault, so its 
     .hint = Keep connection variables out of the vault, and give secrets in the config file.
 error-bad_config-vaulted = { $name } is encrypted with Ansible Vault.
     .hint = Define this server in the config file, where a secret can come from a command.
+expected-account = the name of an account
 expected-boolean = true or false
 expected-choice = one of { $choices }
 expected-count = a whole number above 0

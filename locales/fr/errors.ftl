@@ -176,6 +176,7 @@ error-bad_config-vault_file = { $path } est chiffré par Ansible Vault : ses var
     .hint = Gardez les variables de connexion hors du coffre, et donnez les secrets dans le fichier de configuration.
 error-bad_config-vaulted = { $name } est chiffré par Ansible Vault.
     .hint = Définissez ce serveur dans le fichier de configuration, où un secret peut provenir d'une commande.
+expected-account = le nom d'un compte
 expected-boolean = true ou false
 expected-choice = une valeur parmi { $choices }
 expected-count = un entier supérieur à 0

@@ -44,7 +44,11 @@ impl Operator {
         });
         self.link.send(json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}})).await;
         let mut reply = loop {
-            let message = if self.link.is_broken() { self.link.mend().await.pop() } else { self.link.receive().await };
+            let message = if self.link.is_broken() {
+                self.link.mend().await.pop()
+            } else {
+                self.link.receive().await.and_then(|line| serde_json::from_slice(&line).ok())
+            };
             match message {
                 Some(message) if message["id"] == self.calls => break message,
                 Some(message) if message["method"] == "notifications/progress" => watch(&message["params"]),

@@ -52,6 +52,10 @@ fn read_message(input: &mut impl BufRead) -> Option<Result<Value, Refusal>> {
     Some(Err((id, INVALID_REQUEST, msg!("mcp-too_long", limit = crate::i18n::Value::Bytes(LONGEST_MESSAGE as u64)))))
 }
 
+fn line(message: &Value) -> Vec<u8> {
+    format!("{message}\n").into_bytes()
+}
+
 pub async fn run(dialer: Dialer) -> Result<()> {
     let (mut link, (sender, mut input)) = (Link::open(dialer).await?, mpsc::channel(16));
     std::thread::spawn(move || {
@@ -61,7 +65,7 @@ pub async fn run(dialer: Dialer) -> Result<()> {
     let mut leaves_at = None;
     while leaves_at.is_none() || link.is_waiting() {
         let outgoing = if link.is_broken() {
-            link.mend().await
+            link.mend().await.iter().map(line).collect()
         } else {
             tokio::select! {
                 biased;
@@ -71,7 +75,7 @@ pub async fn run(dialer: Dialer) -> Result<()> {
                         link.send(message).await;
                         continue;
                     }
-                    Some(Err((id, code, message))) => vec![json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": link.language.say(&message)}})],
+                    Some(Err((id, code, message))) => vec![line(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": link.language.say(&message)}}))],
                     None => {
                         leaves_at = Some(Instant::now() + FAREWELL);
                         continue;
@@ -80,7 +84,7 @@ pub async fn run(dialer: Dialer) -> Result<()> {
                 () = sleep_until(leaves_at.unwrap_or_else(Instant::now)), if leaves_at.is_some() => break,
             }
         };
-        if outgoing.iter().any(|message| std::io::stdout().write_all(format!("{message}\n").as_bytes()).is_err()) {
+        if outgoing.iter().any(|line| std::io::stdout().write_all(line).is_err()) {
             break;
         }
     }

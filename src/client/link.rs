@@ -1,6 +1,8 @@
 //! MCP messages to the daemon, over a connection that is made again when it breaks.
 
 use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::UnixStream;
@@ -15,6 +17,15 @@ use crate::model::now;
 /// A call that brings the daemon down each time must not do so for ever.
 const MOST_SENDINGS: usize = 20;
 const REPLAYED_ID: &str = "convoi/replayed";
+
+/// As much of a message as the link needs to read.
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(default)]
+    id: Value,
+    method: Option<IgnoredAny>,
+    result: Option<IgnoredAny>,
+}
 
 pub struct Link {
     dialer: Dialer,
@@ -71,32 +82,27 @@ impl Link {
         }
     }
 
-    /// `None` when the connection has just broken. It loses nothing when cancelled.
-    pub async fn receive(&mut self) -> Option<Value> {
+    /// One message as a line, or `None` when the connection has just broken. It loses nothing when cancelled.
+    pub async fn receive(&mut self) -> Option<Vec<u8>> {
         loop {
             let Some(stream) = &mut self.stream else { return std::future::pending().await };
             let is_whole = stream.read_until(b'\n', &mut self.line).await.is_ok() && self.line.ends_with(b"\n");
-            let Some(message) =
-                serde_json::from_slice::<Value>(&std::mem::take(&mut self.line)).ok().filter(|_| is_whole)
-            else {
+            let line = std::mem::take(&mut self.line);
+            let Some(message) = serde_json::from_slice::<Envelope>(&line).ok().filter(|_| is_whole) else {
                 self.stream = None;
                 return None;
             };
-            if message["id"] == REPLAYED_ID {
+            if message.id == REPLAYED_ID {
                 continue;
             }
-            let answered = message
-                .get("method")
-                .is_none()
-                .then(|| self.unanswered.swap_remove(&message["id"].to_string()))
-                .flatten();
+            let answered = message.method.is_none().then(|| self.unanswered.swap_remove(&message.id.to_string()));
             if let Some((mut request, _)) =
-                answered.filter(|(request, _)| request["method"] == "initialize" && message.get("result").is_some())
+                answered.flatten().filter(|(request, _)| request["method"] == "initialize" && message.result.is_some())
             {
                 request["id"] = REPLAYED_ID.into();
                 self.opening = Some(request);
             }
-            return Some(message);
+            return Some(line);
         }
     }
 

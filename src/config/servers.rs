@@ -39,7 +39,7 @@ macro_rules! settings {
 settings! {
     host: String = word;
     port: u16 = Node::port;
-    user: String = Node::text;
+    user: String = account;
     key: Vec<PathBuf> = Node::paths;
     certificate: Vec<PathBuf> = Node::paths;
     identities_only: bool = Node::boolean;
@@ -93,6 +93,12 @@ pub fn check_alias(alias: &str) -> Result<()> {
     let plain = !alias.chars().any(|c| c.is_whitespace() || c.is_control() || "*?[],!/".contains(c));
     let reserved = matches!(alias, "" | "all" | "." | "..") || alias.starts_with("group:") || alias.starts_with('-');
     if plain && !reserved && alias.len() <= 255 { Ok(()) } else { Err(fail!("bad_alias", alias = alias)) }
+}
+
+fn account(node: &Node) -> Result<String> {
+    Some(node.text()?.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .ok_or_else(|| node.expected(msg!("expected-account")))
 }
 
 fn word(node: &Node) -> Result<String> {

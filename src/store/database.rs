@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
 use serde::de::DeserializeOwned;
@@ -17,12 +18,18 @@ const CACHE_BYTES: u64 = 8 << 20;
 /// Kept free, so that jobs that were accepted can still record their end.
 const RESERVE_BYTES: u64 = 8 << 20;
 
+/// sled replays at each opening what was written since the last, so it is opened again after this much.
+const CHECKPOINT_BYTES: usize = 64 << 20;
+/// Opening writes a snapshot, and nothing can be read until that has succeeded.
+const CHECKPOINT_ROOM: u64 = 512 << 20;
+
 /// `None` removes the key.
 pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 struct Open {
     tree: sled::Db,
     file: File,
+    written: AtomicUsize,
 }
 
 pub struct Database {
@@ -101,13 +108,19 @@ impl Database {
         Ok(found)
     }
 
+    fn lacks(&self, bytes: u64) -> bool {
+        rustix::fs::statvfs(&self.path)
+            .is_ok_and(|disk| disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes)
+    }
+
     pub fn check_room(&self) -> Result<()> {
-        match rustix::fs::statvfs(&self.path) {
-            Ok(disk) if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < RESERVE_BYTES => {
-                Err(fail!("disk_full-data", path = &self.path))
-            }
-            _ => Ok(()),
-        }
+        if self.lacks(RESERVE_BYTES) { Err(fail!("disk_full-data", path = &self.path)) } else { Ok(()) }
+    }
+
+    /// For the one thread that writes, between commits. It bounds the time of the next start.
+    pub fn checkpoint_if_due(&self) -> Result<()> {
+        let is_due = self.with(|open| Ok(open.written.load(Relaxed) > CHECKPOINT_BYTES))?;
+        if is_due && !self.lacks(CHECKPOINT_ROOM) { self.reopen() } else { Ok(()) }
     }
 
     /// For the one thread that writes.
@@ -126,7 +139,7 @@ impl Database {
     /// A failed commit may have reached the disk all the same; it was refused, so it is undone.
     fn repair(&self) -> Result<()> {
         let undo = self.before().clone();
-        if !undo.is_empty() {
+        if !undo.is_empty() || self.with(|_| Ok(())).is_err() {
             self.reopen()?;
             self.write(&undo)?;
             self.set_before(Writes::new());
@@ -138,6 +151,8 @@ impl Database {
         self.with(|open| {
             open.tree.apply_batch(packing::batch(&open.tree, writes)?)?;
             open.tree.flush()?;
+            let bytes = writes.iter().map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len));
+            open.written.fetch_add(bytes.sum(), Relaxed);
             // On Linux sled's flush stops short of the disk.
             Ok(open.file.sync_data()?)
         })
@@ -147,7 +162,13 @@ impl Database {
     fn reopen(&self) -> Result<()> {
         self.check_room()?;
         let mut slot = self.open.write().unwrap_or_else(PoisonError::into_inner);
-        *slot = Err(fail!("disk_full-data", path = &self.path));
+        if let Ok(Open { tree, file, .. }) =
+            std::mem::replace(&mut *slot, Err(fail!("disk_full-data", path = &self.path)))
+        {
+            drop(tree);
+            // sled's own threads may hold its lock a moment longer.
+            drop(file.lock().and_then(|()| file.unlock()));
+        }
         *slot = open(&self.path);
         slot.as_ref().map(drop).map_err(Error::clone)
     }
@@ -159,7 +180,7 @@ fn open(path: &Path) -> Result<Open> {
         .map_err(|_| fail!("store_damaged-empty", path = path))?
         .map_err(|cause| translate(path, cause))?;
     let file = File::open(path.join("db")).map_err(|cause| Error::of_own_file(path, &cause))?;
-    Ok(Open { tree, file })
+    Ok(Open { tree, file, written: 0.into() })
 }
 
 fn translate(path: &Path, cause: sled::Error) -> Error {

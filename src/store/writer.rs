@@ -99,5 +99,10 @@ fn serve(database: &Database, signals: &Signals, changes: &Receiver<Change>) {
         for answer in answers {
             answer(committed.clone());
         }
+        if committed.is_ok()
+            && let Err(error) = database.checkpoint_if_due()
+        {
+            tracing::error!(%error, "checkpoint failed");
+        }
     }
 }

@@ -54,7 +54,7 @@ pub fn settings<'a>(
     Ok(Box::new(Settings {
         host: host.map(str::to_owned),
         port: get(&["ansible_ssh_port", "ansible_port"])?.map(port).transpose()?,
-        user: get(&["ansible_ssh_user", "ansible_user"])?.map(str::to_owned),
+        user: get(&["ansible_ssh_user", "ansible_user"])?.filter(|user| !user.is_empty()).map(str::to_owned),
         key: get(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
             .map(|key| vec![files::resolve(key, folder)]),
         password: get(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?.map(secret),

@@ -21,7 +21,8 @@ pub fn read(file: &TextFile, reading: &mut Reading) -> Result<()> {
     }
     let path: Arc<Path> = file.path.as_path().into();
     let mut section = Section::Hosts("ungrouped");
-    for (number, line) in file.lines().map(|(number, line)| (number, line.trim())) {
+    // Ansible ends a line at a lone CR too.
+    for (number, line) in (1..).zip(file.text.lines().flat_map(|line| line.split('\r')).map(str::trim)) {
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
