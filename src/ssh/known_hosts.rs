@@ -93,7 +93,7 @@ mod tests {
             "web3,!web3",
             "[*.example]:22*",
             "@revoked *",
-            "@cert-authority\t*.example",
+            "@cert-authority *.example",
             "   indented",
             "#web1",
             "a**b",
@@ -111,5 +111,13 @@ mod tests {
             assert!(!expected.is_empty());
             assert_eq!(found, expected, "{name}");
         }
+    }
+
+    /// OpenSSH skips such a line, and with it the revocation that its writer meant.
+    #[test]
+    fn a_tab_may_follow_a_marker() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("@revoked\tweb1 {KEY}")).unwrap();
+        assert!(matches!(find(file.path(), "web1").unwrap()[..], [Entry { marker: Marker::Revoked, .. }]));
     }
 }
