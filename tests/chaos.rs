@@ -1,6 +1,7 @@
 //! Jobs under random faults. CONVOI_CHAOS=JOBS,FAULTS,SEED makes the run longer.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::support::*;
 
@@ -12,6 +13,12 @@ fn command(number: usize) -> String {
         number * 7 % 30,
         number % 3
     )
+}
+
+fn evidence(convoi: &Convoi, sshd: &Sshd) -> String {
+    let server =
+        "ps -e --forest -o pid,etime,wchan:20,args; cd /home/tester/.convoi/jobs; grep -s '' *.*.*; ls folders/*";
+    convoi.sh("cat ../data/logs/* | grep -v 'job ended' | tail -n 40") + &sshd.sh(server)
 }
 
 #[test]
@@ -40,10 +47,13 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
             .collect();
         // The fault falls after a random number of further commands have started, or amid the submissions.
         let awaited = random.usize(first.saturating_sub(UNFINISHED_AT_MOST / 2)..=last);
-        until("enough commands have started", || {
-            sshd.sh("cat /tmp/markers 2>/dev/null | wc -l").parse::<usize>().unwrap() >= awaited
-                || convoi.pid().is_none()
-        });
+        let waited = catch_unwind(AssertUnwindSafe(|| {
+            until("enough commands have started", || {
+                sshd.sh("cat /tmp/markers 2>/dev/null | wc -l").parse::<usize>().unwrap() >= awaited
+                    || convoi.pid().is_none()
+            })
+        }));
+        assert!(waited.is_ok(), "round {round}: {}\n{}", convoi.json(&["jobs"]), evidence(convoi, sshd));
         let fault = random.choice(["kill", "kill", "cut", "cut in a packet", "stall", "sshd restart"]).unwrap();
         *inflicted.entry(fault).or_default() += 1;
         match fault {
@@ -60,7 +70,14 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
             requests.iter().map(|_| mcp.reply()).map(|reply| (reply["id"].as_u64(), reply)).collect();
         ids.extend(replies.values().map(|reply| text(&reply["result"]["structuredContent"]["id"]).to_owned()));
         begun = last;
-        mcp.call("task_queue", json!({"limit": 1}));
+        for status in ["failed", "crashed"] {
+            let wrong = mcp.call("task_queue", json!({"status": status}));
+            assert!(
+                items(&wrong["jobs"]).is_empty(),
+                "round {round}, after {fault}: {wrong}\n{}",
+                evidence(convoi, sshd)
+            );
+        }
     }
     relay.release();
     let mut redialled = 0;

@@ -260,3 +260,10 @@ fn a_connection_that_is_reset_before_the_launch_is_dialled_again() {
         has(&mcp.exec("far", "echo in"), json!({"stdout": "in\n", "attempts": [{}]}));
     }
 }
+
+#[test]
+fn a_server_that_stalls_during_the_login_is_out_of_reach() {
+    let stalling = "AuthorizedKeysFile none\nAuthorizedKeysCommand /bin/sleep 99\nAuthorizedKeysCommandUser root";
+    let Lab { mcp, .. } = &mut Lab::new("[ssh]\nkeepalive = '1s'\nconnect_timeout = '5s'", stalling);
+    fails(&mcp.exec("web", "true"), "unreachable", &["login", "5 seconds"]);
+}

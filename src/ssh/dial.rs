@@ -113,7 +113,7 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vou
 
 pub async fn connect(target: &Target, lane: Lane, tunnel: Option<Tunnel>) -> Result<Link> {
     let mut link = greet(&target.server, lane, tunnel, None).await?;
-    let late = |_| fail!("auth_failed-slow", address = target.server.address(), limit = LOGIN_TIME);
+    let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
     timeout(LOGIN_TIME, login::log_in(&mut link.handle, target)).await.map_err(late)??;
     Ok(link)
 }

@@ -2,6 +2,7 @@
 
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::{HashAlg, PrivateKeyWithHashAlg};
+use tokio::time::timeout;
 
 use super::Target;
 use super::dial::{Gate, explain};
@@ -24,9 +25,16 @@ struct Login<'a> {
     passed: Vec<Message>,
 }
 
+/// For answers that wait on no person. Keep-alives start only after the login, so this allows what they would.
+async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result<T> {
+    let limit = server.connect_timeout.max(server.keepalive.saturating_mul(3));
+    timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
+}
+
 pub async fn log_in(handle: &mut Handle<Gate>, target: &Target) -> Result<()> {
     let server = &*target.server;
-    let mut answer = Some(handle.authenticate_none(&server.user).await.map_err(|cause| explain(server, &cause))?);
+    let mut answer =
+        Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);
     let mut identities = identities::gather(target).await;
     identities.list.reverse();
     let mut login = Login {
@@ -59,7 +67,7 @@ pub async fn log_in(handle: &mut Handle<Gate>, target: &Target) -> Result<()> {
             return Err(login.refusal());
         };
         answer = match method {
-            Method::PublicKey => login.offer_next_key().await,
+            Method::PublicKey => login.offer_next_key().await?,
             Method::KeyboardInteractive => login.answer_challenges().await?,
             Method::Password => login.send_password().await?,
         };
@@ -83,10 +91,11 @@ impl Login<'_> {
         has_means && !self.used_up.contains(&method) && self.accepted.iter().any(|name| name == method.name())
     }
 
-    async fn offer_next_key(&mut self) -> Option<AuthResult> {
-        let identity = self.identities.list.pop()?;
+    async fn offer_next_key(&mut self) -> Result<Option<AuthResult>> {
+        let Some(identity) = self.identities.list.pop() else { return Ok(None) };
         let description = identity.describe();
-        match self.offer(identity).await {
+        Ok(match self.offer(identity).await {
+            Err(error) if error.code() == "unreachable" => return Err(error),
             Ok(answer) => {
                 self.tried.push(description);
                 answer
@@ -100,7 +109,7 @@ impl Login<'_> {
                 self.identities.problems.push(error);
                 None
             }
-        }
+        })
     }
 
     async fn rsa_hash(&self, is_rsa: bool) -> Option<HashAlg> {
@@ -120,10 +129,13 @@ impl Login<'_> {
             Holder::File(path) => {
                 let key = identities::load(&path, &self.server.login).await?;
                 let key = PrivateKeyWithHashAlg::new(key.clone(), self.rsa_hash(key.algorithm().is_rsa()).await);
-                Ok(match certificate {
-                    Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
-                    None => self.handle.authenticate_publickey(user, key).await.ok(),
-                })
+                let answer = async {
+                    match certificate {
+                        Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
+                        None => self.handle.authenticate_publickey(user, key).await.ok(),
+                    }
+                };
+                promptly(self.server, answer).await
             }
             Holder::Agent(key) => {
                 let hash = self.rsa_hash(key.algorithm().is_rsa()).await;
