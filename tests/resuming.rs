@@ -71,14 +71,15 @@ fn an_interrupted_file_resumes_while_the_old_one_stays_whole() {
 #[test]
 fn an_interrupted_tree_goes_on_without_force_and_counts_each_file_once() {
     let lab = &mut Lab::default();
-    lab.convoi.sh("mkdir -m 750 tree; head -c 40M /dev/urandom | split -b 20K -a 4 - tree/");
-    lab.relay.cut_after(20 * MIB, true);
+    lab.convoi.sh("mkdir -m 750 tree; head -c 40M /dev/urandom | split -b 10K -a 4 - tree/");
+    lab.relay.cut_after(30 * MIB, true);
     let job = id(&lab.mcp.upload("far", "tree", "tree", json!({"wait": 0})));
     until("the cut", || lab.relay.is_down());
     lab.convoi.kill();
     lab.relay.come_up();
-    has(&lab.mcp.ended(&job), json!({"status": "completed", "files_copied": 2048, "bytes_copied": 40 * MIB}));
-    assert!(lab.relay.carried() < 52 * MIB, "{}", lab.relay.carried());
+    has(&lab.mcp.ended(&job), json!({"status": "completed", "files_copied": 4096, "bytes_copied": 40 * MIB}));
+    // The 1,024 files that can be in flight may be sent again. Starting afresh would carry over 70 MiB.
+    assert!(lab.relay.carried() < 62 * MIB, "{}", lab.relay.carried());
     lab.assert_same_tree("work/tree", "/home/tester/tree");
     assert_eq!(lab.convoi.sh("stat -c %Y tree"), lab.sshd.sh("stat -c %Y /home/tester/tree"));
 }
@@ -86,9 +87,10 @@ fn an_interrupted_tree_goes_on_without_force_and_counts_each_file_once() {
 #[test]
 fn an_interrupted_transfer_spares_a_later_edit_and_reports_what_it_leaves() {
     let Lab { mcp, convoi, sshd, relay } = &mut Lab::default();
-    convoi.sh("mkdir tree; echo first >tree/note; head -c 20M /dev/zero >tree/large");
+    convoi.sh("mkdir tree; echo first >tree/note; head -c 80M /dev/zero >tree/large");
     for name in ["edited", "forbidden"] {
-        relay.cut_after(10 * MIB, true);
+        // Late enough for the note to land, though each of its requests may queue behind full windows.
+        relay.cut_after(64 * MIB, true);
         let job = id(&mcp.upload("far", "tree", name, json!({"wait": 0})));
         mcp.when(&job, |job| job["out_of_reach_since"].is_string());
         if name == "edited" {
