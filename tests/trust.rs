@@ -64,4 +64,15 @@ fn known_hosts_means_what_it_means_to_openssh() {
         has(&lab.mcp.exec(&alias, "true"), json!({"alias": alias, "error": {"code": code}}));
         assert_eq!(lab.convoi.read(&alias), content);
     }
+    let top = lab.convoi.top().display();
+    let common = format!(
+        "HostName 127.0.0.1\nPort {port}\nUser tester\nIdentityFile {top}/id\nUserKnownHostsFile {top}/nicknames"
+    );
+    lab.convoi.write("nicknames", format!("nickname {key}"));
+    lab.convoi.write(
+        "home/.ssh/config",
+        format!("Host nicknamed\nHostKeyAlias nickname\nHost nicknamed plain\n{common}\nStrictHostKeyChecking yes"),
+    );
+    has(&lab.mcp.exec("nicknamed", "true"), json!({"status": "completed"}));
+    fails(&lab.mcp.exec("plain", "true"), "host_key_unknown", &[]);
 }
