@@ -127,10 +127,9 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
         }
     }
     // Whoever pipes the output must not take a part of it for the whole.
-    Ok(if exit_code(&ended) == 0 && ended["output_incomplete"] == true && !cli.json {
-        OWN_FAILURE
-    } else {
-        exit_code(&ended)
+    Ok(match exit_code(&ended) {
+        0 if ended["output_incomplete"] == true && !cli.json => OWN_FAILURE,
+        code => code,
     })
 }
 

@@ -133,7 +133,7 @@ impl Run<'_> {
     async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<Ending> {
         let mut state = Following::default();
         let live_at = Instant::now() + LIVE_AFTER + control.channel.session.connection.round_trip();
-        let patience = control.channel.session.connection.patience() + self.target.server.keepalive.saturating_mul(3);
+        let patience = control.channel.session.connection.patience() + self.target.server.longest_silence();
         let mut may_have_changed = true;
         while state.sent != [true; 2] {
             if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {

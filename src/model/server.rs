@@ -136,6 +136,11 @@ impl std::fmt::Debug for Secret {
 }
 
 impl Server {
+    /// How long its keep-alives let a connection stay silent.
+    pub fn longest_silence(&self) -> Duration {
+        self.keepalive.saturating_mul(3)
+    }
+
     pub fn address(&self) -> String {
         if self.host.contains(':') {
             format!("[{}]:{}", self.host, self.port)

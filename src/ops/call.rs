@@ -65,6 +65,11 @@ pub fn seconds(count: f64) -> Duration {
     Duration::try_from_secs_f64(count).unwrap_or(LONGEST_TIME).min(LONGEST_TIME)
 }
 
+/// A `timeout` argument, where 0 stands for none.
+pub fn time_limit(count: f64) -> Option<Duration> {
+    Some(seconds(count)).filter(|limit| !limit.is_zero())
+}
+
 impl Caller {
     pub fn language(&self, config: Option<&Config>) -> Language {
         self.language.or(config.and_then(|config| config.language)).unwrap_or(self.system_language)

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Call;
 use super::arguments::{Names, SudoChoice, plain};
-use super::call::seconds;
+use super::call::time_limit;
 use super::submit::{Options, Order, Started, check_size, submit};
 use crate::error::{Result, fail};
 use crate::i18n::{Value, shorten};
@@ -73,7 +73,7 @@ enum Step {
 }
 
 fn limit(timeout: Option<f64>) -> Option<Duration> {
-    Some(seconds(timeout.unwrap_or(DEFAULT_TIMEOUT))).filter(|limit| !limit.is_zero())
+    time_limit(timeout.unwrap_or(DEFAULT_TIMEOUT))
 }
 
 pub async fn exec(call: Arc<Call>, Exec { alias, cmd, surroundings }: Exec) -> Result<Started> {

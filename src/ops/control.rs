@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Call;
-use super::call::seconds;
+use super::call::time_limit;
 use super::submit::{DEFAULT_WAIT, Options, Order, Started, reminder_time, submit};
 use super::views::{self, View};
 use crate::error::{Result, fail};
@@ -84,7 +84,7 @@ pub async fn retry(call: Arc<Call>, Retry { id, timeout, mut options }: Retry) -
     options.priority.get_or_insert(first.priority);
     options.retries.get_or_insert(first.retries);
     let mut work = call.scheduler.store.spec(first)?.work;
-    match (&mut work, timeout.map(|timeout| Some(seconds(timeout)).filter(|limit| !limit.is_zero()))) {
+    match (&mut work, timeout.map(time_limit)) {
         (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
         (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
         (_, None) => {}

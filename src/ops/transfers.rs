@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::Call;
 use super::arguments::{Names, SudoChoice, plain};
-use super::call::seconds;
+use super::call::time_limit;
 use super::submit::{Options, Order, Started, submit};
 use crate::config::files;
 use crate::error::{Result, fail};
@@ -145,7 +145,7 @@ async fn start(call: Arc<Call>, manner: Manner, files: Vec<Paths>) -> Result<Sta
         verify,
         limit_rate: limit_rate.filter(|rate| *rate > 0),
         sudo: SudoChoice::user(sudo)?,
-        timeout: timeout.map(seconds).filter(|limit| !limit.is_zero()),
+        timeout: timeout.and_then(time_limit),
         roots: None,
         folder_per_server: direction == Direction::Download && !targets.single,
     };

@@ -27,7 +27,7 @@ struct Login<'a> {
 
 /// For answers that wait on no person. Keep-alives start only after the login, so this allows what they would.
 async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result<T> {
-    let limit = server.connect_timeout.max(server.keepalive.saturating_mul(3));
+    let limit = server.connect_timeout.max(server.longest_silence());
     timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
 }
 
