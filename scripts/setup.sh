@@ -28,6 +28,19 @@ need_rust() {
     curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
 }
 
+# The official MCP clients, and their linters.
+need_clients() {
+    local client=tests/client wanted
+    wanted=$(cat $client/package.json $client/requirements.txt | cksum)
+    [ "$(cat $client/venv/installed 2>/dev/null)" != "$wanted" ] || return 0
+    need npm:npm python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv
+    npm install --silent --no-package-lock --prefix $client
+    python3 -m venv $client/venv
+    $client/venv/bin/pip install --quiet --disable-pip-version-check --requirement $client/requirements.txt
+    echo "$wanted" >$client/venv/installed
+}
+
 # Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE.
 need_image() {
     local engine=(podman) packages=tests/container/packages

@@ -31,11 +31,16 @@ impl Error {
         matches!(self.code(), "unreachable" | "session_refused") || self.0.key == "error-no_shell-silent"
     }
 
-    pub fn cause(&self) -> Option<Self> {
+    /// The sentence that it holds under this name.
+    pub fn part(&self, wanted: &str) -> Option<Message> {
         self.0.args.iter().find_map(|(name, value)| match value {
-            Value::Message(message) if name == "cause" => Some(Self(message.clone())),
+            Value::Message(message) if name == wanted => Some(message.clone()),
             _ => None,
         })
+    }
+
+    pub fn cause(&self) -> Option<Self> {
+        self.part("cause").map(Self)
     }
 
     pub fn show(&self, language: Language) -> ShownError {

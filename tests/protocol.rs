@@ -20,15 +20,10 @@ fn the_official_client_holds_a_whole_conversation() {
 fn every_revision_is_served_before_and_after_a_restart() {
     let convoi = Convoi::new(SERVER);
     for revision in ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"] {
-        let (mut mcp, mut meta) = (Mcp::spawn(convoi.command(&["mcp"])), json!({}));
+        let mut mcp = Mcp::spawn(convoi.command(&["mcp"]));
         if revision == "2026-07-28" {
-            let fields = [
-                ("protocolVersion", json!(revision)),
-                ("clientInfo", json!({"name": "t", "version": "1"})),
-                ("clientCapabilities", json!({})),
-            ];
-            meta = fields.into_iter().map(|(name, value)| (format!("io.modelcontextprotocol/{name}"), value)).collect();
-            mentions(&mcp.request("server/discover", json!({"_meta": meta}))["result"], &[revision, "wait_for_task"]);
+            mcp.declare(json!({}));
+            mentions(&mcp.request("server/discover", json!({}))["result"], &[revision, "wait_for_task"]);
         } else {
             has(
                 &mcp.initialize(revision)["result"],
@@ -36,9 +31,9 @@ fn every_revision_is_served_before_and_after_a_restart() {
             );
         }
         for _ in 0..2 {
-            has(&mcp.request("tools/list", json!({"_meta": meta}))["result"]["tools"][0], json!({"name": "task_exec"}));
+            has(&mcp.request("tools/list", json!({}))["result"]["tools"][0], json!({"name": "task_exec"}));
             has(
-                &mcp.request("tools/call", json!({"name": "server_list", "_meta": meta}))["result"]["structuredContent"],
+                &mcp.request("tools/call", json!({"name": "server_list"}))["result"]["structuredContent"],
                 json!({"total": 1}),
             );
             convoi.kill();
@@ -92,17 +87,20 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
                 "server_group_list",
                 "fleet_status",
                 "help",
+                "schedule_list",
+                "wait_for_message",
             ]
             .contains(&name);
             has(
                 &tool["annotations"],
-                json!({"readOnlyHint": reads, "destructiveHint": !reads && name != "task_remind"}),
+                json!({"readOnlyHint": reads, "destructiveHint": !reads && !["task_remind", "join_room", "send_message", "leave_chat"].contains(&name)}),
             );
         }
         let usual = tools(&mut Mcp::open(convoi.command(&["mcp", "--lang", language])));
         let size: usize =
             ["name", "description", "inputSchema"].iter().map(|field| column(&usual, field).to_string().len()).sum();
         assert!(items(&usual).len() <= 32 && size <= 28_000, "{size}");
+        println!("{language}: {size} bytes");
     }
 }
 

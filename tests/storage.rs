@@ -33,12 +33,21 @@ fn a_data_folder_of_format_1_opens_whole() {
         json!([{"alias": "recorded", "origin": "record", "groups": ["kept"]}]),
     );
     fails(&mcp.exec_with("recorded", "other", json!({"idempotency_key": "frozen"})), "idempotency_conflict", &[]);
+    let batch = &items(&expected).last().unwrap()["batch_id"];
+    for (cursor, remaining) in [("0", 1), ("1", 0)] {
+        let ending = mcp.call("wait_for_task", json!({"batch_id": batch, "cursor": cursor}));
+        has(&ending, json!({"output": "both\n", "remaining_tasks": remaining}));
+    }
+    convoi.add_config("[servers.web]\nhost = '127.0.0.1'\nport = 1");
+    let repeated = json!({"stdin": "déjà vu\n", "env": {"MOT": "été"}, "idempotency_key": "frozen"});
+    has(&mcp.exec_with("web", "cat; echo $MOT >&2", repeated), json!({"id": expected[0]["id"]}));
+    assert_eq!(convoi.read("data/queue/format"), "2\n");
 }
 
 #[test]
 fn a_newer_or_damaged_store_is_refused_by_name() {
     for (harm, code) in [
-        ("echo 2 >format", "store_too_new"),
+        ("echo 99 >format", "store_too_new"),
         ("rm db", "store_damaged"),
         ("rm -f snap*; yes | head -c 500000 >db", "store_damaged"),
         ("echo not what sled wrote >conf", "store_damaged"),

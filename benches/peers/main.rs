@@ -1,17 +1,22 @@
 //! Convoi beside its peers, in the same run. `scripts/bench` runs it, and docs/performance.md gives the method.
 
 mod commands;
+mod fleet;
 mod inventory;
 mod measure;
+mod node;
 mod queue;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 mod transfers;
+mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 5] = [
+    let groups: [(&str, fn()); 7] = [
         ("commands", commands::run),
         ("queue", queue::run),
+        ("fleet", fleet::run),
+        ("waits", waits::run),
         ("inventory", inventory::run),
         ("transfers", transfers::run),
         ("scale", transfers::scale),

@@ -11,7 +11,11 @@ pub const LINKS: [(&str, &str); 2] = [("loopback", "web"), ("50 ms", "far")];
 
 /// Gives OpenSSH's tools the same two servers, through the file `peers` in the working folder.
 pub fn lab() -> Lab {
-    let lab = Lab::distant("", "", DISTANCE);
+    lab_with("")
+}
+
+pub fn lab_with(sshd_options: &str) -> Lab {
+    let lab = Lab::distant("", sshd_options, DISTANCE);
     let (top, web, far) = (lab.convoi.top().display(), lab.sshd.port, lab.relay.port);
     let common = format!(
         "HostName 127.0.0.1\nUser tester\nIdentityFile {top}/id\nUserKnownHostsFile {top}/known\nStrictHostKeyChecking accept-new\nLogLevel error"

@@ -34,6 +34,13 @@ output-omitted = … { $size } left out: task_output gives the rest …
 job-queued = Waiting for a free slot on { $alias }.
 job-connecting = Connecting to { $alias }.
 job-timed = Waiting for its time, { $time }, in { $delay }.
+job-after = Waiting for the end of: { $awaited }.
+job-canary = Waiting for { $count ->
+        [one] the canary
+       *[other] the canaries
+    } to complete.
+job-turn = Waiting for its turn, under the batch's concurrency.
+job-restoring = Waiting for `convoi restore` to be run to its end.
 job-retrying = Attempt { $attempt } starts in { $delay }. The last one failed: { $cause }
 job-running = Running on { $alias } for { $duration }.
 job-running_step = Running on { $alias } for { $duration }, at step { $step }.
@@ -73,6 +80,21 @@ batch-cancelled = Cancelled. { $completed } of { $total } { $total ->
         [one] job
        *[other] jobs
     } had completed.
+batch-workflow_completed = Completed: { $completed } { $completed ->
+        [one] job
+       *[other] jobs
+    } ran, and { $unneeded } { $unneeded ->
+        [one] was
+       *[other] were
+    } not needed.
+batch-wait_again = The wait ran out, and the batch goes on: call again with this cursor. { $state }
+blame-job = job { $id } on { $alias }. { $cause }
+blame-step = step "{ $name }", { $failure }
+blame-unknown = { $id } ended without success.
+blame-unneeded = { $id } was not needed, and never ran.
+blame-forgotten = { $id } is no longer kept, so its outcome is unknown.
+pair = { $first } { $second }
+reminder-past = Its reminder came due, and no longer stands. { $state }
 reminder-running = Reminder: this job has been running for { $duration }, and last wrote something { $silence } ago. Read task_output, wait with wait_for_task, or stop it with task_cancel.
 reminder-silent = Reminder: this job has been running for { $duration }, and has written nothing. Wait with wait_for_task, or stop it with task_cancel.
 reminder-transfer = Reminder: this transfer has been running for { $duration }. { $state } Wait with wait_for_task, or stop it with task_cancel.
@@ -91,6 +113,11 @@ warning-output_incomplete = The end of the output may be missing.
 warning-dropped = The output passed `[limits] job_output`: { $size } before its end was not kept.
 warning-lossy = Some of the output is not valid { $encoding }. task_output with encoding base64 gives the exact bytes, and the server's `encoding` can be set.
 warning-masked = A configured secret turned up in the output, and was overwritten with asterisks.
+warning-messages_expired = { $count } { $count ->
+        [one] message
+       *[other] messages
+    } expired unread, past the limits of `[rooms]`.
+warning-arguments_omitted = Its arguments are too large to show. `convoi export` gives them.
 warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
@@ -135,3 +162,28 @@ fleet-load = The load is { $load }, for { $cpus } { $cpus ->
         [one] processor
        *[other] processors
     }.
+## Rooms and schedules
+
+event-job = Job { $id }: { $state }
+event-batch = Batch { $id }: { $state }
+event-forgotten = { $id } is no longer kept, past `[queue] keep`.
+room-joined = Joined { $room }, which now has { $count } { $count ->
+        [one] member
+       *[other] members
+    }.
+room-left = Left { $room }.
+room-silent = No message came in time. One that is sent meanwhile is kept: call again.
+room-waiting = Waiting for a message in { $room }.
+room-locked = { $room } is closed.
+room-opened = { $room } is open.
+schedule-next = Next run: { $time }.
+schedule-paused = Paused.
+schedule-over = It has no further run.
+schedule-removed = Schedule { $name } removed. Runs that have started go on.
+schedule-overlapped = Not started: the run before, { $id }, had not ended.
+schedule-missed = { $count } { $count ->
+        [one] run was
+       *[other] runs were
+    } missed from this time on, while Convoi was not running.
+schedule-missed_many = At least { $count } runs were missed from this time on, while Convoi was not running.
+schedule-refused = Not started. { $cause }

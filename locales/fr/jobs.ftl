@@ -34,6 +34,13 @@ output-omitted = … { $size } en moins ici : task_output donne le reste …
 job-queued = En attente d'une place libre sur { $alias }.
 job-connecting = Connexion à { $alias } en cours.
 job-timed = En attente de son heure, { $time }, dans { $delay }.
+job-after = En attente de la fin de : { $awaited }.
+job-canary = En attente du succès { $count ->
+        [one] du canari
+       *[other] des canaris
+    }.
+job-turn = En attente de son tour, dans la limite de concurrency du lot.
+job-restoring = En attente d'un `convoi restore` mené à son terme.
 job-retrying = La tentative { $attempt } démarre dans { $delay }. La précédente a échoué : { $cause }
 job-running = En cours sur { $alias } depuis { $duration }.
 job-running_step = En cours sur { $alias } depuis { $duration }, à l'étape { $step }.
@@ -76,6 +83,21 @@ batch-cancelled = Lot annulé. { $completed } { $completed ->
         [one] tâche avait abouti
        *[other] tâches avaient abouti
     } sur { $total }.
+batch-workflow_completed = Terminé avec succès : { $completed } { $completed ->
+        [one] tâche exécutée
+       *[other] tâches exécutées
+    }, et { $unneeded } { $unneeded ->
+        [one] inutile
+       *[other] inutiles
+    }.
+batch-wait_again = L'attente a expiré et le lot continue : relancez l'appel avec ce cursor. { $state }
+blame-job = la tâche { $id } sur { $alias }. { $cause }
+blame-step = l'étape « { $name } », { $failure }
+blame-unknown = { $id } a fini sans succès.
+blame-unneeded = { $id } était inutile et n'a jamais tourné.
+blame-forgotten = { $id } n'est plus en mémoire, et son résultat est donc inconnu.
+pair = { $first } { $second }
+reminder-past = Son rappel est arrivé à échéance et n'a plus cours. { $state }
 reminder-running = Rappel : cette tâche tourne depuis { $duration }, et sa dernière sortie remonte à { $silence }. Lisez task_output, attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
 reminder-silent = Rappel : cette tâche tourne depuis { $duration } et n'a encore rien écrit. Attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
 reminder-transfer = Rappel : ce transfert dure depuis { $duration }. { $state } Attendez avec wait_for_task, ou arrêtez-le avec task_cancel.
@@ -94,6 +116,11 @@ warning-output_incomplete = La fin de la sortie manque peut-être.
 warning-dropped = La sortie a dépassé `[limits] job_output` : une partie ({ $size }) située avant sa fin n'a pas été conservée.
 warning-lossy = Une partie de la sortie n'est pas du { $encoding } valide. task_output avec encoding base64 donne les octets exacts, et l'`encoding` du serveur peut être réglé.
 warning-masked = Un secret configuré figurait dans la sortie : il a été remplacé par des astérisques.
+warning-messages_expired = { $count } { $count ->
+        [one] message a expiré sans être lu
+       *[other] messages ont expiré sans être lus
+    }, au-delà des limites de `[rooms]`.
+warning-arguments_omitted = Ses arguments sont trop volumineux pour être affichés. `convoi export` les donne.
 warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
@@ -138,3 +165,28 @@ fleet-load = La charge est de { $load }, pour { $cpus } { $cpus ->
         [one] processeur
        *[other] processeurs
     }.
+## Salons et planifications
+
+event-job = Tâche { $id } : { $state }
+event-batch = Lot { $id } : { $state }
+event-forgotten = { $id } n'est plus en mémoire, au-delà de `[queue] keep`.
+room-joined = Vous avez rejoint { $room }, qui compte { $count } { $count ->
+        [one] membre
+       *[other] membres
+    }.
+room-left = Vous avez quitté { $room }.
+room-silent = Aucun message n'est arrivé à temps. Ceux qui arrivent entre-temps sont gardés : relancez l'appel.
+room-waiting = En attente d'un message dans { $room }.
+room-locked = { $room } est fermé.
+room-opened = { $room } est ouvert.
+schedule-next = Prochaine exécution : { $time }.
+schedule-paused = En pause.
+schedule-over = Aucune autre exécution n'est prévue.
+schedule-removed = Planification { $name } supprimée. Les exécutions commencées continuent.
+schedule-overlapped = Non lancée : l'exécution précédente, { $id }, n'était pas finie.
+schedule-missed = { $count } { $count ->
+        [one] exécution manquée
+       *[other] exécutions manquées
+    } à partir de cette heure, pendant que Convoi ne tournait pas.
+schedule-missed_many = Au moins { $count } exécutions manquées à partir de cette heure, pendant que Convoi ne tournait pas.
+schedule-refused = Non lancée. { $cause }

@@ -24,7 +24,7 @@ fn path(argument: Arg) -> Arg {
     argument.value_parser(value_parser!(PathBuf))
 }
 
-fn job_flags() -> [Arg; 7] {
+fn job_flags() -> [Arg; 12] {
     [
         flag("detach").short('d'),
         flag("dry-run").short('n'),
@@ -33,6 +33,11 @@ fn job_flags() -> [Arg; 7] {
         option("priority", "N").allow_negative_numbers(true),
         option("run-at", "RFC3339"),
         option("retries", "N"),
+        option("after", "ID").value_delimiter(',').action(ArgAction::Append),
+        option("notify-room", "ROOM"),
+        option("concurrency", "N"),
+        option("canary", "N"),
+        option("max-failures", "N|N%"),
     ]
 }
 
@@ -49,7 +54,36 @@ fn transfer(name: &'static str) -> Command {
         .args(job_flags())
 }
 
-fn verbs() -> [Command; 19] {
+fn schedules() -> Command {
+    let named = |verb| Command::new(verb).arg(operand("name"));
+    let timing = [
+        option("cron", "PATTERN"),
+        option("every", "TIME"),
+        option("timezone", "ZONE"),
+        option("overlap", "skip|queue|allow"),
+        option("missed", "skip|run_once"),
+    ];
+    let work = [
+        operand("target").required(false).requires("cmd"),
+        operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
+        flag("sudo").requires("cmd"),
+    ];
+    let verbs = [Command::new("list"), named("set").args(timing).args(work)];
+    Command::new("schedules").subcommands(verbs).subcommands(["show", "pause", "resume", "remove"].map(named))
+}
+
+fn rooms() -> Command {
+    let in_room = |verb| Command::new(verb).arg(operand("room"));
+    Command::new("rooms").subcommands([
+        Command::new("list"),
+        in_room("read").args([flag("follow").short('f'), option("cursor", "CURSOR")]),
+        in_room("send").args([operand("message").num_args(1..), option("as", "NAME")]),
+        in_room("close"),
+        in_room("open"),
+    ])
+}
+
+fn verbs() -> Vec<Command> {
     let with_id = |name| Command::new(name).arg(operand("id"));
     let surroundings = [
         option("cwd", "DIR"),
@@ -65,7 +99,7 @@ fn verbs() -> [Command; 19] {
         Command::new("status").arg(operand("target").required(false)),
         Command::new("trust").args([operand("alias"), operand("fingerprint")]),
     ];
-    [
+    vec![
         Command::new("mcp").arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),
         Command::new("exec")
             .args([operand("target"), operand("cmd").num_args(1..).trailing_var_arg(true)])
@@ -87,6 +121,8 @@ fn verbs() -> [Command; 19] {
         with_id("cancel").arg(flag("abandon")),
         with_id("retry").arg(option("timeout", "TIME").short('t')).args(job_flags()),
         Command::new("servers").subcommands(server_verbs),
+        schedules(),
+        rooms(),
         Command::new("call").args([operand("tool"), operand("arguments").value_name("JSON").required(false)]),
         Command::new("init"),
         Command::new("check").args([flag("connect"), operand("target").required(false)]),

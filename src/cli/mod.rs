@@ -5,6 +5,8 @@ mod follow;
 mod grammar;
 mod operator;
 mod queue;
+mod rooms;
+mod schedules;
 mod setup;
 mod show;
 mod start;
@@ -131,6 +133,8 @@ impl Cli {
             "wait" => queue::wait(self, arguments).await,
             "call" => queue::call(self, arguments).await,
             "servers" => setup::servers(self, arguments).await,
+            "schedules" => schedules::run(self, arguments).await,
+            "rooms" => rooms::run(self, arguments).await,
             "init" => setup::init(self),
             "check" => setup::check(self, arguments).await,
             "import" => setup::import(self, arguments).await,

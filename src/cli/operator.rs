@@ -7,6 +7,8 @@ use crate::client::Link;
 use crate::error::Error;
 use crate::i18n::Language;
 
+const LARGEST_PAGE: usize = 1000;
+
 pub struct Operator {
     link: Link,
     calls: u64,
@@ -28,6 +30,21 @@ impl Operator {
         self.call_watching(tool, arguments, |_| {}).await
     }
 
+    /// Joins the pages of a listing, whose entries are under `list`.
+    pub async fn call_for_all(&mut self, tool: &str, mut arguments: Value, list: &str) -> Result<Value, Failure> {
+        let mut entries = Vec::new();
+        arguments["limit"] = LARGEST_PAGE.into();
+        loop {
+            let mut page = self.call(tool, arguments.clone()).await?;
+            entries.extend_from_slice(show::items(&page[list]));
+            let Some(cursor) = page.get("next_cursor") else {
+                page[list] = entries.into();
+                return Ok(page);
+            };
+            arguments["cursor"] = cursor.clone();
+        }
+    }
+
     /// `watch` sees each progress notification.
     pub async fn call_watching(
         &mut self,
@@ -42,7 +59,8 @@ impl Operator {
             "io.modelcontextprotocol/clientCapabilities": {},
             "progressToken": self.calls,
         });
-        self.link.send(json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}})).await;
+        self.link.queue(json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}}));
+        self.link.flush().await;
         let mut reply = loop {
             let message = if self.link.is_broken() {
                 self.link.mend().await.pop()

@@ -8,7 +8,6 @@ use super::start::word;
 use super::{Cli, Ending, Failure, follow, show};
 use crate::error::fail;
 use crate::i18n::{msg, shorten};
-use crate::model::{elapsed, now};
 
 const SHORT_ID: usize = 8;
 const COMMAND_CHARS: usize = 60;
@@ -20,10 +19,7 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let (listing, language) = (operator.call("task_queue", filters.into_iter().collect()).await?, operator.language());
     operator.warn(&listing);
     let row = |job: &Value| {
-        let age = show::text(&job["created_at"])
-            .parse()
-            .map(|at| language.say(&msg!("cli-ago", duration = elapsed(at, now()))))
-            .unwrap_or_default();
+        let age = show::relative(language, &job["created_at"]);
         let remark = [&job["error"]["message"], &job["reminder"]].map(show::text).concat();
         let work = shorten(&[&job["cmd"], &job["paths"]].map(show::text).concat(), COMMAND_CHARS);
         vec![

@@ -28,7 +28,7 @@ fn tell(cli: &Cli, message: &Message, mut result: Value) {
 pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
     let (mut operator, alias) = (Operator::connect(cli).await?, word(arguments, "target"));
-    let mut result = match verb {
+    let result = match verb {
         "trust" => {
             operator
                 .call(
@@ -38,15 +38,8 @@ pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> Ending {
                 .await?
         }
         "status" => operator.call("fleet_status", json!({"alias": alias})).await?,
-        _ => operator.call("server_list", json!({"alias": alias, "limit": 1000})).await?,
+        _ => operator.call_for_all("server_list", json!({"alias": alias}), "servers").await?,
     };
-    while let Some(cursor) = result.as_object_mut().and_then(|fields| fields.shift_remove("next_cursor")) {
-        let mut page = operator.call("server_list", json!({"alias": alias, "limit": 1000, "cursor": cursor})).await?;
-        let mut servers = result["servers"].take();
-        servers.as_array_mut().into_iter().for_each(|servers| servers.extend_from_slice(items(&page["servers"])));
-        page["servers"] = servers;
-        result = page;
-    }
     operator.warn(&result);
     let (servers, language) = (items(&result["servers"]).iter(), operator.language());
     let remark =

@@ -5,7 +5,8 @@ use std::io::Write;
 use comfy_table::{ContentArrangement, Row, Table, presets};
 use serde_json::Value;
 
-use crate::i18n::Language;
+use crate::i18n::{Language, msg};
+use crate::model::{elapsed, now};
 
 const CLOSED_PIPE: i32 = 141;
 
@@ -24,6 +25,15 @@ pub fn cell(value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
         other => other.to_string(),
+    }
+}
+
+/// A time as its distance from now.
+pub fn relative(language: Language, time: &Value) -> String {
+    match (text(time).parse(), now()) {
+        (Ok(at), now) if at > now => language.say(&msg!("cli-in", duration = elapsed(now, at))),
+        (Ok(at), now) => language.say(&msg!("cli-ago", duration = elapsed(at, now))),
+        _ => String::new(),
     }
 }
 
@@ -134,7 +144,9 @@ pub fn batch(batch: &Value) {
         } else {
             format!(", … ({})", group["count"])
         };
-        line(&format!("=== {}{more}: {}", cell(&group["aliases"]), text(&group["status"])));
+        let step = group["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
+        line(&format!("=== {step}{}{more}: {}", cell(&group["aliases"]), text(&group["status"])));
+        group.get("message").into_iter().for_each(|message| line(text(message)));
         Some(text(&group["stdout"]))
             .filter(|stdout| !stdout.is_empty())
             .into_iter()

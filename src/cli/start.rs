@@ -16,7 +16,7 @@ pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
     arguments.try_get_one::<String>(name).ok().flatten().map(String::as_str)
 }
 
-fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
+pub fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
     arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str).collect()
 }
 
@@ -37,9 +37,12 @@ fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
 }
 
 async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> Ending {
-    for name in ["idempotency-key", "priority", "run-at", "retries"] {
+    for name in
+        ["idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures"]
+    {
         call[name.replace('-', "_")] = word(arguments, name).into();
     }
+    call["after"] = words(arguments, "after").into();
     call["timeout"] = seconds(arguments, "timeout")?.into();
     if tool != "task_retry" {
         call["sudo"] = word(arguments, "sudo-user").map_or(arguments.get_flag("sudo").into(), Value::from);
@@ -93,12 +96,15 @@ fn read_input() -> Result<String> {
     if text.len() as u64 > most { Err(fail!("too_large-input", limit = i18n::Value::Bytes(most))) } else { Ok(text) }
 }
 
-pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
-    // One word is a script; several are a program and its arguments, each of which stays whole.
-    let cmd = match &words(arguments, "cmd")[..] {
+/// One word is a script; several are a program and its arguments, each of which stays whole.
+pub fn command_line(arguments: &ArgMatches) -> String {
+    match &words(arguments, "cmd")[..] {
         [script] => (*script).to_owned(),
         several => several.iter().map(|word| crate::shell::word(word)).collect::<Vec<_>>().join(" "),
-    };
+    }
+}
+
+pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let variable = |given: &str| {
         given
             .split_once('=')
@@ -107,7 +113,7 @@ pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
     };
     let call = json!({
         "alias": word(arguments, "target"),
-        "cmd": cmd,
+        "cmd": command_line(arguments),
         "cwd": word(arguments, "cwd"),
         "env": words(arguments, "env").into_iter().map(variable).collect::<Result<serde_json::Map<_, _>>>()?,
         "stdin": arguments.get_flag("stdin").then(read_input).transpose()?,

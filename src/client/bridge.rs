@@ -62,31 +62,35 @@ pub async fn run(dialer: Dialer) -> Result<()> {
         let mut stdin = std::io::stdin().lock();
         while read_message(&mut stdin).is_some_and(|message| sender.blocking_send(message).is_ok()) {}
     });
-    let mut leaves_at = None;
+    let (mut leaves_at, mut read, mut outgoing) = (None, Vec::new(), Vec::new());
     while leaves_at.is_none() || link.is_waiting() {
-        let outgoing = if link.is_broken() {
-            link.mend().await.iter().map(line).collect()
+        if link.is_broken() {
+            outgoing.extend(link.mend().await.iter().flat_map(line));
         } else {
             tokio::select! {
                 biased;
-                message = link.receive() => Vec::from_iter(message),
-                read = input.recv(), if leaves_at.is_none() => match read {
-                    Some(Ok(message)) => {
-                        link.send(message).await;
-                        continue;
-                    }
-                    Some(Err((id, code, message))) => vec![line(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": link.language.say(&message)}}))],
-                    None => {
-                        leaves_at = Some(Instant::now() + FAREWELL);
-                        continue;
-                    }
-                },
+                message = link.receive() => outgoing.append(&mut message.unwrap_or_default()),
+                count = input.recv_many(&mut read, usize::MAX), if leaves_at.is_none() => {
+                    leaves_at = (count == 0).then(|| Instant::now() + FAREWELL);
+                }
                 () = sleep_until(leaves_at.unwrap_or_else(Instant::now)), if leaves_at.is_some() => break,
             }
-        };
-        if outgoing.iter().any(|line| std::io::stdout().write_all(line).is_err()) {
+        }
+        for message in read.drain(..) {
+            match message {
+                Ok(message) => link.queue(message),
+                Err((id, code, message)) => {
+                    let error = json!({"code": code, "message": link.language.say(&message)});
+                    outgoing.extend(line(&json!({"jsonrpc": "2.0", "id": id, "error": error})));
+                }
+            }
+        }
+        link.flush().await;
+        // Messages that came together leave together.
+        if !link.has_more() && std::io::stdout().write_all(&std::mem::take(&mut outgoing)).is_err() {
             break;
         }
     }
+    drop(std::io::stdout().write_all(&outgoing));
     Ok(())
 }

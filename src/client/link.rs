@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use super::Dialer;
-use crate::daemon::hello::{self, CALL_KEY, CallTag, Intent};
+use crate::daemon::hello::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::error::{Error, fail};
 use crate::i18n::Language;
 use crate::model::now;
@@ -31,8 +31,11 @@ pub struct Link {
     dialer: Dialer,
     stream: Option<BufReader<UnixStream>>,
     line: Vec<u8>,
+    unsent: Vec<u8>,
     /// The `initialize` request that was answered, to open each later connection with.
     opening: Option<Value>,
+    /// The `resources/subscribe` requests that stand, by URI, likewise.
+    subscriptions: IndexMap<String, Value>,
     /// By id, with how often each was sent.
     unanswered: IndexMap<String, (Value, usize)>,
     pub language: Language,
@@ -45,7 +48,9 @@ impl Link {
             dialer,
             stream: Some(stream),
             line: Vec::new(),
+            unsent: Vec::new(),
             opening: None,
+            subscriptions: IndexMap::new(),
             unanswered: IndexMap::new(),
             language: welcome.language,
         })
@@ -57,10 +62,16 @@ impl Link {
 
     /// Whether `mend` has work to do. A link with nothing to send stays down, and starts no daemon.
     pub fn is_broken(&self) -> bool {
-        self.stream.is_none() && self.is_waiting()
+        self.stream.is_none() && (self.is_waiting() || !self.subscriptions.is_empty())
     }
 
-    pub async fn send(&mut self, mut message: Value) {
+    /// Whether `receive` would give a message at once.
+    pub fn has_more(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.buffer().contains(&b'\n'))
+    }
+
+    /// `flush` sends it.
+    pub fn queue(&mut self, mut message: Value) {
         if message["method"] == "tools/call"
             && let Some(Value::Object(parameters)) = message.get_mut("params")
         {
@@ -72,13 +83,35 @@ impl Link {
         if message["method"] == "notifications/cancelled" {
             self.unanswered.shift_remove(&message["params"]["requestId"].to_string());
         }
-        if let Some(stream) = &mut self.stream
-            && hello::send(stream, &message).await.is_err()
+        if message["method"] == "resources/unsubscribe" {
+            self.subscriptions.swap_remove(&message["params"]["uri"].to_string());
+        }
+        drop(serde_json::to_writer(&mut self.unsent, &message));
+        self.unsent.push(b'\n');
+        if message["method"].is_string() && (message["id"].is_string() || message["id"].is_i64()) {
+            self.unanswered.insert(message["id"].to_string(), (message, 1));
+        }
+    }
+
+    pub async fn flush(&mut self) {
+        let unsent = std::mem::take(&mut self.unsent);
+        if let Some(stream) = self.stream.as_mut().filter(|_| !unsent.is_empty())
+            && stream.write_all(&unsent).await.is_err()
         {
             self.stream = None;
         }
-        if message["method"].is_string() && (message["id"].is_string() || message["id"].is_i64()) {
-            self.unanswered.insert(message["id"].to_string(), (message, 1));
+    }
+
+    /// Keeps what a later connection must be told again.
+    fn remember(&mut self, mut request: Value) {
+        if request["method"] == "initialize" {
+            request["id"] = REPLAYED_ID.into();
+            self.opening = Some(request);
+        } else if request["method"] == "resources/subscribe" {
+            let uri = request["params"]["uri"].to_string();
+            request["id"] = format!("{REPLAYED_ID}/{uri}").into();
+            request["params"]["_meta"][AGAIN_KEY] = true.into();
+            self.subscriptions.insert(uri, request);
         }
     }
 
@@ -92,16 +125,15 @@ impl Link {
                 self.stream = None;
                 return None;
             };
-            if message.id == REPLAYED_ID {
+            if message.id.as_str().is_some_and(|id| id.starts_with(REPLAYED_ID)) {
                 continue;
             }
             let answered = message.method.is_none().then(|| self.unanswered.swap_remove(&message.id.to_string()));
-            if let Some((mut request, _)) =
-                answered.flatten().filter(|(request, _)| request["method"] == "initialize" && message.result.is_some())
-            {
-                request["id"] = REPLAYED_ID.into();
-                self.opening = Some(request);
-            }
+            answered
+                .flatten()
+                .filter(|_| message.result.is_some())
+                .into_iter()
+                .for_each(|(request, _)| self.remember(request));
             return Some(line);
         }
     }
@@ -125,6 +157,7 @@ impl Link {
                     .opening
                     .iter()
                     .flat_map(|opening| [opening, &initialized])
+                    .chain(self.subscriptions.values())
                     .chain(kept.values().map(|(request, _)| request))
                 {
                     drop(hello::send(&mut stream, message).await);
@@ -132,7 +165,10 @@ impl Link {
                 (self.stream, self.unanswered) = (Some(stream), kept);
                 self.line.clear();
             }
-            Err(error) => given_up.extend(kept.values().map(|(request, _)| self.refusal(request, error.clone()))),
+            Err(error) => {
+                self.subscriptions.clear();
+                given_up.extend(kept.values().map(|(request, _)| self.refusal(request, error.clone())));
+            }
         }
         given_up
     }

@@ -77,6 +77,14 @@ section!(Limits {
     steps: usize = 1000, Node::count;
     unfinished_jobs: usize = 1_000_000, Node::count;
     tree_depth: usize = 64, Node::count;
+    message: u64 = 64 << 10, Node::size;
+    schedules: usize = 10_000, Node::count;
+});
+
+section!(Rooms {
+    keep: Duration = Duration::from_secs(7 * 86_400), Node::positive_duration;
+    keep_messages: usize = 100_000, Node::count;
+    keep_members: Duration = Duration::from_secs(30 * 86_400), Node::positive_duration;
 });
 
 section!(Daemon {
@@ -98,6 +106,7 @@ pub struct Config {
     pub ssh: Ssh,
     pub queue: Queue,
     pub limits: Limits,
+    pub rooms: Rooms,
     pub daemon: Daemon,
     pub local: Local,
     pub inventory: Sources,
@@ -114,12 +123,13 @@ pub struct Declared {
 }
 
 pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
-    const KEYS: [&str; 11] = [
+    const KEYS: &[&str] = &[
         "language",
         "toolsets",
         "ssh",
         "queue",
         "limits",
+        "rooms",
         "daemon",
         "local",
         "inventory",
@@ -136,6 +146,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "ssh" => config.ssh = Ssh::read(&node)?,
             "queue" => config.queue = Queue::read(&node)?,
             "limits" => config.limits = Limits::read(&node)?,
+            "rooms" => config.rooms = Rooms::read(&node)?,
             "daemon" => config.daemon = Daemon::read(&node)?,
             "local" => config.local = Local::read(&node)?,
             "inventory" => config.inventory = Sources::read(&node)?,
@@ -153,7 +164,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
                     declared.servers.push((server.name.to_owned(), server.line(), table));
                 }
             }
-            _ => return Err(node.unknown(&KEYS)),
+            _ => return Err(node.unknown(KEYS)),
         }
     }
     Ok((config, declared))

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::BufReader;
 use tokio::net::UnixStream;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
 use crate::error::{Error, Result, fail};
@@ -15,6 +17,8 @@ use crate::ops::{self, Role};
 use crate::paths::is_same_file;
 use crate::scheduler::Scheduler;
 use crate::sync::{Lock, blocking};
+
+const OUTLET_BYTES: usize = 64 << 10;
 
 fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
     let config = scheduler.live_setup.config_file.clone();
@@ -45,11 +49,16 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
     hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
         (Intent::Mcp, _) => {
-            let (reader, writer) = stream.into_split();
-            let transport = AsyncRwTransport::new_server(reader, writer).with_max_line_length(LONGEST_MESSAGE * 2);
-            let service = rmcp::serve_server(Handler { scheduler, caller: Arc::new(hello.caller) }, transport)
-                .await
-                .map_err(Error::internal)?;
+            let ((reader, mut writer), handler) =
+                (stream.into_split(), Handler::new(scheduler, Arc::new(hello.caller)));
+            let mut gone = Some(handler.gone.clone().drop_guard());
+            let reader = InspectReader::new(reader, move |bytes| drop(gone.take_if(|_| bytes.is_empty())));
+            // Answers that are ready together then leave in one write.
+            let (outlet, mut answers) = tokio_util::io::simplex::new(OUTLET_BYTES);
+            let forwarding = async move { tokio::io::copy(&mut answers, &mut writer).await };
+            let _forwarding = AbortOnDropHandle::new(tokio::spawn(forwarding));
+            let transport = AsyncRwTransport::new_server(reader, outlet).with_max_line_length(LONGEST_MESSAGE * 2);
+            let service = rmcp::serve_server(handler, transport).await.map_err(Error::internal)?;
             service.waiting().await.map_err(Error::internal)?;
         }
         (Intent::Status, _) | (_, Role::Agent) => {}

@@ -13,6 +13,8 @@ use crate::ops::Caller;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const CALL_KEY: &str = "convoi/call";
+/// Marks a subscription that is made again after a reconnection, and so may have missed a change.
+pub const AGAIN_KEY: &str = "convoi/again";
 /// Room for the largest `stdin`, however much of it JSON must escape.
 pub const LONGEST_MESSAGE: usize = 64 << 20;
 const LONGEST_HELLO: u64 = 1 << 20;

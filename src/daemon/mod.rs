@@ -65,7 +65,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     let store = Store::open(&paths.queue())?;
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
-        && store.totals()?.unfinished > 0
+        && store.has_work_ahead()?
     {
         return Err(fail!("config_mismatch", named = paths.config(), bound = bound));
     }
@@ -96,6 +96,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         );
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
+    tokio::spawn(crate::ops::keep_schedules(daemon.scheduler.clone()));
     tracing::info!(version = hello::VERSION, pid = std::process::id(), "daemon started");
     loop {
         let idle_exit = daemon
@@ -113,7 +114,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             },
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
-                if daemon.scheduler.store.totals().is_ok_and(|totals| totals.unfinished == 0) {
+                if daemon.scheduler.store.has_work_ahead() == Ok(false) {
                     break;
                 }
             }

@@ -14,7 +14,7 @@ use crate::i18n::{Message, msg};
 use crate::model::job::Place;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
-use crate::ssh::{Heard, Lane, Pool, Request, Target};
+use crate::ssh::{Heard, KEEP_IN_A_CROWD, Lane, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
 
@@ -100,11 +100,11 @@ impl Shells {
         if control.place.is_err() {
             return;
         }
-        let since = Instant::now();
+        let (since, is_crowded) = (Instant::now(), control.channel.session.connection.is_one_too_many());
         self.site(target, |site| site.idle.push((since, control)));
         let (sites, target) = (self.sites.clone(), target.clone());
         tokio::spawn(async move {
-            for (wait, spared) in [(KEEP_EXTRA, 1), (KEEP_LAST, 0)] {
+            for (wait, spared) in [if is_crowded { (KEEP_IN_A_CROWD, 0) } else { (KEEP_EXTRA, 1) }, (KEEP_LAST, 0)] {
                 sleep(wait).await;
                 let mut sites = sites.locked();
                 let idle = &mut sites.get_mut(&target)?.idle;

@@ -1,16 +1,20 @@
-//! Jobs that were submitted together, one for each server.
+//! Jobs that were submitted together: one for each server, and in a workflow for each step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::job::Status;
+use super::is_default;
+use super::job::{Job, Status};
+use super::stage::Verdict;
+use crate::i18n::{Message, msg};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub id: Uuid,
+    /// Shared by those of its jobs that belong to no stage.
     pub spec: u64,
     pub created_at: Timestamp,
     pub counts: BTreeMap<Status, u64>,
@@ -18,6 +22,34 @@ pub struct Batch {
     /// How many of its jobs the store still holds; retention leaves `counts` true.
     pub kept: u64,
     pub completed_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_workflow: bool,
+    /// Of the skipped jobs, those that are no failure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unneeded: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<Message>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub room: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub throttle: Option<Throttle>,
+    /// False spares whoever polls it a reading of all its jobs.
+    #[serde(default = "may_be_so")]
+    pub has_reminders: bool,
+}
+
+fn may_be_so() -> bool {
+    true
+}
+
+/// A workflow's limit on jobs at once, across its steps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Throttle {
+    pub most: u32,
+    pub active: u32,
+    pub stalled: VecDeque<Uuid>,
 }
 
 impl Batch {
@@ -33,14 +65,21 @@ impl Batch {
         self.counts.iter().filter(|(status, _)| status.has_ended()).map(|(_, count)| count).sum()
     }
 
+    /// Those that ended without completing, and were needed.
+    pub fn failures(&self) -> u64 {
+        self.ended().saturating_sub(self.count(Status::Completed) + self.unneeded)
+    }
+
     pub fn status(&self) -> Status {
         let total = self.total();
-        if self.count(Status::Completed) == total {
-            Status::Completed
-        } else if self.count(Status::Pending) == total {
+        if self.count(Status::Pending) == total {
             Status::Pending
+        } else if self.count(Status::Pending) + self.count(Status::AwaitingApproval) == total {
+            Status::AwaitingApproval
         } else if self.ended() < total {
             Status::Running
+        } else if self.failures() == 0 {
+            Status::Completed
         } else if self.cancel_asked {
             Status::Cancelled
         } else {
@@ -48,10 +87,36 @@ impl Batch {
         }
     }
 
-    pub fn recount(&mut self, from: Status, to: Status, now: Timestamp) {
-        self.counts.entry(from).and_modify(|count| *count = count.saturating_sub(1));
-        *self.counts.entry(to).or_default() += 1;
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.status().has_ended().then(|| match self.failures() {
+            0 => Verdict::Completed,
+            _ => Verdict::Failed(self.failure.clone().unwrap_or_else(|| msg!("blame-unknown", id = self.id))),
+        })
+    }
+
+    /// With none of its jobs counted.
+    pub fn emptied(self) -> Self {
+        let throttle = self.throttle.map(|throttle| Throttle { most: throttle.most, ..Throttle::default() });
+        Self { counts: [].into(), kept: 0, unneeded: 0, failure: None, throttle, ..self }
+    }
+
+    /// Counts a job as it now stands, in place of what it was.
+    pub fn tally(&mut self, before: Option<&Job>, job: &Job) {
+        match before {
+            Some(before) => _ = self.counts.entry(before.status).and_modify(|count| *count = count.saturating_sub(1)),
+            None => self.kept += 1,
+        }
+        self.has_reminders |= job.remind_at.is_some();
+        *self.counts.entry(job.status).or_default() += 1;
         self.counts.retain(|_, count| *count > 0);
-        self.completed_at = self.status().has_ended().then_some(now);
+        if let Some(throttle) = &mut self.throttle {
+            let is_active = |job: &Job| u32::from(!job.held && !job.status.has_ended());
+            throttle.active = (throttle.active + is_active(job)).saturating_sub(before.map_or(0, is_active));
+        }
+        match job.verdict() {
+            Some(Verdict::Unneeded) => self.unneeded += 1,
+            Some(Verdict::Failed(failure)) => _ = self.failure.get_or_insert(failure),
+            _ => {}
+        }
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::is_default;
+use super::stage::Seat;
 use crate::error::Error;
 use crate::i18n::Message;
 
@@ -26,6 +27,9 @@ pub enum Status {
     Skipped = 6,
     Crashed = 7,
 }
+
+pub const UNFINISHED: [Status; 3] = [Status::Pending, Status::AwaitingApproval, Status::Running];
+pub const ENDED: [Status; 5] = [Status::Failed, Status::Crashed, Status::Cancelled, Status::Skipped, Status::Completed];
 
 impl Status {
     /// In the order in which a reader wants them: trouble first.
@@ -83,6 +87,21 @@ pub struct Job {
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub remind_at: Option<Timestamp>,
+    /// Its reminder has been posted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reminded: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seat: Option<Seat>,
+    /// Its stage has not let it go yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    /// Of its step in a workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub room: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub schedule: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cancel_asked: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -193,6 +212,16 @@ pub enum Verified {
 }
 
 impl Job {
+    /// Nothing but its time and a slot stand before its start.
+    pub fn is_ready(&self) -> bool {
+        self.status == Status::Pending && !self.held
+    }
+
+    /// When something is next to happen to it by the clock alone.
+    pub fn alarm(&self) -> Option<Timestamp> {
+        self.remind_at.filter(|_| !self.reminded)
+    }
+
     pub fn steps(&self) -> &[Step] {
         self.attempts.last().map_or(&[], |attempt| &attempt.steps)
     }

@@ -2,9 +2,13 @@
 
 pub mod batch;
 pub mod job;
+pub mod room;
+pub mod schedule;
 pub mod server;
 pub mod spec;
+pub mod stage;
 pub mod state;
+pub mod timing;
 
 use std::time::Duration;
 

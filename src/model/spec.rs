@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::stage::Plan;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spec {
@@ -14,6 +15,8 @@ pub struct Spec {
     /// The submitter's ssh-agent socket.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<Plan>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 //!   | ^                 |
 //!   | '-----------------'  End with a failure, while retries remain
 //!   |-- Cancel --> cancelled
+//!   |-- Skip ----> skipped  (a dependency or its rollout failed)
 //!   '-- End -----> failed  (it could not be launched)
 //! ```
 
@@ -36,6 +37,11 @@ pub enum Event {
     },
     Cancel,
     Remind(Option<Timestamp>),
+    /// The time of its alarm may have come.
+    Ring,
+    /// Its stage lets it go.
+    Release,
+    Skip(Error),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,13 +56,16 @@ pub enum Outcome {
 pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
     match (job.status, event) {
         (status, _) if status.has_ended() => return None,
-        (_, Event::Remind(at)) => job.remind_at = at,
+        (_, Event::Remind(at)) => (job.remind_at, job.reminded) = (at, false),
+        (_, Event::Ring) if job.alarm().is_some_and(|at| at <= now) => job.reminded = true,
+        (_, Event::Release) if job.held => job.held = false,
+        (_, Event::Skip(reason)) if job.attempts.is_empty() => finish(&mut job, Status::Skipped, Some(reason), now),
         (Status::Running, Event::Cancel) => job.cancel_asked = true,
         (_, Event::Cancel) => {
             job.cancel_asked = true;
             finish(&mut job, Status::Cancelled, Some(fail!("cancelled-unstarted")), now);
         }
-        (Status::Pending, Event::Start(warnings)) => {
+        (Status::Pending, Event::Start(warnings)) if !job.held => {
             job.status = Status::Running;
             job.attempts.push(Attempt { started_at: now, warnings, ..Attempt::default() });
         }
@@ -151,6 +160,9 @@ mod tests {
             Event::OutOfReach(Some(fail!("cancelled"))),
             Event::OutOfReach(None),
             Event::Cancel,
+            Event::Ring,
+            Event::Release,
+            Event::Skip(fail!("not_needed")),
             Event::Remind(Some(Timestamp::UNIX_EPOCH)),
             end(Outcome::Completed),
             end(Outcome::Cancelled),
@@ -167,15 +179,16 @@ mod tests {
 
         #[test]
         fn any_order_of_events_keeps_the_invariants(
-            retries in 0..3u32,
+            (retries, held) in (0..3u32, any::<bool>()),
             events in prop::collection::vec(prop::sample::select(events()), 0..40),
         ) {
-            let mut job = Job { retries, ..Job::default() };
+            let mut job = Job { retries, held, ..Job::default() };
             for (second, event) in (0..).zip(events) {
                 let Some(next) = apply(job.clone(), event, Timestamp::from_second(second).unwrap()) else { continue };
                 prop_assert!(!job.status.has_ended(), "an ended job changed");
                 prop_assert!(!job.cancel_asked || launches(&next) <= launches(&job), "launched after a cancel");
                 job = next;
+                prop_assert!(!(job.held || job.status == Status::Skipped) || launches(&job) == 0);
                 let ended = job.status.has_ended();
                 prop_assert!(job.attempts.len() <= retries as usize + 1);
                 prop_assert_eq!(job.completed_at.is_some(), ended);

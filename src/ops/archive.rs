@@ -1,7 +1,6 @@
 //! The queue as JSON lines, written and read while jobs run. Both directions block.
 
 use std::io::{BufRead, Read, Write};
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -13,12 +12,13 @@ use uuid::Uuid;
 use crate::error::{Error, Result, fail};
 use crate::model::job::{Job, Status};
 use crate::model::now;
+use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
 use crate::output::Sink;
 use crate::scheduler::Scheduler;
-use crate::store::{Archived, Scope};
+use crate::store::{Archived, Arguments, Scope};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const PIECE_BYTES: u64 = 256 << 10;
 const LONGEST_LINE: u64 = 128 << 20;
 const JOBS_IN_A_COMMIT: usize = 2000;
@@ -40,6 +40,10 @@ enum Line {
         data: String,
     },
     Task(Box<Archived>),
+    Schedule {
+        schedule: Box<Schedule>,
+        arguments: Arguments,
+    },
     End {
         jobs: u64,
     },
@@ -63,6 +67,14 @@ pub fn export(scheduler: &Scheduler, out: &mut impl Write) -> Result<u64> {
         jobs += 1;
         exported
     })?;
+    for name in scheduler.store.schedule_names(None, usize::MAX)? {
+        if let Some(schedule) = scheduler.store.schedule(&name)? {
+            write(Line::Schedule {
+                schedule: Box::new(schedule),
+                arguments: scheduler.store.schedule_arguments(&name)?,
+            })?;
+        }
+    }
     write(Line::End { jobs }).map(|()| jobs)
 }
 
@@ -97,9 +109,10 @@ fn set_aside(job: Job) -> Job {
 }
 
 /// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.
-pub fn restore(scheduler: &Arc<Scheduler>, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
+pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
     let (runtime, mut text) = (Handle::current(), Vec::new());
     let (mut waiting, mut waiting_bytes, mut added, mut seen) = (Vec::new(), 0, 0, 0);
+    let mut schedules = Vec::new();
     let mut sink: Option<((Uuid, usize), Sink)> = None;
     for number in 1u64.. {
         text.clear();
@@ -134,15 +147,21 @@ pub fn restore(scheduler: &Arc<Scheduler>, input: &mut impl BufRead, resume: boo
                 seen += 1;
                 waiting.push(if resume { *archived } else { Archived { job: set_aside(archived.job), ..*archived } });
             }
+            Line::Schedule { schedule, arguments } => schedules.push((*schedule, arguments)),
             Line::End { jobs } if jobs != seen => break,
             _ => {}
         }
         if is_last || waiting.len() >= JOBS_IN_A_COMMIT || waiting_bytes >= BYTES_IN_A_COMMIT {
-            let jobs = runtime.block_on(scheduler.store.restore(std::mem::take(&mut waiting)))?;
-            scheduler.admit(&jobs);
-            (added, waiting_bytes) = (added + jobs.len() as u64, 0);
+            added += runtime.block_on(scheduler.store.restore(std::mem::take(&mut waiting)))?;
+            waiting_bytes = 0;
         }
         if is_last {
+            runtime.block_on(scheduler.store.finish_restore())?;
+            for (schedule, arguments) in schedules {
+                // The exported queue may still be firing it.
+                let schedule = if resume { schedule } else { Schedule { paused: true, next_at: None, ..schedule } };
+                runtime.block_on(scheduler.store.replace_schedule(None, schedule, Some(arguments), None))?;
+            }
             return Ok((added, seen));
         }
     }

@@ -48,7 +48,7 @@ pub fn plain(name: &str, text: &str) -> Result<()> {
     if text.contains('\0') { Err(fail!("bad_argument-nul", name = name)) } else { Ok(()) }
 }
 
-pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Value> {
+pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Map<String, Value>> {
     let (mut faults, place) = (Vec::new(), "");
     let normal = object(schema, arguments, place, &mut faults);
     faults.sort_by_key(|fault| fault.code() != "unknown_argument");
@@ -71,7 +71,16 @@ fn report(faults: &mut Vec<Error>, code: &str, fault: impl FnOnce() -> Error) {
     }
 }
 
-fn object(schema: &Map<String, Value>, fields: Map<String, Value>, place: &str, faults: &mut Vec<Error>) -> Value {
+fn object(
+    schema: &Map<String, Value>,
+    fields: Map<String, Value>,
+    place: &str,
+    faults: &mut Vec<Error>,
+) -> Map<String, Value> {
+    // The arguments of another tool, which has its own schema.
+    if !schema.contains_key("properties") && !schema.contains_key("additionalProperties") {
+        return fields;
+    }
     let within = |name: &str| if place.is_empty() { name.to_owned() } else { format!("{place}.{name}") };
     let (properties, mut normal) = (schema.get("properties").and_then(Value::as_object), Map::new());
     for (typed, value) in fields {
@@ -83,22 +92,26 @@ fn object(schema: &Map<String, Value>, fields: Map<String, Value>, place: &str, 
             });
             continue;
         };
-        // A variable's value may well be written as a number.
-        let value = if properties.is_none() && (value.is_number() || value.is_boolean()) {
+        // A variable's value or a cursor may well be written as a number.
+        let value = if (properties.is_none() || name == "cursor") && (value.is_number() || value.is_boolean()) {
             value.to_string().into()
         } else {
             value
         };
         let value = convert(inner, value, &within(&name), faults);
-        if !value.is_null() && normal.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != value) {
-            report(faults, "bad_argument", || fail!("bad_argument-twice", name = within(&name)));
+        match normal.get(&name) {
+            _ if value.is_null() => {}
+            Some(earlier) if *earlier != value => {
+                report(faults, "bad_argument", || fail!("bad_argument-twice", name = within(&name)))
+            }
+            _ => _ = normal.insert(name, value),
         }
     }
     let mut required = schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     if let Some(name) = required.find(|name| !normal.contains_key(*name)) {
         report(faults, "missing_argument", || fail!("missing_argument", name = within(name)));
     }
-    normal.into()
+    normal
 }
 
 fn has_type(schema: &Value, value: &Value) -> bool {
@@ -158,7 +171,7 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
             && within("maximum", f64::le)
     };
     match (shapes.iter().find(is_allowed), value) {
-        (Some(Value::Object(shape)), Value::Object(fields)) => object(shape, fields, place, faults),
+        (Some(Value::Object(shape)), Value::Object(fields)) => object(shape, fields, place, faults).into(),
         (Some(shape), Value::Array(items)) => {
             let items = items
                 .into_iter()

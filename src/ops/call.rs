@@ -1,30 +1,30 @@
-//! Who calls, and how a call waits.
+//! Who calls, and what the call can reach.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::OptionFuture;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 use uuid::Uuid;
 
+use super::Tool;
 use super::arguments::Names;
-use super::{Tool, views};
 use crate::config::Config;
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Error, Result, ShownError, fail};
 use crate::i18n::{Language, Message};
 use crate::inventory::Selection;
 use crate::inventory::setup::Setup;
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Status};
+use crate::model::{elapsed, now};
 use crate::scheduler::Scheduler;
-use crate::store::{Found, Listener, Topic};
+use crate::ssh::Target;
+use crate::store::{Found, Scope};
 
-/// Several clients give up on a silent call after a minute.
-const LONGEST_SILENT_WAIT: Duration = Duration::from_secs(45);
-const FIRST_NOTE: Duration = Duration::from_millis(250);
-const NOTE_EVERY: Duration = Duration::from_secs(1);
-const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
+pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +58,7 @@ pub struct Call {
     /// Becomes the id of the job, so that a call that is sent again finds it.
     pub id: Uuid,
     pub began: Instant,
+    pub began_at: Timestamp,
     pub notes: Option<mpsc::Sender<Note>>,
 }
 
@@ -84,6 +85,16 @@ impl Caller {
 }
 
 impl Call {
+    pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
+        Self::sent_as(Uuid::new_v4(), now(), scheduler, caller)
+    }
+
+    /// The call that a client first sent with this id, at this time.
+    pub fn sent_as(id: Uuid, began_at: Timestamp, scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
+        let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
+        Ok(Self { setup: scheduler.setup()?, scheduler, caller, id, began, began_at, notes: None })
+    }
+
     pub fn language(&self) -> Language {
         self.caller.language(Some(&self.setup.config))
     }
@@ -114,45 +125,48 @@ impl Call {
         self.caller.agent.clone().or_else(|| self.setup.config.ssh.agent.clone())
     }
 
-    pub fn deadline(&self, wait: f64) -> Instant {
-        let may_stay = self.notes.is_some() || self.caller.role == Role::Operator;
-        self.began + seconds(wait).min(if may_stay { LONGEST_TIME } else { LONGEST_SILENT_WAIT })
+    pub async fn target(&self, alias: &str) -> Result<Target> {
+        Ok(Target {
+            server: self.setup.inventory.resolve(alias).await?,
+            agent: self.agent_socket(),
+            is_scheduled: false,
+        })
     }
 
-    /// Looks again at each change of the job or batch, until what it sees is enough or the deadline passes.
-    pub async fn watch<T, F: Future<Output = Result<T>>>(
-        &self,
-        id: Uuid,
-        with_output: bool,
-        deadline: Instant,
-        mut look: impl FnMut() -> F,
-        is_enough: impl Fn(&T) -> bool,
-    ) -> Result<T> {
-        let signals = &self.scheduler.store.signals;
-        let (mut changes, mut output) =
-            (signals.listen(Topic::State(id)), with_output.then(|| signals.listen(Topic::Output(id))));
-        let mut next_note = Instant::now() + FIRST_NOTE;
-        loop {
-            let seen = look().await?;
-            if is_enough(&seen) || Instant::now() >= deadline {
-                return Ok(seen);
-            }
-            tokio::select! {
-                () = changes.raised() => {}
-                Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => {}
-                () = sleep_until(deadline) => {}
-                () = sleep_until(next_note), if self.notes.is_some() => {
-                    next_note = Instant::now() + NOTE_EVERY;
-                    let note = views::note(self, &self.scheduler.store.get(id)?);
-                    drop(self.notes.as_ref().map(|notes| notes.try_send(note)));
-                }
-            }
+    /// Takes the id of a job or a batch, or a unique start of one.
+    pub fn find(&self, id: &str) -> Result<Found> {
+        self.scheduler.store.find(id)
+    }
+
+    pub fn one_job(&self, id: &str) -> Result<Job> {
+        match self.find(id)? {
+            Found::Job(job) => Ok(*job),
+            Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
         }
     }
 
-    /// The job or batch once it has ended, or as it stands after `wait` seconds.
-    pub async fn await_end(&self, id: Uuid, wait: f64) -> Result<Found> {
-        let look = || std::future::ready(self.scheduler.store.get(id));
-        self.watch(id, false, self.deadline(wait), look, |found| found.status().has_ended()).await
+    pub fn one_batch(&self, id: &str) -> Result<Batch> {
+        match self.find(id)? {
+            Found::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
+            Found::Batch(batch) => Ok(*batch),
+        }
+    }
+
+    pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
+        match found {
+            Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
+            Found::Batch(batch) => self.scheduler.store.all(&Scope::Batch(batch.id), statuses),
+        }
+    }
+
+    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<String>> {
+        Ok(self.scheduler.store.ids_starting(typed, limit)?.iter().map(Uuid::to_string).collect())
+    }
+
+    /// Of servers and groups.
+    pub fn names_starting<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = String> + 'a {
+        let inventory = &self.setup.inventory;
+        let groups = inventory.groups.keys().map(|name| format!("group:{name}"));
+        inventory.entries.keys().cloned().chain(groups).filter(move |name| name.starts_with(typed))
     }
 }

@@ -1,7 +1,6 @@
 //! `task_exec` and `task_exec_sequence`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -10,7 +9,8 @@ use serde::Deserialize;
 use super::Call;
 use super::arguments::{Names, SudoChoice, plain};
 use super::call::time_limit;
-use super::submit::{Options, Order, Started, check_size, submit};
+use super::order::{self, Options, Order};
+use super::submit::check_size;
 use crate::error::{Result, fail};
 use crate::i18n::{Value, shorten};
 use crate::model::job::Kind;
@@ -76,15 +76,15 @@ fn limit(timeout: Option<f64>) -> Option<Duration> {
     time_limit(timeout.unwrap_or(DEFAULT_TIMEOUT))
 }
 
-pub async fn exec(call: Arc<Call>, Exec { alias, cmd, surroundings }: Exec) -> Result<Started> {
+pub fn exec(call: &Call, Exec { alias, cmd, surroundings }: Exec) -> Result<Order> {
     let step = StepSpec { command: cmd, timeout: limit(surroundings.timeout), continue_on_error: false };
-    start(call, alias, Kind::Exec, vec![step], surroundings).await
+    start(call, alias, Kind::Exec, vec![step], surroundings)
 }
 
-pub async fn sequence(
-    call: Arc<Call>,
+pub fn sequence(
+    call: &Call,
     Sequence { alias, commands, continue_on_error: by_default, surroundings }: Sequence,
-) -> Result<Started> {
+) -> Result<Order> {
     let step = |step| match step {
         Step::Plain(command) => {
             StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: by_default }
@@ -95,16 +95,10 @@ pub async fn sequence(
             continue_on_error: continue_on_error.unwrap_or(by_default),
         },
     };
-    start(call, alias, Kind::Sequence, commands.into_iter().map(step).collect(), surroundings).await
+    start(call, alias, Kind::Sequence, commands.into_iter().map(step).collect(), surroundings)
 }
 
-async fn start(
-    call: Arc<Call>,
-    alias: Names,
-    kind: Kind,
-    steps: Vec<StepSpec>,
-    surroundings: Surroundings,
-) -> Result<Started> {
+fn start(call: &Call, alias: Names, kind: Kind, steps: Vec<StepSpec>, surroundings: Surroundings) -> Result<Order> {
     let Surroundings { cwd, env, stdin, sudo, pty, ok_codes, options, .. } = surroundings;
     let (limits, name) = (&call.setup.config.limits, if kind == Kind::Exec { "cmd" } else { "commands" });
     match steps.len() {
@@ -134,6 +128,5 @@ async fn start(
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
     let summary = steps.iter().take(20).map(|step| shorten(&step.command, 501)).collect::<Vec<_>>().join(" ; ");
     let work = Work::Commands(Commands { steps, cwd, env, stdin, sudo: SudoChoice::user(sudo)?, pty, ok_codes });
-    let order = Order { work, kind, summary, targets: call.targets(&alias)?, repeats: Vec::new() };
-    submit(call, order, options).await
+    Ok(order::Step::new(work, kind, summary, call.targets(&alias)?, options).into())
 }

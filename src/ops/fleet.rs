@@ -14,7 +14,7 @@ use crate::error::{Result, ShownError, fail};
 use crate::exec::Dialog;
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
-use crate::ssh::{Lane, Request, Target};
+use crate::ssh::{Lane, Request};
 
 const DEFAULT_TIMEOUT: f64 = 15.0;
 const AT_ONCE: usize = 256;
@@ -125,10 +125,7 @@ fn problems(health: &Health) -> Vec<Message> {
 }
 
 async fn probe(call: &Call, alias: &str) -> Result<Health> {
-    let (pool, target) = (
-        &call.scheduler.pool,
-        Target { server: call.setup.inventory.resolve(alias).await?, agent: call.agent_socket() },
-    );
+    let (pool, target) = (&call.scheduler.pool, call.target(alias).await?);
     let in_milliseconds = |round_trip: Duration| Some(round_trip.as_micros() as f64 / 1000.0);
     if target.server.shell == ShellChoice::None {
         let session = pool.session(&target, Lane::Command, Request::Sftp).await?;

@@ -5,43 +5,42 @@ mod arguments;
 mod call;
 mod commands;
 mod control;
+mod dry_run;
+mod firing;
 mod fleet;
 mod help;
 mod operator;
+mod order;
 mod output;
 mod queue;
 mod records;
+mod retry;
+mod rooms;
+mod schedules;
 mod schema;
 mod servers;
 mod submit;
+mod tool;
 mod transfers;
 mod views;
+mod wait;
+mod watch;
+mod workflow;
 
 use std::sync::{Arc, LazyLock};
 
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use schemars::JsonSchema;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub use archive::{export, restore};
 pub use call::{Call, Caller, Note, Role};
+pub use firing::keep_schedules;
+pub use tool::{Effect, Tool};
+pub use views::note;
 
 use crate::error::{Error, Result, fail, nearest};
-use crate::i18n::{Language, msg};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Effect {
-    Reads,
-    ReadsServers,
-    /// Changes only Convoi's own state, and can be undone.
-    Adjusts,
-    EditsRecords,
-    Stops,
-    RunsJobs,
-}
+use crate::i18n::msg;
+use crate::store::{Arguments, Found};
+use tool::{job_tool, tool};
 
 pub struct Answer {
     pub value: Value,
@@ -49,50 +48,31 @@ pub struct Answer {
     pub is_error: bool,
 }
 
-type Run = Box<dyn Fn(Arc<Call>, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
-
-pub struct Tool {
-    pub name: &'static str,
-    pub toolset: &'static str,
-    pub effect: Effect,
-    input: Map<String, Value>,
-    pub output_schema: fn() -> Map<String, Value>,
-    run: Run,
-}
-
-fn tool<A, R, F>(name: &'static str, toolset: &'static str, effect: Effect, run: fn(Arc<Call>, A) -> F) -> Tool
-where
-    A: DeserializeOwned + JsonSchema + Send + 'static,
-    R: Serialize + JsonSchema + 'static,
-    F: Future<Output = Result<R>> + Send + 'static,
-{
-    let run = move |call, arguments| {
-        async move {
-            let arguments = serde_json::from_value(arguments).map_err(Error::internal)?;
-            serde_json::to_value(run(call, arguments).await?).map_err(Error::internal)
-        }
-        .boxed()
-    };
-    Tool { name, toolset, effect, input: schema::input::<A>(), output_schema: schema::output::<R>, run: Box::new(run) }
-}
-
 pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Stops};
+    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, Schedules, Stops};
     vec![
-        tool("task_exec", "default", RunsJobs, commands::exec),
-        tool("task_exec_sequence", "default", RunsJobs, commands::sequence),
-        tool("task_transfer", "default", RunsJobs, transfers::one),
+        job_tool("task_exec", "default", commands::exec),
+        job_tool("task_exec_sequence", "default", commands::sequence),
+        job_tool("task_transfer", "default", transfers::one),
+        job_tool("task_workflow", "default", workflow::order),
         tool("task_status", "default", Reads, queue::status),
         tool("task_output", "default", Reads, output::page),
-        tool("wait_for_task", "default", Reads, queue::wait),
+        tool("wait_for_task", "default", Reads, wait::wait),
         tool("task_cancel", "default", Stops, control::cancel),
-        tool("task_retry", "default", RunsJobs, control::retry),
+        job_tool("task_retry", "default", retry::order),
         tool("task_remind", "default", Adjusts, control::remind),
         tool("task_queue", "default", Reads, queue::list),
         tool("server_list", "default", Reads, servers::list),
         tool("fleet_status", "default", ReadsServers, fleet::status),
+        tool("schedule_set", "default", Schedules, schedules::set),
+        tool("schedule_list", "default", Reads, schedules::list),
+        tool("schedule_remove", "default", EditsRecords, schedules::remove),
+        tool("join_room", "default", Adjusts, rooms::join),
+        tool("send_message", "default", Adjusts, rooms::send),
+        tool("wait_for_message", "default", Reads, rooms::wait),
+        tool("leave_chat", "default", Adjusts, rooms::leave),
         tool("help", "default", Reads, help::help),
-        tool("task_transfer_multi", "queue", RunsJobs, transfers::several),
+        job_tool("task_transfer_multi", "queue", transfers::several),
         tool("server_add", "inventory", EditsRecords, records::add),
         tool("server_remove", "inventory", EditsRecords, records::remove),
         tool("server_group_list", "inventory", Reads, servers::groups),
@@ -101,42 +81,39 @@ pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     ]
 });
 
-/// These exist on an operator's connection alone.
-static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    vec![
-        tool("operator/check", "", Effect::ReadsServers, operator::check),
-        tool("operator/import", "", Effect::EditsRecords, operator::import),
-        tool("operator/trust", "", Effect::EditsRecords, operator::trust),
-    ]
-});
-
-impl Tool {
-    pub fn title(&self, language: Language) -> String {
-        language.attribute(&crate::i18n::Message::new(format!("tool-{}", self.name)), "title").unwrap_or_default()
-    }
-
-    pub fn description(&self, language: Language) -> String {
-        language.text(&format!("tool-{}", self.name))
-    }
-
-    pub fn input_schema(&self, language: Language) -> Map<String, Value> {
-        schema::described(&self.input, self.name, language)
-    }
-}
-
-fn find(name: &str) -> Result<&'static Tool> {
+pub fn find(name: &str) -> Result<&'static Tool> {
     let unknown = || fail!("unknown_tool", name = name, nearest = nearest(name, TOOLS.iter().map(|tool| tool.name), 1));
     TOOLS.iter().find(|tool| tool.name == name).ok_or_else(unknown)
 }
 
-pub async fn dispatch(call: Arc<Call>, name: &str, arguments: Map<String, Value>) -> Result<Answer> {
+fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
     let reserved = (call.caller.role == Role::Operator && name.contains('/'))
-        .then(|| OPERATOR_METHODS.iter().find(|method| method.name == name));
+        .then(|| operator::METHODS.iter().find(|method| method.name == name));
     let tool = reserved.flatten().map_or_else(|| find(name), Ok)?;
-    if !call.may_use(tool) {
-        return Err(fail!("toolset_off", name = name, toolset = tool.toolset));
-    }
-    let mut value = (tool.run)(call.clone(), arguments::normalise(&tool.input, arguments)?).await?;
+    if call.may_use(tool) { Ok(tool) } else { Err(fail!("toolset_off", name = name, toolset = tool.toolset)) }
+}
+
+/// The tool of a workflow's step or of a schedule.
+fn starter(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
+    let is_fit = |tool: &&Tool| tool.gives_orders() && !unfit.contains(&tool.name);
+    Some(usable(call, name)?).filter(is_fit).ok_or_else(|| {
+        let fit = TOOLS.iter().filter(is_fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
+        fail!("bad_argument-tool", name = name, fit = fit.collect::<Vec<_>>())
+    })
+}
+
+pub async fn dispatch(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
+    let tool = usable(&call, name)?;
+    let value = tool.run(call.clone(), tool.normalise(arguments)?).await?;
+    Ok(answer(&call, value, tool.gives_orders()))
+}
+
+/// What the call that started this job or batch gives, had it waited until now.
+pub async fn outcome(call: &Arc<Call>, found: Found) -> Result<Answer> {
+    Ok(answer(call, serde_json::to_value(views::whole(call, found).await?).map_err(Error::internal)?, true))
+}
+
+fn answer(call: &Call, mut value: Value, has_started_it: bool) -> Answer {
     drop_nulls(&mut value);
     if let (Some(error), Some(fields)) = (call.scheduler.live_setup.broken_edit(), value.as_object_mut())
         && let Value::Array(warnings) = fields.entry("warnings").or_insert_with(|| Value::Array(Vec::new()))
@@ -145,7 +122,7 @@ pub async fn dispatch(call: Arc<Call>, name: &str, arguments: Map<String, Value>
     }
     let has_failed = matches!(value["status"].as_str(), Some("failed" | "crashed" | "cancelled" | "skipped"))
         || value.get("dry_run").is_some() && value.get("error").is_some();
-    Ok(Answer { is_error: tool.effect == Effect::RunsJobs && has_failed, value })
+    Answer { is_error: has_started_it && has_failed, value }
 }
 
 fn drop_nulls(value: &mut Value) {

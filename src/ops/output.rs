@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::queue::one_job;
+use super::watch::Subject;
 use super::{Call, Role, unless_empty};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::{Value, msg};
@@ -86,7 +86,7 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
     if asked.tail.is_some() && asked.offset.is_some_and(|offset| offset > 0) {
         return Err(fail!("bad_argument-together", first = "tail", second = "offset"));
     }
-    let (id, deadline) = (one_job(&call, &asked.id)?.id, call.deadline(asked.wait.unwrap_or(0.0)));
+    let (id, deadline) = (call.one_job(&asked.id)?.id, call.deadline(asked.wait.unwrap_or(0.0)));
     let pattern = asked.grep.as_deref().map(output::pattern).transpose()?;
     let reading =
         Arc::new(Reading { call: call.clone(), id, pattern, searched: asked.offset.unwrap_or(0).into(), asked });
@@ -94,7 +94,7 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
         let reading = reading.clone();
         blocking(move || reading.page())
     };
-    call.watch(id, true, deadline, look, |page| !page.data.is_empty() || page.eof).await
+    call.watch(Subject::Output(id), deadline, look, |page| !page.data.is_empty() || page.eof).await
 }
 
 impl Reading {

@@ -1,4 +1,4 @@
-//! `task_status`, `wait_for_task` and `task_queue`.
+//! `task_status` and `task_queue`.
 
 use std::sync::Arc;
 
@@ -8,12 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Call;
 use super::views::{self, JobView, View};
 use crate::error::{Result, fail};
-use crate::i18n::msg;
-use crate::model::job::{Job, Status};
-use crate::store::{Found, Page, Scope};
+use crate::model::job::Status;
+use crate::store::{Page, Scope};
 
-const DEFAULT_PATIENCE: f64 = 300.0;
-const LONGEST_PATIENCE: f64 = 600.0;
 const DEFAULT_PAGE: usize = 20;
 const LARGEST_PAGE: usize = 1000;
 
@@ -22,23 +19,6 @@ pub struct Ask {
     id: String,
     #[schemars(range(min = 0))]
     wait: Option<f64>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Wait {
-    task_id: String,
-    #[schemars(range(min = 0))]
-    timeout_seconds: Option<f64>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Waited {
-    task_id: String,
-    output: Option<String>,
-    timeout: Option<bool>,
-    wait_time_seconds: f64,
-    #[serde(flatten)]
-    job: JobView,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,33 +40,13 @@ pub struct Listing {
     next_cursor: Option<String>,
 }
 
-pub fn one_job(call: &Call, id: &str) -> Result<Job> {
-    match call.scheduler.store.find(id)? {
-        Found::Job(job) => Ok(*job),
-        Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
-    }
-}
-
 pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {
-    let found = call.scheduler.store.find(&id)?;
+    let found = call.find(&id)?;
     let found = match wait {
         Some(wait) => call.await_end(found.id(), wait).await?,
         None => found,
     };
     views::whole(&call, found).await
-}
-
-pub async fn wait(call: Arc<Call>, Wait { task_id, timeout_seconds }: Wait) -> Result<Waited> {
-    let id = one_job(&call, &task_id)?.id;
-    call.await_end(id, timeout_seconds.unwrap_or(DEFAULT_PATIENCE).min(LONGEST_PATIENCE)).await?;
-    let job = call.scheduler.store.job(id)?;
-    let (mut view, is_late) = (views::job::whole(&call, &job)?, !job.status.has_ended());
-    if is_late {
-        view.message = call.say(&msg!("job-wait_again", state = view.message));
-    }
-    let (output, wait_time_seconds) =
-        (Some(view.stdout.take().unwrap_or_default()), call.began.elapsed().as_millis() as f64 / 1000.0);
-    Ok(Waited { task_id: id.to_string(), output, timeout: is_late.then_some(true), wait_time_seconds, job: view })
 }
 
 pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor, .. }: List) -> Result<Listing> {
@@ -105,16 +65,15 @@ pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor
         alias => alias.map(|alias| call.select(&[alias])).transpose()?.map(|selection| selection.aliases),
     };
     let mut jobs = Vec::new();
-    match (batch_id.map(|id| store.find(&id)).transpose()?, aliases) {
-        (Some(Found::Job(job)), _) => return Err(fail!("bad_argument-not_batch", id = job.id)),
+    match (batch_id.map(|id| call.one_batch(&id)).transpose()?, aliases) {
         (Some(batch), Some(aliases)) => {
             let aliases: std::collections::HashSet<_> = aliases.into_iter().collect();
-            jobs = store.list(&Scope::Batch(batch.id()), statuses, Page::Before(before), usize::MAX)?;
+            jobs = store.list(&Scope::Batch(batch.id), statuses, Page::Before(before), usize::MAX)?;
             jobs.retain(|job| aliases.contains(&job.alias));
         }
         (batch, None) => {
             jobs = store.list(
-                &batch.map_or(Scope::All, |batch| Scope::Batch(batch.id())),
+                &batch.map_or(Scope::All, |batch| Scope::Batch(batch.id)),
                 statuses,
                 Page::Before(before),
                 limit + 1,

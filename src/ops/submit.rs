@@ -1,56 +1,32 @@
-//! What every call that starts jobs has in common.
+//! From an order to stored jobs: what every call that starts jobs has in common.
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::call::seconds;
+use super::dry_run::{DryRun, dry_run};
+use super::order::{Options, Order, Step, capped};
 use super::views::{self, View};
-use super::{Call, Role, unless_empty};
-use crate::error::{Error, Result, ShownError, fail};
-use crate::i18n::{Value, msg, shorten};
-use crate::inventory::Selection;
-use crate::model::job::{Job, Kind};
-use crate::model::spec::{Spec, Transfer, Work};
+use super::{Call, Role};
+use crate::error::{Error, Result, fail};
+use crate::i18n::{Value, shorten};
+use crate::model::batch::{Batch, Throttle};
+use crate::model::job::Job;
+use crate::model::room::{Door, check_name};
+use crate::model::spec::{Spec, Work};
+use crate::model::stage::{Need, Plan, Rollout, Seat};
 use crate::model::{later, now};
-use crate::ssh::Target;
 use crate::store::Submission;
-use crate::transfer::Preview;
 
 pub const DEFAULT_WAIT: f64 = 30.0;
-const SUMMARY_CHARS: usize = 500;
+pub const SUMMARY_CHARS: usize = 500;
+const AWAITED_CHARS: usize = 200;
 const LONGEST_KEY: usize = 1024;
-const PREVIEWED_SERVERS: usize = 10;
-const NAMED_SERVERS: usize = 100;
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Options {
-    #[schemars(range(min = 0))]
-    wait: Option<f64>,
-    #[schemars(range(min = 0))]
-    remind_after: Option<f64>,
-    idempotency_key: Option<String>,
-    pub priority: Option<i64>,
-    run_at: Option<String>,
-    #[schemars(range(max = 100))]
-    pub retries: Option<u32>,
-    #[serde(default)]
-    dry_run: bool,
-}
-
-pub struct Order {
-    pub work: Work,
-    pub kind: Kind,
-    pub summary: String,
-    pub targets: Selection,
-    /// For a retry, the job that each new one repeats.
-    pub repeats: Vec<Uuid>,
-}
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
@@ -59,24 +35,12 @@ pub enum Started {
     DryRun(Box<DryRun>),
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct DryRun {
-    dry_run: bool,
-    message: String,
-    total: usize,
-    aliases: Vec<String>,
-    cmd: Option<String>,
-    plans: Option<Vec<Plan>>,
-    error: Option<ShownError>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Plan {
-    alias: String,
-    #[serde(flatten)]
-    preview: Preview,
-    warnings: Option<Vec<String>>,
-    error: Option<ShownError>,
+/// For the run of a schedule.
+#[derive(Default)]
+pub struct Origin {
+    pub schedule: Option<String>,
+    /// The run before, which must end first.
+    pub follows: Option<Uuid>,
 }
 
 pub fn check_size(name: &str, length: usize, limit: u64, setting: &str) -> Result<()> {
@@ -92,94 +56,150 @@ pub fn check_size(name: &str, length: usize, limit: u64, setting: &str) -> Resul
     Ok(())
 }
 
+pub fn check_total(call: &Call, jobs: usize) -> Result<()> {
+    let limit = call.setup.config.limits.targets;
+    if jobs > limit { Err(fail!("too_large-targets", count = jobs, limit = limit)) } else { Ok(()) }
+}
+
 pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
     after.filter(|after| *after > 0.0).map(|after| later(now(), seconds(after)))
 }
 
-pub async fn submit(call: Arc<Call>, mut order: Order, options: Options) -> Result<Started> {
-    let (aliases, limits) = (&order.targets.aliases, &call.setup.config.limits);
-    if aliases.len() > limits.targets {
-        return Err(fail!("too_large-targets", count = aliases.len(), limit = limits.targets));
+fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
+    let (typed, limit) = (options.after.as_deref().unwrap_or_default(), call.setup.config.limits.steps);
+    if typed.len() > limit {
+        return Err(fail!("too_large-steps", count = typed.len(), limit = limit));
     }
+    typed.iter().map(|id| Ok(call.find(id)?.id())).collect()
+}
+
+fn room(call: &Call, options: &Options) -> Result<Option<String>> {
+    let Some(name) = &options.notify_room else { return Ok(None) };
+    check_name("notify_room", name)?;
+    let locked = call.scheduler.store.room(name)?.filter(|room| room.door == Door::Locked);
+    locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
+}
+
+/// Stored with each key, so what an earlier release hashed for the same call must stay as it was.
+fn fingerprint(call: &Call, order: &Order) -> Result<String> {
+    let mut hash = Sha256::new();
+    for step in &order.steps {
+        let Step { work, targets, repeats, options, .. } = step;
+        let (priority, retries) = (options.priority.unwrap_or(0), options.retries.unwrap_or(0));
+        let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
+        hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
+        let (after, rollout) = (awaited(call, options)?, options.rollout()?);
+        if step.name.is_some() || !after.is_empty() || rollout != Rollout::default() {
+            let arrangement = (&step.name, &step.after, step.when, after, rollout, order.options().concurrency);
+            hash.update(serde_json::to_vec(&arrangement).map_err(Error::internal)?);
+        }
+    }
+    Ok(hex::encode(hash.finalize()))
+}
+
+/// `stages` are the id and name of each step of a workflow. `None` when nothing can hold the step's jobs back.
+fn plan(call: &Call, step: &Step, stages: &[(Uuid, String)], at: usize, origin: &Origin) -> Result<Option<Plan>> {
+    let (outside, rollout) = (awaited(call, &step.options)?, step.options.rollout()?);
+    let follows = origin.follows.filter(|_| step.after.is_empty());
+    if stages.is_empty() && outside.is_empty() && follows.is_none() && rollout == Rollout::default() {
+        return Ok(None);
+    }
+    let names = step.after.iter().map(|at| stages[*at].1.clone());
+    let names: Vec<_> = names.chain(outside.iter().chain(&follows).map(Uuid::to_string)).take(AWAITED_CHARS).collect();
+    let after = (step.after.iter().map(|at| (stages[*at].0, Need::Step)))
+        .chain(outside.iter().map(|id| (*id, Need::Completion)))
+        .chain(follows.map(|id| (id, Need::End)));
+    Ok(Some(Plan {
+        stage: stages.get(at).map_or_else(Uuid::new_v4, |(id, _)| *id),
+        after: after.collect(),
+        awaited: shorten(&names.join(", "), AWAITED_CHARS),
+        when: step.when,
+        rollout,
+    }))
+}
+
+fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
+    let Step { work, kind, summary, targets, options, repeats, name, .. } = step;
+    let model = Job {
+        kind,
+        summary: shorten(&summary, SUMMARY_CHARS),
+        priority: options.priority.unwrap_or(0),
+        run_at: options.start_time()?,
+        retries: options.retries.unwrap_or(0),
+        remind_at: reminder_time(options.remind_after),
+        held: plan.is_some(),
+        name,
+        room: room(call, &options)?,
+        ..common.clone()
+    };
+    let models = std::iter::repeat_n(model, targets.aliases.len());
+    let job = |(position, (alias, model)): (u32, (String, Job))| Job {
+        id: if common.batch.is_some() { Uuid::new_v4() } else { call.id },
+        alias,
+        retry_of: repeats.get(position as usize).copied().flatten(),
+        seat: plan.as_ref().map(|plan| Seat { stage: plan.stage, position }),
+        ..model
+    };
+    let jobs = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
+    Ok((Spec { work, agent: call.agent_socket(), plan }, jobs))
+}
+
+/// Checks all that can be known beforehand, and stores nothing.
+pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submission> {
+    check_total(call, order.total())?;
+    let options = order.options().clone();
     if options.idempotency_key.as_ref().is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
         return Err(fail!("bad_argument-key", limit = LONGEST_KEY));
     }
-    let parse_time =
-        |text: &String| text.trim().parse::<Timestamp>().map_err(|_| fail!("bad_argument-time", given = text));
-    let run_at = options.run_at.as_ref().map(parse_time).transpose()?;
-    let (priority, retries) = (options.priority.unwrap_or(0), options.retries.unwrap_or(0));
-    if order.targets.single && order.work.changes_target() && call.setup.inventory.is_readonly(&aliases[0]) {
-        return Err(fail!("denied-readonly", alias = &aliases[0]));
+    let key = options.idempotency_key.clone().map(|key| fingerprint(call, &order).map(|print| (key, print)));
+    for step in &mut order.steps {
+        let alias = &step.targets.aliases[0];
+        if step.targets.single && step.work.changes_target() && call.setup.inventory.is_readonly(alias) {
+            return Err(fail!("denied-readonly", alias = alias));
+        }
+        if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
+            super::transfers::confine(call, transfer)?;
+        }
     }
-    let essence = (&order.work, aliases, &order.repeats, priority, run_at, retries);
-    let fingerprint =
-        options.idempotency_key.as_ref().map(|_| serde_json::to_vec(&essence)).transpose().map_err(Error::internal)?;
-    if let (Work::Transfer(transfer), Role::Agent) = (&mut order.work, call.caller.role) {
-        super::transfers::confine(&call, transfer)?;
-    }
-    if options.dry_run {
-        return Ok(Started::DryRun(Box::new(dry_run(&call, order).await)));
-    }
-    let model = Job {
-        kind: order.kind,
-        summary: shorten(&order.summary, SUMMARY_CHARS),
+    let is_workflow = order.workflow.is_some();
+    let common = Job {
         created_at: now(),
-        batch: (!order.targets.single).then_some(call.id),
-        priority,
-        run_at,
-        retries,
-        idempotency_key: options.idempotency_key,
-        remind_at: reminder_time(options.remind_after),
+        batch: order.is_batch().then_some(call.id),
+        idempotency_key: options.idempotency_key.clone(),
+        schedule: origin.schedule.clone(),
         ..Job::default()
     };
-    let job = |(at, alias): (usize, &String)| {
-        let id = if order.targets.single { call.id } else { Uuid::new_v4() };
-        Job { id, alias: alias.clone(), retry_of: order.repeats.get(at).copied(), ..model.clone() }
-    };
-    let submission = Submission {
+    let most = options.concurrency.filter(|_| is_workflow);
+    let batch = Batch {
         id: call.id,
-        jobs: aliases.iter().enumerate().map(job).collect(),
-        spec: Spec { work: order.work, agent: call.agent_socket() },
-        fingerprint: fingerprint.map(|bytes| hex::encode(Sha256::digest(bytes))).unwrap_or_default(),
-        most_unfinished: limits.unfinished_jobs,
+        created_at: common.created_at,
+        is_workflow,
+        room: room(call, &options)?,
+        schedule: origin.schedule.clone(),
+        throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
+        ..Batch::default()
     };
-    let id = call.scheduler.submit(submission).await?;
-    let found = call.await_end(id, options.wait.unwrap_or(DEFAULT_WAIT)).await?;
-    views::whole(&call, found).await.map(Started::Queued)
+    let named = order.steps.iter().filter(|_| is_workflow);
+    let stages: Vec<_> = named.map(|step| (Uuid::new_v4(), step.name.clone().unwrap_or_default())).collect();
+    let parts = order.steps.into_iter().enumerate().map(|(at, step)| {
+        let plan = plan(call, &step, &stages, at, origin)?;
+        part(call, step, plan, &common)
+    });
+    Ok(Submission {
+        id: call.id,
+        batch: common.batch.map(|_| batch),
+        parts: parts.collect::<Result<_>>()?,
+        key: key.transpose()?,
+        most_unfinished: call.setup.config.limits.unfinished_jobs,
+    })
 }
 
-async fn plan(call: &Call, transfer: &Transfer, alias: String) -> Plan {
-    let previewed = async {
-        let target = Target { server: call.setup.inventory.resolve(&alias).await?, agent: call.agent_socket() };
-        call.scheduler.mover.preview(transfer, &target, &call.setup).await
-    };
-    let (preview, warnings, error) =
-        previewed.await.unwrap_or_else(|error| (Preview::default(), Vec::new(), Some(error)));
-    let warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
-    Plan { alias, preview, warnings, error: error.map(|error| call.show(&error)) }
-}
-
-async fn dry_run(call: &Call, order: Order) -> DryRun {
-    let (mut aliases, mut plans) = (order.targets.aliases, Vec::new());
-    if let Work::Transfer(transfer) = &order.work {
-        let some: Vec<_> =
-            aliases.iter().take(PREVIEWED_SERVERS).map(|alias| plan(call, transfer, alias.clone())).collect();
-        plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
+pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
+    let (is_dry, wait) = (order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
+    let submission = prepare(&call, order, &Origin::default())?;
+    if is_dry {
+        return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await)));
     }
-    let readonly = aliases.iter().find(|alias| order.work.changes_target() && call.setup.inventory.is_readonly(alias));
-    let error = readonly
-        .map(|alias| call.show(&fail!("denied-readonly", alias = alias)))
-        .or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
-    let total = aliases.len();
-    aliases.truncate(NAMED_SERVERS);
-    let cmd = (order.kind != Kind::Transfer).then(|| shorten(&order.summary, SUMMARY_CHARS));
-    DryRun {
-        dry_run: true,
-        message: call.say(&msg!("job-dry_run", count = total)),
-        total,
-        aliases,
-        cmd,
-        plans: unless_empty(plans),
-        error,
-    }
+    let id = call.scheduler.store.submit(submission).await?;
+    views::whole(&call, call.await_end(id, wait).await?).await.map(Started::Queued)
 }

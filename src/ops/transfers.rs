@@ -1,7 +1,6 @@
 //! `task_transfer` and `task_transfer_multi`.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,7 +8,7 @@ use serde::Deserialize;
 use super::Call;
 use super::arguments::{Names, SudoChoice, plain};
 use super::call::time_limit;
-use super::submit::{Options, Order, Started, submit};
+use super::order::{Options, Order, Step};
 use crate::config::files;
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
@@ -71,16 +70,16 @@ pub struct Several {
     source_alias: Option<String>,
 }
 
-pub async fn one(call: Arc<Call>, One { manner, paths }: One) -> Result<Started> {
-    start(call, manner, vec![paths]).await
+pub fn one(call: &Call, One { manner, paths }: One) -> Result<Order> {
+    start(call, manner, vec![paths])
 }
 
-pub async fn several(call: Arc<Call>, Several { manner, mut files, source_alias }: Several) -> Result<Started> {
+pub fn several(call: &Call, Several { manner, mut files, source_alias }: Several) -> Result<Order> {
     files
         .iter_mut()
         .filter(|paths| paths.source_alias.is_none())
         .for_each(|paths| paths.source_alias.clone_from(&source_alias));
-    start(call, manner, files).await
+    start(call, manner, files)
 }
 
 fn located(name: &str, side: Side, path: String) -> Result<Location> {
@@ -120,14 +119,14 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
     })
 }
 
-async fn start(call: Arc<Call>, manner: Manner, files: Vec<Paths>) -> Result<Started> {
+fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
     let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
     let (targets, most) = (call.targets(&alias)?, call.setup.config.limits.steps);
     if files.len().max(exclude.len()) > most {
         return Err(fail!("too_large-steps", count = files.len().max(exclude.len()), limit = most));
     }
     Excludes::new(&exclude)?;
-    let pairs = files.into_iter().map(|paths| pair(&call, direction, paths)).collect::<Result<Vec<_>>>()?;
+    let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
     let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
     let show = |location: &Location| match &location.side {
         Side::Local => location.path.clone(),
@@ -149,12 +148,7 @@ async fn start(call: Arc<Call>, manner: Manner, files: Vec<Paths>) -> Result<Sta
         roots: None,
         folder_per_server: direction == Direction::Download && !targets.single,
     };
-    submit(
-        call,
-        Order { work: Work::Transfer(transfer), kind: Kind::Transfer, summary, targets, repeats: Vec::new() },
-        options,
-    )
-    .await
+    Ok(Step::new(Work::Transfer(transfer), Kind::Transfer, summary, targets, options).into())
 }
 
 /// Refuses at once what the transfer itself checks again when it runs.

@@ -52,7 +52,7 @@ impl Sink {
         }
         self.write_masked(stream, offset, bytes).map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))?;
         self.lengths[stream] = offset + bytes.len() as u64;
-        self.signals.raise(Topic::Output(self.id));
+        self.signals.raise(&[Topic::Output(self.id)]);
         Ok(())
     }
 

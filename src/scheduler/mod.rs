@@ -1,5 +1,6 @@
 //! Giving each accepted job a worker, within the limits.
 
+mod alarms;
 mod picker;
 mod retention;
 mod worker;
@@ -8,25 +9,25 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use uuid::Uuid;
 
-use crate::error::{Error, Result};
+use crate::config::{Queue, Rooms};
+use crate::error::Result;
 use crate::exec::{Commander, Shells};
 use crate::inventory::setup::{LiveSetup, Setup};
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::state::Event;
 use crate::model::{elapsed, now};
 use crate::output::Outputs;
 use crate::paths::Paths;
 use crate::ssh::Pool;
-use crate::store::{Scope, Store, Submission};
+use crate::store::{Found, Scope, Store};
 use crate::sync::Lock;
 use crate::transfer::Mover;
+pub use alarms::keep_appointments;
 use picker::Picker;
 
 /// Timers stand still while a laptop sleeps, and the clock does not.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
-pub const UNFINISHED: [Status; 3] = [Status::Pending, Status::AwaitingApproval, Status::Running];
 
 pub struct Scheduler {
     pub store: Arc<Store>,
@@ -38,10 +39,11 @@ pub struct Scheduler {
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
     picker: Mutex<Picker>,
-    /// The queue's settings as the picker and retention last saw them.
-    settings: Mutex<Option<crate::config::Queue>>,
+    /// As the picker and retention last saw them.
+    settings: Mutex<Option<(Queue, Rooms)>>,
     timers_changed: Notify,
     may_expire: Notify,
+    rooms_may_expire: Notify,
 }
 
 impl Scheduler {
@@ -71,12 +73,18 @@ impl Scheduler {
             settings: Mutex::default(),
             timers_changed: Notify::new(),
             may_expire: Notify::new(),
+            rooms_may_expire: Notify::new(),
         });
+        let (observer, runtime) = (scheduler.clone(), tokio::runtime::Handle::current());
+        scheduler.store.observe(Box::new(move |jobs| {
+            let _within = runtime.enter();
+            observer.admit(&jobs);
+        }));
         let mut running = Vec::new();
         scheduler.store.each(&Scope::All, &UNFINISHED, |job| {
             match job.status {
                 Status::Running => running.push(job),
-                Status::Pending => scheduler.picker.locked().add(&job, now()),
+                _ if job.is_ready() => scheduler.picker.locked().add(&job, now()),
                 _ => {}
             }
             Ok(())
@@ -85,6 +93,8 @@ impl Scheduler {
         if let Err(error) = scheduler.setup() {
             tracing::error!(%error, "no job can start");
         }
+        tokio::spawn(scheduler.clone().ring_alarms());
+        tokio::spawn(scheduler.clone().expire_rooms());
         tokio::spawn(scheduler.clone().keep_time());
         tokio::spawn(scheduler.clone().expire());
         Ok(scheduler)
@@ -93,30 +103,34 @@ impl Scheduler {
     /// The configuration in force, with any edit applied.
     pub fn setup(self: &Arc<Self>) -> Result<Arc<Setup>> {
         let setup = self.live_setup.current()?;
-        let queue = &setup.config.queue;
-        if self.settings.locked().replace(queue.clone()).as_ref() != Some(queue) {
+        let settings @ (queue, rooms) = &(setup.config.queue.clone(), setup.config.rooms.clone());
+        if self.settings.locked().replace(settings.clone()).as_ref() != Some(settings) {
             self.picker.locked().set_limits(queue.max_running, queue.max_per_server);
+            self.store.set_room_capacity(rooms.keep_messages);
+            self.rooms_may_expire.notify_one();
             self.may_expire.notify_one();
             self.dispatch();
         }
         Ok(setup)
     }
 
-    /// Takes jobs that have just entered the store.
-    pub fn admit(self: &Arc<Self>, jobs: &[Job]) {
-        let mut picker = self.picker.locked();
-        let running: Vec<_> = jobs.iter().filter(|job| job.status == Status::Running).collect();
-        running.iter().for_each(|job| picker.occupy(job.alias.as_str().into()));
-        jobs.iter().filter(|job| job.status == Status::Pending).for_each(|job| picker.add(job, now()));
-        drop(picker);
-        for job in running {
-            tokio::spawn(self.clone().work(job.id, job.alias.as_str().into()));
-        }
-        if jobs.iter().any(|job| job.run_at.is_some()) {
-            self.timers_changed.notify_one();
-        }
-        if jobs.iter().any(|job| job.status.has_ended()) {
-            self.may_expire.notify_one();
+    /// Takes jobs that have no worker: new to the store, let go by their stage, between two attempts, or ended.
+    fn admit(self: &Arc<Self>, jobs: &[Job]) {
+        let now = now();
+        for job in jobs {
+            if job.status == Status::Running {
+                self.picker.locked().occupy(job.alias.as_str().into());
+                tokio::spawn(self.clone().work(job.id, job.alias.as_str().into()));
+            } else if job.is_ready() {
+                self.picker.locked().add(job, now);
+                job.run_at.iter().for_each(|_| self.timers_changed.notify_one());
+            } else if job.status.has_ended() {
+                self.picker.locked().withdraw(job);
+                if job.kind == Kind::Transfer {
+                    self.mover.forget(job.id);
+                }
+                self.may_expire.notify_one();
+            }
         }
         self.dispatch();
     }
@@ -141,35 +155,13 @@ impl Scheduler {
         }
     }
 
-    /// Returns the id of the job or batch, once it is on disk.
-    pub async fn submit(self: &Arc<Self>, submission: Submission) -> Result<Uuid> {
-        let scheduler = self.clone();
-        // In a task of its own, so that a caller who leaves cannot strand a stored job.
-        let accept = tokio::spawn(async move {
-            let accepted = scheduler.store.submit(submission).await?;
-            scheduler.admit(&accepted.jobs);
-            Ok(accepted.id)
-        });
-        accept.await.map_err(Error::internal)?
-    }
-
-    pub async fn cancel(&self, job: Uuid) -> Result<()> {
-        self.store.transition(job, vec![Event::Cancel]).await?.iter().for_each(|job| self.drop_if_ended(job));
-        Ok(())
-    }
-
-    pub async fn cancel_batch(&self, batch: Uuid) -> Result<()> {
-        let ids: Vec<_> = self.store.all(&Scope::Batch(batch), &UNFINISHED)?.iter().map(|job| job.id).collect();
-        self.store.cancel_batch(batch, ids.clone()).await?;
-        ids.into_iter().filter_map(|id| self.store.job(id).ok()).for_each(|job| self.drop_if_ended(&job));
-        Ok(())
-    }
-
-    fn drop_if_ended(&self, job: &Job) {
-        if job.status.has_ended() {
-            self.picker.locked().withdraw(job);
-            self.mover.forget(job.id);
-            self.may_expire.notify_one();
+    pub async fn cancel(&self, found: &Found) -> Result<()> {
+        match found {
+            Found::Job(job) => self.store.transition(job.id, vec![Event::Cancel]).await.map(drop),
+            Found::Batch(batch) => {
+                let jobs = self.store.all(&Scope::Batch(batch.id), &UNFINISHED)?;
+                self.store.cancel_batch(batch.id, jobs.iter().map(|job| job.id).collect()).await
+            }
         }
     }
 

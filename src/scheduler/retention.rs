@@ -1,4 +1,4 @@
-//! Forgetting ended jobs, oldest first, by age and by total size.
+//! Forgetting ended jobs, oldest first, by age and by total size; and old messages.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +25,21 @@ impl Scheduler {
                 drop(tokio::time::timeout(next.min(LONGEST_SLEEP), self.may_expire.notified()).await);
                 tokio::time::sleep(PAUSE).await;
             }
+        }
+    }
+
+    pub(super) async fn expire_rooms(self: Arc<Self>) {
+        loop {
+            let Ok(rooms) = self.live_setup.last().map(|setup| setup.config.rooms.clone()) else {
+                self.rooms_may_expire.notified().await;
+                continue;
+            };
+            let before = |age| now().checked_sub(age).unwrap_or(jiff::Timestamp::MIN);
+            if let Err(error) = self.store.expire_rooms(before(rooms.keep), before(rooms.keep_members)).await {
+                tracing::warn!(%error, "retention of rooms held up");
+            }
+            let pause = (rooms.keep.min(rooms.keep_members) / 10).clamp(PAUSE, LONGEST_SLEEP);
+            drop(tokio::time::timeout(pause, self.rooms_may_expire.notified()).await);
         }
     }
 

@@ -60,9 +60,6 @@ impl Scheduler {
         };
         if let Some(job) = left.as_ref().filter(|job| job.status.has_ended()) {
             tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(Error::code), "job ended");
-            if job.kind == Kind::Transfer {
-                self.mover.forget(id);
-            }
         }
         self.picker.locked().release(alias);
         self.admit(left.as_slice());
@@ -129,6 +126,7 @@ impl Scheduler {
         let target = Target {
             server: setup.inventory.resolve(&job.alias).await?,
             agent: self.agent_for(&job, spec.agent, setup),
+            is_scheduled: job.schedule.is_some(),
         };
         // Again here, since the operator may have changed it while the job waited.
         if target.server.readonly && spec.work.changes_target() && !has_open_step(&job) {

@@ -73,6 +73,8 @@ fn public_half(path: &Path) -> Option<PublicKey> {
 async fn ask_agent(target: &Target) -> Result<(AgentClient<UnixStream>, Vec<AgentIdentity>), Message> {
     let (socket, whose) = match (&target.server.login.agent, &target.agent) {
         (AgentChoice::Socket(path), _) => (path, msg!("agent-configured")),
+        (AgentChoice::Submitter, Some(path)) if target.is_scheduled => (path, msg!("agent-scheduled")),
+        (AgentChoice::Submitter, None) if target.is_scheduled => return Err(msg!("tried-no_scheduled_agent")),
         (AgentChoice::Submitter, Some(path)) => (path, msg!("agent-submitter")),
         (AgentChoice::Submitter, None) => return Err(msg!("tried-no_agent")),
         (AgentChoice::None, _) => return Err(msg!("tried-agent_off")),

@@ -13,7 +13,7 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub use pool::{Lane, Pool};
+pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
 pub use session::{Heard, Outbox, Request, Session};
 
 use crate::model::server::Server;
@@ -23,4 +23,6 @@ use crate::model::server::Server;
 pub struct Target {
     pub server: Arc<Server>,
     pub agent: Option<PathBuf>,
+    /// That is a schedule, whose agent is the daemon's.
+    pub is_scheduled: bool,
 }

@@ -26,6 +26,10 @@ const MOST_HANDSHAKES: usize = 8;
 const REDIALS: usize = 6;
 const KEEP_LAST: Duration = Duration::from_secs(300);
 const KEEP_EXTRA: Duration = Duration::from_secs(2);
+const MOST_KEPT: u64 = 1280;
+const DESCRIPTORS_FOR_EACH_KEPT: u64 = 8;
+/// Lets what was last sent leave.
+pub const KEEP_IN_A_CROWD: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Transfers have their own connections, so that a command never queues behind their bytes.
@@ -39,7 +43,12 @@ pub enum Lane {
 pub struct Pool {
     sites: Mutex<HashMap<(Target, Lane), Arc<Site>>>,
     handshakes: Mutex<HashMap<String, Arc<Semaphore>>>,
+    census: Census,
 }
+
+/// Each open connection holds a copy.
+#[derive(Clone, Default)]
+struct Census(Arc<()>);
 
 #[derive(Default)]
 struct Site {
@@ -51,6 +60,7 @@ struct Site {
 pub struct Connection {
     link: Link,
     site: Weak<Site>,
+    census: Census,
     sessions: AtomicUsize,
     most_sessions: AtomicUsize,
     users: AtomicUsize,
@@ -67,6 +77,12 @@ pub struct Lease {
 impl Connection {
     pub fn is_closed(&self) -> bool {
         self.link.severed.is_cancelled() || self.link.handle.is_closed()
+    }
+
+    /// So many are open that an idle one would take descriptors or memory that running jobs need.
+    pub fn is_one_too_many(&self) -> bool {
+        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        Arc::strong_count(&self.census.0) as u64 > (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
     }
 
     pub fn sever(&self) {
@@ -96,7 +112,10 @@ impl Drop for Lease {
 }
 
 async fn close_when_idle(connection: Weak<Connection>, leases_given: usize) -> Option<()> {
-    for (wait, may_be_last) in [(KEEP_EXTRA, false), (KEEP_LAST, true)] {
+    let is_crowded = connection.upgrade()?.is_one_too_many();
+    for (wait, may_be_last) in
+        [if is_crowded { (KEEP_IN_A_CROWD, true) } else { (KEEP_EXTRA, false) }, (KEEP_LAST, true)]
+    {
         sleep(wait).await;
         let connection = connection.upgrade()?;
         let site = connection.site.upgrade()?;
@@ -154,6 +173,7 @@ impl Pool {
             let connection = Arc::new(Connection {
                 link,
                 site: Arc::downgrade(&site),
+                census: self.census.clone(),
                 sessions: slots.into(),
                 most_sessions: most.into(),
                 users: 1.into(),
@@ -185,7 +205,7 @@ impl Pool {
     async fn tunnel(&self, target: &Target, lane: Lane) -> Result<Option<Tunnel>> {
         let (server, Via::Jump(jump)) = (&target.server, &target.server.via) else { return Ok(None) };
         let place = || msg!("place-jump", alias = &jump.alias);
-        let through = Target { server: jump.clone(), agent: target.agent.clone() };
+        let through = Target { server: jump.clone(), ..target.clone() };
         let mut failure = fail!("unreachable-timeout", address = server.address(), limit = server.connect_timeout);
         // The kept connection may have died unnoticed.
         for _ in 0..2 {

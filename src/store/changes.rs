@@ -1,15 +1,17 @@
-//! Every change that the store can make, with its indexes and totals.
+//! Taking jobs in and changing them, with their indexes and totals.
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::writer::Transaction;
-use super::{Store, keys};
+use super::{Store, Topic, keys};
 use crate::error::{Error, Result, fail};
 use crate::model::batch::Batch;
-use crate::model::job::Job;
+use crate::model::job::{Job, Status};
 use crate::model::now;
+use crate::model::room::Happening;
 use crate::model::spec::Spec;
+use crate::model::stage::Stage;
 use crate::model::state::{self, Event};
 
 /// About what a job's records and indexes take on disk, apart from its output.
@@ -17,7 +19,7 @@ const RECORD_WEIGHT: u64 = 2048;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
-    last_number: u64,
+    pub(super) last_number: u64,
     pub unfinished: u64,
     /// Of the jobs that have ended.
     pub bytes: u64,
@@ -29,31 +31,18 @@ pub struct Claim {
     pub fingerprint: String,
 }
 
+/// One of a batch's endings: the job's number, and the millisecond at which it was recorded.
+pub type Ending = (u64, i64);
+
 pub struct Submission {
     /// Of the one job, or of the batch.
     pub id: Uuid,
-    pub spec: Spec,
-    pub jobs: Vec<Job>,
-    /// Of the arguments, to tell a repeated call from another under the same idempotency key.
-    pub fingerprint: String,
-    pub most_unfinished: usize,
-}
-
-pub struct Accepted {
-    pub id: Uuid,
-    /// Empty when the call repeats an earlier one.
-    pub jobs: Vec<Job>,
-}
-
-/// A job with all that is stored beside it, as `export` writes it.
-#[derive(Serialize, Deserialize)]
-pub struct Archived {
-    pub job: Job,
-    pub spec: Spec,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batch: Option<Batch>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claim: Option<Claim>,
+    /// Each specification with its jobs. A stage comes after those that it waits for.
+    pub parts: Vec<(Spec, Vec<Job>)>,
+    /// The idempotency key, with a fingerprint of the arguments that tells a repeated call from another.
+    pub key: Option<(String, String)>,
+    pub most_unfinished: usize,
 }
 
 pub fn weight(job: &Job) -> u64 {
@@ -61,20 +50,20 @@ pub fn weight(job: &Job) -> u64 {
 }
 
 impl Transaction<'_> {
-    fn totals(&self) -> Result<Totals> {
+    pub(super) fn totals(&self) -> Result<Totals> {
         Ok(self.get(keys::TOTALS)?.unwrap_or_default())
     }
 
-    fn job(&self, id: Uuid) -> Result<Option<Job>> {
+    pub(super) fn job(&self, id: Uuid) -> Result<Option<Job>> {
         self.get(&keys::id(id.as_bytes()))?.map_or(Ok(None), |number| self.get(&keys::job(number)))
     }
 
-    fn batch(&self, id: Uuid) -> Result<Option<Batch>> {
-        self.get(&keys::batch(id.as_bytes()))
+    pub(super) fn batch(&self, id: Option<Uuid>) -> Result<Option<Batch>> {
+        id.map_or(Ok(None), |id| self.get(&keys::batch(id.as_bytes())))
     }
 
-    fn put_batch(&mut self, batch: &Batch) -> Result<()> {
-        self.touch(batch.id);
+    pub(super) fn put_batch(&mut self, batch: &Batch) -> Result<()> {
+        self.touch(Topic::State(batch.id));
         self.put(keys::batch(batch.id.as_bytes()), batch)
     }
 
@@ -82,141 +71,142 @@ impl Transaction<'_> {
         keys::listings(job).into_iter().for_each(|key| self.mark(key));
         totals.unfinished += u64::from(!job.status.has_ended());
         totals.bytes += weight(job);
+        self.touch(Topic::Server(job.alias.as_str().into()));
+        self.touch(Topic::Queue);
+        if job.alarm().is_some() {
+            self.touch(Topic::Alarms);
+        }
     }
 
-    fn unlist(&mut self, job: &Job, totals: &mut Totals) {
+    pub(super) fn unlist(&mut self, job: &Job, totals: &mut Totals) {
         keys::listings(job).into_iter().for_each(|key| self.remove(key));
         totals.unfinished = totals.unfinished.saturating_sub((!job.status.has_ended()).into());
         totals.bytes = totals.bytes.saturating_sub(weight(job));
     }
 
-    fn insert(&mut self, job: &mut Job, totals: &mut Totals) -> Result<()> {
-        totals.last_number += 1;
-        job.number = totals.last_number;
-        self.list(job, totals);
-        self.put(keys::id(job.id.as_bytes()), &job.number)?;
-        self.put(keys::job(job.number), job)
+    fn tally(&mut self, batch: &mut Batch, before: Option<&Job>, job: &Job) -> Result<()> {
+        batch.tally(before, job);
+        let ending: Ending = (job.number, now().as_millisecond());
+        if job.status.has_ended() { self.put(keys::batch_ending(batch.id, batch.ended()), &ending) } else { Ok(()) }
     }
 
-    fn submit(&mut self, submission: Submission) -> Result<Accepted> {
-        let Submission { id, spec, mut jobs, fingerprint, most_unfinished } = submission;
-        if self.job(id)?.is_some() || self.batch(id)?.is_some() {
-            return Ok(Accepted { id, jobs: Vec::new() });
+    pub(super) fn insert(
+        &mut self,
+        mut job: Job,
+        (batch, stage): (Option<&mut Batch>, Option<&mut Stage>),
+        totals: &mut Totals,
+    ) -> Result<()> {
+        totals.last_number += 1;
+        job.number = totals.last_number;
+        self.list(&job, totals);
+        batch.map(|batch| self.tally(batch, None, &job)).transpose()?;
+        if let Some((stage, seat)) = stage.zip(job.seat) {
+            stage.seat(&job, seat.position);
+            self.put(keys::seat(seat.stage, seat.position), &job.number)?;
         }
-        if let Some(key) = jobs.first().and_then(|job| job.idempotency_key.as_ref()) {
-            match self.get::<Claim>(&keys::idempotency(key))? {
-                Some(claim) if claim.fingerprint == fingerprint => {
-                    return Ok(Accepted { id: claim.id, jobs: Vec::new() });
-                }
+        self.put(keys::id(job.id.as_bytes()), &job.number)?;
+        self.put(keys::job(job.number), &job)?;
+        self.stir(job);
+        Ok(())
+    }
+
+    /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
+    pub(super) fn submit(&mut self, submission: Submission) -> Result<Uuid> {
+        let Submission { id, mut batch, parts, key, most_unfinished } = submission;
+        if self.job(id)?.is_some() || self.batch(batch.as_ref().map(|_| id))?.is_some() {
+            return Ok(id);
+        }
+        if let Some((key, fingerprint)) = key {
+            match self.get::<Claim>(&keys::idempotency(&key))? {
+                Some(claim) if claim.fingerprint == fingerprint => return Ok(claim.id),
                 Some(claim) => return Err(fail!("idempotency_conflict", key = key, id = claim.id)),
-                None => self.put(keys::idempotency(key), &Claim { id, fingerprint })?,
+                None => self.put(keys::idempotency(&key), &Claim { id, fingerprint })?,
             }
         }
         let mut totals = self.totals()?;
-        let count = jobs.len() as u64;
-        if totals.unfinished + count > most_unfinished as u64 {
+        if totals.unfinished as usize + parts.iter().map(|(_, jobs)| jobs.len()).sum::<usize>() > most_unfinished {
             return Err(fail!("too_large-queue", limit = most_unfinished));
         }
-        let spec_number = totals.last_number + 1;
-        let spec = serde_json::value::to_raw_value(&spec).map_err(Error::internal)?;
-        self.put(keys::spec(spec_number), &spec)?;
-        jobs.iter_mut().take(1).for_each(|job| job.spec_bytes = spec.get().len() as u64);
-        for job in &mut jobs {
-            job.spec = spec_number;
-            self.insert(job, &mut totals)?;
+        batch.iter_mut().for_each(|batch| batch.spec = totals.last_number + 1);
+        for (spec, jobs) in parts {
+            let number = totals.last_number + 1;
+            let stored = serde_json::value::to_raw_value(&spec).map_err(Error::internal)?;
+            self.put(keys::spec(number), &stored)?;
+            let mut stage = spec.plan.as_ref().map(|plan| Stage::new(plan, number, batch.as_ref().map(|_| id)));
+            let mut spec_bytes = stored.get().len() as u64;
+            for job in jobs {
+                let job = Job { spec: number, spec_bytes: std::mem::take(&mut spec_bytes), ..job };
+                self.insert(job, (batch.as_mut(), stage.as_mut()), &mut totals)?;
+            }
+            stage.zip(spec.plan).map(|(stage, plan)| self.link(stage, &plan)).transpose()?;
         }
-        if let Some(first) = jobs.first().filter(|job| job.batch.is_some()) {
-            let counts = [(first.status, count)].into();
-            self.put_batch(&Batch {
-                id,
-                spec: spec_number,
-                created_at: first.created_at,
-                counts,
-                kept: count,
-                ..Batch::default()
-            })?;
-        }
+        batch.map(|batch| self.put_batch(&batch)).transpose()?;
         self.put(keys::TOTALS, &totals)?;
-        Ok(Accepted { id, jobs })
+        Ok(id)
     }
 
-    fn transition(&mut self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
-        let before = self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))?;
+    /// Applies all of the events or, if one does not apply, none.
+    pub(super) fn change(&mut self, before: Job, events: Vec<Event>) -> Result<Option<Job>> {
         // A job that was between two statuses when its batch was cancelled may have been missed.
-        if let (Some(Event::Start(_)), Some(batch)) = (events.first(), before.batch)
-            && self.batch(batch)?.is_some_and(|batch| batch.cancel_asked)
+        if matches!(events.first(), Some(Event::Start(_)))
+            && self.batch(before.batch)?.is_some_and(|batch| batch.cancel_asked)
         {
-            return self.transition(id, vec![Event::Cancel]).map(|_| None);
+            return self.change(before, vec![Event::Cancel]).map(|_| None);
         }
         let now = now();
         let Some(job) = events.into_iter().try_fold(before.clone(), |job, event| state::apply(job, event, now)) else {
             return Ok(None);
         };
-        if job.status != before.status {
+        self.put(keys::job(job.number), &job)?;
+        self.touch(Topic::State(job.id));
+        if (job.status, job.alarm()) != (before.status, before.alarm()) {
             let mut totals = self.totals()?;
             self.unlist(&before, &mut totals);
             self.list(&job, &mut totals);
             self.put(keys::TOTALS, &totals)?;
-            if let Some(mut batch) = job.batch.map_or(Ok(None), |id| self.batch(id))? {
-                batch.recount(before.status, job.status, now);
-                self.put_batch(&batch)?;
-            }
         }
-        self.put(keys::job(job.number), &job)?;
-        self.touch(id);
+        if job.reminded && !before.reminded {
+            self.announce(&job, Happening::Reminder)?;
+        }
+        if (job.status, job.held, job.remind_at) != (before.status, before.held, before.remind_at) {
+            self.spread(&before, &job)?;
+        }
         Ok(Some(job))
     }
 
-    fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
-        self.unlist(job, totals);
-        self.remove(keys::job(job.number));
-        self.remove(keys::id(job.id.as_bytes()));
-        if let Some(mut batch) = job.batch.map_or(Ok(None), |id| self.batch(id))? {
-            batch.kept = batch.kept.saturating_sub(1);
-            if batch.kept > 0 {
-                return self.put_batch(&batch);
-            }
-            self.remove(keys::batch(batch.id.as_bytes()));
+    /// What follows from a job's change, for its batch, its stage, its rooms and whatever waits for it.
+    fn spread(&mut self, before: &Job, job: &Job) -> Result<()> {
+        if before.status != Status::Running && (job.status.has_ended() || (job.is_ready() && !before.is_ready())) {
+            self.stir(job.clone());
         }
-        self.remove(keys::spec(job.spec));
-        job.idempotency_key.iter().for_each(|key| self.remove(keys::idempotency(key)));
-        Ok(())
+        if let Some(verdict) = job.verdict() {
+            self.announce(job, Happening::Ended)?;
+            self.vacate_seat(job)?;
+            self.tell_dependents(job.id, &verdict)?;
+        }
+        let Some(mut batch) = self.batch(job.batch)? else { return Ok(()) };
+        self.tally(&mut batch, Some(before), job)?;
+        if job.status.has_ended() {
+            self.wake_stalled(&mut batch)?;
+        }
+        if let Some(verdict) = batch.verdict() {
+            batch.completed_at = Some(now());
+            batch.room.as_ref().map(|room| self.post_event(room, batch.id, Happening::Ended)).transpose()?;
+            self.tell_dependents(batch.id, &verdict)?;
+        }
+        self.put_batch(&batch)
     }
 
-    fn restore(
-        &mut self,
-        Archived { mut job, spec, batch, claim }: Archived,
-        totals: &mut Totals,
-    ) -> Result<Option<Job>> {
-        if self.job(job.id)?.is_some() {
-            return Ok(None);
-        }
-        job.spec = totals.last_number + 1;
-        job.batch = batch.as_ref().map(|batch| batch.id);
-        if let Some(archived) = batch {
-            let empty = || Batch { counts: [].into(), kept: 0, spec: job.spec, ..archived.clone() };
-            let mut batch = self.batch(archived.id)?.unwrap_or_else(empty);
-            *batch.counts.entry(job.status).or_default() += 1;
-            batch.kept += 1;
-            job.spec = batch.spec;
-            self.put_batch(&batch)?;
-        }
-        if let (Some(key), Some(claim)) = (job.idempotency_key.clone(), claim) {
-            match self.get::<Claim>(&keys::idempotency(&key))? {
-                Some(held) if held.id != claim.id => job.idempotency_key = None,
-                _ => self.put(keys::idempotency(&key), &claim)?,
-            }
-        }
-        self.put(keys::spec(job.spec), &spec)?;
-        self.insert(&mut job, totals)?;
-        Ok(Some(job))
+    fn transition(&mut self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
+        let before = self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))?;
+        self.change(before, events)
     }
 }
 
 impl Store {
-    /// Returns once the jobs are on disk.
-    pub async fn submit(&self, submission: Submission) -> Result<Accepted> {
-        self.database.check_room()?;
+    /// Returns the id of the job or batch, once it is on disk.
+    pub async fn submit(&self, submission: Submission) -> Result<Uuid> {
+        self.database().check_room()?;
         self.writer.write(|transaction| transaction.submit(submission)).await
     }
 
@@ -228,35 +218,12 @@ impl Store {
     /// In one commit, so that no job of the batch starts in a slot that another has just freed.
     pub async fn cancel_batch(&self, id: Uuid, jobs: Vec<Uuid>) -> Result<()> {
         let cancel = move |transaction: &mut Transaction| {
-            let Some(batch) = transaction.batch(id)?.filter(|batch| !batch.status().has_ended()) else { return Ok(()) };
+            let Some(batch) = transaction.batch(Some(id))?.filter(|batch| !batch.status().has_ended()) else {
+                return Ok(());
+            };
             transaction.put_batch(&Batch { cancel_asked: true, ..batch })?;
             jobs.into_iter().try_for_each(|job| transaction.transition(job, vec![Event::Cancel]).map(drop))
         };
         self.writer.write(cancel).await
-    }
-
-    /// Takes jobs that have ended, which never change again.
-    pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
-        let forget = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            jobs.iter().try_for_each(|job| transaction.forget(job, &mut totals))?;
-            transaction.put(keys::TOTALS, &totals)
-        };
-        self.writer.write(forget).await
-    }
-
-    /// Returns the jobs that were not there yet.
-    pub async fn restore(&self, archived: Vec<Archived>) -> Result<Vec<Job>> {
-        self.database.check_room()?;
-        let restore = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            let jobs = archived
-                .into_iter()
-                .filter_map(|one| transaction.restore(one, &mut totals).transpose())
-                .collect::<Result<_>>()?;
-            transaction.put(keys::TOTALS, &totals)?;
-            Ok(jobs)
-        };
-        self.writer.write(restore).await
     }
 }

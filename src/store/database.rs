@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use super::{keys, packing};
 use crate::error::{Error, Result, fail};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 const CACHE_BYTES: u64 = 8 << 20;
 /// Kept free, so that jobs that were accepted can still record their end.
 const RESERVE_BYTES: u64 = 8 << 20;
@@ -41,7 +41,8 @@ pub struct Database {
 }
 
 impl Database {
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Also gives the format that it is in.
+    pub fn open(path: &Path) -> Result<(Self, u32)> {
         let existed = path.join("db").metadata().is_ok_and(|file| file.len() > 0);
         // sled makes an unreadable log into an empty database; the marker tells that from a new one.
         let marker = path.join("format");
@@ -55,17 +56,18 @@ impl Database {
         }
         let database = Self { path: path.to_owned(), open: RwLock::new(Ok(open(path)?)), before: RwLock::default() };
         match (database.get::<u32>(keys::FORMAT)?, declared) {
-            (Some(FORMAT), _) => {}
-            (Some(found), _) => return Err(too_new(found)),
-            (None, Some(_)) => return Err(fail!("store_damaged-empty", path = path)),
-            (None, None) => {
-                database.commit(&Writes::from([(keys::FORMAT.to_vec(), Some(FORMAT.to_string().into_bytes()))]))?
-            }
+            (Some(found), _) if found > FORMAT => Err(too_new(found)),
+            (None, Some(_)) => Err(fail!("store_damaged-empty", path = path)),
+            (Some(FORMAT), Some(FORMAT)) => Ok((database, FORMAT)),
+            (Some(FORMAT) | None, _) => database.declare_current().map(|()| (database, FORMAT)),
+            (Some(earlier), _) => Ok((database, earlier)),
         }
-        if declared.is_none() {
-            std::fs::write(&marker, format!("{FORMAT}\n")).map_err(|cause| Error::of_own_file(&marker, &cause))?;
-        }
-        Ok(database)
+    }
+
+    pub fn declare_current(&self) -> Result<()> {
+        self.commit(&Writes::from([(keys::FORMAT.to_vec(), Some(FORMAT.to_string().into_bytes()))]))?;
+        let marker = self.path.join("format");
+        std::fs::write(&marker, format!("{FORMAT}\n")).map_err(|cause| Error::of_own_file(&marker, &cause))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Open) -> sled::Result<T>) -> Result<T> {

@@ -1,13 +1,23 @@
-//! The layout of format 1: one tree, where a key's first byte says what it holds.
+//! The layout of the store: one tree, where a key's first byte says what it holds.
 
+use std::ops::Range;
+
+use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::model::job::{Job, Status};
 
 pub const FORMAT: &[u8] = b"#format";
 pub const TOTALS: &[u8] = b"#totals";
+pub const ALARMS: &[u8] = b"t";
 pub const BATCHES: &[u8] = b"b";
+pub const FIRINGS: &[u8] = b"T";
 pub const JOBS: &[u8] = b"j";
+pub const MEMBERS: &[u8] = b"U";
+pub const ROOMS: &[u8] = b"R";
+pub const SCHEDULES: &[u8] = b"S";
+/// Stages that a restore has brought in, and whose dependencies are still to be looked up.
+pub const UNLINKED: &[u8] = b"u";
 /// Jobs that end within one such span are listed by number, which lets them share a key.
 const ENDING_SECONDS: i64 = 60;
 
@@ -19,8 +29,13 @@ pub enum Scope {
     Batch(Uuid),
 }
 
-fn join(prefix: &[u8], rest: &[u8]) -> Vec<u8> {
+pub fn join(prefix: &[u8], rest: &[u8]) -> Vec<u8> {
     [prefix, rest].concat()
+}
+
+/// Every key of one kind.
+pub fn all(kind: &[u8]) -> Range<Vec<u8>> {
+    kind.to_vec()..kind.iter().map(|byte| byte + 1).collect()
 }
 
 pub fn job(number: u64) -> Vec<u8> {
@@ -44,18 +59,79 @@ pub fn idempotency(key: &str) -> Vec<u8> {
     join(b"k", key.as_bytes())
 }
 
-pub fn index_prefix(scope: &Scope, status: Status) -> Vec<u8> {
-    let mut key = match scope {
-        Scope::All => b"x".to_vec(),
-        Scope::Alias(alias) => [b"y", alias.as_bytes(), b"\0"].concat(),
-        Scope::Batch(id) => join(b"z", id.as_bytes()),
-    };
-    key.push(status as u8);
-    key
+fn numbered(kind: &[u8], id: Uuid, number: u64) -> Vec<u8> {
+    [kind, id.as_bytes(), &number.to_be_bytes()].concat()
+}
+
+/// A batch's endings, in their order from 1.
+pub fn batch_ending(batch: Uuid, rank: u64) -> Vec<u8> {
+    numbered(b"c", batch, rank)
+}
+
+pub fn stage(id: Uuid) -> Vec<u8> {
+    join(b"g", id.as_bytes())
+}
+
+/// Leads to the number of a stage's job.
+pub fn seat(stage: Uuid, position: u32) -> Vec<u8> {
+    numbered(b"m", stage, position.into())
+}
+
+/// The stages that wait for a job, a batch or a stage, from 1. Rank 0 holds how many there are.
+pub fn dependent(id: Uuid, rank: u64) -> Vec<u8> {
+    numbered(b"d", id, rank)
+}
+
+fn timed(kind: &[u8], at: Timestamp, rest: &[u8]) -> Vec<u8> {
+    [kind, &at.as_millisecond().max(0).to_be_bytes(), rest].concat()
+}
+
+/// For a key of `ALARMS` or `FIRINGS`.
+pub fn time_and_rest(key: &[u8]) -> Option<(Timestamp, &[u8])> {
+    let (millis, rest) = key.get(1..)?.split_first_chunk()?;
+    Some((Timestamp::from_millisecond(i64::from_be_bytes(*millis)).ok()?, rest))
+}
+
+pub fn alarm(job: &Job) -> Option<Vec<u8>> {
+    Some(timed(ALARMS, job.alarm()?, &job.number.to_be_bytes()))
+}
+
+pub fn firing(at: Timestamp, schedule: &str) -> Vec<u8> {
+    timed(FIRINGS, at, schedule.as_bytes())
+}
+
+pub fn schedule(name: &str) -> Vec<u8> {
+    join(SCHEDULES, name.as_bytes())
+}
+
+pub fn schedule_arguments(name: &str) -> Vec<u8> {
+    join(b"A", name.as_bytes())
+}
+
+pub fn room(name: &str) -> Vec<u8> {
+    join(ROOMS, name.as_bytes())
+}
+
+pub fn member(id: Uuid) -> Vec<u8> {
+    join(MEMBERS, id.as_bytes())
+}
+
+pub fn post(room: &str, number: u64) -> Vec<u8> {
+    [b"P", room.as_bytes(), b"\0", &number.to_be_bytes()].concat()
+}
+
+/// Leads from the call that sent a message to its number.
+pub fn sent(id: Uuid) -> Vec<u8> {
+    join(b"Q", id.as_bytes())
 }
 
 pub fn index(scope: &Scope, status: Status, number: u64) -> Vec<u8> {
-    join(&index_prefix(scope, status), &number.to_be_bytes())
+    let rest = [&[status as u8][..], &number.to_be_bytes()];
+    match scope {
+        Scope::All => [b"x", rest[0], rest[1]].concat(),
+        Scope::Alias(alias) => [b"y", alias.as_bytes(), b"\0", rest[0], rest[1]].concat(),
+        Scope::Batch(id) => [b"z", &id.as_bytes()[..], rest[0], rest[1]].concat(),
+    }
 }
 
 pub fn ending(second: i64, number: u64) -> Vec<u8> {
@@ -66,14 +142,14 @@ pub fn ending(second: i64, number: u64) -> Vec<u8> {
 pub fn listings(job: &Job) -> Vec<Vec<u8>> {
     let scopes = [Some(Scope::All), Some(Scope::Alias(job.alias.clone())), job.batch.map(Scope::Batch)];
     let ending = job.completed_at.map(|at| ending(at.as_second(), job.number));
-    scopes.iter().flatten().map(|scope| index(scope, job.status, job.number)).chain(ending).collect()
+    scopes.iter().flatten().map(|scope| index(scope, job.status, job.number)).chain(ending).chain(alarm(job)).collect()
 }
 
 /// For the kinds of key that are packed, how much of it names the pack.
 pub fn shared_length(key: &[u8]) -> Option<usize> {
     match key.first()? {
         b'i' => Some(3),
-        b'e' | b'x' | b'y' | b'z' => Some(key.len() - 1),
+        b'c' | b'e' | b'm' | b'x' | b'y' | b'z' => Some(key.len() - 1),
         _ => None,
     }
 }

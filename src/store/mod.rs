@@ -2,36 +2,48 @@
 
 mod changes;
 mod database;
+mod history;
 mod keys;
+mod migration;
 mod packing;
+mod rooms;
+mod schedules;
 mod signals;
+mod stages;
 mod writer;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-pub use changes::{Archived, Submission, Totals, weight};
+pub use changes::{Submission, Totals, weight};
+pub use history::Archived;
 pub use keys::Scope;
+pub use rooms::Visit;
+pub use schedules::Arguments;
 pub use signals::{Listener, Signals, Topic};
 
 use crate::error::{Result, fail};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
 use crate::model::spec::Spec;
+use crate::model::stage::Stage;
+use changes::Ending;
 use database::Database;
-use writer::Writer;
+use writer::{Observer, Shared, Writer};
 
 pub struct Store {
-    database: Arc<Database>,
+    shared: Arc<Shared>,
     writer: Writer,
     pub signals: Arc<Signals>,
 }
 
 pub enum Found {
     Job(Box<Job>),
-    Batch(Batch),
+    Batch(Box<Batch>),
 }
 
 impl Found {
@@ -59,56 +71,87 @@ pub enum Page {
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
-        let (database, signals) = (Arc::new(Database::open(path)?), Arc::<Signals>::default());
-        Ok(Self { writer: Writer::start(database.clone(), signals.clone())?, database, signals })
+        let ((database, format), signals) = (Database::open(path)?, Arc::<Signals>::default());
+        let shared =
+            Shared { database, signals: signals.clone(), observer: Default::default(), room_capacity: u64::MAX.into() };
+        let shared = Arc::new(shared);
+        let store = Self { writer: Writer::start(shared.clone())?, shared, signals };
+        if format < database::FORMAT {
+            migration::from_format_1(&store)?;
+            store.database().declare_current()?;
+        }
+        Ok(store)
+    }
+
+    fn database(&self) -> &Database {
+        &self.shared.database
+    }
+
+    /// After each commit, and before its answers, the observer gets the jobs that came in, became ready or ended unrun.
+    pub fn observe(&self, observer: Observer) {
+        drop(self.shared.observer.set(observer));
+    }
+
+    pub fn set_room_capacity(&self, posts: usize) {
+        self.shared.room_capacity.store(posts as u64, std::sync::atomic::Ordering::Relaxed);
     }
 
     pub fn totals(&self) -> Result<Totals> {
-        Ok(self.database.get(keys::TOTALS)?.unwrap_or_default())
+        Ok(self.database().get(keys::TOTALS)?.unwrap_or_default())
+    }
+
+    /// An unfinished job, or a schedule that will run again.
+    pub fn has_work_ahead(&self) -> Result<bool> {
+        Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty())
     }
 
     pub fn job(&self, id: Uuid) -> Result<Job> {
-        let number = self.database.get(&keys::id(id.as_bytes()))?;
+        let number = self.database().get(&keys::id(id.as_bytes()))?;
         number
-            .map_or(Ok(None), |number| self.database.get(&keys::job(number)))?
+            .map_or(Ok(None), |number| self.database().get(&keys::job(number)))?
             .ok_or_else(|| fail!("unknown_id", id = id))
     }
 
     pub fn spec(&self, job: &Job) -> Result<Spec> {
-        self.database.get(&keys::spec(job.spec))?.ok_or_else(|| fail!("unknown_id", id = job.id))
+        self.database().get(&keys::spec(job.spec))?.ok_or_else(|| fail!("unknown_id", id = job.id))
     }
 
     pub fn get(&self, id: Uuid) -> Result<Found> {
-        match self.database.get(&keys::batch(id.as_bytes()))? {
+        match self.database().get(&keys::batch(id.as_bytes()))? {
             Some(batch) => Ok(Found::Batch(batch)),
             None => Ok(Found::Job(Box::new(self.job(id)?))),
         }
     }
 
-    /// Takes the id of a job or a batch, or a unique start of one.
-    pub fn find(&self, typed: &str) -> Result<Found> {
-        let unknown = || fail!("unknown_id", id = typed);
-        let digits = typed.trim().replace('-', "");
-        if digits.is_empty() || digits.len() > 32 {
-            return Err(unknown());
-        }
+    /// Of jobs and of batches, so many of each.
+    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
+        let (digits, mut ids) = (typed.trim().replace('-', ""), Vec::new());
         let bound =
-            |filler: &str| hex::decode(digits.clone() + &filler.repeat(32 - digits.len())).map_err(|_| unknown());
-        let (low, high) = (bound("0")?, [bound("f")?, vec![0]].concat());
-        let mut ids = Vec::new();
+            |filler: &str| hex::decode(digits.clone() + &filler.repeat(32_usize.checked_sub(digits.len())?)).ok();
+        let Some((low, high)) = bound("0").zip(bound("f")) else { return Ok(ids) };
         for key in [keys::id, keys::batch] {
-            let found = self.database.keys(key(&low)..key(&high), false, 3)?;
+            let found = self.database().keys(key(&low)..key(&keys::join(&high, &[0])), false, limit)?;
             ids.extend(found.iter().filter_map(|key| Uuid::from_slice(&key[1..]).ok()));
         }
-        match ids[..] {
-            [] => Err(unknown()),
-            [id] => self.get(id),
-            _ => Err(fail!("ambiguous_id", id = typed, matches = ids)),
+        Ok(ids)
+    }
+
+    /// Takes the id of a job or a batch, or a unique start of one.
+    pub fn find(&self, typed: &str) -> Result<Found> {
+        if let Ok(id) = Uuid::try_parse(typed) {
+            return self.get(id);
+        }
+        match self.ids_starting(typed, 3)?[..] {
+            [id] if typed.contains(char::is_alphanumeric) => self.get(id),
+            ref ids @ [_, _, ..] if typed.contains(char::is_alphanumeric) => {
+                Err(fail!("ambiguous_id", id = typed, matches = ids.to_vec()))
+            }
+            _ => Err(fail!("unknown_id", id = typed)),
         }
     }
 
     fn jobs_at(&self, keys: &[Vec<u8>]) -> Result<Vec<Job>> {
-        keys.iter().filter_map(|key| self.database.get(&keys::job(keys::number_ending(key))).transpose()).collect()
+        keys.iter().filter_map(|key| self.database().get(&keys::job(keys::number_ending(key))).transpose()).collect()
     }
 
     /// Costs its page alone, whatever the size of the store.
@@ -118,7 +161,7 @@ impl Store {
             Page::After(number) => (number.saturating_add(1)..u64::MAX, false),
         };
         if matches!(scope, Scope::All) && statuses == Status::ALL {
-            return self.jobs_at(&self.database.keys(
+            return self.jobs_at(&self.database().keys(
                 keys::job(numbers.start)..keys::job(numbers.end),
                 backward,
                 limit,
@@ -127,7 +170,7 @@ impl Store {
         let mut found = Vec::new();
         for status in statuses {
             let range = keys::index(scope, *status, numbers.start)..keys::index(scope, *status, numbers.end);
-            found.extend(self.database.keys(range, backward, limit)?);
+            found.extend(self.database().keys(range, backward, limit)?);
         }
         found.sort_by_key(|key| if backward { !keys::number_ending(key) } else { keys::number_ending(key) });
         found.dedup_by_key(|key| keys::number_ending(key));
@@ -152,12 +195,50 @@ impl Store {
     }
 
     pub fn first_ended(&self, limit: usize) -> Result<Vec<Job>> {
-        self.jobs_at(&self.database.keys(keys::ending(0, 0)..keys::ending(i64::MAX, 0), false, limit)?)
+        self.jobs_at(&self.database().keys(keys::ending(0, 0)..keys::ending(i64::MAX, 0), false, limit)?)
     }
 
-    pub fn archive(&self, job: Job) -> Result<Archived> {
-        let batch = job.batch.map_or(Ok(None), |id| self.database.get(&keys::batch(id.as_bytes())))?;
-        let claim = job.idempotency_key.as_ref().map_or(Ok(None), |key| self.database.get(&keys::idempotency(key)))?;
-        Ok(Archived { spec: self.spec(&job)?, job, batch, claim })
+    /// Every record of one kind, a page in memory at a time.
+    fn each_record<T: DeserializeOwned>(&self, kind: &[u8], mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {
+        let mut range = keys::all(kind);
+        loop {
+            let keys = self.database().keys(range.clone(), false, 500)?;
+            let Some(last) = keys.last() else { return Ok(()) };
+            range.start = keys::join(last, &[0]);
+            keys.iter().try_for_each(|key| self.database().get(key)?.map_or(Ok(()), &mut visit))?;
+        }
+    }
+
+    pub fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
+        self.database().get(&keys::stage(id))
+    }
+
+    /// The jobs whose alarms come first.
+    pub fn next_alarms(&self, limit: usize) -> Result<Vec<Job>> {
+        self.jobs_at(&self.database().keys(keys::all(keys::ALARMS), false, limit)?)
+    }
+
+    fn ending(&self, batch: &Batch, rank: u64) -> Result<Option<Ending>> {
+        self.database().get(&keys::batch_ending(batch.id, rank))
+    }
+
+    /// The first job that is still kept among the batch's endings after `cursor`, with its rank.
+    pub fn ending_after(&self, batch: &Batch, cursor: u64) -> Result<Option<(u64, Job)>> {
+        for rank in cursor + 1..=batch.ended() {
+            let Some((number, _)) = self.ending(batch, rank)? else { continue };
+            if let Some(job) = self.database().get(&keys::job(number))? {
+                return Ok(Some((rank, job)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// How many of the batch's jobs had ended at this time.
+    pub fn endings_until(&self, batch: &Batch, time: Timestamp) -> Result<u64> {
+        let mut rank = batch.ended();
+        while self.ending(batch, rank)?.is_some_and(|(_, at)| at > time.as_millisecond()) {
+            rank -= 1;
+        }
+        Ok(rank)
     }
 }

@@ -1,4 +1,4 @@
-//! Waking whoever waits on a job or a batch, so that nothing polls.
+//! Waking whoever waits on something stored, so that nothing polls.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,10 +8,17 @@ use uuid::Uuid;
 
 use crate::sync::Lock;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
     State(Uuid),
     Output(Uuid),
+    /// A job of this server has come, or changed its status.
+    Server(Arc<str>),
+    /// The same, for any server.
+    Queue,
+    Room(Arc<str>),
+    Alarms,
+    Schedules,
 }
 
 #[derive(Default)]
@@ -26,14 +33,13 @@ pub struct Listener {
 impl Signals {
     /// Listen first, then read the state: no change in between is missed.
     pub fn listen(self: &Arc<Self>, topic: Topic) -> Listener {
-        let receiver = self.0.locked().entry(topic).or_default().subscribe();
+        let receiver = self.0.locked().entry(topic.clone()).or_default().subscribe();
         Listener { signals: self.clone(), topic, receiver }
     }
 
-    pub fn raise(&self, topic: Topic) {
-        if let Some(sender) = self.0.locked().get(&topic) {
-            sender.send_replace(());
-        }
+    pub fn raise(&self, topics: &[Topic]) {
+        let senders = self.0.locked();
+        topics.iter().filter_map(|topic| senders.get(topic)).for_each(|sender| sender.send_replace(()));
     }
 }
 
@@ -41,7 +47,7 @@ impl Listener {
     pub async fn raised(&mut self) {
         if self.receiver.changed().await.is_err() {
             // Another listener's departure removed the topic.
-            self.receiver = self.signals.0.locked().entry(self.topic).or_default().subscribe();
+            self.receiver = self.signals.0.locked().entry(self.topic.clone()).or_default().subscribe();
         }
     }
 }

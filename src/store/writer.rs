@@ -1,8 +1,10 @@
 //! The one thread that writes. It commits whatever has queued up as one group, and answers once that is on disk.
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexSet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
@@ -11,41 +13,65 @@ use uuid::Uuid;
 use super::database::{Database, Writes};
 use super::signals::{Signals, Topic};
 use crate::error::{Error, Result, fail};
+use crate::model::job::Job;
 
 const LARGEST_GROUP: usize = 20_000;
 
+pub type Observer = Box<dyn Fn(Vec<Job>) + Send + Sync>;
+
+/// What the store and its writer both hold.
+pub struct Shared {
+    pub database: Database,
+    pub signals: Arc<Signals>,
+    pub observer: OnceLock<Observer>,
+    pub room_capacity: AtomicU64,
+}
+
 /// One change. It sees the earlier ones of its group, and leaves nothing behind if it fails.
 pub struct Transaction<'a> {
-    pub database: &'a Database,
+    pub shared: &'a Shared,
     group: &'a Writes,
+    effects: Effects,
+    /// Stages to look at again before the change is over.
+    pub unsettled: IndexSet<Uuid>,
+}
+
+#[derive(Default)]
+struct Effects {
     writes: Writes,
-    touched: Vec<Uuid>,
+    topics: Vec<Topic>,
+    stirred: Vec<Job>,
 }
 
 impl Transaction<'_> {
     pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
-        match self.writes.get(key).or_else(|| self.group.get(key)) {
-            Some(written) => written.as_ref().map(|bytes| self.database.decode(bytes)).transpose(),
-            None => self.database.get(key),
+        match self.effects.writes.get(key).or_else(|| self.group.get(key)) {
+            Some(written) => written.as_ref().map(|bytes| self.shared.database.decode(bytes)).transpose(),
+            None => self.shared.database.get(key),
         }
     }
 
     pub fn put(&mut self, key: impl Into<Vec<u8>>, value: &impl Serialize) -> Result<()> {
-        self.writes.insert(key.into(), Some(serde_json::to_vec(value).map_err(Error::internal)?));
+        self.effects.writes.insert(key.into(), Some(serde_json::to_vec(value).map_err(Error::internal)?));
         Ok(())
     }
 
     pub fn mark(&mut self, key: Vec<u8>) {
-        self.writes.insert(key, Some(Vec::new()));
+        self.effects.writes.insert(key, Some(Vec::new()));
     }
 
     pub fn remove(&mut self, key: Vec<u8>) {
-        self.writes.insert(key, None);
+        self.effects.writes.insert(key, None);
     }
 
-    /// Wakes whoever waits on this job or batch, after the commit.
-    pub fn touch(&mut self, id: Uuid) {
-        self.touched.push(id);
+    /// Wakes whoever waits on this, after the commit.
+    pub fn touch(&mut self, topic: Topic) {
+        self.effects.topics.push(topic);
+    }
+
+    /// Shows the observer a job that has come to need a worker, or has ended without one, after the commit.
+    pub fn stir(&mut self, job: Job) {
+        self.effects.stirred.push(job);
     }
 }
 
@@ -55,22 +81,23 @@ type Change = Box<dyn FnOnce(&mut Transaction) -> Answer + Send>;
 pub struct Writer(Sender<Change>);
 
 impl Writer {
-    pub fn start(database: Arc<Database>, signals: Arc<Signals>) -> Result<Self> {
+    pub fn start(shared: Arc<Shared>) -> Result<Self> {
         let (sender, changes) = mpsc::channel();
         let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || serve(&database, &signals, &changes)).map_err(Error::internal)?;
+        thread.spawn(move || serve(&shared, &changes)).map_err(Error::internal)?;
         Ok(Self(sender))
     }
 
+    /// The change is made even if the caller leaves before the answer.
     pub async fn write<T: Send + 'static>(
         &self,
         change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let change: Change = Box::new(move |transaction| {
-            let outcome = change(transaction);
+            let outcome = change(transaction).and_then(|value| transaction.settle().map(|()| value));
             if outcome.is_err() {
-                transaction.writes.clear();
+                transaction.effects = Effects::default();
             }
             Box::new(move |committed| drop(reply.send(committed.and(outcome))))
         });
@@ -79,28 +106,31 @@ impl Writer {
     }
 }
 
-fn serve(database: &Database, signals: &Signals, changes: &Receiver<Change>) {
+fn serve(shared: &Shared, changes: &Receiver<Change>) {
     while let Ok(first) = changes.recv() {
-        let (mut group, mut touched, mut answers) = (Writes::new(), Vec::new(), Vec::new());
+        let (mut group, mut answers) = (Effects::default(), Vec::new());
         for change in std::iter::once(first).chain(changes.try_iter()) {
-            let mut transaction = Transaction { database, group: &group, writes: Writes::new(), touched: Vec::new() };
+            let mut transaction =
+                Transaction { shared, group: &group.writes, effects: Effects::default(), unsettled: IndexSet::new() };
             answers.push(change(&mut transaction));
-            touched.append(&mut transaction.touched);
-            let writes = transaction.writes;
-            group.extend(writes);
-            if group.len() >= LARGEST_GROUP {
+            let Effects { writes, topics, stirred } = transaction.effects;
+            group.writes.extend(writes);
+            group.topics.extend(topics);
+            group.stirred.extend(stirred);
+            if group.writes.len() >= LARGEST_GROUP {
                 break;
             }
         }
-        let committed = database.commit(&group);
-        for id in touched {
-            signals.raise(Topic::State(id));
+        let committed = shared.database.commit(&group.writes);
+        if let (Ok(()), Some(observer), false) = (&committed, shared.observer.get(), group.stirred.is_empty()) {
+            observer(group.stirred);
         }
+        shared.signals.raise(&group.topics);
         for answer in answers {
             answer(committed.clone());
         }
         if committed.is_ok()
-            && let Err(error) = database.checkpoint_if_due()
+            && let Err(error) = shared.database.checkpoint_if_due()
         {
             tracing::error!(%error, "checkpoint failed");
         }

@@ -69,8 +69,7 @@ impl Sides<'_> {
                 .await?,
             ),
             Side::Server(alias) => {
-                let source =
-                    Target { server: self.setup.inventory.resolve(alias).await?, agent: self.target.agent.clone() };
+                let source = Target { server: self.setup.inventory.resolve(alias).await?, ..self.target.clone() };
                 Arc::new(
                     Remote::connect(&self.mover.pool, &source, None)
                         .await

@@ -1,3 +1,3 @@
 import js from "@eslint/js";
 
-export default [js.configs.recommended];
+export default [{ ignores: ["venv"] }, js.configs.recommended];

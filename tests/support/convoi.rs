@@ -101,6 +101,13 @@ impl Convoi {
         }
     }
 
+    /// The seconds of processor time that the daemon has used.
+    pub fn processor_time(&self, pid: u64) -> f64 {
+        self.sh(&format!("cat /proc/{pid}/task/*/schedstat | awk '{{ total += $1 }} END {{ print total / 1e9 }}'"))
+            .parse()
+            .unwrap()
+    }
+
     /// The daemon's `VmRSS` or `VmHWM`, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
         let line = self.sh(&format!("grep {field} /proc/{}/status", self.pid().unwrap()));

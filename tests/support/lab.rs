@@ -51,6 +51,14 @@ impl Lab {
         self.add_server(name, self.sshd.port, name, more);
     }
 
+    /// The servers `node0`, `node1`…, in the group `nodes`, each an account of its own.
+    pub fn add_nodes(&self, count: usize) {
+        self.sshd.add_nodes(count);
+        let server =
+            |n| format!("[servers.node{n}]\n{}\ngroups = ['nodes']\n", login(self.sshd.port, &format!("node{n}")));
+        self.convoi.add_config(&(0..count).map(server).collect::<String>());
+    }
+
     /// Names, kinds, modes, link targets, times and contents must all be equal.
     #[track_caller]
     pub fn assert_same_tree(&self, left: &str, right: &str) {

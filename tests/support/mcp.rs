@@ -10,6 +10,8 @@ pub struct Mcp {
     child: Child,
     lines: Receiver<String>,
     requests: u64,
+    /// What each request of a 2026-07-28 client carries.
+    meta: Option<Value>,
     pub notifications: Vec<Value>,
     /// Of the last tool call.
     pub is_error: bool,
@@ -20,7 +22,7 @@ impl Mcp {
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::inherit()).spawn().unwrap();
         let ((sender, lines), output) = (mpsc::channel(), BufReader::new(child.stdout.take().unwrap()));
         std::thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Self { child, lines, requests: 0, notifications: Vec::new(), is_error: false }
+        Self { child, lines, requests: 0, meta: None, notifications: Vec::new(), is_error: false }
     }
 
     pub fn open(command: Command) -> Self {
@@ -29,10 +31,23 @@ impl Mcp {
         mcp
     }
 
+    /// Makes it a client of 2026-07-28, instead of `initialize`.
+    pub fn declare(&mut self, capabilities: Value) {
+        self.meta = Some(json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientInfo": {"name": "tests", "version": "1"},
+            "io.modelcontextprotocol/clientCapabilities": capabilities,
+        }));
+    }
+
     pub fn initialize(&mut self, revision: &str) -> Value {
+        self.initialize_with(revision, json!({}))
+    }
+
+    pub fn initialize_with(&mut self, revision: &str, capabilities: Value) -> Value {
         let reply = self.request(
             "initialize",
-            json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}}),
+            json!({"protocolVersion": revision, "capabilities": capabilities, "clientInfo": {"name": "tests", "version": "1"}}),
         );
         self.write(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
         reply
@@ -42,7 +57,8 @@ impl Mcp {
         self.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
     }
 
-    pub fn send(&mut self, method: &str, parameters: Value) -> u64 {
+    pub fn send(&mut self, method: &str, mut parameters: Value) -> u64 {
+        self.meta.iter().for_each(|meta| parameters["_meta"] = meta.clone());
         self.requests += 1;
         self.write(&json!({"jsonrpc": "2.0", "id": self.requests, "method": method, "params": parameters}).to_string());
         self.requests

@@ -46,6 +46,15 @@ impl Sshd {
         self.sh(&format!("useradd --create-home --password '*' --shell {login_shell} {name}"));
     }
 
+    /// The accounts `node0`, `node1`…, each with its own home. `useradd` would take minutes for a thousand.
+    pub fn add_nodes(&self, count: usize) {
+        self.sh(&format!(
+            "cd /home; for n in $(seq 0 {}); do echo node$n:*:$((20000 + n)):100::/home/node$n:/bin/sh >>/etc/passwd
+            install -d -o $((20000 + n)) node$n; done",
+            count - 1
+        ));
+    }
+
     /// Starts a further sshd. `options` override the usual ones, and may end with `Match` blocks.
     pub fn listen(&self, options: &str) -> u16 {
         let port = free_port();

@@ -11,13 +11,15 @@ use super::{job, sentences};
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::msg;
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Kind, Status};
+use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::ops::{Call, unless_empty};
 use crate::store::Scope;
 
 const LISTED_GROUPS: usize = 20;
 const LISTED_ALIASES: usize = 200;
 const LISTED_TASKS: usize = 50;
+/// Of a batch too large to list whole, no more jobs that are in no trouble are named.
+const LISTED_UNTROUBLED: usize = 20;
 /// Longer outputs are not compared, so they are never said to be equal.
 const LARGEST_FOLDED: u64 = 256 << 10;
 
@@ -28,16 +30,20 @@ pub struct BatchView {
     message: String,
     total: u64,
     counts: BTreeMap<String, u64>,
+    cursor: &'static str,
     groups: Vec<Group>,
     tasks: Vec<Task>,
     reminder: Option<String>,
     warnings: Option<Vec<String>>,
+    schedule: Option<String>,
     created_at: String,
     completed_at: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 struct Group {
+    name: Option<String>,
+    message: Option<String>,
     aliases: Vec<String>,
     count: usize,
     status: Status,
@@ -55,13 +61,15 @@ struct Group {
 struct Task {
     id: String,
     alias: String,
+    name: Option<String>,
     status: Status,
 }
 
 fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
     let exit_code = job::deciding_step(job).map(|end| end.exit_code);
     let mut hash = Sha256::new_with_prefix(
-        serde_json::to_vec(&(job.status, &job.error, exit_code, job::warnings(job))).map_err(Error::internal)?,
+        serde_json::to_vec(&(job.status, &job.name, &job.error, exit_code, job::warnings(job)))
+            .map_err(Error::internal)?,
     );
     for log in job::logs(call, job)?.iter().filter(|_| job.status.has_ended()) {
         hash.update(log.total.to_be_bytes());
@@ -83,6 +91,8 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize) -> Res
     aliases.truncate(LISTED_ALIASES / shares);
     let masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
     Ok(Group {
+        name: job.name.clone(),
+        message: job.is_unneeded().then(|| call.say(&sentences::state(call, job))),
         aliases,
         count,
         status: job.status,
@@ -92,20 +102,41 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize) -> Res
         masked: masked.as_ref().map(|_| true),
         stdout: texts.as_ref().map(|texts| texts[0].text.clone()),
         stderr: texts.map(|[_, stderr]| stderr.text),
-        error: job.error.as_ref().map(|error| call.show(error)),
+        error: job::failure(call, job),
         warnings: unless_empty(job::warnings(job).iter().chain(&masked).map(|warning| call.say(warning)).collect()),
     })
 }
 
-pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
+pub fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
     let mut jobs = call.scheduler.store.all(&Scope::Batch(batch.id), &Status::ALL)?;
+    jobs.sort_by_key(|job| (job.is_unneeded(), Status::ALL.iter().position(|status| *status == job.status)));
+    Ok(jobs)
+}
+
+fn first_reminder(call: &Call, jobs: &[Job]) -> Option<String> {
+    let of = |job: &Job| Some(msg!("reminder-batch", alias = &job.alias, reminder = sentences::reminder(call, job)?));
+    jobs.iter().find_map(of).map(|reminder| call.say(&reminder))
+}
+
+pub fn reminder(call: &Call, batch: &Batch) -> Result<Option<String>> {
+    let mut jobs = match batch.has_reminders {
+        true => call.scheduler.store.all(&Scope::Batch(batch.id), &UNFINISHED)?,
+        false => Vec::new(),
+    };
+    jobs.sort_by_key(|job| job.status != Status::Running);
+    Ok(first_reminder(call, &jobs))
+}
+
+pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
+    let jobs = trouble_first(call, batch)?;
     // The jobs were read after the batch, so they are the fresher account.
     let mut batch = batch.clone();
     if jobs.len() as u64 == batch.total() {
-        batch.counts.clear();
-        jobs.iter().for_each(|job| *batch.counts.entry(job.status).or_default() += 1);
+        batch = batch.emptied();
+        jobs.iter().for_each(|job| batch.tally(None, job));
     }
-    jobs.sort_by_key(|job| Status::ALL.iter().position(|status| *status == job.status));
+    let troubled = jobs.iter().take_while(|job| job.status.has_ended() && job.status != Status::Completed).count();
+    let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };
     let mut folded = IndexMap::<_, (&Job, Vec<String>)>::new();
     for job in &jobs {
         folded.entry(outcome(call, job)?).or_insert((job, Vec::new())).1.push(job.alias.clone());
@@ -123,6 +154,7 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
         message: call.say(&sentences::batch_state(&batch)),
         total: batch.total(),
         counts: batch.counts.iter().map(|(status, count)| (name(status), *count)).collect(),
+        cursor: "0",
         groups: folded
             .into_values()
             .take(LISTED_GROUPS)
@@ -130,12 +162,16 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
             .collect::<Result<_>>()?,
         tasks: jobs
             .iter()
-            .take(LISTED_TASKS)
-            .map(|job| Task { id: job.id.to_string(), alias: job.alias.clone(), status: job.status })
+            .take(listed)
+            .map(|job| Task {
+                id: job.id.to_string(),
+                alias: job.alias.clone(),
+                name: job.name.clone(),
+                status: job.status,
+            })
             .collect(),
-        reminder: jobs.iter().find_map(|job| {
-            Some(call.say(&msg!("reminder-batch", alias = &job.alias, reminder = sentences::reminder(call, job)?)))
-        }),
+        reminder: first_reminder(call, &jobs),
+        schedule: batch.schedule.clone(),
         warnings: is_cut.then(|| vec![call.say(&msg!("warning-batch_cut"))]),
         created_at: batch.created_at.to_string(),
         completed_at: batch.completed_at.map(|at| at.to_string()),

@@ -24,6 +24,7 @@ pub struct JobView {
     id: String,
     r#type: Kind,
     alias: String,
+    name: Option<String>,
     status: Status,
     pub message: String,
     cmd: Option<String>,
@@ -50,6 +51,8 @@ pub struct JobView {
     durable: Option<bool>,
     batch_id: Option<String>,
     retry_of: Option<String>,
+    schedule: Option<String>,
+    notify_room: Option<String>,
     priority: Option<i64>,
     cancel_requested: Option<bool>,
     out_of_reach_since: Option<String>,
@@ -105,6 +108,11 @@ pub fn deciding_step(job: &Job) -> Option<&StepEnd> {
     ends.iter().find(has_caused_it).or(ends.last().filter(|_| job.error.is_none())).copied()
 }
 
+/// A step that was not needed has a reason, which its `message` gives, and no error.
+pub fn failure(call: &Call, job: &Job) -> Option<ShownError> {
+    job.error.as_ref().filter(|_| !job.is_unneeded()).map(|error| call.show(error))
+}
+
 /// Without output, as listings show it.
 pub fn brief(call: &Call, job: &Job) -> JobView {
     let (is_transfer, deciding) = (job.kind == Kind::Transfer, deciding_step(job));
@@ -119,7 +127,7 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         paths: is_transfer.then(|| job.summary.clone()),
         exit_code: deciding.and_then(|end| end.exit_code),
         signal: deciding.and_then(|end| end.signal.clone()),
-        error: job.error.as_ref().map(|error| call.show(error)),
+        error: failure(call, job),
         transfer: report.map(counts).unwrap_or_default(),
         progress: call.scheduler.mover.progress(job.id).filter(|_| job.status == Status::Running),
         reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
@@ -127,6 +135,9 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
         batch_id: text(job.batch),
         retry_of: text(job.retry_of),
+        name: job.name.clone(),
+        schedule: job.schedule.clone(),
+        notify_room: job.room.clone(),
         priority: Some(job.priority).filter(|priority| *priority != 0),
         cancel_requested: (job.cancel_asked && job.status != Status::Cancelled).then_some(true),
         out_of_reach_since: text(job.out_of_reach.as_ref().map(|lost| lost.since)),

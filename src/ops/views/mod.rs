@@ -2,7 +2,10 @@
 
 mod batch;
 pub mod job;
-mod sentences;
+pub mod outcomes;
+pub mod post;
+pub mod schedule;
+pub mod sentences;
 mod steps;
 
 use std::sync::Arc;
@@ -10,10 +13,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use batch::reminder;
 pub use job::JobView;
 
 use super::{Call, Note};
 use crate::error::Result;
+use crate::i18n::msg;
 use crate::store::Found;
 use crate::sync::blocking;
 
@@ -41,6 +46,11 @@ pub fn note(call: &Call, found: &Found) -> Note {
                 bytes,
             }
         }
-        Found::Batch(batch) => Note { message: call.say(&sentences::batch_state(batch)), bytes: None },
+        Found::Batch(batch) => {
+            let state = sentences::batch_state(batch);
+            let reminded =
+                reminder(call, batch).ok().flatten().map(|it| msg!("pair", first = state.clone(), second = it));
+            Note { message: call.say(&reminded.unwrap_or(state)), bytes: None }
+        }
     }
 }

@@ -30,6 +30,7 @@ pub fn state(call: &Call, job: &Job) -> Message {
         (Status::Failed, Some(error), _) => msg!("job-failed", alias = alias, cause = error.clone()),
         (Status::Crashed, Some(error), _) => msg!("job-crashed", alias = alias, cause = error.clone()),
         (_, Some(error), _) => error.0.clone(),
+        _ if job.held => held(call, job),
         _ => match (job.run_at.filter(|at| *at > now()), job.attempts.last().and_then(|attempt| attempt.error.clone()))
         {
             (Some(at), Some(cause)) => {
@@ -39,6 +40,16 @@ pub fn state(call: &Call, job: &Job) -> Message {
             _ if call.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
             _ => msg!("job-connecting", alias = alias),
         },
+    }
+}
+
+fn held(call: &Call, job: &Job) -> Message {
+    let stage = job.seat.and_then(|seat| Some((call.scheduler.store.stage(seat.stage).ok()??, seat.position)));
+    match stage {
+        Some((stage, _)) if stage.waiting.is_none() => msg!("job-restoring"),
+        Some((stage, _)) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
+        Some((stage, position)) if stage.awaits_canaries(position) => msg!("job-canary", count = stage.rollout.canary),
+        _ => msg!("job-turn"),
     }
 }
 
@@ -102,9 +113,12 @@ pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
 pub fn batch_state(batch: &Batch) -> Message {
     let (total, completed) = (batch.total(), batch.count(Status::Completed));
     match batch.status() {
+        Status::Completed if batch.is_workflow => {
+            msg!("batch-workflow_completed", completed = completed, unneeded = batch.unneeded)
+        }
         Status::Completed => msg!("batch-completed", total = total),
         Status::Cancelled => msg!("batch-cancelled", total = total, completed = completed),
-        Status::Failed => msg!("batch-failed", total = total, failed = total - completed),
-        _ => msg!("batch-running", total = total, ended = batch.ended(), failed = batch.ended() - completed),
+        Status::Failed => msg!("batch-failed", total = total, failed = batch.failures()),
+        _ => msg!("batch-running", total = total, ended = batch.ended(), failed = batch.failures()),
     }
 }

@@ -1,4 +1,4 @@
-//! What only the operator may ask: trying servers, trusting a key, importing.
+//! Trying servers, trusting a key, importing.
 
 use std::sync::Arc;
 
@@ -6,13 +6,12 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::Names;
-use super::records::Done;
-use super::{Call, unless_empty};
 use crate::error::{Error, Result, ShownError};
 use crate::fs::Remote;
 use crate::i18n::{Message, msg};
-use crate::ssh::Target;
+use crate::ops::arguments::Names;
+use crate::ops::records::Done;
+use crate::ops::{Call, unless_empty};
 use crate::sync::blocking;
 
 const CHECKED_AT_ONCE: usize = 64;
@@ -75,8 +74,8 @@ fn stage(error: &Error) -> Option<&'static str> {
 }
 
 async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Vec<(&'static str, Error)> {
-    let target = match call.setup.inventory.resolve(alias).await {
-        Ok(server) => Target { server, agent: call.agent_socket() },
+    let target = match call.target(alias).await {
+        Ok(target) => target,
         Err(error) => return vec![("config", error)],
     };
     warnings.clone_from(&target.server.warnings);
@@ -114,8 +113,7 @@ pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
 }
 
 pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
-    let target = Target { server: call.setup.inventory.resolve(&alias).await?, agent: call.agent_socket() };
-    call.scheduler.pool.trust(&target, fingerprint.trim()).await?;
+    call.scheduler.pool.trust(&call.target(&alias).await?, fingerprint.trim()).await?;
     Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
 }
 

@@ -1,0 +1,77 @@
+//! One command on many servers, from cold.
+
+use std::process::Child;
+
+use crate::measure::{self, compare, medians, seconds, time};
+use crate::node;
+use crate::support::*;
+
+const FEW: usize = 100;
+const MANY: usize = 1000;
+const COMMAND: &str = "echo alive";
+
+/// From no connection and no shell, under a hard limit of 1,024 descriptors. Also gives the size of the reply.
+fn convoi(lab: &Lab, servers: usize) -> (f64, usize) {
+    lab.convoi.cli(&["daemon", "stop"]);
+    let mut limited = lab.convoi.program("sh");
+    limited.args(["-c", "ulimit -n 1024; exec \"$0\" mcp", env!("CARGO_BIN_EXE_convoi")]);
+    let (mut mcp, mut reply) = (Mcp::open(limited), Value::Null);
+    let aliases: Vec<_> = (0..servers).map(|n| format!("node{n}")).collect();
+    let arguments = json!({"alias": aliases, "cmd": COMMAND, "wait": 600});
+    let call = json!({"name": "task_exec", "arguments": arguments, "_meta": {"progressToken": 1}});
+    let taken = seconds(|| reply = mcp.request("tools/call", call));
+    let groups = json!([{"count": servers, "stdout": "alive\n"}]);
+    has(&reply["result"]["structuredContent"], json!({"status": "completed", "groups": groups}));
+    (taken, reply.to_string().len())
+}
+
+fn ssh(lab: &Lab, options: &[&str]) -> f64 {
+    let start = |n| {
+        let mut ssh = lab.convoi.program("ssh");
+        ssh.args(["-F", "peers", "-l", &format!("node{n}")]).args(options).args(["web", COMMAND]).spawn().unwrap()
+    };
+    let finish = |child: Child| assert_eq!(stdout(&child.wait_with_output().unwrap()), "alive\n");
+    seconds(|| (0..FEW).map(start).collect::<Vec<_>>().into_iter().for_each(finish))
+}
+
+fn ansible(lab: &Lab) -> f64 {
+    let hosts = (0..FEW).map(|n| format!("node{n} ansible_host=web ansible_user=node{n}\n"));
+    lab.convoi.write("work/hosts", hosts.collect::<String>());
+    let mut ansible = lab.convoi.program("ansible");
+    ansible.args(["all", "-i", "hosts", "-m", "raw", "-a", COMMAND, "-f", "100", "-T", "120"]);
+    // Its usual ControlPersist would leave connections for the next round.
+    seconds(|| measure::run(ansible.env("ANSIBLE_SSH_ARGS", "-F peers")))
+}
+
+fn node_server(lab: &Lab) -> f64 {
+    let mut node = node::start(lab, (0..FEW).map(|n| (format!("node{n}"), format!("node{n}"))));
+
+    seconds(|| {
+        assert_eq!(
+            node::call(&mut node, "task_exec", json!({"alias": "all", "cmd": COMMAND})).matches("alive").count(),
+            FEW
+        )
+    })
+}
+
+pub fn run() {
+    let lab = measure::lab_with("MaxStartups 2000");
+    lab.add_nodes(MANY);
+    // Every contender has met its servers before: keys are known, and Convoi's folder exists.
+    measure::run(lab.convoi.program("ssh").args(["-F", "peers", "web", "true"]));
+    convoi(&lab, MANY);
+    let times: [f64; 5] = medians(3, |contender| match contender {
+        0 => convoi(&lab, FEW).0,
+        1 => ssh(&lab, &[]),
+        2 => ssh(&lab, &["-o", "KexAlgorithms=curve25519-sha256"]),
+        3 => ansible(&lab),
+        _ => node_server(&lab),
+    });
+    compare("100 servers", &["Convoi", "ssh", "ssh, curve25519", "ansible", "the Node server"], &times);
+    let (taken, bytes) = convoi(&lab, MANY);
+    let (ratio, memory) = (taken / times[0], lab.convoi.memory("VmHWM"));
+    println!(
+        "  1,000 servers: {}, {ratio:.1}× the time of 100; peak {memory:.1} MiB; reply {bytes} bytes",
+        time(taken)
+    );
+}

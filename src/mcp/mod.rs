@@ -1,0 +1,201 @@
+//! MCP, for one client's connection.
+
+mod resources;
+mod tasks;
+mod tools;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures::future::try_join_all;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, CompleteRequestParams, CompleteResult,
+    CompletionInfo, ContentBlock, GetTaskParams, GetTaskResult, Implementation, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig, SubscribeRequestParams,
+    SubscriptionFilter, UnsubscribeRequestParams, UpdateTaskParams,
+};
+use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::json;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::daemon::hello::{AGAIN_KEY, VERSION};
+use crate::error::{Error, Result, fail};
+use crate::i18n::Language;
+use crate::ops::{Answer, Call, Caller, TOOLS};
+use crate::scheduler::Scheduler;
+use crate::sync::Lock;
+use resources::{MOST_COMPLETIONS, Subscription};
+
+const MOST_SUBSCRIPTIONS: usize = 10_000;
+
+type Context = RequestContext<RoleServer>;
+type Reply<T> = Result<T, ErrorData>;
+
+pub struct Handler {
+    scheduler: Arc<Scheduler>,
+    caller: Arc<Caller>,
+    /// Cancelled as soon as the client has gone, so that no wait takes a message that it could not deliver.
+    pub gone: CancellationToken,
+    subscriptions: Mutex<HashMap<String, DropGuard>>,
+}
+
+fn result(Answer { value, is_error }: Answer) -> CallToolResult {
+    if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
+}
+
+impl Handler {
+    pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Self {
+        Self { scheduler, caller, gone: CancellationToken::new(), subscriptions: Mutex::default() }
+    }
+
+    fn language(&self) -> Language {
+        self.caller.language(self.scheduler.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+    }
+
+    fn call(&self) -> Result<Arc<Call>> {
+        Call::new(self.scheduler.clone(), self.caller.clone()).map(Arc::new)
+    }
+
+    /// For the methods whose failure is an error of the protocol.
+    async fn reply<T>(&self, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
+        outcome.await.map_err(|error| {
+            let shown = error.show(self.language());
+            let (message, data) = (shown.message.clone(), Some(json!({"error": shown})));
+            match error.code() {
+                "internal" | "storage" | "store_damaged" | "disk_full" => ErrorData::internal_error(message, data),
+                _ => ErrorData::invalid_params(message, data),
+            }
+        })
+    }
+
+    async fn reply_about<T>(&self, uri: &str, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
+        self.reply(outcome).await.map_err(|error| match error.code {
+            rmcp::model::ErrorCode::INVALID_PARAMS => {
+                ErrorData::resource_not_found(error.message, Some(json!({"uri": uri})))
+            }
+            _ => error,
+        })
+    }
+}
+
+fn check_subscriptions(count: usize) -> Result<()> {
+    if count > MOST_SUBSCRIPTIONS { Err(fail!("too_large-subscriptions", limit = MOST_SUBSCRIPTIONS)) } else { Ok(()) }
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_tools().enable_resources().enable_resources_subscribe();
+        ServerConfig::new(capabilities.enable_completions().enable_tasks().build())
+            .with_server_info(Implementation::new("convoi", VERSION))
+            .with_instructions(self.language().text("mcp-instructions"))
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Reply<ListToolsResult> {
+        let setup = self.scheduler.setup().ok();
+        let usable = TOOLS.iter().filter(|tool| self.caller.may_use(tool, setup.as_ref().map(|setup| &setup.config)));
+        Ok(ListToolsResult::with_all_items(usable.map(|tool| tools::listed(tool, self.language())).collect()))
+    }
+
+    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
+        // As text alone: some clients check structured errors against the output schema, and hide those that differ.
+        let refusal = |error: Error| {
+            let text = json!({"error": error.show(self.language())}).to_string();
+            CallToolResult::error(vec![ContentBlock::text(text)]).into()
+        };
+        Ok(self.answer(request, &context).await.unwrap_or_else(refusal))
+    }
+
+    async fn get_task(&self, request: GetTaskParams, _: Context) -> Reply<GetTaskResult> {
+        self.reply(async { tasks::get(&self.call()?, &request.task_id).await.map(GetTaskResult::new) }).await
+    }
+
+    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Reply<()> {
+        self.reply(async { tasks::find(&*self.call()?, &request.task_id).map(drop) }).await
+    }
+
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Reply<()> {
+        self.reply(async { tasks::cancel(self.call()?, &request.task_id).await }).await
+    }
+
+    async fn list_resources(&self, page: Option<PaginatedRequestParams>, _: Context) -> Reply<ListResourcesResult> {
+        let listed = self.reply(async { resources::list(&self.call()?, page.and_then(|page| page.cursor)).await });
+        let (resources, next_cursor) = listed.await?;
+        let mut result = ListResourcesResult::with_all_items(resources);
+        result.next_cursor = next_cursor;
+        Ok(result)
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Reply<ListResourceTemplatesResult> {
+        Ok(ListResourceTemplatesResult::with_all_items(resources::templates(self.language())))
+    }
+
+    async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Reply<ReadResourceResponse> {
+        let contents = self.reply_about(&request.uri, async { resources::read(&self.call()?, &request.uri).await });
+        Ok(ReadResourceResult::new(contents.await?).into())
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Reply<CompleteResult> {
+        let (name, typed) = (&request.argument.name, &request.argument.value);
+        let mut completion = CompletionInfo::default();
+        completion.values = self.reply(async { resources::complete(&*self.call()?, name, typed) }).await?;
+        completion.has_more = Some(completion.values.len() > MOST_COMPLETIONS);
+        completion.values.truncate(MOST_COMPLETIONS);
+        Ok(CompleteResult::new(completion))
+    }
+
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Reply<()> {
+        let (uri, count) = (request.uri, self.subscriptions.locked().len());
+        self.reply(async { check_subscriptions(count + 1) }).await?;
+        let mut subscription = self.reply_about(&uri, async { Subscription::open(&*self.call()?, &uri) }).await?;
+        let (ended, notice) = (self.gone.child_token(), ResourceUpdatedNotificationParam::new(&uri));
+        self.subscriptions.locked().insert(uri, ended.clone().drop_guard());
+        let mut is_stale = context.meta.contains_key(AGAIN_KEY);
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
+            while !is_stale || context.peer.notify_resource_updated(notice.clone()).await.is_ok() {
+                subscription.changed().await;
+                is_stale = true;
+            }
+        }));
+        Ok(())
+    }
+
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Reply<()> {
+        self.subscriptions.locked().remove(&request.uri);
+        Ok(())
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        let (mut accepted, call) = (SubscriptionFilter::default(), self.call().ok());
+        let is_known = |uri: &&String| call.as_ref().is_some_and(|call| Subscription::open(call, uri).is_ok());
+        let known = |uris: &Vec<String>| uris.iter().take(MOST_SUBSCRIPTIONS).filter(is_known).cloned().collect();
+        accepted.resource_subscriptions = requested.resource_subscriptions.as_ref().map(known);
+        Some(accepted)
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Reply<()> {
+        let (call, context) = (&self.reply(async { self.call() }).await?, &context);
+        // The acknowledgement has gone already, so a first notice covers whatever changed before the listening began.
+        let follow = |uri: &String| {
+            let (uri, subscription) = (uri.clone(), Subscription::open(call, uri));
+            async move {
+                let mut subscription = subscription?;
+                while context.sink().notify_resource_updated(&uri).await.is_ok() {
+                    subscription.changed().await;
+                }
+                Ok(())
+            }
+        };
+        let following = try_join_all(context.accepted().resource_subscriptions.iter().flatten().map(follow));
+        tokio::select! {
+            Err(error) = self.reply(following) => Err(error),
+            () = context.cancelled() => Ok(()),
+            () = self.gone.cancelled() => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! The tasks extension of 2026-07-28. A task is a job or a batch, so it outlasts the client and the daemon.
+
+use std::sync::Arc;
+
+use rmcp::RoleServer;
+use rmcp::model::{DetailedTask, ProtocolVersion, Task, TaskPayload, TaskStatus};
+use rmcp::service::RequestContext;
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::error::{Error, Result, fail};
+use crate::model::job::Status;
+use crate::model::{elapsed, now};
+use crate::ops::{self, Answer, Call};
+use crate::store::Found;
+
+/// A tenth of the task's age, within these bounds.
+const POLL_MILLIS: (u64, u64) = (250, 5000);
+
+/// The extension is forbidden under earlier revisions, which rmcp does not check.
+pub fn are_wanted(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
+        && context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
+}
+
+/// Only a whole id will do: a task's must not be guessable.
+pub fn find(call: &Call, id: &str) -> Result<Found> {
+    call.find(&Uuid::try_parse(id).map_err(|_| fail!("unknown_id", id = id))?.to_string())
+}
+
+/// The task for what a call has started, unless that has ended already.
+pub fn started(call: &Call, Answer { value, .. }: &Answer) -> Option<Task> {
+    let is_unfinished = matches!(value["status"].as_str()?, "pending" | "awaiting_approval" | "running");
+    let id = value.get("id").or(value.get("batch_id"))?.as_str().filter(|_| is_unfinished)?;
+    Some(task(call, &find(call, id).ok()?))
+}
+
+fn task(call: &Call, found: &Found) -> Task {
+    let (created_at, completed_at) = match found {
+        Found::Job(job) => (job.created_at, job.completed_at),
+        Found::Batch(batch) => (batch.created_at, batch.completed_at),
+    };
+    let updated_at = completed_at.unwrap_or_else(now);
+    let age = elapsed(created_at, updated_at);
+    Task::new(found.id(), TaskStatus::Working, created_at.to_string(), updated_at.to_string())
+        .with_status_message(ops::note(call, found).message)
+        .with_ttl_ms((age + call.setup.config.queue.keep).as_millis() as u64)
+        .with_poll_interval_ms((age.as_millis() as u64 / 10).clamp(POLL_MILLIS.0, POLL_MILLIS.1))
+}
+
+/// A job that failed is a task that completed, with the plain call's result: clients show no cause for a failed task.
+pub async fn get(call: &Arc<Call>, id: &str) -> Result<DetailedTask> {
+    let found = find(call, id)?;
+    let task = task(call, &found);
+    let payload = match found.status() {
+        Status::Cancelled => TaskPayload::Cancelled,
+        status if status.has_ended() => {
+            let result = serde_json::to_value(super::result(ops::outcome(call, found).await?));
+            let Ok(Value::Object(result)) = result else { return Err(Error::internal("result")) };
+            TaskPayload::Completed { result }
+        }
+        _ => TaskPayload::Working,
+    };
+    Ok(DetailedTask::new(task, payload))
+}
+
+pub async fn cancel(call: Arc<Call>, id: &str) -> Result<()> {
+    let arguments = [("id".into(), find(&call, id)?.id().to_string().into()), ("wait".into(), 0.into())];
+    ops::dispatch(call, "task_cancel", arguments.into_iter().collect()).await.map(drop)
+}

@@ -1,0 +1,222 @@
+//! Jobs that wait for other work, or that start a few at a time: a rollout, or one step of a workflow.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::is_default;
+use super::job::{Job, Status};
+use crate::error::{Error, fail};
+use crate::i18n::{Message, msg};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    #[default]
+    Success,
+    Failure,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Need {
+    /// A job or a batch that must complete.
+    Completion,
+    /// A job or a batch that must end, well or not.
+    End,
+    /// A stage of the same workflow, whose end `when` judges.
+    Step,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tolerance {
+    Count(u32),
+    Percent(f64),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rollout {
+    pub concurrency: Option<u32>,
+    pub canary: u32,
+    pub max_failures: Option<Tolerance>,
+}
+
+/// What was asked. It is stored with the specification, and a stage can be rebuilt from it and its jobs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub stage: Uuid,
+    pub after: Vec<(Uuid, Need)>,
+    /// What it waits for, in a few words.
+    pub awaited: String,
+    pub when: When,
+    pub rollout: Rollout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Seat {
+    pub stage: Uuid,
+    pub position: u32,
+}
+
+/// How something ended, for whatever waited on it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Completed,
+    Unneeded,
+    /// With the failure at the root, however long the chain of skips.
+    Failed(Message),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stage {
+    pub id: Uuid,
+    pub spec: u64,
+    pub batch: Option<Uuid>,
+    pub awaited: String,
+    pub when: When,
+    pub rollout: Rollout,
+    /// How many dependencies have yet to end; `None` until they have been looked up.
+    pub waiting: Option<u32>,
+    /// The failure of something that had to complete.
+    barred_by: Option<Message>,
+    /// The failure of an earlier step.
+    upstream: Option<Message>,
+    follows_unneeded: bool,
+    /// A job of it has been let go, so its conditions held.
+    pub has_opened: bool,
+    pub seats: u32,
+    /// The first seat that has not been offered its turn.
+    pub next: u32,
+    pub active: u32,
+    canaries_left: u32,
+    unfinished: u32,
+    failures: u32,
+    failure: Option<Message>,
+    failed_canary: Option<Message>,
+    is_unneeded: bool,
+    pub is_halted: bool,
+    /// Waits for its turn under the limit of its whole workflow.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_stalled: bool,
+    /// How many of its jobs the store still holds.
+    pub kept: u32,
+}
+
+impl Job {
+    pub fn is_unneeded(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.code() == "not_needed")
+    }
+
+    pub fn verdict(&self) -> Option<Verdict> {
+        let blame = |cause: &Error| {
+            let blame = msg!("blame-job", id = self.id, alias = &self.alias, cause = cause.clone());
+            self.name.as_ref().map_or(blame.clone(), |name| msg!("blame-step", name = name, failure = blame))
+        };
+        match (self.status, &self.error) {
+            (status, _) if !status.has_ended() => None,
+            (Status::Completed, _) => Some(Verdict::Completed),
+            _ if self.is_unneeded() => Some(Verdict::Unneeded),
+            (Status::Skipped, Some(error)) if error.part("failure").is_some() => {
+                error.part("failure").map(Verdict::Failed)
+            }
+            (_, error) => Some(Verdict::Failed(error.as_ref().map_or(msg!("blame-unknown", id = self.id), blame))),
+        }
+    }
+}
+
+impl Stage {
+    pub fn new(plan: &Plan, spec: u64, batch: Option<Uuid>) -> Self {
+        let Plan { stage: id, awaited, when, rollout, .. } = plan;
+        Self { id: *id, spec, batch, awaited: awaited.clone(), when: *when, rollout: *rollout, ..Self::default() }
+    }
+
+    /// Takes a job in, whatever its state.
+    pub fn seat(&mut self, job: &Job, position: u32) {
+        self.seats = self.seats.max(position.saturating_add(1));
+        self.kept += 1;
+        self.unfinished += 1;
+        self.canaries_left += u32::from(position < self.rollout.canary);
+        self.active += u32::from(!job.held);
+        self.has_opened |= !job.held;
+        self.note_end(job, position);
+    }
+
+    pub fn note_end(&mut self, job: &Job, position: u32) {
+        let (Some(verdict), is_canary) = (job.verdict(), position < self.rollout.canary) else { return };
+        self.unfinished = self.unfinished.saturating_sub(1);
+        self.active = self.active.saturating_sub((!job.held).into());
+        self.canaries_left = self.canaries_left.saturating_sub(is_canary.into());
+        match verdict {
+            Verdict::Completed => {}
+            Verdict::Unneeded => self.is_unneeded = true,
+            Verdict::Failed(failure) => {
+                self.failures += 1;
+                if is_canary {
+                    self.failed_canary.get_or_insert_with(|| failure.clone());
+                }
+                self.failure.get_or_insert(failure);
+            }
+        }
+    }
+
+    /// A dependency has ended.
+    pub fn hear(&mut self, id: Uuid, need: Need, verdict: &Verdict) {
+        match (need, verdict) {
+            (Need::End, _) | (_, Verdict::Completed) => {}
+            (Need::Completion, Verdict::Unneeded) => _ = self.barred_by.get_or_insert(msg!("blame-unneeded", id = id)),
+            (Need::Completion, Verdict::Failed(failure)) => _ = self.barred_by.get_or_insert(failure.clone()),
+            (Need::Step, Verdict::Unneeded) => self.follows_unneeded = true,
+            (Need::Step, Verdict::Failed(failure)) => _ = self.upstream.get_or_insert(failure.clone()),
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.waiting == Some(0)
+    }
+
+    fn unmet_condition(&self) -> Option<Error> {
+        match (&self.barred_by, self.when, &self.upstream) {
+            (Some(failure), ..) | (_, When::Success, Some(failure)) => {
+                Some(fail!("dependency_failed", failure = failure.clone()))
+            }
+            (_, When::Failure, None) => Some(fail!("not_needed")),
+            (_, When::Success, None) if self.follows_unneeded => Some(fail!("not_needed-follows")),
+            _ => None,
+        }
+    }
+
+    /// Why the jobs that have not started never will.
+    pub fn obstacle(&self) -> Option<Error> {
+        let allowed = self.rollout.max_failures.map(|tolerance| match tolerance {
+            Tolerance::Count(count) => count,
+            Tolerance::Percent(percent) => (f64::from(self.seats) * percent / 100.0) as u32,
+        });
+        let canary = || Some(fail!("rollout_halted-canary", failure = self.failed_canary.clone()?));
+        let too_many = || {
+            let limit = allowed.filter(|allowed| self.failures > *allowed)?;
+            Some(fail!("rollout_halted", limit = limit, failure = self.failure.clone()?))
+        };
+        self.unmet_condition().filter(|_| !self.has_opened).or_else(canary).or_else(too_many)
+    }
+
+    pub fn awaits_canaries(&self, position: u32) -> bool {
+        position >= self.rollout.canary && self.canaries_left > 0
+    }
+
+    pub fn may_offer_turn(&self) -> bool {
+        let has_room = self.rollout.concurrency.is_none_or(|most| self.active < most);
+        !self.is_halted && self.next < self.seats && has_room && !self.awaits_canaries(self.next)
+    }
+
+    /// Given only once its own dependencies have ended, so that a clean-up never overtakes what came before it.
+    pub fn verdict(&self) -> Option<Verdict> {
+        (self.is_due() && self.unfinished == 0).then(|| match &self.failure {
+            Some(failure) => Verdict::Failed(failure.clone()),
+            None if self.is_unneeded => Verdict::Unneeded,
+            None => Verdict::Completed,
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! When a schedule's runs fall.
+
+use std::time::Duration;
+
+use croner::Cron;
+use croner::parser::{CronParser, FixedTimeRule};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
+use serde::{Deserialize, Serialize};
+
+use super::{elapsed, later};
+use crate::error::{Result, fail};
+
+const LONGEST_PATTERN: usize = 1000;
+/// A pattern's missed runs are counted one by one, so the count stops here.
+pub const MOST_COUNTED: u64 = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timing {
+    Cron(String),
+    Every(Duration),
+}
+
+pub enum Clock {
+    Cron(Box<Cron>, TimeZone),
+    Every(Duration),
+}
+
+pub fn zone(name: &str) -> Result<TimeZone> {
+    TimeZone::get(name.trim()).map_err(|_| {
+        let known: Vec<_> = jiff::tz::db().available().map(|name| name.to_string()).collect();
+        let nearest = crate::error::nearest(name, known.iter().map(String::as_str), 3);
+        fail!("bad_argument-timezone", name = name, nearest = nearest)
+    })
+}
+
+impl Timing {
+    pub fn clock(&self, timezone: &str) -> Result<Clock> {
+        let pattern = match self {
+            Self::Every(period) => return Ok(Clock::Every(*period)),
+            Self::Cron(pattern) => pattern,
+        };
+        let bad = |cause: String| fail!("bad_argument-cron", pattern = pattern, cause = cause);
+        if pattern.len() > LONGEST_PATTERN {
+            return Err(bad(format!("> {LONGEST_PATTERN}")));
+        }
+        // As in Vixie cron, `30 2,14 * * *` names times of day, which a change of clocks neither skips nor repeats.
+        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
+        Ok(Clock::Cron(Box::new(parser.parse(pattern).map_err(|cause| bad(cause.to_string()))?), zone(timezone)?))
+    }
+}
+
+fn whole_second(time: Timestamp, zone: &TimeZone) -> ZonedDateTime {
+    Timestamp::from_second(time.as_second()).unwrap_or(time).to_zoned_datetime(zone.clone())
+}
+
+impl Clock {
+    pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Every(period) => Some(later(time, *period)).filter(|next| *next < Timestamp::MAX),
+            Self::Cron(cron, zone) => {
+                Some(cron.find_next_occurrence(&whole_second(time, zone), false).ok()?.timestamp())
+            }
+        }
+    }
+
+    /// Of the runs from `first` until `now`: the latest, and how many came before it.
+    pub fn overdue(&self, first: Timestamp, now: Timestamp) -> (Timestamp, u64) {
+        match self {
+            Self::Every(period) => {
+                let count = elapsed(first, now).as_millis() / period.as_millis().max(1);
+                (later(first, Duration::from_millis((count * period.as_millis()) as u64)), count as u64)
+            }
+            Self::Cron(cron, zone) => {
+                let runs = std::iter::successors(Some(first), |run| self.next_after(*run).filter(|next| *next <= now));
+                match (0..=MOST_COUNTED).zip(runs).last().unwrap_or((0, first)) {
+                    (MOST_COUNTED, run) => {
+                        let latest = cron.find_previous_occurrence(&whole_second(now, zone), true);
+                        (latest.map_or(run, |latest| latest.timestamp()), MOST_COUNTED)
+                    }
+                    (count, run) => (run, count),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What a call would do.
+
+use futures::{StreamExt, stream};
+use indexmap::IndexSet;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Call, unless_empty};
+use crate::error::{ShownError, fail};
+use crate::i18n::msg;
+use crate::model::job::{Job, Kind};
+use crate::model::spec::{Spec, Transfer, Work};
+use crate::model::stage::When;
+use crate::store::Submission;
+use crate::transfer::Preview;
+
+const PREVIEWED_SERVERS: usize = 10;
+const NAMED: usize = 100;
+
+#[derive(Serialize, JsonSchema)]
+pub struct DryRun {
+    dry_run: bool,
+    message: String,
+    total: usize,
+    aliases: Vec<String>,
+    cmd: Option<String>,
+    plans: Option<Vec<Plan>>,
+    steps: Option<Vec<Step>>,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Plan {
+    alias: String,
+    #[serde(flatten)]
+    preview: Preview,
+    warnings: Option<Vec<String>>,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Step {
+    name: Option<String>,
+    work: String,
+    total: usize,
+    after: Option<String>,
+    when: When,
+}
+
+async fn plan(call: &Call, transfer: &Transfer, alias: String) -> Plan {
+    let previewed = async { call.scheduler.mover.preview(transfer, &call.target(&alias).await?, &call.setup).await };
+    let (preview, warnings, error) =
+        previewed.await.unwrap_or_else(|error| (Preview::default(), Vec::new(), Some(error)));
+    let warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
+    Plan { alias, preview, warnings, error: error.map(|error| call.show(&error)) }
+}
+
+fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<Step> {
+    let (plan, job) = (spec.plan.as_ref()?, jobs.first()?);
+    let after = Some(plan.awaited.clone()).filter(|awaited| !awaited.is_empty());
+    Some(Step { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
+}
+
+pub async fn dry_run(call: &Call, Submission { batch, parts, .. }: Submission) -> DryRun {
+    let jobs = || parts.iter().flat_map(|(spec, jobs)| jobs.iter().map(move |job| (spec, job)));
+    let aliases: IndexSet<_> = jobs().map(|(_, job)| job.alias.clone()).collect();
+    // A step's files may be the work of an earlier step, so a workflow's transfers are not tried.
+    let only = jobs().next().filter(|_| !batch.as_ref().is_some_and(|batch| batch.is_workflow));
+    let mut plans = Vec::new();
+    if let Some((Spec { work: Work::Transfer(transfer), .. }, _)) = only {
+        let some: Vec<_> =
+            aliases.iter().take(PREVIEWED_SERVERS).map(|alias| plan(call, transfer, alias.clone())).collect();
+        plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
+    }
+    let readonly =
+        jobs().find(|(spec, job)| spec.work.changes_target() && call.setup.inventory.is_readonly(&job.alias));
+    let error = readonly
+        .map(|(_, job)| call.show(&fail!("denied-readonly", alias = &job.alias)))
+        .or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
+    DryRun {
+        dry_run: true,
+        message: call.say(&msg!("job-dry_run", count = aliases.len())),
+        total: jobs().count(),
+        aliases: aliases.into_iter().take(NAMED).collect(),
+        cmd: only.filter(|(_, job)| job.kind != Kind::Transfer).map(|(_, job)| job.summary.clone()),
+        plans: unless_empty(plans),
+        steps: only.is_none().then(|| parts.iter().take(NAMED).filter_map(step).collect()),
+        error,
+    }
+}

@@ -1,0 +1,80 @@
+//! Starting the runs of schedules, each as a call with its owner's rights.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::submit::{Origin, prepare};
+use super::{Call, Caller, Role};
+use crate::error::{Error, Result};
+use crate::model::job::Status;
+use crate::model::now;
+use crate::model::schedule::{Firing, Overlap, Schedule};
+use crate::scheduler::{Scheduler, keep_appointments};
+use crate::store::{Submission, Topic};
+
+pub async fn keep_schedules(scheduler: Arc<Scheduler>) {
+    let store = &scheduler.store;
+    keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&scheduler, name)).await;
+}
+
+fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+    let (setup, owner) = (scheduler.setup()?, &schedule.owner);
+    let caller = Caller {
+        role: if owner.is_operator { Role::Operator } else { Role::Agent },
+        language: None,
+        system_language: Default::default(),
+        // They were checked when it was set.
+        toolsets: Some(vec!["all".into()]),
+        folder: owner.folder.clone(),
+        agent: setup.config.ssh.agent.clone().or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
+    };
+    let call = Call::new(scheduler.clone(), Arc::new(caller))?;
+    let order = super::find(&schedule.tool)?.order(&call, scheduler.store.schedule_arguments(&schedule.name)?)?;
+    prepare(&call, order, origin)
+}
+
+fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Submission>) {
+    let unfinished = |id: Option<_>| scheduler.store.get(id?).ok().filter(|found| !found.status().has_ended());
+    let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
+        (Overlap::Allow, _) | (_, [None, None]) => None,
+        // One run waits at most, so that a slow job builds no backlog.
+        (Overlap::Queue, [Some(only), None] | [None, Some(only)]) if only.status() == Status::Running => {
+            Some(only.id())
+        }
+        (_, [Some(other), _] | [_, Some(other)]) => return (Firing::Overlapped(other.id()), None),
+    };
+    match run(scheduler, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }) {
+        Ok(submission) => (Firing::Started(submission.id), Some(submission)),
+        Err(error) => (Firing::Refused(error), None),
+    }
+}
+
+async fn fire(scheduler: &Arc<Scheduler>, name: String) -> Result<()> {
+    let Some(seen) = scheduler.store.schedule(&name)? else { return Ok(()) };
+    let mut schedule = seen.clone();
+    let commit = |mut schedule: Schedule, run: Option<(Timestamp, Firing)>, submission| {
+        if let Some((due_at, outcome)) = run {
+            if let Firing::Refused(error) = &outcome {
+                tracing::warn!(code = Error::code(error), "a scheduled run was refused");
+            }
+            schedule.record(due_at, outcome);
+        }
+        scheduler.store.replace_schedule(Some(seen.clone()), schedule, None, submission)
+    };
+    match schedule.advance(now()) {
+        Ok(None) => commit(schedule, None, None).await,
+        Ok(Some(due_at)) => {
+            let (outcome, submission) = decide(scheduler, &schedule);
+            match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
+                Err(full) if full.code() == "too_large" => {
+                    commit(schedule, Some((due_at, Firing::Refused(full))), None).await
+                }
+                committed => committed,
+            }
+        }
+        // Its time zone has left this machine.
+        Err(error) => commit(Schedule { next_at: None, ..schedule }, Some((now(), Firing::Refused(error))), None).await,
+    }
+    .map(drop)
+}

@@ -1,0 +1,113 @@
+//! One operation: its name, its typed arguments and result, and its handler.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::order::Order;
+use super::submit::{Started, submit};
+use super::{Call, arguments, schema};
+use crate::error::{Error, Result};
+use crate::i18n::{Language, Message};
+use crate::store::Arguments;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Reads,
+    ReadsServers,
+    /// Changes only Convoi's own state, and destroys nothing.
+    Adjusts,
+    EditsRecords,
+    Stops,
+    /// Jobs will run because of it, but later.
+    Schedules,
+    RunsJobs,
+}
+
+type Answering = Box<dyn Fn(Arc<Call>, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
+type Ordering = Box<dyn Fn(&Call, Value) -> Result<Order> + Send + Sync>;
+
+enum Handler {
+    Answers(Answering),
+    /// It only says what to do, so it can also be a step of a workflow or the call of a schedule.
+    Orders(Ordering),
+}
+
+pub struct Tool {
+    pub name: &'static str,
+    pub toolset: &'static str,
+    pub effect: Effect,
+    input: Map<String, Value>,
+    pub output_schema: fn() -> Map<String, Value>,
+    handler: Handler,
+}
+
+fn typed<A: DeserializeOwned>(arguments: Value) -> Result<A> {
+    serde_json::from_value(arguments).map_err(Error::internal)
+}
+
+pub fn tool<A, R, F>(name: &'static str, toolset: &'static str, effect: Effect, run: fn(Arc<Call>, A) -> F) -> Tool
+where
+    A: DeserializeOwned + JsonSchema + Send + 'static,
+    R: Serialize + JsonSchema + 'static,
+    F: Future<Output = Result<R>> + Send + 'static,
+{
+    let run = move |call, arguments| {
+        async move { serde_json::to_value(run(call, typed(arguments)?).await?).map_err(Error::internal) }.boxed()
+    };
+    let handler = Handler::Answers(Box::new(run));
+    Tool { name, toolset, effect, input: schema::input::<A>(), output_schema: schema::output::<R>, handler }
+}
+
+pub fn job_tool<A>(name: &'static str, toolset: &'static str, order: fn(&Call, A) -> Result<Order>) -> Tool
+where
+    A: DeserializeOwned + JsonSchema + 'static,
+{
+    let handler = Handler::Orders(Box::new(move |call, arguments| order(call, typed(arguments)?)));
+    let (input, output_schema) = (schema::input::<A>(), schema::output::<Started>);
+    Tool { name, toolset, effect: Effect::RunsJobs, input, output_schema, handler }
+}
+
+impl Tool {
+    pub fn title(&self, language: Language) -> String {
+        language.attribute(&Message::new(format!("tool-{}", self.name)), "title").unwrap_or_default()
+    }
+
+    pub fn description(&self, language: Language) -> String {
+        language.text(&format!("tool-{}", self.name))
+    }
+
+    pub fn input_schema(&self, language: Language) -> Map<String, Value> {
+        schema::described(&self.input, self.name, language)
+    }
+
+    pub fn normalise(&self, arguments: Arguments) -> Result<Arguments> {
+        arguments::normalise(&self.input, arguments)
+    }
+
+    pub fn gives_orders(&self) -> bool {
+        matches!(self.handler, Handler::Orders(_))
+    }
+
+    /// Takes normalised arguments.
+    pub fn order(&self, call: &Call, arguments: Arguments) -> Result<Order> {
+        match &self.handler {
+            Handler::Orders(order) => order(call, arguments.into()),
+            Handler::Answers(_) => Err(Error::internal(self.name)),
+        }
+    }
+
+    /// Takes normalised arguments.
+    pub async fn run(&self, call: Arc<Call>, arguments: Arguments) -> Result<Value> {
+        if let Handler::Answers(answer) = &self.handler {
+            return answer(call, arguments.into()).await;
+        }
+        let order = self.order(&call, arguments)?;
+        serde_json::to_value(submit(call, order).await?).map_err(Error::internal)
+    }
+}

@@ -1,0 +1,92 @@
+//! How a call waits: on the store's signals, so that nothing polls.
+
+use std::time::Duration;
+
+use futures::future::OptionFuture;
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::call::{LONGEST_TIME, seconds};
+use super::{Call, Note, Role, views};
+use crate::error::Result;
+use crate::i18n::msg;
+use crate::store::{Found, Listener, Topic};
+
+/// Several clients give up on a silent call after a minute.
+const LONGEST_SILENT_WAIT: Duration = Duration::from_secs(45);
+const FIRST_NOTE: Duration = Duration::from_millis(250);
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+pub enum Subject {
+    /// A job or a batch.
+    State(Uuid),
+    /// A job, and what it writes.
+    Output(Uuid),
+    Room(String),
+}
+
+impl From<Uuid> for Subject {
+    fn from(id: Uuid) -> Self {
+        Self::State(id)
+    }
+}
+
+impl Call {
+    pub fn deadline(&self, wait: f64) -> Instant {
+        let may_stay = self.notes.is_some() || self.caller.role == Role::Operator;
+        self.began + seconds(wait).min(if may_stay { LONGEST_TIME } else { LONGEST_SILENT_WAIT })
+    }
+
+    /// Looks again at each change of the subject, until what it sees is enough or the deadline passes.
+    pub async fn watch<T, F: Future<Output = Result<T>>>(
+        &self,
+        subject: Subject,
+        deadline: Instant,
+        mut look: impl FnMut() -> F,
+        is_enough: impl Fn(&T) -> bool,
+    ) -> Result<T> {
+        if Instant::now() >= deadline {
+            return look().await;
+        }
+        let listen = |topic| self.scheduler.store.signals.listen(topic);
+        let (mut changes, mut output) = match &subject {
+            Subject::State(id) => (listen(Topic::State(*id)), None),
+            Subject::Output(id) => (listen(Topic::State(*id)), Some(listen(Topic::Output(*id)))),
+            Subject::Room(name) => (listen(Topic::Room(name.as_str().into())), None),
+        };
+        let mut next_note = Instant::now() + FIRST_NOTE;
+        loop {
+            let seen = look().await?;
+            if is_enough(&seen) || Instant::now() >= deadline {
+                return Ok(seen);
+            }
+            loop {
+                tokio::select! {
+                    () = changes.raised() => break,
+                    Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => break,
+                    () = sleep_until(deadline) => break,
+                    () = sleep_until(next_note), if self.notes.is_some() => next_note = self.report(&subject)?,
+                }
+            }
+        }
+    }
+
+    /// Returns the time of the next note. They thin out while there is no progress to show, to keep idle waits cheap.
+    fn report(&self, subject: &Subject) -> Result<Instant> {
+        let note = match subject {
+            Subject::State(id) | Subject::Output(id) => views::note(self, &self.scheduler.store.get(*id)?),
+            Subject::Room(name) => Note { message: self.say(&msg!("room-waiting", room = name)), bytes: None },
+        };
+        let is_watched = note.bytes.is_some() || self.caller.role == Role::Operator;
+        let pause = if is_watched { SHORTEST_PAUSE } else { self.began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE) };
+        drop(self.notes.as_ref().map(|notes| notes.try_send(note)));
+        Ok(Instant::now() + pause)
+    }
+
+    /// The job or batch once it has ended, or as it stands after `wait` seconds.
+    pub async fn await_end(&self, id: Uuid, wait: f64) -> Result<Found> {
+        let look = || std::future::ready(self.scheduler.store.get(id));
+        self.watch(id.into(), self.deadline(wait), look, |found| found.status().has_ended()).await
+    }
+}

@@ -1,0 +1,139 @@
+//! Jobs that leave the store through retention, or come back from an archive.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::changes::{Claim, Totals};
+use super::writer::Transaction;
+use super::{Store, keys};
+use crate::error::Result;
+use crate::model::batch::Batch;
+use crate::model::job::Job;
+use crate::model::spec::Spec;
+use crate::model::stage::{Seat, Stage};
+
+/// A job with all that is stored beside it, as `export` writes it.
+#[derive(Serialize, Deserialize)]
+pub struct Archived {
+    pub job: Job,
+    pub spec: Spec,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch: Option<Batch>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+}
+
+impl Transaction<'_> {
+    fn unseat(&mut self, seat: Seat) -> Result<()> {
+        self.remove(keys::seat(seat.stage, seat.position));
+        let Some(mut stage) = self.stage(seat.stage)? else { return Ok(()) };
+        stage.kept = stage.kept.saturating_sub(1);
+        if stage.kept > 0 {
+            return self.put_stage(&stage);
+        }
+        // Its jobs were cancelled while it waited, and its dependents must not wait for ever.
+        stage.waiting = Some(0);
+        stage.verdict().map(|verdict| self.tell_dependents(stage.id, &verdict)).transpose()?;
+        self.remove(keys::stage(stage.id));
+        self.remove(keys::spec(stage.spec));
+        Ok(())
+    }
+
+    fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
+        self.unlist(job, totals);
+        self.remove(keys::job(job.number));
+        self.remove(keys::id(job.id.as_bytes()));
+        job.seat.map(|seat| self.unseat(seat)).transpose()?;
+        if let Some(mut batch) = self.batch(job.batch)? {
+            batch.kept = batch.kept.saturating_sub(1);
+            if batch.kept > 0 {
+                return self.put_batch(&batch);
+            }
+            self.remove(keys::batch(batch.id.as_bytes()));
+            (1..=batch.ended()).for_each(|rank| self.remove(keys::batch_ending(batch.id, rank)));
+        }
+        self.remove(keys::spec(job.spec));
+        job.idempotency_key.iter().for_each(|key| self.remove(keys::idempotency(key)));
+        Ok(())
+    }
+
+    /// Counts are made anew, since an export that was taken while jobs ran shows each at another moment.
+    fn restore(&mut self, Archived { mut job, spec, batch, claim }: Archived, totals: &mut Totals) -> Result<bool> {
+        if self.job(job.id)?.is_some() {
+            return Ok(false);
+        }
+        let number = totals.last_number + 1;
+        job.batch = batch.as_ref().map(|batch| batch.id);
+        let mut batch = self.batch(job.batch)?.or_else(|| Some(Batch { spec: number, ..batch?.emptied() }));
+        job.seat = job.seat.filter(|seat| spec.plan.as_ref().is_some_and(|plan| plan.stage == seat.stage));
+        let mut stage = match (job.seat, &spec.plan) {
+            (Some(seat), Some(plan)) => self.stage(seat.stage)?.or_else(|| {
+                self.mark(keys::join(keys::UNLINKED, seat.stage.as_bytes()));
+                Some(Stage::new(plan, number, job.batch))
+            }),
+            _ => None,
+        };
+        job.spec = stage.as_ref().map(|stage| stage.spec).or(batch.as_ref().map(|batch| batch.spec)).unwrap_or(number);
+        if let (Some(key), Some(claim)) = (job.idempotency_key.clone(), claim) {
+            match self.get::<Claim>(&keys::idempotency(&key))? {
+                Some(held) if held.id != claim.id => job.idempotency_key = None,
+                _ => self.put(keys::idempotency(&key), &claim)?,
+            }
+        }
+        self.put(keys::spec(job.spec), &spec)?;
+        let ended_at = job.completed_at;
+        self.insert(job, (batch.as_mut(), stage.as_mut()), totals)?;
+        if let Some(mut batch) = batch {
+            batch.completed_at = batch.completed_at.max(ended_at).filter(|_| batch.status().has_ended());
+            self.put_batch(&batch)?;
+        }
+        stage.map(|stage| self.put_stage(&stage)).transpose().map(|_| true)
+    }
+
+    fn relink(&mut self, key: Vec<u8>) -> Result<()> {
+        let stage = Uuid::from_slice(&key[1..]).map_or(Ok(None), |id| self.stage(id))?;
+        self.remove(key);
+        let Some(stage) = stage.filter(|stage| stage.waiting.is_none()) else { return Ok(()) };
+        let plan = self.get::<Spec>(&keys::spec(stage.spec))?.and_then(|spec| spec.plan);
+        plan.map_or(Ok(()), |plan| self.link(stage, &plan))
+    }
+}
+
+impl Store {
+    /// Takes jobs that have ended, which never change again.
+    pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
+        let forget = move |transaction: &mut Transaction| {
+            let mut totals = transaction.totals()?;
+            jobs.iter().try_for_each(|job| transaction.forget(job, &mut totals))?;
+            transaction.put(keys::TOTALS, &totals)
+        };
+        self.writer.write(forget).await
+    }
+
+    pub fn archive(&self, job: Job) -> Result<Archived> {
+        let database = self.database();
+        let batch = job.batch.map_or(Ok(None), |id| database.get(&keys::batch(id.as_bytes())))?;
+        let claim = job.idempotency_key.as_ref().map_or(Ok(None), |key| database.get(&keys::idempotency(key)))?;
+        Ok(Archived { spec: self.spec(&job)?, job, batch, claim })
+    }
+
+    /// Returns how many of the jobs were not there yet. Held jobs stay held until `finish_restore`.
+    pub async fn restore(&self, archived: Vec<Archived>) -> Result<u64> {
+        self.database().check_room()?;
+        let restore = move |transaction: &mut Transaction| {
+            let mut totals = transaction.totals()?;
+            let added = archived.into_iter().map(|one| transaction.restore(one, &mut totals).map(u64::from));
+            let added = added.sum::<Result<u64>>()?;
+            transaction.put(keys::TOTALS, &totals).map(|()| added)
+        };
+        self.writer.write(restore).await
+    }
+
+    pub async fn finish_restore(&self) -> Result<()> {
+        for keys in self.database().keys(keys::all(keys::UNLINKED), false, usize::MAX)?.chunks(1000) {
+            let keys = keys.to_vec();
+            self.writer.write(|transaction| keys.into_iter().try_for_each(|key| transaction.relink(key))).await?;
+        }
+        Ok(())
+    }
+}
