@@ -41,6 +41,17 @@ need_clients() {
     echo "$wanted" >$client/venv/installed
 }
 
+# Sets CONVOI_TEST_NODE to a Node of version 22 or later, which MCP's conformance suite needs.
+need_recent_node() {
+    CONVOI_TEST_NODE=node
+    if [ "$(node -p 'parseInt(process.versions.node)')" -lt 22 ]; then
+        CONVOI_TEST_NODE=$PWD/target/node/bin/node
+        [ -x "$CONVOI_TEST_NODE" ] || micromamba create --quiet --yes --prefix "$PWD/target/node" -c conda-forge nodejs=22 ||
+            { echo "Please install Node 22 or later, or micromamba" >&2 && return 1; }
+    fi
+    export CONVOI_TEST_NODE
+}
+
 # Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE.
 need_image() {
     local engine=(podman) packages=tests/container/packages

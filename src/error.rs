@@ -39,6 +39,13 @@ impl Error {
         })
     }
 
+    pub fn text(&self, wanted: &str) -> Option<&str> {
+        self.0.args.iter().find_map(|(name, value)| match value {
+            Value::Text(text) if name == wanted => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     pub fn cause(&self) -> Option<Self> {
         self.part("cause").map(Self)
     }

@@ -176,6 +176,17 @@ pub fn shorten(text: &str, chars: usize) -> String {
     }
 }
 
+/// With whatever a terminal or a dialog would act on written out as an escape.
+pub fn harmless(text: &str) -> String {
+    let is_active = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace("\r\n", "\n")
+        .chars()
+        .flat_map(|c| if is_active(c) { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
 macro_rules! values {
     ($($($source:ty),+ => |$value:ident| $body:expr;)+) => {
         $($(impl From<$source> for Value {

@@ -1,5 +1,6 @@
 //! Convoi runs commands and moves files on SSH servers, through a persistent queue.
 
+mod allocator;
 mod cli;
 mod client;
 mod config;
@@ -7,6 +8,7 @@ mod daemon;
 mod error;
 mod exec;
 mod fs;
+mod http;
 mod i18n;
 mod inventory;
 mod mcp;
@@ -14,15 +16,13 @@ mod model;
 mod ops;
 mod output;
 mod paths;
+mod policy;
 mod scheduler;
 mod shell;
 mod ssh;
 mod store;
 mod sync;
 mod transfer;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     cli::main().into()

@@ -84,6 +84,10 @@ impl Paths {
         self.data.join("servers.json")
     }
 
+    pub fn audit(&self) -> PathBuf {
+        self.data.join("audit.jsonl")
+    }
+
     pub fn protected(&self) -> Vec<PathBuf> {
         vec![self.data.clone(), self.config(), home().join(".ssh")]
     }

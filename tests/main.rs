@@ -1,16 +1,22 @@
 //! Every integration test, in one binary. `scripts/test` runs it.
 
+mod approvals;
+mod audit;
 mod chaos;
 mod cli;
 mod commands;
 mod daemon;
+mod fences;
+mod http;
 mod inventories;
 mod languages;
 mod logins;
 mod output;
+mod policy;
 mod protocol;
 mod queue;
 mod recovery;
+mod registry;
 mod resuming;
 mod rollouts;
 mod rooms;

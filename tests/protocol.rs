@@ -88,6 +88,7 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
                 "fleet_status",
                 "help",
                 "schedule_list",
+                "policy_blocklist_list",
                 "wait_for_message",
             ]
             .contains(&name);

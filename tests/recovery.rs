@@ -233,3 +233,25 @@ fn job_folders_are_private_and_old_orphans_are_swept() {
     });
     assert!(!sshd.holds("test -e /home/tester/.convoi/jobs/folders/at.spare"));
 }
+
+/// As on macOS and the BSDs. `ps` needs /proc here, so it is hidden from the runner alone, in the text that it is sent.
+#[test]
+fn without_setsid_or_proc_a_job_survives_and_a_cancel_and_a_timeout_stop_its_tree() {
+    let Lab { mcp, convoi, sshd, .. } = &mut Lab::new(QUICK, "");
+    sshd.sh(r#"rm /usr/bin/setsid; cd /usr/local/bin
+        printf '#!/bin/sh\n[ $# = 0 ] || exec /bin/sh "$@"\nsed -u s,/proc/,/absent/,g | /bin/sh\n' >sh
+        printf '#!/bin/sh\ntouch /tmp/asked-ps; exec /usr/bin/ps "$@"\n' >ps; chmod 755 sh ps"#);
+    let tree = |number| format!("(trap '' TERM; sleep {number}) & (sleep {number} &); echo begun; wait");
+    let [cancelled, spared] = [71, 72].map(|number| mcp.start("web", &tree(number), json!({})));
+    let gated = mcp.start("web", &format!("echo $(($$ - $(ps -o sid= -p $$))); {}; exit 7", awaiting("go")), json!({}));
+    until("all run", || sshd.processes("sleep 7[12]") == 4 && mcp.status(&gated)["stdout"] == "0\n");
+    convoi.kill();
+    sshd.restart();
+    sshd.sh("rm /tmp/asked-ps; touch /tmp/go");
+    has(&mcp.ended(&gated), json!({"exit_code": 7, "durable": true}));
+    has(&mcp.call("task_cancel", json!({"id": cancelled})), json!({"status": "cancelled"}));
+    assert!(sshd.holds("test -e /tmp/asked-ps"));
+    fails(&mcp.exec_with("web", &tree(73), json!({"timeout": 1})), "timeout", &[]);
+    assert_eq!([71, 72, 73].map(|number| sshd.processes(&format!("sleep {number}"))), [0, 2, 0]);
+    has(&mcp.status(&spared), json!({"status": "running"}));
+}

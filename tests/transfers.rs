@@ -178,7 +178,12 @@ fn each_obstacle_has_its_own_error_and_leaves_no_litter() {
     let lab = &mut Lab::new("[limits]\ntree_depth = 3", "");
     lab.add_server("bare", lab.sshd.listen("Subsystem other /bin/true"), "tester", "");
     lab.add_server("broken", lab.sshd.listen("Subsystem sftp /missing/sftp-server"), "tester", "");
-    lab.add_server("guarded", lab.sshd.port, "tester", "readonly = true");
+    lab.add_server(
+        "guarded",
+        lab.sshd.port,
+        "tester",
+        "readonly = true\n[policy.servers]\nweb.separate = true\nbare.separate = true\nbroken.separate = true",
+    );
     let Lab { mcp, sshd, convoi, .. } = lab;
     convoi.sh("head -c 3000000 /dev/urandom >big; head -c 200000 big >small; mkdir -p a/b/c/d/e x y; touch a/top x/same y/same");
     mcp.exec("web", "echo old >/small/file; head -c 900000 /dev/zero >/small/filler");

@@ -8,10 +8,7 @@ use crate::support::*;
 /// So that the tidying after one turn is not charged to the next.
 const SETTLE: Duration = Duration::from_millis(20);
 
-pub fn run() {
-    let Lab { mcp, convoi, .. } = &mut lab();
-    mcp.exec("web", "true");
-    println!("  daemon, idle after a job: {:.1} MiB", convoi.memory("VmRSS"));
+pub fn warm(Lab { mcp, convoi, .. }: &mut Lab, setting: &str) {
     for ((link, alias), rounds) in LINKS.into_iter().zip([301, 51]) {
         let ssh = |arguments: &[&str]| {
             let mut ssh = convoi.program("ssh");
@@ -28,7 +25,7 @@ pub fn run() {
                 _ => seconds(|| finish(&mut ssh(&[alias, "true"]))),
             }
         });
-        compare(&format!("warm `true`, {link}"), &["convoi", "ssh over ControlMaster"], &times);
+        compare(&format!("{setting}warm `true`, {link}"), &["convoi", "ssh over ControlMaster"], &times);
         let runs: [f64; 2] = medians(rounds / 20 + 3, |contender| {
             let mut one = || match contender {
                 0 => has(&mcp.exec(alias, "true"), json!({"status": "completed"})),
@@ -36,10 +33,18 @@ pub fn run() {
             };
             seconds(|| (0..20).for_each(|_| one()))
         });
-        compare(&format!("20 with no pause, {link}"), &["convoi", "ssh over ControlMaster"], &runs);
+        compare(&format!("{setting}20 with no pause, {link}"), &["convoi", "ssh over ControlMaster"], &runs);
         finish(&mut ssh(&["-O", "exit", alias]));
         master.wait().unwrap();
     }
+}
+
+pub fn run() {
+    let lab = &mut lab();
+    lab.mcp.exec("web", "true");
+    println!("  daemon, idle after a job: {:.1} MiB", lab.convoi.memory("VmRSS"));
+    warm(lab, "");
+    let Lab { mcp, convoi, .. } = lab;
     convoi.kill();
     let id = mcp.start("web", "yes 'a line of output' | head -c 1G", json!({}));
     let job = mcp.ended(&id);

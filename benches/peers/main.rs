@@ -2,6 +2,7 @@
 
 mod commands;
 mod fleet;
+mod guards;
 mod inventory;
 mod measure;
 mod node;
@@ -12,11 +13,12 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 7] = [
+    let groups: [(&str, fn()); 8] = [
         ("commands", commands::run),
         ("queue", queue::run),
         ("fleet", fleet::run),
         ("waits", waits::run),
+        ("guards", guards::run),
         ("inventory", inventory::run),
         ("transfers", transfers::run),
         ("scale", transfers::scale),

@@ -41,6 +41,15 @@ job-canary = Waiting for { $count ->
     } to complete.
 job-turn = Waiting for its turn, under the batch's concurrency.
 job-restoring = Waiting for `convoi restore` to be run to its end.
+job-awaiting_approval = Waiting for a person to run `convoi approve { $id }` or `convoi deny { $id }`. { $reason }
+job-permitted = Approved. The same call now goes through, once.
+job-permit_used = The approval has been used.
+batch-awaiting_approval = { $count } { $count ->
+        [one] job waits
+       *[other] jobs wait
+    } for a person to run `convoi approve { $id }` or `convoi deny { $id }`.
+approval-question = An agent asks for your approval. { $reason }
+approval-choice = Approve this, once
 job-retrying = Attempt { $attempt } starts in { $delay }. The last one failed: { $cause }
 job-running = Running on { $alias } for { $duration }.
 job-running_step = Running on { $alias } for { $duration }, at step { $step }.
@@ -121,6 +130,7 @@ warning-arguments_omitted = Its arguments are too large to show. `convoi export`
 warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
+warning-http = HTTP is not served as configured. { $cause }
 warning-option_ignored = Convoi does not honour the ssh_config option { $option }.
 warning-attributes = Modes or times could not be set on { $side }. The contents are right.
 warning-owner = { $path } on { $side } could not keep its owner or group.
@@ -147,6 +157,9 @@ server-imported = { $servers } { $servers ->
         [one] group
        *[other] groups
     } imported.
+blocklist-added = Commands that match "{ $pattern }" are now refused.
+blocklist-removed = The pattern "{ $pattern }" is removed.
+blocklist-absent = The pattern "{ $pattern }" was not in the list.
 group-saved = Group { $name } saved, with { $count } { $count ->
         [one] server
        *[other] servers

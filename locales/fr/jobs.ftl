@@ -41,6 +41,15 @@ job-canary = En attente du succès { $count ->
     }.
 job-turn = En attente de son tour, dans la limite de concurrency du lot.
 job-restoring = En attente d'un `convoi restore` mené à son terme.
+job-awaiting_approval = En attente d'une personne, qui lance `convoi approve { $id }` ou `convoi deny { $id }`. { $reason }
+job-permitted = Approuvé. Le même appel passe désormais, une fois.
+job-permit_used = L'approbation a servi.
+batch-awaiting_approval = { $count } { $count ->
+        [one] tâche attend
+       *[other] tâches attendent
+    } une personne, qui lance `convoi approve { $id }` ou `convoi deny { $id }`.
+approval-question = Un agent demande votre approbation. { $reason }
+approval-choice = Approuver ceci, une fois
 job-retrying = La tentative { $attempt } démarre dans { $delay }. La précédente a échoué : { $cause }
 job-running = En cours sur { $alias } depuis { $duration }.
 job-running_step = En cours sur { $alias } depuis { $duration }, à l'étape { $step }.
@@ -124,6 +133,7 @@ warning-arguments_omitted = Ses arguments sont trop volumineux pour être affich
 warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
+warning-http = HTTP n'est pas servi comme configuré. { $cause }
 warning-option_ignored = Convoi n'applique pas l'option { $option } de ssh_config.
 warning-attributes = Les droits ou les dates n'ont pas pu être appliqués sur { $side }. Le contenu est correct.
 warning-owner = { $path }, sur { $side }, n'a pas pu garder son propriétaire ou son groupe.
@@ -150,6 +160,9 @@ server-imported = Import terminé : { $servers } { $servers ->
         [one] groupe
        *[other] groupes
     }.
+blocklist-added = Les commandes qui correspondent à « { $pattern } » sont désormais refusées.
+blocklist-removed = Le motif « { $pattern } » est retiré.
+blocklist-absent = Le motif « { $pattern } » n'était pas dans la liste.
 group-saved = Groupe { $name } enregistré, avec { $count } { $count ->
         [one] serveur
        *[other] serveurs

@@ -24,10 +24,11 @@ fn path(argument: Arg) -> Arg {
     argument.value_parser(value_parser!(PathBuf))
 }
 
-fn job_flags() -> [Arg; 12] {
+fn job_flags() -> [Arg; 13] {
     [
         flag("detach").short('d'),
         flag("dry-run").short('n'),
+        flag("yes").short('y'),
         option("remind-after", "TIME"),
         option("idempotency-key", "KEY"),
         option("priority", "N").allow_negative_numbers(true),
@@ -70,6 +71,21 @@ fn schedules() -> Command {
     ];
     let verbs = [Command::new("list"), named("set").args(timing).args(work)];
     Command::new("schedules").subcommands(verbs).subcommands(["show", "pause", "resume", "remove"].map(named))
+}
+
+fn audit() -> Command {
+    let filters = [
+        ("alias", "ALIAS"),
+        ("who", "WHO"),
+        ("tool", "TOOL"),
+        ("id", "ID"),
+        ("verdict", "allow|ask|deny"),
+        ("since", "TIME"),
+    ];
+    let filtered = |verb| Command::new(verb).args(filters.map(|(name, value)| option(name, value)));
+    let verify = Command::new("verify").arg(path(operand("file").required(false).num_args(1..)));
+    let verbs = [filtered("list").arg(option("limit", "N")), filtered("export"), verify];
+    filtered("audit").arg(option("limit", "N")).subcommands(verbs)
 }
 
 fn rooms() -> Command {
@@ -121,6 +137,9 @@ fn verbs() -> Vec<Command> {
         with_id("cancel").arg(flag("abandon")),
         with_id("retry").arg(option("timeout", "TIME").short('t')).args(job_flags()),
         Command::new("servers").subcommands(server_verbs),
+        with_id("approve").arg(flag("yes").short('y')),
+        with_id("deny").arg(option("reason", "TEXT")),
+        audit(),
         schedules(),
         rooms(),
         Command::new("call").args([operand("tool"), operand("arguments").value_name("JSON").required(false)]),
@@ -134,7 +153,7 @@ fn verbs() -> Vec<Command> {
     ]
 }
 
-/// A verb's sentence is `verb-NAME`. A flag's is `flag-VERB-NAME`, or else `flag-NAME`.
+/// A verb's sentence is `verb-NAME`. A flag's is `flag-VERB-NAME`, that of its parent verb, or else `flag-NAME`.
 fn describe(mut command: Command, key: &str, language: Language) -> Command {
     let template = format!("{{about}}\n\n{} {{usage}}\n\n{{all-args}}{{after-help}}", language.text("cli-usage"));
     let example = language.attribute(&crate::i18n::Message::new(format!("verb{key}")), "example");
@@ -157,7 +176,9 @@ fn describe(mut command: Command, key: &str, language: Language) -> Command {
                 "cli-flags"
             },
         );
-        let help = language.text(&if language.knows(&own) { own } else { format!("flag-{}", argument.get_id()) });
+        let of_family = format!("flag-{}-{}", key.split('-').nth(1).unwrap_or_default(), argument.get_id());
+        let known = [own, of_family].into_iter().find(|key| language.knows(key));
+        let help = language.text(&known.unwrap_or_else(|| format!("flag-{}", argument.get_id())));
         argument.help(help).help_heading(language.text(heading)).hide_env(true)
     });
     command.mut_subcommands(|verb| {

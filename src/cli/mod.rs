@@ -1,6 +1,7 @@
 //! The command line: the operator's client.
 
 mod archive;
+mod audit;
 mod follow;
 mod grammar;
 mod operator;
@@ -54,12 +55,11 @@ impl Cli {
         // JSON carries only UTF-8 paths.
         let usable = |path: &PathBuf| path.to_str().is_some_and(|path| !path.is_empty());
         let caller = Caller {
-            role: Role::Operator,
             language,
             system_language: Language::of_system(),
-            toolsets: None,
             folder: std::env::current_dir().ok().filter(usable),
             agent: std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from).filter(usable),
+            ..Caller::new(Role::Operator)
         };
         Self {
             dialer: Dialer {
@@ -129,6 +129,8 @@ impl Cli {
             "retry" => start::retry(self, arguments).await,
             "jobs" => queue::jobs(self, arguments).await,
             "status" | "cancel" => queue::about(self, arguments, verb).await,
+            "approve" | "deny" => queue::decide(self, arguments, verb == "approve").await,
+            "audit" => audit::run(self, arguments).await,
             "logs" => queue::logs(self, arguments).await,
             "wait" => queue::wait(self, arguments).await,
             "call" => queue::call(self, arguments).await,

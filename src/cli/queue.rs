@@ -1,5 +1,7 @@
 //! The verbs that look at the queue, and `call`.
 
+use std::io::IsTerminal;
+
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
@@ -101,4 +103,31 @@ pub async fn call(cli: &Cli, arguments: &ArgMatches) -> Ending {
         Err(failure) => return Err(failure),
     }
     Ok(operator.saw_failure.into())
+}
+
+/// On a terminal, an approval shows the request and asks first.
+pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> Ending {
+    let (mut operator, id) = (Operator::connect(cli).await?, word(arguments, "id"));
+    let mut decision = json!({"id": id, "approve": approves, "reason": word(arguments, "reason")});
+    let asks = approves && !arguments.get_flag("yes") && !cli.json && std::io::stdin().is_terminal();
+    if asks && let Some(approval) = operator.call("task_status", json!({"id": id})).await?.get("approval") {
+        let (question, mut answer) = (operator.language().say(&msg!("cli-confirm")), String::new());
+        show::line(&format!(
+            "{}\n\n{}\n\n{question}",
+            show::text(&approval["reason"]),
+            show::text(&approval["request"])
+        ));
+        drop(std::io::stdin().read_line(&mut answer));
+        if !operator.language().text("cli-yes").split(' ').any(|yes| yes.eq_ignore_ascii_case(answer.trim())) {
+            return Ok(1);
+        }
+        decision["seal"] = approval["seal"].clone();
+    }
+    let result = operator.call("operator/decide", decision).await?;
+    match (cli.json, asks) {
+        (true, _) => show::json(&result),
+        (_, true) => show::line(show::text(&result["message"])),
+        _ => show::line(&format!("{}\n\n{}", show::text(&result["request"]), show::text(&result["message"]))),
+    }
+    Ok(0)
 }

@@ -20,7 +20,7 @@ use crate::inventory::setup::Setup;
 /// As `systemctl status` answers for a service that is not running.
 const NOT_RUNNING: u8 = 3;
 
-fn tell(cli: &Cli, message: &Message, mut result: Value) {
+pub fn tell(cli: &Cli, message: &Message, mut result: Value) {
     result["message"] = cli.language().say(message).into();
     if cli.json { show::json(&result) } else { show::line(text(&result["message"])) }
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use comfy_table::{ContentArrangement, Row, Table, presets};
 use serde_json::Value;
 
+pub use crate::i18n::harmless;
 use crate::i18n::{Language, msg};
 use crate::model::{elapsed, now};
 
@@ -35,16 +36,6 @@ pub fn relative(language: Language, time: &Value) -> String {
         (Ok(at), now) => language.say(&msg!("cli-ago", duration = elapsed(at, now))),
         _ => String::new(),
     }
-}
-
-pub fn harmless(text: &str) -> String {
-    let is_active = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.replace("\r\n", "\n")
-        .chars()
-        .flat_map(|c| if is_active(c) { c.escape_default().collect() } else { vec![c] })
-        .collect()
 }
 
 /// A reader that has gone ends the program quietly, and any other failure to write ends it as a failure.
@@ -133,6 +124,7 @@ pub fn job(job: &Value) {
     for step in items(&job["results"]) {
         line(&format!("{:>3}  {:<9}  {}", cell(&step["step"]), text(&step["status"]), text(&step["command"])));
     }
+    block("request", &job["approval"]["request"]);
     block("stdout", &job["stdout"]);
     block("stderr", &job["stderr"]);
 }
@@ -155,6 +147,8 @@ pub fn batch(batch: &Value) {
         group.get("error").into_iter().for_each(|error| line(&explained(error)));
         items(&group["warnings"]).iter().for_each(|warning| line(text(warning)));
     }
+    batch["approval"].get("reason").into_iter().for_each(|reason| line(text(reason)));
+    block("request", &batch["approval"]["request"]);
     batch.get("reminder").into_iter().chain(items(&batch["warnings"])).for_each(|note| line(text(note)));
     line(&format!("{}  {}", text(&batch["batch_id"]), text(&batch["message"])));
 }

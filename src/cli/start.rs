@@ -20,7 +20,7 @@ pub fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
     arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str).collect()
 }
 
-fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+pub fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
     word(arguments, name)
         .map(|given| parse(given).ok_or_else(|| fail!("usage-value", word = format!("--{name}"), given = given)))
         .transpose()
@@ -53,7 +53,13 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
     let is_attended = !arguments.get_flag("detach") && !arguments.get_flag("dry-run");
     // From before the job exists, so that no Ctrl-C leaves it behind.
     let interrupts = is_attended.then(|| signal(SignalKind::interrupt())).transpose().map_err(Error::internal)?;
-    let started = operator.call(tool, call).await?;
+    let mut started = operator.call(tool, call).await?;
+    if started["status"] == "awaiting_approval" && arguments.get_flag("yes") {
+        let decision = json!({"id": follow::id_of(&started), "approve": true, "seal": started["approval"]["seal"]});
+        started = operator.call("operator/decide", decision).await?;
+    } else if started["status"] == "awaiting_approval" && !cli.json {
+        show::remark(show::text(&started["message"]));
+    }
     if let Some(interrupts) = interrupts {
         return follow::attend(cli, &mut operator, &started, interrupts).await;
     }
@@ -84,6 +90,7 @@ fn show_dry_run(language: Language, result: &Value) {
         show::warnings(plan);
     }
     show::line(&format!("{} ({})", show::text(&result["message"]), show::cell(&result["aliases"])));
+    result.get("reason").into_iter().for_each(|reason| show::line(show::text(reason)));
     show::trouble(result);
 }
 

@@ -32,6 +32,8 @@ pub struct Link {
     stream: Option<BufReader<UnixStream>>,
     line: Vec<u8>,
     unsent: Vec<u8>,
+    /// Goes into the id of each request of the daemon's. An answer to an earlier daemon must not pass for one to this.
+    connections: u64,
     /// The `initialize` request that was answered, to open each later connection with.
     opening: Option<Value>,
     /// The `resources/subscribe` requests that stand, by URI, likewise.
@@ -49,6 +51,7 @@ impl Link {
             stream: Some(stream),
             line: Vec::new(),
             unsent: Vec::new(),
+            connections: 0,
             opening: None,
             subscriptions: IndexMap::new(),
             unanswered: IndexMap::new(),
@@ -79,6 +82,11 @@ impl Link {
             if meta.is_null() || meta.is_object() {
                 meta[CALL_KEY] = json!(CallTag { id: Uuid::new_v4(), at: now() });
             }
+        }
+        if let Some(id) = message["id"].as_str().filter(|_| message.get("method").is_none()) {
+            let own = id.strip_prefix(&format!("{}/", self.connections)).and_then(|id| serde_json::from_str(id).ok());
+            let Some(id) = own else { return };
+            message["id"] = id;
         }
         if message["method"] == "notifications/cancelled" {
             self.unanswered.shift_remove(&message["params"]["requestId"].to_string());
@@ -128,6 +136,13 @@ impl Link {
             if message.id.as_str().is_some_and(|id| id.starts_with(REPLAYED_ID)) {
                 continue;
             }
+            if let Some(mut request) = (message.method.is_some() && !message.id.is_null())
+                .then(|| serde_json::from_slice::<Value>(&line).ok())
+                .flatten()
+            {
+                request["id"] = format!("{}/{}", self.connections, message.id).into();
+                return Some(format!("{request}\n").into_bytes());
+            }
             let answered = message.method.is_none().then(|| self.unanswered.swap_remove(&message.id.to_string()));
             answered
                 .flatten()
@@ -164,6 +179,7 @@ impl Link {
                 }
                 (self.stream, self.unanswered) = (Some(stream), kept);
                 self.line.clear();
+                self.connections += 1;
             }
             Err(error) => {
                 self.subscriptions.clear();

@@ -61,12 +61,24 @@ type Stamp = Option<(u64, u64, i64, i64)>;
 
 /// The files and folders that a reading depended on, present or not.
 #[derive(Default)]
-pub struct Watched(Vec<(PathBuf, Stamp)>);
+pub struct Watched {
+    sources: Vec<(PathBuf, Stamp)>,
+    /// Folders of which only some files are read.
+    listings: Vec<(PathBuf, Stamp)>,
+}
 
 impl Watched {
     /// Called before reading, so that an edit made meanwhile counts as a change.
     pub fn add(&mut self, path: &Path) {
-        self.0.push((path.to_owned(), stamp(path)));
+        self.sources.push((path.to_owned(), stamp(path)));
+    }
+
+    pub fn add_listing(&mut self, folder: &Path) {
+        self.listings.push((folder.to_owned(), stamp(folder)));
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sources.iter().map(|(path, _)| path)
     }
 
     pub fn read(&mut self, path: &Path) -> Result<TextFile> {
@@ -75,7 +87,7 @@ impl Watched {
     }
 
     pub fn changed(&self) -> bool {
-        self.0.iter().any(|(path, seen)| stamp(path) != *seen)
+        self.sources.iter().chain(&self.listings).any(|(path, seen)| stamp(path) != *seen)
     }
 }
 

@@ -1,6 +1,9 @@
 //! The configuration file.
 
 pub mod files;
+pub mod http;
+pub mod masks;
+mod policy;
 mod reader;
 pub mod secret;
 pub mod servers;
@@ -110,6 +113,8 @@ pub struct Config {
     pub daemon: Daemon,
     pub local: Local,
     pub inventory: Sources,
+    pub policy: policy::Policy,
+    pub http: http::Http,
 }
 
 /// The servers that the file describes.
@@ -133,6 +138,8 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "daemon",
         "local",
         "inventory",
+        "policy",
+        "http",
         "defaults",
         "groups",
         "servers",
@@ -150,6 +157,8 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "daemon" => config.daemon = Daemon::read(&node)?,
             "local" => config.local = Local::read(&node)?,
             "inventory" => config.inventory = Sources::read(&node)?,
+            "policy" => config.policy = policy::Policy::read(&node)?,
+            "http" => config.http = http::Http::read(&node)?,
             "defaults" => declared.defaults = Table::read(&node, &[])?,
             "groups" => {
                 for group in node.entries()? {

@@ -37,8 +37,12 @@ impl<'a> Node<'a> {
         self.file.line_at(self.offset)
     }
 
+    pub fn place(&self) -> Message {
+        self.file.place(self.line())
+    }
+
     pub fn blame(&self, error: Error) -> Error {
-        error.within(self.file.place(self.line()))
+        error.within(self.place())
     }
 
     pub fn expected(&self, what: Message) -> Error {
@@ -79,14 +83,15 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// A list of strings, or one string.
+    /// Of a list; anything else stands for a list of one.
+    pub fn items(&self) -> Vec<Self> {
+        let item =
+            |item: &'a Spanned<DeValue<'a>>| Node { value: item.get_ref(), offset: item.span().start, ..self.clone() };
+        if let DeValue::Array(items) = self.value { items.iter().map(item).collect() } else { vec![self.clone()] }
+    }
+
     pub fn texts(&self) -> Result<Vec<String>> {
-        match self.value {
-            DeValue::Array(items) => {
-                items.iter().map(|item| Node { value: item.get_ref(), ..self.clone() }.text()).collect()
-            }
-            _ => Ok(vec![self.text()?]),
-        }
+        self.items().iter().map(Self::text).collect()
     }
 
     pub fn boolean(&self) -> Result<bool> {

@@ -1,77 +1,51 @@
 //! Fetching a secret at the moment of its use.
 
 use std::process::Stdio;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use super::files::TextFile;
+use super::masks;
 use crate::error::{Result, fail};
-use crate::model::server::{Secret, Server};
-use crate::sync::Lock;
+use crate::model::server::Secret;
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A shorter secret would be found all over ordinary output.
-const SHORTEST_MASKED: usize = 4;
+/// A file or a command gives its first line, as `pass show` expects.
+fn first_line(text: &str) -> String {
+    text.lines().next().unwrap_or_default().to_owned()
+}
 
-/// What each command last gave, since running it again only to mask its answer could prompt a person.
-static FROM_COMMANDS: Mutex<Vec<(Secret, String)>> = Mutex::new(Vec::new());
+/// `None` for one that takes a command.
+pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
+    Some(match secret {
+        Secret::Text(text) => Ok(text.clone()),
+        Secret::Unusable(error) => Err(error.clone()),
+        Secret::Variable(name) => {
+            std::env::var(name).map_err(|_| fail!("secret_unavailable-variable", name = name, pid = std::process::id()))
+        }
+        Secret::File(path) => TextFile::read(path)
+            .map(|file| first_line(&file.text))
+            .map_err(|cause| fail!("secret_unavailable-file", cause = cause)),
+        Secret::Command { .. } => return None,
+    })
+}
 
 pub async fn reveal(secret: &Secret) -> Result<String> {
-    let text = fetch(secret).await?;
-    if matches!(secret, Secret::Command { .. }) {
-        let mut known = FROM_COMMANDS.locked();
-        known.retain(|(other, _)| other != secret);
-        known.push((secret.clone(), text.clone()));
+    let Secret::Command { command, folder } = secret else { return at_hand(secret).unwrap_or(Ok(String::new())) };
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    // The command line may itself hold a secret, so errors name its program alone.
+    let program = command.split_whitespace().next().unwrap_or_default();
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, shell.output())
+        .await
+        .map_err(|_| fail!("secret_unavailable-slow", program = program, limit = COMMAND_TIMEOUT))?
+        .map_err(|cause| fail!("secret_unavailable-command", program = program, cause = &cause))?;
+    if !output.status.success() {
+        let cause = format!("{}; {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+        return Err(fail!("secret_unavailable-command", program = program, cause = cause));
     }
+    let text = first_line(&String::from_utf8_lossy(&output.stdout));
+    masks::note_fetched(command, &text);
     Ok(text)
-}
-
-/// The server's secrets, to be hidden in its output.
-pub async fn to_mask(server: &Server) -> Vec<String> {
-    let login = &server.login;
-    let secrets = [&login.password, &login.passphrase, &server.sudo_password].into_iter().flatten();
-    let mut texts = Vec::new();
-    for secret in secrets.chain(login.answers.iter().map(|(_, secret)| secret)).collect::<Vec<_>>() {
-        texts.extend(match secret {
-            Secret::Command { .. } => {
-                FROM_COMMANDS.locked().iter().find(|(other, _)| other == secret).map(|(_, text)| text.clone())
-            }
-            _ => fetch(secret).await.ok(),
-        });
-    }
-    texts.retain(|text| text.len() >= SHORTEST_MASKED);
-    texts
-}
-
-/// A file or a command gives its first line, as `pass show` expects.
-async fn fetch(secret: &Secret) -> Result<String> {
-    let text = match secret {
-        Secret::Text(text) => return Ok(text.clone()),
-        Secret::Unusable(error) => return Err(error.clone()),
-        Secret::Variable(name) => {
-            return std::env::var(name)
-                .map_err(|_| fail!("secret_unavailable-variable", name = name, pid = std::process::id()));
-        }
-        Secret::File(path) => {
-            TextFile::read(path).map_err(|cause| fail!("secret_unavailable-file", cause = cause))?.text
-        }
-        Secret::Command { command, folder } => {
-            let mut shell = tokio::process::Command::new("/bin/sh");
-            shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
-            // The command line may itself hold a secret, so errors name its program alone.
-            let program = command.split_whitespace().next().unwrap_or_default();
-            let output = tokio::time::timeout(COMMAND_TIMEOUT, shell.output())
-                .await
-                .map_err(|_| fail!("secret_unavailable-slow", program = program, limit = COMMAND_TIMEOUT))?
-                .map_err(|cause| fail!("secret_unavailable-command", program = program, cause = &cause))?;
-            if !output.status.success() {
-                let cause = format!("{}; {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
-                return Err(fail!("secret_unavailable-command", program = program, cause = cause));
-            }
-            String::from_utf8_lossy(&output.stdout).into_owned()
-        }
-    };
-    Ok(text.lines().next().unwrap_or_default().to_owned())
 }

@@ -13,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
 use crate::error::{Error, Result, fail};
 use crate::mcp::Handler;
+use crate::model::audit::Record;
 use crate::ops::{self, Role};
 use crate::paths::is_same_file;
 use crate::scheduler::Scheduler;
@@ -37,11 +38,13 @@ fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
 }
 
 pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: CancellationToken) -> Result<()> {
-    if stream.peer_cred().map_err(Error::internal)?.uid() != rustix::process::geteuid().as_raw() {
+    let peer = stream.peer_cred().map_err(Error::internal)?;
+    if peer.uid() != rustix::process::geteuid().as_raw() {
         return Ok(());
     }
     // The client sends nothing more until it is welcomed, so this buffer keeps nothing.
-    let hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
+    let mut hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
+    hello.caller.pid = peer.pid();
     if hello.caller.agent.is_some() {
         scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
     }
@@ -64,6 +67,20 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
         (Intent::Status, _) | (_, Role::Agent) => {}
         (Intent::Stop, Role::Operator) => stop.cancel(),
         (intent, Role::Operator) => {
+            let tool = Some(if intent == Intent::Export { "export" } else { "restore" }.to_owned());
+            let record = Record {
+                id: uuid::Uuid::new_v4(),
+                who: Some("operator".into()),
+                pid: peer.pid(),
+                tool,
+                ..Record::default()
+            };
+            // An export is the way out of a full or failing disk.
+            scheduler
+                .store
+                .record(record)
+                .await
+                .or_else(|error| if intent == Intent::Export { Ok(()) } else { Err(error) })?;
             let stream = stream
                 .into_std()
                 .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))

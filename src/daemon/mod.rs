@@ -62,7 +62,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(MOST_DESCRIPTORS).max(limit.current.unwrap_or(0));
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-    let store = Store::open(&paths.queue())?;
+    let store = Store::open(&paths.queue(), paths.audit())?;
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
         && store.has_work_ahead()?
@@ -97,6 +97,9 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
     tokio::spawn(crate::ops::keep_schedules(daemon.scheduler.clone()));
+    let mut http = crate::http::Listener::new(daemon.scheduler.clone());
+    http.catch_up().await;
+    tokio::spawn(http.follow());
     tracing::info!(version = hello::VERSION, pid = std::process::id(), "daemon started");
     loop {
         let idle_exit = daemon
@@ -114,7 +117,8 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             },
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
-                if daemon.scheduler.store.has_work_ahead() == Ok(false) {
+                let serves_http = daemon.scheduler.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
+                if !serves_http && daemon.scheduler.store.has_work_ahead() == Ok(false) {
                     break;
                 }
             }

@@ -31,6 +31,7 @@ pub struct Control {
     /// Or why the server cannot hold a command's folder.
     pub place: Result<Place, Message>,
     pub shell: String,
+    pub asked_at: Instant,
 }
 
 pub enum Access {
@@ -156,7 +157,7 @@ impl Shells {
                 None => return self.without_shell(target, String::from_utf8_lossy(&noise).trim()),
             }
         };
-        Ok(Access::Shell(Box::new(Control { channel, place, shell })))
+        Ok(Access::Shell(Box::new(Control { channel, place, shell, asked_at: Instant::now() })))
     }
 
     fn introduction(&self, target: &Target, nonce: &str) -> String {

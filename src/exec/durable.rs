@@ -19,6 +19,7 @@ use crate::ssh::Heard;
 
 /// A command that ends sooner sends its output with its status, and costs the server no `tail`.
 const LIVE_AFTER: Duration = Duration::from_millis(50);
+const LONGEST_BEFORE_LIVE: Duration = Duration::from_secs(3);
 /// How long output is awaited after the command's end, when a process that it left behind holds the stream.
 const LINGER: Duration = Duration::from_secs(1);
 /// The slowest that a shell is assumed to receive a large launch, in bytes a second.
@@ -95,6 +96,7 @@ impl Run<'_> {
     }
 
     async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {
+        control.asked_at = Instant::now();
         control.order(&format!("cv_turn={} {}; {order}", marks::nonce(), self.offsets()));
         let connection = control.channel.session.connection.clone();
         // `cv_follow` may wait five seconds for another shell's launch.
@@ -132,7 +134,8 @@ impl Run<'_> {
 
     async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<Ending> {
         let mut state = Following::default();
-        let live_at = Instant::now() + LIVE_AFTER + control.channel.session.connection.round_trip();
+        // A server that was slow to answer will be slow to run even a short command.
+        let live_at = Instant::now() + LIVE_AFTER + (control.asked_at.elapsed() * 2).min(LONGEST_BEFORE_LIVE);
         let patience = control.channel.session.connection.patience() + self.target.server.longest_silence();
         let mut may_have_changed = true;
         while state.sent != [true; 2] {

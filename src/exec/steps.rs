@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::control::{Access, Control, Shells};
 use super::ending::Ending;
 use super::{Sudo, script};
+use crate::config::masks::Masks;
 use crate::config::{Config, secret};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
@@ -74,9 +75,7 @@ impl Commander {
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
                 Access::Shell(control) => {
                     // A secret that comes from a command can be masked only once this daemon has fetched it.
-                    if run.sudo().await.is_ok_and(|sudo| sudo.is_some()) {
-                        run.sink.secrets = secret::to_mask(&target.server).await;
-                    }
+                    drop(run.sudo().await);
                     run.resume(control, &place, confirmed).await
                 }
                 Access::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
@@ -88,9 +87,10 @@ impl Commander {
 
 impl Run<'_> {
     async fn access(&mut self) -> Result<Access> {
-        let access = self.commander.shells.take(self.target).await?;
-        self.sink.secrets = secret::to_mask(&self.target.server).await;
-        Ok(access)
+        // That of a record is not among the operator's.
+        let password = self.target.server.login.password.iter().filter_map(|it| secret::at_hand(it)?.ok());
+        self.sink.own_masks = Masks::new(password);
+        self.commander.shells.take(self.target).await
     }
 
     async fn begin(&mut self) -> Result<()> {

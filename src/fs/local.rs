@@ -1,18 +1,22 @@
 //! This machine's files.
 
-use std::ffi::OsString;
-use std::fs::{self, File, Metadata, Permissions};
+use std::ffi::{OsStr, OsString};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use rustix::fs::{CWD, OFlags, RenameFlags};
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags, Stat};
+use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 
+use super::fence::{Fence, open_folder};
 use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
@@ -20,7 +24,21 @@ use crate::sync::blocking;
 
 const CHUNK: usize = 1 << 20;
 
-pub struct Local;
+/// With a fence, for an agent.
+pub struct Local(pub Option<Arc<Fence>>);
+
+/// A name in a folder that is held open, so that no link put on the way afterwards can redirect its use.
+struct Entry<'a> {
+    folder: OwnedFd,
+    name: &'a OsStr,
+    path: &'a Path,
+    fence: Option<&'a Fence>,
+}
+
+enum Fault {
+    System(io::Error),
+    Refused(Error),
+}
 
 struct LocalFile {
     file: Arc<File>,
@@ -28,7 +46,7 @@ struct LocalFile {
 }
 
 fn explain(path: &Path, cause: &io::Error) -> Error {
-    let side = Local.side();
+    let side = msg!("side-local");
     match cause.kind() {
         ErrorKind::NotFound => fail!("not_found", side = side, path = path),
         ErrorKind::PermissionDenied => fail!("permission_denied", side = side, path = path),
@@ -55,15 +73,103 @@ fn meta(found: &Metadata) -> Meta {
     }
 }
 
-/// A file that was swapped for a link or a FIFO is neither followed nor waited for.
-fn open(path: &Path, access: Access) -> io::Result<File> {
-    let mut options = File::options();
-    match access {
-        Access::Read => options.read(true),
-        Access::Create { mode } => options.write(true).create_new(true).mode(mode),
-        Access::Continue => options.write(true),
-    };
-    options.custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32).open(path)
+#[allow(clippy::unnecessary_cast, reason = "these types differ between systems")]
+fn meta_of_entry(found: &Stat) -> Meta {
+    Meta {
+        kind: FileKind::of_mode(found.st_mode as u32),
+        size: found.st_size as u64,
+        mode: found.st_mode as u32 & 0o7777,
+        modified: (found.st_mtime as i64).clamp(0, u32::MAX.into()) as u32,
+        nanoseconds: found.st_mtime_nsec as u32,
+        owner: Some((found.st_uid, found.st_gid)),
+    }
+}
+
+impl<E: Into<io::Error>> From<E> for Fault {
+    fn from(cause: E) -> Self {
+        Self::System(cause.into())
+    }
+}
+
+impl<'a> Entry<'a> {
+    fn find(fence: Option<&'a Fence>, path: &'a Path) -> Result<Self, Fault> {
+        let (way, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
+        let folder = match fence {
+            Some(fence) => fence.parent(path).map_err(Fault::Refused)??,
+            None => open_folder(CWD, way.as_os_str(), OFlags::empty())?,
+        };
+        Ok(Self { folder, name, path, fence })
+    }
+
+    /// A file that was swapped for a link or a FIFO is neither followed nor waited for.
+    fn open_as(&self, flags: OFlags, mode: u32) -> io::Result<File> {
+        let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        Ok(rustix::fs::openat(&self.folder, self.name, flags, Mode::from_raw_mode(mode as _))?.into())
+    }
+
+    fn open(&self, access: Access) -> Result<File, Fault> {
+        let file = match access {
+            Access::Read => self.open_as(OFlags::RDONLY, 0)?,
+            Access::Create { mode } => return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?),
+            Access::Continue => self.open_as(OFlags::WRONLY, 0)?,
+        };
+        self.fence.map_or(Ok(()), |fence| fence.check_content(self.path, &file)).map_err(Fault::Refused)?;
+        Ok(file)
+    }
+
+    fn check_expendable(&self) -> Result<(), Fault> {
+        match self.fence.map(|_| self.open(Access::Read)) {
+            Some(Err(refused @ Fault::Refused(_))) => Err(refused),
+            _ => Ok(()),
+        }
+    }
+
+    fn rename_to(&self, to: &Entry, replace: bool) -> Result<(), Fault> {
+        if !replace {
+            match rustix::fs::renameat_with(&self.folder, self.name, &to.folder, to.name, RenameFlags::NOREPLACE) {
+                Ok(()) => return Ok(()),
+                Err(_) if rustix::fs::statat(&to.folder, to.name, AtFlags::SYMLINK_NOFOLLOW).is_ok() => {
+                    return Err(ErrorKind::AlreadyExists.into());
+                }
+                // Network filesystems lack the flag.
+                Err(_) => {}
+            }
+        }
+        to.check_expendable()?;
+        Ok(rustix::fs::renameat(&self.folder, self.name, &to.folder, to.name)?)
+    }
+
+    fn children(&self) -> Result<Vec<(OsString, Meta)>, Fault> {
+        let (folder, mut entries) = (self.open_as(OFlags::RDONLY | OFlags::DIRECTORY, 0)?, Vec::new());
+        for entry in Dir::read_from(&folder)? {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            match rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+                _ if name == "." || name == ".." => {}
+                Err(Errno::NOENT) => {}
+                found => entries.push((name.to_owned(), meta_of_entry(&found?))),
+            }
+        }
+        entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        Ok(entries)
+    }
+}
+
+impl Local {
+    async fn with<T: Send + 'static>(
+        &self,
+        path: &Path,
+        work: impl FnOnce(Entry) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let (fence, path) = (self.0.clone(), path.to_owned());
+        blocking(move || {
+            Entry::find(fence.as_deref(), &path).and_then(work).map_err(|fault| match fault {
+                Fault::System(cause) => explain(&path, &cause),
+                Fault::Refused(error) => error,
+            })
+        })
+        .await
+    }
 }
 
 fn set_mode_and_time(file: &File, attributes: Attributes) -> io::Result<()> {
@@ -115,70 +221,59 @@ impl Filesystem for Local {
     }
 
     async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>> {
-        at(path, |path| {
-            let mut entries = Vec::new();
-            for entry in path.read_dir()? {
-                let entry = entry?;
-                match entry.metadata() {
-                    Err(cause) if cause.kind() == ErrorKind::NotFound => {}
-                    found => entries.push((entry.file_name(), meta(&found?))),
-                }
-            }
-            entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-            Ok(entries)
-        })
-        .await
+        // A glob may lead through links.
+        let real = match self.0.clone().map(|fence| (fence, path.to_owned())) {
+            Some((fence, path)) => blocking(move || fence.admit(&path)).await?,
+            None => self.real_path(path).await?,
+        };
+        self.with(&real, |entry| entry.children()).await
     }
 
     async fn read_link(&self, path: &Path) -> Result<PathBuf> {
-        at(path, Path::read_link).await
+        let read = self.with(path, |entry| Ok(rustix::fs::readlinkat(&entry.folder, entry.name, Vec::new())?));
+        Ok(OsString::from_vec(read.await?.into_bytes()).into())
     }
 
     async fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
         let target = target.to_owned();
-        at(path, move |path| std::os::unix::fs::symlink(target, path)).await
+        self.with(path, move |entry| Ok(rustix::fs::symlinkat(target, &entry.folder, entry.name)?)).await
     }
 
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
-        at(path, move |path| fs::DirBuilder::new().mode(mode).create(path)).await
+        let mode = Mode::from_raw_mode(mode as _);
+        self.with(path, move |entry| Ok(rustix::fs::mkdirat(&entry.folder, entry.name, mode)?)).await
     }
 
     async fn remove(&self, path: &Path, kind: FileKind) -> Result<()> {
-        at(path, move |path| if kind == FileKind::Folder { fs::remove_dir(path) } else { fs::remove_file(path) }).await
-    }
-
-    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
-        let from = from.to_owned();
-        at(to, move |to| {
-            if !replace {
-                match rustix::fs::renameat_with(CWD, &from, CWD, to, RenameFlags::NOREPLACE) {
-                    Ok(()) => return Ok(true),
-                    Err(_) if to.symlink_metadata().is_ok() => return Err(ErrorKind::AlreadyExists.into()),
-                    // Network filesystems lack the flag.
-                    Err(_) => {}
-                }
-            }
-            fs::rename(from, to).map(|()| true)
+        let flags = if kind == FileKind::Folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
+        self.with(path, move |entry| {
+            entry.check_expendable()?;
+            Ok(rustix::fs::unlinkat(&entry.folder, entry.name, flags)?)
         })
         .await
     }
 
+    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
+        let from = from.to_owned();
+        self.with(to, move |to| Entry::find(to.fence, &from)?.rename_to(&to, replace)).await.map(|()| true)
+    }
+
     async fn set(&self, path: &Path, attributes: Attributes) -> Result<()> {
-        at(path, move |path| {
-            let file = open(path, Access::Read)?;
-            set_owner(&file, attributes).and_then(|()| set_mode_and_time(&file, attributes))
+        self.with(path, move |entry| {
+            let file = entry.open(Access::Read)?;
+            Ok(set_owner(&file, attributes).and_then(|()| set_mode_and_time(&file, attributes))?)
         })
         .await
     }
 
     async fn open(&self, path: &Path, access: Access, _size: u64) -> Result<Box<dyn OpenFile>> {
-        let file = at(path, move |path| open(path, access)).await?;
+        let file = self.with(path, move |entry| entry.open(access)).await?;
         Ok(Box::new(LocalFile { file: Arc::new(file), path: path.to_owned() }))
     }
 
     async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)> {
-        at(path, move |path| {
-            let (file, mut bytes) = (open(path, Access::Read)?, Vec::with_capacity(length));
+        self.with(path, move |entry| {
+            let (file, mut bytes) = (entry.open(Access::Read)?, Vec::with_capacity(length));
             (&file).take(length as u64).read_to_end(&mut bytes)?;
             Ok((bytes.into(), meta(&file.metadata()?)))
         })
@@ -186,17 +281,17 @@ impl Filesystem for Local {
     }
 
     async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
-        at(path, move |path| {
-            let file = open(path, Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 })?;
+        self.with(path, move |entry| {
+            let file = entry.open(Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 })?;
             file.write_all_at(&bytes, 0)?;
-            close(&file, attributes)
+            Ok(close(&file, attributes)?)
         })
         .await
     }
 
     async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
-        at(path, |path| {
-            let (mut file, mut hash, mut block) = (open(path, Access::Read)?, Sha256::new(), vec![0; 64 << 10]);
+        self.with(path, |entry| {
+            let (mut file, mut hash, mut block) = (entry.open(Access::Read)?, Sha256::new(), vec![0; 64 << 10]);
             loop {
                 match file.read(&mut block)? {
                     0 => return Ok(Some(hash.finalize().into())),

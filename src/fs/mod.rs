@@ -1,5 +1,6 @@
 //! One interface to files, here and on servers.
 
+mod fence;
 mod local;
 mod sftp;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use fence::Fence;
 pub use local::Local;
 pub use sftp::Remote;
 
@@ -130,6 +132,19 @@ impl dyn Filesystem {
 
     pub async fn existing(&self, path: &Path, follow_link: bool) -> Result<Meta> {
         self.stat(path, follow_link).await?.ok_or_else(|| fail!("not_found", side = self.side(), path = path))
+    }
+
+    /// With the links resolved in the part that exists.
+    pub async fn real_place(&self, path: &Path) -> Result<PathBuf> {
+        for (ancestor, rest) in path.ancestors().filter_map(|it| Some((it, path.strip_prefix(it).ok()?))) {
+            if self.stat(ancestor, true).await?.is_none() {
+                continue;
+            } else if rest.iter().any(|part| part == "..") {
+                break;
+            }
+            return Ok(self.real_path(ancestor).await?.join(rest).components().collect());
+        }
+        Err(fail!("not_found", side = self.side(), path = path))
     }
 
     /// Makes a folder with its missing parents.

@@ -1,10 +1,12 @@
 //! Every server that the operator's files and the agents' records name, merged.
 
 mod ansible;
+mod closed;
 mod groups;
 pub mod import;
 pub mod records;
 mod resolve;
+mod ruled;
 mod select;
 pub mod setup;
 mod ssh_config;
@@ -27,6 +29,7 @@ use crate::config::{Config, Declared};
 use crate::error::{Error, Result, fail, nearest};
 use crate::i18n::msg;
 use crate::model::server::Server;
+use crate::policy::{CommandPattern, Rule, Rules};
 use groups::Groups;
 use records::Records;
 
@@ -54,6 +57,9 @@ pub struct Inventory {
     pub groups: BTreeMap<String, BTreeSet<String>>,
     /// What is wrong apart from single servers, which carry their own error.
     pub problems: Vec<Error>,
+    pub closed: closed::Closed,
+    /// The deny patterns among the records.
+    pub blocklist: Rules,
     ssh: crate::config::Ssh,
     ssh_config: PathBuf,
     resolved: Mutex<HashMap<String, Arc<OnceCell<Arc<Server>>>>>,
@@ -84,7 +90,8 @@ impl Inventory {
             inventory.entries.entry(alias).or_insert(entry);
         }
         let named = config.ssh.config.is_some();
-        for (alias, entry) in ssh_config::aliases(&inventory.ssh_config, named, &mut inventory.problems, watched) {
+        let Self { ssh_config, problems, closed, .. } = &mut inventory;
+        for (alias, entry) in ssh_config::aliases(ssh_config, named, problems, watched, closed) {
             inventory.entries.entry(alias).or_insert(entry);
         }
         for (name, (line, table)) in &declared.groups {
@@ -128,6 +135,7 @@ impl Inventory {
             Ok(read) => inventory.add_records(read, records.into()),
             Err(error) => inventory.problems.push(error),
         }
+        inventory.close(config, watched);
         inventory
     }
 
@@ -141,6 +149,14 @@ impl Inventory {
             };
             self.entries.entry(alias).or_insert(entry);
         }
+        let rule = |blocked: records::Blocked| {
+            Some(Rule {
+                pattern: CommandPattern::new(&blocked.pattern).ok()?,
+                text: blocked.pattern,
+                place: msg!("place-blocklist"),
+            })
+        };
+        self.blocklist.commands.deny = records.blocklist.into_iter().filter_map(rule).collect();
         for (name, members) in records.groups {
             self.groups.entry(name).or_insert_with(|| members.into_iter().collect());
         }

@@ -1,4 +1,4 @@
-//! Servers and groups that tools added. They live in the data folder, apart from the operator's files.
+//! Servers, groups and deny patterns that tools added. They live in the data folder, apart from the operator's files.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -14,7 +14,7 @@ use crate::error::{Error, Result, fail};
 use crate::model::server::Secret;
 use crate::sync::Lock;
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 static EDITING: Mutex<()> = Mutex::new(());
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +23,13 @@ pub struct Records {
     format: u32,
     pub servers: BTreeMap<String, Record>,
     pub groups: BTreeMap<String, Vec<String>>,
+    pub blocklist: Vec<Blocked>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Blocked {
+    pub pattern: String,
+    pub by_agent: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

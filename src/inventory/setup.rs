@@ -3,15 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use tokio::sync::Notify;
+
 use super::Inventory;
+use super::ruled::Ruled;
 use crate::config::files::Watched;
 use crate::config::{self, Config, Declared};
 use crate::error::{Error, Result};
+use crate::i18n::{Message, msg};
 use crate::sync::Lock;
 
 pub struct Setup {
     pub config: Config,
     pub inventory: Inventory,
+    pub ruled: Ruled,
 }
 
 impl Setup {
@@ -22,14 +27,15 @@ impl Setup {
             Ok(false) => (Config::default(), Declared::default()),
             _ => config::parse(&watched.read(config_file)?)?,
         };
-        let inventory = Inventory::load(&config, declared, config_file, records, watched);
-        Ok(Self { config, inventory })
+        let mut inventory = Inventory::load(&config, declared, config_file, records, watched);
+        Ok(Self { ruled: Ruled::new(&config, &mut inventory), config, inventory })
     }
 }
 
 pub struct LiveSetup {
     pub config_file: PathBuf,
     pub records: PathBuf,
+    pub reloaded: Notify,
     state: Mutex<State>,
 }
 
@@ -37,13 +43,15 @@ struct State {
     watched: Watched,
     last_good: Result<Arc<Setup>>,
     broken_edit: Option<Error>,
+    http_trouble: Option<Error>,
 }
 
 impl LiveSetup {
     pub fn new(config_file: PathBuf, records: PathBuf) -> Self {
         let mut watched = Watched::default();
         let last_good = Setup::load(&config_file, &records, &mut watched).map(Arc::new);
-        Self { config_file, records, state: Mutex::new(State { watched, last_good, broken_edit: None }) }
+        let state = Mutex::new(State { watched, last_good, broken_edit: None, http_trouble: None });
+        Self { config_file, records, reloaded: Notify::new(), state }
     }
 
     /// Fails only while there has never been a good configuration.
@@ -55,6 +63,7 @@ impl LiveSetup {
                 Err(error) if state.last_good.is_ok() => state.broken_edit = Some(error),
                 loaded => (state.last_good, state.broken_edit) = (loaded.map(Arc::new), None),
             }
+            self.reloaded.notify_one();
         }
         state.last_good.clone()
     }
@@ -64,7 +73,43 @@ impl LiveSetup {
         self.state.locked().last_good.clone()
     }
 
-    pub fn broken_edit(&self) -> Option<Error> {
-        self.state.locked().broken_edit.clone()
+    pub fn set_http_trouble(&self, trouble: Option<Error>) {
+        self.state.locked().http_trouble = trouble;
+    }
+
+    /// Warnings that what is in force is not what the file says.
+    pub fn troubles(&self) -> Vec<Message> {
+        let state = self.state.locked();
+        let edit = state.broken_edit.clone().map(|error| msg!("warning-broken_edit", cause = error));
+        edit.into_iter().chain(state.http_trouble.clone().map(|error| msg!("warning-http", cause = error))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PIECES: &str = concat!(
+        r#"([ \t\r\n\[\]{}:=,.'"\\#;*!%&|~@é\x00a-c0-2-]|\n  |\[a\]\n|\[a:vars\]\n|:children\]|\[1:3\]|\[c:a:0\]|"#,
+        r"all:\n  hosts:\n    |  children:\n|vars: |ansible_(host|port|user|ssh_common_args)[=:] ?|\{\{|!vault |",
+        r"\nHost |\nInclude |\nMatch exec |\nIdentityFile |\nProxyCommand |\n\[servers.a\]\n|\nhost = |\n\[policy\]\ndeny = ){0,40}",
+    );
+
+    proptest! {
+        #![proptest_config(crate::seeded(400))]
+
+        #[test]
+        fn no_inventory_makes_a_reader_panic_or_yields_an_unfit_alias(text in PIECES, reader in 0..5usize) {
+            let folder = tempfile::tempdir().unwrap();
+            let path = |name| folder.path().join(name);
+            std::fs::write(path("config.toml"), "[ssh]\nconfig = 'ssh'\n[inventory]\nansible = ['a.ini', 'a.yml']").unwrap();
+            std::fs::write(path(["a.ini", "a.yml", "ssh", "records", "config.toml"][reader]), text).unwrap();
+            let loaded = Setup::load(&path("config.toml"), &path("records"), &mut Watched::default());
+            for (alias, entry) in loaded.iter().flat_map(|setup| &setup.inventory.entries) {
+                prop_assert!(entry.settings.is_err() || config::servers::check_alias(alias).is_ok(), "{alias:?}");
+            }
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::closed::Closed;
 use super::{Entry, Origin};
 use crate::config::files::{self, Watched};
 use crate::config::servers::check_alias;
@@ -14,7 +15,13 @@ pub fn default_path() -> PathBuf {
 }
 
 /// Only a file that the operator `named` has to exist.
-pub fn aliases(path: &Path, named: bool, problems: &mut Vec<Error>, watched: &mut Watched) -> Vec<(String, Entry)> {
+pub fn aliases(
+    path: &Path,
+    named: bool,
+    problems: &mut Vec<Error>,
+    watched: &mut Watched,
+    closed: &mut Closed,
+) -> Vec<(String, Entry)> {
     let mut found = Vec::new();
     let mut seen = HashSet::new();
     let mut pending = vec![path.to_owned()];
@@ -31,15 +38,22 @@ pub fn aliases(path: &Path, named: bool, problems: &mut Vec<Error>, watched: &mu
         for (line, text) in file.lines() {
             let Some((keyword, rest)) = text.trim().split_once([' ', '\t', '=']) else { continue };
             let keyword = keyword.to_lowercase();
+            let rest = rest.trim_start_matches([' ', '\t', '=']);
+            if keyword.ends_with("command") || keyword == "match" {
+                closed.add_command(rest, Path::new("/"));
+            } else if keyword.ends_with("file") || keyword == "revokedhostkeys" {
+                shlex::split(rest).iter().flatten().for_each(|path| closed.add_template(path, Path::new("/")));
+            }
             if keyword != "host" && keyword != "include" {
                 continue;
             }
-            let Some(words) = shlex::split(rest.trim_start_matches([' ', '\t', '='])) else {
+            let Some(words) = shlex::split(rest) else {
                 problems.push(fail!("bad_config-quote").within(file.place(line)));
                 continue;
             };
             for word in words {
                 if keyword == "include" {
+                    closed.add_template(&word, &files::home().join(".ssh"));
                     pending.extend(included(&word, watched));
                 } else if check_alias(&word).is_ok() {
                     let entry = Entry {
@@ -60,7 +74,7 @@ pub fn aliases(path: &Path, named: bool, problems: &mut Vec<Error>, watched: &mu
 fn included(pattern: &str, watched: &mut Watched) -> Vec<PathBuf> {
     let pattern = files::resolve(pattern, &files::home().join(".ssh"));
     if let Some(folder) = pattern.ancestors().skip(1).find(|folder| folder.is_dir()) {
-        watched.add(folder);
+        watched.add_listing(folder);
     }
     let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     let matches = glob::glob_with(&pattern.to_string_lossy(), options).into_iter().flatten().flatten();

@@ -1,5 +1,6 @@
 //! MCP, for one client's connection.
 
+mod elicitation;
 mod resources;
 mod tasks;
 mod tools;
@@ -11,9 +12,9 @@ use futures::future::try_join_all;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, CompleteRequestParams, CompleteResult,
     CompletionInfo, ContentBlock, GetTaskParams, GetTaskResult, Implementation, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ReadResourceRequestParams, ReadResourceResponse,
-    ReadResourceResult, ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig, SubscribeRequestParams,
-    SubscriptionFilter, UnsubscribeRequestParams, UpdateTaskParams,
+    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig,
+    SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams, UpdateTaskParams,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -21,7 +22,7 @@ use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::daemon::hello::{AGAIN_KEY, VERSION};
-use crate::error::{Error, Result, fail};
+use crate::error::{Error, Result, ShownError, fail};
 use crate::i18n::Language;
 use crate::ops::{Answer, Call, Caller, TOOLS};
 use crate::scheduler::Scheduler;
@@ -45,6 +46,10 @@ fn result(Answer { value, is_error }: Answer) -> CallToolResult {
     if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
 }
 
+fn is_modern(context: &Context) -> bool {
+    context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
+}
+
 impl Handler {
     pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Self {
         Self { scheduler, caller, gone: CancellationToken::new(), subscriptions: Mutex::default() }
@@ -54,6 +59,13 @@ impl Handler {
         self.caller.language(self.scheduler.live_setup.last().ok().as_ref().map(|setup| &setup.config))
     }
 
+    fn show(&self, error: &Error) -> ShownError {
+        let (mut shown, masks) = (error.show(self.language()), crate::config::masks::current());
+        masks.hide(&mut shown.message);
+        masks.hide(&mut shown.hint);
+        shown
+    }
+
     fn call(&self) -> Result<Arc<Call>> {
         Call::new(self.scheduler.clone(), self.caller.clone()).map(Arc::new)
     }
@@ -61,7 +73,7 @@ impl Handler {
     /// For the methods whose failure is an error of the protocol.
     async fn reply<T>(&self, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
         outcome.await.map_err(|error| {
-            let shown = error.show(self.language());
+            let shown = self.show(&error);
             let (message, data) = (shown.message.clone(), Some(json!({"error": shown})));
             match error.code() {
                 "internal" | "storage" | "store_damaged" | "disk_full" => ErrorData::internal_error(message, data),
@@ -87,7 +99,8 @@ fn check_subscriptions(count: usize) -> Result<()> {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().enable_resources().enable_resources_subscribe();
-        ServerConfig::new(capabilities.enable_completions().enable_tasks().build())
+        // There is no prompt, and clients that ask all the same get an empty list and no error.
+        ServerConfig::new(capabilities.enable_prompts().enable_completions().enable_tasks().build())
             .with_server_info(Implementation::new("convoi", VERSION))
             .with_instructions(self.language().text("mcp-instructions"))
     }
@@ -101,10 +114,19 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
         // As text alone: some clients check structured errors against the output schema, and hide those that differ.
         let refusal = |error: Error| {
-            let text = json!({"error": error.show(self.language())}).to_string();
-            CallToolResult::error(vec![ContentBlock::text(text)]).into()
+            let mut refusal = json!({"error": self.show(&error)});
+            if let Some(id) = error.text("id").filter(|_| error.code() == "awaiting_approval") {
+                refusal["error"]["id"] = id.into();
+            }
+            CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]).into()
         };
-        Ok(self.answer(request, &context).await.unwrap_or_else(refusal))
+        tokio::select! {
+            biased;
+            // Only the wait ends: a job goes on.
+            () = self.gone.cancelled() => Ok(refusal(fail!("cancelled"))),
+            () = context.ct.cancelled() => Ok(refusal(fail!("cancelled"))),
+            answer = self.answer(request, &context) => Ok(answer.unwrap_or_else(refusal)),
+        }
     }
 
     async fn get_task(&self, request: GetTaskParams, _: Context) -> Reply<GetTaskResult> {

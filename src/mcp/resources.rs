@@ -97,7 +97,7 @@ pub async fn read(call: &Arc<Call>, uri: &str) -> Result<Vec<ResourceContents>> 
 /// One more than can be sent, when there are more.
 pub fn complete(call: &Call, argument: &str, typed: &str) -> Result<Vec<String>> {
     match argument {
-        "id" => call.ids_starting(typed, MOST_COMPLETIONS + 1),
+        "id" => Ok(call.ids_starting(typed, MOST_COMPLETIONS + 1)?.iter().map(ToString::to_string).collect()),
         "alias" => Ok(call.names_starting(typed).take(MOST_COMPLETIONS + 1).collect()),
         _ => Ok(Vec::new()),
     }

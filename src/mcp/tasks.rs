@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rmcp::RoleServer;
-use rmcp::model::{DetailedTask, ProtocolVersion, Task, TaskPayload, TaskStatus};
+use rmcp::model::{DetailedTask, Task, TaskPayload, TaskStatus};
 use rmcp::service::RequestContext;
 use serde_json::Value;
 use uuid::Uuid;
@@ -19,8 +19,7 @@ const POLL_MILLIS: (u64, u64) = (250, 5000);
 
 /// The extension is forbidden under earlier revisions, which rmcp does not check.
 pub fn are_wanted(context: &RequestContext<RoleServer>) -> bool {
-    context.protocol_version().is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str())
-        && context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
+    super::is_modern(context) && context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks())
 }
 
 /// Only a whole id will do: a task's must not be guessable.

@@ -7,20 +7,23 @@ use rmcp::model::{
 };
 use serde::Deserialize;
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
-use super::{Context, Handler, tasks};
+use super::{Context, Handler, elicitation, is_modern, tasks};
 use crate::daemon::hello::{CALL_KEY, CallTag};
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::i18n::Language;
-use crate::ops::{self, Call, Effect, Note};
+use crate::model::now;
+use crate::ops::{self, Answer, Call, Effect, Note};
+use crate::store::Arguments;
 
 pub fn listed(tool: &ops::Tool, language: Language) -> Tool {
-    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops};
+    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops, Talks};
     let mut listed = Tool::new(tool.name, tool.description(language), tool.input_schema(language));
     let annotations = ToolAnnotations::new()
         .read_only(matches!(tool.effect, Reads | ReadsServers))
         .destructive(matches!(tool.effect, RunsJobs | Schedules | Stops | EditsRecords))
-        .idempotent(!matches!(tool.effect, RunsJobs | Adjusts))
+        .idempotent(!matches!(tool.effect, RunsJobs | Adjusts | Talks))
         .open_world(matches!(tool.effect, RunsJobs | Schedules | Stops | ReadsServers));
     (listed.title, listed.annotations, listed.output_schema) =
         (Some(tool.title(language)), Some(annotations), Some(Arc::new((tool.output_schema)())));
@@ -28,24 +31,23 @@ pub fn listed(tool: &ops::Tool, language: Language) -> Tool {
 }
 
 impl Handler {
-    pub(super) async fn answer(&self, request: CallToolRequestParams, context: &Context) -> Result<CallToolResponse> {
-        let (token, scheduler, caller) =
-            (context.meta.get_progress_token(), self.scheduler.clone(), self.caller.clone());
-        let call = match context.meta.get(CALL_KEY).and_then(|tag| CallTag::deserialize(tag).ok()) {
-            Some(tag) => Call::sent_as(tag.id, tag.at, scheduler, caller)?,
-            None => Call::new(scheduler, caller)?,
-        };
+    /// With progress notifications, for as long as the client wants an answer.
+    async fn attend(
+        &self,
+        mut call: Call,
+        request: &CallToolRequestParams,
+        arguments: Arguments,
+        context: &Context,
+    ) -> (Arc<Call>, Result<Answer>) {
+        let token = context.meta.get_progress_token();
         let (sender, mut notes) = token.as_ref().map(|_| mpsc::channel::<Note>(1)).unzip();
-        let call = Arc::new(Call { notes: sender, ..call });
-        let mut answer = Box::pin(ops::dispatch(call.clone(), &request.name, request.arguments.unwrap_or_default()));
-        let mut progress = 0.0_f64;
-        let answer = loop {
+        call.notes = sender;
+        let call = Arc::new(call);
+        let (mut answer, mut progress) = (Box::pin(ops::dispatch(call.clone(), &request.name, arguments)), 0.0_f64);
+        loop {
             tokio::select! {
                 biased;
-                // Only the wait ends: a job goes on.
-                () = self.gone.cancelled() => return Err(fail!("cancelled")),
-                () = context.ct.cancelled() => return Err(fail!("cancelled")),
-                answer = &mut answer => break answer?,
+                answer = &mut answer => return (call, answer),
                 Some((note, token)) = async { notes.as_mut()?.recv().await.zip(token.clone()) } => {
                     // It must rise at each notification, even while nothing moves.
                     progress = (progress + 1.0).max(note.bytes.map_or(0.0, |(done, _)| done as f64));
@@ -54,7 +56,46 @@ impl Handler {
                     drop(context.peer.notify_progress(notification).await);
                 }
             }
-        };
+        }
+    }
+
+    fn begin(&self, context: &Context) -> Result<Call> {
+        // Over HTTP there is no bridge, and the client must not choose its job's id.
+        let tag = context.meta.get(CALL_KEY).filter(|_| self.caller.token.is_none());
+        match tag.and_then(|tag| CallTag::deserialize(tag).ok()) {
+            Some(tag) => Call::sent_as(tag.id, tag.at, self.scheduler.clone(), self.caller.clone()),
+            None => Call::new(self.scheduler.clone(), self.caller.clone()),
+        }
+    }
+
+    /// After an elicitation the call is made again under its id, and so finds its job.
+    fn again(&self, id: Uuid) -> Result<Call> {
+        Call::sent_as(id, now(), self.scheduler.clone(), self.caller.clone())
+    }
+
+    pub(super) async fn answer(
+        &self,
+        mut request: CallToolRequestParams,
+        context: &Context,
+    ) -> Result<CallToolResponse> {
+        let mut call = self.begin(context)?;
+        let is_offered = elicitation::is_offered(&call, context);
+        match request.request_state.as_deref().filter(|_| is_offered) {
+            Some(state) => call = self.again(elicitation::take_answer(&call, state, &request).await?)?,
+            None => call.may_ask_person = is_offered,
+        }
+        let arguments = if call.may_ask_person { request.arguments.clone() } else { request.arguments.take() };
+        let (mut call, mut answer) = self.attend(call, &request, arguments.unwrap_or_default(), context).await;
+        let unapproved = call.unapproved.get().filter(|_| call.may_ask_person);
+        if let Some(asked) = unapproved.map_or(Ok(None), |id| elicitation::request(&call, *id))? {
+            if is_modern(context) {
+                return elicitation::input_required(&call, &asked, &request).map(CallToolResponse::InputRequired);
+            }
+            Box::pin(elicitation::ask(&call, &asked, context)).await?;
+            let arguments = request.arguments.take().unwrap_or_default();
+            (call, answer) = Box::pin(self.attend(self.again(asked.id)?, &request, arguments, context)).await;
+        }
+        let answer = answer?;
         let may_be_task = ops::find(&request.name).is_ok_and(ops::Tool::gives_orders) && tasks::are_wanted(context);
         Ok(match may_be_task.then(|| tasks::started(&call, &answer)).flatten() {
             Some(task) => CallToolResponse::Task(CreateTaskResult::new(task)),

@@ -56,6 +56,8 @@ pub enum Kind {
     Exec,
     Sequence,
     Transfer,
+    /// A call that starts no job, and needs an approval.
+    Approval,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +105,8 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedule: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: Option<Box<Approval>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cancel_asked: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub out_of_reach: Option<OutOfReach>,
@@ -112,6 +116,18 @@ pub struct Job {
     pub completed_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub error: Option<Error>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub reason: Message,
+    /// The accounts and addresses that it is for.
+    pub endpoints: String,
+    /// The request, and once it is granted the approval.
+    pub expires_at: Timestamp,
+    /// Tells this request from a later one for the same job.
+    pub ticket: Uuid,
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -219,7 +235,14 @@ impl Job {
 
     /// When something is next to happen to it by the clock alone.
     pub fn alarm(&self) -> Option<Timestamp> {
-        self.remind_at.filter(|_| !self.reminded)
+        self.remind_at.filter(|_| !self.reminded).into_iter().chain(self.lapses_at()).min()
+    }
+
+    /// When it fails for want of an approval, or of the call that would use one.
+    pub fn lapses_at(&self) -> Option<Timestamp> {
+        let may_lapse =
+            self.status == Status::AwaitingApproval || (self.kind, self.status) == (Kind::Approval, Status::Pending);
+        self.approval.as_ref().filter(|_| may_lapse).map(|approval| approval.expires_at)
     }
 
     pub fn steps(&self) -> &[Step] {

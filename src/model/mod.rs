@@ -1,5 +1,6 @@
 //! Pure data. Whatever derives `Serialize` here is part of the stored format.
 
+pub mod audit;
 pub mod batch;
 pub mod job;
 pub mod room;

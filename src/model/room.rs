@@ -75,6 +75,7 @@ pub enum Body {
 pub enum Happening {
     Ended,
     Reminder,
+    Approval,
 }
 
 /// For the names of rooms, members, schedules and steps.

@@ -40,6 +40,7 @@ pub enum Missed {
 pub struct Owner {
     pub is_operator: bool,
     pub folder: Option<PathBuf>,
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

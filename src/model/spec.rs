@@ -17,6 +17,11 @@ pub struct Spec {
     pub agent: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<Plan>,
+    /// The tool that asked for it, and the token if one did. Rules about them are checked again at launch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub token: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +29,7 @@ pub struct Spec {
 pub enum Work {
     Commands(Commands),
     Transfer(Transfer),
+    Permit { call: String },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -92,11 +98,9 @@ pub enum Side {
     Server(String),
 }
 
-impl Work {
-    pub fn changes_target(&self) -> bool {
-        match self {
-            Self::Commands(_) => true,
-            Self::Transfer(transfer) => transfer.pairs.iter().any(|pair| pair.destination.side == Side::Target),
-        }
+impl Side {
+    /// For a side that is a server, given the job's own.
+    pub fn alias<'a>(&'a self, own: &'a str) -> &'a str {
+        if let Self::Server(alias) = self { alias } else { own }
     }
 }

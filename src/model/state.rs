@@ -7,14 +7,16 @@
 //!   | '-----------------'  End with a failure, while retries remain
 //!   |-- Cancel --> cancelled
 //!   |-- Skip ----> skipped  (a dependency or its rollout failed)
-//!   '-- End -----> failed  (it could not be launched)
+//!   |-- End -----> failed  (it could not be launched)
+//!   '-- Ask -----> awaiting_approval -- Approve --> pending, or Refuse or Ring --> failed
 //! ```
 
 use std::time::Duration;
 
 use jiff::Timestamp;
+use uuid::Uuid;
 
-use super::job::{Attempt, Job, Launch, OutOfReach, Status, Step, StepEnd, TransferReport};
+use super::job::{Approval, Attempt, Job, Kind, Launch, OutOfReach, Status, Step, StepEnd, TransferReport};
 use super::later;
 use crate::error::{Error, fail};
 use crate::i18n::Message;
@@ -42,6 +44,15 @@ pub enum Event {
     /// Its stage lets it go.
     Release,
     Skip(Error),
+    Ask(Approval),
+    Approve {
+        ticket: Uuid,
+        by: String,
+        lifetime: Duration,
+    },
+    Refuse(Error),
+    /// The call that it permits is being made.
+    Redeem,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +68,21 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
     match (job.status, event) {
         (status, _) if status.has_ended() => return None,
         (_, Event::Remind(at)) => (job.remind_at, job.reminded) = (at, false),
+        (_, Event::Ring | Event::Approve { .. } | Event::Redeem) if job.lapses_at().is_some_and(|at| at <= now) => {
+            finish(&mut job, Status::Failed, Some(fail!("approval_expired")), now)
+        }
+        (Status::Pending, Event::Ask(approval)) => {
+            (job.status, job.approval) = (Status::AwaitingApproval, Some(Box::new(approval)))
+        }
+        (Status::AwaitingApproval, Event::Approve { ticket, by, lifetime }) => {
+            let approval = job.approval.as_mut().filter(|approval| approval.ticket == ticket)?;
+            (approval.by, approval.expires_at) = (Some(by), later(job.run_at.unwrap_or(now).max(now), lifetime));
+            job.status = Status::Pending;
+        }
+        (Status::AwaitingApproval, Event::Refuse(error)) => finish(&mut job, Status::Failed, Some(error), now),
+        (Status::Pending, Event::Redeem) if job.kind == Kind::Approval => {
+            finish(&mut job, Status::Completed, None, now)
+        }
         (_, Event::Ring) if job.alarm().is_some_and(|at| at <= now) => job.reminded = true,
         (_, Event::Release) if job.held => job.held = false,
         (_, Event::Skip(reason)) if job.attempts.is_empty() => finish(&mut job, Status::Skipped, Some(reason), now),
@@ -120,7 +146,7 @@ fn end_attempt(job: &mut Job, outcome: Outcome, retry_after: Duration, now: Time
     attempt.ended_at = Some(ended_at);
     attempt.error.clone_from(&error);
     job.out_of_reach = None;
-    if status == Status::Failed && may_retry {
+    if status == Status::Failed && may_retry && error.as_ref().is_some_and(|error| error.code() != "denied") {
         job.status = Status::Pending;
         job.run_at = Some(later(now, retry_after));
     } else {
@@ -162,6 +188,15 @@ mod tests {
             Event::Cancel,
             Event::Ring,
             Event::Release,
+            Event::Ask(Approval {
+                reason: msg!("opaque-syntax"),
+                endpoints: String::new(),
+                expires_at: Timestamp::from_second(30).unwrap(),
+                ticket: Uuid::nil(),
+                by: None,
+            }),
+            Event::Approve { ticket: Uuid::nil(), by: String::new(), lifetime: Duration::ZERO },
+            Event::Refuse(fail!("cancelled")),
             Event::Skip(fail!("not_needed")),
             Event::Remind(Some(Timestamp::UNIX_EPOCH)),
             end(Outcome::Completed),
@@ -187,6 +222,7 @@ mod tests {
                 let Some(next) = apply(job.clone(), event, Timestamp::from_second(second).unwrap()) else { continue };
                 prop_assert!(!job.status.has_ended(), "an ended job changed");
                 prop_assert!(!job.cancel_asked || launches(&next) <= launches(&job), "launched after a cancel");
+                prop_assert!(job.status != Status::AwaitingApproval || next.attempts == job.attempts, "began unapproved");
                 job = next;
                 prop_assert!(!(job.held || job.status == Status::Skipped) || launches(&job) == 0);
                 let ended = job.status.has_ended();

@@ -21,6 +21,9 @@ pub enum SudoChoice {
     User(String),
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Nothing {}
+
 impl Names {
     pub fn as_slice(&self) -> &[String] {
         match self {

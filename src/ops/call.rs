@@ -1,7 +1,7 @@
-//! Who calls, and what the call can reach.
+//! Who calls, and what one call carries.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,18 +11,13 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::Tool;
-use super::arguments::Names;
+use super::recording::Asked;
 use crate::config::Config;
-use crate::error::{Error, Result, ShownError, fail};
+use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message};
-use crate::inventory::Selection;
 use crate::inventory::setup::Setup;
-use crate::model::batch::Batch;
-use crate::model::job::{Job, Status};
 use crate::model::{elapsed, now};
 use crate::scheduler::Scheduler;
-use crate::ssh::Target;
-use crate::store::{Found, Scope};
 
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
@@ -42,6 +37,11 @@ pub struct Caller {
     pub toolsets: Option<Vec<String>>,
     pub folder: Option<PathBuf>,
     pub agent: Option<PathBuf>,
+    /// These two are the daemon's own findings.
+    #[serde(skip)]
+    pub token: Option<String>,
+    #[serde(skip)]
+    pub pid: Option<i32>,
 }
 
 /// How a job that a call waits for is getting on.
@@ -60,6 +60,14 @@ pub struct Call {
     pub began: Instant,
     pub began_at: Timestamp,
     pub notes: Option<mpsc::Sender<Note>>,
+    /// Its client can put an approval to a person, so the call does not wait for one.
+    pub may_ask_person: bool,
+    pub(super) asked: OnceLock<Asked>,
+    /// The job or batch that it made, if that awaits an approval.
+    pub unapproved: OnceLock<Uuid>,
+    /// For a tool that starts no job: why it needs an approval, and that it has one.
+    pub(super) question: OnceLock<Message>,
+    pub(super) permit: OnceLock<()>,
 }
 
 pub fn seconds(count: f64) -> Duration {
@@ -72,12 +80,18 @@ pub fn time_limit(count: f64) -> Option<Duration> {
 }
 
 impl Caller {
+    pub fn new(role: Role) -> Self {
+        let (language, system_language, toolsets, folder, agent, token, pid) = Default::default();
+        Self { role, language, system_language, toolsets, folder, agent, token, pid }
+    }
+
     pub fn language(&self, config: Option<&Config>) -> Language {
         self.language.or(config.and_then(|config| config.language)).unwrap_or(self.system_language)
     }
 
     pub fn may_use(&self, tool: &Tool, config: Option<&Config>) -> bool {
-        let chosen = self.toolsets.as_ref().or(config.and_then(|config| config.toolsets.as_ref()));
+        let of_token = || config?.http.tokens.get(self.token.as_ref()?)?.toolsets.as_ref();
+        let chosen = self.toolsets.as_ref().or_else(of_token).or(config.and_then(|config| config.toolsets.as_ref()));
         let is_on = chosen
             .map_or(tool.toolset == "default", |names| names.iter().any(|name| name == "all" || name == tool.toolset));
         is_on || self.role == Role::Operator || tool.name == "help"
@@ -92,7 +106,21 @@ impl Call {
     /// The call that a client first sent with this id, at this time.
     pub fn sent_as(id: Uuid, began_at: Timestamp, scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
         let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
-        Ok(Self { setup: scheduler.setup()?, scheduler, caller, id, began, began_at, notes: None })
+        let (notes, may_ask_person, asked, unapproved, question, permit) = Default::default();
+        Ok(Self {
+            setup: scheduler.setup()?,
+            scheduler,
+            caller,
+            id,
+            began,
+            began_at,
+            notes,
+            may_ask_person,
+            asked,
+            unapproved,
+            question,
+            permit,
+        })
     }
 
     pub fn language(&self) -> Language {
@@ -111,62 +139,7 @@ impl Call {
         error.show(self.language())
     }
 
-    pub fn select(&self, selectors: &[String]) -> Result<Selection> {
-        self.setup.inventory.select(selectors, self.caller.role == Role::Operator)
-    }
-
-    /// A list gives a batch, even a list of one.
-    pub fn targets(&self, names: &Names) -> Result<Selection> {
-        let selection = self.select(names.as_slice())?;
-        Ok(Selection { single: selection.single && matches!(names, Names::One(_)), ..selection })
-    }
-
     pub fn agent_socket(&self) -> Option<PathBuf> {
         self.caller.agent.clone().or_else(|| self.setup.config.ssh.agent.clone())
-    }
-
-    pub async fn target(&self, alias: &str) -> Result<Target> {
-        Ok(Target {
-            server: self.setup.inventory.resolve(alias).await?,
-            agent: self.agent_socket(),
-            is_scheduled: false,
-        })
-    }
-
-    /// Takes the id of a job or a batch, or a unique start of one.
-    pub fn find(&self, id: &str) -> Result<Found> {
-        self.scheduler.store.find(id)
-    }
-
-    pub fn one_job(&self, id: &str) -> Result<Job> {
-        match self.find(id)? {
-            Found::Job(job) => Ok(*job),
-            Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
-        }
-    }
-
-    pub fn one_batch(&self, id: &str) -> Result<Batch> {
-        match self.find(id)? {
-            Found::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
-            Found::Batch(batch) => Ok(*batch),
-        }
-    }
-
-    pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
-        match found {
-            Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
-            Found::Batch(batch) => self.scheduler.store.all(&Scope::Batch(batch.id), statuses),
-        }
-    }
-
-    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<String>> {
-        Ok(self.scheduler.store.ids_starting(typed, limit)?.iter().map(Uuid::to_string).collect())
-    }
-
-    /// Of servers and groups.
-    pub fn names_starting<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = String> + 'a {
-        let inventory = &self.setup.inventory;
-        let groups = inventory.groups.keys().map(|name| format!("group:{name}"));
-        inventory.entries.keys().cloned().chain(groups).filter(move |name| name.starts_with(typed))
     }
 }

@@ -5,12 +5,13 @@ use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Call, unless_empty};
-use crate::error::{ShownError, fail};
+use super::{Call, admission, unless_empty};
+use crate::error::{Result, ShownError};
 use crate::i18n::msg;
 use crate::model::job::{Job, Kind};
 use crate::model::spec::{Spec, Transfer, Work};
 use crate::model::stage::When;
+use crate::scheduler::guard::Clearance;
 use crate::store::Submission;
 use crate::transfer::Preview;
 
@@ -20,6 +21,8 @@ const NAMED: usize = 100;
 #[derive(Serialize, JsonSchema)]
 pub struct DryRun {
     dry_run: bool,
+    verdict: &'static str,
+    reason: Option<String>,
     message: String,
     total: usize,
     aliases: Vec<String>,
@@ -47,8 +50,16 @@ struct Step {
     when: When,
 }
 
-async fn plan(call: &Call, transfer: &Transfer, alias: String) -> Plan {
-    let previewed = async { call.scheduler.mover.preview(transfer, &call.target(&alias).await?, &call.setup).await };
+/// What needs an approval is not looked at, since a plan shows the names of files.
+async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> Plan {
+    let alias = job.alias.clone();
+    let previewed = async {
+        let target = call.unguarded_target(&alias).await?;
+        match call.scheduler.clear(&call.setup, job, spec, &target).await? {
+            Clearance::Go(guard) => call.scheduler.mover.preview(transfer, &target, &call.setup, guard).await,
+            Clearance::Ask(approval) => Ok((Preview::default(), vec![approval.reason], None)),
+        }
+    };
     let (preview, warnings, error) =
         previewed.await.unwrap_or_else(|error| (Preview::default(), Vec::new(), Some(error)));
     let warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
@@ -61,23 +72,23 @@ fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<Step> {
     Some(Step { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
 }
 
-pub async fn dry_run(call: &Call, Submission { batch, parts, .. }: Submission) -> DryRun {
+pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
+    let (admission, Submission { batch, parts, .. }) = (admission::examine(call, &submission).await?, submission);
     let jobs = || parts.iter().flat_map(|(spec, jobs)| jobs.iter().map(move |job| (spec, job)));
     let aliases: IndexSet<_> = jobs().map(|(_, job)| job.alias.clone()).collect();
     // A step's files may be the work of an earlier step, so a workflow's transfers are not tried.
     let only = jobs().next().filter(|_| !batch.as_ref().is_some_and(|batch| batch.is_workflow));
     let mut plans = Vec::new();
-    if let Some((Spec { work: Work::Transfer(transfer), .. }, _)) = only {
-        let some: Vec<_> =
-            aliases.iter().take(PREVIEWED_SERVERS).map(|alias| plan(call, transfer, alias.clone())).collect();
+    if let Some((spec @ Spec { work: Work::Transfer(transfer), .. }, _)) = only.filter(|_| admission.refusal.is_none())
+    {
+        let some: Vec<_> = jobs().take(PREVIEWED_SERVERS).map(|(_, job)| plan(call, spec, transfer, job)).collect();
         plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
     }
-    let readonly =
-        jobs().find(|(spec, job)| spec.work.changes_target() && call.setup.inventory.is_readonly(&job.alias));
-    let error = readonly
-        .map(|(_, job)| call.show(&fail!("denied-readonly", alias = &job.alias)))
-        .or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
-    DryRun {
+    let refusal = admission.refusal.as_ref().or(admission.partial_refusal.as_ref());
+    let error = refusal.map(|error| call.show(error)).or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
+    Ok(DryRun {
+        verdict: if error.as_ref().is_some_and(|error| error.code == "denied") { "deny" } else { admission.verdict() },
+        reason: admission.question.as_ref().map(|question| call.say(question)),
         dry_run: true,
         message: call.say(&msg!("job-dry_run", count = aliases.len())),
         total: jobs().count(),
@@ -86,5 +97,5 @@ pub async fn dry_run(call: &Call, Submission { batch, parts, .. }: Submission) -
         plans: unless_empty(plans),
         steps: only.is_none().then(|| parts.iter().take(NAMED).filter_map(step).collect()),
         error,
-    }
+    })
 }

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::order::Order;
+use super::recording::Asked;
 use super::submit::{Origin, prepare};
-use super::{Call, Caller, Role};
+use super::{Call, Caller, Role, admission};
 use crate::error::{Error, Result};
+use crate::model::audit::Record;
 use crate::model::job::Status;
 use crate::model::now;
 use crate::model::schedule::{Firing, Overlap, Schedule};
@@ -18,23 +21,40 @@ pub async fn keep_schedules(scheduler: Arc<Scheduler>) {
     keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&scheduler, name)).await;
 }
 
-fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+fn as_owner(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Call> {
     let (setup, owner) = (scheduler.setup()?, &schedule.owner);
     let caller = Caller {
-        role: if owner.is_operator { Role::Operator } else { Role::Agent },
-        language: None,
-        system_language: Default::default(),
-        // They were checked when it was set.
-        toolsets: Some(vec!["all".into()]),
+        // Those of a client were checked when it was set.
+        toolsets: owner.token.is_none().then(|| vec!["all".into()]),
         folder: owner.folder.clone(),
         agent: setup.config.ssh.agent.clone().or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
+        token: owner.token.clone(),
+        ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
     };
-    let call = Call::new(scheduler.clone(), Arc::new(caller))?;
-    let order = super::find(&schedule.tool)?.order(&call, scheduler.store.schedule_arguments(&schedule.name)?)?;
-    prepare(&call, order, origin)
+    Call::new(scheduler.clone(), Arc::new(caller))
 }
 
-fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Submission>) {
+/// What a run would be asked to do now.
+pub fn rehearse(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Order> {
+    super::find(&schedule.tool)?
+        .order(&as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?)
+}
+
+async fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+    let (call, arguments) = (as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?);
+    call.asked.get_or_init(|| Asked::new(&schedule.tool, &arguments));
+    let admitted = async {
+        let order = super::usable(&call, &schedule.tool)?.order(&call, arguments)?;
+        admission::admit(&call, prepare(&call, order, origin)?).await
+    };
+    let admitted = admitted.await;
+    if let Err(error) = &admitted {
+        scheduler.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
+    }
+    admitted
+}
+
+async fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Submission>) {
     let unfinished = |id: Option<_>| scheduler.store.get(id?).ok().filter(|found| !found.status().has_ended());
     let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
         (Overlap::Allow, _) | (_, [None, None]) => None,
@@ -44,7 +64,7 @@ fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Su
         }
         (_, [Some(other), _] | [_, Some(other)]) => return (Firing::Overlapped(other.id()), None),
     };
-    match run(scheduler, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }) {
+    match run(scheduler, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
         Ok(submission) => (Firing::Started(submission.id), Some(submission)),
         Err(error) => (Firing::Refused(error), None),
     }
@@ -65,7 +85,7 @@ async fn fire(scheduler: &Arc<Scheduler>, name: String) -> Result<()> {
     match schedule.advance(now()) {
         Ok(None) => commit(schedule, None, None).await,
         Ok(Some(due_at)) => {
-            let (outcome, submission) = decide(scheduler, &schedule);
+            let (outcome, submission) = decide(scheduler, &schedule).await;
             match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
                 Err(full) if full.code() == "too_large" => {
                     commit(schedule, Some((due_at, Firing::Refused(full))), None).await

@@ -1,10 +1,14 @@
 //! What callers can ask for, and the one path by which every call gets there.
 
+mod admission;
+pub mod approval;
 mod archive;
 mod arguments;
+mod blocklist;
 mod call;
 mod commands;
 mod control;
+mod dispatch;
 mod dry_run;
 mod firing;
 mod fleet;
@@ -13,11 +17,13 @@ mod operator;
 mod order;
 mod output;
 mod queue;
+mod recording;
 mod records;
 mod retry;
 mod rooms;
 mod schedules;
 mod schema;
+mod scope;
 mod servers;
 mod submit;
 mod tool;
@@ -27,29 +33,20 @@ mod wait;
 mod watch;
 mod workflow;
 
-use std::sync::{Arc, LazyLock};
-
-use serde_json::Value;
+use std::sync::LazyLock;
 
 pub use archive::{export, restore};
 pub use call::{Call, Caller, Note, Role};
+pub use dispatch::{Answer, dispatch, outcome};
 pub use firing::keep_schedules;
 pub use tool::{Effect, Tool};
 pub use views::note;
 
-use crate::error::{Error, Result, fail, nearest};
-use crate::i18n::msg;
-use crate::store::{Arguments, Found};
+use crate::error::{Result, fail, nearest};
 use tool::{job_tool, tool};
 
-pub struct Answer {
-    pub value: Value,
-    /// The call started a job and saw it fail.
-    pub is_error: bool,
-}
-
 pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, Schedules, Stops};
+    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, Schedules, Stops, Talks};
     vec![
         job_tool("task_exec", "default", commands::exec),
         job_tool("task_exec_sequence", "default", commands::sequence),
@@ -66,11 +63,11 @@ pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool("fleet_status", "default", ReadsServers, fleet::status),
         tool("schedule_set", "default", Schedules, schedules::set),
         tool("schedule_list", "default", Reads, schedules::list),
-        tool("schedule_remove", "default", EditsRecords, schedules::remove),
-        tool("join_room", "default", Adjusts, rooms::join),
-        tool("send_message", "default", Adjusts, rooms::send),
+        tool("schedule_remove", "default", Stops, schedules::remove),
+        tool("join_room", "default", Talks, rooms::join),
+        tool("send_message", "default", Talks, rooms::send),
         tool("wait_for_message", "default", Reads, rooms::wait),
-        tool("leave_chat", "default", Adjusts, rooms::leave),
+        tool("leave_chat", "default", Talks, rooms::leave),
         tool("help", "default", Reads, help::help),
         job_tool("task_transfer_multi", "queue", transfers::several),
         tool("server_add", "inventory", EditsRecords, records::add),
@@ -78,6 +75,9 @@ pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool("server_group_list", "inventory", Reads, servers::groups),
         tool("server_group_set", "inventory", EditsRecords, records::set_group),
         tool("server_group_remove", "inventory", EditsRecords, records::remove_group),
+        tool("policy_blocklist_list", "policy", Reads, blocklist::list),
+        tool("policy_blocklist_add", "policy", EditsRecords, blocklist::add),
+        tool("policy_blocklist_remove", "policy", EditsRecords, blocklist::remove),
     ]
 });
 
@@ -90,6 +90,7 @@ fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
     let reserved = (call.caller.role == Role::Operator && name.contains('/'))
         .then(|| operator::METHODS.iter().find(|method| method.name == name));
     let tool = reserved.flatten().map_or_else(|| find(name), Ok)?;
+    call.setup.scope(call.caller.token.as_deref())?;
     if call.may_use(tool) { Ok(tool) } else { Err(fail!("toolset_off", name = name, toolset = tool.toolset)) }
 }
 
@@ -100,40 +101,6 @@ fn starter(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
         let fit = TOOLS.iter().filter(is_fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
         fail!("bad_argument-tool", name = name, fit = fit.collect::<Vec<_>>())
     })
-}
-
-pub async fn dispatch(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
-    let tool = usable(&call, name)?;
-    let value = tool.run(call.clone(), tool.normalise(arguments)?).await?;
-    Ok(answer(&call, value, tool.gives_orders()))
-}
-
-/// What the call that started this job or batch gives, had it waited until now.
-pub async fn outcome(call: &Arc<Call>, found: Found) -> Result<Answer> {
-    Ok(answer(call, serde_json::to_value(views::whole(call, found).await?).map_err(Error::internal)?, true))
-}
-
-fn answer(call: &Call, mut value: Value, has_started_it: bool) -> Answer {
-    drop_nulls(&mut value);
-    if let (Some(error), Some(fields)) = (call.scheduler.live_setup.broken_edit(), value.as_object_mut())
-        && let Value::Array(warnings) = fields.entry("warnings").or_insert_with(|| Value::Array(Vec::new()))
-    {
-        warnings.push(call.say(&msg!("warning-broken_edit", cause = error)).into());
-    }
-    let has_failed = matches!(value["status"].as_str(), Some("failed" | "crashed" | "cancelled" | "skipped"))
-        || value.get("dry_run").is_some() && value.get("error").is_some();
-    Answer { is_error: has_started_it && has_failed, value }
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => fields.retain(|_, field| {
-            drop_nulls(field);
-            !field.is_null()
-        }),
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
-    }
 }
 
 fn unless_empty<T>(items: Vec<T>) -> Option<Vec<T>> {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::error::{Result, fail};
 use crate::inventory::Selection;
 use crate::model::job::Kind;
-use crate::model::spec::Work;
+use crate::model::spec::{Side, Work};
 use crate::model::stage::{Rollout, Tolerance, When};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -41,6 +41,7 @@ pub enum Failures {
 
 /// The same work on one server or several.
 pub struct Step {
+    pub tool: Option<String>,
     pub work: Work,
     pub kind: Kind,
     pub summary: String,
@@ -126,9 +127,18 @@ impl From<Rollout> for Options {
 }
 
 impl Step {
+    /// Those that it copies from, too.
+    pub fn servers(&self) -> impl Iterator<Item = &String> {
+        let pairs = if let Work::Transfer(transfer) = &self.work { &transfer.pairs[..] } else { &[] };
+        let sources = pairs
+            .iter()
+            .filter_map(|pair| if let Side::Server(alias) = &pair.source.side { Some(alias) } else { None });
+        self.targets.aliases.iter().chain(sources)
+    }
+
     pub fn new(work: Work, kind: Kind, summary: String, targets: Selection, options: Options) -> Self {
         let (repeats, after) = (Vec::new(), Vec::new());
-        Self { work, kind, summary, targets, options, repeats, name: None, after, when: When::Success }
+        Self { tool: None, work, kind, summary, targets, options, repeats, name: None, after, when: When::Success }
     }
 }
 

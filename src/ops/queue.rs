@@ -61,10 +61,10 @@ pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor
             .is_ok_and(|jobs| !jobs.is_empty())
     };
     let aliases = match alias.filter(|alias| alias != "all") {
-        Some(alias) if has_history(&alias) => Some(vec![alias]),
+        Some(alias) if call.sees_server(&alias) && has_history(&alias) => Some(vec![alias]),
         alias => alias.map(|alias| call.select(&[alias])).transpose()?.map(|selection| selection.aliases),
     };
-    let mut jobs = Vec::new();
+    let (aliases, mut jobs) = (aliases.or_else(|| Some(call.scope()?.iter().cloned().collect())), Vec::new());
     match (batch_id.map(|id| call.one_batch(&id)).transpose()?, aliases) {
         (Some(batch), Some(aliases)) => {
             let aliases: std::collections::HashSet<_> = aliases.into_iter().collect();

@@ -67,8 +67,16 @@ fn check_editable(call: &Call, alias: &str) -> Result<()> {
         _ if call.caller.role == Role::Agent && call.setup.inventory.is_readonly(alias) => {
             Err(fail!("denied-readonly", alias = alias))
         }
+        _ if call.caller.role == Role::Agent && call.setup.ruled.has_own_rules(alias) => {
+            Err(fail!("denied-ruled_record", name = alias))
+        }
         _ => Ok(()),
     }
+}
+
+fn check_group_editable(call: &Call, name: &str) -> Result<()> {
+    let is_fixed = call.caller.role == Role::Agent && call.setup.relies_on_group(name);
+    if is_fixed { Err(fail!("denied-ruled_record", name = name)) } else { Ok(()) }
 }
 
 pub async fn add(call: Arc<Call>, Add { alias, host, user, port, key_path, password, readonly }: Add) -> Result<Done> {
@@ -101,7 +109,7 @@ pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Done> {
 }
 
 pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) -> Result<Done> {
-    check_alias(&name)?;
+    check_alias(&name).and(check_group_editable(&call, &name))?;
     let members = call.setup.inventory.select(&aliases, false)?.aliases;
     edit(call, move |call, records| {
         if call.setup.inventory.groups.contains_key(&name) && !records.groups.contains_key(&name) {
@@ -115,6 +123,7 @@ pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) ->
 }
 
 pub async fn remove_group(call: Arc<Call>, RemoveGroup { name }: RemoveGroup) -> Result<Done> {
+    check_group_editable(&call, &name)?;
     edit(call, move |call, records| match records.groups.remove(&name) {
         Some(_) => Ok(msg!("group-removed", name = name)),
         None if call.setup.inventory.groups.contains_key(&name) => Err(fail!("exists-group", name = name)),

@@ -11,7 +11,7 @@ use super::order::{Options, Order, Step};
 use crate::error::{Result, fail};
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, Kind, Status};
 use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Need, When};
 use crate::store::Found;
@@ -30,14 +30,15 @@ fn has_failed(job: &Job) -> bool {
 }
 
 /// The jobs share `spec`. What the call leaves open stays as it was for them.
-fn again(call: &Call, jobs: &[&Job], Spec { mut work, plan, .. }: Spec, asked: &Retry) -> Result<Step> {
+fn again(call: &Call, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec, asked: &Retry) -> Result<Step> {
     let (first, aliases) = (jobs[0], jobs.iter().map(|job| job.alias.clone()).collect::<Vec<_>>());
-    call.select(&aliases)?;
     match (&mut work, asked.timeout.map(time_limit)) {
         (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
         (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
+        (Work::Permit { .. }, _) => return Err(fail!("not_retryable-permit", id = first.id)),
         (_, None) => {}
     }
+    call.select(&aliases)?;
     let before = Options {
         priority: Some(first.priority),
         retries: Some(first.retries),
@@ -47,7 +48,13 @@ fn again(call: &Call, jobs: &[&Job], Spec { mut work, plan, .. }: Spec, asked: &
     let concurrency = asked.options.concurrency.or(before.concurrency);
     let options = Options { concurrency, ..asked.options.clone().within(&before) };
     let step = Step::new(work, first.kind, first.summary.clone(), Selection { aliases, single: false }, options);
-    Ok(Step { repeats: jobs.iter().map(|job| Some(job.id)).collect(), ..step })
+    // Before the tool was stored with each job, its kind told.
+    let by_kind = match first.kind {
+        Kind::Sequence => "task_exec_sequence",
+        Kind::Transfer => "task_transfer",
+        _ => "task_exec",
+    };
+    Ok(Step { tool: tool.or(Some(by_kind.into())), repeats: jobs.iter().map(|job| Some(job.id)).collect(), ..step })
 }
 
 /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.

@@ -11,7 +11,7 @@ use super::views::post::{self, CONVOI, PostView};
 use super::watch::Subject;
 use crate::error::{Result, fail};
 use crate::i18n::msg;
-use crate::model::room::{Post, check_name};
+use crate::model::room::{Body, Post, check_name};
 use crate::model::{elapsed, now};
 use crate::store::Visit;
 
@@ -129,9 +129,13 @@ pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Liste
     let (store, visit) = (&call.scheduler.store, &visit(&call, membership));
     let (asked, missed) = (read_cursor(cursor.as_ref(), &visit.room)?, &std::sync::atomic::AtomicU64::new(0));
     let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
+    let is_visible = &|post: &Post| match (&post.body, call.scope()) {
+        (Body::Event { id, .. }, Some(_)) => store.get(*id).is_ok_and(|found| call.sees(&found)),
+        _ => true,
+    };
     let mut first_look = Some(asked);
     let look = || {
-        let cursor = first_look.take().flatten();
+        let mut cursor = first_look.take().flatten();
         async move {
             let (member, room) = store.visit(visit)?;
             let was_answered = member.deliveries.iter().any(|(call, _)| *call == visit.call);
@@ -139,9 +143,15 @@ pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Liste
             if is_current && !was_answered && elapsed(member.seen_at, now()) < presence {
                 return Ok((None, member.read));
             }
-            let delivery = store.deliver(visit.clone(), cursor).await?;
-            missed.fetch_add(delivery.missed, std::sync::atomic::Ordering::Relaxed);
-            Ok((delivery.post, delivery.cursor))
+            let mut visit = visit.clone();
+            loop {
+                let delivery = store.deliver(visit.clone(), cursor.take()).await?;
+                missed.fetch_add(delivery.missed, std::sync::atomic::Ordering::Relaxed);
+                if delivery.post.as_ref().is_none_or(is_visible) {
+                    return Ok((delivery.post, delivery.cursor));
+                }
+                visit.call = uuid::Uuid::new_v4();
+            }
         }
     };
     let deadline = call.deadline(timeout.unwrap_or(DEFAULT_PATIENCE).clamp(PATIENCE.0, PATIENCE.1));

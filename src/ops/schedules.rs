@@ -83,7 +83,7 @@ fn timing(asked: &Set) -> Result<Option<Timing>> {
 }
 
 /// Tries the call as a run would make it. Returns its arguments in their normal form, and its summary.
-fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
+async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
     let tool = super::starter(call, tool, &["task_retry"])?;
     let arguments = tool.normalise(arguments)?;
     let order = tool.order(call, arguments.clone())?;
@@ -95,12 +95,15 @@ fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments,
         return Err(fail!("bad_argument-in_schedule", name = name));
     }
     let summary = shorten(&order.summary(), SUMMARY_CHARS);
-    prepare(call, order, &Origin::default()).map(|_| (arguments, summary))
+    call.setup.bench("").tool(tool.name).unless_denied()?;
+    let admission = super::admission::examine(call, &prepare(call, order, &Origin::default())?).await?;
+    admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }
 
 /// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
-fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
-    let owner = Owner { is_operator: call.caller.role == Role::Operator, folder: call.caller.folder.clone() };
+async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
+    let (folder, token) = (call.caller.folder.clone(), call.caller.token.clone());
+    let owner = Owner { is_operator: call.caller.role == Role::Operator, folder, token };
     let changes_call = asked.tool.is_some() || asked.arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
     let tool = asked.tool.clone().or(known.map(|known| known.tool.clone()));
@@ -109,11 +112,11 @@ fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedul
     let takes_over =
         changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
     let stored = || call.scheduler.store.schedule_arguments(&asked.name);
-    let rehearsed = takes_over.then(|| {
+    let rehearsed = takes_over.then(|| async {
         let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
-        rehearse(call, &tool, arguments).map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
+        rehearse(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
     });
-    let (arguments, summary) = rehearsed.transpose()?.unzip();
+    let (arguments, summary) = futures::future::OptionFuture::from(rehearsed).await.transpose()?.unzip();
     let timing = timing(asked)?.or(known.map(|known| known.timing.clone()));
     let named_zone = asked.timezone.as_deref().map(zone).transpose()?;
     let zone_name = |zone: jiff::tz::TimeZone| zone.iana_name().unwrap_or("UTC").to_owned();
@@ -148,24 +151,36 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
     loop {
         let known = store.schedule(&asked.name)?;
         match &known {
+            Some(known) if !is_visible(&call, known) => return Err(fail!("denied-scope_schedule", name = &known.name)),
             Some(known) if known.revision == call.id => return schedule::view(&call, known, true),
             None if store.schedule_names(None, limit)?.len() >= limit => {
                 return Err(fail!("too_large-schedules", limit = limit));
             }
             _ => {}
         }
-        let (schedule, arguments) = revise(&call, &asked, known.as_ref())?;
+        let (schedule, arguments) = revise(&call, &asked, known.as_ref()).await?;
         if store.replace_schedule(known, schedule.clone(), arguments, None).await? {
             return schedule::view(&call, &schedule, true);
         }
     }
 }
 
+/// To a limited token, one whose servers it has all.
+fn is_visible(call: &Call, schedule: &Schedule) -> bool {
+    let has_its_servers = || {
+        let order = super::firing::rehearse(&call.scheduler, schedule).ok()?;
+        Some(order.steps.iter().flat_map(super::order::Step::servers).all(|alias| call.sees_server(alias)))
+    };
+    call.scope().is_none() || schedule.owner.token == call.caller.token || has_its_servers() == Some(true)
+}
+
 fn find(call: &Call, name: &str) -> Result<Schedule> {
-    call.scheduler.store.schedule(name)?.ok_or_else(|| match call.scheduler.store.schedule_names(None, usize::MAX) {
-        Ok(names) => fail!("unknown_schedule", name = name, nearest = nearest(name, names.iter().map(|n| &n[..]), 3)),
-        Err(error) => error,
-    })
+    let store = &call.scheduler.store;
+    if let Some(schedule) = store.schedule(name)?.filter(|schedule| is_visible(call, schedule)) {
+        return Ok(schedule);
+    }
+    let names = store.schedule_names(None, if call.scope().is_some() { 0 } else { usize::MAX })?;
+    Err(fail!("unknown_schedule", name = name, nearest = nearest(name, names.iter().map(String::as_str), 3)))
 }
 
 pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<Listing> {
@@ -173,11 +188,13 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
         return Ok(Listing { schedules: vec![schedule::view(&call, &find(&call, &name)?, true)?], next_cursor: None });
     }
     let (store, limit) = (&call.scheduler.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
-    let names = store.schedule_names(cursor.as_deref(), limit + 1)?;
-    let stored = names.iter().take(limit).filter_map(|name| store.schedule(name).transpose());
+    let names = store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 })?;
+    let stored = names.iter().filter_map(|name| store.schedule(name).transpose());
+    let seen = stored.filter(|stored| stored.as_ref().map_or(true, |schedule| is_visible(&call, schedule)));
+    let seen = seen.take(limit + 1).collect::<Result<Vec<_>>>()?;
     Ok(Listing {
-        schedules: stored.map(|stored| schedule::view(&call, &stored?, false)).collect::<Result<_>>()?,
-        next_cursor: (names.len() > limit).then(|| names[limit - 1].clone()),
+        schedules: seen.iter().take(limit).map(|stored| schedule::view(&call, stored, false)).collect::<Result<_>>()?,
+        next_cursor: (seen.len() > limit).then(|| seen[limit - 1].name.clone()),
     })
 }
 

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::arguments::Names;
+use super::arguments::{Names, Nothing};
 use super::{Call, unless_empty};
 use crate::error::{Result, ShownError};
 use crate::inventory::Origin;
@@ -48,9 +48,6 @@ struct ServerView {
     warnings: Option<Vec<String>>,
     error: Option<ShownError>,
 }
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Nothing {}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Groups {
@@ -105,6 +102,7 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
     let selection = alias.map(|alias| call.select(alias.as_slice())).transpose()?;
     let mut aliases: Vec<&String> =
         selection.as_ref().map_or_else(|| inventory.entries.keys().collect(), |chosen| chosen.aliases.iter().collect());
+    aliases.retain(|alias| call.sees_server(alias));
     aliases.sort_unstable();
     let rest = &aliases[cursor.map_or(0, |cursor| aliases.partition_point(|alias| **alias <= cursor))..];
     let is_named = selection.as_ref().is_some_and(|selection| selection.single);
@@ -114,17 +112,21 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
         total: aliases.len(),
         next_cursor: (rest.len() > limit).then(|| rest[limit - 1].clone()),
         problems: unless_empty(
-            inventory.all_problems().take(LISTED_PROBLEMS).map(|problem| call.show(problem)).collect(),
+            inventory
+                .all_problems()
+                .filter(|_| call.scope().is_none())
+                .take(LISTED_PROBLEMS)
+                .map(|problem| call.show(problem))
+                .collect(),
         ),
     })
 }
 
 pub async fn groups(call: Arc<Call>, _: Nothing) -> Result<Groups> {
     let groups = call.setup.inventory.groups.iter();
-    let group = |(name, members): (&String, &std::collections::BTreeSet<String>)| Group {
-        name: name.clone(),
-        total: members.len(),
-        aliases: members.iter().take(DEFAULT_PAGE).cloned().collect(),
+    let group = |(name, members): (&String, &std::collections::BTreeSet<String>)| {
+        let seen = members.iter().filter(|alias| call.sees_server(alias));
+        Group { name: name.clone(), total: seen.clone().count(), aliases: seen.take(DEFAULT_PAGE).cloned().collect() }
     };
-    Ok(Groups { groups: groups.map(group).collect() })
+    Ok(Groups { groups: groups.map(group).filter(|group| group.total > 0 || call.scope().is_none()).collect() })
 }

@@ -1,5 +1,6 @@
 //! From an order to stored jobs: what every call that starts jobs has in common.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -12,16 +13,16 @@ use super::call::seconds;
 use super::dry_run::{DryRun, dry_run};
 use super::order::{Options, Order, Step, capped};
 use super::views::{self, View};
-use super::{Call, Role};
+use super::{Call, Role, admission};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Value, shorten};
 use crate::model::batch::{Batch, Throttle};
-use crate::model::job::Job;
+use crate::model::job::{Job, Status};
 use crate::model::room::{Door, check_name};
 use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Need, Plan, Rollout, Seat};
 use crate::model::{later, now};
-use crate::store::Submission;
+use crate::store::{Found, Submission};
 
 pub const DEFAULT_WAIT: f64 = 30.0;
 pub const SUMMARY_CHARS: usize = 500;
@@ -119,7 +120,7 @@ fn plan(call: &Call, step: &Step, stages: &[(Uuid, String)], at: usize, origin: 
 }
 
 fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
-    let Step { work, kind, summary, targets, options, repeats, name, .. } = step;
+    let Step { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
     let model = Job {
         kind,
         summary: shorten(&summary, SUMMARY_CHARS),
@@ -141,22 +142,23 @@ fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Sp
         ..model
     };
     let jobs = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
-    Ok((Spec { work, agent: call.agent_socket(), plan }, jobs))
+    Ok((Spec { work, agent: call.agent_socket(), plan, tool, token: call.caller.token.clone() }, jobs))
 }
 
 /// Checks all that can be known beforehand, and stores nothing.
 pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submission> {
     check_total(call, order.total())?;
-    let options = order.options().clone();
+    let mut options = order.options().clone();
     if options.idempotency_key.as_ref().is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
         return Err(fail!("bad_argument-key", limit = LONGEST_KEY));
     }
+    if let Some(key) = &mut options.idempotency_key {
+        super::arguments::plain("idempotency_key", &format!("-{key}"))?;
+        // Each token has keys of its own.
+        call.caller.token.iter().for_each(|token| *key = format!("{token}\0{key}"));
+    }
     let key = options.idempotency_key.clone().map(|key| fingerprint(call, &order).map(|print| (key, print)));
     for step in &mut order.steps {
-        let alias = &step.targets.aliases[0];
-        if step.targets.single && step.work.changes_target() && call.setup.inventory.is_readonly(alias) {
-            return Err(fail!("denied-readonly", alias = alias));
-        }
         if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
             super::transfers::confine(call, transfer)?;
         }
@@ -191,15 +193,30 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
         parts: parts.collect::<Result<_>>()?,
         key: key.transpose()?,
         most_unfinished: call.setup.config.limits.unfinished_jobs,
+        record: Default::default(),
     })
 }
 
 pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
-    let (is_dry, wait) = (order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
+    let (store, is_dry, wait) =
+        (&call.scheduler.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
     let submission = prepare(&call, order, &Origin::default())?;
     if is_dry {
-        return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await)));
+        return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await?)));
     }
-    let id = call.scheduler.store.submit(submission).await?;
-    views::whole(&call, call.await_end(id, wait).await?).await.map(Started::Queued)
+    let id = store.submit(admission::admit(&call, submission).await?).await?;
+    let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
+    let (look, is_enough) =
+        (|| ready(store.get(id)), |found: &Found| found.status().has_ended() || needs_person(found));
+    let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
+        // The job is stored, so the answer must name it.
+        Err(error) if error.code() == "too_many_waits" => store.get(id)?,
+        found => found?,
+    };
+    if !call.sees(&found) {
+        return Err(fail!("unknown_id", id = id));
+    } else if needs_person(&found) {
+        let _ = call.unapproved.set(id);
+    }
+    views::whole(&call, found).await.map(Started::Queued)
 }

@@ -22,11 +22,19 @@ pub enum Effect {
     ReadsServers,
     /// Changes only Convoi's own state, and destroys nothing.
     Adjusts,
+    /// In a room, which is its own record.
+    Talks,
     EditsRecords,
     Stops,
     /// Jobs will run because of it, but later.
     Schedules,
     RunsJobs,
+}
+
+impl Effect {
+    pub fn is_audited(self) -> bool {
+        !matches!(self, Self::Reads | Self::Talks)
+    }
 }
 
 type Answering = Box<dyn Fn(Arc<Call>, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
@@ -90,6 +98,10 @@ impl Tool {
         arguments::normalise(&self.input, arguments)
     }
 
+    pub fn is_for_operator(&self) -> bool {
+        self.toolset.is_empty()
+    }
+
     pub fn gives_orders(&self) -> bool {
         matches!(self.handler, Handler::Orders(_))
     }
@@ -97,7 +109,11 @@ impl Tool {
     /// Takes normalised arguments.
     pub fn order(&self, call: &Call, arguments: Arguments) -> Result<Order> {
         match &self.handler {
-            Handler::Orders(order) => order(call, arguments.into()),
+            Handler::Orders(order) => {
+                let mut order = order(call, arguments.into())?;
+                order.steps.iter_mut().for_each(|step| _ = step.tool.get_or_insert_with(|| self.name.to_owned()));
+                Ok(order)
+            }
             Handler::Answers(_) => Err(Error::internal(self.name)),
         }
     }

@@ -13,7 +13,7 @@ use crate::config::files;
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
-use crate::transfer::{Excludes, Fence};
+use crate::transfer::Excludes;
 
 const LONGEST_PATH: usize = 4096;
 
@@ -156,7 +156,7 @@ pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
     // Desktop clients start their servers in `/`, which nobody chose as a root.
     let working_folder = || call.caller.folder.iter().filter(|folder| folder.parent().is_some()).cloned().collect();
     let roots = call.setup.config.local.roots.clone().unwrap_or_else(working_folder);
-    let fence = Fence::new(&roots, &call.scheduler.mover.protected);
+    let fence = call.scheduler.mover.fence(&roots, &call.setup);
     transfer.roots = Some(roots);
     let mut locations = transfer
         .pairs

@@ -124,7 +124,7 @@ async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Res
     };
     let cursor = asked.cursor.as_ref().map_or_else(|| store.endings_until(&batch, call.began_at), read)?;
     let look = || async {
-        let batch = call.one_batch(&batch.id.to_string())?;
+        let batch = store.get(batch.id)?.into_batch()?;
         let next = if asked.return_all { None } else { store.ending_after(&batch, cursor)? };
         Ok((batch, next))
     };

@@ -1,5 +1,6 @@
 //! How a call waits: on the store's signals, so that nothing polls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
@@ -8,9 +9,10 @@ use uuid::Uuid;
 
 use super::call::{LONGEST_TIME, seconds};
 use super::{Call, Note, Role, views};
-use crate::error::Result;
+use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::store::{Found, Listener, Topic};
+use crate::sync::Lock;
 
 /// Several clients give up on a silent call after a minute.
 const LONGEST_SILENT_WAIT: Duration = Duration::from_secs(45);
@@ -61,6 +63,7 @@ impl Call {
             if is_enough(&seen) || Instant::now() >= deadline {
                 return Ok(seen);
             }
+            let _place = self.place_among_waits()?;
             loop {
                 tokio::select! {
                     () = changes.raised() => break,
@@ -69,6 +72,18 @@ impl Call {
                     () = sleep_until(next_note), if self.notes.is_some() => next_note = self.report(&subject)?,
                 }
             }
+        }
+    }
+
+    /// A token has only so many. The place is taken for as long as the value is kept.
+    fn place_among_waits(&self) -> Result<Option<Arc<()>>> {
+        let Some(token) = &self.caller.token else { return Ok(None) };
+        let (mut waits, limit) = (self.scheduler.waits.locked(), self.setup.config.http.waits);
+        let places = waits.entry(token.clone()).or_default();
+        if Arc::strong_count(places) > limit {
+            Err(fail!("too_many_waits", limit = limit))
+        } else {
+            Ok(Some(places.clone()))
         }
     }
 

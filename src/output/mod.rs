@@ -46,6 +46,12 @@ impl Outputs {
             let fence = std::fs::read_to_string(fence_path(&path)).ok().and_then(|text| text.parse::<u64>().ok());
             log.total =
                 fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
+            // What may be the start of a secret is held back until more comes, or the step ends.
+            let masks = crate::config::masks::current();
+            let start = log.total.saturating_sub(masks.longest as u64).max(log.run_start(log.total));
+            if start < log.total {
+                log.total -= masks.undecided(&log.read(start..log.total)?) as u64;
+            }
         }
         Ok(log)
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{MASKED, Outputs, STREAMS, fence_path};
+use crate::config::masks::{self, Masks};
 use crate::error::{Error, Result};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
@@ -22,7 +23,8 @@ pub struct Sink {
     /// Opened at the first byte: most commands leave a stream empty.
     files: [Option<Arc<File>>; 2],
     pub lengths: [u64; 2],
-    pub secrets: Vec<String>,
+    /// Beyond the operator's secrets, which are always masked.
+    pub own_masks: Masks,
 }
 
 impl Outputs {
@@ -37,7 +39,7 @@ impl Outputs {
             masked_flag,
             files: [None, None],
             lengths,
-            secrets: Vec::new(),
+            own_masks: Masks::default(),
         }
     }
 }
@@ -64,16 +66,14 @@ impl Sink {
             Some(file) => file.clone(),
             None => self.files[stream].insert(Arc::new(open()?)).clone(),
         };
-        let Some(longest) = self.secrets.iter().map(String::len).max() else { return file.write_all_at(bytes, offset) };
+        let masks = [&*masks::current(), &self.own_masks];
+        let longest @ 1.. = masks[0].longest.max(masks[1].longest) else { return file.write_all_at(bytes, offset) };
         // A secret may have begun in what was written before.
         let start = if offset == self.lengths[stream] { offset.saturating_sub(longest as u64 - 1) } else { offset };
         let mut window = vec![0; (offset - start) as usize];
         file.read_exact_at(&mut window, start)?;
         window.extend_from_slice(bytes);
-        let found = |secret: &String| {
-            memchr::memmem::find_iter(&window, secret.as_bytes()).map(|at| at..at + secret.len()).collect::<Vec<_>>()
-        };
-        let places: Vec<_> = self.secrets.iter().flat_map(found).collect();
+        let places = masks.map(|masks| masks.places(&window)).concat();
         if !places.is_empty() {
             File::create(&self.masked_flag)?;
         }

@@ -1,8 +1,11 @@
 //! Giving each accepted job a worker, within the limits.
 
 mod alarms;
+mod counters;
+pub mod guard;
 mod picker;
 mod retention;
+mod twins;
 mod worker;
 
 use std::sync::{Arc, Mutex};
@@ -38,6 +41,10 @@ pub struct Scheduler {
     pub live_setup: LiveSetup,
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
+    pub counters: counters::Counters,
+    /// How many calls each token has waiting.
+    pub waits: Mutex<std::collections::HashMap<String, Arc<()>>>,
+    twins: Mutex<Option<Arc<twins::Twins>>>,
     picker: Mutex<Picker>,
     /// As the picker and retention last saw them.
     settings: Mutex<Option<(Queue, Rooms)>>,
@@ -69,6 +76,9 @@ impl Scheduler {
             outputs,
             pool,
             latest_agent: Mutex::default(),
+            counters: Default::default(),
+            waits: Mutex::default(),
+            twins: Mutex::default(),
             picker: Mutex::default(),
             settings: Mutex::default(),
             timers_changed: Notify::new(),
@@ -125,6 +135,7 @@ impl Scheduler {
                 self.picker.locked().add(job, now);
                 job.run_at.iter().for_each(|_| self.timers_changed.notify_one());
             } else if job.status.has_ended() {
+                self.counters.count_ending(job.status);
                 self.picker.locked().withdraw(job);
                 if job.kind == Kind::Transfer {
                     self.mover.forget(job.id);
@@ -163,6 +174,10 @@ impl Scheduler {
                 self.store.cancel_batch(batch.id, jobs.iter().map(|job| job.id).collect()).await
             }
         }
+    }
+
+    pub fn slots_taken(&self) -> usize {
+        self.picker.locked().running
     }
 
     pub fn waits_for_slot(&self, job: &Job) -> bool {

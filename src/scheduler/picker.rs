@@ -26,7 +26,7 @@ pub struct Picker {
     /// The servers that have a job waiting and a slot for it.
     ready: BTreeMap<Rank, Arc<str>>,
     timed: BTreeMap<(Timestamp, Ticket), Arc<str>>,
-    running: usize,
+    pub running: usize,
     turns: u64,
     max_running: usize,
     max_per_server: usize,

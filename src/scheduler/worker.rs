@@ -10,6 +10,7 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use super::Scheduler;
+use super::guard::Clearance;
 use crate::error::{Error, Result, fail};
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Kind, Status, back_off};
@@ -29,11 +30,18 @@ fn outlasts(job: &Job, error: &Error) -> bool {
     let has_begun = job.status == Status::Running && (job.kind == Kind::Transfer || !job.steps().is_empty());
     has_open_step(job)
         || (has_begun && (error.may_pass() || error.code() == "storage"))
-        || error.0.key == "error-disk_full-data"
+        || matches!(&*error.0.key, "error-disk_full-data" | "error-storage-audit")
 }
 
 fn has_open_step(job: &Job) -> bool {
     job.status == Status::Running && job.steps().last().is_some_and(|step| step.end.is_none())
+}
+
+#[derive(PartialEq)]
+enum Next {
+    LookAgain,
+    /// Its approval gives it another worker.
+    Leave,
 }
 
 impl Scheduler {
@@ -51,7 +59,9 @@ impl Scheduler {
                 Ok(job) => self.take_step(job, &mut failures).await,
                 Err(error) => Err(error),
             };
-            if let Err(error) = outcome {
+            if outcome == Ok(Next::Leave) {
+                break None;
+            } else if let Err(error) = outcome {
                 tracing::warn!(%id, code = error.code(), failures, "job held up");
                 let mut changes = self.store.signals.listen(Topic::State(id));
                 drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE), changes.raised()).await);
@@ -66,17 +76,20 @@ impl Scheduler {
     }
 
     /// An error means: pause, then look again.
-    async fn take_step(self: &Arc<Self>, job: Job, failures: &mut usize) -> Result<()> {
+    async fn take_step(self: &Arc<Self>, job: Job, failures: &mut usize) -> Result<Next> {
         let (setup, id) = (self.setup()?, job.id);
         let delay = setup.config.queue.retry_delay;
         let retry_after = back_off(job.attempt_number().saturating_sub(1), delay, LONGEST_RETRY_DELAY.max(delay));
         let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;
-        let Err(error) = advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) else { return Ok(()) };
+        let error = match advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) {
+            Ok(next) => return Ok(next),
+            Err(error) => error,
+        };
         let job = self.store.job(id)?;
         if !outlasts(&job, &error) {
             let report = self.last_report(&job, &error);
             let end = Event::End { outcome: Outcome::Failed(error), retry_after };
-            return self.store.transition(id, report.into_iter().chain([end]).collect()).await.map(drop);
+            return self.store.transition(id, report.into_iter().chain([end]).collect()).await.map(|_| Next::LookAgain);
         } else if job.status != Status::Running {
             return Err(error);
         }
@@ -114,29 +127,36 @@ impl Scheduler {
         candidates.into_iter().flatten().find(|socket| UnixStream::connect(socket).is_ok()).or(submitted)
     }
 
-    async fn advance(&self, job: Job, setup: &Setup, retry_after: Duration) -> Result<()> {
+    async fn advance(&self, job: Job, setup: &Arc<Setup>, retry_after: Duration) -> Result<Next> {
         let spec = self.store.spec(&job)?;
         if job.cancel_asked && job.kind != Kind::Transfer && !has_open_step(&job) {
             return self
                 .store
                 .transition(job.id, vec![Event::End { outcome: Outcome::Cancelled, retry_after }])
                 .await
-                .map(drop);
+                .map(|_| Next::LookAgain);
         }
         let target = Target {
             server: setup.inventory.resolve(&job.alias).await?,
-            agent: self.agent_for(&job, spec.agent, setup),
+            agent: self.agent_for(&job, spec.agent.clone(), setup),
             is_scheduled: job.schedule.is_some(),
         };
-        // Again here, since the operator may have changed it while the job waited.
-        if target.server.readonly && spec.work.changes_target() && !has_open_step(&job) {
-            return Err(fail!("denied-readonly", alias = &job.alias));
-        }
-        match &spec.work {
-            Work::Commands(commands) => {
+        // A command that is already running is followed to its end, whatever the rules have become.
+        let cleared =
+            if has_open_step(&job) { Clearance::Go(None) } else { self.clear(setup, &job, &spec, &target).await? };
+        match (cleared, &spec.work) {
+            (Clearance::Ask(approval), _) => {
+                let asked = self.store.transition(job.id, vec![Event::Ask(approval)]).await?;
+                return Ok(asked.map_or(Next::LookAgain, |_| Next::Leave));
+            }
+            (_, Work::Commands(commands)) => {
                 self.commander.advance(job, commands, &target, &setup.config, retry_after).await
             }
-            Work::Transfer(transfer) => Box::pin(self.mover.advance(job, transfer, &target, setup, retry_after)).await,
+            (Clearance::Go(guard), Work::Transfer(transfer)) => {
+                Box::pin(self.mover.advance(job, transfer, &target, setup, guard, retry_after)).await
+            }
+            (_, Work::Permit { .. }) => Err(Error::internal("permit")),
         }
+        .map(|()| Next::LookAgain)
     }
 }

@@ -1,7 +1,7 @@
 //! One connection, from the first byte to the login.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use russh::client::{self, Handle};
@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::transport::{self, Severable, Stream};
-use super::{Lane, Target, algorithms, login, trust};
+use super::{HostKey, Lane, Target, algorithms, login, trust};
 use crate::error::{Error, Result, fail};
 use crate::model::server::{Server, Via};
 use crate::sync::blocking;
@@ -21,6 +21,7 @@ const LOGIN_TIME: Duration = Duration::from_secs(90);
 pub struct Link {
     pub handle: Handle<Gate>,
     pub severed: CancellationToken,
+    pub host_key: Option<HostKey>,
     _sever_when_dropped: DropGuard,
     _jump: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -31,7 +32,17 @@ pub type Tunnel = (Box<dyn Stream>, Box<dyn Any + Send + Sync>);
 /// Checks the host key, which russh asks for before it sends any credential.
 pub struct Gate {
     server: Arc<Server>,
-    vouched: Option<String>,
+    check: KeyCheck,
+    shown: Arc<OnceLock<HostKey>>,
+}
+
+#[derive(Clone)]
+pub enum KeyCheck {
+    Usual,
+    /// The operator has checked this fingerprint.
+    Vouched(String),
+    /// Only to learn the key: no login follows.
+    None,
 }
 
 #[derive(Debug)]
@@ -58,7 +69,12 @@ impl client::Handler for Gate {
                 PublicKeyOrCertificate::Certificate(certificate.clone())
             }
         };
-        let (server, vouched) = (self.server.clone(), self.vouched.take());
+        drop(self.shown.set(HostKey(trust::parts(&shown).0.clone())));
+        let (server, vouched) = match std::mem::replace(&mut self.check, KeyCheck::Usual) {
+            KeyCheck::Usual => (self.server.clone(), None),
+            KeyCheck::Vouched(fingerprint) => (self.server.clone(), Some(fingerprint)),
+            KeyCheck::None => return Ok(true),
+        };
         blocking(move || trust::check(&server, &shown, vouched.as_deref())).await.map(|()| true).map_err(Refusal::Trust)
     }
 }
@@ -74,7 +90,7 @@ fn config(server: &Server, lane: Lane) -> Result<Arc<client::Config>> {
 }
 
 /// Goes as far as the host key, and sends no credential.
-pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vouched: Option<String>) -> Result<Link> {
+pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, check: KeyCheck) -> Result<Link> {
     let config = blocking({
         let server = server.clone();
         move || config(&server, lane)
@@ -93,13 +109,16 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vou
             (Box::new(timeout_at(deadline, transport::socket(server)).await.map_err(late)??), None, None)
         }
     };
-    let gate = Gate { server: server.clone(), vouched };
+    let shown = Arc::<OnceLock<_>>::default();
+    let gate = Gate { server: server.clone(), check, shown: shown.clone() };
     let greeted =
         timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
     match greeted
         .map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))?
     {
-        Ok(handle) => Ok(Link { handle, severed, _sever_when_dropped: guard, _jump: jump }),
+        Ok(handle) => {
+            Ok(Link { handle, severed, host_key: shown.get().cloned(), _sever_when_dropped: guard, _jump: jump })
+        }
         Err(Refusal::Trust(error)) => Err(error),
         Err(Refusal::Protocol(cause)) => match (explain(server, &cause), complaint) {
             (error, Some(complaint)) if was_reset(&error) => match timeout(Duration::from_secs(1), complaint).await {
@@ -112,7 +131,7 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, vou
 }
 
 pub async fn connect(target: &Target, lane: Lane, tunnel: Option<Tunnel>) -> Result<Link> {
-    let mut link = greet(&target.server, lane, tunnel, None).await?;
+    let mut link = greet(&target.server, lane, tunnel, KeyCheck::Usual).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
     timeout(LOGIN_TIME, login::log_in(&mut link.handle, target)).await.map_err(late)??;
     Ok(link)

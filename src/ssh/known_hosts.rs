@@ -58,7 +58,7 @@ pub fn hashed(name: &str, salt: &[u8]) -> Option<String> {
     Some(format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(digest)))
 }
 
-fn applies(hosts: &str, name: &str) -> bool {
+pub fn applies(hosts: &str, name: &str) -> bool {
     if let Some((salt, _)) = hosts.strip_prefix("|1|").and_then(|rest| rest.split_once('|')) {
         return BASE64_STANDARD.decode(salt).ok().and_then(|salt| hashed(name, &salt)).as_deref() == Some(hosts);
     }
@@ -110,6 +110,22 @@ mod tests {
             let found: Vec<usize> = find(file.path(), name).unwrap().iter().map(|entry| entry.line).collect();
             assert!(!expected.is_empty());
             assert_eq!(found, expected, "{name}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded(300))]
+
+        #[test]
+        fn no_file_makes_it_panic_or_lends_a_key_to_another_name(
+            lines in r"(\|1\||[|=*?!,\[\]:#é\x00\t\r\n a-cA+/]|@revoked |@cert-authority | KEY\n){0,60}",
+            name in r"[a-cé\[\]:.*]{0,6}",
+        ) {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, lines.replace("KEY", KEY)).unwrap();
+            for entry in find(file.path(), &name).unwrap() {
+                proptest::prop_assert!(entry.hosts.contains(['*', '?']) || entry.hosts.to_lowercase().contains(&name));
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod algorithms;
 mod dial;
+mod host_key;
 mod identities;
 mod known_hosts;
 mod login;
@@ -13,6 +14,7 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use host_key::{Holders, HostKey};
 pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
 pub use session::{Heard, Outbox, Request, Session};
 

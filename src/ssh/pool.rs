@@ -10,9 +10,9 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::dial::{self, Link, Tunnel};
+use super::dial::{self, KeyCheck, Link, Tunnel};
 use super::session::grants_terminal;
-use super::{Request, Session, Target};
+use super::{HostKey, Request, Session, Target};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::job::back_off;
@@ -238,8 +238,17 @@ impl Pool {
     }
 
     /// Logs in, unless a connection is open.
-    pub async fn reach(&self, target: &Target, lane: Lane) -> Result<()> {
-        self.lease(target, lane, 0).await.map(drop)
+    pub async fn reach(&self, target: &Target, lane: Lane) -> Result<Option<HostKey>> {
+        Ok(self.lease(target, lane, 0).await?.connection.link.host_key.clone())
+    }
+
+    /// The key that the server shows, which is neither checked nor recorded.
+    pub async fn scan(&self, target: &Target) -> Result<HostKey> {
+        let (tunnel, mut server) = (self.tunnel(target, Lane::Command).await?, Server::clone(&target.server));
+        // So that it chooses the type of key that it shows to a stranger.
+        (server.trust.user_files, server.trust.global_files, server.algorithms.host_keys) = Default::default();
+        let link = dial::greet(&Arc::new(server), Lane::Command, tunnel, KeyCheck::None).await?;
+        link.host_key.clone().ok_or_else(|| Error::internal("host key"))
     }
 
     pub async fn session(&self, target: &Target, lane: Lane, request: Request) -> Result<Session> {
@@ -263,7 +272,7 @@ impl Pool {
     /// Replaces the known keys of the server by the one that it shows, if that has this fingerprint.
     pub async fn trust(&self, target: &Target, fingerprint: &str) -> Result<()> {
         let tunnel = self.tunnel(target, Lane::Command).await?;
-        dial::greet(&target.server, Lane::Command, tunnel, Some(fingerprint.to_owned())).await.map(drop)
+        dial::greet(&target.server, Lane::Command, tunnel, KeyCheck::Vouched(fingerprint.to_owned())).await.map(drop)
     }
 }
 

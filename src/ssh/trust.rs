@@ -31,13 +31,17 @@ fn fingerprint(key: &KeyData) -> String {
     key.fingerprint(HashAlg::Sha256).to_string()
 }
 
+pub fn parts(shown: &PublicKeyOrCertificate) -> (&KeyData, Option<&Certificate>) {
+    match shown {
+        PublicKeyOrCertificate::PublicKey { key, .. } => (key.key_data(), None),
+        PublicKeyOrCertificate::Certificate(certificate) => (certificate.public_key(), Some(certificate)),
+    }
+}
+
 /// `vouched` is a fingerprint that the operator has checked: that key replaces the known ones.
 pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&str>) -> Result<()> {
     let _alone = DECIDING.locked();
-    let (key, certificate) = match shown {
-        PublicKeyOrCertificate::PublicKey { key, .. } => (key.key_data(), None),
-        PublicKeyOrCertificate::Certificate(certificate) => (certificate.public_key(), Some(certificate)),
-    };
+    let (key, certificate) = parts(shown);
     let (name, offered, entries) = (server.known_name(), fingerprint(key), entries(server)?);
     let marked = |marker| entries.iter().filter(move |entry| entry.marker == marker);
     for key in std::iter::once(key).chain(certificate.map(Certificate::signature_key)) {

@@ -6,8 +6,9 @@ use uuid::Uuid;
 use super::writer::Transaction;
 use super::{Store, Topic, keys};
 use crate::error::{Error, Result, fail};
+use crate::model::audit::{self, Record};
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, Kind, Status};
 use crate::model::now;
 use crate::model::room::Happening;
 use crate::model::spec::Spec;
@@ -43,6 +44,13 @@ pub struct Submission {
     /// The idempotency key, with a fingerprint of the arguments that tells a repeated call from another.
     pub key: Option<(String, String)>,
     pub most_unfinished: usize,
+    pub record: Record,
+}
+
+impl Submission {
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.parts.iter().flat_map(|(_, jobs)| jobs)
+    }
 }
 
 pub fn weight(job: &Job) -> u64 {
@@ -112,14 +120,26 @@ impl Transaction<'_> {
 
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
     pub(super) fn submit(&mut self, submission: Submission) -> Result<Uuid> {
-        let Submission { id, mut batch, parts, key, most_unfinished } = submission;
+        let asker = submission.jobs().next().filter(|job| job.status == Status::AwaitingApproval).cloned();
+        let Submission { id, mut batch, parts, key, most_unfinished, record } = submission;
         if self.job(id)?.is_some() || self.batch(batch.as_ref().map(|_| id))?.is_some() {
             return Ok(id);
         }
         if let Some((key, fingerprint)) = key {
-            match self.get::<Claim>(&keys::idempotency(&key))? {
+            // A permit that has been used or refused gives way to a new request.
+            let is_spent = |claim: &Claim| {
+                self.job(claim.id)
+                    .is_ok_and(|job| job.is_some_and(|job| job.kind == Kind::Approval && job.status.has_ended()))
+            };
+            match self.get::<Claim>(&keys::idempotency(&key))?.filter(|claim| !is_spent(claim)) {
                 Some(claim) if claim.fingerprint == fingerprint => return Ok(claim.id),
-                Some(claim) => return Err(fail!("idempotency_conflict", key = key, id = claim.id)),
+                Some(claim) => {
+                    return Err(fail!(
+                        "idempotency_conflict",
+                        key = key.rsplit('\0').next().unwrap_or_default(),
+                        id = claim.id
+                    ));
+                }
                 None => self.put(keys::idempotency(&key), &Claim { id, fingerprint })?,
             }
         }
@@ -141,6 +161,8 @@ impl Transaction<'_> {
             stage.zip(spec.plan).map(|(stage, plan)| self.link(stage, &plan)).transpose()?;
         }
         batch.map(|batch| self.put_batch(&batch)).transpose()?;
+        asker.map(|job| self.announce(&Job { id, ..job }, Happening::Approval)).transpose()?;
+        self.record(record);
         self.put(keys::TOTALS, &totals)?;
         Ok(id)
     }
@@ -179,7 +201,12 @@ impl Transaction<'_> {
         if before.status != Status::Running && (job.status.has_ended() || (job.is_ready() && !before.is_ready())) {
             self.stir(job.clone());
         }
+        if (before.status, job.status) == (Status::Pending, Status::AwaitingApproval) {
+            self.record(Record::about(job, audit::Event::Asked));
+            self.announce(job, Happening::Approval)?;
+        }
         if let Some(verdict) = job.verdict() {
+            self.record(Record::about(job, audit::Event::Ended));
             self.announce(job, Happening::Ended)?;
             self.vacate_seat(job)?;
             self.tell_dependents(job.id, &verdict)?;
@@ -213,6 +240,27 @@ impl Store {
     /// Applies all of the events or, if one does not apply, none.
     pub async fn transition(&self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
         self.writer.write(move |transaction| transaction.transition(id, events)).await
+    }
+
+    pub async fn record(&self, record: Record) -> Result<()> {
+        let write = |transaction: &mut Transaction| {
+            transaction.record(record);
+            Ok(())
+        };
+        self.writer.write(write).await
+    }
+
+    /// A person's decision on several jobs, in one commit with its record.
+    pub async fn decide(&self, events: Vec<(Uuid, Event)>, record: Record) -> Result<()> {
+        let decide = move |transaction: &mut Transaction| {
+            let (id, mut has_applied) = (record.id, false);
+            transaction.record(record);
+            for (job, event) in events {
+                has_applied |= transaction.transition(job, vec![event])?.is_some();
+            }
+            if has_applied { Ok(()) } else { Err(fail!("not_awaiting_approval", id = id)) }
+        };
+        self.writer.write(decide).await
     }
 
     /// In one commit, so that no job of the batch starts in a slot that another has just freed.

@@ -9,6 +9,7 @@ use crate::model::job::{Job, Status};
 
 pub const FORMAT: &[u8] = b"#format";
 pub const TOTALS: &[u8] = b"#totals";
+pub const AUDIT: &[u8] = b"#audit";
 pub const ALARMS: &[u8] = b"t";
 pub const BATCHES: &[u8] = b"b";
 pub const FIRINGS: &[u8] = b"T";

@@ -10,9 +10,10 @@ mod rooms;
 mod schedules;
 mod signals;
 mod stages;
+mod trail;
 mod writer;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -25,6 +26,7 @@ pub use keys::Scope;
 pub use rooms::Visit;
 pub use schedules::Arguments;
 pub use signals::{Listener, Signals, Topic};
+pub use trail::{Head, verify as verify_audit};
 
 use crate::error::{Result, fail};
 use crate::model::batch::Batch;
@@ -54,6 +56,13 @@ impl Found {
         }
     }
 
+    pub fn into_batch(self) -> Result<Batch> {
+        match self {
+            Self::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
+            Self::Batch(batch) => Ok(*batch),
+        }
+    }
+
     pub fn status(&self) -> Status {
         match self {
             Self::Job(job) => job.status,
@@ -70,12 +79,13 @@ pub enum Page {
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, audit: PathBuf) -> Result<Self> {
         let ((database, format), signals) = (Database::open(path)?, Arc::<Signals>::default());
         let shared =
             Shared { database, signals: signals.clone(), observer: Default::default(), room_capacity: u64::MAX.into() };
         let shared = Arc::new(shared);
-        let store = Self { writer: Writer::start(shared.clone())?, shared, signals };
+        let trail = trail::Trail::new(audit, shared.database.get(keys::AUDIT)?.unwrap_or_default());
+        let store = Self { writer: Writer::start(shared.clone(), trail)?, shared, signals };
         if format < database::FORMAT {
             migration::from_format_1(&store)?;
             store.database().declare_current()?;
@@ -94,6 +104,15 @@ impl Store {
 
     pub fn set_room_capacity(&self, posts: usize) {
         self.shared.room_capacity.store(posts as u64, std::sync::atomic::Ordering::Relaxed);
+    }
+
+    pub fn audit_head(&self) -> Result<Head> {
+        Ok(self.database().get(keys::AUDIT)?.unwrap_or_default())
+    }
+
+    /// Whether it can be read, and has room.
+    pub fn check_health(&self) -> Result<()> {
+        self.totals().and(self.database().check_room())
     }
 
     pub fn totals(&self) -> Result<Totals> {
@@ -134,20 +153,6 @@ impl Store {
             ids.extend(found.iter().filter_map(|key| Uuid::from_slice(&key[1..]).ok()));
         }
         Ok(ids)
-    }
-
-    /// Takes the id of a job or a batch, or a unique start of one.
-    pub fn find(&self, typed: &str) -> Result<Found> {
-        if let Ok(id) = Uuid::try_parse(typed) {
-            return self.get(id);
-        }
-        match self.ids_starting(typed, 3)?[..] {
-            [id] if typed.contains(char::is_alphanumeric) => self.get(id),
-            ref ids @ [_, _, ..] if typed.contains(char::is_alphanumeric) => {
-                Err(fail!("ambiguous_id", id = typed, matches = ids.to_vec()))
-            }
-            _ => Err(fail!("unknown_id", id = typed)),
-        }
     }
 
     fn jobs_at(&self, keys: &[Vec<u8>]) -> Result<Vec<Job>> {

@@ -11,8 +11,11 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::database::{Database, Writes};
+use super::keys;
 use super::signals::{Signals, Topic};
+use super::trail::Trail;
 use crate::error::{Error, Result, fail};
+use crate::model::audit::Record;
 use crate::model::job::Job;
 
 const LARGEST_GROUP: usize = 20_000;
@@ -41,6 +44,7 @@ struct Effects {
     writes: Writes,
     topics: Vec<Topic>,
     stirred: Vec<Job>,
+    records: Vec<Record>,
 }
 
 impl Transaction<'_> {
@@ -69,6 +73,11 @@ impl Transaction<'_> {
         self.effects.topics.push(topic);
     }
 
+    /// The change is made only if this reaches the audit.
+    pub fn record(&mut self, record: Record) {
+        self.effects.records.push(record);
+    }
+
     /// Shows the observer a job that has come to need a worker, or has ended without one, after the commit.
     pub fn stir(&mut self, job: Job) {
         self.effects.stirred.push(job);
@@ -81,10 +90,10 @@ type Change = Box<dyn FnOnce(&mut Transaction) -> Answer + Send>;
 pub struct Writer(Sender<Change>);
 
 impl Writer {
-    pub fn start(shared: Arc<Shared>) -> Result<Self> {
+    pub fn start(shared: Arc<Shared>, trail: Trail) -> Result<Self> {
         let (sender, changes) = mpsc::channel();
         let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || serve(&shared, &changes)).map_err(Error::internal)?;
+        thread.spawn(move || serve(&shared, trail, &changes)).map_err(Error::internal)?;
         Ok(Self(sender))
     }
 
@@ -106,22 +115,31 @@ impl Writer {
     }
 }
 
-fn serve(shared: &Shared, changes: &Receiver<Change>) {
+fn commit(shared: &Shared, trail: &mut Trail, group: &mut Effects) -> Result<()> {
+    if !group.records.is_empty() {
+        trail.append(&group.records)?;
+        group.writes.insert(keys::AUDIT.to_vec(), Some(serde_json::to_vec(&trail.head).map_err(Error::internal)?));
+    }
+    shared.database.commit(&group.writes)
+}
+
+fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
     while let Ok(first) = changes.recv() {
         let (mut group, mut answers) = (Effects::default(), Vec::new());
         for change in std::iter::once(first).chain(changes.try_iter()) {
             let mut transaction =
                 Transaction { shared, group: &group.writes, effects: Effects::default(), unsettled: IndexSet::new() };
             answers.push(change(&mut transaction));
-            let Effects { writes, topics, stirred } = transaction.effects;
+            let Effects { writes, topics, stirred, records } = transaction.effects;
             group.writes.extend(writes);
             group.topics.extend(topics);
             group.stirred.extend(stirred);
+            group.records.extend(records);
             if group.writes.len() >= LARGEST_GROUP {
                 break;
             }
         }
-        let committed = shared.database.commit(&group.writes);
+        let committed = commit(shared, &mut trail, &mut group);
         if let (Ok(()), Some(observer), false) = (&committed, shared.observer.get(), group.stirred.is_empty()) {
             observer(group.stirred);
         }

@@ -54,11 +54,6 @@ impl<'a> Copy<'a> {
         Self { pass, item, from, to, source: pass.plan.source(item), destination, temporary, key, counted: 0.into() }
     }
 
-    fn check_ways(&self) -> Result<()> {
-        let root = &self.pass.plan.roots[self.item.root];
-        root.from.check_way(&self.source).and_then(|()| root.to.check_way(&self.destination))
-    }
-
     pub async fn run(self) -> Result<()> {
         let outcome = if self.item.meta.kind == FileKind::Link { self.link().await } else { self.file().await };
         if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
@@ -94,7 +89,6 @@ impl<'a> Copy<'a> {
     }
 
     async fn begin(&self, meta: &Meta, is_dirty: bool) -> Result<()> {
-        self.check_ways()?;
         if is_dirty {
             self.discard().await?;
         }
@@ -102,7 +96,6 @@ impl<'a> Copy<'a> {
     }
 
     async fn land(&self, landed: Landed) -> Result<()> {
-        self.check_ways()?;
         let replace = self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync;
         if !self.to.rename(&self.temporary, &self.destination, replace).await? {
             self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
@@ -234,7 +227,6 @@ impl<'a> Copy<'a> {
 
     async fn whole(&self, meta: Meta) -> Result<Written> {
         let _memory = self.pass.unless_stopped(self.pass.flow.admit(meta.size as usize)).await?;
-        self.check_ways()?;
         let (bytes, source) = self.from.get(&self.source, meta.size as usize + 1).await?;
         if bytes.len() as u64 != source.size && source.size == meta.size {
             return Box::pin(self.unsized_file(meta)).await;
@@ -270,7 +262,6 @@ impl<'a> Copy<'a> {
     async fn in_chunks(&self, meta: Meta, start: u64) -> Result<Written> {
         let (chunk, rest) = (self.chunk(), meta.size - start);
         if start > 0 {
-            self.check_ways()?;
             // It may have been given its final, read-only mode just before the interruption.
             drop(
                 self.to

@@ -4,15 +4,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::exclude::Excludes;
-use super::fence::Fence;
 use super::glob;
 use crate::error::{Result, fail};
-use crate::fs::{FileKind, Filesystem, Meta};
+use crate::fs::{Fence, FileKind, Filesystem, Meta};
+use crate::model::spec::Side;
+use crate::policy::Usage;
+
+/// The operator's rules on a server's paths. It takes the spellings of one path.
+pub type PathGuard = Arc<dyn Fn(&Side, &[&str], &Usage) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct End {
     pub files: Arc<dyn Filesystem>,
     pub fence: Option<Arc<Fence>>,
+    pub rules: Option<(PathGuard, Side, Usage)>,
     pub path: PathBuf,
 }
 
@@ -44,6 +49,11 @@ impl End {
     }
 
     pub fn check_inner(&self, relative: &Path) -> Result<()> {
+        if let Some((guard, side, usage)) = &self.rules {
+            let path = self.join(relative);
+            let from_home = path.strip_prefix(self.files.home()).map(|rest| Path::new("~").join(rest));
+            guard(side, &[&path.to_string_lossy(), &from_home.as_ref().unwrap_or(&path).to_string_lossy()], usage)?;
+        }
         self.fence.as_ref().map_or(Ok(()), |fence| fence.check_inner(&self.join(relative)))
     }
 
@@ -52,14 +62,13 @@ impl End {
         self.fence.as_ref().map_or(Ok(()), |fence| fence.check_leaf(&self.join(relative)))
     }
 
-    /// Just before use, since another job may have put a link on the way.
-    pub fn check_way(&self, path: &Path) -> Result<()> {
-        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_way(path))
-    }
-
     /// A link that the caller named is followed, unlike those inside a tree.
     async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
         let mut path = self.fence.as_ref().map_or_else(|| Ok(self.path.clone()), |fence| fence.admit(&self.path))?;
+        if self.rules.is_some() {
+            path = self.files.real_place(&path).await?;
+            self.at(path.clone()).check_inner(Path::new(""))?;
+        }
         let mut meta = self.files.stat(&path, false).await?;
         if meta.is_some_and(|meta| meta.kind == FileKind::Link)
             && let Some(behind) = self.files.stat(&path, true).await?

@@ -2,7 +2,6 @@
 
 mod copy;
 mod exclude;
-mod fence;
 mod flow;
 mod glob;
 mod journal;
@@ -13,8 +12,8 @@ mod plan;
 mod tally;
 
 pub use exclude::Excludes;
-pub use fence::Fence;
 pub use flow::Progress;
+pub use landing::PathGuard;
 pub use mover::Mover;
 pub use plan::Preview;
 

@@ -8,23 +8,23 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::fence::Fence;
 use super::flow::{Flow, Progress};
 use super::interrupts;
 use super::journal::{Journal, Past};
-use super::landing::{End, Route};
+use super::landing::{End, PathGuard, Route};
 use super::pass::Pass;
 use super::plan::{Planner, Preview};
 use super::tally::Tally;
 use crate::error::{Error, Result, fail};
 use crate::exec::Sudo;
-use crate::fs::{FileKind, Filesystem, Local, Remote};
+use crate::fs::{Fence, FileKind, Filesystem, Local, Remote};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Status, TransferReport};
 use crate::model::spec::{Location, Side, Transfer, Work};
 use crate::model::state::{Event, Outcome};
 use crate::model::{elapsed, now};
+use crate::policy::Usage;
 use crate::ssh::{Pool, Target};
 use crate::store::{Store, Topic};
 use crate::sync::Lock;
@@ -49,6 +49,8 @@ struct Sides<'a> {
     transfer: &'a Transfer,
     target: &'a Target,
     setup: &'a Setup,
+    fence: Option<Arc<Fence>>,
+    guard: Option<PathGuard>,
     connected: HashMap<Side, Arc<dyn Filesystem>>,
 }
 
@@ -59,7 +61,7 @@ impl Sides<'_> {
             return Ok(files.clone());
         }
         let files: Arc<dyn Filesystem> = match side {
-            Side::Local => Arc::new(Local),
+            Side::Local => Arc::new(Local(self.fence.clone())),
             Side::Target => Arc::new(
                 Remote::connect(
                     &self.mover.pool,
@@ -80,21 +82,25 @@ impl Sides<'_> {
         Ok(self.connected.entry(side.clone()).or_insert(files).clone())
     }
 
-    async fn end(&mut self, location: &Location, fence: Option<&Arc<Fence>>) -> Result<End> {
+    async fn end(&mut self, location: &Location, usage: Usage) -> Result<End> {
         let files = self.files(&location.side).await?;
         Ok(End {
             path: files.absolute(&location.path),
             files,
-            fence: fence.filter(|_| location.side == Side::Local).cloned(),
+            fence: self.fence.clone().filter(|_| location.side == Side::Local),
+            rules: self
+                .guard
+                .clone()
+                .filter(|_| location.side != Side::Local)
+                .map(|guard| (guard, location.side.clone(), usage)),
         })
     }
 
     async fn routes(&mut self) -> Result<Vec<Route>> {
-        let fence = self.transfer.roots.as_ref().map(|roots| Arc::new(Fence::new(roots, &self.mover.protected)));
         let mut routes = Vec::new();
         for pair in &self.transfer.pairs {
             let (from, mut to) =
-                (self.end(&pair.source, fence.as_ref()).await?, self.end(&pair.destination, fence.as_ref()).await?);
+                (self.end(&pair.source, Usage::Read).await?, self.end(&pair.destination, Usage::Written).await?);
             if self.transfer.folder_per_server {
                 to.path.push(&self.target.server.alias);
             }
@@ -123,8 +129,20 @@ impl Mover {
         drop(std::fs::remove_file(self.journal_path(job)));
     }
 
-    fn sides<'a>(&'a self, transfer: &'a Transfer, target: &'a Target, setup: &'a Setup) -> Sides<'a> {
-        Sides { mover: self, transfer, target, setup, connected: HashMap::new() }
+    pub fn fence(&self, roots: &[PathBuf], setup: &Setup) -> Fence {
+        let closed = &setup.inventory.closed;
+        Fence::new(roots, self.protected.iter().chain(&closed.paths), &closed.patterns)
+    }
+
+    fn sides<'a>(
+        &'a self,
+        transfer: &'a Transfer,
+        target: &'a Target,
+        setup: &'a Setup,
+        guard: Option<PathGuard>,
+    ) -> Sides<'a> {
+        let fence = transfer.roots.as_ref().map(|roots| Arc::new(self.fence(roots, setup)));
+        Sides { mover: self, transfer, target, setup, fence, guard, connected: HashMap::new() }
     }
 
     /// What a transfer would do, with its warnings and the failure that is already certain.
@@ -133,8 +151,9 @@ impl Mover {
         transfer: &Transfer,
         target: &Target,
         setup: &Setup,
+        guard: Option<PathGuard>,
     ) -> Result<(Preview, Vec<Message>, Option<Error>)> {
-        let (routes, tally) = (self.sides(transfer, target, setup).routes().await?, Tally::default());
+        let (routes, tally) = (self.sides(transfer, target, setup, guard).routes().await?, Tally::default());
         let planner = Planner {
             job: Uuid::nil(),
             transfer,
@@ -158,9 +177,10 @@ impl Mover {
         transfer: &Transfer,
         target: &Target,
         setup: &Setup,
+        guard: Option<PathGuard>,
         retry_after: Duration,
     ) -> Result<()> {
-        let mut sides = self.sides(transfer, target, setup);
+        let mut sides = self.sides(transfer, target, setup, guard);
         if job.status == Status::Pending {
             sides.routes().await?;
             let Some(started) =

@@ -169,9 +169,6 @@ impl<'a> Pass<'a> {
 
     async fn make_folder(&self, folder: &Item) -> Result<()> {
         let (files, path) = (self.files(folder), self.plan.destination(folder));
-        if let Err(error) = self.plan.roots[folder.root].to.check_way(&path) {
-            return self.prepared(&path, Err(error));
-        }
         if folder.relative.as_os_str().is_empty() {
             self.journal.made(self.journal.key(&path))?;
         }
@@ -218,10 +215,7 @@ impl<'a> Pass<'a> {
         }
         let remove = async |item: &Item| {
             let path = self.plan.destination(item);
-            let removed = async {
-                self.plan.roots[item.root].to.check_way(&path)?;
-                self.files(item).remove(&path, item.meta.kind).await
-            };
+            let removed = self.files(item).remove(&path, item.meta.kind);
             if self.tally.note(&path, removed.await)?.is_some() && item.meta.kind != FileKind::Folder {
                 self.tally.count(|report| report.files_deleted += 1);
                 self.journal.deleted()?;

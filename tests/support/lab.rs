@@ -75,3 +75,23 @@ impl Lab {
 fn login(port: u16, user: &str) -> String {
     format!("host = '127.0.0.1'\nport = {port}\nuser = '{user}'\nkey = 'id'")
 }
+
+impl Lab {
+    /// `wipe-demo` stands in for a dangerous program: it adds a line to `/tmp/wiped`.
+    pub fn with_stand_in(config: &str) -> Self {
+        let lab = Self::new(config, "");
+        lab.sshd.sh("install -m 666 /dev/null /tmp/wiped; cd /usr/local/bin
+            printf '#!/bin/sh\\necho wiped \"$@\" >>/tmp/wiped' >wipe-demo; chmod 755 wipe-demo");
+        lab
+    }
+
+    pub fn wipes(&self) -> usize {
+        self.sshd.sh("wc -l </tmp/wiped").parse().unwrap()
+    }
+
+    /// Another sshd, with a host key of its own.
+    pub fn other_machine(&self) -> u16 {
+        let key = self.sshd.sh("key=$(mktemp -u); ssh-keygen -q -t ed25519 -N '' -f $key; echo $key");
+        self.sshd.listen(&format!("HostKey {key}"))
+    }
+}

@@ -64,13 +64,13 @@ impl Mcp {
         self.requests
     }
 
-    /// The next message that is no notification.
+    /// The next message that is no notification: an answer, or a request of the server's.
     #[track_caller]
     pub fn reply(&mut self) -> Value {
         loop {
             let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).expect("an answer"))
                 .expect("JSON alone on stdout");
-            if message.get("method").is_none() {
+            if message.get("id").is_some() {
                 return message;
             }
             self.notifications.push(message);

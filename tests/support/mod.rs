@@ -1,6 +1,7 @@
 //! What the tests and the benchmark stand on.
 
 mod convoi;
+mod http;
 mod lab;
 mod mcp;
 mod relay;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 pub use convoi::Convoi;
+pub use http::Http;
 pub use lab::Lab;
 pub use mcp::Mcp;
 pub use relay::{Relay, Way};

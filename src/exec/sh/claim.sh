@@ -106,7 +106,8 @@ cv_forget() {
     [ "$2" != resent ] || true >"$cv_root/spent/$1"
     [ ! -p "$cv_dir/control" ] || echo leave 1<>"$cv_dir/control"
     rm -rf "$cv_dir" "${cv_root:?}/$1" >/dev/null 9>&- &
-    cv_prepare
+    # Most shells of a rollout serve one command, and would make a folder for nothing.
+    [ "$cv_made" -le 1 ] || cv_prepare
 }
 
 cv_list() {
@@ -119,7 +120,9 @@ cv_list() {
         [ -d "$cv_dir" ] || cv_dir=$cv_left
         cv_say left "${cv_left##*/}" "$(find "$cv_dir" -prune -mtime +30 -exec echo old \;)"
     done
-    find "$cv_root/spent" -type f -mtime +30 -exec rm -f {} +
+    set -- "$cv_root"/spent/*
+    [ ! -e "$1" ] || find "$cv_root/spent" -type f -mtime +30 -exec rm -f {} +
     # The spares of shells that were killed.
-    find "$cv_root"/folders/at.* -prune -mtime +1 -exec sh -c '[ -e "$0/pid" ] || rm -rf "$0"' {} \;
+    set -- "$cv_root"/folders/at.*
+    [ ! -e "$1" ] || find "$@" -prune -mtime +1 -exec sh -c '[ -e "$0/pid" ] || rm -rf "$0"' {} \;
 }

@@ -18,7 +18,7 @@ cv_hello() {
     fi
     read -r cv_boot </proc/sys/kernel/random/boot_id || cv_boot=$(sysctl -n kern.boottime | cksum)
     cv_say shell "$(command -v bash || echo sh)"
-    if cv_why=$(cv_settle 2>&1) && read -r cv_folder <"$cv_root/id"; then
+    if { [ -s "$cv_root/id" ] || cv_why=$(cv_settle 2>&1); } && read -r cv_folder <"$cv_root/id"; then
         "$1"
         cv_say place "$cv_folder" "${cv_boot%% *}"
     else

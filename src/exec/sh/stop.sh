@@ -46,7 +46,7 @@ cv_members() {
 
 cv_signal_members() {
     cv_pids=''
-    for cv_member in $cv_known; do cv_pids="$cv_pids ${cv_member%:*}"; done
+    for cv_member in $cv_known; do cv_pids="$cv_pids ${cv_member%%:*}"; done
     # shellcheck disable=SC2016,SC2086
     if [ -z "$cv_user" ]; then
         # The command may itself have used sudo.

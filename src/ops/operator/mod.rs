@@ -1,11 +1,12 @@
 //! What only the operator may ask. These are no tools: they exist on an operator's connection alone.
 
+mod approvals;
 mod rooms;
 mod servers;
 
 use std::sync::LazyLock;
 
-use super::Effect::{Adjusts, EditsRecords, Reads, ReadsServers};
+use super::Effect::{EditsRecords, Reads, ReadsServers, Talks};
 use super::Tool;
 use super::tool::tool;
 
@@ -14,9 +15,12 @@ pub static METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         tool("operator/check", "", ReadsServers, servers::check),
         tool("operator/import", "", EditsRecords, servers::import),
         tool("operator/trust", "", EditsRecords, servers::trust),
+        // The decision writes its own record, in its own commit.
+        tool("operator/decide", "", Talks, approvals::decide),
+        tool("operator/audit_head", "", Reads, approvals::audit_head),
         tool("operator/rooms", "", Reads, rooms::list),
         tool("operator/room_read", "", Reads, rooms::read),
-        tool("operator/room_send", "", Adjusts, rooms::send),
+        tool("operator/room_send", "", Talks, rooms::send),
         tool("operator/room_lock", "", EditsRecords, rooms::lock),
     ]
 });

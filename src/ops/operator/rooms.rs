@@ -9,15 +9,13 @@ use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::room::{Door, JOBS_ROOM, Room};
 use crate::ops::Call;
+use crate::ops::arguments::Nothing;
 use crate::ops::records::Done;
 use crate::ops::rooms::{Sent, check_message, check_sender, read_cursor};
 use crate::ops::views::post::{self, PostView};
 use crate::ops::watch::Subject;
 
 const PAGE: u64 = 100;
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Nothing {}
 
 #[derive(Serialize, JsonSchema)]
 pub struct Listing {

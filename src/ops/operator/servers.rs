@@ -74,7 +74,7 @@ fn stage(error: &Error) -> Option<&'static str> {
 }
 
 async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Vec<(&'static str, Error)> {
-    let target = match call.target(alias).await {
+    let target = match call.unguarded_target(alias).await {
         Ok(target) => target,
         Err(error) => return vec![("config", error)],
     };
@@ -113,7 +113,7 @@ pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
 }
 
 pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
-    call.scheduler.pool.trust(&call.target(&alias).await?, fingerprint.trim()).await?;
+    call.scheduler.pool.trust(&call.unguarded_target(&alias).await?, fingerprint.trim()).await?;
     Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
 }
 

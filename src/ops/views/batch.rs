@@ -33,6 +33,7 @@ pub struct BatchView {
     cursor: &'static str,
     groups: Vec<Group>,
     tasks: Vec<Task>,
+    approval: Option<super::approval::ApprovalView>,
     reminder: Option<String>,
     warnings: Option<Vec<String>>,
     schedule: Option<String>,
@@ -170,6 +171,7 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
                 status: job.status,
             })
             .collect(),
+        approval: super::approval::view(call, &crate::store::Found::Batch(Box::new(batch.clone())))?,
         reminder: first_reminder(call, &jobs),
         schedule: batch.schedule.clone(),
         warnings: is_cut.then(|| vec![call.say(&msg!("warning-batch_cut"))]),

@@ -46,6 +46,7 @@ pub struct JobView {
     #[serde(flatten)]
     transfer: TransferView,
     progress: Option<Progress>,
+    approval: Option<super::approval::ApprovalView>,
     reminder: Option<String>,
     warnings: Option<Vec<String>>,
     durable: Option<bool>,
@@ -215,6 +216,9 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
             error: attempt.error.as_ref().map(|error| call.show(error)),
         },
     );
+    if job.approval.is_some() {
+        view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone())))?;
+    }
     view.attempts = unless_empty(attempts.collect());
     if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
         let (mut bytes, failures) =

@@ -1,5 +1,6 @@
 //! Jobs and batches as callers see them, in their language.
 
+mod approval;
 mod batch;
 pub mod job;
 pub mod outcomes;

@@ -31,7 +31,7 @@ pub struct PostView {
 fn sentence(call: &Call, found: &Found, happening: Happening) -> Message {
     let state = match (found, happening) {
         (Found::Batch(batch), _) => return msg!("event-batch", id = batch.id, state = sentences::batch_state(batch)),
-        (Found::Job(job), Happening::Ended) => sentences::state(call, job),
+        (Found::Job(job), Happening::Ended | Happening::Approval) => sentences::state(call, job),
         (Found::Job(job), Happening::Reminder) => {
             sentences::reminder(call, job).unwrap_or_else(|| msg!("reminder-past", state = sentences::state(call, job)))
         }

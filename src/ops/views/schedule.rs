@@ -49,7 +49,7 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
         |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
     match &run.outcome {
         Firing::Started(id) => {
-            let found = call.scheduler.store.get(*id).ok();
+            let found = call.scheduler.store.get(*id).ok().filter(|found| call.sees(found));
             let state = match &found {
                 Some(Found::Job(job)) => sentences::state(call, job),
                 Some(Found::Batch(batch)) => sentences::batch_state(batch),

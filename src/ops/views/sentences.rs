@@ -17,6 +17,7 @@ pub fn state(call: &Call, job: &Job) -> Message {
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
     match (job.status, &job.error, report) {
         (Status::Running, ..) => running(call, job, duration),
+        (Status::Completed, ..) if job.kind == Kind::Approval => msg!("job-permit_used"),
         (Status::Completed, _, Some(report)) => {
             msg!(
                 "job-copied",
@@ -30,6 +31,11 @@ pub fn state(call: &Call, job: &Job) -> Message {
         (Status::Failed, Some(error), _) => msg!("job-failed", alias = alias, cause = error.clone()),
         (Status::Crashed, Some(error), _) => msg!("job-crashed", alias = alias, cause = error.clone()),
         (_, Some(error), _) => error.0.clone(),
+        (Status::AwaitingApproval, ..) => {
+            let reason = job.approval.as_ref().map_or(msg!("ask-unknown"), |approval| approval.reason.clone());
+            msg!("job-awaiting_approval", id = job.batch.unwrap_or(job.id), reason = reason)
+        }
+        _ if job.kind == Kind::Approval => msg!("job-permitted"),
         _ if job.held => held(call, job),
         _ => match (job.run_at.filter(|at| *at > now()), job.attempts.last().and_then(|attempt| attempt.error.clone()))
         {
@@ -113,6 +119,9 @@ pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
 pub fn batch_state(batch: &Batch) -> Message {
     let (total, completed) = (batch.total(), batch.count(Status::Completed));
     match batch.status() {
+        _ if batch.count(Status::AwaitingApproval) > 0 => {
+            msg!("batch-awaiting_approval", count = batch.count(Status::AwaitingApproval), id = batch.id)
+        }
         Status::Completed if batch.is_workflow => {
             msg!("batch-workflow_completed", completed = completed, unneeded = batch.unneeded)
         }

@@ -1,0 +1,142 @@
+//! Who is let in: Host, Origin, bearer token, rate and size.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::Site;
+use crate::config::http::Http;
+use crate::config::secret;
+use crate::error::{Error, Result, fail};
+use crate::i18n::{Language, Value};
+use crate::inventory::setup::Setup;
+use crate::model::audit::{Event, Record};
+use crate::model::job::Status;
+use crate::sync::Lock;
+
+/// Whoever has no token must not be able to fill the audit.
+const RECORDED_STRANGERS_A_SECOND: usize = 1;
+const STRANGERS: &str = "\0";
+
+/// By digest, so that the time of a lookup says nothing of a secret.
+type Secrets = HashMap<[u8; 32], String>;
+
+#[derive(Default)]
+pub struct Gate {
+    secrets: tokio::sync::Mutex<Option<(Arc<Setup>, Arc<Secrets>)>>,
+    /// For each token, how many requests it may still make, and when that was counted.
+    allowances: Mutex<HashMap<String, (f64, Instant)>>,
+}
+
+#[derive(Clone)]
+pub struct Bearer {
+    pub token: String,
+    pub body: u64,
+}
+
+impl Gate {
+    async fn secrets(&self, setup: &Arc<Setup>) -> Arc<Secrets> {
+        let mut kept = self.secrets.lock().await;
+        if let Some((_, secrets)) = kept.as_ref().filter(|(of, _)| Arc::ptr_eq(of, setup)) {
+            return secrets.clone();
+        }
+        let mut secrets = Secrets::new();
+        for (name, token) in &setup.config.http.tokens {
+            match secret::reveal(&token.secret).await {
+                Ok(text) if text.trim().is_empty() => tracing::error!(name, "the token's secret is empty"),
+                Ok(text) => _ = secrets.entry(Sha256::digest(text.trim()).into()).or_insert(name.clone()),
+                Err(error) => tracing::error!(name, code = error.code(), "the token's secret is not available"),
+            }
+        }
+        kept.insert((setup.clone(), Arc::new(secrets))).1.clone()
+    }
+
+    fn spend(&self, token: &str, rate: usize) -> bool {
+        let mut allowances = self.allowances.locked();
+        let (left, at) = allowances.entry(token.to_owned()).or_insert((rate as f64, Instant::now()));
+        *left = (*left + std::mem::replace(at, Instant::now()).elapsed().as_secs_f64() * rate as f64).min(rate as f64);
+        let has_some = *left >= 1.0;
+        *left -= f64::from(u8::from(has_some));
+        has_some
+    }
+}
+
+/// A page on another site can make a browser send its own name here, but never a bare address.
+fn check_site(request: &Request, http: &Http) -> Result<()> {
+    let text = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let authority = text(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
+    let is_ours = |host: &str| {
+        host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || host.eq_ignore_ascii_case("localhost")
+            || http.hosts.iter().any(|known| known.eq_ignore_ascii_case(host) || known.eq_ignore_ascii_case(authority))
+    };
+    if !authority.parse::<Authority>().is_ok_and(|parsed| is_ours(parsed.host())) {
+        return Err(fail!("forbidden-host", host = authority));
+    }
+    let is_allowed = |origin: &&str| {
+        origin.split_once("://").is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(authority))
+            || http.origins.iter().any(|known| known.trim_end_matches('/').eq_ignore_ascii_case(origin))
+    };
+    text(header::ORIGIN)
+        .filter(|origin| !is_allowed(origin))
+        .map_or(Ok(()), |it| Err(fail!("forbidden-origin", origin = it)))
+}
+
+fn admit(site: &Site, http: &Http, secrets: &Secrets, request: &Request) -> Result<Bearer> {
+    check_site(request, http)?;
+    let text = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
+    let token = given.and_then(|given| secrets.get(&Sha256::digest(given)[..])).ok_or_else(|| fail!("unauthorized"))?;
+    if !site.gate.spend(token, http.rate) {
+        return Err(fail!("too_fast", limit = http.rate));
+    } else if text(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(http.body) {
+        return Err(fail!("too_large-body", limit = Value::Bytes(http.body)));
+    }
+    Ok(Bearer { token: token.clone(), body: http.body })
+}
+
+async fn turn_away(site: &Site, error: Error) -> Response {
+    site.scheduler.counters.count_turned_away(error.code());
+    let (status, extra) = match error.code() {
+        "forbidden" => (StatusCode::FORBIDDEN, None),
+        "unauthorized" => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
+        "too_fast" => (StatusCode::TOO_MANY_REQUESTS, Some([(header::RETRY_AFTER, "1")])),
+        "too_large" => (StatusCode::PAYLOAD_TOO_LARGE, None),
+        _ => (StatusCode::SERVICE_UNAVAILABLE, None),
+    };
+    if matches!(error.code(), "forbidden" | "unauthorized") && site.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND) {
+        let (who, code) = (Some("http".to_owned()), Some(error.code().to_owned()));
+        let (event, verdict, outcome) = (Event::Outcome, Some("deny"), Some(Status::Failed));
+        let record = Record { event, id: uuid::Uuid::new_v4(), who, verdict, outcome, code, ..Record::default() };
+        drop(site.scheduler.store.record(record).await);
+    }
+    let configured = site.scheduler.live_setup.last().ok().and_then(|setup| setup.config.language);
+    let body = serde_json::json!({"error": error.show(configured.unwrap_or_else(Language::of_system))}).to_string();
+    (status, extra, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+pub async fn guard(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+    let admitted = match site.scheduler.setup() {
+        Ok(setup) => {
+            let secrets = site.gate.secrets(&setup).await;
+            admit(&site, &setup.config.http, &secrets, &request)
+        }
+        Err(error) => Err(error),
+    };
+    match admitted {
+        Ok(bearer) => {
+            request.extensions_mut().insert(bearer);
+            next.run(request).await
+        }
+        Err(error) => turn_away(&site, error).await,
+    }
+}

@@ -1,0 +1,42 @@
+//! `/healthz`, and `/metrics` in Prometheus's text format. Neither names a server or a job.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+
+use super::Site;
+use crate::model::job::ENDED;
+
+pub async fn health(State(site): State<Arc<Site>>) -> impl IntoResponse {
+    let (status, body) = match site.scheduler.store.check_health() {
+        Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code()})),
+    };
+    (status, [(header::CONTENT_TYPE, "application/json")], body.to_string())
+}
+
+pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
+    let (scheduler, mut text) = (&site.scheduler, String::new());
+    let (counts, totals) = (scheduler.counters.read(), scheduler.store.totals().unwrap_or_default());
+    let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
+        let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
+        samples.iter().for_each(|(labels, value)| _ = writeln!(text, "convoi_{name}{labels} {value}"));
+    };
+    family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);
+    family("slots_taken", "gauge", vec![(String::new(), scheduler.slots_taken() as u64)]);
+    family("history_bytes", "gauge", vec![(String::new(), totals.bytes)]);
+    let ended = |status| {
+        (format!("{{status={}}}", serde_json::json!(status)), counts.endings.get(&status).copied().unwrap_or(0))
+    };
+    family("jobs_ended_total", "counter", ENDED.map(ended).into());
+    let call = |((tool, is_answered), count): (&(&str, bool), &u64)| {
+        (format!("{{tool=\"{tool}\",outcome=\"{}\"}}", if *is_answered { "answered" } else { "refused" }), *count)
+    };
+    family("calls_total", "counter", counts.calls.iter().map(call).collect());
+    let refused = counts.turned_away.iter().map(|(code, count)| (format!("{{code=\"{code}\"}}"), *count));
+    family("http_refused_total", "counter", refused.collect());
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text)
+}

@@ -1,0 +1,143 @@
+//! MCP over Streamable HTTP, for a team. The listener follows the config file.
+
+mod gate;
+mod metrics;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Extension, Request, State};
+use axum::response::Response;
+use axum::routing::{any, get};
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio_util::sync::DropGuard;
+
+use crate::config::http::Http;
+use crate::error::{Result, fail};
+use crate::i18n::Language;
+use crate::mcp::Handler;
+use crate::ops::{Caller, Role};
+use crate::scheduler::Scheduler;
+use crate::sync::Lock;
+use gate::{Bearer, Gate};
+
+type Service = StreamableHttpService<Handler, LocalSessionManager>;
+
+struct Site {
+    scheduler: Arc<Scheduler>,
+    gate: Gate,
+    /// One for each token, so that no session can pass from one token to another.
+    services: Mutex<HashMap<String, Arc<(Service, DropGuard)>>>,
+}
+
+impl Site {
+    fn service(&self, token: &str, body: u64) -> (Service, DropGuard) {
+        let caller = Arc::new(Caller {
+            token: Some(token.to_owned()),
+            system_language: Language::of_system(),
+            ..Caller::new(Role::Agent)
+        });
+        // The gate has checked Host and Origin, against the config as it now stands.
+        let config =
+            StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(body as usize);
+        let (scheduler, ended) = (self.scheduler.clone(), config.cancellation_token.clone().drop_guard());
+        (Service::new(move || Ok(Handler::new(scheduler.clone(), caller.clone())), Arc::default(), config), ended)
+    }
+}
+
+async fn mcp(State(site): State<Arc<Site>>, Extension(bearer): Extension<Bearer>, request: Request) -> Response {
+    let service = {
+        let mut services = site.services.locked();
+        services
+            .entry(bearer.token.clone())
+            .or_insert_with(|| Arc::new(site.service(&bearer.token, bearer.body)))
+            .clone()
+    };
+    service.0.handle(request).await.map(Body::new)
+}
+
+struct Listening(axum_server::Handle<std::net::SocketAddr>, Option<RustlsConfig>, tokio::task::JoinHandle<()>);
+
+async fn certificate(http: &Http) -> Result<Option<RustlsConfig>> {
+    let Some((certificate, key)) = &http.tls else { return Ok(None) };
+    let unusable = |cause| fail!("bad_config-tls", certificate = certificate, key = key, cause = &cause);
+    RustlsConfig::from_pem_file(certificate, key).await.map(Some).map_err(unusable)
+}
+
+async fn listen(site: &Arc<Site>, http: &Http) -> Result<Option<Listening>> {
+    let Some(address) = http.listen else { return Ok(None) };
+    let (tls, handle) = (certificate(http).await?, axum_server::Handle::new());
+    let bound = tokio::net::TcpListener::bind(address).await;
+    let listener = bound.map_err(|cause| fail!("bad_config-listen", address = address.to_string(), cause = &cause))?;
+    let routes = Router::new()
+        .route("/mcp", any(mcp))
+        .route("/metrics", get(metrics::serve))
+        .layer(axum::middleware::from_fn_with_state(site.clone(), gate::guard))
+        .route("/healthz", get(metrics::health))
+        .with_state(site.clone())
+        .into_make_service();
+    let server = axum_server::Server::<std::net::SocketAddr>::from_listener(listener).handle(handle.clone());
+    let (server, secured) = (server.acceptor(axum_server::accept::NoDelayAcceptor::new()), tls.clone());
+    let serving = tokio::spawn(async move {
+        let served = match secured {
+            Some(tls) => server.map(|plain| RustlsAcceptor::new(tls).acceptor(plain)).serve(routes).await,
+            None => server.serve(routes).await,
+        };
+        served.unwrap_or_else(|cause| tracing::error!(%cause, "the HTTP listener stopped"));
+    });
+    Ok(Some(Listening(handle, tls, serving)))
+}
+
+/// What is listening, and under which settings.
+pub struct Listener {
+    site: Arc<Site>,
+    applied: Http,
+    listening: Option<Listening>,
+}
+
+impl Listener {
+    pub fn new(scheduler: Arc<Scheduler>) -> Self {
+        let site = Arc::new(Site { scheduler, gate: Gate::default(), services: Mutex::default() });
+        Self { site, applied: Http::default(), listening: None }
+    }
+
+    async fn apply(&mut self, http: &Http) -> Result<()> {
+        let (old, site) = (std::mem::replace(&mut self.applied, http.clone()), &self.site);
+        // The sessions of a token end with it, or with its secret.
+        let secret = |http: &Http, name: &String| http.tokens.get(name).map(|token| token.secret.clone());
+        site.services.locked().retain(|name, _| secret(&old, name) == secret(http, name) && old.body == http.body);
+        let is_same = (old.listen, old.tls.is_some()) == (http.listen, http.tls.is_some());
+        match (self.listening.take_if(|_| !is_same), &self.listening) {
+            (_, Some(Listening(_, tls, _))) => {
+                let renewed = tls.as_ref().zip(certificate(http).await?);
+                renewed.into_iter().for_each(|(tls, renewed)| tls.reload_from_config(renewed.get_inner()));
+                return Ok(());
+            }
+            (Some(Listening(handle, _, serving)), _) => {
+                handle.shutdown();
+                drop(serving.await);
+            }
+            (None, None) => {}
+        }
+        self.listening = listen(site, http).await?;
+        Ok(())
+    }
+
+    pub async fn catch_up(&mut self) {
+        let Ok(setup) = self.site.scheduler.live_setup.last() else { return };
+        let trouble = self.apply(&setup.config.http).await.err();
+        trouble.iter().for_each(|error| tracing::error!(%error, "HTTP is not served as configured"));
+        self.site.scheduler.live_setup.set_http_trouble(trouble);
+    }
+
+    pub async fn follow(mut self) {
+        loop {
+            self.site.scheduler.live_setup.reloaded.notified().await;
+            self.catch_up().await;
+        }
+    }
+}

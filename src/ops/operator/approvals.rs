@@ -1,0 +1,40 @@
+//! Approving and denying, and the head of the audit.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, fail};
+use crate::ops::arguments::Nothing;
+use crate::ops::views::{self, View};
+use crate::ops::{Call, approval};
+use crate::store::Head;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Decide {
+    id: String,
+    approve: bool,
+    reason: Option<String>,
+    /// As it was when the request was shown.
+    seal: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Decided {
+    request: String,
+    #[serde(flatten)]
+    view: View,
+}
+
+pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decide) -> Result<Decided> {
+    let found = call.find(&id)?;
+    let request = approval::request(&call, &found)?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
+    let request = request.ok_or_else(|| fail!("not_awaiting_approval", id = found.id()))?;
+    approval::decide(&call, &request, format!("operator:{}", crate::inventory::local_user()), approve, reason).await?;
+    Ok(Decided { request: request.text, view: views::whole(&call, call.scheduler.store.get(found.id())?).await? })
+}
+
+pub async fn audit_head(call: Arc<Call>, _: Nothing) -> Result<Head> {
+    call.scheduler.store.audit_head()
+}

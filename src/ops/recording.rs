@@ -1,0 +1,117 @@
+//! What the audit is told of a call.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Call, Role};
+use crate::config::masks;
+use crate::error::Error;
+use crate::i18n::{Message, shorten};
+use crate::model::audit::{Event, Record};
+use crate::model::job::Status;
+use crate::store::Arguments;
+
+const KEPT_BYTES: usize = 32 << 10;
+const LONGEST_TEXT: usize = 4096;
+pub const NAMED_SERVERS: usize = 1000;
+const CONFIDENTIAL: [&str; 7] = ["pass", "secret", "token", "api_key", "apikey", "responses", "client_id"];
+const BULK: [&str; 3] = ["stdin", "content", "text"];
+
+/// The tool that a call has reached, and its arguments as the audit may hold them.
+pub struct Asked {
+    pub tool: String,
+    pub arguments: Value,
+}
+
+fn digest(text: &str) -> String {
+    format!("[{} B, sha256:{}]", text.len(), hex::encode(Sha256::digest(text)))
+}
+
+/// Without passwords, with bulk by its digest, and within `room`.
+fn redact(key: &str, value: &Value, room: &mut usize) -> Value {
+    let key = key.to_ascii_lowercase();
+    *room = room.saturating_sub(key.len() + 8);
+    match value {
+        _ if CONFIDENTIAL.iter().any(|part| key.contains(part)) => "***".into(),
+        Value::String(text) if BULK.iter().any(|part| key.ends_with(part)) => digest(text).into(),
+        Value::String(text) => {
+            let mut kept = text.clone();
+            // Before the cut, which could leave the start of a secret.
+            masks::current().hide(&mut kept);
+            if text.len() > LONGEST_TEXT.min(*room) {
+                kept = shorten(&kept, LONGEST_TEXT.min(*room)) + &digest(text);
+            }
+            *room = room.saturating_sub(kept.len());
+            kept.into()
+        }
+        Value::Array(items) => {
+            let mut kept: Vec<_> = items.iter().map_while(|item| (*room > 0).then(|| redact("", item, room))).collect();
+            kept.extend((kept.len() < items.len()).then(|| "…".into()));
+            kept.into()
+        }
+        Value::Object(fields) => redact_fields(fields, room),
+        other => other.clone(),
+    }
+}
+
+fn redact_fields(fields: &Arguments, room: &mut usize) -> Value {
+    // Even with no room left a few are kept, so that a long argument cannot push the command out.
+    let is_kept = |at: usize, room: &usize| *room > 0 || at < 32;
+    let field = |(at, (key, value)): (usize, (&String, &Value))| {
+        is_kept(at, room).then(|| (shorten(key, 200), redact(key, value, room)))
+    };
+    fields.iter().filter(|(_, value)| !value.is_null()).enumerate().map_while(field).collect()
+}
+
+impl Asked {
+    pub fn new(tool: &str, arguments: &Arguments) -> Self {
+        let arguments = redact_fields(arguments, &mut KEPT_BYTES.clone());
+        Self { tool: shorten(tool, 100), arguments }
+    }
+}
+
+pub fn reason(message: &Message) -> Value {
+    let mut reason = serde_json::to_value(message).unwrap_or_default();
+    masks::current().hide_in(&mut reason, &|key| key == "text", false);
+    reason
+}
+
+impl Call {
+    pub fn who(&self) -> String {
+        match (&self.caller.token, self.caller.role) {
+            (Some(token), _) => format!("token:{token}"),
+            (None, Role::Agent) => "agent".into(),
+            (None, Role::Operator) => "operator".into(),
+        }
+    }
+
+    pub fn record(&self, event: Event) -> Record {
+        let asked = self.asked.get();
+        let named = asked.map_or(&Value::Null, |asked| &asked.arguments["alias"]);
+        let named = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
+        Record {
+            event,
+            id: self.id,
+            who: Some(self.who()),
+            pid: self.caller.pid,
+            tool: asked.map(|asked| asked.tool.clone()),
+            servers: named.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+            arguments: asked.map(|asked| asked.arguments.clone()).unwrap_or_default(),
+            ..Record::default()
+        }
+    }
+
+    pub fn record_of_failure(&self, error: &Error) -> Record {
+        Record {
+            verdict: is_refusal(error).then_some("deny"),
+            outcome: Some(Status::Failed),
+            code: Some(error.code().to_owned()),
+            reason: reason(&error.0),
+            ..self.record(Event::Outcome)
+        }
+    }
+}
+
+pub fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), "denied" | "toolset_off")
+}

@@ -1,0 +1,131 @@
+//! What a call can see and reach. Every way to a server or a stored job goes through here.
+
+use std::collections::HashSet;
+
+use uuid::Uuid;
+
+use super::arguments::Names;
+use super::{Call, Role};
+use crate::error::{Result, fail};
+use crate::inventory::Selection;
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Status};
+use crate::policy::{Deed, Verdict};
+use crate::scheduler::guard;
+use crate::ssh::{Lane, Target};
+use crate::store::{Found, Scope};
+
+/// How many ids a token's prefix is compared with.
+const MOST_CANDIDATES: usize = 1000;
+
+impl Call {
+    /// The servers that it is limited to, if it is.
+    pub fn scope(&self) -> Option<&HashSet<String>> {
+        self.setup.scope(self.caller.token.as_deref()).ok().flatten()
+    }
+
+    pub fn sees_server(&self, alias: &str) -> bool {
+        self.scope().is_none_or(|scope| scope.contains(alias))
+    }
+
+    /// A batch is seen only whole.
+    pub fn sees(&self, found: &Found) -> bool {
+        let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias));
+        self.scope().is_none() || self.members(found, &Status::ALL).is_ok_and(sees_all)
+    }
+
+    /// For a token, a group or a glob stands for those of its members that the token has.
+    pub fn select(&self, selectors: &[String]) -> Result<Selection> {
+        let selected = self.setup.inventory.select(selectors, self.caller.role == Role::Operator);
+        let Some(scope) = self.scope() else { return selected };
+        // The same answer whether it exists or not, and no suggestion of other names.
+        let outside = |alias: &str| fail!("denied-scope", alias = alias);
+        let mut selection = selected.map_err(|_| outside(&selectors.join(",")))?;
+        let mut named = selectors.iter().flat_map(|text| text.split(',')).map(str::trim);
+        if let Some(alias) =
+            named.find(|name| self.setup.inventory.entries.contains_key(*name) && !scope.contains(*name))
+        {
+            return Err(outside(alias));
+        }
+        selection.aliases.retain(|alias| scope.contains(alias));
+        if selection.aliases.is_empty() { Err(outside(&selectors.join(","))) } else { Ok(selection) }
+    }
+
+    /// A list gives a batch, even a list of one.
+    pub fn targets(&self, names: &Names) -> Result<Selection> {
+        let selection = self.select(names.as_slice())?;
+        Ok(Selection { single: selection.single && matches!(names, Names::One(_)), ..selection })
+    }
+
+    /// For the operator's methods, and for what the policy has judged already.
+    pub async fn unguarded_target(&self, alias: &str) -> Result<Target> {
+        Ok(Target {
+            server: self.setup.inventory.resolve(alias).await?,
+            agent: self.agent_socket(),
+            is_scheduled: false,
+        })
+    }
+
+    /// The way to a server for a tool that starts no job.
+    pub async fn target(&self, alias: &str, lane: Lane, deed: impl FnOnce(Deed) -> Deed) -> Result<Target> {
+        self.setup.check_scope(self.caller.token.as_deref(), alias)?;
+        let deed = deed(Deed::of_tool(self.asked.get().map(|asked| asked.tool.as_str())));
+        guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
+        let target = self.unguarded_target(alias).await?;
+        let twins = self.scheduler.twins(&self.setup, &target, Some(lane)).await?;
+        match guard::judge(&self.setup, alias, &twins, &deed).unless_denied()? {
+            Verdict::Ask(reason) if self.permit.get().is_none() => {
+                drop(self.question.set(reason.clone()));
+                Err(fail!("denied-unapproved", reason = reason))
+            }
+            _ => Ok(target),
+        }
+    }
+
+    /// Takes the id of a job or a batch, or a unique start of one.
+    pub fn find(&self, typed: &str) -> Result<Found> {
+        let ids = match Uuid::try_parse(typed) {
+            Ok(id) => vec![id],
+            Err(_) if typed.contains(char::is_alphanumeric) => self.ids_starting(typed, 3)?,
+            Err(_) => Vec::new(),
+        };
+        match ids[..] {
+            [id] => Some(self.scheduler.store.get(id)?).filter(|found| self.sees(found)),
+            [] => None,
+            _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
+        }
+        .ok_or_else(|| fail!("unknown_id", id = typed))
+    }
+
+    pub fn one_job(&self, id: &str) -> Result<Job> {
+        match self.find(id)? {
+            Found::Job(job) => Ok(*job),
+            Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
+        }
+    }
+
+    pub fn one_batch(&self, id: &str) -> Result<Batch> {
+        self.find(id)?.into_batch()
+    }
+
+    pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
+        match found {
+            Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
+            Found::Batch(batch) => self.scheduler.store.all(&Scope::Batch(batch.id), statuses),
+        }
+    }
+
+    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
+        let (store, is_limited) = (&self.scheduler.store, self.scope().is_some());
+        let ids = store.ids_starting(typed, if is_limited { MOST_CANDIDATES } else { limit })?.into_iter();
+        Ok(ids.filter(|id| !is_limited || store.get(*id).is_ok_and(|found| self.sees(&found))).take(limit).collect())
+    }
+
+    /// Of servers and groups.
+    pub fn names_starting<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = String> + 'a {
+        let inventory = &self.setup.inventory;
+        let groups = inventory.groups.iter().filter(|(_, members)| members.iter().any(|alias| self.sees_server(alias)));
+        let servers = inventory.entries.keys().filter(|alias| self.sees_server(alias)).cloned();
+        servers.chain(groups.map(|(name, _)| format!("group:{name}"))).filter(move |name| name.starts_with(typed))
+    }
+}

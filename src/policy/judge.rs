@@ -1,0 +1,161 @@
+//! Judging a deed under the rules of one server. `deny` comes first, then an allow list, then `ask`.
+
+use super::deed::{Deed, Touch, Usage};
+use super::pattern::Match;
+use super::script::{Script, Simple};
+use super::words::{Word, spell};
+use super::{DEFAULTS, Lists, Rule, Rules, Verdict};
+use crate::error::fail;
+use crate::i18n::{Message, msg};
+
+/// Any other variable could change what an allowed program does, as PATH and LD_PRELOAD do.
+const HARMLESS_VARIABLES: [&str; 8] = ["LANG", "LANGUAGE", "LC_ALL", "TZ", "TERM", "COLUMNS", "LINES", "NO_COLOR"];
+
+/// All the rules that hold for one server.
+pub struct Bench<'a> {
+    pub alias: &'a str,
+    pub rules: Vec<&'a Rules>,
+    pub readonly: bool,
+    pub has_defaults: bool,
+}
+
+fn citation<P>(rule: &Rule<P>) -> Message {
+    msg!("rule", pattern = &rule.text, place = rule.place.clone())
+}
+
+impl<'a> Bench<'a> {
+    fn all<P: 'a>(&self, list: impl Fn(&'a Rules) -> &'a Vec<Rule<P>>) -> impl Iterator<Item = &'a Rule<P>> {
+        self.rules.iter().flat_map(move |rules| list(rules))
+    }
+
+    /// By the `deny` and `ask` lists of one kind.
+    fn caught<P: 'a>(
+        &self,
+        kind: fn(&Rules) -> &Lists<P>,
+        what: impl Fn() -> String,
+        catches: impl Fn(&P) -> Match,
+    ) -> Verdict {
+        let mut perhaps = None;
+        let mut find = |rules: &mut dyn Iterator<Item = &'a Rule<P>>| {
+            rules.map(|rule| (rule, catches(&rule.pattern))).find_map(|(rule, found)| {
+                perhaps = perhaps.or((found == Match::Perhaps).then_some(rule));
+                (found == Match::Yes).then_some(rule)
+            })
+        };
+        if let Some(rule) = find(&mut self.all(|rules| &kind(rules).deny)) {
+            return Verdict::Deny(fail!("denied-rule", what = what(), rule = citation(rule)));
+        }
+        match (find(&mut self.all(|rules| &kind(rules).ask)), perhaps) {
+            (Some(rule), _) => Verdict::Ask(msg!("ask-rule", what = what(), rule = citation(rule))),
+            (None, Some(rule)) => Verdict::Ask(msg!("ask-perhaps", what = what(), rule = citation(rule))),
+            (None, None) => Verdict::Allow,
+        }
+    }
+
+    fn unlisted<P>(&self, what: String, list: &str, first: Option<&Rule<P>>) -> Verdict {
+        Verdict::Deny(match first {
+            Some(rule) => fail!("denied-unlisted", what = what, list = list, place = rule.place.clone()),
+            None => fail!("denied-readonly", alias = self.alias),
+        })
+    }
+
+    pub fn tool(&self, name: &str) -> Verdict {
+        let matches = |pattern: &glob::Pattern| if pattern.matches(name) { Match::Yes } else { Match::No };
+        self.caught(|rules| &rules.tools, || name.to_owned(), matches).and(|| {
+            let first = self.all(|rules| &rules.tools.allow).next();
+            match first.is_none() || self.all(|rules| &rules.tools.allow).any(|rule| rule.pattern.matches(name)) {
+                true => Verdict::Allow,
+                false => self.unlisted(name.to_owned(), "allow_tools", first),
+            }
+        })
+    }
+
+    /// `spellings` are the same path, as from `/` and from `~`.
+    pub fn path(&self, spellings: &[&str], usage: &Usage, is_certain: bool) -> Verdict {
+        let covers = |pattern: &super::PathPattern| spellings.iter().any(|path| pattern.covers(path));
+        let what = || spellings[0].to_owned();
+        let caught = self.caught(|rules| &rules.paths, what, |it| if covers(it) { Match::Yes } else { Match::No });
+        caught.and(|| {
+            let first = self.all(|rules| &rules.paths.allow).next();
+            let is_listed = is_certain && self.all(|rules| &rules.paths.allow).any(|rule| covers(&rule.pattern));
+            let is_written = *usage == Usage::Written;
+            let vital = DEFAULTS.paths.ask.iter().find(|rule| is_written && self.has_defaults && covers(&rule.pattern));
+            match (first, self.all(|rules| &rules.commands.allow).next()) {
+                _ if is_written && self.readonly => Verdict::Deny(fail!("denied-readonly", alias = self.alias)),
+                (Some(_), _) if !is_listed && *usage != Usage::Named => self.unlisted(what(), "allow_paths", first),
+                // A file such as .bashrc would run anything.
+                (None, Some(rule)) if is_written => {
+                    Verdict::Deny(fail!("denied-write", what = what(), place = rule.place.clone()))
+                }
+                _ => vital.map_or(Verdict::Allow, |rule| {
+                    Verdict::Ask(msg!("ask-rule", what = what(), rule = citation(rule)))
+                }),
+            }
+        })
+    }
+
+    /// With the `sudo` that runs it in front, as a rule may write it.
+    fn elevated(command: &Simple) -> Option<Vec<Word>> {
+        command.elevated_by.map(|_| [&[Word::known("sudo")], &command.words[..]].concat())
+    }
+
+    fn command(&self, command: &Simple) -> Verdict {
+        let (elevated, what) = (Self::elevated(command), || spell(&command.words));
+        let catches = |pattern: &super::CommandPattern| {
+            pattern.catches(&command.words).max(elevated.as_ref().map_or(Match::No, |words| pattern.catches(words)))
+        };
+        self.caught(|rules| &rules.commands, what, catches).and(|| {
+            let mut defaults = DEFAULTS.commands.ask.iter().filter(|_| self.has_defaults);
+            let rule = defaults.find(|rule| rule.pattern.catches(&command.words) == Match::Yes);
+            rule.map_or(Verdict::Allow, |rule| Verdict::Ask(msg!("ask-rule", what = what(), rule = citation(rule))))
+        })
+    }
+
+    /// `None` when no allow list holds.
+    fn under_allow_list(&self, script: &Script) -> Option<Verdict> {
+        let first = self.all(|rules| &rules.commands.allow).next();
+        first.map(drop).or(self.readonly.then_some(()))?;
+        let permits = |words: &[Word]| self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits(words));
+        let is_allowed = |command: &&Simple| {
+            command.is_transparent
+                || permits(&command.words)
+                || Self::elevated(command).is_some_and(|words| permits(&words))
+                || command.elevated_by.is_some_and(|sudo| permits(&script.commands[sudo].words))
+        };
+        let is_harmless = |assignment: &&String| {
+            let (name, value) = assignment.split_once('=').unwrap_or_default();
+            (HARMLESS_VARIABLES.contains(&name) && !value.contains(['$', '`', '[']))
+                || self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits_assignment(assignment))
+        };
+        let unlisted = (script.commands.iter().find(|command| !is_allowed(command)).map(|it| spell(&it.words)))
+            .or_else(|| script.assignments.iter().find(|assignment| !is_harmless(assignment)).cloned());
+        let doubt = script.opaque.clone().or_else(|| Some(msg!("opaque-hidden", text = script.intricate.as_ref()?)));
+        Some(match (unlisted, doubt, first) {
+            (Some(what), ..) => self.unlisted(what, "allow", first),
+            (None, Some(why), Some(rule)) => {
+                Verdict::Deny(fail!("denied-opaque", why = why, place = rule.place.clone()))
+            }
+            (None, Some(_), None) => self.unlisted(String::new(), "allow", first),
+            (None, None, _) => Verdict::Allow,
+        })
+    }
+
+    fn script(&self, script: &Script) -> Verdict {
+        let caught = Verdict::strictest(script.commands.iter().map(|command| self.command(command)));
+        caught.and(|| {
+            let has_rules = self.rules.iter().any(|rules| !rules.commands.is_empty() || !rules.paths.is_empty());
+            let doubt =
+                script.opaque.clone().filter(|_| has_rules).map(|why| Verdict::Ask(msg!("ask-opaque", why = why)));
+            self.under_allow_list(script).or(doubt).unwrap_or(Verdict::Allow)
+        })
+    }
+
+    pub fn judge(&self, deed: &Deed) -> Verdict {
+        let has_path_rules = self.rules.iter().any(|rules| !rules.paths.is_empty());
+        let touches = deed.touches.iter().filter(|touch| has_path_rules || touch.usage != Usage::Named);
+        let path = |Touch { path, usage, is_certain }: &Touch| self.path(&[path], usage, *is_certain);
+        (deed.tool.as_deref().map_or(Verdict::Allow, |tool| self.tool(tool)))
+            .and(|| deed.script.as_ref().map_or(Verdict::Allow, |script| self.script(script)))
+            .and(|| Verdict::strictest(touches.map(path)))
+    }
+}

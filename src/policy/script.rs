@@ -1,0 +1,323 @@
+//! What a shell script would run and touch, as tree-sitter's grammar of bash reads it.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow;
+
+use tree_sitter::{Node, ParseOptions, Parser, Tree};
+
+use super::words::{Word, spell};
+use super::wrappers::{self, Inner};
+use crate::i18n::{Message, msg, shorten};
+
+const DEEPEST: usize = 12;
+/// The parser reports every hundred steps or so, and its recovery from errors can be quadratic.
+const REPORTS_FOR_ANY_TEXT: usize = 1000;
+const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
+/// Through these a shell runs text that no command shows.
+const HIDING_VARIABLES: [&str; 6] = ["BASH_ENV", "ENV", "PS4", "SHELLOPTS", "BASH_CMDS", "BASH_ALIASES"];
+/// What an allow list can vouch for. Arithmetic, tests and `${…}` can run what a variable holds.
+const PLAIN: &str = "program list pipeline command command_name word number raw_string string string_content \
+    concatenation simple_expansion variable_name special_variable_name command_substitution subshell comment \
+    compound_statement negated_command redirected_statement file_redirect file_descriptor heredoc_redirect \
+    heredoc_start heredoc_body heredoc_content heredoc_end herestring_redirect variable_assignment \
+    variable_assignments if_statement elif_clause else_clause while_statement do_group";
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new({
+        let mut parser = Parser::new();
+        drop(parser.set_language(&tree_sitter_bash::LANGUAGE.into()));
+        parser
+    });
+}
+
+#[derive(Debug)]
+pub struct Simple {
+    /// The program, which is known, and its arguments.
+    pub words: Vec<Word>,
+    /// It only runs what is listed after it.
+    pub is_transparent: bool,
+    /// The position of the `sudo` that runs it.
+    pub elevated_by: Option<usize>,
+}
+
+#[derive(Debug, Default)]
+pub struct Script {
+    pub commands: Vec<Simple>,
+    /// As `NAME=value`.
+    pub assignments: Vec<String>,
+    /// With whether each is written.
+    pub redirections: Vec<(Word, bool)>,
+    /// Why it may run more than `commands`.
+    pub opaque: Option<Message>,
+    /// A construct that is followed well enough to catch a mistake, but not to be a boundary.
+    pub intricate: Option<String>,
+}
+
+/// The name of a program, and whether that name alone says which it is.
+pub fn program_name(path: &str) -> (&str, bool) {
+    path.rsplit_once('/').map_or((path, true), |(folder, name)| (name, SYSTEM_FOLDERS.contains(&folder)))
+}
+
+fn parse(text: &str) -> Option<Tree> {
+    let mut reports = REPORTS_FOR_ANY_TEXT + text.len() / 8;
+    let mut progress = |_: &_| {
+        reports = reports.saturating_sub(1);
+        if reports == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    PARSER.with_borrow_mut(|parser| {
+        parser.reset();
+        let options = ParseOptions::new().progress_callback(&mut progress);
+        parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options))
+    })
+}
+
+fn has_substitution(text: &str) -> bool {
+    let unescaped = text.replace("\\\\", "").replace("\\`", "").replace("\\$", "");
+    unescaped.contains('`') || unescaped.contains("$(") || unescaped.contains("$[")
+}
+
+/// Where the grammar splits words otherwise than a shell does.
+fn has_odd_spacing(text: &str) -> bool {
+    let is_in_word = |(at, _): (usize, _)| text[..at].ends_with(|c: char| !c.is_ascii_whitespace());
+    text.contains(['\r', '\x0b', '\x0c']) || text.match_indices("\\\n").any(is_in_word)
+}
+
+/// The grammar takes the words after a redirection's target for further targets.
+fn stray_arguments(redirect: Node, source: &str) -> Vec<Word> {
+    let (mut cursor, read) = (redirect.walk(), |node| Word::read(node, source));
+    let mut words: Vec<_> = redirect.children_by_field_name("destination", &mut cursor).skip(1).map(read).collect();
+    words.extend(redirect.children_by_field_name("argument", &mut cursor).map(read));
+    for nested in redirect.children_by_field_name("redirect", &mut cursor) {
+        words.extend(stray_arguments(nested, source));
+    }
+    words
+}
+
+impl Script {
+    pub fn add(&mut self, text: &str, sudo: Option<&str>) {
+        let elevated_by = sudo.map(|user| {
+            let as_user = (user != "root").then_some(["-u", user]).into_iter().flatten();
+            let words = ["sudo"].into_iter().chain(as_user).map(Word::known).collect();
+            self.commands.push(Simple { words, is_transparent: true, elevated_by: None });
+            self.commands.len() - 1
+        });
+        self.read(text, elevated_by, 0);
+    }
+
+    pub fn assign(&mut self, assignment: String) {
+        let name = assignment.split(['=', '+', '[']).next().unwrap_or_default();
+        if HIDING_VARIABLES.contains(&name) || name.starts_with("BASH_FUNC_") {
+            self.hide(msg!("opaque-hidden", text = name));
+        }
+        self.assignments.push(assignment);
+    }
+
+    fn hide(&mut self, reason: Message) {
+        self.opaque.get_or_insert(reason);
+    }
+
+    fn read(&mut self, text: &str, elevated_by: Option<usize>, depth: usize) {
+        let Some(tree) = (depth <= DEEPEST).then(|| parse(text)).flatten() else {
+            return self.hide(msg!("opaque-size"));
+        };
+        if tree.root_node().has_error() || has_odd_spacing(text) {
+            self.hide(msg!("opaque-syntax"));
+        }
+        // Not recursive, since the text chooses the tree's depth. Each node comes with the stray words that are its own.
+        let (mut pending, mut cursor) = (vec![(tree.root_node(), Vec::new())], tree.walk());
+        while let Some((node, mut stray)) = pending.pop() {
+            let is_command = self.visit(node, text, &mut stray, elevated_by, depth);
+            let (body, first) = (node.child_by_field_name("body"), pending.len());
+            let is_literal = |child: &Node| child.kind() == "heredoc_body" && is_quoted_heredoc(node, text);
+            pending.extend(node.named_children(&mut cursor).filter(|it| !is_literal(it)).map(|it| (it, Vec::new())));
+            let heir = match node.kind() {
+                "redirected_statement" => pending[first..].iter_mut().find(|(child, _)| Some(*child) == body),
+                "list" | "pipeline" | "negated_command" => pending[first..].last_mut(),
+                _ => None,
+            };
+            match heir {
+                Some((_, inherited)) => *inherited = stray,
+                None if !is_command && !stray.is_empty() => self.hide(msg!("opaque-syntax")),
+                None => {}
+            }
+            pending[first..].reverse();
+        }
+    }
+
+    /// Returns whether the node has used the stray words.
+    fn visit(
+        &mut self,
+        node: Node,
+        source: &str,
+        stray: &mut Vec<Word>,
+        elevated_by: Option<usize>,
+        depth: usize,
+    ) -> bool {
+        let (kind, text, mut cursor) = (node.kind(), &source[node.byte_range()], node.walk());
+        let is_named_variable =
+            kind == "expansion" && crate::shell::is_variable_name(text.trim_matches(['$', '{', '}']));
+        if !(is_named_variable || PLAIN.split(' ').any(|plain| plain == kind)) || text.starts_with("((") {
+            self.intricate.get_or_insert_with(|| shorten(text, 60));
+        }
+        match kind {
+            "command" => {
+                let name = node.child_by_field_name("name").into_iter();
+                let words = name.chain(node.children_by_field_name("argument", &mut cursor));
+                let mut words: Vec<_> = words.map(|word| Word::read(word, source)).collect();
+                words.append(stray);
+                self.run(words, elevated_by, depth);
+                return true;
+            }
+            "redirected_statement" => {
+                let redirects = node.children_by_field_name("redirect", &mut cursor);
+                let own: Vec<_> = redirects.flat_map(|redirect| stray_arguments(redirect, source)).collect();
+                stray.splice(..0, own);
+            }
+            "file_redirect" => self.redirect(node, source),
+            "variable_assignment" => {
+                let value = node.child_by_field_name("value").map(|value| Word::read(value, source));
+                let name = node.child_by_field_name("name").map_or("", |name| &source[name.byte_range()]);
+                self.assign(format!("{name}={}", value.map(|word| word.text).unwrap_or_default()));
+            }
+            // Inside backquotes a backslash means something else, and the grammar does not know it.
+            "command_substitution" if text.starts_with('`') && text.contains('\\') => self.hide(msg!("opaque-syntax")),
+            "heredoc_body" if has_substitution(text) => self.hide(msg!("opaque-hidden", text = shorten(text, 60))),
+            "comment" if source[..node.start_byte()].ends_with(|c: char| !" \t\n;&|(".contains(c)) => {
+                self.hide(msg!("opaque-syntax"))
+            }
+            "comment" | "heredoc_body" => {}
+            // Between double quotes, single ones in there protect nothing.
+            "expansion" if text.contains('\'') && has_substitution(text) => self.hide(msg!("opaque-syntax")),
+            "raw_string" => {}
+            _ if node.child_count() == 0 && has_substitution(text) => {
+                self.hide(msg!("opaque-hidden", text = shorten(text, 60)))
+            }
+            _ => {}
+        }
+        false
+    }
+
+    fn redirect(&mut self, node: Node, source: &str) {
+        let Some(target) = node.child_by_field_name("destination") else { return };
+        let (operator, word) = (&source[node.start_byte()..target.start_byte()], Word::read(target, source));
+        // For dash, `&>` ends the command, and the words after it are another.
+        if operator.starts_with('&') && !stray_arguments(node, source).is_empty() {
+            self.hide(msg!("opaque-syntax"));
+        }
+        let is_descriptor = operator.trim().ends_with('&') && word.text.chars().all(|c| c.is_ascii_digit() || c == '-');
+        if !is_descriptor && !matches!(word.literal(), Some("/dev/null" | "/dev/stdout" | "/dev/stderr" | "/dev/stdin"))
+        {
+            self.redirections.push((word, operator.contains('>')));
+        }
+    }
+
+    fn run(&mut self, words: Vec<Word>, mut elevated_by: Option<usize>, depth: usize) {
+        let Some(program) = words.first().and_then(Word::literal).filter(|_| depth <= DEEPEST) else {
+            return self.hide(msg!("opaque-program", text = spell(&words)));
+        };
+        let (name, is_standard) = program_name(program);
+        // The grammar takes a keyword that stands where it did not expect one for a program.
+        if matches!(name, "{" | "!" | "if" | "while" | "until" | "for" | "case" | "select" | "then" | "do" | "else") {
+            self.hide(msg!("opaque-syntax"));
+        }
+        let (inner, shown) = (wrappers::inner(name, &words[1..]), spell(&words[..words.len().min(4)]));
+        let runs_more = inner.iter().any(|inner| !matches!(inner, Inner::Assignment(_)));
+        let (is_transparent, is_sudo) = (runs_more && is_standard && wrappers::is_transparent(name), name == "sudo");
+        self.commands.push(Simple { words, is_transparent, elevated_by });
+        elevated_by = is_sudo.then(|| self.commands.len() - 1).or(elevated_by);
+        for inner in inner {
+            match inner {
+                Inner::Command(words) => self.run(words, elevated_by, depth + 1),
+                Inner::Script(text) => self.read(&text, elevated_by, depth + 1),
+                Inner::Assignment(assignment) => self.assign(assignment),
+                Inner::Hidden => self.hide(msg!("opaque-hidden", text = &shown)),
+            }
+        }
+    }
+}
+
+fn is_quoted_heredoc(redirect: Node, source: &str) -> bool {
+    let mut cursor = redirect.walk();
+    let start = redirect.named_children(&mut cursor).find(|child| child.kind() == "heredoc_start");
+    start.is_some_and(|start| source[start.byte_range()].contains(['\'', '"', '\\']))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Each puts its inner text where `@` stands, quoted as its second part says.
+    #[rustfmt::skip]
+    const FORMS: [(&str, bool); 36] = [
+        ("true; @", false), ("true && @ || true", false), ("true | @", false), ("echo $(@)", false), ("echo `@`", false),
+        ("echo \"a $(@) b\"", false), ("( @ )", false), ("{ @; }", false), ("if true; then @; fi", false),
+        ("for a in 1; do @; done", false), ("f() { @; }; f", false), ("A=$(@)", false), ("echo ${A:-$(@)}", false),
+        ("echo \"${A:-'$(@)'}\"", false), ("echo ${A:-`@`}", false), ("cat <<E\n$(@)\nE\n", false), ("cat <<E\n`@`\nE\n", false),
+        ("cat <<E | @\nx\nE\n", false), ("cat <(@)", false), ("cat <<<$(@)", false), (">/dev/null @", false), ("A=1 @", false),
+        ("env >/dev/null -u B A=1 @", false), ("command @", false), ("timeout -s KILL 5 @", false), ("nice -n1 @", false),
+        ("time @", false), ("! @", false), ("echo x | xargs @", false), ("find . -maxdepth 0 -exec @ \\;", false),
+        ("echo a#$(@)", false), ("case a in a) @;; esac", false),
+        ("sh -ec @", true), ("eval @", true), ("trap @ EXIT", true), ("echo @ | sh", true),
+    ];
+    #[rustfmt::skip]
+    const SPELLINGS: [&str; 10] = [
+        "wipe-demo", "./wipe-demo a", "'wipe'-\"demo\"", "w\\ipe-demo", "wipe-\\\ndemo", "./wipe-d*", "{wipe-demo,a}",
+        "${W:-wipe-demo}", "$'wipe\\x2ddemo'", "\"wipe-demo\" 2>&1",
+    ];
+
+    fn analysed(text: &str) -> Script {
+        let mut script = Script::default();
+        script.add(text, None);
+        script
+    }
+
+    fn names_it(script: &Script) -> bool {
+        script.commands.iter().any(|command| program_name(&command.words[0].text).0 == "wipe-demo")
+    }
+
+    #[test]
+    fn a_mention_runs_nothing_and_hides_nothing() {
+        for text in [
+            "grep -c wipe-demo notes.txt | sort >/dev/null 2>&1",
+            "ls wipe-demo.log # wipe-demo",
+            "echo 'a; wipe-demo $(wipe-demo)' \"wipe-demo \\$(x)\"",
+            "cat <<'E'\n$(wipe-demo)\nE",
+            "command -v wipe-demo && sudo -u wipe-demo find / -name wipe-demo -exec ls {} +",
+            "ls \\\n  wipe-demo",
+        ] {
+            let script = analysed(text);
+            assert!(!names_it(&script) && script.opaque.is_none() && script.intricate.is_none(), "{text}: {script:?}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(400))]
+
+        #[test]
+        fn what_bash_runs_is_seen_or_said_to_be_hidden(
+            spelling in prop::sample::select(&SPELLINGS[..]),
+            forms in prop::collection::vec(prop::sample::select(&FORMS[..]), 0..4),
+        ) {
+            let wrap = |text: String, (form, is_quoted): (&str, bool)| {
+                form.replace('@', &if is_quoted { crate::shell::quote(&text) } else { text })
+            };
+            let (text, folder) = (forms.into_iter().fold(spelling.to_owned(), wrap), tempfile::tempdir().unwrap());
+            let stand_in = folder.path().join("wipe-demo");
+            std::fs::write(&stand_in, "#!/bin/sh\n: >ran").unwrap();
+            std::fs::set_permissions(&stand_in, std::fs::Permissions::from_mode(0o755)).unwrap();
+            let mut bash = std::process::Command::new("bash");
+            bash.args(["-c", &text]).current_dir(&folder).env("PATH", "/usr/bin:/bin:.").output().unwrap();
+            let script = analysed(&text);
+            prop_assert!(!folder.path().join("ran").exists() || names_it(&script) || script.opaque.is_some(), "{text}");
+        }
+
+        #[test]
+        fn no_text_makes_it_panic(text in r#"([ a-c0-2é\n\\'"`$(){}\[\]<>|&;#=*!-]|sudo |env |sh -c |find -exec |xargs -|<<E|eval ){0,40}"#) {
+            prop_assert!(analysed(&text).commands.iter().all(|command| command.words[0].is_known));
+        }
+    }
+}
