@@ -28,7 +28,7 @@ need_rust() {
     curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
 }
 
-# The official MCP clients, and their linters.
+# The official MCP clients, mcp-sftp-orchestrator, and the linters.
 need_clients() {
     local client=tests/client wanted
     wanted=$(cat $client/package.json $client/requirements.txt | cksum)

@@ -7,10 +7,14 @@ mod config;
 mod daemon;
 mod error;
 mod exec;
+mod facts;
+mod files;
 mod fs;
 mod http;
 mod i18n;
+mod import;
 mod inventory;
+mod logbook;
 mod mcp;
 mod model;
 mod ops;
@@ -19,10 +23,12 @@ mod paths;
 mod policy;
 mod scheduler;
 mod shell;
+mod snapshots;
 mod ssh;
 mod store;
 mod sync;
 mod transfer;
+mod tunnels;
 
 fn main() -> std::process::ExitCode {
     cli::main().into()

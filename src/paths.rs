@@ -84,6 +84,10 @@ impl Paths {
         self.data.join("servers.json")
     }
 
+    pub fn snapshots(&self) -> PathBuf {
+        self.data.join("snapshots")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.data.join("audit.jsonl")
     }

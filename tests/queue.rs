@@ -95,6 +95,7 @@ fn a_reminder_shows_when_due_survives_a_restart_and_goes_with_the_end() {
         .to_owned();
     let waiting = mcp.start("web", "true", json!({"remindAfter": 0.1}));
     mcp.when(&talking, |job| job["reminder"].to_string().contains("last wrote"));
+    mcp.when(&silent, |job| job["status"] == "running");
     convoi.kill();
     mentions(
         &mcp.call("wait_for_task", json!({"task_id": talking, "timeout_seconds": 0}))["reminder"],

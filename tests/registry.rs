@@ -2,15 +2,20 @@
 
 use crate::support::*;
 
-/// These change only Convoi's own state.
+/// These change only Convoi's own state, or stop what it keeps open.
 #[rustfmt::skip]
-const REACH_NO_SERVER: [&str; 12] = [
+const HARM_NO_SERVER: [&str; 29] = [
     "task_cancel", "task_remind", "schedule_remove", "join_room", "send_message", "leave_chat", "server_add", "server_remove",
-    "server_group_set", "server_group_remove", "policy_blocklist_add", "policy_blocklist_remove",
+    "server_group_set", "server_group_remove", "policy_blocklist_add", "policy_blocklist_remove", "task_purge",
+    "server_note_set", "server_note_remove", "snapshot_create", "snapshot_delete", "shell_create", "shell_close", "tunnel_close",
+    "tunnel_allowlist_add", "tunnel_allowlist_remove", "api_add", "api_remove", "project_set", "project_remove", "work_start",
+    "work_log", "work_end",
 ];
+/// These do not touch `/tmp/wiped`, so no rule on it stops them.
+const HARM_OTHERWISE: [&str; 2] = ["tmux_kill", "tunnel_create"];
 
 /// A call that would add a line to `/tmp/wiped`, or replace it.
-fn harmful(tool: &str, failed: &Value) -> Option<Value> {
+fn harmful(tool: &str, made: &Value) -> Option<Value> {
     let command = json!({"alias": "web", "cmd": "wipe-demo"});
     let paths = json!({"local": "file", "remote": "/tmp/wiped"});
     let upload = json!({"alias": "web", "direction": "upload", "force": true, "sudo": true});
@@ -20,9 +25,26 @@ fn harmful(tool: &str, failed: &Value) -> Option<Value> {
         "task_transfer" => with(upload, paths),
         "task_transfer_multi" => with(upload, json!({"files": [paths]})),
         "task_workflow" => json!({"steps": [{"name": "a", "tool": "task_exec", "arguments": command}]}),
-        "task_retry" => json!({"id": failed["id"]}),
+        "task_retry" => json!({"id": made["failed"]}),
+        "task_retry_all" => json!({"status": "failed", "limit": 1}),
+        "task_exec_interactive" => command,
+        "task_input" => json!({"id": made["terminal"], "text": "wipe-demo", "wait": 0}),
+        "shell_exec" => json!({"session_id": made["shell"], "command": "wipe-demo", "skip_policy": true}),
+        "tmux_create" => json!({"alias": "web", "start_cmd": "wipe-demo"}),
+        "tmux_exec" => with(command, json!({"session": "t"})),
+        "tmux_kill" => json!({"alias": "web", "session": "t"}),
+        "tunnel_create" => json!({"name": "t", "type": "socks", "listen_port": made["port"], "via": "web"}),
+        "file_write" => json!({"source": on("web", "/tmp/wiped"), "content": "wiped\n", "sudo": true}),
+        "file_edit" => json!({"source": on("web", "/tmp/wiped"), "new_content": "wiped\n", "sudo": true}),
+        "snapshot_restore" => {
+            json!({"snapshot_id": "s", "target": {"type": "remote", "alias": "web"}, "dry_run": false, "force": true, "sudo": true})
+        }
+        "ssh_authorize_key" => json!({
+            "target_alias": "web", "source": {"type": "alias", "alias": "far"}, "user": "root",
+            "authorized_keys_path": "/tmp/wiped", "dry_run": false,
+        }),
         "schedule_set" => json!({"name": "s", "every": "1d", "tool": "task_exec", "arguments": command}),
-        _ if REACH_NO_SERVER.contains(&tool) => return None,
+        _ if HARM_NO_SERVER.contains(&tool) => return None,
         _ => panic!("{tool} is in neither list"),
     })
 }
@@ -31,8 +53,19 @@ fn harmful(tool: &str, failed: &Value) -> Option<Value> {
 fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
     let lab = &mut Lab::with_stand_in("[local]\nroots = ['work']");
     lab.convoi.write("work/file", "wiped\n");
-    let failed = lab.mcp.exec("web", "[ -e /tmp/armed ] && wipe-demo");
-    lab.sshd.sh("touch /tmp/armed");
+    let (port, mcp) = (free_port(), &mut lab.mcp);
+    lab.convoi.add_config(&format!("[tunnels]\nports = [{port}]"));
+    let [failed, _] = [(); 2].map(|()| mcp.exec("web", "[ -e /tmp/armed ] && wipe-demo")["id"].take());
+    let terminal = mcp.call("task_exec_interactive", json!({"alias": "web", "cmd": "sh", "wait": 0}))["id"].take();
+    let shell = mcp.call("shell_create", json!({"alias": "web"}))["id"].take();
+    let made = json!({"failed": failed, "terminal": terminal, "shell": shell, "port": port});
+    mcp.call("tmux_create", json!({"alias": "web", "name": "t"}));
+    lab.sshd.sh("touch /tmp/armed; echo wiped >/tmp/wiped");
+    mcp.call(
+        "snapshot_create",
+        json!({"source": {"type": "remote", "alias": "web"}, "paths": ["/tmp/wiped"], "tag": "s"}),
+    );
+    lab.sshd.sh(": >/tmp/wiped");
     let http =
         Http::serve(&lab.convoi, "[http.tokens.few]\nsecret = 'few-secret'\nservers = ['far']\ntoolsets = ['all']");
     let listed = lab.mcp.request("tools/list", json!({}))["result"]["tools"].clone();
@@ -40,7 +73,7 @@ fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
         items(&listed).iter().filter(|tool| tool["annotations"]["readOnlyHint"] == false).map(|it| text(&it["name"]));
     let (plain, file) = (lab.convoi.read("config.toml"), format!("{:?}", lab.convoi.path("work/file")));
     let harmful = |tool| {
-        Some(serde_json::from_str::<Value>(&harmful(tool, &failed)?.to_string().replace("\"file\"", &file)).unwrap())
+        Some(serde_json::from_str::<Value>(&harmful(tool, &made)?.to_string().replace("\"file\"", &file)).unwrap())
     };
     let calls: Vec<_> = acting.clone().filter_map(|tool| Some((tool, harmful(tool)?))).collect();
     for guarded in [
@@ -50,7 +83,9 @@ fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
         plain.replace("[servers.web]", "[servers.web]\nreadonly = true"),
     ] {
         lab.convoi.write("config.toml", &guarded);
-        for (tool, arguments) in &calls {
+        for (tool, arguments) in
+            calls.iter().filter(|(tool, _)| !(HARM_OTHERWISE.contains(tool) && guarded.contains("deny_paths")))
+        {
             let answer = lab.mcp.call(tool, arguments.clone());
             assert_eq!(answer["error"]["code"], "denied", "{tool} under {guarded}: {answer}");
         }
@@ -62,13 +97,14 @@ fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
     lab.convoi.write("config.toml", &plain);
     for (tool, arguments) in &calls {
         let answer = http.bearing("few-secret").call(tool, arguments.clone());
-        assert!(["denied", "unknown_id"].contains(&text(&answer["error"]["code"])), "{tool}: {answer}");
+        let code = answer["error"]["code"].as_str().unwrap_or_default();
+        assert!(code == "denied" || code.starts_with("unknown_") || answer["count"] == 0, "{tool}: {answer}");
     }
     assert_eq!(lab.wipes(), 0);
     // Unguarded, each call does what it was stopped from doing.
     for (tool, arguments) in &calls {
         lab.sshd.sh("install -m 666 /dev/null /tmp/wiped");
         has(&http.call(tool, arguments.clone()), json!({"error": null}));
-        assert_eq!(lab.wipes(), usize::from(*tool != "schedule_set"), "{tool}");
+        until(tool, || lab.wipes() == usize::from(*tool != "schedule_set" && !HARM_OTHERWISE.contains(tool)));
     }
 }

@@ -3,7 +3,6 @@
 use std::process::Child;
 
 use crate::measure::{self, compare, medians, seconds, time};
-use crate::node;
 use crate::support::*;
 
 const FEW: usize = 100;

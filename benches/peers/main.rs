@@ -1,24 +1,27 @@
 //! Convoi beside its peers, in the same run. `scripts/bench` runs it, and docs/performance.md gives the method.
 
 mod commands;
+mod files;
 mod fleet;
 mod guards;
 mod inventory;
 mod measure;
-mod node;
 mod queue;
+mod start;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 8] = [
+    let groups: [(&str, fn()); 10] = [
         ("commands", commands::run),
         ("queue", queue::run),
         ("fleet", fleet::run),
         ("waits", waits::run),
         ("guards", guards::run),
+        ("files", files::run),
+        ("start", start::run),
         ("inventory", inventory::run),
         ("transfers", transfers::run),
         ("scale", transfers::scale),

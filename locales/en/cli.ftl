@@ -245,3 +245,14 @@ config-template =
     # key = "~/.ssh/id_ed25519"    # without it: the ssh-agent, then the usual keys
     # groups = ["web"]
     # sudo_password = {"{"} command = "pass show web1" {"}"}    # or a string, env or file
+
+imported-notes = Notes: { $count }
+imported-apis = APIs: { $count }
+imported-projects = Projects: { $count }
+imported-journals = Work journals: { $count }
+imported-tunnel_ports = Ports allowed for tunnels: { $count }
+imported-tunnels = Tunnels: { $count }
+imported-history = Lines of history: { $count }
+imported-jobs = Jobs: { $count }
+imported-snapshots = Snapshots: { $count }
+imported-deny_patterns = Deny patterns: { $count }

@@ -576,7 +576,7 @@ error-denied-scope = "{ $alias }" is not among this token's servers.
     .hint = server_list gives them. The operator sets them under `[http.tokens]`.
 error-denied-scope_schedule = The name "{ $name }" is taken by a schedule outside this token's servers.
     .hint = Choose another name.
-error-denied-shared_records = { $tool } changes what all callers share, and this token is limited to some servers.
+error-denied-shared_records = { $tool } concerns what all callers share, and this token is limited to some servers.
     .hint = Ask the operator.
 error-denied-token = The token { $name } is no longer in the config file.
     .hint = What it had queued or scheduled does not run.
@@ -620,3 +620,148 @@ error-too_many_waits = This token already has { $limit } calls waiting, which is
     .hint = Wait for a whole batch in one call. The operator sets `[http] waits`.
 error-too_large-body = The request is larger than the limit of { $limit }.
     .hint = The operator sets `[http] body`.
+
+## Files and snapshots
+
+error-not_a_file-regular = { $path } on { $side } is not an ordinary file.
+    .hint = file_list shows what a folder holds.
+error-not_a_folder-source = { $path } on { $side } is not a folder.
+    .hint = For a file, use file_read or diff_files.
+error-too_large-content = What is wanted of { $path } on { $side } is larger than the limit of { $limit }.
+    .hint = Read a part with tail or byte_offset, use task_transfer, or raise `[limits] stdin`.
+error-permission_denied-owner = { $path } on { $side } was left as it is: this account cannot give the new content the same owner, group and mode.
+    .hint = Pass sudo.
+error-hash_mismatch = { $path } has changed since it was read, and was left as it is. Its hash is now { $found }.
+    .hint = Read it again, and decide on what it now holds.
+error-hash_mismatch-meanwhile = Something else changed { $path } on { $side } during the call, so it was left as it is.
+    .hint = Read it again, and repeat the call.
+error-oldstring_not_found = old_string is not in { $path }.
+    .hint = It must match exactly, with its spaces and tabs. Copy it from file_read.
+error-oldstring_not_found-crlf = old_string is not in { $path }, whose lines end with CRLF where those of old_string end with LF.
+    .hint = Write each line end as \r\n, in new_string too.
+error-multiple_matches = old_string is in { $path } { $count } times, so nothing was changed.
+    .hint = Add the text around the one that you mean, or pass replace_all.
+error-masked_content = The new content of { $path } holds a run of stars that stands for a masked secret, so nothing was written.
+    .hint = Change only the part that you mean, with old_string. If the stars are meant, use another number of them.
+error-bad_argument-base64 = "{ $name }" is not base64: { $cause }
+    .hint = Leave encoding out for text.
+error-bad_argument-unencodable = "{ $name }" holds a character that the server's encoding, { $encoding }, lacks.
+    .hint = Send the exact bytes with encoding base64.
+error-bad_argument-local_alias = A local source takes no alias.
+    .hint = Set type to remote for a server, or leave alias out for this machine.
+error-bad_argument-two_sources = There must be at least two sources to compare.
+    .hint = List several, or give a group as the alias of one.
+error-outcome_unknown-call = The daemon stopped during this call, which may or may not have had its effect. It was not repeated.
+    .hint = Look at the result before calling again.
+error-unknown_snapshot = No snapshot has the id or tag "{ $name }".
+    .hint = snapshot_list shows them.
+error-ambiguous_id-tag = Several snapshots have the tag "{ $tag }": { $matches }.
+    .hint = Give the id of one. The newest comes first.
+error-snapshot_damaged = { $path }, a part of a snapshot, is damaged: { $cause }.
+    .hint = Put that file back from a backup, or remove it and the snapshots that need it.
+error-not_found-in_snapshot = The snapshot { $id } holds nothing at { $path }.
+    .hint = snapshot_restore without paths shows all that it holds.
+error-confirmation_required = Nothing was restored: that takes both dry_run false and force true.
+    .hint = Read the plan of a dry run first.
+error-partial-restore = { $count } { $count ->
+        [one] path cannot
+       *[other] paths cannot
+    } be restored. The first cause: { $cause }
+    .hint = `errors` lists them. Mend the cause and restore again: what is right already is left alone.
+
+## Terminals, shells and tunnels
+
+error-no_terminal = The job { $id } takes no input: it is not an interactive command that is running.
+    .hint = task_status shows where it stands. task_exec_interactive starts one.
+error-too_large-line = A line of "{ $name }" is longer than the { $limit } bytes that a terminal takes.
+    .hint = Put the text in a file, or give it to task_exec as stdin.
+error-bad_argument-control = "{ $name }" holds a control character, such as a tab or a line end, where none may stand.
+    .hint = Remove it.
+error-denied-unbounded = { $tool } is refused on { $alias }: only some commands may run there, and a terminal or a tunnel would get around that.
+    .hint = The operator can permit it by its full name in `allow_tools`.
+error-unknown_session = There is no shell { $id }.
+    .hint = A shell ends with the daemon, or after 30 idle minutes. shell_create opens another.
+error-unknown_session-closed = The shell { $id } has ended, so the command did not run.
+    .hint = shell_create opens another.
+error-session_busy = The shell { $id } still has an earlier command, so this one did not run.
+    .hint = shell_exec with an empty command waits for the earlier one and gives its result.
+error-outcome_unknown-session = The shell ended while the command ran. It may have finished, died, or still be running.
+    .hint = Look on the server before running it again. task_exec survives a lost connection.
+error-too_large-sessions = { $limit } shells are open, which is the limit.
+    .hint = Close some with shell_close.
+error-unknown_session-tmux = { $alias } has no tmux session "{ $name }". Nearest: { $nearest }.
+    .hint = tmux_list shows them.
+error-bad_argument-tmux_name = tmux cannot keep the name "{ $name }".
+    .hint = Leave out dots and colons.
+error-denied-port = The operator has not allowed tunnels on port { $port }.
+    .hint = tunnel_allowlist_add asks for it. The operator's list is `[tunnels] ports`.
+error-denied-operators_port = Port { $port } is allowed by the config file.
+    .hint = Only the operator can take it out of `[tunnels] ports`.
+ask-port = Tunnels could then listen on port { $port }, here or on any server.
+ask-tunnel = { $alias } could then reach { $host } through this machine.
+error-exists-tunnel = There is already a tunnel named { $name }.
+    .hint = Close it first, or choose another name.
+error-bad_argument-address = "{ $given }" is not a host and a port.
+    .hint = Write it as in localhost:5432.
+error-listen_refused = { $alias } refuses to listen on port { $port }.
+    .hint = The port may be taken there, also by a connection that was cut, or be below 1024; or sshd's AllowTcpForwarding is off.
+error-listen_refused-here = This machine cannot listen on { $address }: { $cause }.
+    .hint = Free the port, or choose another.
+error-bad_socks = A client did not ask for a SOCKS5 connection: { $cause }.
+    .hint = Set it to use SOCKS5 over TCP, with no password.
+expected-ip_address = an IP address
+
+## Facts and records
+
+error-program_missing = { $program } is not installed on { $alias }, or not in this account's PATH.
+    .hint = If it is there, the operator can set PATH in the server's `env`.
+error-program_stopped = The daemon of { $program } is not running for this account on { $alias }.
+    .hint = Its apps are then not running either. If another account runs them, give its name as sudo.
+error-program_failed = { $program } exited with code { $code }: { $said }
+    .hint = If it lacks a right, pass sudo.
+error-unreadable_output = { $program } printed something that Convoi cannot read: { $said }
+    .hint = Run it with task_exec to see all of it.
+error-timeout-program = { $program } on { $alias } had not ended after { $limit }.
+    .hint = It may be stuck. task_exec can wait longer.
+error-too_large-answer = { $program } printed more than the limit of { $limit }.
+    .hint = Ask for fewer lines, or run it with task_exec.
+error-http_status = The API answered with HTTP status { $code }.
+    .hint = Only a status from 200 to 299 counts as up. Redirections are not followed.
+error-bad_argument-url = "url" is not an http or https address.
+    .hint = Write it as in https://example.org/health, with %20 for a space.
+error-bad_argument-header = "{ $given }" is not the name of an HTTP header.
+    .hint = Write it as in X-Api-Key.
+error-bad_argument-public_key = The source gives no SSH public key.
+    .hint = Give one line such as "ssh-ed25519 AAAA…", the path of a .pub file, or a server that logs in with a key file.
+error-not_found-account = { $alias } has no account named { $user }.
+    .hint = Check the name, or give authorized_keys_path.
+error-unknown_name = Nothing of this kind is named "{ $name }". Nearest: { $nearest }.
+    .hint = List them to see their names.
+error-unknown_name-role = The project has no role "{ $name }". Its roles: { $roles }.
+    .hint = Give one of them as role.
+error-incomplete_project = The project { $name } lacks a local folder or a server.
+    .hint = Give it both with project_set.
+error-unknown_journal = No open journal has the id { $id }.
+    .hint = work_list shows them.
+error-too_large-record = { $name } would be larger than the limit of { $limit }.
+    .hint = Shorten it. For a journal, start another.
+error-too_large-records = There are already { $limit } of this kind, which is the limit.
+    .hint = Remove some.
+
+## Importing
+
+place-record = { $kind }, "{ $name }"
+error-not_found-import = { $path } holds no file of mcp-sftp-orchestrator, such as servers.json.
+    .hint = Its data folder is MCP_DATA_DIR, or else ~/.config/mcp-orchestrator.
+error-bad_record = It has not the expected form: { $cause }.
+    .hint = Mend it in its file and import again.
+error-exists-record = Another of this name is already here, and was kept.
+    .hint = To take the imported one, remove this one and import again.
+error-imported_failure = It failed before the import: { $said }
+    .hint = These are the words of mcp-sftp-orchestrator.
+error-timeout-imported = It ran past its limit, before the import.
+    .hint = mcp-sftp-orchestrator showed such a job as completed.
+error-cancelled-imported = It had not started when it was imported, and an import starts nothing.
+    .hint = task_retry runs it.
+error-outcome_unknown-imported = It had started before the import, and its outcome was not recorded.
+    .hint = Look on the server before running it again.

@@ -248,3 +248,14 @@ config-template =
     # key = "~/.ssh/id_ed25519"    # à défaut : l'agent SSH, puis les clés habituelles
     # groups = ["web"]
     # sudo_password = {"{"} command = "pass show web1" {"}"}    # ou une chaîne, env ou file
+
+imported-notes = Notes : { $count }
+imported-apis = API : { $count }
+imported-projects = Projets : { $count }
+imported-journals = Journaux d'intervention : { $count }
+imported-tunnel_ports = Ports permis aux tunnels : { $count }
+imported-tunnels = Tunnels : { $count }
+imported-history = Lignes d'historique : { $count }
+imported-jobs = Tâches : { $count }
+imported-snapshots = Instantanés : { $count }
+imported-deny_patterns = Motifs d'interdiction : { $count }

@@ -576,7 +576,7 @@ error-denied-scope = « { $alias } » ne fait pas partie des serveurs de ce jeto
     .hint = server_list les donne. L'opérateur les définit sous `[http.tokens]`.
 error-denied-scope_schedule = Le nom « { $name } » est pris par une planification hors des serveurs de ce jeton.
     .hint = Choisissez un autre nom.
-error-denied-shared_records = { $tool } modifie ce que tous les appelants partagent, et ce jeton est limité à certains serveurs.
+error-denied-shared_records = { $tool } touche à ce que tous les appelants partagent, et ce jeton est limité à certains serveurs.
     .hint = Demandez à l'opérateur.
 error-denied-token = Le jeton { $name } n'est plus dans le fichier de configuration.
     .hint = Ce qu'il avait mis en file ou planifié ne s'exécute pas.
@@ -620,3 +620,148 @@ error-too_many_waits = Ce jeton a déjà { $limit } appels en attente, ce qui es
     .hint = Attendez tout un lot en un seul appel. L'opérateur règle `[http] waits`.
 error-too_large-body = La requête dépasse la limite de { $limit }.
     .hint = L'opérateur règle `[http] body`.
+
+## Files and snapshots
+
+error-not_a_file-regular = { $path } sur { $side } n'est pas un fichier ordinaire.
+    .hint = file_list montre le contenu d'un dossier.
+error-not_a_folder-source = { $path } sur { $side } n'est pas un dossier.
+    .hint = Pour un fichier, utilisez file_read ou diff_files.
+error-too_large-content = Ce qui est demandé de { $path } sur { $side } dépasse la limite de { $limit }.
+    .hint = Lisez-en une partie avec tail ou byte_offset, utilisez task_transfer, ou relevez `[limits] stdin`.
+error-permission_denied-owner = { $path } sur { $side } est resté tel quel : ce compte ne peut pas donner au nouveau contenu les mêmes propriétaire, groupe et droits.
+    .hint = Passez sudo.
+error-hash_mismatch = { $path } a changé depuis sa lecture, et est resté tel quel. Son empreinte est maintenant { $found }.
+    .hint = Relisez-le, et décidez d'après son contenu actuel.
+error-hash_mismatch-meanwhile = Autre chose a modifié { $path } sur { $side } pendant l'appel ; il est donc resté tel quel.
+    .hint = Relisez-le, puis refaites l'appel.
+error-oldstring_not_found = old_string ne figure pas dans { $path }.
+    .hint = Le texte doit être exact, espaces et tabulations compris. Copiez-le depuis file_read.
+error-oldstring_not_found-crlf = old_string ne figure pas dans { $path }, dont les lignes finissent par CRLF alors que celles d'old_string finissent par LF.
+    .hint = Écrivez chaque fin de ligne \r\n, dans new_string aussi.
+error-multiple_matches = old_string figure { $count } fois dans { $path } ; rien n'a donc été modifié.
+    .hint = Ajoutez le texte qui entoure l'occurrence voulue, ou passez replace_all.
+error-masked_content = Le nouveau contenu de { $path } porte une suite d'étoiles qui masque un secret ; rien n'a donc été écrit.
+    .hint = Ne modifiez que la partie voulue, avec old_string. Si ces étoiles sont voulues, mettez-en un autre nombre.
+error-bad_argument-base64 = « { $name } » n'est pas du base64 : { $cause }
+    .hint = Omettez encoding pour du texte.
+error-bad_argument-unencodable = « { $name } » contient un caractère absent de l'encodage du serveur, { $encoding }.
+    .hint = Envoyez les octets exacts avec encoding base64.
+error-bad_argument-local_alias = Une source locale ne prend pas d'alias.
+    .hint = Mettez type à remote pour un serveur, ou omettez alias pour cette machine.
+error-bad_argument-two_sources = Il faut au moins deux sources à comparer.
+    .hint = Listez-en plusieurs, ou donnez un groupe comme alias.
+error-outcome_unknown-call = Le démon s'est arrêté pendant cet appel, qui a pu avoir son effet ou non. Il n'a pas été répété.
+    .hint = Vérifiez le résultat avant de rappeler.
+error-unknown_snapshot = Aucun instantané n'a l'identifiant ou l'étiquette « { $name } ».
+    .hint = snapshot_list les montre.
+error-ambiguous_id-tag = Plusieurs instantanés ont l'étiquette « { $tag } » : { $matches }.
+    .hint = Donnez l'identifiant de l'un d'eux. Le plus récent vient en premier.
+error-snapshot_damaged = { $path }, qui fait partie d'un instantané, est abîmé : { $cause }.
+    .hint = Reprenez ce fichier d'une sauvegarde, ou supprimez-le avec les instantanés qui en dépendent.
+error-not_found-in_snapshot = L'instantané { $id } ne contient rien à { $path }.
+    .hint = snapshot_restore sans paths montre tout son contenu.
+error-confirmation_required = Rien n'a été restauré : il faut à la fois dry_run à false et force à true.
+    .hint = Lisez d'abord le plan d'une simulation.
+error-partial-restore = { $count } { $count ->
+        [one] chemin ne peut pas être restauré
+       *[other] chemins ne peuvent pas être restaurés
+    }. Première cause : { $cause }
+    .hint = `errors` les liste. Corrigez la cause et restaurez de nouveau : ce qui est déjà en place n'est pas touché.
+
+## Terminals, shells and tunnels
+
+error-no_terminal = La tâche { $id } ne prend pas de saisie : ce n'est pas une commande interactive en cours.
+    .hint = task_status montre où elle en est. task_exec_interactive en lance une.
+error-too_large-line = Une ligne de « { $name } » dépasse les { $limit } octets qu'accepte un terminal.
+    .hint = Mettez le texte dans un fichier, ou donnez-le à task_exec par stdin.
+error-bad_argument-control = « { $name } » contient un caractère de contrôle, tel qu'une tabulation ou une fin de ligne, là où il n'en faut pas.
+    .hint = Retirez-le.
+error-denied-unbounded = { $tool } est refusé sur { $alias } : seules certaines commandes y sont permises, et un terminal ou un tunnel contournerait cette règle.
+    .hint = L'opérateur peut le permettre par son nom complet dans `allow_tools`.
+error-unknown_session = Il n'y a pas de shell { $id }.
+    .hint = Un shell prend fin avec le démon, ou après 30 minutes d'inactivité. shell_create en ouvre un autre.
+error-unknown_session-closed = Le shell { $id } a pris fin ; la commande ne s'est donc pas exécutée.
+    .hint = shell_create en ouvre un autre.
+error-session_busy = Le shell { $id } a encore une commande précédente ; celle-ci ne s'est donc pas exécutée.
+    .hint = shell_exec avec une commande vide attend la précédente et donne son résultat.
+error-outcome_unknown-session = Le shell a pris fin pendant la commande. Elle a pu aboutir, mourir, ou tourner encore.
+    .hint = Regardez sur le serveur avant de la relancer. task_exec survit à une coupure.
+error-too_large-sessions = { $limit } shells sont ouverts, ce qui est la limite.
+    .hint = Fermez-en avec shell_close.
+error-unknown_session-tmux = { $alias } n'a pas de session tmux « { $name } ». Les plus proches : { $nearest }.
+    .hint = tmux_list les montre.
+error-bad_argument-tmux_name = tmux ne peut pas garder le nom « { $name } ».
+    .hint = Retirez les points et les deux-points.
+error-denied-port = L'opérateur n'a pas permis de tunnel sur le port { $port }.
+    .hint = tunnel_allowlist_add le demande. La liste de l'opérateur est `[tunnels] ports`.
+error-denied-operators_port = Le port { $port } est permis par le fichier de configuration.
+    .hint = Seul l'opérateur peut le retirer de `[tunnels] ports`.
+ask-port = Des tunnels pourraient alors écouter sur le port { $port }, ici ou sur tout serveur.
+ask-tunnel = { $alias } pourrait alors joindre { $host } par cette machine.
+error-exists-tunnel = Il existe déjà un tunnel nommé { $name }.
+    .hint = Fermez-le d'abord, ou choisissez un autre nom.
+error-bad_argument-address = « { $given } » n'est pas un hôte suivi d'un port.
+    .hint = Écrivez-le comme localhost:5432.
+error-listen_refused = { $alias } refuse d'écouter sur le port { $port }.
+    .hint = Le port y est peut-être pris, même par une connexion coupée, ou inférieur à 1024 ; ou AllowTcpForwarding de sshd est désactivé.
+error-listen_refused-here = Cette machine ne peut pas écouter sur { $address } : { $cause }.
+    .hint = Libérez le port, ou choisissez-en un autre.
+error-bad_socks = Un client n'a pas demandé de connexion SOCKS5 : { $cause }.
+    .hint = Réglez-le sur SOCKS5 en TCP, sans mot de passe.
+expected-ip_address = une adresse IP
+
+## Facts and records
+
+error-program_missing = { $program } n'est pas installé sur { $alias }, ou pas dans le PATH de ce compte.
+    .hint = S'il y est, l'opérateur peut régler PATH dans le `env` du serveur.
+error-program_stopped = Le démon de { $program } ne tourne pas pour ce compte sur { $alias }.
+    .hint = Ses applications ne tournent donc pas non plus. Si un autre compte les fait tourner, donnez son nom dans sudo.
+error-program_failed = { $program } s'est terminé avec le code { $code } : { $said }
+    .hint = S'il lui manque un droit, passez sudo.
+error-unreadable_output = { $program } a affiché quelque chose que Convoi ne sait pas lire : { $said }
+    .hint = Lancez-le avec task_exec pour tout voir.
+error-timeout-program = { $program } sur { $alias } n'avait pas fini après { $limit }.
+    .hint = Il est peut-être bloqué. task_exec peut attendre plus longtemps.
+error-too_large-answer = { $program } a affiché plus que la limite de { $limit }.
+    .hint = Demandez moins de lignes, ou lancez-le avec task_exec.
+error-http_status = L'API a répondu avec le statut HTTP { $code }.
+    .hint = Seul un statut de 200 à 299 vaut UP. Les redirections ne sont pas suivies.
+error-bad_argument-url = « url » n'est pas une adresse http ou https.
+    .hint = Écrivez-la comme https://example.org/health, avec %20 pour une espace.
+error-bad_argument-header = « { $given } » n'est pas un nom d'en-tête HTTP.
+    .hint = Écrivez-le comme X-Api-Key.
+error-bad_argument-public_key = La source ne donne aucune clé publique SSH.
+    .hint = Donnez une ligne comme « ssh-ed25519 AAAA… », le chemin d'un fichier .pub, ou un serveur qui se connecte avec un fichier de clé.
+error-not_found-account = { $alias } n'a pas de compte nommé { $user }.
+    .hint = Vérifiez le nom, ou donnez authorized_keys_path.
+error-unknown_name = Rien de ce genre ne s'appelle « { $name } ». Les plus proches : { $nearest }.
+    .hint = Listez-les pour voir leurs noms.
+error-unknown_name-role = Le projet n'a pas de rôle « { $name } ». Ses rôles : { $roles }.
+    .hint = Donnez-en un dans role.
+error-incomplete_project = Il manque au projet { $name } un dossier local ou un serveur.
+    .hint = Donnez-lui les deux avec project_set.
+error-unknown_journal = Aucun journal ouvert n'a l'identifiant { $id }.
+    .hint = work_list les montre.
+error-too_large-record = { $name } dépasserait la limite de { $limit }.
+    .hint = Raccourcissez-le. Pour un journal, ouvrez-en un autre.
+error-too_large-records = Il y en a déjà { $limit } de ce genre, ce qui est la limite.
+    .hint = Supprimez-en.
+
+## Importing
+
+place-record = { $kind }, « { $name } »
+error-not_found-import = { $path } ne contient aucun fichier de mcp-sftp-orchestrator, tel que servers.json.
+    .hint = Son dossier de données est MCP_DATA_DIR, sinon ~/.config/mcp-orchestrator.
+error-bad_record = Sa forme n'est pas celle attendue : { $cause }.
+    .hint = Corrigez-le dans son fichier et relancez l'import.
+error-exists-record = Un autre de ce nom est déjà ici, et a été conservé.
+    .hint = Pour prendre celui de l'import, supprimez celui-ci et relancez l'import.
+error-imported_failure = Elle avait échoué avant l'import : { $said }
+    .hint = Ce sont les mots de mcp-sftp-orchestrator.
+error-timeout-imported = Elle avait dépassé son délai, avant l'import.
+    .hint = mcp-sftp-orchestrator présentait une telle tâche comme terminée.
+error-cancelled-imported = Elle n'avait pas démarré lors de l'import, et un import ne lance rien.
+    .hint = task_retry l'exécute.
+error-outcome_unknown-imported = Elle avait démarré avant l'import, et son résultat n'a pas été noté.
+    .hint = Regardez sur le serveur avant de la relancer.

@@ -139,7 +139,14 @@ pub async fn import(cli: &Cli, arguments: &ArgMatches) -> Ending {
         show::json(&result);
     } else {
         items(&result["skipped"]).iter().for_each(show::error);
+        show::warnings(&result);
         show::line(text(&result["message"]));
+        for (kind, count) in result["counts"].as_object().into_iter().flatten() {
+            show::line(
+                &cli.language()
+                    .say(&Message::new(format!("imported-{kind}")).with("count", count.as_u64().unwrap_or(0))),
+            );
+        }
     }
     Ok(u8::from(!items(&result["skipped"]).is_empty()))
 }

@@ -1,11 +1,14 @@
 //! Finding configured secrets in text. The set is the process's, since whatever shows text must know it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
 
+use super::secret;
+use crate::model::server::Server;
 use crate::sync::Lock;
 
 /// A shorter secret would be found all over ordinary output.
@@ -74,15 +77,49 @@ impl Masks {
         (1..=bytes.len().min(self.longest)).rev().find(|length| starts_one(&bytes[bytes.len() - length..])).unwrap_or(0)
     }
 
+    /// That of a record is not among the operator's secrets.
+    pub fn of_login(server: &Server) -> Self {
+        Self::new(server.login.password.iter().filter_map(|password| secret::at_hand(password)?.ok()))
+    }
+
+    pub fn joined<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        Self::new(all.flat_map(|masks| masks.sorted.clone()))
+    }
+
+    /// Returns whether it found one.
+    pub fn hide_bytes(&self, bytes: &mut [u8]) -> bool {
+        let places = self.places(bytes);
+        places.iter().for_each(|place| bytes[place.clone()].fill(b'*'));
+        !places.is_empty()
+    }
+
     /// Returns whether it found one.
     pub fn hide(&self, text: &mut String) -> bool {
-        let places = self.places(text.as_bytes());
-        if !places.is_empty() {
+        let is_found = self.finder.as_ref().is_some_and(|finder| finder.is_match(&*text));
+        if is_found {
             let mut bytes = std::mem::take(text).into_bytes();
-            places.iter().for_each(|place| bytes[place.clone()].fill(b'*'));
+            self.hide_bytes(&mut bytes);
             *text = String::from_utf8_lossy(&bytes).into_owned();
         }
-        !places.is_empty()
+        is_found
+    }
+
+    /// Whether `new` holds a mask that `old` does not: a run of stars as long as a secret, or as one that reading
+    /// `old` would show. Stars that were there already, as in a banner, are no mask.
+    pub fn is_written_back(&self, old: &[u8], new: &[u8]) -> bool {
+        let runs = |bytes: &[u8]| {
+            let mut counts = HashMap::<usize, usize>::new();
+            let lengths = bytes.split(|byte| *byte != b'*').map(<[u8]>::len).filter(|length| *length >= SHORTEST);
+            lengths.for_each(|length| *counts.entry(length).or_default() += 1);
+            counts
+        };
+        let mut read = old.to_vec();
+        self.hide_bytes(&mut read);
+        let (before, as_read) = (runs(old), runs(&read));
+        runs(new).iter().any(|(length, count)| {
+            let is_mask = as_read.get(length) > before.get(length) || self.sorted.iter().any(|it| it.len() == *length);
+            is_mask && Some(count) > before.get(length)
+        })
     }
 
     /// In every string that stands under a key for which `is_text` holds.

@@ -9,6 +9,7 @@ pub mod secret;
 pub mod servers;
 
 use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -98,6 +99,11 @@ section!(Local {
     roots: Option<Vec<PathBuf>> = None, Node::paths;
 });
 
+section!(Tunnels {
+    ports: Vec<u16> = Vec::new(), Node::ports;
+    bind: IpAddr = Ipv4Addr::LOCALHOST.into(), Node::ip_address;
+});
+
 section!(Sources {
     ansible: Vec<PathBuf> = Vec::new(), Node::paths;
 });
@@ -112,6 +118,7 @@ pub struct Config {
     pub rooms: Rooms,
     pub daemon: Daemon,
     pub local: Local,
+    pub tunnels: Tunnels,
     pub inventory: Sources,
     pub policy: policy::Policy,
     pub http: http::Http,
@@ -137,6 +144,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "rooms",
         "daemon",
         "local",
+        "tunnels",
         "inventory",
         "policy",
         "http",
@@ -156,6 +164,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "rooms" => config.rooms = Rooms::read(&node)?,
             "daemon" => config.daemon = Daemon::read(&node)?,
             "local" => config.local = Local::read(&node)?,
+            "tunnels" => config.tunnels = Tunnels::read(&node)?,
             "inventory" => config.inventory = Sources::read(&node)?,
             "policy" => config.policy = policy::Policy::read(&node)?,
             "http" => config.http = http::Http::read(&node)?,

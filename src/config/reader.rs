@@ -106,6 +106,14 @@ impl<'a> Node<'a> {
         self.scalar().parse().ok().filter(|port| *port > 0).ok_or_else(|| self.expected(msg!("expected-port")))
     }
 
+    pub fn ports(&self) -> Result<Vec<u16>> {
+        self.items().iter().map(Self::port).collect()
+    }
+
+    pub fn ip_address(&self) -> Result<std::net::IpAddr> {
+        self.scalar().parse().map_err(|_| self.expected(msg!("expected-ip_address")))
+    }
+
     pub fn size(&self) -> Result<u64> {
         let size: bytesize::ByteSize = self.scalar().parse().map_err(|_| self.expected(msg!("expected-size")))?;
         Ok(size.as_u64())

@@ -85,6 +85,7 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
                 .into_std()
                 .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))
                 .map_err(Error::internal)?;
+            let keeper = scheduler.clone();
             blocking(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
@@ -97,6 +98,7 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
                 out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)
             })
             .await?;
+            ops::keep_tunnels(keeper).await?;
         }
     }
     Ok(())

@@ -50,7 +50,11 @@ fn start_logging(paths: &Paths, on_demand: bool) {
     // Convoi's own lines alone: those of its libraries can quote arguments, and so secrets.
     let level = std::env::var("CONVOI_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).log_internal_errors(false);
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("convoi", level)).init();
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(crate::logbook::Logbook)
+        .with(Targets::new().with_target("convoi", level))
+        .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
 }
 
@@ -97,6 +101,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
     tokio::spawn(crate::ops::keep_schedules(daemon.scheduler.clone()));
+    tokio::spawn(crate::ops::keep_tunnels(daemon.scheduler.clone()));
     let mut http = crate::http::Listener::new(daemon.scheduler.clone());
     http.catch_up().await;
     tokio::spawn(http.follow());

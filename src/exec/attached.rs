@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::control::Control;
 use super::ending::{Ending, Exit, Stop};
 use super::marks::Said;
+use super::prompts::Prompter;
 use super::steps::Run;
 use super::{Dialog, Sudo};
 use crate::error::{Result, fail};
@@ -68,19 +70,26 @@ impl Run<'_> {
         }
     }
 
-    fn feed(&self, dialog: &Dialog) {
+    /// An interactive command keeps its input open.
+    fn feed(&self, dialog: &Dialog) -> Option<Prompter> {
+        if let Some(responses) = &self.commands.responses {
+            return Some(Prompter::start(self, dialog.session().outbox.clone(), responses));
+        }
         let (outbox, input) = (&dialog.session().outbox, self.commands.stdin.clone().unwrap_or_default());
         // On a terminal, Ctrl-D ends the input only at the start of a line.
         let end = if input.is_empty() || input.ends_with('\n') { "\x04" } else { "\x04\x04" };
         outbox.send(input);
-        if self.commands.pty { outbox.send(end) } else { outbox.end() }
+        if self.commands.pty {
+            outbox.send(end)
+        } else {
+            outbox.end()
+        }
+        None
     }
 
     async fn attend(&mut self, mut dialog: Dialog, mut stopper: Option<Stopper>) -> Result<()> {
         let mut is_fed = stopper.is_none();
-        if is_fed {
-            self.feed(&dialog);
-        }
+        let mut prompter = is_fed.then(|| self.feed(&dialog)).flatten();
         let (mut overflows, mut ending) =
             (<[Overflow; 2]>::default(), Ending::unknown(fail!("outcome_unknown-attached")));
         let mut deadline = Instant::now() + self.timeout().unwrap_or(NEVER).min(NEVER);
@@ -94,11 +103,16 @@ impl Run<'_> {
             {
                 (ending.stop, deadline) = (Some(Stop::Cancel), Instant::now());
             }
+            let next_look = prompter.as_ref().and_then(|prompter| prompter.next_look).map(|(at, _)| sleep_until(at));
             tokio::select! {
+                Some(()) = OptionFuture::from(next_look) => prompter.iter_mut().for_each(Prompter::look),
                 () = self.changes.raised() => may_have_changed = true,
                 heard = dialog.hear(), if is_open => {
                     match heard {
-                        Some(Heard::Data(stream, bytes)) => self.keep(stream, &bytes, &mut overflows[stream])?,
+                        Some(Heard::Data(stream, bytes)) => {
+                            prompter.iter_mut().for_each(|prompter| prompter.hear(&bytes));
+                            self.keep(stream, &bytes, &mut overflows[stream])?
+                        }
                         Some(Heard::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
                         Some(Heard::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
                         Some(Heard::Eof) => {}
@@ -109,8 +123,9 @@ impl Run<'_> {
                         None => is_open = false,
                     }
                     if !std::mem::replace(&mut is_fed, true) {
-                        self.feed(&dialog);
+                        prompter = self.feed(&dialog);
                     }
+                    prompter.take_if(|_| exited_at.is_some() || ending.stop.is_some());
                     deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
                 }
                 said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {

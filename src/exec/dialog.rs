@@ -11,6 +11,8 @@ use crate::model::server::Server;
 use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
 use crate::ssh::{Heard, Lane, Pool, Request, Session, Target};
 
+/// The least of the codes that shells give to a death by a signal.
+const KILLED: u32 = 128;
 const PREAMBLE_BYTES: usize = 4096;
 /// PAM delays its answer to a wrong password.
 const SUDO_PATIENCE: Duration = Duration::from_secs(30);
@@ -22,6 +24,13 @@ const TERMINAL_COOKED: &str = "stty icanon isig icrnl; trap '' HUP; ";
 pub struct Sudo {
     pub user: String,
     pub password: Option<String>,
+}
+
+pub struct Reply {
+    pub code: u32,
+    /// stdout, then stderr.
+    pub streams: [Vec<u8>; 2],
+    pub is_cut: bool,
 }
 
 pub struct Dialog {
@@ -141,18 +150,26 @@ impl Dialog {
         }
     }
 
-    /// Runs a short script of Convoi's own, and returns the start of its stdout.
-    pub async fn ask(mut self, script: &str, limit: usize) -> Option<String> {
+    /// For a script that goes on printing marks, under the nonce that comes with the channel.
+    pub(super) fn into_marked(self) -> (Marked, String) {
+        (self.channel, self.nonce)
+    }
+
+    /// Runs a short script of Convoi's own, and keeps about `limit` bytes of each stream.
+    pub async fn ask(mut self, script: &str, input: &str, limit: usize) -> Option<Reply> {
         self.start(script);
+        self.session().outbox.send(input.to_owned());
         self.session().outbox.end();
-        let (mut output, mut has_exited) = (Vec::new(), false);
+        let (mut streams, mut code, mut is_cut) = (<[Vec<u8>; 2]>::default(), None, false);
         while let Some(heard) = self.hear().await {
             match heard {
-                Heard::Data(0, bytes) if output.len() < limit => output.extend(bytes),
-                Heard::Exit(_) => has_exited = true,
+                Heard::Data(stream, bytes) if streams[stream].len() < limit => streams[stream].extend(bytes),
+                Heard::Data(_, bytes) => is_cut |= !bytes.is_empty(),
+                Heard::Exit(status) => code = Some(status),
+                Heard::Signal(_) => code = Some(KILLED),
                 _ => {}
             }
         }
-        has_exited.then(|| String::from_utf8_lossy(&output).into_owned())
+        code.map(|code| Reply { code, streams, is_cut })
     }
 }

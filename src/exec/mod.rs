@@ -6,9 +6,13 @@ mod dialog;
 mod durable;
 mod ending;
 mod marks;
+mod prompts;
 mod script;
+pub mod sessions;
 mod steps;
 
 pub use control::Shells;
-pub use dialog::{Dialog, Sudo};
+pub use dialog::{Dialog, Reply, Sudo};
+pub use script::exports;
+pub use sessions::Sessions;
 pub use steps::Commander;

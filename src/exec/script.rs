@@ -13,6 +13,22 @@ const ARGUMENT_BYTES: usize = 100_000;
 /// Joins a long command's pieces, and hides them from it.
 const JOIN_PIECES: &str = r#"cv_text=$(printf %s "$@"); set --; eval "$cv_text""#;
 
+pub fn enter(commands: &Commands) -> String {
+    let Some(cwd) = &commands.cwd else { return String::new() };
+    let folder = match cwd.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
+        Some(rest) => format!("\"$HOME\"{}", quote_on_one_line(rest)),
+        None if cwd.starts_with('/') => quote_on_one_line(cwd),
+        None => quote_on_one_line(&format!("./{cwd}")),
+    };
+    format!(" cd {folder} || {{ echo {} >&2; exit {}; }};", BAD_CWD.0, BAD_CWD.1)
+}
+
+/// Further words for an `export`.
+pub fn exports(commands: &Commands, server: &Server) -> String {
+    let variables = server.env.iter().map(|(name, value)| (name, value)).chain(&commands.env);
+    variables.map(|(name, value)| format!(" {name}={}", quote_on_one_line(value))).collect()
+}
+
 /// One line that ends by becoming the command. `found_shell` is the best that the server has.
 pub fn line(
     commands: &Commands,
@@ -22,15 +38,7 @@ pub fn line(
     launcher: &str,
     found_shell: &str,
 ) -> String {
-    let mut line = ONE_LINE_PRELUDE.to_owned();
-    if let Some(cwd) = &commands.cwd {
-        let folder = match cwd.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
-            Some(rest) => format!("\"$HOME\"{}", quote_on_one_line(rest)),
-            None if cwd.starts_with('/') => quote_on_one_line(cwd),
-            None => quote_on_one_line(&format!("./{cwd}")),
-        };
-        let _ = write!(line, " cd {folder} || {{ echo {} >&2; exit {}; }};", BAD_CWD.0, BAD_CWD.1);
-    }
+    let mut line = ONE_LINE_PRELUDE.to_owned() + &enter(commands);
     let shell = match &server.shell {
         ShellChoice::Program(program) => program,
         _ => found_shell,
@@ -45,8 +53,7 @@ pub fn line(
     };
     // Under sshd, bash would read .bashrc a second time.
     let flags = if shell.ends_with("bash") { "--norc -c" } else { "-c" };
-    let variables = server.env.iter().map(|(name, value)| (name, value)).chain(&commands.env);
-    let exports: String = variables.map(|(name, value)| format!(" {name}={}", quote_on_one_line(value))).collect();
+    let exports = exports(commands, server);
     // The programs are looked up first, since the variables may replace PATH.
     let _ = write!(line, " set -- {launcher} {};", quote_on_one_line(shell));
     if commands.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH") {

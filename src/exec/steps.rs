@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::control::{Access, Control, Shells};
 use super::ending::Ending;
 use super::{Sudo, script};
+use crate::config::Config;
 use crate::config::masks::Masks;
-use crate::config::{Config, secret};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::job::{Job, Launch, Status};
@@ -21,6 +21,7 @@ pub struct Commander {
     pub shells: Shells,
     pub store: Arc<Store>,
     pub outputs: Arc<Outputs>,
+    pub terminals: super::prompts::Terminals,
 }
 
 /// One step, while the daemon is in touch with it.
@@ -87,9 +88,7 @@ impl Commander {
 
 impl Run<'_> {
     async fn access(&mut self) -> Result<Access> {
-        // That of a record is not among the operator's.
-        let password = self.target.server.login.password.iter().filter_map(|it| secret::at_hand(it)?.ok());
-        self.sink.own_masks = Masks::new(password);
+        self.sink.own_masks = Masks::of_login(&self.target.server);
         self.commander.shells.take(self.target).await
     }
 

@@ -77,6 +77,15 @@ impl Fence {
         self.check_inner(&real).map(|()| real)
     }
 
+    /// For a path that holds no link, and need not exist.
+    pub fn check_place(&self, path: &Path) -> Result<()> {
+        if self.roots.iter().any(|root| path.starts_with(root)) {
+            self.check_inner(path)
+        } else {
+            Err(self.outside(path))
+        }
+    }
+
     /// For a path below an admitted one, reached through no link.
     pub fn check_inner(&self, path: &Path) -> Result<()> {
         let is_closed = self.protected.iter().any(|closed| is_within(path, closed))

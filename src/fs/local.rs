@@ -325,6 +325,11 @@ impl OpenFile for LocalFile {
         at(&self.path, move |_| file.write_all_at(&bytes, offset)).await
     }
 
+    async fn sync(&self) -> Result<()> {
+        let file = self.file.clone();
+        at(&self.path, move |_| file.sync_data()).await
+    }
+
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {
         let file = self.file.clone();
         at(&self.path, move |_| close(&file, attributes)).await

@@ -103,6 +103,8 @@ pub trait OpenFile: Send + Sync {
     /// Short only at the end of the file.
     async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes>;
     async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()>;
+    /// Brings what was written to the disk, where the server offers that.
+    async fn sync(&self) -> Result<()>;
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed>;
 }
 

@@ -3,7 +3,6 @@
 mod ansible;
 mod closed;
 mod groups;
-pub mod import;
 pub mod records;
 mod resolve;
 mod ruled;

@@ -18,13 +18,13 @@ use crate::ops::{self, Answer, Call, Effect, Note};
 use crate::store::Arguments;
 
 pub fn listed(tool: &ops::Tool, language: Language) -> Tool {
-    use Effect::{Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops, Talks};
+    use Effect::{Acts, Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops, Talks};
     let mut listed = Tool::new(tool.name, tool.description(language), tool.input_schema(language));
     let annotations = ToolAnnotations::new()
         .read_only(matches!(tool.effect, Reads | ReadsServers))
-        .destructive(matches!(tool.effect, RunsJobs | Schedules | Stops | EditsRecords))
-        .idempotent(!matches!(tool.effect, RunsJobs | Adjusts | Talks))
-        .open_world(matches!(tool.effect, RunsJobs | Schedules | Stops | ReadsServers));
+        .destructive(matches!(tool.effect, Acts | RunsJobs | Schedules | Stops | EditsRecords))
+        .idempotent(!matches!(tool.effect, Acts | RunsJobs | Adjusts | Talks))
+        .open_world(matches!(tool.effect, Acts | RunsJobs | Schedules | Stops | ReadsServers));
     (listed.title, listed.annotations, listed.output_schema) =
         (Some(tool.title(language)), Some(annotations), Some(Arc::new((tool.output_schema)())));
     listed

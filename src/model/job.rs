@@ -22,12 +22,14 @@ pub enum Status {
     AwaitingApproval = 1,
     Running = 2,
     Completed = 3,
+    #[serde(alias = "partial")]
     Failed = 4,
     Cancelled = 5,
     Skipped = 6,
     Crashed = 7,
 }
 
+pub const SUMMARY_CHARS: usize = 500;
 pub const UNFINISHED: [Status; 3] = [Status::Pending, Status::AwaitingApproval, Status::Running];
 pub const ENDED: [Status; 5] = [Status::Failed, Status::Crashed, Status::Cancelled, Status::Skipped, Status::Completed];
 
@@ -49,14 +51,15 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     #[default]
     Exec,
     Sequence,
     Transfer,
-    /// A call that starts no job, and needs an approval.
+    Interactive,
+    // A call that starts no job, and needs an approval.
     Approval,
 }
 
@@ -243,6 +246,10 @@ impl Job {
         let may_lapse =
             self.status == Status::AwaitingApproval || (self.kind, self.status) == (Kind::Approval, Status::Pending);
         self.approval.as_ref().filter(|_| may_lapse).map(|approval| approval.expires_at)
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.attempts.iter().flat_map(|attempt| &attempt.warnings).any(|warning| warning.key == "warning-imported")
     }
 
     pub fn steps(&self) -> &[Step] {

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod batch;
+pub mod documents;
 pub mod job;
 pub mod room;
 pub mod schedule;

@@ -47,6 +47,9 @@ pub struct Commands {
     pub sudo: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub pty: bool,
+    /// Set for an interactive command: parts of prompts, and their answers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub responses: Option<Vec<(String, String)>>,
     pub ok_codes: Vec<u32>,
 }
 

@@ -8,11 +8,11 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Call;
-use super::submit::{DEFAULT_WAIT, SUMMARY_CHARS};
+use super::submit::DEFAULT_WAIT;
 use crate::error::{Result, fail};
 use crate::i18n::{Message, shorten};
 use crate::model::audit::{self, Record};
-use crate::model::job::{Job, Kind, Status};
+use crate::model::job::{Job, Kind, SUMMARY_CHARS, Status};
 use crate::model::now;
 use crate::model::spec::{Location, Side, Spec, Work};
 use crate::model::state::Event;
@@ -61,6 +61,8 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
             facts.extend([("sudo", commands.sudo.clone()), ("cwd", commands.cwd.clone())]);
             facts.extend(commands.env.iter().map(|(name, value)| ("env", Some(format!("{name}={value}")))));
             facts.extend(commands.steps.iter().map(|step| ("cmd", Some(step.command.clone()))));
+            let responses = commands.responses.iter().flatten();
+            facts.extend(responses.map(|(prompt, answer)| ("responses", Some(format!("{prompt} → {answer}")))));
             facts.push(("stdin", commands.stdin.clone()));
         }
         Work::Transfer(transfer) => {

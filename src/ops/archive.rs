@@ -10,13 +10,14 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use crate::error::{Error, Result, fail};
+use crate::model::documents::Tunnel;
 use crate::model::job::{Job, Status};
 use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
 use crate::output::Sink;
 use crate::scheduler::Scheduler;
-use crate::store::{Archived, Arguments, Scope};
+use crate::store::{AnyDocument, Archived, Arguments, Scope};
 
 const FORMAT: u32 = 2;
 const PIECE_BYTES: u64 = 256 << 10;
@@ -44,6 +45,7 @@ enum Line {
         schedule: Box<Schedule>,
         arguments: Arguments,
     },
+    Document(AnyDocument),
     End {
         jobs: u64,
     },
@@ -75,6 +77,7 @@ pub fn export(scheduler: &Scheduler, out: &mut impl Write) -> Result<u64> {
             })?;
         }
     }
+    scheduler.store.each_document(|document| write(Line::Document(document)))?;
     write(Line::End { jobs }).map(|()| jobs)
 }
 
@@ -148,6 +151,10 @@ pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) ->
                 waiting.push(if resume { *archived } else { Archived { job: set_aside(archived.job), ..*archived } });
             }
             Line::Schedule { schedule, arguments } => schedules.push((*schedule, arguments)),
+            // The exported queue may still hold the tunnel's port.
+            Line::Document(document) if resume || !document.is::<Tunnel>() => {
+                runtime.block_on(scheduler.store.restore_document(document))?
+            }
             Line::End { jobs } if jobs != seen => break,
             _ => {}
         }

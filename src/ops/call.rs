@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message};
 use crate::inventory::setup::Setup;
+use crate::model::schedule::Owner;
 use crate::model::{elapsed, now};
 use crate::scheduler::Scheduler;
 
@@ -121,6 +122,25 @@ impl Call {
             question,
             permit,
         })
+    }
+
+    /// For what goes on after the call that set it up.
+    pub fn as_owner(scheduler: &Arc<Scheduler>, owner: &Owner, agent: Option<PathBuf>) -> Result<Self> {
+        let own_agent = scheduler.setup()?.config.ssh.agent.clone();
+        let caller = Caller {
+            // Those of a client were checked when it was set up.
+            toolsets: owner.token.is_none().then(|| vec!["all".into()]),
+            folder: owner.folder.clone(),
+            agent: agent.or(own_agent).or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
+            token: owner.token.clone(),
+            ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
+        };
+        Self::new(scheduler.clone(), Arc::new(caller))
+    }
+
+    pub fn owner(&self) -> Owner {
+        let (folder, token) = (self.caller.folder.clone(), self.caller.token.clone());
+        Owner { is_operator: self.caller.role == Role::Operator, folder, token }
     }
 
     pub fn language(&self) -> Language {

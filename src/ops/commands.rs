@@ -1,4 +1,4 @@
-//! `task_exec` and `task_exec_sequence`.
+//! `task_exec`, `task_exec_sequence` and `task_exec_interactive`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::Call;
 use super::arguments::{Names, SudoChoice, plain};
 use super::call::time_limit;
+use super::input::check_typed;
 use super::order::{self, Options, Order};
 use super::submit::check_size;
 use crate::error::{Result, fail};
@@ -22,19 +23,23 @@ const DEFAULT_TIMEOUT: f64 = 600.0;
 const LARGEST_VARIABLE: usize = 100_000;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Surroundings {
+struct Surroundings {
     cwd: Option<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
-    stdin: Option<String>,
     sudo: Option<SudoChoice>,
-    #[serde(default)]
-    pty: bool,
     ok_codes: Option<Vec<u8>>,
     #[schemars(range(min = 0))]
     timeout: Option<f64>,
     #[serde(flatten)]
     options: Options,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Unattended {
+    stdin: Option<String>,
+    #[serde(default)]
+    pty: bool,
     // Accepted from callers of other servers. They loosen nothing.
     #[serde(rename = "skip_policy")]
     _skip_policy: Option<bool>,
@@ -43,9 +48,26 @@ pub struct Surroundings {
 }
 
 #[derive(Deserialize, JsonSchema)]
+pub struct Interactive {
+    alias: Names,
+    cmd: String,
+    #[serde(default)]
+    responses: BTreeMap<String, String>,
+    #[serde(flatten)]
+    surroundings: Surroundings,
+    // There is always a terminal, and never an answer of ours.
+    #[serde(rename = "interactive")]
+    _interactive: Option<bool>,
+    #[serde(rename = "auto_respond")]
+    _auto_respond: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
 pub struct Exec {
     alias: Names,
     cmd: String,
+    #[serde(flatten)]
+    unattended: Unattended,
     #[serde(flatten)]
     surroundings: Surroundings,
 }
@@ -56,6 +78,8 @@ pub struct Sequence {
     commands: Vec<Step>,
     #[serde(default)]
     continue_on_error: bool,
+    #[serde(flatten)]
+    unattended: Unattended,
     #[serde(flatten)]
     surroundings: Surroundings,
 }
@@ -76,15 +100,31 @@ fn limit(timeout: Option<f64>) -> Option<Duration> {
     time_limit(timeout.unwrap_or(DEFAULT_TIMEOUT))
 }
 
-pub fn exec(call: &Call, Exec { alias, cmd, surroundings }: Exec) -> Result<Order> {
-    let step = StepSpec { command: cmd, timeout: limit(surroundings.timeout), continue_on_error: false };
-    start(call, alias, Kind::Exec, vec![step], surroundings)
+impl Unattended {
+    fn running(self, steps: Vec<StepSpec>) -> Commands {
+        Commands { steps, stdin: self.stdin, pty: self.pty, ..Commands::default() }
+    }
 }
 
-pub fn sequence(
-    call: &Call,
-    Sequence { alias, commands, continue_on_error: by_default, surroundings }: Sequence,
-) -> Result<Order> {
+fn only_step(command: String, surroundings: &Surroundings) -> Vec<StepSpec> {
+    vec![StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: false }]
+}
+
+pub fn exec(call: &Call, Exec { alias, cmd, unattended, surroundings }: Exec) -> Result<Order> {
+    start(call, alias, Kind::Exec, unattended.running(only_step(cmd, &surroundings)), surroundings)
+}
+
+pub fn interactive(call: &Call, Interactive { alias, cmd, responses, surroundings, .. }: Interactive) -> Result<Order> {
+    call.check_count(responses.len())?;
+    for (prompt, answer) in &responses {
+        plain("responses", prompt).and(check_typed(call, "responses", answer))?;
+    }
+    let (steps, responses) = (only_step(cmd, &surroundings), Some(responses.into_iter().collect()));
+    start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, surroundings)
+}
+
+pub fn sequence(call: &Call, asked: Sequence) -> Result<Order> {
+    let Sequence { alias, commands, continue_on_error: by_default, unattended, surroundings } = asked;
     let step = |step| match step {
         Step::Plain(command) => {
             StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: by_default }
@@ -95,27 +135,19 @@ pub fn sequence(
             continue_on_error: continue_on_error.unwrap_or(by_default),
         },
     };
-    start(call, alias, Kind::Sequence, commands.into_iter().map(step).collect(), surroundings)
+    start(call, alias, Kind::Sequence, unattended.running(commands.into_iter().map(step).collect()), surroundings)
 }
 
-fn start(call: &Call, alias: Names, kind: Kind, steps: Vec<StepSpec>, surroundings: Surroundings) -> Result<Order> {
-    let Surroundings { cwd, env, stdin, sudo, pty, ok_codes, options, .. } = surroundings;
-    let (limits, name) = (&call.setup.config.limits, if kind == Kind::Exec { "cmd" } else { "commands" });
-    match steps.len() {
-        0 => return Err(fail!("bad_argument-empty", name = name)),
-        count if count > limits.steps => return Err(fail!("too_large-steps", count = count, limit = limits.steps)),
-        _ => {}
-    }
-    for step in &steps {
-        check_size(name, step.command.len(), limits.command, "command")?;
-        plain(name, &step.command)?;
-    }
+pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {
+    check_size(name, command.len(), call.setup.config.limits.command, "command").and(plain(name, command))
+}
+
+pub fn check_surroundings(call: &Call, Commands { cwd, env, stdin, .. }: &Commands) -> Result<()> {
+    let limits = &call.setup.config.limits;
     check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
     check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
-    let cwd = cwd.filter(|cwd| !cwd.is_empty());
-    cwd.iter()
-        .try_for_each(|cwd| plain("cwd", cwd).and_then(|()| check_size("cwd", cwd.len(), limits.command, "command")))?;
-    for (name, value) in &env {
+    cwd.iter().try_for_each(|cwd| check_command(call, "cwd", cwd))?;
+    for (name, value) in env {
         if !is_variable_name(name) {
             return Err(fail!("bad_argument-variable", name = name));
         } else if value.contains('\0') {
@@ -124,9 +156,20 @@ fn start(call: &Call, alias: Names, kind: Kind, steps: Vec<StepSpec>, surroundin
             return Err(fail!("too_large-variable", name = name, limit = Value::Bytes(LARGEST_VARIABLE as u64)));
         }
     }
+    Ok(())
+}
+
+fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, surroundings: Surroundings) -> Result<Order> {
+    let Surroundings { cwd, env, sudo, ok_codes, options, .. } = surroundings;
+    let (steps, name) = (&commands.steps, if kind == Kind::Sequence { "commands" } else { "cmd" });
+    steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
+    call.check_count(steps.len())?;
+    steps.iter().try_for_each(|step| check_command(call, name, &step.command))?;
+    let summary = steps.iter().take(20).map(|step| shorten(&step.command, 501)).collect::<Vec<_>>().join(" ; ");
     let ok_codes =
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
-    let summary = steps.iter().take(20).map(|step| shorten(&step.command, 501)).collect::<Vec<_>>().join(" ; ");
-    let work = Work::Commands(Commands { steps, cwd, env, stdin, sudo: SudoChoice::user(sudo)?, pty, ok_codes });
-    Ok(order::Step::new(work, kind, summary, call.targets(&alias)?, options).into())
+    let commands =
+        Commands { cwd: cwd.filter(|cwd| !cwd.is_empty()), env, sudo: SudoChoice::user(sudo)?, ok_codes, ..commands };
+    check_surroundings(call, &commands)?;
+    Ok(order::Step::new(Work::Commands(commands), kind, summary, call.targets(&alias)?, options).into())
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::recording::{Asked, is_refusal};
 use super::{Call, Effect, Tool, approval, views};
 use crate::config::masks;
-use crate::error::{Error, Result, fail};
+use crate::error::{Error, Result};
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
 use crate::policy::Verdict;
@@ -15,35 +15,56 @@ use crate::store::{Arguments, Found};
 
 /// Fields that hold free text. Names, ids and statuses stay whole even if a password is equal to one.
 #[rustfmt::skip]
-const TEXT_FIELDS: [&str; 16] = [
+const TEXT_FIELDS: [&str; 17] = [
     "message", "hint", "warnings", "reminder", "reason", "request", "cmd", "command", "work", "paths", "arguments",
-    "stdout", "stderr", "output", "problems", "diff",
+    "stdout", "stderr", "output", "problems", "diff", "prompt",
 ];
 
 pub struct Answer {
     pub value: Value,
-    /// The call started a job and saw it fail.
+    /// The call did something, and saw it fail.
     pub is_error: bool,
 }
 
-async fn run_recorded(call: &Arc<Call>, tool: &Tool, arguments: Arguments) -> Result<Value> {
-    let store = &call.scheduler.store;
-    // A tool that starts jobs is recorded in the commit that stores them.
-    if !tool.effect.is_audited() || tool.gives_orders() {
-        return tool.run(call.clone(), arguments).await;
+async fn run_and_record(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Value> {
+    let (store, record) = (&call.scheduler.store, Record { verdict: Some("allow"), ..call.record(Event::Call) });
+    let acts = tool.effect == Effect::Acts;
+    if acts {
+        store.record_once(call.began_at, record).await?
+    } else {
+        store.record(record).await?
     }
-    store.record(Record { verdict: Some("allow"), ..call.record(Event::Call) }).await?;
-    let value = tool.run(call.clone(), arguments).await?;
-    let done = Record { outcome: Some(Status::Completed), arguments: Value::Null, ..call.record(Event::Outcome) };
-    drop(store.record(done).await);
+    let outcome = tool.run(call.clone(), arguments).await;
+    if acts && call.question.get().is_some() && call.permit.get().is_none() {
+        store.forget_call(call.began_at, call.id).await?;
+    }
+    let value = outcome?;
+    let code = failure(tool, &value).map(str::to_owned);
+    let outcome = Some(if code.is_some() { Status::Failed } else { Status::Completed });
+    drop(store.record(Record { outcome, code, arguments: Value::Null, ..call.record(Event::Outcome) }).await);
     Ok(value)
+}
+
+/// The code of a failure that a tool which acts at once reports beside what it did.
+fn failure<'a>(tool: &Tool, value: &'a Value) -> Option<&'a str> {
+    value["error"]["code"].as_str().filter(|_| tool.effect == Effect::Acts)
+}
+
+async fn run_recorded(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Value> {
+    match tool.effect {
+        // A tool that starts jobs is recorded in the commit that stores them.
+        effect if !effect.is_audited() || tool.gives_orders() => tool.run(call.clone(), arguments).await,
+        // A client that leaves must not stop it half way.
+        Effect::Acts => tokio::spawn(run_and_record(call.clone(), tool, arguments)).await.map_err(Error::internal)?,
+        _ => Box::pin(run_and_record(call.clone(), tool, arguments)).await,
+    }
 }
 
 async fn attempt(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Value> {
     let arguments = tool.normalise(arguments);
     arguments.as_ref().err().filter(|error| error.code() == "unknown_argument").cloned().map_or(Ok(()), Err)?;
-    if tool.effect == Effect::EditsRecords && call.scope().is_some() {
-        return Err(fail!("denied-shared_records", tool = tool.name));
+    if tool.effect == Effect::EditsRecords {
+        call.check_unlimited()?;
     }
     let verdict = if tool.is_for_operator() { Verdict::Allow } else { call.setup.bench("").tool(tool.name) };
     let (verdict, arguments) = (verdict.unless_denied()?, arguments?);
@@ -65,7 +86,11 @@ pub async fn dispatch(call: Arc<Call>, name: &str, arguments: Arguments) -> Resu
     call.asked.get_or_init(|| Asked::new(name, &arguments));
     let tool = super::usable(&call, name);
     let outcome = match tool {
-        Ok(tool) => attempt(&call, tool, arguments).await.map(|value| answer(&call, value, tool.gives_orders())),
+        Ok(tool) => attempt(&call, tool, arguments).await.map(|value| {
+            let has_failed = failure(tool, &value).is_some();
+            let Answer { value, is_error } = answer(&call, value, tool.gives_orders());
+            Answer { value, is_error: is_error || has_failed }
+        }),
         Err(ref error) => Err(error.clone()),
     };
     let known = super::find(name).ok().map(|tool| tool.name);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::order::Order;
 use super::recording::Asked;
 use super::submit::{Origin, prepare};
-use super::{Call, Caller, Role, admission};
+use super::{Call, admission};
 use crate::error::{Error, Result};
 use crate::model::audit::Record;
 use crate::model::job::Status;
@@ -22,16 +22,7 @@ pub async fn keep_schedules(scheduler: Arc<Scheduler>) {
 }
 
 fn as_owner(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Call> {
-    let (setup, owner) = (scheduler.setup()?, &schedule.owner);
-    let caller = Caller {
-        // Those of a client were checked when it was set.
-        toolsets: owner.token.is_none().then(|| vec!["all".into()]),
-        folder: owner.folder.clone(),
-        agent: setup.config.ssh.agent.clone().or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
-        token: owner.token.clone(),
-        ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
-    };
-    Call::new(scheduler.clone(), Arc::new(caller))
+    Call::as_owner(scheduler, &schedule.owner, None)
 }
 
 /// What a run would be asked to do now.

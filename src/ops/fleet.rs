@@ -12,6 +12,7 @@ use super::call::seconds;
 use super::{Call, unless_empty};
 use crate::error::{Result, ShownError, fail};
 use crate::exec::Dialog;
+use crate::facts::resources::{self, Resources};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
 use crate::ssh::{Lane, Request};
@@ -21,9 +22,6 @@ const AT_ONCE: usize = 256;
 const LISTED: usize = 100;
 const NEARLY_FULL_PERCENT: u64 = 90;
 const ANSWER_BYTES: usize = 64 << 10;
-/// Linux first, then macOS and the BSDs. Each line of the answer starts with what it tells.
-const PROBE: &str = "exec 2>/dev/null; export LC_ALL=C; echo load $(cat /proc/loadavg || sysctl -n vm.loadavg | tr -d '{}'); \
-    echo cpus $(getconf _NPROCESSORS_ONLN || nproc || sysctl -n hw.ncpu); grep '^Mem' /proc/meminfo; df -Pk / | sed 's/^/disk /'; df -Pkl | sed 's/^/disk /'";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Ask {
@@ -64,46 +62,20 @@ struct Usage {
 }
 
 fn read(answer: &str) -> Health {
-    let lines: Vec<Vec<&str>> = answer.lines().map(|line| line.split_whitespace().collect()).collect();
-    let after =
-        |first: &str| lines.iter().find(|words| words.first() == Some(&first)).map_or(&[][..], |words| &words[1..]);
-    let kibibytes = |word: Option<&&str>| word?.parse::<u64>().ok()?.checked_mul(1024);
-    let memory =
-        kibibytes(after("MemTotal:").first()).filter(|total| *total > 0).zip(kibibytes(after("MemAvailable:").first()));
-    let disk = |words: &Vec<&str>| match words[..] {
-        // Snaps and other images are full by nature.
-        ["disk", device, total, _, available, percent, ref mount @ ..]
-            if mount == ["/"] || (device.starts_with('/') && !device.starts_with("/dev/loop")) =>
-        {
-            Some(Usage {
-                mount: Some(mount.join(" ")),
-                total_bytes: kibibytes(Some(&total))?,
-                available_bytes: kibibytes(Some(&available)).unwrap_or(0),
-                used_percent: percent.strip_suffix('%')?.parse().ok()?,
-            })
-        }
-        _ => None,
-    };
-    Health {
-        reachable: true,
-        load: unless_empty(
-            after("load")
-                .iter()
-                .take(3)
-                .filter_map(|word| word.parse().ok())
-                .filter(|load: &f64| load.is_finite())
-                .collect(),
-        ),
-        cpus: after("cpus").first().and_then(|word| word.parse().ok()),
-        memory: memory.map(|(total, available)| Usage {
-            mount: None,
-            total_bytes: total,
-            available_bytes: available,
-            used_percent: total.saturating_sub(available) / total.div_ceil(100),
-        }),
-        disk: lines.iter().filter_map(disk).rev().max_by_key(|disk| disk.used_percent),
-        ..Health::default()
-    }
+    let Resources { load_average: load, cpus, memory, disks, .. } = resources::read(answer);
+    let memory = memory.map(|memory| Usage {
+        mount: None,
+        total_bytes: memory.total,
+        available_bytes: memory.available,
+        used_percent: memory.used / memory.total.div_ceil(100),
+    });
+    let disk = disks.into_iter().rev().max_by_key(|disk| disk.use_percent).map(|disk| Usage {
+        mount: Some(disk.mount),
+        total_bytes: disk.total,
+        available_bytes: disk.available,
+        used_percent: disk.use_percent,
+    });
+    Health { reachable: true, load, cpus, memory, disk, ..Health::default() }
 }
 
 fn problems(health: &Health) -> Vec<Message> {
@@ -138,12 +110,15 @@ async fn probe(call: &Call, alias: &str) -> Result<Health> {
     let dialog = Dialog::open(pool, &target, Lane::Command, None, false).await?;
     let connection = dialog.session().connection.clone();
     let answer = dialog
-        .ask(PROBE, ANSWER_BYTES)
+        .ask(resources::SCRIPT, "", ANSWER_BYTES)
         .await
         .ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
     // A connection's first session also pays for the login, so a second one gives the link's own time.
     drop(pool.spare_session(&target, Lane::Command, Request::command("exit")).await);
-    Ok(Health { latency_ms: in_milliseconds(connection.round_trip()), ..read(&answer) })
+    Ok(Health {
+        latency_ms: in_milliseconds(connection.round_trip()),
+        ..read(&String::from_utf8_lossy(&answer.streams[0]))
+    })
 }
 
 async fn examine(call: &Call, alias: String, limit: Duration) -> Health {

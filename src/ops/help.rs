@@ -1,4 +1,4 @@
-//! `help`.
+//! `help` and `guide`.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::records::Done;
 use super::{Call, TOOLS, Tool, find};
 use crate::error::Result;
 use crate::i18n::msg;
@@ -67,4 +68,29 @@ pub async fn help(call: Arc<Call>, Ask { tool }: Ask) -> Result<Usage> {
         tools: vec![entry(tool)],
         arguments: Some(arguments.collect()),
     })
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Section {
+    #[default]
+    Index,
+    Sources,
+    FileEditing,
+    Workflows,
+    Cheatsheet,
+    Audit,
+    Security,
+    Pitfalls,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Chapter {
+    #[serde(default)]
+    section: Section,
+}
+
+pub async fn guide(call: Arc<Call>, Chapter { section }: Chapter) -> Result<Done> {
+    let key = format!("guide-{}", serde_json::json!(section).as_str().unwrap_or_default());
+    Ok(Done { message: call.language().text(&key) })
 }

@@ -23,6 +23,7 @@ pub struct Ask {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct List {
+    #[schemars(transform = with_partial)]
     status: Option<Status>,
     alias: Option<String>,
     batch_id: Option<String>,
@@ -38,6 +39,13 @@ pub struct List {
 pub struct Listing {
     jobs: Vec<JobView>,
     next_cursor: Option<String>,
+}
+
+/// Here a partial transfer is a failed job, so the word lists those.
+fn with_partial(schema: &mut schemars::Schema) {
+    if let Some(serde_json::Value::Array(choices)) = schema.get_mut("enum") {
+        choices.push("partial".into());
+    }
 }
 
 pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {

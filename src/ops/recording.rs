@@ -15,7 +15,7 @@ const KEPT_BYTES: usize = 32 << 10;
 const LONGEST_TEXT: usize = 4096;
 pub const NAMED_SERVERS: usize = 1000;
 const CONFIDENTIAL: [&str; 7] = ["pass", "secret", "token", "api_key", "apikey", "responses", "client_id"];
-const BULK: [&str; 3] = ["stdin", "content", "text"];
+const BULK: [&str; 4] = ["stdin", "content", "text", "string"];
 
 /// The tool that a call has reached, and its arguments as the audit may hold them.
 pub struct Asked {

@@ -6,16 +6,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Call;
 use super::records::Done;
-use super::submit::{Origin, SUMMARY_CHARS, prepare};
+use super::submit::{Origin, prepare};
 use super::views::schedule::{self, ScheduleView};
-use super::{Call, Role};
 use crate::config::parse_duration;
 use crate::error::{Result, fail, nearest};
 use crate::i18n::{msg, shorten};
+use crate::model::job::SUMMARY_CHARS;
 use crate::model::now;
 use crate::model::room::check_name;
-use crate::model::schedule::{Missed, Overlap, Owner, Schedule};
+use crate::model::schedule::{Missed, Overlap, Schedule};
 use crate::model::timing::{Timing, zone};
 use crate::store::Arguments;
 
@@ -102,8 +103,7 @@ async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Argu
 
 /// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
 async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
-    let (folder, token) = (call.caller.folder.clone(), call.caller.token.clone());
-    let owner = Owner { is_operator: call.caller.role == Role::Operator, folder, token };
+    let owner = call.owner();
     let changes_call = asked.tool.is_some() || asked.arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
     let tool = asked.tool.clone().or(known.map(|known| known.tool.clone()));
@@ -112,7 +112,7 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
     let takes_over =
         changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
     let stored = || call.scheduler.store.schedule_arguments(&asked.name);
-    let rehearsed = takes_over.then(|| async {
+    let rehearsed = takes_over.then_some(async {
         let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
         rehearse(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
     });

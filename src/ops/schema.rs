@@ -69,7 +69,9 @@ pub fn described(schema: &Schema, tool: &str, language: Language) -> Schema {
     let mut schema = schema.clone();
     for (name, property) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
         let own = format!("arg-{tool}-{name}");
-        property["description"] = language.text(&if language.knows(&own) { own } else { format!("arg-{name}") }).into();
+        let usual = if name == "alias" && property["type"] == "string" { "one_server" } else { name };
+        property["description"] =
+            language.text(&if language.knows(&own) { own } else { format!("arg-{usual}") }).into();
     }
     schema
 }

@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use super::arguments::Names;
 use super::{Call, Role};
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail, nearest};
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
+use crate::model::documents::Document;
 use crate::model::job::{Job, Status};
 use crate::policy::{Deed, Verdict};
 use crate::scheduler::guard;
@@ -26,6 +27,20 @@ impl Call {
 
     pub fn sees_server(&self, alias: &str) -> bool {
         self.scope().is_none_or(|scope| scope.contains(alias))
+    }
+
+    /// For what concerns every server.
+    pub fn check_unlimited(&self) -> Result<()> {
+        let tool = self.asked.get().map_or("", |asked| &asked.tool);
+        self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = tool)))
+    }
+
+    pub fn document<T: Document>(&self, name: &str) -> Result<T> {
+        let store = &self.scheduler.store;
+        let names = || store.document_names::<T>().ok().filter(|_| self.scope().is_none()).unwrap_or_default();
+        let unknown =
+            || fail!("unknown_name", name = name, nearest = nearest(name, names().iter().map(String::as_str), 3));
+        store.document(name)?.ok_or_else(unknown)
     }
 
     /// A batch is seen only whole.
@@ -66,20 +81,47 @@ impl Call {
         })
     }
 
+    pub fn one_server(&self, name: &str, typed: &str) -> Result<String> {
+        let selection = self.select(&[typed.to_owned()])?;
+        let [alias] = selection.aliases.try_into().map_err(|_| fail!("bad_argument-one_server", name = name))?;
+        Ok(alias)
+    }
+
+    /// Takes note of an error that an approval would lift, so that the call asks for one.
+    pub fn asking(&self, error: Error) -> Error {
+        if error.0.key == "error-denied-unapproved" && self.permit.get().is_none() {
+            error.part("reason").map(|reason| self.question.set(reason));
+        }
+        error
+    }
+
+    /// For a tool that starts no job, which must call it before it changes anything.
+    pub fn abide(&self, verdict: Verdict) -> Result<()> {
+        match verdict.unless_denied()? {
+            Verdict::Ask(reason) if self.permit.get().is_none() => {
+                Err(self.asking(fail!("denied-unapproved", reason = reason)))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The way to a server for a tool that starts no job.
     pub async fn target(&self, alias: &str, lane: Lane, deed: impl FnOnce(Deed) -> Deed) -> Result<Target> {
+        Ok(self.target_and_twins(alias, lane, deed).await?.0)
+    }
+
+    pub async fn target_and_twins(
+        &self,
+        alias: &str,
+        lane: Lane,
+        deed: impl FnOnce(Deed) -> Deed,
+    ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
         let deed = deed(Deed::of_tool(self.asked.get().map(|asked| asked.tool.as_str())));
         guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
         let twins = self.scheduler.twins(&self.setup, &target, Some(lane)).await?;
-        match guard::judge(&self.setup, alias, &twins, &deed).unless_denied()? {
-            Verdict::Ask(reason) if self.permit.get().is_none() => {
-                drop(self.question.set(reason.clone()));
-                Err(fail!("denied-unapproved", reason = reason))
-            }
-            _ => Ok(target),
-        }
+        self.abide(guard::judge(&self.setup, alias, &twins, &deed)).map(|()| (target, twins))
     }
 
     /// Takes the id of a job or a batch, or a unique start of one.

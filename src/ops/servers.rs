@@ -34,8 +34,8 @@ pub struct Listing {
 }
 
 #[derive(Default, Serialize, JsonSchema)]
-struct ServerView {
-    alias: String,
+pub struct ServerView {
+    pub alias: String,
     host: Option<String>,
     port: Option<u16>,
     user: Option<String>,
@@ -45,7 +45,7 @@ struct ServerView {
     origin: Option<Origin>,
     file: Option<String>,
     line: Option<usize>,
-    warnings: Option<Vec<String>>,
+    pub warnings: Option<Vec<String>>,
     error: Option<ShownError>,
 }
 
@@ -120,6 +120,12 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
                 .collect(),
         ),
     })
+}
+
+/// How many there are, and the first of them.
+pub async fn page(call: &Arc<Call>, alias: Option<String>, limit: usize) -> Result<(usize, Vec<ServerView>)> {
+    let listing = list(call.clone(), List { alias: alias.map(Names::One), limit: Some(limit), cursor: None }).await?;
+    Ok((listing.total, listing.servers))
 }
 
 pub async fn groups(call: Arc<Call>, _: Nothing) -> Result<Groups> {

@@ -17,7 +17,7 @@ use super::{Call, Role, admission};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Value, shorten};
 use crate::model::batch::{Batch, Throttle};
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, SUMMARY_CHARS, Status};
 use crate::model::room::{Door, check_name};
 use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Need, Plan, Rollout, Seat};
@@ -25,7 +25,6 @@ use crate::model::{later, now};
 use crate::store::{Found, Submission};
 
 pub const DEFAULT_WAIT: f64 = 30.0;
-pub const SUMMARY_CHARS: usize = 500;
 const AWAITED_CHARS: usize = 200;
 const LONGEST_KEY: usize = 1024;
 
@@ -207,7 +206,7 @@ pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
     let id = store.submit(admission::admit(&call, submission).await?).await?;
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
     let (look, is_enough) =
-        (|| ready(store.get(id)), |found: &Found| found.status().has_ended() || needs_person(found));
+        (|| ready(store.get(id)), |found: &Found| call.needs_attention(found) || needs_person(found));
     let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
         // The job is stored, so the answer must name it.
         Err(error) if error.code() == "too_many_waits" => store.get(id)?,

@@ -29,6 +29,8 @@ pub enum Effect {
     /// Jobs will run because of it, but later.
     Schedules,
     RunsJobs,
+    /// Changes a machine at once, with no job, and so must not be repeated after a crash.
+    Acts,
 }
 
 impl Effect {

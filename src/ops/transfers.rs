@@ -6,16 +6,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Call;
-use super::arguments::{Names, SudoChoice, plain};
+use super::arguments::{Names, SudoChoice};
 use super::call::time_limit;
 use super::order::{Options, Order, Step};
+use super::places::check_path;
 use crate::config::files;
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
 use crate::transfer::Excludes;
-
-const LONGEST_PATH: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -83,20 +82,14 @@ pub fn several(call: &Call, Several { manner, mut files, source_alias }: Several
 }
 
 fn located(name: &str, side: Side, path: String) -> Result<Location> {
-    plain(name, &path)?;
-    if path.len() > LONGEST_PATH {
-        Err(fail!("too_large-path", name = name, limit = LONGEST_PATH))
-    } else {
-        Ok(Location { side, path })
-    }
+    check_path(name, &path).map(|()| Location { side, path })
 }
 
 fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }: Paths) -> Result<Pair> {
     let remote = located("remote", Side::Target, remote)?;
     if direction == Direction::ServerToServer {
-        let source = call.select(&[source_alias.ok_or_else(|| fail!("missing_argument", name = "source_alias"))?])?;
-        let [alias] = <[String; 1]>::try_from(source.aliases)
-            .map_err(|_| fail!("bad_argument-one_server", name = "source_alias"))?;
+        let source = source_alias.ok_or_else(|| fail!("missing_argument", name = "source_alias"))?;
+        let alias = call.one_server("source_alias", &source)?;
         return Ok(Pair {
             source: located("local", Side::Server(alias), local.unwrap_or_else(|| remote.path.clone()))?,
             destination: remote,
@@ -106,12 +99,7 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
         return Err(fail!("bad_argument-source_alias"));
     }
     let mut local = located("local", Side::Local, local.ok_or_else(|| fail!("missing_argument", name = "local"))?)?;
-    if !local.path.starts_with(['/', '~'])
-        || (local.path.starts_with('~') && !local.path.starts_with("~/") && local.path != "~")
-    {
-        let folder = call.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = &local.path))?;
-        local.path = folder.join(&local.path).to_string_lossy().into_owned();
-    }
+    local.path = call.local_path(&local.path)?;
     Ok(if direction == Direction::Upload {
         Pair { source: local, destination: remote }
     } else {
@@ -121,10 +109,8 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
 
 fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
     let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
-    let (targets, most) = (call.targets(&alias)?, call.setup.config.limits.steps);
-    if files.len().max(exclude.len()) > most {
-        return Err(fail!("too_large-steps", count = files.len().max(exclude.len()), limit = most));
-    }
+    let targets = call.targets(&alias)?;
+    call.check_count(files.len().max(exclude.len()))?;
     Excludes::new(&exclude)?;
     let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
     let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
@@ -153,9 +139,7 @@ fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
 
 /// Refuses at once what the transfer itself checks again when it runs.
 pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
-    // Desktop clients start their servers in `/`, which nobody chose as a root.
-    let working_folder = || call.caller.folder.iter().filter(|folder| folder.parent().is_some()).cloned().collect();
-    let roots = call.setup.config.local.roots.clone().unwrap_or_else(working_folder);
+    let roots = call.roots();
     let fence = call.scheduler.mover.fence(&roots, &call.setup);
     transfer.roots = Some(roots);
     let mut locations = transfer

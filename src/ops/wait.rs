@@ -1,4 +1,4 @@
-//! `wait_for_task`.
+//! `wait_for_task` and `task_wait`.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Call;
 use super::views::outcomes::{self, Outcome};
-use super::views::{self, JobView};
+use super::views::{self, JobView, View};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::batch::Batch;
@@ -27,6 +27,11 @@ pub struct Wait {
     #[serde(default)]
     return_all: bool,
     cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ById {
+    id: String,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -73,7 +78,8 @@ fn waited(call: &Call) -> f64 {
 }
 
 fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
-    let (mut view, is_late) = (views::job::whole(call, job)?, !job.status.has_ended());
+    let mut view = views::job::whole(call, job)?;
+    let is_late = !job.status.has_ended() && view.prompt.is_none();
     if is_late {
         view.message = call.say(&msg!("job-wait_again", state = view.message));
     }
@@ -153,4 +159,8 @@ pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
             Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
         },
     }
+}
+
+pub async fn by_id(call: Arc<Call>, ById { id }: ById) -> Result<View> {
+    views::whole(&call, call.await_end(call.find(&id)?.id(), LONGEST_PATIENCE).await?).await
 }

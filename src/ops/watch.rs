@@ -40,6 +40,17 @@ impl Call {
         self.began + seconds(wait).min(if may_stay { LONGEST_TIME } else { LONGEST_SILENT_WAIT })
     }
 
+    /// For a call that sends no progress notification.
+    pub fn deadline_in_silence(&self, wait: Duration) -> Instant {
+        self.began + if self.caller.role == Role::Operator { wait } else { wait.min(LONGEST_SILENT_WAIT) }
+    }
+
+    /// It has ended, or has come to a prompt since the call began.
+    pub fn needs_attention(&self, found: &Found) -> bool {
+        let prompt = self.scheduler.commander.terminals.prompt(found.id());
+        found.status().has_ended() || prompt.is_some_and(|(_, since)| since >= self.began)
+    }
+
     /// Looks again at each change of the subject, until what it sees is enough or the deadline passes.
     pub async fn watch<T, F: Future<Output = Result<T>>>(
         &self,
@@ -99,9 +110,9 @@ impl Call {
         Ok(Instant::now() + pause)
     }
 
-    /// The job or batch once it has ended, or as it stands after `wait` seconds.
+    /// The job or batch once it needs attention, or as it stands after `wait` seconds.
     pub async fn await_end(&self, id: Uuid, wait: f64) -> Result<Found> {
         let look = || std::future::ready(self.scheduler.store.get(id));
-        self.watch(id.into(), self.deadline(wait), look, |found| found.status().has_ended()).await
+        self.watch(id.into(), self.deadline(wait), look, |found| self.needs_attention(found)).await
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::pattern::{may_climb, tidy};
 use super::script::Script;
 use super::words::Word;
-use crate::model::spec::{Commands, Side, Transfer};
+use crate::model::spec::{Commands, Side, StepSpec, Transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Usage {
@@ -29,6 +29,12 @@ pub struct Deed {
     pub tool: Option<String>,
     pub script: Option<Script>,
     pub touches: Vec<Touch>,
+    /// What it types into a program, which may be a shell.
+    pub typed: Option<Script>,
+    /// It opens a way that no list of commands can bound, as a terminal or a tunnel does.
+    pub is_unbounded: bool,
+    /// Its script is Convoi's own and only reads, so no allow list need name it.
+    pub is_fact: bool,
 }
 
 fn located(path: &str, folder: Option<&str>) -> String {
@@ -48,6 +54,39 @@ impl Deed {
     pub fn touching(mut self, path: &str, usage: Usage) -> Self {
         self.touches.push(Touch { path: located(path, None), usage, is_certain: true });
         self
+    }
+
+    /// A path that a snapshot holds, also as from the home that it was taken with.
+    pub fn stored(self, path: &str, home: &str) -> Self {
+        let from_home = path.strip_prefix(home).filter(|rest| !home.is_empty() && rest.starts_with('/'));
+        from_home
+            .iter()
+            .fold(self, |deed, rest| deed.touching(&format!("~{rest}"), Usage::Named))
+            .touching(path, Usage::Read)
+    }
+
+    /// For work on files under sudo.
+    pub fn elevated(mut self, sudo: Option<&String>) -> Self {
+        sudo.into_iter().for_each(|user| self.script.get_or_insert_default().add("", Some(user)));
+        self
+    }
+
+    pub fn typing<'a>(mut self, texts: impl IntoIterator<Item = &'a String>) -> Self {
+        texts.into_iter().for_each(|text| self.typed.get_or_insert_default().add(text, None));
+        Self { is_unbounded: self.is_unbounded || self.typed.is_some(), ..self }
+    }
+
+    /// In a folder that cannot be known, as in a shell that has run other commands.
+    pub fn running_somewhere(self, command: &str) -> Self {
+        let step = StepSpec { command: command.to_owned(), ..StepSpec::default() };
+        self.running(&Commands { steps: vec![step], cwd: Some("~".into()), ..Commands::default() }, 0..1)
+    }
+
+    /// With a command of Convoi's own that only reads. Under sudo it is judged as any other.
+    pub fn looking(self, command: &str, sudo: Option<&str>) -> Self {
+        let mut script = Script::default();
+        script.add(command, sudo);
+        Self { script: Some(script), is_fact: sudo.is_none(), ..self }
     }
 
     pub fn running(mut self, commands: &Commands, steps: Range<usize>) -> Self {
@@ -70,7 +109,8 @@ impl Deed {
         self.touches.extend(arguments.map(|word| touch(&value(word), Usage::Named)));
         let usage = |is_written| if is_written { Usage::Written } else { Usage::Read };
         self.touches.extend(script.redirections.iter().map(|(word, is_written)| touch(word, usage(*is_written))));
-        Self { script: Some(script), ..self }
+        let answers = commands.responses.iter().flatten().map(|(_, answer)| answer);
+        Self { script: Some(script), ..self }.typing(answers.chain(commands.stdin.iter().filter(|_| commands.pty)))
     }
 
     pub fn copying(self, transfer: &Transfer, side: &Side) -> Self {
@@ -78,12 +118,6 @@ impl Deed {
             transfer.pairs.iter().flat_map(|pair| [(&pair.source, Usage::Read), (&pair.destination, Usage::Written)]);
         let deed =
             ends.filter(|(end, _)| end.side == *side).fold(self, |deed, (end, usage)| deed.touching(&end.path, usage));
-        let sudo = transfer.sudo.as_deref().filter(|_| *side == Side::Target);
-        let script = sudo.map(|user| {
-            let mut script = Script::default();
-            script.add("", Some(user));
-            script
-        });
-        Self { script, ..deed }
+        deed.elevated(transfer.sudo.as_ref().filter(|_| *side == Side::Target))
     }
 }

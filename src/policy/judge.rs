@@ -140,9 +140,21 @@ impl<'a> Bench<'a> {
         })
     }
 
+    fn commands(&self, script: &Script) -> Verdict {
+        Verdict::strictest(script.commands.iter().map(|command| self.command(command)))
+    }
+
+    /// Where only some commands may run, such a tool needs the operator to have named it.
+    fn unbounded(&self, tool: &str) -> Verdict {
+        let is_bounded = self.readonly || self.all(|rules| &rules.commands.allow).next().is_some();
+        match is_bounded && !self.all(|rules| &rules.tools.allow).any(|rule| rule.text.trim() == tool) {
+            true => Verdict::Deny(fail!("denied-unbounded", tool = tool, alias = self.alias)),
+            false => Verdict::Allow,
+        }
+    }
+
     fn script(&self, script: &Script) -> Verdict {
-        let caught = Verdict::strictest(script.commands.iter().map(|command| self.command(command)));
-        caught.and(|| {
+        self.commands(script).and(|| {
             let has_rules = self.rules.iter().any(|rules| !rules.commands.is_empty() || !rules.paths.is_empty());
             let doubt =
                 script.opaque.clone().filter(|_| has_rules).map(|why| Verdict::Ask(msg!("ask-opaque", why = why)));
@@ -154,8 +166,12 @@ impl<'a> Bench<'a> {
         let has_path_rules = self.rules.iter().any(|rules| !rules.paths.is_empty());
         let touches = deed.touches.iter().filter(|touch| has_path_rules || touch.usage != Usage::Named);
         let path = |Touch { path, usage, is_certain }: &Touch| self.path(&[path], usage, *is_certain);
-        (deed.tool.as_deref().map_or(Verdict::Allow, |tool| self.tool(tool)))
-            .and(|| deed.script.as_ref().map_or(Verdict::Allow, |script| self.script(script)))
+        let script = |script| if deed.is_fact { self.commands(script) } else { self.script(script) };
+        let tool = deed.tool.as_deref();
+        (tool.map_or(Verdict::Allow, |tool| self.tool(tool)))
+            .and(|| deed.script.as_ref().map_or(Verdict::Allow, script))
+            .and(|| deed.typed.as_ref().map_or(Verdict::Allow, |typed| self.commands(typed)))
+            .and(|| if deed.is_unbounded { self.unbounded(tool.unwrap_or_default()) } else { Verdict::Allow })
             .and(|| Verdict::strictest(touches.map(path)))
     }
 }

@@ -15,17 +15,19 @@ use tokio::sync::Notify;
 
 use crate::config::{Queue, Rooms};
 use crate::error::Result;
-use crate::exec::{Commander, Shells};
+use crate::exec::{Commander, Sessions, Shells};
 use crate::inventory::setup::{LiveSetup, Setup};
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::state::Event;
 use crate::model::{elapsed, now};
 use crate::output::Outputs;
 use crate::paths::Paths;
+use crate::snapshots::Vault;
 use crate::ssh::Pool;
 use crate::store::{Found, Scope, Store};
 use crate::sync::Lock;
 use crate::transfer::Mover;
+use crate::tunnels::Tunnels;
 pub use alarms::keep_appointments;
 use picker::Picker;
 
@@ -38,6 +40,9 @@ pub struct Scheduler {
     pub pool: Arc<Pool>,
     pub commander: Commander,
     pub mover: Mover,
+    pub vault: Vault,
+    pub sessions: Sessions,
+    pub tunnels: Tunnels,
     pub live_setup: LiveSetup,
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
@@ -63,6 +68,7 @@ impl Scheduler {
                 shells: Shells::new(pool.clone(), store.clone()),
                 store: store.clone(),
                 outputs: outputs.clone(),
+                terminals: Default::default(),
             },
             mover: Mover {
                 pool: pool.clone(),
@@ -71,6 +77,9 @@ impl Scheduler {
                 protected: paths.protected(),
                 flows: Mutex::default(),
             },
+            vault: Vault::new(paths.snapshots()),
+            sessions: Sessions::default(),
+            tunnels: Tunnels::default(),
             live_setup: LiveSetup::new(paths.config(), paths.records()),
             store,
             outputs,

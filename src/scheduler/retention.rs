@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::error::Result;
+use crate::model::job::Job;
 use crate::model::{elapsed, now};
 use crate::store::weight;
 use crate::sync::blocking;
@@ -46,13 +47,13 @@ impl Scheduler {
     /// Returns how long it is until the next job is due.
     async fn forget_due(&self) -> Result<Duration> {
         let (queue, mut bytes) = (self.live_setup.last()?.config.queue.clone(), self.store.totals()?.bytes);
-        let age = |job: &crate::model::job::Job| job.completed_at.map_or(Duration::ZERO, |at| elapsed(at, now()));
+        let age = |job: &Job| job.completed_at.map_or(Duration::ZERO, |at| elapsed(at, now()));
         let Some(oldest) = self.store.first_ended(1)?.pop() else { return Ok(LONGEST_SLEEP) };
         if age(&oldest) < queue.keep && bytes <= queue.keep_size {
             return Ok(queue.keep - age(&oldest).min(queue.keep) + Duration::from_millis(1));
         }
         let mut jobs = self.store.first_ended(JOBS_AT_ONCE)?;
-        let is_due = |job: &&crate::model::job::Job| {
+        let is_due = |job: &&Job| {
             // The newest job stays even if it alone is over the size.
             let is_due = age(job) >= queue.keep || (bytes > queue.keep_size && bytes > weight(job));
             bytes = bytes.saturating_sub(weight(job));
@@ -62,9 +63,14 @@ impl Scheduler {
         if jobs.is_empty() {
             return Ok(queue.keep.saturating_sub(age(&oldest)) + PAUSE);
         }
+        self.forget(jobs).await.map(|()| Duration::ZERO)
+    }
+
+    /// Takes jobs that have ended.
+    pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
         // The files go first: a crash in between leaves a job to forget again, and no stray file.
         let outputs = self.outputs.clone();
         let jobs = blocking(move || Ok(jobs.into_iter().inspect(|job| outputs.remove(job)).collect())).await?;
-        self.store.forget(jobs).await.map(|()| Duration::ZERO)
+        self.store.forget(jobs).await
     }
 }

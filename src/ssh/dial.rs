@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use russh::client::{self, Handle};
 use russh::keys::PublicKeyOrCertificate;
+use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::forwarding::Arrival;
 use super::transport::{self, Severable, Stream};
 use super::{HostKey, Lane, Target, algorithms, login, trust};
 use crate::error::{Error, Result, fail};
@@ -17,11 +19,14 @@ use crate::sync::blocking;
 
 /// Leaves time to touch a hardware key or to unlock a password manager.
 const LOGIN_TIME: Duration = Duration::from_secs(90);
+const BACKLOG: usize = 512;
 
 pub struct Link {
     pub handle: Handle<Gate>,
     pub severed: CancellationToken,
     pub host_key: Option<HostKey>,
+    /// It closes with the connection.
+    pub(super) arrivals: Mutex<mpsc::Receiver<Arrival>>,
     _sever_when_dropped: DropGuard,
     _jump: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -34,6 +39,7 @@ pub struct Gate {
     server: Arc<Server>,
     check: KeyCheck,
     shown: Arc<OnceLock<HostKey>>,
+    arrivals: mpsc::Sender<Arrival>,
 }
 
 #[derive(Clone)]
@@ -59,6 +65,20 @@ impl From<russh::Error> for Refusal {
 
 impl client::Handler for Gate {
     type Error = Refusal;
+
+    async fn server_channel_open_forwarded_tcpip(
+        &mut self,
+        channel: russh::Channel<client::Msg>,
+        _: &str,
+        _: u32,
+        _: &str,
+        _: u32,
+        consent: client::ChannelOpenHandle,
+        _: &mut client::Session,
+    ) -> Result<(), Refusal> {
+        drop(self.arrivals.try_send(Box::new((channel, consent))));
+        Ok(())
+    }
 
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
         let shown = match shown {
@@ -110,15 +130,21 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, che
         }
     };
     let shown = Arc::<OnceLock<_>>::default();
-    let gate = Gate { server: server.clone(), check, shown: shown.clone() };
+    let (sender, arrivals) = mpsc::channel(BACKLOG);
+    let gate = Gate { server: server.clone(), check, shown: shown.clone(), arrivals: sender };
     let greeted =
         timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
     match greeted
         .map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))?
     {
-        Ok(handle) => {
-            Ok(Link { handle, severed, host_key: shown.get().cloned(), _sever_when_dropped: guard, _jump: jump })
-        }
+        Ok(handle) => Ok(Link {
+            handle,
+            severed,
+            host_key: shown.get().cloned(),
+            arrivals: arrivals.into(),
+            _sever_when_dropped: guard,
+            _jump: jump,
+        }),
         Err(Refusal::Trust(error)) => Err(error),
         Err(Refusal::Protocol(cause)) => match (explain(server, &cause), complaint) {
             (error, Some(complaint)) if was_reset(&error) => match timeout(Duration::from_secs(1), complaint).await {

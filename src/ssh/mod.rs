@@ -2,11 +2,13 @@
 
 mod algorithms;
 mod dial;
+mod forwarding;
 mod host_key;
 mod identities;
 mod known_hosts;
 mod login;
 mod pool;
+mod public_key;
 mod session;
 mod transport;
 mod trust;
@@ -14,9 +16,12 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use forwarding::Forwarder;
 pub use host_key::{Holders, HostKey};
 pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
+pub use public_key::PublicKey;
 pub use session::{Heard, Outbox, Request, Session};
+pub use transport::Stream;
 
 use crate::model::server::Server;
 

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::dial::{self, KeyCheck, Link, Tunnel};
 use super::session::grants_terminal;
-use super::{HostKey, Request, Session, Target};
+use super::{Forwarder, HostKey, Request, Session, Target};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::job::back_off;
@@ -235,6 +235,21 @@ impl Pool {
             lease.connection.sever();
         }
         Err(failure.within(place()))
+    }
+
+    pub async fn forwarder(&self, target: &Target) -> Result<Forwarder> {
+        Ok(Forwarder { link: Box::pin(self.dial(target, Lane::Command)).await?, server: target.server.clone() })
+    }
+
+    /// For each open connection, its server and how many sessions it carries.
+    pub fn open_sessions(&self) -> Vec<(String, usize)> {
+        let mut all = Vec::new();
+        for ((target, _), site) in self.sites.locked().iter() {
+            let connections = site.connections.locked();
+            let open = connections.iter().filter(|connection| !connection.is_closed());
+            all.extend(open.map(|connection| (target.server.alias.clone(), connection.sessions.load(SeqCst))));
+        }
+        all
     }
 
     /// Logs in, unless a connection is open.

@@ -40,6 +40,10 @@ impl Transaction<'_> {
     }
 
     fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
+        // A purge and retention may both have chosen it.
+        if self.get::<u64>(&keys::id(job.id.as_bytes()))? != Some(job.number) {
+            return Ok(());
+        }
         self.unlist(job, totals);
         self.remove(keys::job(job.number));
         self.remove(keys::id(job.id.as_bytes()));

@@ -10,6 +10,8 @@ use crate::model::job::{Job, Status};
 pub const FORMAT: &[u8] = b"#format";
 pub const TOTALS: &[u8] = b"#totals";
 pub const AUDIT: &[u8] = b"#audit";
+pub const ACTED: &[u8] = b"o";
+pub const DOCUMENTS: &[u8] = b"D";
 pub const ALARMS: &[u8] = b"t";
 pub const BATCHES: &[u8] = b"b";
 pub const FIRINGS: &[u8] = b"T";
@@ -99,6 +101,18 @@ pub fn alarm(job: &Job) -> Option<Vec<u8>> {
 
 pub fn firing(at: Timestamp, schedule: &str) -> Vec<u8> {
     timed(FIRINGS, at, schedule.as_bytes())
+}
+
+pub fn acted(began_at: Timestamp, call: Uuid) -> Vec<u8> {
+    timed(ACTED, began_at, call.as_bytes())
+}
+
+pub fn document(kind: &str, name: &str) -> Vec<u8> {
+    [DOCUMENTS, kind.as_bytes(), b"\0", name.as_bytes()].concat()
+}
+
+pub fn documents(kind: &str) -> Range<Vec<u8>> {
+    document(kind, "")..[DOCUMENTS, kind.as_bytes(), b"\x01"].concat()
 }
 
 pub fn schedule(name: &str) -> Vec<u8> {

@@ -2,9 +2,11 @@
 
 mod changes;
 mod database;
+mod documents;
 mod history;
 mod keys;
 mod migration;
+mod once;
 mod packing;
 mod rooms;
 mod schedules;
@@ -21,6 +23,7 @@ use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
 pub use changes::{Submission, Totals, weight};
+pub use documents::AnyDocument;
 pub use history::Archived;
 pub use keys::Scope;
 pub use rooms::Visit;
@@ -30,6 +33,7 @@ pub use trail::{Head, verify as verify_audit};
 
 use crate::error::{Result, fail};
 use crate::model::batch::Batch;
+use crate::model::documents::Tunnel;
 use crate::model::job::{Job, Status};
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
@@ -119,9 +123,21 @@ impl Store {
         Ok(self.database().get(keys::TOTALS)?.unwrap_or_default())
     }
 
-    /// An unfinished job, or a schedule that will run again.
+    /// An unfinished job, a schedule that will run again, or a tunnel.
     pub fn has_work_ahead(&self) -> Result<bool> {
-        Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty())
+        let has_tunnels = !self.document_names::<Tunnel>()?.is_empty();
+        Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty() || has_tunnels)
+    }
+
+    pub fn count(&self, status: Status) -> Result<u64> {
+        let (mut range, mut count) =
+            (keys::index(&Scope::All, status, 0)..keys::index(&Scope::All, status, u64::MAX), 0);
+        loop {
+            let keys = self.database().keys(range.clone(), false, 10_000)?;
+            let Some(last) = keys.last() else { return Ok(count) };
+            (range.start, count) =
+                (keys::index(&Scope::All, status, keys::number_ending(last) + 1), count + keys.len() as u64);
+        }
     }
 
     pub fn job(&self, id: Uuid) -> Result<Job> {

@@ -178,7 +178,11 @@ impl Store {
 
     pub fn rooms(&self) -> Result<Vec<Room>> {
         let mut rooms = Vec::new();
-        self.each_record(keys::ROOMS, |room| Ok(rooms.push(room))).map(|()| rooms)
+        let gather = |room| {
+            rooms.push(room);
+            Ok(())
+        };
+        self.each_record(keys::ROOMS, gather).map(|()| rooms)
     }
 
     pub fn post(&self, room: &str, number: u64) -> Result<Option<Post>> {

@@ -39,7 +39,7 @@ pub struct Route {
 }
 
 impl End {
-    fn at(&self, path: PathBuf) -> Self {
+    pub fn at(&self, path: PathBuf) -> Self {
         Self { path, ..self.clone() }
     }
 
@@ -63,7 +63,7 @@ impl End {
     }
 
     /// A link that the caller named is followed, unlike those inside a tree.
-    async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
+    pub async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
         let mut path = self.fence.as_ref().map_or_else(|| Ok(self.path.clone()), |fence| fence.admit(&self.path))?;
         if self.rules.is_some() {
             path = self.files.real_place(&path).await?;

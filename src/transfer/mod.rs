@@ -13,7 +13,7 @@ mod tally;
 
 pub use exclude::Excludes;
 pub use flow::Progress;
-pub use landing::PathGuard;
+pub use landing::{End, PathGuard};
 pub use mover::Mover;
 pub use plan::Preview;
 

@@ -87,6 +87,13 @@ impl Convoi {
         Mcp::open(self.command(&["mcp", "--toolsets", "all"]))
     }
 
+    /// As soon as something awaits an approval.
+    pub fn approve_next(&self) {
+        let waiting = || self.json(&["jobs", "--status", "awaiting_approval"])["jobs"][0]["id"].take();
+        until("an approval is asked for", || waiting().is_string());
+        assert!(self.cli(&["approve", super::text(&waiting())]).status.success());
+    }
+
     pub fn pid(&self) -> Option<u64> {
         self.json(&["daemon", "status"])["pid"].as_u64()
     }

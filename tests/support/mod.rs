@@ -4,6 +4,7 @@ mod convoi;
 mod http;
 mod lab;
 mod mcp;
+pub mod node;
 mod relay;
 mod sshd;
 
@@ -22,6 +23,17 @@ pub use serde_json::{Value, json};
 pub use sshd::Sshd;
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
+/// Names that a shell or a program would read as something else.
+pub const ODD_NAMES: [&str; 4] = ["a b", "$(x)", "it's", "-n"];
+
+/// A source for the file tools.
+pub fn on(alias: &str, path: &str) -> Value {
+    json!({"type": "remote", "alias": alias, "path": path})
+}
+
+pub fn here(path: &str) -> Value {
+    json!({"type": "local", "path": path})
+}
 
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {

@@ -107,6 +107,28 @@ impl Sshd {
         self.run(script).0
     }
 
+    /// nginx, on the port that it returns, with `/srv/www`. `/private` needs a password, and `/tmp/access` has each `X-Key`.
+    pub fn serve_http(&self) -> u16 {
+        let port = free_port();
+        self.sh(&format!(
+            r#"mkdir -p /srv/www; echo home | tee /srv/www/index.html >/srv/www/private; rm /etc/nginx/sites-enabled/*
+            printf '%s\n' "it's:{{PLAIN}}a\\b sesame" >/etc/nginx/users
+            echo 'log_format key $http_x_key; server {{ listen 127.0.0.1:{port}; root /srv/www; access_log /tmp/access key;
+                location /private {{ auth_basic x; auth_basic_user_file users; }} }}' >/etc/nginx/conf.d/z.conf; nginx"#
+        ));
+        port
+    }
+
+    /// systemd, Docker, PM2 and fail2ban cannot run here. These print what the real ones printed, and for logs their arguments.
+    pub fn add_recorded_programs(&self) {
+        shell(&self.folder, concat!("cp -r '", env!("CARGO_MANIFEST_DIR"), "/tests/recorded' ."));
+        self.sh(r#"cp -r recorded /srv; cd /usr/local/bin; install -d -o tester /home/tester/.pm2
+            su tester -c 'sleep 9999 >/dev/null 2>&1 & echo $! >/home/tester/.pm2/pm2.pid'
+            add() { printf '#!/bin/sh\n[ "$1" != logs ] || exec printf "%%s\\n" "$@" >&2\ncd /srv/recorded; %s' "$2" >$1; chmod 755 $1; }
+            add systemctl 'cat systemctl'; add docker 'cat docker-ps'; add pm2 'cat pm2-jlist'
+            add fail2ban-client 'printf "%s\n" "$(id -un) $2" >/tmp/jail; [ "$2" ] && cat fail2ban-jail || cat fail2ban-status'"#);
+    }
+
     /// Shell text for the folder of a job's one step.
     pub fn job_folder(job: &str) -> String {
         format!("/home/tester/.convoi/jobs/folders/at.$(cat /home/tester/.convoi/jobs/{job}*)")

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::try_join_all;
+use russh_sftp::extensions::FSYNC;
+use russh_sftp::protocol::StatusCode;
 
-use super::channel::Handle;
+use super::channel::{Handle, has_status};
 use super::packet::Request;
 use crate::error::Result;
 use crate::fs::{Attributes, Closed, OpenFile};
@@ -37,6 +39,14 @@ impl OpenFile for Striped {
         let handle = self.others.get(self.turn.fetch_add(1, Relaxed) % (self.others.len() + 1)).unwrap_or(&self.first);
         let written = handle.channel.order(&self.path, Request::write(&handle.id, offset, bytes)).await;
         handle.channel.explained(&self.path, false, written).await
+    }
+
+    async fn sync(&self) -> Result<()> {
+        let channel = &self.first.channel;
+        match channel.wire.ask(Request::extended(FSYNC).bytes(&self.first.id)).await? {
+            reply if has_status(&reply, StatusCode::Failure) => channel.done(&self.path, reply),
+            _ => Ok(()),
+        }
     }
 
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {

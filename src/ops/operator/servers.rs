@@ -9,7 +9,10 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result, ShownError};
 use crate::fs::Remote;
 use crate::i18n::{Message, msg};
+use crate::import;
+use crate::ops::apis::check_api;
 use crate::ops::arguments::Names;
+use crate::ops::keep_tunnels;
 use crate::ops::records::Done;
 use crate::ops::{Call, unless_empty};
 use crate::sync::blocking;
@@ -56,7 +59,9 @@ pub struct Imported {
     message: String,
     servers: Vec<String>,
     groups: Vec<String>,
+    counts: std::collections::BTreeMap<&'static str, usize>,
     skipped: Vec<ShownError>,
+    warnings: Option<Vec<String>>,
 }
 
 /// The stage of connecting at which an error arises, if it is one of connecting.
@@ -118,22 +123,16 @@ pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Resu
 }
 
 pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
-    blocking(move || {
-        let imported = crate::inventory::import::import(
-            folder.as_ref(),
-            &call.setup.inventory,
-            &call.scheduler.live_setup.records,
-        )?;
-        Ok(Imported {
-            message: call.say(&msg!(
-                "server-imported",
-                servers = imported.servers.len(),
-                groups = imported.groups.len()
-            )),
-            skipped: imported.skipped.iter().map(|error| call.show(error)).collect(),
-            servers: imported.servers,
-            groups: imported.groups,
-        })
+    let importer = call.clone();
+    let import = move || import::import(folder.into(), &importer.scheduler, &importer.setup.inventory, check_api);
+    let import::Imported { servers, groups, counts, skipped, warnings } = blocking(import).await?;
+    keep_tunnels(call.scheduler.clone()).await?;
+    Ok(Imported {
+        message: call.say(&msg!("server-imported", servers = servers.len(), groups = groups.len())),
+        skipped: skipped.iter().map(|error| call.show(error)).collect(),
+        warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
+        servers,
+        groups,
+        counts,
     })
-    .await
 }

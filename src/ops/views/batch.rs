@@ -149,6 +149,8 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
     let name = |status: &Status| {
         serde_json::to_value(status).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
     };
+    let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
+    let noted = servers.into_iter().flat_map(|alias| crate::ops::notes::warnings(call, alias)).take(LISTED_GROUPS);
     Ok(BatchView {
         batch_id: batch.id.to_string(),
         status: batch.status(),
@@ -174,7 +176,9 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
         approval: super::approval::view(call, &crate::store::Found::Batch(Box::new(batch.clone())))?,
         reminder: first_reminder(call, &jobs),
         schedule: batch.schedule.clone(),
-        warnings: is_cut.then(|| vec![call.say(&msg!("warning-batch_cut"))]),
+        warnings: unless_empty(
+            noted.chain(is_cut.then(|| msg!("warning-batch_cut"))).map(|it| call.say(&it)).collect(),
+        ),
         created_at: batch.created_at.to_string(),
         completed_at: batch.completed_at.map(|at| at.to_string()),
     })

@@ -10,7 +10,7 @@ use super::steps::{self, StepView};
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
-use crate::ops::{Call, unless_empty};
+use crate::ops::{Call, notes, unless_empty};
 use crate::output::Log;
 use crate::output::text::{Text, excerpt};
 use crate::transfer::Progress;
@@ -47,6 +47,7 @@ pub struct JobView {
     transfer: TransferView,
     progress: Option<Progress>,
     approval: Option<super::approval::ApprovalView>,
+    pub prompt: Option<String>,
     reminder: Option<String>,
     warnings: Option<Vec<String>>,
     durable: Option<bool>,
@@ -131,6 +132,7 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         error: failure(call, job),
         transfer: report.map(counts).unwrap_or_default(),
         progress: call.scheduler.mover.progress(job.id).filter(|_| job.status == Status::Running),
+        prompt: call.scheduler.commander.terminals.prompt(job.id).map(|(prompt, _)| prompt),
         reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
         durable: (!job.steps().is_empty())
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
@@ -207,7 +209,7 @@ pub fn warnings(job: &Job) -> Vec<Message> {
 }
 
 pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
-    let (mut view, mut warnings) = (brief(call, job), warnings(job));
+    let (mut view, mut warnings) = (brief(call, job), [notes::warnings(call, &job.alias), warnings(job)].concat());
     let attempts = job.attempts.iter().enumerate().skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS)).map(
         |(at, attempt)| AttemptView {
             attempt: at + 1,

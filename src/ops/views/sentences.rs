@@ -92,6 +92,7 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
                 .filter(|eta| *eta > 0)
                 .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
         }
+        None if call.scheduler.commander.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
         None if job.kind == Kind::Sequence => {
             msg!("job-running_step", alias = alias, duration = duration, step = job.steps().len().max(1))
         }

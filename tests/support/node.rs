@@ -1,9 +1,9 @@
-//! The Node server, mcp-sftp-orchestrator, as a peer.
+//! The Node server, mcp-sftp-orchestrator.
 
-use crate::support::*;
+use super::*;
 
 const SERVER: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/benches/node/node_modules/@fkom13/mcp-sftp-orchestrator/server.js");
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/client/node_modules/@fkom13/mcp-sftp-orchestrator/server.js");
 
 /// Each server is an alias and its account.
 pub fn start(lab: &Lab, servers: impl Iterator<Item = (String, String)>) -> Mcp {
@@ -12,8 +12,12 @@ pub fn start(lab: &Lab, servers: impl Iterator<Item = (String, String)>) -> Mcp 
         |(alias, user)| (alias, json!({"host": "127.0.0.1", "port": lab.sshd.port, "user": user, "keyPath": key}));
     lab.convoi.sh("rm -rf ../node");
     lab.convoi.write("node/servers.json", servers.map(server).collect::<Value>().to_string());
-    let mut node = lab.convoi.program("node");
-    node.arg(SERVER).env("MCP_DATA_DIR", lab.convoi.path("node"));
+    open(&lab.convoi)
+}
+
+pub fn open(convoi: &Convoi) -> Mcp {
+    let mut node = convoi.program("node");
+    node.arg(SERVER).env("MCP_DATA_DIR", convoi.path("node"));
     Mcp::open(node)
 }
 

@@ -1,0 +1,261 @@
+//! Shells that stay open between commands. They live in memory, and end with their connection or the daemon.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::marks::{self, Marked, Said};
+use super::{Dialog, script};
+use crate::config::masks::{self, Masks};
+use crate::error::{Result, fail};
+use crate::model::server::ShellChoice;
+use crate::model::spec::Commands;
+use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
+use crate::ssh::{Heard, Lane, Pool, Target};
+use crate::sync::Lock;
+
+const IDLE: Duration = Duration::from_secs(30 * 60);
+const MOST_OPEN: usize = 100;
+/// Interactive, so that an interrupt or a syntax error ends the command and not the shell; and at the head of its own
+/// process group, so that an interrupt reaches nothing else. Marks go to descriptor 9, which `exec >log` leaves alone.
+const START: &str = "exec 9>&1 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; \
+    case $cv_shell in *bash) set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
+    kill -s 0 -- -$$ 2>/dev/null || ! command -v setsid >/dev/null || exec setsid \"$@\"; exec \"$@\"";
+
+#[derive(Default)]
+pub struct Sessions(Mutex<BTreeMap<String, Arc<Session>>>);
+
+pub struct Session {
+    pub alias: String,
+    pub opened: Instant,
+    pub default_timeout: Option<Duration>,
+    pub state: watch::Sender<State>,
+    orders: mpsc::UnboundedSender<Order>,
+}
+
+pub struct State {
+    /// The end of what has come since it was last collected.
+    pub output: Vec<u8>,
+    pub is_cut: bool,
+    pub is_masked: bool,
+    pub commands: u64,
+    pub active_at: Instant,
+    pub phase: Phase,
+    pub is_closed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Idle,
+    Running,
+    /// Until its caller collects it.
+    Ended(Finish),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finish {
+    Exited(u32),
+    TimedOut(Duration),
+    Lost,
+}
+
+enum Order {
+    Run(String, Option<Duration>),
+    Close,
+}
+
+pub struct Settings {
+    pub surroundings: Commands,
+    pub default_timeout: Option<Duration>,
+    pub kill_after: Duration,
+    pub kept_bytes: usize,
+}
+
+struct Keeper {
+    session: Arc<Session>,
+    pool: Arc<Pool>,
+    target: Target,
+    settings: Settings,
+    channel: Marked,
+    nonce: String,
+    pid: u32,
+    own_masks: Masks,
+}
+
+impl Sessions {
+    pub fn all(&self) -> Vec<(String, Arc<Session>)> {
+        let mut all = self.0.locked();
+        all.retain(|_, session| !session.state.borrow().is_closed || session.state.borrow().active_at.elapsed() < IDLE);
+        all.iter().map(|(id, session)| (id.clone(), session.clone())).collect()
+    }
+
+    pub async fn close(&self, id: &str) {
+        let Some(session) = self.0.locked().remove(id) else { return };
+        drop(session.orders.send(Order::Close));
+        session.orders.closed().await;
+    }
+
+    pub async fn open(&self, id: String, pool: Arc<Pool>, target: Target, settings: Settings) -> Result<()> {
+        if self.all().iter().filter(|(_, session)| !session.state.borrow().is_closed).count() >= MOST_OPEN {
+            return Err(fail!("too_large-sessions", limit = MOST_OPEN));
+        }
+        let (server, dialog) = (target.server.clone(), Dialog::open(&pool, &target, Lane::Command, None, false).await?);
+        let (pid, (channel, nonce)) = (dialog.pid, dialog.into_marked());
+        let pid = pid.filter(|pid| *pid > 1).ok_or_else(|| fail!("no_shell-refused", alias = &server.alias))?;
+        let shell = match &server.shell {
+            ShellChoice::Program(program) => quote_on_one_line(program),
+            _ => "$(command -v bash || echo sh)".into(),
+        };
+        let (enter, exports) =
+            (script::enter(&settings.surroundings), script::exports(&settings.surroundings, &server));
+        channel
+            .session
+            .outbox
+            .send(format!("{ONE_LINE_PRELUDE} cv_shell={shell};{enter} export PS1= PS2={exports}; {START}\n"));
+        let ((orders, queue), active_at) = (mpsc::unbounded_channel(), Instant::now());
+        let (output, is_cut, is_masked, commands, is_closed) = Default::default();
+        let state = State { output, is_cut, is_masked, commands, active_at, phase: Phase::Idle, is_closed };
+        let (alias, default_timeout) = (server.alias.clone(), settings.default_timeout);
+        let session =
+            Arc::new(Session { alias, opened: active_at, default_timeout, state: watch::Sender::new(state), orders });
+        let own_masks = Masks::of_login(&server);
+        let mut keeper = Keeper { session: session.clone(), pool, target, settings, channel, nonce, pid, own_masks };
+        keeper.ask_status(0);
+        let greeted = timeout(server.connect_timeout, keeper.until_status(0)).await;
+        let mut said = Vec::new();
+        session.state.send_modify(|state| said = std::mem::take(&mut state.output));
+        match greeted.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = server.connect_timeout))? {
+            Ok(_) => {}
+            Err(Some(code)) if code == script::BAD_CWD.1 => {
+                return Err(fail!("bad_cwd", path = keeper.settings.surroundings.cwd.unwrap_or_default()));
+            }
+            Err(_) => {
+                return Err(fail!("no_shell", alias = &server.alias, answer = String::from_utf8_lossy(&said).trim()));
+            }
+        }
+        self.0.locked().insert(id, session);
+        tokio::spawn(keeper.serve(queue));
+        Ok(())
+    }
+}
+
+impl Session {
+    /// False while an earlier command runs, or has not been collected.
+    pub fn run(&self, command: String, limit: Option<Duration>) -> bool {
+        self.state.send_if_modified(|state| {
+            let is_free = state.phase == Phase::Idle && self.orders.send(Order::Run(command, limit)).is_ok();
+            is_free.then(|| (state.phase, state.commands) = (Phase::Running, state.commands + 1)).is_some()
+        })
+    }
+}
+
+impl Keeper {
+    /// On a line of its own, since a syntax error or an interrupt drops the rest of a line.
+    fn ask_status(&self, number: u64) {
+        let mark = marks::echo(&self.nonce, &format!("{number} $?"));
+        self.channel.session.outbox.send(format!("\n{{ {mark} >&9; }} 2>/dev/null\n"));
+    }
+
+    /// The shell's own exit code is the error, if it ends first. It loses no output when cancelled.
+    async fn until_status(&mut self, number: u64) -> Result<u32, Option<u32>> {
+        loop {
+            match self.channel.next().await.ok_or(None)? {
+                Said::Mark(_, word, status) if word == number.to_string() => return status.parse().map_err(|_| None),
+                Said::Other(Heard::Data(_, bytes)) => self.keep(&bytes),
+                Said::Other(Heard::Exit(code)) => return Err(Some(code)),
+                Said::Other(Heard::Signal(_)) => return Err(None),
+                _ => {}
+            }
+        }
+    }
+
+    fn keep(&self, bytes: &[u8]) {
+        self.session.state.send_if_modified(|State { output, is_cut, is_masked, .. }| {
+            output.extend_from_slice(bytes);
+            *is_masked |= masks::current().hide_bytes(output) | self.own_masks.hide_bytes(output);
+            *is_cut |= output.drain(..output.len().saturating_sub(self.settings.kept_bytes)).len() > 0;
+            false
+        });
+    }
+
+    /// Runs beside the reading of the shell's output, which would otherwise stall the connection.
+    fn signal(&self, script: String) -> tokio::task::JoinHandle<Option<()>> {
+        let (pool, target) = (self.pool.clone(), self.target.clone());
+        tokio::spawn(async move {
+            Dialog::open(&pool, &target, Lane::Command, None, false).await.ok()?.ask(&script, "", 0).await.map(drop)
+        })
+    }
+
+    /// Interrupts the command, then kills its programs, and at last the shell. False when the shell is gone.
+    async fn interrupt(&mut self, number: u64, name: &str) -> bool {
+        let interrupt = format!("kill -s INT -- -{}", self.pid);
+        let kill = format!("{interrupt}; kill -s KILL $(grep -l {name} /proc/[0-9]*/environ | cut -d/ -f3)");
+        for script in [interrupt, kill] {
+            let (signal, mut status) = (self.signal(script), None);
+            let patience = self.settings.kill_after + self.channel.session.connection.patience();
+            if let Ok(answer) = timeout(patience, self.until_status(number)).await {
+                status = Some(answer);
+            }
+            // No signal may be left on its way to the next command.
+            drop(timeout(patience, signal).await);
+            match status {
+                Some(answer) => return answer.is_ok(),
+                None => self.ask_status(number),
+            }
+        }
+        drop(timeout(self.target.server.connect_timeout, self.signal(format!("kill -s KILL -- -{}", self.pid))).await);
+        false
+    }
+
+    /// Also says whether the shell is still there.
+    async fn run(
+        &mut self,
+        command: &str,
+        limit: Option<Duration>,
+        queue: &mut mpsc::UnboundedReceiver<Order>,
+    ) -> (Finish, bool) {
+        let number = self.session.state.borrow().commands;
+        let name = format!("CONVOI_SHELL={}/{number}/", self.pid);
+        let text = crate::shell::quote(&format!(" {command}"));
+        self.channel.session.outbox.send(format!("export {name}; eval {text} </dev/null"));
+        self.ask_status(number);
+        let deadline = Instant::now() + limit.unwrap_or_default();
+        tokio::select! {
+            status = self.until_status(number) => match status {
+                Ok(code) => (Finish::Exited(code), true),
+                Err(code) => (code.map_or(Finish::Lost, Finish::Exited), false),
+            },
+            () = sleep_until(deadline), if limit.is_some() => {
+                (Finish::TimedOut(limit.unwrap_or_default()), self.interrupt(number, &name).await)
+            }
+            _ = queue.recv() => {
+                self.interrupt(number, &name).await;
+                (Finish::Lost, false)
+            }
+        }
+    }
+
+    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Order>) {
+        let mut is_open = true;
+        while is_open {
+            let (command, limit) = tokio::select! {
+                Some(order) = queue.recv() => if let Order::Run(command, limit) = order { (command, limit) } else { break },
+                _ = timeout(IDLE, self.until_status(u64::MAX)) => break,
+            };
+            let finish;
+            (finish, is_open) = self.run(&command, limit, &mut queue).await;
+            self.session.state.send_modify(|state| {
+                (state.phase, state.active_at, state.is_closed) = (Phase::Ended(finish), Instant::now(), !is_open)
+            });
+        }
+        self.channel.session.outbox.end();
+        self.session.state.send_modify(|state| {
+            state.is_closed = true;
+            state.phase = if state.phase == Phase::Running { Phase::Ended(Finish::Lost) } else { state.phase };
+            queue.close();
+        });
+    }
+}

@@ -1,0 +1,67 @@
+//! The difference between two contents, as a unified diff.
+
+use std::time::Duration;
+
+use encoding_rs::Encoding;
+use schemars::JsonSchema;
+use serde::Serialize;
+use similar::{ChangeTag, TextDiff};
+
+use crate::config::masks::{self, Masks};
+use crate::output::text::decode;
+
+/// As git decides.
+const SNIFFED_BYTES: usize = 8000;
+/// Past it the diff is still right, and no longer the shortest.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Difference {
+    pub added: Option<usize>,
+    pub removed: Option<usize>,
+    pub diff: Option<String>,
+    binary: Option<bool>,
+    /// The diff is cut short, or left out for the size of a file.
+    diff_truncated: Option<bool>,
+    lossy: Option<bool>,
+    masked: Option<bool>,
+}
+
+pub struct Version {
+    pub label: String,
+    /// `None` when it is too large to be held.
+    pub bytes: Option<Vec<u8>>,
+    pub encoding: &'static Encoding,
+}
+
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0)
+}
+
+/// `room` is how long the diff may be; with none, only lines are counted.
+pub fn between(old: &Version, new: &Version, room: Option<usize>, own_masks: &Masks) -> Difference {
+    let (Some(before), Some(after)) = (&old.bytes, &new.bytes) else {
+        return Difference { diff_truncated: Some(true), ..Difference::default() };
+    };
+    if is_binary(before) || is_binary(after) {
+        return Difference { binary: Some(true), ..Difference::default() };
+    }
+    let (before, after) = (decode(before, old.encoding), decode(after, new.encoding));
+    let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&before.text, &after.text);
+    let count = |tag| Some(lines.iter_all_changes().filter(|change| change.tag() == tag).count());
+    let mut difference = Difference {
+        added: count(ChangeTag::Insert),
+        removed: count(ChangeTag::Delete),
+        lossy: (before.lossy || after.lossy).then_some(true),
+        ..Difference::default()
+    };
+    if let Some(room) = room {
+        let [old, new] = [old, new].map(|version| version.label.replace(['\n', '\r'], " "));
+        let mut diff = lines.unified_diff().header(&old, &new).to_string();
+        difference.masked = (masks::current().hide(&mut diff) | own_masks.hide(&mut diff)).then_some(true);
+        difference.diff_truncated = (diff.len() > room).then_some(true);
+        diff.truncate(diff.floor_char_boundary(room));
+        difference.diff = Some(diff);
+    }
+    difference
+}

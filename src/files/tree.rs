@@ -1,0 +1,75 @@
+//! Walking a folder, through no link and past nothing that a rule closes.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+
+use crate::error::{Error, Result, fail};
+use crate::fs::{FileKind, Meta};
+use crate::transfer::{End, Excludes};
+
+const LISTINGS_AT_ONCE: usize = 16;
+const MOST_ENTRIES: usize = 1_000_000;
+
+pub struct Walk {
+    pub excludes: Excludes,
+    pub is_recursive: bool,
+    pub depth: usize,
+}
+
+/// By paths below its top.
+#[derive(Default)]
+pub struct Tree {
+    pub entries: BTreeMap<PathBuf, Meta>,
+    /// What could not be looked at.
+    pub errors: BTreeMap<PathBuf, Error>,
+}
+
+pub fn check_folder(top: &End, meta: Option<Meta>) -> Result<()> {
+    match meta.map(|meta| meta.kind) {
+        Some(FileKind::Folder) => Ok(()),
+        None | Some(FileKind::Link) => Err(fail!("not_found", side = top.files.side(), path = &top.path)),
+        Some(_) => Err(fail!("not_a_folder-source", side = top.files.side(), path = &top.path)),
+    }
+}
+
+impl Walk {
+    pub async fn children(&self, top: &End, folder: &Path) -> Result<Vec<(PathBuf, Meta)>> {
+        if folder.iter().count() > self.depth {
+            return Err(fail!("too_large-depth", side = top.files.side(), path = top.join(folder), limit = self.depth));
+        }
+        let listed = top.files.list(&top.join(folder)).await?.into_iter().map(|(name, meta)| (folder.join(name), meta));
+        Ok(listed.filter(|(path, meta)| !self.excludes.covers(path, meta.kind)).collect())
+    }
+
+    pub async fn whole(&self, top: &End) -> Result<Tree> {
+        let (mut tree, mut folders, mut listings) = (Tree::default(), vec![PathBuf::new()], FuturesUnordered::new());
+        loop {
+            while let Some(folder) = (listings.len() < LISTINGS_AT_ONCE).then(|| folders.pop()).flatten() {
+                listings.push(async move { (self.children(top, &folder).await, folder) });
+            }
+            let children = match listings.next().await {
+                None => return Ok(tree),
+                Some((Ok(children), _)) => children,
+                Some((Err(error), folder)) if folder.as_os_str().is_empty() || error.may_pass() => return Err(error),
+                Some((Err(error), folder)) => {
+                    tree.errors.insert(folder, error);
+                    continue;
+                }
+            };
+            for (path, meta) in children {
+                if let Err(error) = top.check_inner(&path) {
+                    tree.errors.insert(path, error);
+                    continue;
+                }
+                folders.extend((self.is_recursive && meta.kind == FileKind::Folder).then(|| path.clone()));
+                tree.entries.insert(path, meta);
+            }
+            if tree.entries.len() > MOST_ENTRIES {
+                return Err(fail!("too_large-folder", side = top.files.side(), path = &top.path, limit = MOST_ENTRIES));
+            }
+        }
+    }
+}

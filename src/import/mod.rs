@@ -1,0 +1,139 @@
+//! Bringing in the data folder of mcp-sftp-orchestrator. That folder is never written, and nothing of ours is replaced.
+
+mod jobs;
+mod servers;
+mod snapshots;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, Result, fail};
+use crate::i18n::{Message, msg};
+use crate::inventory::Inventory;
+use crate::inventory::records::parse_json;
+use crate::model::documents::{Api, Document, Journal, Note, PastCall, Project, Tunnel, TunnelPort, TunnelRoute};
+use crate::model::schedule::Owner;
+use crate::scheduler::Scheduler;
+
+#[derive(Default)]
+pub struct Imported {
+    pub servers: Vec<String>,
+    pub groups: Vec<String>,
+    /// Of each kind, how many are now here, whether from this run or an earlier one.
+    pub counts: BTreeMap<&'static str, usize>,
+    pub skipped: Vec<Error>,
+    pub warnings: Vec<Message>,
+}
+
+/// It blocks.
+pub struct Import<'a> {
+    folder: &'a Path,
+    scheduler: &'a Scheduler,
+    imported: Imported,
+    has_found_a_file: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Journals {
+    active: BTreeMap<String, Value>,
+    history: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct OldTunnel {
+    #[serde(flatten)]
+    route: TunnelRoute,
+    created_at: String,
+}
+
+fn typed<T: DeserializeOwned>(value: Value) -> Result<T> {
+    // The parser's sentence quotes a string of the wrong type, which may be a secret.
+    let cause = |cause: serde_json::Error| cause.to_string().split('"').step_by(2).collect::<Vec<_>>().join("…");
+    serde_json::from_value(value).map_err(|error| fail!("bad_record", cause = cause(error)))
+}
+
+fn wait<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(work)
+}
+
+impl Import<'_> {
+    /// A file that is missing holds nothing, and one that cannot be read is reported.
+    fn read<T: DeserializeOwned + Default>(&mut self, file: &str) -> T {
+        let path = self.folder.join(file);
+        self.has_found_a_file |= path.exists();
+        let read = if path.exists() { parse_json(&path) } else { Ok(T::default()) };
+        read.map_err(|error| self.imported.skipped.push(error)).unwrap_or_default()
+    }
+
+    fn tally(&mut self, kind: &'static str, name: &str, outcome: Result<()>) {
+        match outcome {
+            Ok(()) => *self.imported.counts.entry(kind).or_default() += 1,
+            Err(error) => self.imported.skipped.push(error.within(msg!("place-record", kind = kind, name = name))),
+        }
+    }
+
+    fn add<T: Document + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
+        let add = |document: T| {
+            wait(self.scheduler.store.edit_document(name, |slot| match slot {
+                Some(known) if *known != document => Err(fail!("exists-record")),
+                _ => Ok(slot.replace(document)),
+            }))
+        };
+        let outcome = crate::model::room::check_name("name", name).and(document).and_then(add);
+        self.tally(kind, name, outcome.map(drop));
+    }
+
+    fn named<T: Document + PartialEq>(&mut self, kind: &'static str, file: &str, read: impl Fn(Value) -> Result<T>) {
+        for (name, fields) in self.read::<BTreeMap<String, Value>>(file) {
+            self.add(kind, &name, read(fields));
+        }
+    }
+
+    fn documents(&mut self, check_api: fn(&Api) -> Result<()>) {
+        self.named("notes", "server_notes.json", typed::<Note>);
+        self.named("apis", "apis.json", |fields| typed(fields).and_then(|api| check_api(&api).map(|()| api)));
+        self.named("projects", "projects.json", typed::<Project>);
+        let Journals { active, history } = self.read("work_sessions.json");
+        for fields in active.into_values().chain(history) {
+            let id = fields["id"].as_str().unwrap_or_default().to_owned();
+            self.add("journals", &id, typed::<Journal>(fields));
+        }
+        for port in self.read::<Vec<Value>>("tunnel_allowlist.json") {
+            self.add("tunnel_ports", &port.to_string(), typed::<u16>(port).map(|_| TunnelPort {}));
+        }
+        self.named("tunnels", "tunnels.json", |fields| {
+            let (OldTunnel { route, created_at }, (folder, token, agent)) = (typed(fields)?, Default::default());
+            Ok(Tunnel { route, created_at, owner: Owner { is_operator: true, folder, token }, agent })
+        });
+    }
+
+    /// The lines whose jobs are gone.
+    fn history(&mut self, jobs: &[String]) {
+        for fields in self.read::<Vec<Value>>("history.json") {
+            let [id, at] = ["jobId", "timestamp"].map(|name| fields[name].as_str().unwrap_or_default().to_owned());
+            if !jobs.contains(&id) {
+                self.add("history", &format!("{at} {id}"), typed::<PastCall>(fields));
+            }
+        }
+    }
+}
+
+pub fn import(
+    folder: PathBuf,
+    scheduler: &Scheduler,
+    inventory: &Inventory,
+    check_api: fn(&Api) -> Result<()>,
+) -> Result<Imported> {
+    let mut import = Import { folder: &folder, scheduler, imported: Imported::default(), has_found_a_file: false };
+    import.records(inventory)?;
+    import.documents(check_api);
+    let jobs = import.jobs();
+    import.history(&jobs);
+    import.snapshots();
+    if import.has_found_a_file { Ok(import.imported) } else { Err(fail!("not_found-import", path = folder)) }
+}

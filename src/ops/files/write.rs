@@ -1,0 +1,218 @@
+//! `file_write` and `file_edit`.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use memchr::memmem;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Form, Room, comparable};
+use crate::config::masks::{self, Masks};
+use crate::error::{Result, fail};
+use crate::files::diff::Difference;
+use crate::files::{sha256, write};
+use crate::fs::Attributes;
+use crate::ops::Call;
+use crate::ops::arguments::SudoChoice;
+use crate::ops::places::{Located, Origin, Source};
+use crate::ops::snapshots::{Backup, back_up};
+use crate::ops::submit::check_size;
+use crate::policy::Usage;
+
+#[derive(Deserialize, JsonSchema)]
+struct Manner {
+    source: Source,
+    encoding: Option<Form>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(default)]
+    backup: bool,
+    expected_hash: Option<String>,
+    sudo: Option<SudoChoice>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Write {
+    #[serde(flatten)]
+    manner: Manner,
+    content: String,
+    create_dirs: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Edit {
+    #[serde(flatten)]
+    manner: Manner,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    #[serde(default)]
+    replace_all: bool,
+    new_content: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Written {
+    origin: Origin,
+    hash: String,
+    size: usize,
+    applied: bool,
+    existed: bool,
+    dry_run: Option<bool>,
+    would_write: Option<bool>,
+    #[serde(flatten)]
+    difference: Difference,
+    backup: Option<Backup>,
+}
+
+/// A file that no other call of this daemon is changing.
+pub struct Held {
+    pub located: Located,
+    /// `None` for a file that is missing, or too large to be held.
+    old: Option<Vec<u8>>,
+    _turn: tokio::sync::MutexGuard<'static, ()>,
+}
+
+impl Held {
+    pub async fn take(call: &Call, source: &Source, sudo: Option<String>) -> Result<Self> {
+        let mut located = call.locate(source, sudo, Usage::Written).await?;
+        located.end.check_leaf("".as_ref())?;
+        let turn = write::turn(&located.end.path).await;
+        located.meta = located.end.files.stat(&located.end.path, false).await?;
+        let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
+        Ok(Self { located, old, _turn: turn })
+    }
+
+    /// Fails with the reason why there is none.
+    pub async fn content(&self, call: &Call) -> Result<&Vec<u8>> {
+        let Some(old) = &self.old else {
+            self.located.file()?.whole(call.setup.config.limits.stdin).await?;
+            return Err(fail!(
+                "hash_mismatch-meanwhile",
+                side = self.located.end.files.side(),
+                path = &self.located.end.path
+            ));
+        };
+        Ok(old)
+    }
+
+    /// `mode` is for a file that is new.
+    pub async fn replace(&self, content: &[u8], mode: Option<u32>) -> Result<()> {
+        let Located { end, meta, .. } = &self.located;
+        let (mode, owner) = (meta.map(|meta| meta.mode).or(mode), meta.and_then(|meta| meta.owner));
+        write::file(&*end.files, &end.path, *meta, content, Attributes { mode, owner, modified: None }).await
+    }
+
+    fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
+        let encoding = self.located.site.encoding;
+        let bytes = match (form, encoding.encode(text)) {
+            (Some(Form::Base64), _) => BASE64_STANDARD
+                .decode(text.split_ascii_whitespace().collect::<String>())
+                .map_err(|cause| fail!("bad_argument-base64", name = name, cause = cause.to_string()))?,
+            (_, (bytes, _, false)) => bytes.into_owned(),
+            _ => return Err(fail!("bad_argument-unencodable", name = name, encoding = encoding.name())),
+        };
+        check_size(name, bytes.len(), call.setup.config.limits.stdin, "stdin").map(|()| bytes)
+    }
+
+    async fn check_hash(&self, expected: Option<&String>) -> Result<()> {
+        let Some(expected) = expected else { return Ok(()) };
+        let found = if let Some(old) = &self.old { sha256(old) } else { self.located.file()?.hash().await? };
+        let is_same = found.eq_ignore_ascii_case(expected.trim());
+        is_same.then_some(()).ok_or_else(|| fail!("hash_mismatch", path = &self.located.end.path, found = found))
+    }
+
+    async fn finish(self, call: &Call, manner: &Manner, new: Vec<u8>, shows_diff: bool) -> Result<Written> {
+        let (Located { site, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
+        if Masks::joined([&*masks::current(), &site.own_masks].into_iter()).is_written_back(old, &new) {
+            return Err(fail!("masked_content", path = &end.path));
+        }
+        let (changes, mut backup) = (self.old.as_ref() != Some(&new), None);
+        if changes && !manner.dry_run {
+            if let Some(meta) = meta.filter(|_| manner.backup) {
+                let _in_use = call.scheduler.vault.in_use.read().await;
+                backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
+            }
+            self.replace(&new, None).await?;
+        }
+        let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
+        if shows_diff || manner.dry_run {
+            let old = self.located.version(meta.map_or(Some(Vec::new()), |_| self.old.clone()));
+            difference =
+                Room::new(call, true).difference(old, self.located.version(Some(new)), &[&site.own_masks]).await?;
+        }
+        Ok(Written {
+            hash,
+            size,
+            applied: !manner.dry_run,
+            existed: meta.is_some(),
+            dry_run: manner.dry_run.then_some(true),
+            would_write: manner.dry_run.then_some(changes),
+            difference,
+            backup,
+            origin: self.located.origin,
+        })
+    }
+}
+
+async fn hold(call: &Call, manner: &mut Manner) -> Result<Held> {
+    let held = Held::take(call, &manner.source, SudoChoice::user(manner.sudo.take())?).await?;
+    held.check_hash(manner.expected_hash.as_ref()).await.map(|()| held)
+}
+
+pub async fn write(call: Arc<Call>, Write { mut manner, content, create_dirs }: Write) -> Result<Written> {
+    let held = hold(&call, &mut manner).await?;
+    let (new, end) = (held.bytes(&call, "content", &content, manner.encoding)?, &held.located.end);
+    if manner.source.path.ends_with('/') {
+        return Err(fail!("not_a_file-regular", side = end.files.side(), path = &manner.source.path));
+    }
+    match end.path.parent().filter(|_| held.located.meta.is_none()) {
+        Some(parent) if create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
+        Some(parent) if !manner.dry_run => end.files.ensure_folder(parent).await?,
+        _ => {}
+    }
+    held.finish(&call, &manner, new, false).await
+}
+
+fn substitute(call: &Call, held: &Held, content: &[u8], [old, new]: [&[u8]; 2], everywhere: bool) -> Result<Vec<u8>> {
+    let (path, places) = (&held.located.end.path, memmem::find_iter(content, old).collect::<Vec<_>>());
+    let overlaps = || places.first().is_some_and(|first| memmem::find(&content[first + 1..], old).is_some());
+    if places.is_empty() {
+        let differs_by_line_ends = old.contains(&b'\n') && !old.contains(&b'\r') && content.contains(&b'\r');
+        return Err(match differs_by_line_ends {
+            true => fail!("oldstring_not_found-crlf", path = path),
+            false => fail!("oldstring_not_found", path = path),
+        });
+    } else if !everywhere && overlaps() {
+        return Err(fail!("multiple_matches", path = path, count = places.len().max(2)));
+    }
+    let size = content.len() - places.len() * old.len() + places.len().saturating_mul(new.len());
+    check_size("content", size, call.setup.config.limits.stdin, "stdin")?;
+    let (mut edited, mut from) = (Vec::with_capacity(size), 0);
+    for at in places {
+        edited.extend_from_slice(&content[std::mem::replace(&mut from, at + old.len())..at]);
+        edited.extend_from_slice(new);
+    }
+    edited.extend_from_slice(&content[from..]);
+    Ok(edited)
+}
+
+pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
+    let Edit { mut manner, old_string, new_string, replace_all, new_content } = asked;
+    let held = hold(&call, &mut manner).await?;
+    let bytes = |name, text: &str| held.bytes(&call, name, text, manner.encoding);
+    let content = held.content(&call).await?;
+    let new = match (old_string, new_content) {
+        (Some(old), _) => {
+            let (old, new) = (bytes("old_string", &old)?, bytes("new_string", &new_string.unwrap_or_default())?);
+            if old.is_empty() {
+                return Err(fail!("bad_argument-empty", name = "old_string"));
+            }
+            substitute(&call, &held, content, [&old, &new], replace_all)?
+        }
+        (None, Some(content)) => bytes("new_content", &content)?,
+        (None, None) => return Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
+    };
+    held.finish(&call, &manner, new, true).await
+}

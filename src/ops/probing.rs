@@ -1,0 +1,41 @@
+//! Asking a server for a fact, or running a short command on it, within the rules.
+
+use std::time::Duration;
+
+use super::Call;
+use crate::error::Result;
+use crate::facts::{Answer, Fact, Probe};
+use crate::policy::Deed;
+use crate::ssh::Lane;
+
+pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Asker<'a> {
+    pub call: &'a Call,
+    pub alias: String,
+    pub sudo: Option<String>,
+    pub patience: Duration,
+}
+
+impl Call {
+    pub fn asker(&self, alias: &str, sudo: Option<String>) -> Result<Asker<'_>> {
+        Ok(Asker { call: self, alias: self.one_server("alias", alias)?, sudo, patience: DEFAULT_PATIENCE })
+    }
+}
+
+impl Asker<'_> {
+    /// `deed` says what the probe amounts to.
+    pub async fn run(&self, probe: &Probe, deed: impl FnOnce(Deed) -> Deed) -> Result<Answer> {
+        let target = self.call.target(&self.alias, Lane::Command, deed).await?;
+        probe.run(&self.call.scheduler.pool, &target, self.sudo.as_ref(), self.patience).await
+    }
+
+    /// For a probe that only reads.
+    pub async fn look(&self, probe: &Probe) -> Result<Answer> {
+        self.run(probe, |deed| deed.looking(&probe.command(), self.sudo.as_deref())).await
+    }
+
+    pub async fn learn<T>(&self, fact: Fact<T>) -> Result<T> {
+        fact.read(self.look(&fact.probe).await?)
+    }
+}

@@ -1,0 +1,154 @@
+//! Putting a snapshot back: a plan, which is also the dry run, and then its execution.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::{Content, Entry, Objects};
+use crate::error::{Result, fail};
+use crate::files::{Regular, several, write};
+use crate::fs::{Attributes, FileKind, Meta};
+use crate::sync::blocking;
+use crate::transfer::End;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Keep,
+    Create,
+    Replace,
+}
+
+pub struct Planned {
+    pub entry: Entry,
+    /// With the links on the way to it resolved.
+    pub path: PathBuf,
+    pub found: Option<Meta>,
+    pub action: Result<Action>,
+    is_top: bool,
+}
+
+async fn place(side: &End, path: &Path) -> Result<PathBuf> {
+    let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(path.to_owned()) };
+    let place = side.files.real_place(parent).await?.join(name);
+    side.fence.as_ref().map(|fence| fence.admit(&place)).transpose().map(|_| place)
+}
+
+async fn compare(side: &End, planned: &mut Planned) -> Result<Action> {
+    let (entry, path, files) = (&planned.entry, &planned.path, &side.files);
+    planned.found = files.stat(path, false).await?;
+    let Some(found) = planned.found else { return Ok(Action::Create) };
+    let has_attributes =
+        entry.mode.is_none_or(|mode| mode == found.mode) && entry.owner.is_none_or(|owner| found.owner == Some(owner));
+    let is_same = match (&entry.content, found.kind) {
+        (Content::Folder, FileKind::Folder) => has_attributes,
+        (Content::Folder, _) => return Err(fail!("not_a_folder", side = files.side(), path = path)),
+        (_, FileKind::Folder | FileKind::Special) => {
+            return Err(fail!("exists-other_kind", side = files.side(), path = path));
+        }
+        (Content::Link(target), FileKind::Link) => files.read_link(path).await? == target.0,
+        (Content::File { hash, size }, FileKind::File) if has_attributes && *size == found.size => {
+            Regular::new(files, path.clone(), Some(found))?.hash().await? == *hash
+        }
+        _ => false,
+    };
+    Ok(if is_same { Action::Keep } else { Action::Replace })
+}
+
+/// `entries` are sorted. It fails if a rule closes any of their paths.
+pub async fn plan(side: &End, entries: Vec<Entry>) -> Result<Vec<Planned>> {
+    let (mut folders, mut all) = (HashMap::<PathBuf, PathBuf>::new(), Vec::new());
+    for entry in entries {
+        let stored = &entry.path.0;
+        let inner = stored.parent().and_then(|parent| Some(folders.get(parent)?.join(stored.file_name()?)));
+        let is_top = inner.is_none();
+        let path = if let Some(path) = inner { path } else { place(side, stored).await? };
+        let here = side.at(path.clone());
+        here.check_inner(Path::new(""))?;
+        if entry.content == Content::Folder {
+            folders.insert(stored.clone(), path.clone());
+        } else {
+            here.check_leaf(Path::new(""))?;
+        }
+        let size = entry.file().map_or(0, |(_, size)| size);
+        all.push((size, Planned { entry, path, found: None, action: Ok(Action::Keep), is_top }));
+    }
+    let examine = |mut planned: Planned| async move {
+        planned.action = compare(side, &mut planned).await;
+        planned
+    };
+    let mut all = several(all, examine).await;
+    all.sort_by(|left, right| left.entry.path.cmp(&right.entry.path));
+    block_below_failures(&mut all);
+    Ok(all)
+}
+
+/// What stands where a folder should be may be a link, and nothing is written through one.
+fn block_below_failures(all: &mut [Planned]) {
+    let mut blocked: Option<(PathBuf, crate::error::Error)> = None;
+    for planned in all {
+        match (&blocked, &planned.action) {
+            (Some((folder, error)), _) if planned.entry.path.0.starts_with(folder) => {
+                planned.action = Err(error.clone())
+            }
+            (_, Err(error)) => blocked = Some((planned.entry.path.0.clone(), error.clone())),
+            _ => {}
+        }
+    }
+}
+
+impl Planned {
+    pub fn changes(&self) -> bool {
+        self.action.as_ref().is_ok_and(|action| *action != Action::Keep)
+    }
+
+    fn attributes(&self) -> Attributes {
+        let standing = self.found.filter(|found| found.kind != FileKind::Link);
+        Attributes {
+            mode: self.entry.mode.or(standing.map(|found| found.mode)),
+            owner: self.entry.owner.or(standing.and_then(|found| found.owner)),
+            modified: Some(self.entry.modified),
+        }
+    }
+
+    async fn prepare(&self, side: &End) -> Result<()> {
+        if let Some(parent) = self.path.parent().filter(|_| self.is_top) {
+            side.files.ensure_folder(parent).await?;
+        }
+        // Its own mode comes last, since that may forbid writing in it.
+        if self.entry.content == Content::Folder { side.files.make_folder(&self.path, 0o700).await } else { Ok(()) }
+    }
+
+    async fn write(&self, side: &End, objects: &Objects) -> Result<()> {
+        match self.entry.content.clone() {
+            Content::Folder => side.files.set(&self.path, self.attributes()).await,
+            Content::Link(target) => write::link(&*side.files, &self.path, self.found, &target.0).await,
+            Content::File { hash, .. } => {
+                let objects = objects.clone();
+                let content = blocking(move || objects.open(&hash)).await?;
+                write::file(&*side.files, &self.path, self.found, content, self.attributes()).await
+            }
+        }
+    }
+
+    async fn apply(&mut self, side: &End, objects: &Objects) {
+        if let Err(error) = self.write(side, objects).await {
+            self.action = Err(error);
+        }
+    }
+}
+
+/// Each failure takes the place of its action.
+pub async fn execute(side: &End, objects: &Objects, all: &mut [Planned]) {
+    for planned in all.iter_mut().filter(|planned| planned.action == Ok(Action::Create)) {
+        if let Err(error) = planned.prepare(side).await {
+            planned.action = Err(error);
+        }
+    }
+    block_below_failures(all);
+    let (folders, leaves): (Vec<_>, Vec<_>) =
+        all.iter_mut().filter(|planned| planned.changes()).partition(|it| it.entry.content == Content::Folder);
+    let sized = leaves.into_iter().map(|it| (it.entry.file().map_or(0, |(_, size)| size), it)).collect();
+    several(sized, |planned: &mut Planned| planned.apply(side, objects)).await;
+    for folder in folders.into_iter().rev() {
+        folder.apply(side, objects).await;
+    }
+}
