@@ -104,7 +104,9 @@ fn an_api_gets_its_credentials_and_no_command_line_listing_or_audit_does() {
     assert!(sshd.sh("tail -n 1 /tmp/access").contains("k\\x22$(x) sesame"));
     let shown =
         [sshd.sh("cat /tmp/seen"), convoi.read("data/audit.jsonl"), mcp.call("api_list", json!({})).to_string()];
-    assert!(shown.iter().all(|shown| shown.contains("ap") && !shown.contains("sesame")));
+    for (shown, part) in shown.iter().zip(["curl --disable", "api_add", "shop"]) {
+        assert!(shown.contains(part) && !shown.contains("sesame"), "{shown}");
+    }
     let down =
         mcp.call("check_api_health", json!({"alias": "web", "url": format!("http://127.0.0.1:{}", free_port())}));
     has(&down, json!({"status": "DOWN", "http_code": null, "error": {"code": "program_failed"}}));

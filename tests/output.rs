@@ -20,6 +20,8 @@ fn joined(pages: &[Value]) -> String {
 #[test]
 fn heavy_output_on_both_streams_is_cut_in_the_reply_and_paged_exactly() {
     let Lab { mcp, convoi, .. } = &mut Lab::default();
+    mcp.exec("web", "true");
+    let idle = convoi.memory("VmHWM");
     let id = mcp.start("web", "seq 4000000 & seq 4000000 >&2; wait", json!({}));
     let (job, expected) = (mcp.ended(&id), convoi.sh("seq 4000000") + "\n");
     has(
@@ -31,7 +33,7 @@ fn heavy_output_on_both_streams_is_cut_in_the_reply_and_paged_exactly() {
             && text(&job["stdout"]).starts_with("1\n2\n")
             && text(&job["stderr"]).ends_with("\n4000000\n")
     );
-    assert!(convoi.memory("VmHWM") < 64.0);
+    assert!(convoi.memory("VmHWM") < idle + 24.0);
     assert!(joined(&pages(mcp, json!({"id": id, "stream": "stderr"}))) == expected);
     assert!(stdout(&convoi.cli(&["logs", &id])) == expected);
     has(&mcp.call("task_output", json!({"id": id, "tail": 2})), json!({"data": "3999999\n4000000\n", "eof": true}));

@@ -78,24 +78,15 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
             for sentence in arguments.chain([&tool["description"], &tool["title"]]).map(text) {
                 assert!(!sentence.is_empty() && !sentence.ends_with("[]"), "{name}: {sentence}");
             }
-            let reads = [
-                "task_status",
-                "task_output",
-                "wait_for_task",
-                "task_queue",
-                "server_list",
-                "server_group_list",
-                "fleet_status",
-                "help",
-                "schedule_list",
-                "policy_blocklist_list",
-                "wait_for_message",
-            ]
-            .contains(&name);
-            has(
-                &tool["annotations"],
-                json!({"readOnlyHint": reads, "destructiveHint": !reads && !["task_remind", "join_room", "send_message", "leave_chat"].contains(&name)}),
+            let reading = regex::Regex::new(
+                "^(get|diff|wait|infra)_|_(list|read|get|status|stats|diff|logs|check|output|queue|wait|history|resolve|\
+                 inventory|diagnostics|health|sources)$|^(help|guide|tail_file)$",
             );
+            let adding = regex::Regex::new(
+                "^(task_remind|join_room|send_message|leave_chat|server_note_set|snapshot_create|work_.*)$",
+            );
+            let (reads, adds) = (reading.unwrap().is_match(name), adding.unwrap().is_match(name));
+            has(&tool["annotations"], json!({"readOnlyHint": reads, "destructiveHint": !reads && !adds}));
         }
         let usual = tools(&mut Mcp::open(convoi.command(&["mcp", "--lang", language])));
         let size: usize =

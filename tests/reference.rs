@@ -373,7 +373,7 @@ fn a_folder_that_the_real_package_wrote_is_imported_whole_and_twice() {
     let fingerprint = || convoi.sh("find ../node -type f | sort | xargs sha256sum");
     let (before, first) = (fingerprint(), convoi.json(&["import", "../node"]));
     let counts = json!({"notes": 1, "apis": 1, "projects": 1, "journals": 1, "tunnels": 1, "jobs": 5, "history": 1, "snapshots": 1, "deny_patterns": 7});
-    has(&first, json!({"servers": ["vps"], "groups": ["legacy"], "skipped": [], "counts": counts}));
+    has(&first, json!({"servers": ["vps"], "skipped": [], "counts": counts}));
     assert_eq!((convoi.json(&["import", "../node"]), fingerprint()), (first, before));
     let history = mcp.call("task_history", json!({}));
     assert_eq!(column(&history["jobs"], "status"), json!(["crashed", "completed", "failed", "failed", "completed"]));

@@ -18,11 +18,14 @@ use crate::ssh::{Heard, Lane, Pool, Target};
 use crate::sync::Lock;
 
 const IDLE: Duration = Duration::from_secs(30 * 60);
+/// No command has this number.
+const NEVER: u64 = u64::MAX;
 const MOST_OPEN: usize = 100;
 /// Interactive, so that an interrupt or a syntax error ends the command and not the shell; and at the head of its own
 /// process group, so that an interrupt reaches nothing else. Marks go to descriptor 9, which `exec >log` leaves alone.
-const START: &str = "exec 9>&1 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; \
-    case $cv_shell in *bash) set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
+/// Without `command` before `eval`, dash drops the input that follows an error.
+const START: &str = "exec 9>&1 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; export cv_eval=command; \
+    case $cv_shell in *zsh) cv_eval=;; *bash) set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
     kill -s 0 -- -$$ 2>/dev/null || ! command -v setsid >/dev/null || exec setsid \"$@\"; exec \"$@\"";
 
 #[derive(Default)]
@@ -194,16 +197,20 @@ impl Keeper {
         let interrupt = format!("kill -s INT -- -{}", self.pid);
         let kill = format!("{interrupt}; kill -s KILL $(grep -l {name} /proc/[0-9]*/environ | cut -d/ -f3)");
         for script in [interrupt, kill] {
-            let (signal, mut status) = (self.signal(script), None);
+            let signal = self.signal(script);
             let patience = self.settings.kill_after + self.channel.session.connection.patience();
-            if let Ok(answer) = timeout(patience, self.until_status(number)).await {
-                status = Some(answer);
-            }
-            // No signal may be left on its way to the next command.
-            drop(timeout(patience, signal).await);
-            match status {
-                Some(answer) => return answer.is_ok(),
-                None => self.ask_status(number),
+            let answered = async {
+                // The output must be read meanwhile, and no signal may be left on its way to the next command.
+                tokio::select! {
+                    ended = self.until_status(NEVER) => return ended,
+                    _ = signal => {}
+                }
+                // An interrupt makes some shells drop the input that they have read ahead.
+                self.ask_status(number);
+                self.until_status(number).await
+            };
+            if let Ok(answer) = timeout(patience, answered).await {
+                return answer.is_ok();
             }
         }
         drop(timeout(self.target.server.connect_timeout, self.signal(format!("kill -s KILL -- -{}", self.pid))).await);
@@ -220,7 +227,7 @@ impl Keeper {
         let number = self.session.state.borrow().commands;
         let name = format!("CONVOI_SHELL={}/{number}/", self.pid);
         let text = crate::shell::quote(&format!(" {command}"));
-        self.channel.session.outbox.send(format!("export {name}; eval {text} </dev/null"));
+        self.channel.session.outbox.send(format!("export {name}; $cv_eval eval {text} </dev/null"));
         self.ask_status(number);
         let deadline = Instant::now() + limit.unwrap_or_default();
         tokio::select! {
@@ -243,7 +250,7 @@ impl Keeper {
         while is_open {
             let (command, limit) = tokio::select! {
                 Some(order) = queue.recv() => if let Order::Run(command, limit) = order { (command, limit) } else { break },
-                _ = timeout(IDLE, self.until_status(u64::MAX)) => break,
+                _ = timeout(IDLE, self.until_status(NEVER)) => break,
             };
             let finish;
             (finish, is_open) = self.run(&command, limit, &mut queue).await;

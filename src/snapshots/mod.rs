@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
@@ -177,23 +177,31 @@ impl Vault {
         found: Vec<(PathBuf, Meta)>,
     ) -> Result<(Snapshot, usize)> {
         let sized = found.into_iter().map(|(path, meta)| (meta.size, (path, meta))).collect();
-        let taken = several(sized, |(path, meta)| self.capture(files, path, meta)).await;
-        let taken = taken.into_iter().collect::<Result<Vec<_>>>()?;
+        let failure = &OnceLock::new();
+        let capture = |(path, meta)| async move {
+            failure.get().is_none().then_some(())?;
+            self.capture(files, path, meta).await.map_err(|error| drop(failure.set(error))).ok()
+        };
+        let taken: Vec<_> = several(sized, capture).await.into_iter().flatten().collect();
+        failure.get().cloned().map_or(Ok(()), Err)?;
         let new = taken.iter().filter(|(_, is_new)| *is_new).filter_map(|(entry, _)| entry.file());
         let (new, vault) = (new.collect::<HashSet<_>>().len(), self.clone());
         blocking(move || Ok((vault.seal(snapshot, taken.into_iter().map(|(entry, _)| entry).collect())?, new))).await
     }
 
-    /// Also removes what a crash left behind. Returns how many contents and bytes were freed.
-    pub async fn delete(&self, id: String) -> Result<(u64, u64)> {
+    /// Removes the snapshot, if one is named, and all that no other needs, such as what a failure left behind.
+    /// Returns how many contents and bytes were freed.
+    pub async fn sweep(&self, id: Option<String>) -> Result<(u64, u64)> {
         let (alone, vault) = (self.in_use.clone().write_owned().await, self.clone());
         blocking(move || {
-            let (_alone, header, mut used) = (alone, vault.path(&id, "json"), HashSet::new());
-            for other in vault.list()?.iter().filter(|other| other.id != id) {
+            let (_alone, mut used) = (alone, HashSet::new());
+            for other in vault.list()?.iter().filter(|other| Some(&other.id) != id.as_ref()) {
                 used.extend(vault.entries(&other.id)?.iter().filter_map(Entry::file).map(|(hash, _)| hash.clone()));
             }
-            let removed = std::fs::remove_file(&header).and_then(|()| File::open(&vault.folder)?.sync_all());
-            removed.map_err(|cause| Error::of_own_file(&header, &cause))?;
+            if let Some(header) = id.map(|id| vault.path(&id, "json")) {
+                let removed = std::fs::remove_file(&header).and_then(|()| File::open(&vault.folder)?.sync_all());
+                removed.map_err(|cause| Error::of_own_file(&header, &cause))?;
+            }
             let is_stray = |path: &&PathBuf| path.is_file() && !path.with_extension("json").exists();
             objects::children(&vault.folder)?.iter().filter(is_stray).for_each(|path| drop(std::fs::remove_file(path)));
             vault.objects.keep_only(&used)

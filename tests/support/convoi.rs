@@ -89,7 +89,7 @@ impl Convoi {
 
     /// As soon as something awaits an approval.
     pub fn approve_next(&self) {
-        let waiting = || self.json(&["jobs", "--status", "awaiting_approval"])["jobs"][0]["id"].take();
+        let waiting = || self.json(&["jobs", "--status", "awaiting_approval"])["jobs"][0]["id"].clone();
         until("an approval is asked for", || waiting().is_string());
         assert!(self.cli(&["approve", super::text(&waiting())]).status.success());
     }

@@ -194,7 +194,10 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
             let (tree, ()) = tokio::join!(walk.whole(&top), files.expect_many());
             let tree = tree?;
             // A snapshot that lacked a part would pass for a whole one on the day that it is needed.
-            tree.errors.into_values().next().map_or(Ok(()), |error| Err(call.asking(error)))?;
+            tree.errors
+                .into_values()
+                .min_by_key(|error| error.0.key == "error-denied-unapproved")
+                .map_or(Ok(()), |error| Err(call.asking(error)))?;
             found.extend(tree.entries.into_iter().map(|(path, meta)| (top.join(&path), meta)));
         }
         tops.push(shown(&top.path));
@@ -204,8 +207,13 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
     let (vault, snapshot) = (&call.scheduler.vault, Snapshot { tag, message, ..header(&call, &site, tops) });
     call.scheduler.store.check_health()?;
-    let _in_use = vault.in_use.read().await;
-    let (snapshot, new) = vault.take(snapshot, files, found).await?;
+    let in_use = vault.in_use.read().await;
+    let taken = vault.take(snapshot, files, found).await;
+    drop(in_use);
+    if taken.is_err() {
+        drop(vault.sweep(None).await);
+    }
+    let (snapshot, new) = taken?;
     Ok(Created {
         snapshot_id: snapshot.id,
         server: server_name(site.alias.as_ref()),
@@ -232,6 +240,6 @@ pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit 
 
 pub async fn delete(call: Arc<Call>, Delete { snapshot_id }: Delete) -> Result<Deleted> {
     let Snapshot { id, .. } = find(&call, &snapshot_id).await?;
-    let (freed_objects, freed_bytes) = call.scheduler.vault.delete(id.clone()).await?;
+    let (freed_objects, freed_bytes) = call.scheduler.vault.sweep(Some(id.clone())).await?;
     Ok(Deleted { deleted: true, snapshot_id: id, freed_objects, freed_bytes })
 }
