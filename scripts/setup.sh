@@ -52,6 +52,20 @@ need_recent_node() {
     export CONVOI_TEST_NODE
 }
 
+need_cargo_deny() {
+    PATH=$PATH:$PWD/target/deny/bin
+    command -v cargo-deny >/dev/null ||
+        micromamba create --quiet --yes --prefix "$PWD/target/deny" -c conda-forge cargo-deny ||
+        cargo install --locked --root target/deny cargo-deny
+}
+
+# Sets CHROMIUM, for the dashboard's tests.
+need_browser() {
+    [ -n "${CHROMIUM:-}" ] || need chromium:chromium
+    CHROMIUM=${CHROMIUM:-$(command -v chromium)}
+    export CHROMIUM
+}
+
 # Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE.
 need_image() {
     local engine=(podman) packages=tests/container/packages

@@ -19,17 +19,15 @@ pub enum Language {
 
 macro_rules! catalogue {
     ($code:literal) => {
-        catalogue!($code, "cli", "errors", "jobs", "tools")
+        catalogue!($code, "cli", "errors", "jobs", "tools", "web")
     };
     ($code:literal, $($file:literal),+) => {
-        LazyLock::new(|| {
-            bundle($code, concat!($(include_str!(concat!("../locales/", $code, "/", $file, ".ftl"))),+))
-        })
+        concat!($(include_str!(concat!("../locales/", $code, "/", $file, ".ftl"))),+)
     };
 }
 
-static ENGLISH: LazyLock<FluentBundle<FluentResource>> = catalogue!("en");
-static FRENCH: LazyLock<FluentBundle<FluentResource>> = catalogue!("fr");
+static ENGLISH: LazyLock<FluentBundle<FluentResource>> = LazyLock::new(|| bundle("en", Language::En.source()));
+static FRENCH: LazyLock<FluentBundle<FluentResource>> = LazyLock::new(|| bundle("fr", Language::Fr.source()));
 
 fn bundle(code: &str, source: &str) -> FluentBundle<FluentResource> {
     let mut bundle = FluentBundle::new_concurrent(code.parse().into_iter().collect());
@@ -52,6 +50,19 @@ impl Language {
 
     pub fn of_system() -> Self {
         sys_locale::get_locale().and_then(|tag| Self::parse(&tag)).unwrap_or_default()
+    }
+
+    fn source(self) -> &'static str {
+        match self {
+            Self::En => catalogue!("en"),
+            Self::Fr => catalogue!("fr"),
+        }
+    }
+
+    /// Those whose keys have this start, each under the rest of its key.
+    pub fn sentences(self, start: &str) -> impl Iterator<Item = (&str, String)> {
+        let keys = self.source().lines().filter_map(|line| Some(line.split_once(" =")?.0));
+        keys.filter_map(move |key| Some((key.strip_prefix(start)?, self.text(key))))
     }
 
     fn bundle(self) -> &'static FluentBundle<FluentResource> {

@@ -1,16 +1,11 @@
 //! French and English.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use fluent_syntax::ast::Entry;
 use regex::Regex;
 
 use crate::support::*;
-
-fn project(script: &str) -> String {
-    shell(Path::new(env!("CARGO_MANIFEST_DIR")), script)
-}
 
 /// Each message and attribute, with its placeholders.
 fn catalogue(language: &str) -> BTreeMap<String, BTreeSet<String>> {
@@ -107,20 +102,9 @@ fn the_language_is_the_flag_then_the_variable_the_config_and_the_locale() {
 
 #[test]
 fn every_verb_has_its_help_in_french() {
-    let (convoi, mut verbs) = (Convoi::new("language = 'fr'"), vec![Vec::<String>::new()]);
-    let mut seen = 0;
-    while let Some(verb) = verbs.pop() {
-        let help = stdout(&convoi.command(&["help"]).args(&verb).output().unwrap());
-        assert!(help.contains("Utilisation :") && !help.contains(" []") && !help.contains("Print"), "{verb:?}: {help}");
-        let listed = help
-            .split("Commandes:\n")
-            .skip(1)
-            .flat_map(|rest| rest.lines().take_while(|line| !line.is_empty()))
-            .filter(|line| !line.starts_with("    "));
-        verbs.extend(
-            listed.map(|line| [verb.clone(), vec![line.split_whitespace().next().unwrap().to_owned()]].concat()),
-        );
-        seen += 1;
+    let helps = Convoi::new("language = 'fr'").helps("Commandes:");
+    for (verb, help) in &helps {
+        assert!(help.contains("Utilisation :") && !help.contains(" []") && !help.contains("Print"), "{verb}: {help}");
     }
-    assert!(seen > 20);
+    assert!(helps.len() > 20);
 }

@@ -63,6 +63,13 @@ fn assert_plain(schema: &Value, place: &str) {
 #[test]
 fn schemas_are_plain_described_and_small_in_both_languages() {
     let convoi = Convoi::new("");
+    let reading = regex::Regex::new(
+        "^(get|diff|wait|infra)_|_(list|read|get|status|stats|diff|logs|check|output|queue|wait|history|resolve|\
+                 inventory|diagnostics|health|sources)$|^(help|guide|tail_file)$",
+    );
+    let adding =
+        regex::Regex::new("^(task_remind|join_room|send_message|leave_chat|server_note_set|snapshot_create|work_.*)$");
+    let (reading, adding) = (reading.unwrap(), adding.unwrap());
     for language in ["en", "fr"] {
         for tool in items(&tools(&mut Mcp::open(convoi.command(&["mcp", "--toolsets", "all", "--lang", language])))) {
             let name = text(&tool["name"]);
@@ -78,14 +85,7 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
             for sentence in arguments.chain([&tool["description"], &tool["title"]]).map(text) {
                 assert!(!sentence.is_empty() && !sentence.ends_with("[]"), "{name}: {sentence}");
             }
-            let reading = regex::Regex::new(
-                "^(get|diff|wait|infra)_|_(list|read|get|status|stats|diff|logs|check|output|queue|wait|history|resolve|\
-                 inventory|diagnostics|health|sources)$|^(help|guide|tail_file)$",
-            );
-            let adding = regex::Regex::new(
-                "^(task_remind|join_room|send_message|leave_chat|server_note_set|snapshot_create|work_.*)$",
-            );
-            let (reads, adds) = (reading.unwrap().is_match(name), adding.unwrap().is_match(name));
+            let (reads, adds) = (reading.is_match(name), adding.is_match(name));
             has(&tool["annotations"], json!({"readOnlyHint": reads, "destructiveHint": !reads && !adds}));
         }
         let usual = tools(&mut Mcp::open(convoi.command(&["mcp", "--lang", language])));

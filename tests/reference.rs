@@ -387,7 +387,7 @@ fn a_folder_that_the_real_package_wrote_is_imported_whole_and_twice() {
     );
     has(&mcp.call("task_retry_all", json!({"status": "both"})), json!({"count": 0}));
     fails(&mcp.exec("vps", "wipe-demo"), "denied", &[]);
-    mentions(&mcp.exec("legacy", "cat app/f"), &[r"once\ntwice\n", "Fragile"]);
+    mentions(mcp.exec("legacy", "cat app/f"), &[r"once\ntwice\n", "Fragile"]);
     mcp.call("snapshot_restore", json!({"snapshotId": "old", "target": web, "dryRun": false, "force": true}));
     assert_eq!(sshd.sh("cat /home/tester/app/f"), "once");
     until("the tunnel is up", || mcp.call("tunnel_list", json!({}))["tunnels"][0]["status"] == "active");

@@ -149,7 +149,7 @@ error-exists-alias = The server { $alias } is already defined in { $path }.
 error-exists-group = The group { $name } is already defined by the operator.
     .hint = Choose another name, or have the operator edit the inventory.
 error-exists-config = { $path } already exists, and was left as it is.
-    .hint = Edit it, then run `convoi check`.
+    .hint = Edit it, then run `convoi check`. `convoi init --clients` prints the lines for MCP clients.
 error-bad_config-assignment = This should read name=value.
     .hint = Put a value that holds spaces in quotes.
 error-bad_config-connection = ansible_connection is "{ $connection }", and Convoi connects by SSH alone.
@@ -765,3 +765,14 @@ error-cancelled-imported = It had not started when it was imported, and an impor
     .hint = task_retry runs it.
 error-outcome_unknown-imported = It had started before the import, and its outcome was not recorded.
     .hint = Look on the server before running it again.
+
+## The dashboard
+
+error-unauthorized-dashboard = You are not signed in to the dashboard.
+    .hint = Run `convoi dashboard`, and open the address that it prints.
+error-unauthorized-ticket = This sign-in address has been used, or is more than five minutes old.
+    .hint = Run `convoi dashboard` for a new one.
+error-forbidden-dashboard = The dashboard takes no request by way of { $site }.
+    .hint = Open it at 127.0.0.1 or localhost.
+error-forbidden-call = The dashboard does not call { $tool }.
+    .hint = Use `convoi call`.

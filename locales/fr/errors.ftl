@@ -149,7 +149,7 @@ error-exists-alias = Le serveur { $alias } est déjà défini dans { $path }.
 error-exists-group = Le groupe { $name } est déjà défini par l'opérateur.
     .hint = Choisissez un autre nom, ou demandez à l'opérateur de modifier l'inventaire.
 error-exists-config = { $path } existe déjà et n'a pas été modifié.
-    .hint = Modifiez-le, puis lancez `convoi check`.
+    .hint = Modifiez-le, puis lancez `convoi check`. `convoi init --clients` affiche les lignes pour les clients MCP.
 error-bad_config-assignment = La forme attendue est nom=valeur.
     .hint = Mettez entre guillemets une valeur qui contient des espaces.
 error-bad_config-connection = ansible_connection vaut « { $connection } », or Convoi ne se connecte que par SSH.
@@ -765,3 +765,14 @@ error-cancelled-imported = Elle n'avait pas démarré lors de l'import, et un im
     .hint = task_retry l'exécute.
 error-outcome_unknown-imported = Elle avait démarré avant l'import, et son résultat n'a pas été noté.
     .hint = Regardez sur le serveur avant de la relancer.
+
+## The dashboard
+
+error-unauthorized-dashboard = Vous n'êtes pas connecté au tableau de bord.
+    .hint = Lancez `convoi dashboard`, et ouvrez l'adresse qu'il affiche.
+error-unauthorized-ticket = Cette adresse de connexion a déjà servi, ou date de plus de cinq minutes.
+    .hint = Lancez `convoi dashboard` pour en obtenir une autre.
+error-forbidden-dashboard = Le tableau de bord n'accepte pas de requête venant de { $site }.
+    .hint = Ouvrez-le sur 127.0.0.1 ou localhost.
+error-forbidden-call = Le tableau de bord n'appelle pas { $tool }.
+    .hint = Utilisez `convoi call`.

@@ -9,8 +9,8 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt};
 
 use super::{Cli, Ending, show};
-use crate::daemon::hello::{self, Intent};
 use crate::error::{Error, Result, fail};
+use crate::hello::{self, Intent};
 use crate::i18n::msg;
 
 fn named_file(arguments: &ArgMatches) -> Option<&PathBuf> {

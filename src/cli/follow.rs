@@ -135,11 +135,8 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
 
 /// A job's warnings, but for the one about decoding, which concerns its excerpt and not the bytes that were printed.
 pub fn warn_of_bytes(operator: &mut Operator, mut job: Value) {
-    let about_decoding = operator.language().say(&msg!("warning-lossy", encoding = encoding_rs::UTF_8.name()));
-    job["warnings"]
-        .as_array_mut()
-        .into_iter()
-        .for_each(|warnings| warnings.retain(|warning| *warning != about_decoding));
+    let about_decoding = show::items(&job["warning_codes"]).iter().position(|code| code == "lossy");
+    about_decoding.zip(job["warnings"].as_array_mut()).map(|(at, warnings)| warnings.remove(at));
     operator.warn(&job);
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command, value_parser};
+use clap_complete::ArgValueCandidates;
 
 use crate::error::{Error, fail};
 use crate::i18n::{Language, msg};
@@ -108,8 +109,18 @@ fn verbs() -> Vec<Command> {
         flag("pty"),
         option("ok-codes", "N,N").value_delimiter(','),
     ];
-    let daemon_verbs =
-        [Command::new("run").arg(flag("on-demand").hide(true)), Command::new("status"), Command::new("stop")];
+    let daemon_verbs = [
+        Command::new("run").args([flag("on-demand").hide(true), flag("replace")]),
+        Command::new("service").arg(
+            operand("manager")
+                .value_name("systemd|launchd")
+                .value_parser(["systemd", "launchd"])
+                .hide_possible_values(true)
+                .required(false),
+        ),
+        Command::new("status"),
+        Command::new("stop"),
+    ];
     let server_verbs = [
         Command::new("list").arg(operand("target").required(false)),
         Command::new("status").arg(operand("target").required(false)),
@@ -143,7 +154,10 @@ fn verbs() -> Vec<Command> {
         schedules(),
         rooms(),
         Command::new("call").args([operand("tool"), operand("arguments").value_name("JSON").required(false)]),
-        Command::new("init"),
+        Command::new("dashboard").arg(flag("no-open")),
+        Command::new("init").arg(flag("clients")),
+        Command::new("completions").arg(operand("shell").value_name("bash|zsh|fish")),
+        Command::new("man").arg(path(operand("folder").value_name("DIR").required(false))),
         Command::new("check").args([flag("connect"), operand("target").required(false)]),
         Command::new("import").arg(path(operand("folder").value_name("DIR"))),
         Command::new("export").arg(path(operand("file").required(false))),
@@ -179,6 +193,9 @@ fn describe(mut command: Command, key: &str, language: Language) -> Command {
         let of_family = format!("flag-{}-{}", key.split('-').nth(1).unwrap_or_default(), argument.get_id());
         let known = [own, of_family].into_iter().find(|key| language.knows(key));
         let help = language.text(&known.unwrap_or_else(|| format!("flag-{}", argument.get_id())));
+        let names_servers = matches!(argument.get_id().as_str(), "target" | "alias");
+        let argument =
+            if names_servers { argument.add(ArgValueCandidates::new(super::install::targets)) } else { argument };
         argument.help(help).help_heading(language.text(heading)).hide_env(true)
     });
     command.mut_subcommands(|verb| {
@@ -197,7 +214,7 @@ pub fn bare() -> Command {
         Arg::new("help").long("help").short('h').action(ArgAction::Help),
     ];
     Command::new("convoi")
-        .version(crate::daemon::hello::VERSION)
+        .version(crate::hello::VERSION)
         .disable_version_flag(true)
         .disable_help_flag(true)
         .disable_help_subcommand(true)

@@ -2,8 +2,10 @@
 
 mod archive;
 mod audit;
+mod dashboard;
 mod follow;
 mod grammar;
+mod install;
 mod operator;
 mod queue;
 mod rooms;
@@ -137,7 +139,10 @@ impl Cli {
             "servers" => setup::servers(self, arguments).await,
             "schedules" => schedules::run(self, arguments).await,
             "rooms" => rooms::run(self, arguments).await,
-            "init" => setup::init(self),
+            "init" => install::init(self, arguments),
+            "completions" => install::completions(self, arguments),
+            "man" => install::man(self, arguments),
+            "dashboard" => dashboard::open(self, arguments).await,
             "check" => setup::check(self, arguments).await,
             "import" => setup::import(self, arguments).await,
             "export" => archive::export(self, arguments).await,
@@ -159,6 +164,7 @@ fn explain_usage(words: &[OsString]) -> u8 {
 }
 
 pub fn main() -> u8 {
+    install::complete_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();
     if words.len() == 1 {
         words.push("--help".into());

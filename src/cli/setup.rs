@@ -1,7 +1,5 @@
 //! The verbs about servers, the configuration and the daemon.
 
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use clap::ArgMatches;
@@ -12,8 +10,8 @@ use super::show::{cell, items, text};
 use super::start::word;
 use super::{Cli, Ending, show};
 use crate::config::files::Watched;
-use crate::daemon::hello::Intent;
 use crate::error::{Error, fail};
+use crate::hello::Intent;
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 
@@ -75,23 +73,6 @@ pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(u8::from(result["with_problems"].as_u64() > Some(0)))
 }
 
-pub fn init(cli: &Cli) -> Ending {
-    let path = cli.dialer.paths.config();
-    let write = || {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        file.write_all((cli.language().text("config-template") + "\n").as_bytes())
-    };
-    match write() {
-        Ok(()) => tell(cli, &msg!("cli-initialised", path = &path), json!({"path": path.to_string_lossy()})),
-        Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => {
-            return Err(fail!("exists-config", path = path).into());
-        }
-        Err(cause) => return Err(Error::of_own_file(&path, &cause).into()),
-    }
-    Ok(0)
-}
-
 pub async fn check(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let (paths, language, target) = (&cli.dialer.paths, cli.language(), word(arguments, "target"));
     if paths.named_config.is_some() && !paths.config().exists() {
@@ -151,10 +132,18 @@ pub async fn import(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(u8::from(!items(&result["skipped"]).is_empty()))
 }
 
+async fn run_daemon(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    if arguments.get_flag("replace") {
+        cli.dialer.stop().await?;
+    }
+    Ok(crate::daemon::run(&cli.dialer.paths, arguments.get_flag("on-demand")).await.map(|()| 0)?)
+}
+
 pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let (paths, (verb, arguments)) = (&cli.dialer.paths, arguments.subcommand().unwrap_or(("status", arguments)));
     let welcome = match verb {
-        "run" => return Ok(crate::daemon::run(paths, arguments.get_flag("on-demand")).await.map(|()| 0)?),
+        "run" => return run_daemon(cli, arguments).await,
+        "service" => return super::install::service(cli, arguments),
         "stop" => cli.dialer.stop().await?,
         _ => cli.dialer.greet(Intent::Status).await?.map(|(_, welcome)| welcome),
     };

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use clap::builder::styling::AnsiColor;
 use comfy_table::{ContentArrangement, Row, Table, presets};
 use serde_json::Value;
 
@@ -52,6 +53,25 @@ pub fn line(text: &str) {
     write(0, (harmless(text) + "\n").as_bytes());
 }
 
+/// A status word in its colour, unless the output is no terminal or `NO_COLOR` is set. Anything else only as text.
+fn painted(word: &str) -> String {
+    let colour = match word {
+        "completed" | "allow" => Some(AnsiColor::Green),
+        "failed" | "crashed" | "deny" => Some(AnsiColor::Red),
+        "awaiting_approval" | "ask" | "cancelled" | "skipped" => Some(AnsiColor::Yellow),
+        "running" => Some(AnsiColor::Cyan),
+        _ => None,
+    };
+    match colour.filter(|_| anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never) {
+        Some(colour) => format!("{0}{word}{0:#}", colour.on_default()),
+        None => harmless(word),
+    }
+}
+
+fn line_with_status(before: &str, status: &Value, after: &str) {
+    write(0, format!("{}{}{}\n", harmless(before), painted(text(status)), harmless(after)).as_bytes());
+}
+
 /// For the person, beside whatever stdout carries.
 pub fn remark(text: &str) {
     write(1, format!("convoi: {}\n", harmless(text)).as_bytes());
@@ -81,12 +101,12 @@ pub fn table(language: Language, columns: &[&str], rows: impl Iterator<Item = Ve
     table.load_style(presets::NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     table.set_header(columns.iter().map(|name| language.text(&format!("column-{name}"))));
     for cells in rows {
-        let mut row = Row::from(cells.iter().map(|cell| harmless(cell).replace(['\n', '\t'], " ")));
+        let mut row = Row::from(cells.iter().map(|cell| painted(cell).replace(['\n', '\t'], " ")));
         row.max_height(2);
         table.add_row(row);
     }
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
-    line(&table.trim_fmt());
+    write(0, (table.trim_fmt() + "\n").as_bytes());
 }
 
 fn block(heading: &str, content: &Value) {
@@ -106,18 +126,13 @@ pub fn trouble(job: &Value) {
 }
 
 pub fn job(job: &Value) {
-    line(&format!(
-        "{}  {}  {}  {}{}",
-        text(&job["id"]),
-        text(&job["alias"]),
-        text(&job["status"]),
-        text(&job["cmd"]),
-        text(&job["paths"])
-    ));
+    let (names, work) = (format!("{}  {}  ", text(&job["id"]), text(&job["alias"])), [&job["cmd"], &job["paths"]]);
+    line_with_status(&names, &job["status"], &format!("  {}", work.map(text).concat()));
     line(&job.get("error").map_or_else(|| cell(&job["message"]), explained));
     let notes = items(&job["failed_files"])
         .iter()
         .map(|failure| &failure["error"]["message"])
+        .chain(job.get("prompt"))
         .chain(job.get("reminder"))
         .chain(items(&job["warnings"]));
     notes.for_each(|note| line(text(note)));
@@ -137,7 +152,7 @@ pub fn batch(batch: &Value) {
             format!(", … ({})", group["count"])
         };
         let step = group["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
-        line(&format!("=== {step}{}{more}: {}", cell(&group["aliases"]), text(&group["status"])));
+        line_with_status(&format!("=== {step}{}{more}: ", cell(&group["aliases"])), &group["status"], "");
         group.get("message").into_iter().for_each(|message| line(text(message)));
         Some(text(&group["stdout"]))
             .filter(|stdout| !stdout.is_empty())

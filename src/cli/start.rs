@@ -8,8 +8,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::operator::Operator;
 use super::{Cli, Ending, follow, show};
-use crate::daemon::hello::LONGEST_MESSAGE;
 use crate::error::{Error, Result, fail};
+use crate::hello::LONGEST_MESSAGE;
 use crate::i18n::{self, Language, msg};
 
 pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {

@@ -8,8 +8,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Dialer, Link};
-use crate::daemon::hello::LONGEST_MESSAGE;
 use crate::error::Result;
+use crate::hello::LONGEST_MESSAGE;
 use crate::i18n::{Message, msg};
 
 /// How long answers are still awaited once the client has closed its side.

@@ -9,8 +9,8 @@ use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use super::Dialer;
-use crate::daemon::hello::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::error::{Error, fail};
+use crate::hello::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::i18n::Language;
 use crate::model::now;
 

@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use link::Link;
 
-use crate::daemon::hello::{self, Hello, Intent, VERSION, Welcome};
 use crate::error::{Error, Result, fail};
+use crate::hello::{self, Hello, Intent, VERSION, Welcome};
 use crate::ops::{Caller, Role};
 use crate::paths::Paths;
 use crate::sync::blocking;

@@ -95,6 +95,10 @@ section!(Daemon {
     idle_exit: Duration = Duration::from_secs(3600), Node::duration;
 });
 
+section!(Dashboard {
+    port: Option<u16> = None, Node::port;
+});
+
 section!(Local {
     roots: Option<Vec<PathBuf>> = None, Node::paths;
 });
@@ -117,6 +121,7 @@ pub struct Config {
     pub limits: Limits,
     pub rooms: Rooms,
     pub daemon: Daemon,
+    pub dashboard: Dashboard,
     pub local: Local,
     pub tunnels: Tunnels,
     pub inventory: Sources,
@@ -143,6 +148,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "limits",
         "rooms",
         "daemon",
+        "dashboard",
         "local",
         "tunnels",
         "inventory",
@@ -163,6 +169,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "limits" => config.limits = Limits::read(&node)?,
             "rooms" => config.rooms = Rooms::read(&node)?,
             "daemon" => config.daemon = Daemon::read(&node)?,
+            "dashboard" => config.dashboard = Dashboard::read(&node)?,
             "local" => config.local = Local::read(&node)?,
             "tunnels" => config.tunnels = Tunnels::read(&node)?,
             "inventory" => config.inventory = Sources::read(&node)?,

@@ -10,8 +10,9 @@ use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
+use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
+use crate::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
 use crate::mcp::Handler;
 use crate::model::audit::Record;
 use crate::ops::{self, Role};
@@ -37,7 +38,12 @@ fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
     }
 }
 
-pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: CancellationToken) -> Result<()> {
+pub async fn serve(
+    mut stream: UnixStream,
+    scheduler: Arc<Scheduler>,
+    dashboard: Arc<Dashboard>,
+    stop: CancellationToken,
+) -> Result<()> {
     let peer = stream.peer_cred().map_err(Error::internal)?;
     if peer.uid() != rustix::process::geteuid().as_raw() {
         return Ok(());
@@ -50,6 +56,10 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
     }
     let welcome = welcome(&scheduler, &hello);
     hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
+    let record = |tool: &str| {
+        let (who, tool) = (Some("operator".into()), Some(tool.to_owned()));
+        Record { id: uuid::Uuid::new_v4(), who, pid: peer.pid(), tool, ..Record::default() }
+    };
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
         (Intent::Mcp, _) => {
             let ((reader, mut writer), handler) =
@@ -66,15 +76,12 @@ pub async fn serve(mut stream: UnixStream, scheduler: Arc<Scheduler>, stop: Canc
         }
         (Intent::Status, _) | (_, Role::Agent) => {}
         (Intent::Stop, Role::Operator) => stop.cancel(),
+        (Intent::Dashboard, Role::Operator) => {
+            let url = scheduler.store.record(record("dashboard")).await.and(dashboard.invite(hello.caller).await);
+            hello::send(&mut stream, &url).await.map_err(Error::internal)?;
+        }
         (intent, Role::Operator) => {
-            let tool = Some(if intent == Intent::Export { "export" } else { "restore" }.to_owned());
-            let record = Record {
-                id: uuid::Uuid::new_v4(),
-                who: Some("operator".into()),
-                pid: peer.pid(),
-                tool,
-                ..Record::default()
-            };
+            let record = record(if intent == Intent::Export { "export" } else { "restore" });
             // An export is the way out of a full or failing disk.
             scheduler
                 .store

@@ -1,7 +1,6 @@
 //! The one process that owns a data folder.
 
 mod connection;
-pub mod hello;
 
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -20,7 +19,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
+use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
+use crate::hello;
 use crate::paths::{Paths, is_same_file};
 use crate::scheduler::Scheduler;
 use crate::store::Store;
@@ -102,6 +103,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
     tokio::spawn(crate::ops::keep_schedules(daemon.scheduler.clone()));
     tokio::spawn(crate::ops::keep_tunnels(daemon.scheduler.clone()));
+    let dashboard = Arc::new(Dashboard::new(daemon.scheduler.clone()));
     let mut http = crate::http::Listener::new(daemon.scheduler.clone());
     http.catch_up().await;
     tokio::spawn(http.follow());
@@ -114,7 +116,9 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             .map_or(crate::config::Daemon::default().idle_exit, |setup| setup.config.daemon.idle_exit);
         tokio::select! {
             accepted = daemon.listener.accept() => match accepted {
-                Ok((stream, _)) => drop(clients.spawn(connection::serve(stream, daemon.scheduler.clone(), stop.clone()))),
+                Ok((stream, _)) => {
+                    clients.spawn(connection::serve(stream, daemon.scheduler.clone(), dashboard.clone(), stop.clone()));
+                }
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a client");
                     sleep(ACCEPT_PAUSE).await;
@@ -123,7 +127,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
                 let serves_http = daemon.scheduler.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
-                if !serves_http && daemon.scheduler.store.has_work_ahead() == Ok(false) {
+                if !serves_http && !dashboard.is_watched() && daemon.scheduler.store.has_work_ahead() == Ok(false) {
                     break;
                 }
             }

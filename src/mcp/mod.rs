@@ -21,8 +21,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::daemon::hello::{AGAIN_KEY, VERSION};
 use crate::error::{Error, Result, ShownError, fail};
+use crate::hello::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::ops::{Answer, Call, Caller, TOOLS};
 use crate::scheduler::Scheduler;

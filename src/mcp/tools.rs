@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::{Context, Handler, elicitation, is_modern, tasks};
-use crate::daemon::hello::{CALL_KEY, CallTag};
 use crate::error::Result;
+use crate::hello::{CALL_KEY, CallTag};
 use crate::i18n::Language;
 use crate::model::now;
 use crate::ops::{self, Answer, Call, Effect, Note};

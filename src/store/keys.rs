@@ -153,6 +153,11 @@ pub fn ending(second: i64, number: u64) -> Vec<u8> {
     [&b"e"[..], &(second.max(0) / ENDING_SECONDS).to_be_bytes(), &number.to_be_bytes()].concat()
 }
 
+/// The start of the span that a key of `ending` lies in.
+pub fn ending_second(key: &[u8]) -> i64 {
+    key[1..].first_chunk().map_or(0, |span| i64::from_be_bytes(*span) * ENDING_SECONDS)
+}
+
 /// Every key that lists the job as it stands. Each ends with the job's number.
 pub fn listings(job: &Job) -> Vec<Vec<u8>> {
     let scopes = [Some(Scope::All), Some(Scope::Alias(job.alias.clone())), job.batch.map(Scope::Batch)];

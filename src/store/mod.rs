@@ -1,5 +1,6 @@
 //! The queue on disk. No sled type leaves this module.
 
+mod census;
 mod changes;
 mod database;
 mod documents;
@@ -45,6 +46,7 @@ pub struct Store {
     shared: Arc<Shared>,
     writer: Writer,
     pub signals: Arc<Signals>,
+    pub audit_path: PathBuf,
 }
 
 pub enum Found {
@@ -88,8 +90,8 @@ impl Store {
         let shared =
             Shared { database, signals: signals.clone(), observer: Default::default(), room_capacity: u64::MAX.into() };
         let shared = Arc::new(shared);
-        let trail = trail::Trail::new(audit, shared.database.get(keys::AUDIT)?.unwrap_or_default());
-        let store = Self { writer: Writer::start(shared.clone(), trail)?, shared, signals };
+        let trail = trail::Trail::new(audit.clone(), shared.database.get(keys::AUDIT)?.unwrap_or_default());
+        let store = Self { writer: Writer::start(shared.clone(), trail)?, shared, signals, audit_path: audit };
         if format < database::FORMAT {
             migration::from_format_1(&store)?;
             store.database().declare_current()?;
@@ -127,17 +129,6 @@ impl Store {
     pub fn has_work_ahead(&self) -> Result<bool> {
         let has_tunnels = !self.document_names::<Tunnel>()?.is_empty();
         Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty() || has_tunnels)
-    }
-
-    pub fn count(&self, status: Status) -> Result<u64> {
-        let (mut range, mut count) =
-            (keys::index(&Scope::All, status, 0)..keys::index(&Scope::All, status, u64::MAX), 0);
-        loop {
-            let keys = self.database().keys(range.clone(), false, 10_000)?;
-            let Some(last) = keys.last() else { return Ok(count) };
-            (range.start, count) =
-                (keys::index(&Scope::All, status, keys::number_ending(last) + 1), count + keys.len() as u64);
-        }
     }
 
     pub fn job(&self, id: Uuid) -> Result<Job> {

@@ -17,6 +17,8 @@ pub enum Topic {
     /// The same, for any server.
     Queue,
     Room(Arc<str>),
+    /// Anything at all has been stored.
+    Commit,
     Alarms,
     Schedules,
 }

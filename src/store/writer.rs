@@ -143,6 +143,7 @@ fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
         if let (Ok(()), Some(observer), false) = (&committed, shared.observer.get(), group.stirred.is_empty()) {
             observer(group.stirred);
         }
+        group.topics.extend((!group.writes.is_empty()).then_some(Topic::Commit));
         shared.signals.raise(&group.topics);
         for answer in answers {
             answer(committed.clone());

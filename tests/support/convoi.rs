@@ -87,6 +87,33 @@ impl Convoi {
         Mcp::open(self.command(&["mcp", "--toolsets", "all"]))
     }
 
+    /// Each verb, such as `rooms read`, with its help. `heading` stands above a help's own verbs.
+    pub fn helps(&self, heading: &str) -> Vec<(String, String)> {
+        let (mut waiting, mut helps) = (vec![String::new()], Vec::new());
+        while let Some(verb) = waiting.pop() {
+            let help = super::stdout(&self.command(&["help"]).args(verb.split_whitespace()).output().unwrap());
+            let listed = help.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| !line.is_empty());
+            let inner =
+                listed.filter(|line| !line.starts_with("    ")).filter_map(|line| line.split_whitespace().next());
+            waiting.extend(
+                inner.map(|name| format!("{verb} {name}").trim().to_owned()).collect::<Vec<_>>().into_iter().rev(),
+            );
+            helps.push((verb, help));
+        }
+        helps
+    }
+
+    /// Runs one of the browser scripts of `tests/client`, and returns what it prints.
+    #[track_caller]
+    pub fn browse(&self, script: &str, arguments: &[&str]) -> String {
+        let mut node = self.program("node");
+        node.envs(std::env::vars().filter(|(name, _)| ["CHROMIUM", "CONVOI_SCREENSHOTS"].contains(&name.as_str())));
+        node.args([&format!("{}/tests/client/{script}", super::PROJECT), env!("CARGO_BIN_EXE_convoi")]);
+        let output = node.args(arguments).output().unwrap();
+        assert!(output.status.success(), "{}", stderr(&output));
+        super::stdout(&output)
+    }
+
     /// As soon as something awaits an approval.
     pub fn approve_next(&self) {
         let waiting = || self.json(&["jobs", "--status", "awaiting_approval"])["jobs"][0]["id"].clone();

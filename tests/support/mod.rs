@@ -23,6 +23,7 @@ pub use serde_json::{Value, json};
 pub use sshd::Sshd;
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 /// Names that a shell or a program would read as something else.
 pub const ODD_NAMES: [&str; 4] = ["a b", "$(x)", "it's", "-n"];
 
@@ -65,6 +66,11 @@ pub fn shell(folder: &Path, script: &str) -> String {
     let output = Command::new("sh").args(["-ec", script]).current_dir(folder).output().unwrap();
     assert!(output.status.success(), "{script}: {}", stderr(&output));
     stdout(&output).trim_end().to_owned()
+}
+
+/// Runs a script at the top of the checkout.
+pub fn project(script: &str) -> String {
+    shell(Path::new(PROJECT), script)
 }
 
 #[track_caller]

@@ -1,6 +1,7 @@
 //! What only the operator may ask. These are no tools: they exist on an operator's connection alone.
 
 mod approvals;
+mod boards;
 mod rooms;
 mod servers;
 
@@ -18,6 +19,10 @@ pub static METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         // The decision writes its own record, in its own commit.
         tool("operator/decide", "", Talks, approvals::decide),
         tool("operator/audit_head", "", Reads, approvals::audit_head),
+        tool("operator/activity", "", Reads, boards::activity),
+        tool("operator/stages", "", Reads, boards::stages),
+        tool("operator/transfers", "", Reads, boards::transfers),
+        tool("operator/audit", "", Reads, boards::audit),
         tool("operator/rooms", "", Reads, rooms::list),
         tool("operator/room_read", "", Reads, rooms::read),
         tool("operator/room_send", "", Talks, rooms::send),

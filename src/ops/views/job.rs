@@ -50,6 +50,8 @@ pub struct JobView {
     pub prompt: Option<String>,
     reminder: Option<String>,
     warnings: Option<Vec<String>>,
+    /// For the first of `warnings`, in their order.
+    warning_codes: Option<Vec<String>>,
     durable: Option<bool>,
     batch_id: Option<String>,
     retry_of: Option<String>,
@@ -256,6 +258,8 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
             (view.results, view.results_omitted) = (Some(results), Some(omitted).filter(|omitted| *omitted > 0));
         }
     }
+    view.warning_codes =
+        unless_empty(warnings.iter().map(|it| it.key.trim_start_matches("warning-").to_owned()).collect());
     view.warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
     Ok(view)
 }

@@ -25,6 +25,7 @@ pub enum Intent {
     Mcp,
     Status,
     Stop,
+    Dashboard,
     Export,
     Restore { resume: bool },
 }

@@ -1,0 +1,139 @@
+//! What fits Convoi into a machine: the config file, the MCP clients' lines, a service, completions and the man page.
+
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+use clap_complete::CompletionCandidate;
+use clap_complete::env::{CompleteEnv, Shells};
+use serde_json::json;
+
+use super::setup::tell;
+use super::start::word;
+use super::{Cli, Ending, grammar, show};
+use crate::config::files::Watched;
+use crate::error::{Error, fail};
+use crate::i18n::{Message, msg};
+use crate::inventory::setup::Setup;
+use crate::paths::Paths;
+use crate::shell;
+
+const COMPLETING: &str = "CONVOI_COMPLETE";
+
+/// The program by its whole path, since a desktop client has no shell's PATH; and the files, unless they are the usual.
+fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
+    let (paths, usual) = (&cli.dialer.paths, Paths::new(None, None));
+    let named =
+        [("--data-dir", Some(&paths.data).filter(|it| **it != usual.data)), ("--config", paths.named_config.as_ref())];
+    let flags = named.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.to_string_lossy()])).flatten();
+    let words = [cli.dialer.program.to_string_lossy()].into_iter().chain(verb.iter().map(|word| (*word).into()));
+    words.chain(flags).map(String::from).collect()
+}
+
+fn clients(cli: &Cli) -> [(&'static str, String); 5] {
+    let words = command_line(cli, &["mcp"]);
+    let (line, server) = (
+        words.iter().map(|it| shell::word(it)).collect::<Vec<_>>().join(" "),
+        json!({"command": words[0], "args": words[1..]}),
+    );
+    let (listed, mut named) = (json!({"mcpServers": {"convoi": server}}).to_string(), server);
+    named["name"] = "convoi".into();
+    [
+        ("claude_code", format!("claude mcp add --scope user convoi -- {line}")),
+        ("claude_desktop", listed.clone()),
+        ("codex", format!("codex mcp add convoi -- {line}")),
+        ("cursor", listed),
+        ("vs_code", format!("code --add-mcp {}", shell::quote(&named.to_string()))),
+    ]
+}
+
+pub fn init(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    let (path, language, clients) = (cli.dialer.paths.config(), cli.language(), clients(cli));
+    let write = || {
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        file.write_all((language.text("config-template") + "\n").as_bytes())
+    };
+    let message = match (!arguments.get_flag("clients")).then(write) {
+        None => msg!("cli-clients"),
+        Some(Ok(())) => msg!("pair", first = msg!("cli-initialised", path = &path), second = msg!("cli-clients")),
+        Some(Err(cause)) if cause.kind() == std::io::ErrorKind::AlreadyExists => {
+            return Err(fail!("exists-config", path = path).into());
+        }
+        Some(Err(cause)) => return Err(Error::of_own_file(&path, &cause).into()),
+    };
+    tell(
+        cli,
+        &message,
+        json!({"path": path.to_string_lossy(), "clients": clients.iter().cloned().collect::<serde_json::Value>()}),
+    );
+    for (client, line) in clients.iter().filter(|_| !cli.json) {
+        show::line(&format!("\n{}\n  {line}", language.say(&Message::new(format!("client-{client}")))));
+    }
+    Ok(0)
+}
+
+fn print(cli: &Cli, text: &str) -> Ending {
+    if cli.json {
+        show::json(&json!({"text": text}))
+    } else {
+        show::write(0, text.as_bytes())
+    }
+    Ok(0)
+}
+
+pub fn service(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    let is_launchd = word(arguments, "manager").map_or(cfg!(target_os = "macos"), |manager| manager == "launchd");
+    let for_systemd = |verb| {
+        let quoted = |word: &String| json!(word.replace('%', "%%").replace('$', "$$")).to_string();
+        command_line(cli, &["daemon", verb]).iter().map(quoted).collect::<Vec<_>>().join(" ")
+    };
+    let text = if is_launchd {
+        let element = |word: &String| {
+            format!("<string>{}</string>", word.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+        };
+        let words: Vec<_> = command_line(cli, &["daemon", "run", "--replace"]).iter().map(element).collect();
+        include_str!("service/launchd.plist").replace("@WORDS@", &words.join("\n    "))
+    } else {
+        let unit = include_str!("service/systemd.service").replace("@ABOUT@", &cli.language().text("verb"));
+        unit.replace("@RUN@", &(for_systemd("run") + " --replace"))
+    };
+    print(cli, &text)
+}
+
+/// Servers and groups, from the files alone: pressing Tab starts no daemon.
+pub fn targets() -> Vec<CompletionCandidate> {
+    let paths = Cli::guess(&std::env::args_os().filter(|word| word != "--").collect::<Vec<_>>()).dialer.paths;
+    let Ok(Setup { inventory, .. }) = Setup::load(&paths.config(), &paths.records(), &mut Watched::default()) else {
+        return Vec::new();
+    };
+    let groups = inventory.groups.keys().map(|name| format!("group:{name}"));
+    // A shell would put the name on the command line as it is.
+    let names = inventory.entries.keys().cloned().chain(groups).filter(|name| shell::word(name) == *name);
+    names.map(CompletionCandidate::new).collect()
+}
+
+/// Ends the program if a shell has called it to complete a word.
+pub fn complete_if_asked() {
+    CompleteEnv::with_factory(|| grammar::described(Cli::guess(&[]).language())).var(COMPLETING).complete();
+}
+
+pub fn completions(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    let (name, shells, mut script) = (word(arguments, "shell").unwrap_or_default(), Shells::builtins(), Vec::new());
+    let shell = shells.completer(name).ok_or_else(|| fail!("usage-value", word = "SHELL", given = name))?;
+    shell.write_registration(COMPLETING, "convoi", "convoi", "convoi", &mut script).map_err(Error::internal)?;
+    print(cli, &String::from_utf8_lossy(&script))
+}
+
+pub fn man(cli: &Cli, arguments: &ArgMatches) -> Ending {
+    let (command, mut page) = (grammar::described(cli.language()), Vec::new());
+    let Some(folder) = arguments.get_one::<PathBuf>("folder") else {
+        clap_mangen::Man::new(command).render(&mut page).map_err(Error::internal)?;
+        return print(cli, &String::from_utf8_lossy(&page));
+    };
+    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command, folder));
+    written.map_err(|cause| fail!("file_error", side = msg!("side-local"), path = folder, cause = &cause))?;
+    tell(cli, &msg!("cli-man_written", path = folder), json!({"path": folder.to_string_lossy()}));
+    Ok(0)
+}

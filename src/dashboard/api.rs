@@ -1,0 +1,92 @@
+//! What the pages ask for: their words, the calls that they make, and word of each change.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
+use futures::future::OptionFuture;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, sleep_until};
+use uuid::Uuid;
+
+use super::Site;
+use super::gate::Visitor;
+use crate::error::fail;
+use crate::i18n::Language;
+use crate::ops::{self, Call};
+use crate::store::{Arguments, Listener, Topic};
+use crate::sync::Lock;
+
+/// Nothing here starts a command that an agent or the operator has not already written.
+#[rustfmt::skip]
+const CALLS: [&str; 15] = [
+    "task_queue", "task_status", "task_output", "task_cancel", "task_retry", "server_list", "fleet_status", "schedule_list",
+    "operator/decide", "operator/rooms", "operator/room_read", "operator/activity", "operator/stages", "operator/transfers",
+    "operator/audit",
+];
+/// Gathers the changes of a busy queue.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
+const PROGRESS_PAUSE: Duration = Duration::from_millis(800);
+
+#[derive(Deserialize)]
+pub struct Watched {
+    job: Option<Uuid>,
+}
+
+fn language(site: &Site, visitor: &Visitor) -> Language {
+    visitor.operator.language(site.scheduler.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+}
+
+pub async fn words(State(site): State<Arc<Site>>, Extension(visitor): Extension<Visitor>) -> Json<Value> {
+    let language = language(&site, &visitor);
+    Json(json!({"language": language, "words": language.sentences("web-").collect::<Value>()}))
+}
+
+pub async fn call(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    Path(tool): Path<String>,
+    Json(arguments): Json<Arguments>,
+) -> Json<Value> {
+    let (language, operator) = (language(&site, &visitor), Arc::new(visitor.operator));
+    let answer = match Call::new(site.scheduler.clone(), operator) {
+        Ok(call) if CALLS.contains(&tool.as_str()) => ops::dispatch(Arc::new(call), &tool, arguments).await,
+        Ok(_) => Err(fail!("forbidden-call", tool = tool)),
+        Err(error) => Err(error),
+    };
+    Json(answer.map_or_else(|error| json!({"error": error.show(language)}), |answer| json!({"result": answer.value})))
+}
+
+/// A line at once, and then one whenever something has changed, for as long as the sign-in lasts.
+pub async fn changes(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    Query(Watched { job }): Query<Watched>,
+) -> Body {
+    let signals = &site.scheduler.store.signals;
+    let listeners = (signals.listen(Topic::Commit), job.map(|job| signals.listen(Topic::Output(job))));
+    let until = visitor.until;
+    let next = move |(site, viewer, (mut commits, mut output), is_first): (
+        Arc<Site>,
+        _,
+        (Listener, Option<Listener>),
+        bool,
+    )| async move {
+        if !is_first {
+            sleep(SHORTEST_PAUSE).await;
+            let is_moving = !site.scheduler.mover.flows.locked().is_empty();
+            tokio::select! {
+                () = commits.raised() => {}
+                Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => {}
+                () = sleep(PROGRESS_PAUSE), if is_moving => {}
+                () = sleep_until(until) => {}
+            }
+        }
+        (Instant::now() < until).then_some((Ok::<_, Infallible>("\n"), (site, viewer, (commits, output), false)))
+    };
+    Body::from_stream(futures::stream::unfold((site.clone(), site.viewers.clone(), listeners, true), next))
+}

@@ -1,0 +1,98 @@
+// What several pages are made of.
+
+import { call } from "./daemon.js";
+import { h } from "./dom.js";
+import { date, duration, percent, relative, say, size } from "./words.js";
+
+export const UNFINISHED = ["pending", "awaiting_approval", "running"];
+
+export function link(path, query = {}) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0)).toString();
+  return `#/${path}${given && `?${given}`}`;
+}
+
+export const badge = (status) => h(`span.badge.${status}`, {}, say(`status-${status}`));
+export const time = (at) => at && h("time", { datetime: at, title: date(at) }, relative(at));
+export const shortId = (id, page = "jobs") => id && h("a.id", { href: link(`${page}/${id}`) }, id.slice(0, 8));
+export const section = (key, ...content) => h("section", {}, h("h2", {}, say(key)), content);
+export const problem = (error) => error && h("div.problem", { role: "alert" }, h("strong", {}, error.message), h("p", {}, error.hint));
+export const warnings = (result) => [result.reminder, ...(result.warnings ?? [])].map((it) => it && h("p.warning", {}, it));
+export const tab = (text, href, isCurrent) => h("a.tab", { href, "aria-current": isCurrent && "page" }, text);
+
+/** `columns` maps the key of each heading to its cell. On a phone each row becomes a card, labelled by `data-label`. */
+export function table(rows, empty, columns) {
+  if (!rows.length) return h("p.empty", {}, say(empty));
+  const cells = (row) => Object.entries(columns).map(([key, cell]) => h(`td.of-${key}`, { "data-label": say(key) }, cell(row)));
+  const headings = Object.keys(columns).map((key) => h("th", { scope: "col" }, say(key)));
+  return h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows.map((row) => h("tr", {}, cells(row)))));
+}
+
+export function pager(page, query, next) {
+  const first = query.cursor && tab(say("first_page"), link(page, { ...query, cursor: null }));
+  return h("nav.tabs", {}, first, next && tab(say("next_page"), link(page, { ...query, cursor: next })));
+}
+
+export function facts(pairs) {
+  const known = Object.entries(pairs).filter(([, value]) => value || value === 0);
+  return h("dl", {}, known.map(([key, value]) => h("div", {}, h("dt", {}, say(key)), h("dd", {}, value))));
+}
+
+export function progress({ bytes, total_bytes: total, bytes_per_second: rate, eta_seconds: left }) {
+  const figures = [percent(bytes / (total || 1)), `${size(bytes)} / ${size(total)}`, `${size(rate)}/s`, left && duration(left * 1000)];
+  const bar = h("progress", { value: bytes, max: total || 1, "aria-label": say("progress") });
+  return h("div.progress", {}, bar, h("small", {}, figures.filter(Boolean).join(" · ")));
+}
+
+export function jobTable(jobs, empty) {
+  const remark = (job) => job.error?.message ?? job.prompt ?? job.reminder ?? (job.type === "transfer" && job.message);
+  return table(jobs, empty, {
+    id: (job) => shortId(job.id),
+    status: (job) => badge(job.status),
+    server: (job) => job.alias,
+    work: (job) => [
+      h("code.clipped", {}, job.cmd ?? job.paths),
+      job.progress ? progress(job.progress) : remark(job) && h("small.clipped", {}, remark(job)),
+    ],
+    batch: (job) => shortId(job.batch_id, "batches"),
+    created: (job) => time(job.created_at),
+    duration: (job) => job.duration_ms !== undefined && duration(job.duration_ms),
+  });
+}
+
+/** A button stays disabled while its call is under way, so that a double click acts once. */
+function button(key, style, question, act) {
+  const onclick = async ({ currentTarget: target }) => {
+    if (target.isActing || (question && !confirm(say(question)))) return;
+    target.isActing = true;
+    await act().catch((error) => dispatchEvent(new CustomEvent("refused", { detail: error })));
+    target.isActing = false;
+  };
+  return h(`button.${style}`, { id: key, type: "button", onclick }, say(key));
+}
+
+/** For a job or a batch. */
+export function actions({ id, batch_id: batch, status, type }) {
+  const retry = async () => {
+    const started = await call("task_retry", { id: id ?? batch, wait: 0 });
+    location.hash = link(started.id ? `jobs/${started.id}` : `batches/${started.batch_id}`);
+  };
+  const mayRetry = !UNFINISHED.includes(status) && status !== "completed" && type !== "approval";
+  return h("div.actions", {},
+    UNFINISHED.includes(status) && button("cancel", "danger", "cancel_question", () => call("task_cancel", { id: id ?? batch, wait: 0 })),
+    mayRetry && button("retry", "plain", status === "crashed" ? "retry_crashed_question" : "retry_question", retry));
+}
+
+/** The seal makes the decision hold only for the request that is shown. */
+export function approval(id, asked) {
+  if (!asked?.seal) return null;
+  const decide = (approve) => () => {
+    const reason = /** @type {HTMLInputElement} */ (document.getElementById("reason")).value || null;
+    return call("operator/decide", { id, approve, reason, seal: asked.seal });
+  };
+  return h("section.approval", { id: asked.seal },
+    h("h2", {}, say("approval")), h("p", {}, asked.reason), h("pre", {}, asked.request),
+    h("div.actions", {},
+      button("approve", "primary", null, decide(true)), button("deny", "danger", null, decide(false)),
+      h("input", { id: "reason", placeholder: say("deny_reason"), "aria-label": say("deny_reason") })),
+    h("small", {}, say("expires"), " ", time(asked.expires_at)));
+}

@@ -1,0 +1,47 @@
+//! Counting jobs by their index keys alone, which is many times quicker than reading them.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{Scope, Store, keys};
+use crate::error::Result;
+use crate::model::job::{ENDED, Status};
+
+const KEYS_AT_ONCE: usize = 10_000;
+
+impl Store {
+    /// For keys that end with a job's number.
+    fn each_key(&self, mut range: Range<Vec<u8>>, mut visit: impl FnMut(&[u8])) -> Result<()> {
+        loop {
+            let mut keys = self.database().keys(range.clone(), false, KEYS_AT_ONCE + 1)?;
+            let next = (keys.len() > KEYS_AT_ONCE).then(|| keys.pop()).flatten();
+            keys.iter().for_each(|key| visit(key));
+            let Some(next) = next else { return Ok(()) };
+            range.start = next;
+        }
+    }
+
+    fn each_number(&self, status: Status, from: u64, mut visit: impl FnMut(u64)) -> Result<()> {
+        let range = keys::index(&Scope::All, status, from)..keys::index(&Scope::All, status, u64::MAX);
+        self.each_key(range, |key| visit(keys::number_ending(key)))
+    }
+
+    pub fn count(&self, status: Status) -> Result<u64> {
+        let mut count = 0;
+        self.each_number(status, 0, |_| count += 1).map(|()| count)
+    }
+
+    /// The minute, in Unix seconds, and the status of each job that has ended since that second.
+    pub fn each_ending(&self, since: i64, mut visit: impl FnMut(i64, Status)) -> Result<()> {
+        let (mut endings, mut unusual) = (Vec::new(), HashMap::new());
+        let range = keys::ending(since, 0)..keys::ending(i64::MAX, 0);
+        self.each_key(range, |key| endings.push((keys::ending_second(key), keys::number_ending(key))))?;
+        let Some(first) = endings.iter().map(|(_, number)| *number).min() else { return Ok(()) };
+        for status in ENDED.into_iter().filter(|status| *status != Status::Completed) {
+            self.each_number(status, first, |number| _ = unusual.insert(number, status))?;
+        }
+        let status = |number| unusual.get(&number).copied().unwrap_or(Status::Completed);
+        endings.into_iter().for_each(|(second, number)| visit(second, status(number)));
+        Ok(())
+    }
+}
