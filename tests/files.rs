@@ -244,3 +244,39 @@ fn odd_names_stay_text() {
         has(&mcp.call("tail_file", json!({"alias": "web", "filepath": name})), json!({"size": name.len() * 200_000}));
     }
 }
+
+#[test]
+fn an_edit_splits_no_character_or_secret_and_tells_of_hard_links() {
+    let lab = &mut Lab::default();
+    lab.add_server("gbk", lab.sshd.port, "tester", "encoding = 'gbk'\nsudo_password = 'hunter2hunter'");
+    lab.mcp.exec("web", r"printf '\225\134 \\ hunter2hunter' >f; ln f twin");
+    let edit = |old: &str| json!({"source": on("gbk", "f"), "old_string": old, "new_string": "你"});
+    fails(&lab.mcp.call("file_edit", edit("r2h")), "oldstring_not_found", &[]);
+    mentions(&lab.mcp.call("file_edit", edit("\\"))["warnings"], &["1 other hard link"]);
+    assert!(lab.sshd.holds(r"printf '\225\134 \304\343 hunter2hunter' | cmp - /home/tester/f"));
+}
+
+#[test]
+fn a_server_whose_disk_hangs_gives_a_timeout() {
+    let hanging = "Subsystem sftp (dd bs=1 count=60 2>/dev/null; sleep 99) | /usr/lib/openssh/sftp-server";
+    let Lab { mcp, .. } = &mut Lab::new("[ssh]\nkeepalive = '1s'", hanging);
+    fails(&mcp.call("file_write", json!({"source": on("web", "f"), "content": "x"})), "timeout", &["SFTP on web"]);
+}
+
+#[test]
+fn an_approval_holds_for_one_machine_and_the_audit_names_it() {
+    let lab = &mut Lab::new("[policy]\nask_paths = ['/tmp/guarded']", "");
+    lab.sshd.add_user("other", "/bin/sh");
+    let record = |user| json!({"alias": "mine", "host": "127.0.0.1", "port": lab.sshd.port, "user": user, "key_path": lab.convoi.path("id")});
+    let (first, second, write) =
+        (record("tester"), record("other"), json!({"source": on("mine", "/tmp/guarded"), "content": "x"}));
+    let waiting = || lab.convoi.json(&["jobs", "--status", "awaiting_approval"])["jobs"].take();
+    for (record, count, account) in [(first, 1, "tester@"), (second, 2, "other@")] {
+        let mut agent = lab.convoi.mcp();
+        agent.call("server_add", record);
+        agent.begin("file_write", write.clone());
+        until("it asks", || items(&waiting()).len() == count);
+        mentions(&lab.convoi.json(&["status", text(&waiting()[0]["id"])])["approval"]["request"], &[account]);
+    }
+    mentions(stdout(&lab.convoi.cli(&["audit", "export", "--alias", "mine"])), &["file_write"]);
+}

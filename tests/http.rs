@@ -166,3 +166,45 @@ fn tls_comes_from_files_and_nothing_plain_listens_beyond_loopback_unasked() {
     fails(&Convoi::new("[http]\nlisten = '192.0.2.1:7722'").json(&["check"]), "bad_config", &["without TLS"]);
     has(&Convoi::new("[http]\nlisten = '192.0.2.1:7722'\nallow_plain = true").json(&["check"]), json!({"ok": true}));
 }
+
+#[test]
+fn a_token_is_not_told_the_failure_of_another_server_and_health_covers_the_audit() {
+    let Lab { mcp, convoi, .. } = &mut Lab::default();
+    let http = Http::serve(convoi, "[http.tokens.few]\nsecret = 'few-secret'\nservers = ['web']");
+    let failed = mcp.exec("far", "echo private >&2; false");
+    let skipped = mcp.exec_with("web", "true", json!({"after": [failed["id"]]}));
+    mentions(&skipped, &["private"]);
+    let seen = http.bearing("few-secret").call("task_status", json!({"id": skipped["id"]}));
+    assert!(seen["status"] == "skipped" && !seen.to_string().contains("private"), "{seen}");
+    convoi.sh("cd ../data; mv audit.jsonl old; mkdir audit.jsonl");
+    assert_eq!(http.get("/healthz", &[]).0, 503);
+}
+
+#[test]
+fn a_wait_that_its_client_drops_takes_no_message() {
+    let convoi = Convoi::new("");
+    let http = Http::serve(&convoi, "[http.tokens.old]\nsecret = 'old-secret'");
+    let url =
+        convoi.read("config.toml").split(['\'', '"']).find(|part| part.starts_with("127.0.0.1:")).unwrap().to_owned();
+    let post = |session: &str, seconds: u32, message: Value| {
+        let headers = "-H 'authorization: Bearer old-secret' -H 'content-type: application/json' -H 'accept: application/json, text/event-stream'";
+        let body = with(message, json!({"jsonrpc": "2.0"}));
+        convoi.sh(&format!(
+            "curl -si --noproxy '*' --max-time {seconds} {headers} {session} -d '{body}' http://{url}/mcp || true"
+        ))
+    };
+    let client =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}});
+    let opened = post("", 30, json!({"id": 1, "method": "initialize", "params": client}));
+    let session = format!("-H '{}'", opened.lines().find(|line| line.starts_with("mcp-session-id")).unwrap().trim());
+    post(&session, 30, json!({"method": "notifications/initialized"}));
+    let member = http.call("join_room", json!({"room_id": "r", "display_name": "a"}));
+    let listening = json!({"room_id": "r", "client_id": member["client_id"]});
+    post(
+        &session,
+        2,
+        json!({"id": 2, "method": "tools/call", "params": {"name": "wait_for_message", "arguments": listening}}),
+    );
+    convoi.cli(&["rooms", "send", "r", "hello"]);
+    has(&http.call("wait_for_message", with(listening, json!({"timeout": 5}))), json!({"message": "hello"}));
+}

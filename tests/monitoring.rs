@@ -88,7 +88,7 @@ fn an_api_gets_its_credentials_and_no_command_line_listing_or_audit_does() {
     let url = format!("http://127.0.0.1:{}/", sshd.serve_http());
     sshd.sh(r#"printf '#!/bin/sh\nps -eo args >>/tmp/seen; env >>/tmp/seen; exec /usr/bin/curl "$@"' >/usr/local/bin/curl; chmod 755 /usr/local/bin/curl"#);
     let api = json!({
-        "alias": "shop", "url": url, "health_check_endpoint": "/private", "auth_method": "both", "auth_header_name": "X-Key",
+        "alias": "shop", "url": url.replace("//", "//a:sesame@"), "health_check_endpoint": "/private?key=sesame", "auth_method": "both", "auth_header_name": "X-Key",
         "auth_scheme": "", "api_key": "k\"$(x) sesame", "htpasswd_user": "it's", "htpasswd_pass": "a\\b sesame",
     });
     let check = |mcp: &mut Mcp, api| {

@@ -212,3 +212,43 @@ fn rules_on_paths_hold_through_links_and_inside_folders() {
     fails(&mcp.upload("web", "/etc/passwd", "copy", copy), "denied", &["allow_paths"]);
     assert_eq!(convoi.sh("ls got | xargs"), "delicate ok");
 }
+
+#[test]
+fn no_allowed_command_writes_a_file_or_runs_another_by_a_side_door() {
+    let lab = &mut Lab::with_stand_in("[policy]\nallow = ['echo', 'test', 'printf', 'read', 'cat']");
+    for cmd in [
+        "echo x </tmp/wiped >/dev/stdin",
+        "echo x 1</tmp/wiped >/dev/stdout",
+        "echo x >& 1-2",
+        "test -v 'a[$(wipe-demo)]'",
+        "test $(echo -v) 'a[$(wipe-demo)]'",
+        "printf -v PATH /tmp",
+        "read PATH",
+    ] {
+        fails(&lab.mcp.exec("web", cmd), "denied", &[]);
+    }
+    has(&lab.mcp.exec("web", "test -e / && printf '%s' -v >/dev/stderr 2>&1 3>&-"), json!({"status": "completed"}));
+    assert_eq!(lab.wipes(), 0);
+}
+
+#[test]
+fn rules_see_a_home_by_any_name_and_hold_for_tools_about_a_servers_jobs() {
+    let rules = "[policy]\ndeny = ['wipe-demo']\ndeny_paths = ['~/private']\n[policy.servers.web]\ndeny_tools = ['task_output']";
+    let Lab { mcp, .. } = &mut Lab::new(rules, "");
+    for (cmd, verdict) in [
+        ("cat $HOME/private/x", "deny"),
+        ("cat </home/tester/private/x", "deny"),
+        ("flock /tmp/l --command wipe-demo", "deny"),
+        ("sudo A=1 -u root wipe-demo", "ask"),
+        ("rm -rf \"$HOME\"", "ask"),
+        ("rm -rf /etc/*", "ask"),
+        ("rm -rf /etc/old", "allow"),
+    ] {
+        assert_eq!(mcp.exec_with("web", cmd, json!({"dry_run": true}))["verdict"], verdict, "{cmd}");
+    }
+    let job = mcp.exec("web", "true");
+    fails(&mcp.call("task_output", json!({"id": job["id"]})), "denied", &["task_output"]);
+    let steps =
+        json!({"alias": ["web"], "commands": ["false", "$X"], "continue_on_error": true, "canary": 1, "wait": 0});
+    mentions(&mcp.call("task_exec_sequence", steps)["approval"]["request"], &["continue_on_error: true", "canary: 1"]);
+}

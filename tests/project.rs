@@ -90,11 +90,10 @@ fn the_tool_reference_is_fresh() {
 #[test]
 fn the_command_reference_is_fresh() {
     let (convoi, mut page) = (Convoi::new(""), String::new());
+    let global = Regex::new(r"(?s)Global options:\n.*?(\n\n|$)").unwrap();
     for (verb, help) in convoi.helps("Commands:") {
         // They are the same for every verb.
-        let own = Regex::new(r"(?s)Global options:\n.*?(\n\n|$)")
-            .unwrap()
-            .replace(&help, if verb.is_empty() { "$0" } else { "" });
+        let own = global.replace(&help, if verb.is_empty() { "$0" } else { "" });
         let lines: Vec<_> = own.trim_end().lines().map(str::trim_end).collect();
         write!(page, "\n## {}\n\n```text\n{}\n```\n", format!("convoi {verb}").trim(), lines.join("\n")).unwrap();
     }

@@ -157,7 +157,6 @@ fn jobs(tour: &mut Tour, convoi: &Convoi) {
     );
     let retried = tour.call("task_retry_all", json!({"status": "failed", "limit": 5}), json!({"count": 1}));
     tour.call("task_wait", json!({"id": retried["jobs"][0]["id"]}), done);
-    tour.call("task_retry_all", json!({"status": "both"}), json!({"count": 0}));
     tour.call(
         "task_history",
         json!({"alias": "web", "limit": 1, "offset": 2, "compact": true}),
@@ -171,6 +170,8 @@ fn jobs(tour: &mut Tour, convoi: &Convoi) {
         json!({"level": "info", "search": text(&job["id"]).to_uppercase(), "limit": 5}),
         json!({"logs": [{"level": "info"}]}),
     );
+    tour.call("task_purge", json!({"status": "completed", "dry_run": false}), json!({"count": 7}));
+    tour.call("task_retry_all", json!({"status": "both"}), json!({"count": 0}));
 }
 
 fn files(tour: &mut Tour, convoi: &Convoi, sshd: &Sshd) {
@@ -392,6 +393,9 @@ fn a_folder_that_the_real_package_wrote_is_imported_whole_and_twice() {
     assert_eq!(sshd.sh("cat /home/tester/app/f"), "once");
     until("the tunnel is up", || mcp.call("tunnel_list", json!({}))["tunnels"][0]["status"] == "active");
     has(&mcp.call("work_list", json!({})), json!({"active": [{"tag": "w"}]}));
+    mcp.call("tunnel_close", json!({"name": "t"}));
+    mentions(&convoi.json(&["import", "../node"])["warnings"], &["t was closed"]);
+    has(&mcp.call("tunnel_list", json!({})), json!({"tunnels": []}));
     convoi.sh("cd ../node; echo '{' >apis.json; rm -r infra_snapshots/objects; sed -i s/snap_/other_/ infra_snapshots/index.json; sed -i 's/wipe-demo/a | b/' policies.json; sed -i s/Fragile/New/ server_notes.json");
     assert_eq!(
         column(&convoi.json(&["import", "../node"])["skipped"], "code"),

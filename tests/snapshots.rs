@@ -106,3 +106,18 @@ fn a_snapshot_shows_an_agent_nothing_that_its_source_would_not() {
         fails(&mcp.call("snapshot_restore", json!({"snapshot_id": tag, "target": web()})), "denied", &[]);
     }
 }
+
+#[test]
+fn a_link_that_is_named_comes_back_and_damaged_content_is_taken_again() {
+    let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
+    sshd.sh("cd /srv; mkdir one two; echo first >one/f; ln -s one current; chown -h 1234:99 current");
+    let create = json!({"source": web(), "paths": ["/srv/current"], "sudo": true});
+    mcp.call("snapshot_create", create.clone());
+    convoi.sh("echo rot >$(grep -rl first ../data/snapshots/objects)");
+    let taken = mcp.call("snapshot_create", create);
+    sshd.sh("cd /srv; rm one/f; ln -sfn two current");
+    let restore =
+        json!({"snapshot_id": taken["snapshot_id"], "target": web(), "dry_run": false, "force": true, "sudo": true});
+    has(&mcp.call("snapshot_restore", restore), json!({"error": null}));
+    assert_eq!(sshd.sh("cat /srv/current/f; stat -c %u:%g /srv/current"), "first\n1234:99");
+}

@@ -5,7 +5,7 @@ use crate::support::*;
 const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats");
 
 fn frozen(format: u32) -> Convoi {
-    let convoi = Convoi::new("[queue]\nkeep = '36500d'");
+    let convoi = Convoi::new("[queue]\nkeep = '36500d'\n[rooms]\nkeep = '36500d'\nkeep_members = '36500d'");
     convoi.sh(&format!("mkdir -m 700 ../data; tar --no-same-owner -xzf {FORMATS}/{format}.tar.gz -C ../data"));
     convoi
 }
@@ -42,6 +42,20 @@ fn a_data_folder_of_format_1_opens_whole() {
     let repeated = json!({"stdin": "déjà vu\n", "env": {"MOT": "été"}, "idempotency_key": "frozen"});
     has(&mcp.exec_with("web", "cat; echo $MOT >&2", repeated), json!({"id": expected[0]["id"]}));
     assert_eq!(convoi.read("data/queue/format"), "2\n");
+}
+
+#[test]
+fn a_data_folder_of_format_2_opens_whole() {
+    let convoi = frozen(2);
+    has(&convoi.json(&["audit", "verify"]), json!({"ok": true}));
+    let (mut mcp, calls) = (convoi.mcp(), serde_json::from_str::<Value>(include_str!("formats/2.json")).unwrap());
+    items(&calls).iter().for_each(|call| has(&mcp.call(text(&call[0]), call[1].clone()), call[2].clone()));
+    let (export, copy) = (convoi.path("export"), Convoi::new(""));
+    convoi.cli(&["export", export.to_str().unwrap()]);
+    copy.cli(&["restore", export.to_str().unwrap()]);
+    for tool in ["server_note_list", "api_list", "project_list", "work_list"] {
+        assert_eq!(copy.mcp().call(tool, json!({})), mcp.call(tool, json!({})));
+    }
 }
 
 #[test]

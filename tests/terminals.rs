@@ -62,14 +62,22 @@ fn a_shell_keeps_its_state_through_errors_and_timeouts() {
         let mut run = |command: &str, timeout: f64| {
             lab.mcp.call("shell_exec", json!({"sessionId": id, "command": command, "timeout": timeout}))
         };
-        has(&run("pwd; cd /usr; B='b!'; printf %s \"$A\" >&2; sleep 998 & cat", 0.0), json!({"exit_code": 0}));
+        has(
+            &run("pwd; cd /usr; B='b!'; printf %s \"$A\" >&2; exec 9>/dev/null; sleep 998 & cat", 0.0),
+            json!({"exit_code": 0}),
+        );
         has(
             &run("printf 'no line end'; sh -c 'exit 9'", 0.0),
             json!({"output": "no line end", "exit_code": 9, "error": {"code": "exit_status"}}),
         );
         has(&run("if then 'open", 0.0), json!({"exit_code": 2, "closed": null}));
-        for endless in ["sleep 999", "while :; do :; done", "sh -c \"trap '' INT; sleep 999\""] {
-            let stopped = run(&format!("echo begun; {endless}"), 0.5);
+        for endless in [
+            "sleep 999",
+            "while :; do :; done",
+            "sh -c \"trap 'exit 1' INT; sleep 999\"",
+            "sh -c \"trap '' INT; sleep 999\"",
+        ] {
+            let stopped = run(&format!("echo begun; {endless}; B=went_on"), 0.5);
             has(&stopped, json!({"timed_out": true, "exit_code": null, "closed": null, "error": {"code": "timeout"}}));
             mentions(&stopped["output"], &["begun"]);
         }
@@ -124,6 +132,22 @@ fn tmux_takes_names_and_commands_as_text() {
     fails(&mcp.call("tmux_kill", json!({"alias": "web", "session": "a"})), "unknown_session", &["a b"]);
     fails(&mcp.call("tmux_create", json!({"alias": "web", "name": "-n"})), "program_failed", &["duplicate"]);
     assert_eq!(items(&mcp.call("tmux_list", json!({"alias": "web"}))["sessions"]).len(), 10);
+    mcp.exec("web", "tmux set -g remain-on-exit on");
+    let ended = json!({"alias": "web", "session": "a b", "cmd": "exit"});
+    mcp.call("tmux_exec", ended.clone());
+    until("it is refused", || mcp.call("tmux_exec", ended.clone())["error"]["code"] == "no_terminal");
+    assert_eq!(items(&mcp.call("tmux_list", json!({"alias": "web"}))["sessions"]).len(), 10);
     sshd.sh("test ! -e /home/tester/ran; mv /usr/bin/tmux /usr/bin/tmux.away");
     fails(&mcp.call("tmux_list", json!({"alias": "web"})), "program_missing", &["tmux"]);
+}
+
+#[test]
+fn a_heading_is_no_question_and_a_question_may_span_two_lines() {
+    let Lab { mcp, .. } = &mut Lab::default();
+    let cmd = r"printf 'Building... '; sleep 1; echo 'Checking the password policy:'; sleep 0.3; read -p 'Name: ' a
+        echo 'Your town:'; read b; printf 'Continue?\n[y/N] '; read c; echo $a $b $c; echo 'Type the password to go on.'; read d";
+    let responses = json!({"password": "sesame", "name": "Ada", "town": "Lyon", "continue": "n"});
+    let job = mcp.call("task_exec_interactive", json!({"alias": "web", "cmd": cmd, "responses": responses}));
+    has(&job, json!({"prompt": "Type the password to go on."}));
+    mentions(&job["stdout"], &["Ada Lyon n"]);
 }

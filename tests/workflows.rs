@@ -191,3 +191,15 @@ fn in_random_graphs_no_step_starts_before_its_conditions_hold_and_every_graph_en
         assert_eq!(ended, model.iter().map(|(_, runs, _)| *runs).collect::<Vec<_>>(), "{model:?}");
     }
 }
+
+#[test]
+fn a_retry_after_a_rollback_says_what_it_has_not_repeated() {
+    let Lab { mcp, .. } = &mut Lab::default();
+    let steps = [
+        step("activate", "web", "true", json!({})),
+        step("check", "web", "test -e mended", json!({"after": ["activate"]})),
+        step("rollback", "web", "touch mended", json!({"after": ["activate", "check"], "when": "failure"})),
+    ];
+    let failed = mcp.call("task_workflow", json!({"steps": steps}));
+    mentions(&mcp.call("task_retry", json!({"id": failed["batch_id"]}))["warnings"], &["still undone"]);
+}

@@ -1,6 +1,7 @@
 //! Convoi beside its peers, in the same run. `scripts/bench` runs it, and docs/performance.md gives the method.
 
 mod commands;
+mod dashboard;
 mod files;
 mod fleet;
 mod guards;
@@ -14,7 +15,7 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 10] = [
+    let groups: [(&str, fn()); 11] = [
         ("commands", commands::run),
         ("queue", queue::run),
         ("fleet", fleet::run),
@@ -22,6 +23,7 @@ fn main() {
         ("guards", guards::run),
         ("files", files::run),
         ("start", start::run),
+        ("dashboard", dashboard::run),
         ("inventory", inventory::run),
         ("transfers", transfers::run),
         ("scale", transfers::scale),

@@ -51,7 +51,7 @@ fn synced_appends(convoi: &Convoi) -> f64 {
 }
 
 /// Copies of one real job, brought in through `restore`. Returns their ids.
-fn fill(convoi: &Convoi, jobs: usize) -> Vec<String> {
+pub fn fill(convoi: &Convoi, jobs: usize) -> Vec<String> {
     let model = text(&convoi.mcp().exec("web", "true")["id"]).to_owned();
     let export = stdout(&convoi.cli(&["export"]));
     let (lines, ids): (Vec<_>, Vec<_>) =

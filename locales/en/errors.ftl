@@ -714,7 +714,7 @@ expected-ip_address = an IP address
 ## Facts and records
 
 error-program_missing = { $program } is not installed on { $alias }, or not in this account's PATH.
-    .hint = If it is there, the operator can set PATH in the server's `env`.
+    .hint = If it is installed elsewhere, run it with task_exec.
 error-program_stopped = The daemon of { $program } is not running for this account on { $alias }.
     .hint = Its apps are then not running either. If another account runs them, give its name as sudo.
 error-program_failed = { $program } exited with code { $code }: { $said }
@@ -776,3 +776,9 @@ error-forbidden-dashboard = The dashboard takes no request by way of { $site }.
     .hint = Open it at 127.0.0.1 or localhost.
 error-forbidden-call = The dashboard does not call { $tool }.
     .hint = Use `convoi call`.
+
+blame-hidden = a job on a server that this token does not have.
+error-timeout-sftp = SFTP on { $alias } gave no answer in { $limit }.
+    .hint = A disk or a network mount may be stuck there. If this was a write, read the file to see what it holds.
+error-no_terminal-tmux = The program of this tmux session has ended, so nothing was typed.
+    .hint = tmux_read shows its last screen.

@@ -226,3 +226,11 @@ note-none = This server has no note. server_note_set writes one.
 key-present = The key is already there.
 key-would_add = The key would be added. Pass dry_run false to do it.
 key-added = The key was added.
+
+job-unrecorded = What the job does on { $alias } cannot be recorded, because { $path } cannot be written here. It is collected once that is mended.
+warning-after_rollback = A step for failures ran before this retry, which does not repeat the jobs that had completed. If that step undid their work, it is still undone: submit the workflow anew.
+warning-hard_links = The file has { $count } { $count ->
+        [one] other hard link, which keeps
+       *[other] other hard links, which keep
+    } the old content.
+warning-import_closed = The tunnel or port { $name } was closed after an earlier import, and stays closed.

@@ -714,7 +714,7 @@ expected-ip_address = une adresse IP
 ## Facts and records
 
 error-program_missing = { $program } n'est pas installé sur { $alias }, ou pas dans le PATH de ce compte.
-    .hint = S'il y est, l'opérateur peut régler PATH dans le `env` du serveur.
+    .hint = S'il est installé ailleurs, lancez-le avec task_exec.
 error-program_stopped = Le démon de { $program } ne tourne pas pour ce compte sur { $alias }.
     .hint = Ses applications ne tournent donc pas non plus. Si un autre compte les fait tourner, donnez son nom dans sudo.
 error-program_failed = { $program } s'est terminé avec le code { $code } : { $said }
@@ -776,3 +776,9 @@ error-forbidden-dashboard = Le tableau de bord n'accepte pas de requête venant 
     .hint = Ouvrez-le sur 127.0.0.1 ou localhost.
 error-forbidden-call = Le tableau de bord n'appelle pas { $tool }.
     .hint = Utilisez `convoi call`.
+
+blame-hidden = une tâche sur un serveur que ce jeton n'a pas.
+error-timeout-sftp = SFTP sur { $alias } n'a pas répondu en { $limit }.
+    .hint = Un disque ou un montage réseau y est peut-être bloqué. S'il s'agissait d'une écriture, lisez le fichier pour voir ce qu'il contient.
+error-no_terminal-tmux = Le programme de cette session tmux a pris fin ; rien n'a donc été tapé.
+    .hint = tmux_read montre son dernier écran.

@@ -229,3 +229,11 @@ note-none = Ce serveur n'a pas de note. server_note_set en écrit une.
 key-present = La clé y est déjà.
 key-would_add = La clé serait ajoutée. Passez dry_run à false pour le faire.
 key-added = La clé a été ajoutée.
+
+job-unrecorded = Ce que fait la tâche sur { $alias } ne peut pas être consigné, car { $path } n'est pas inscriptible ici. Ce sera recueilli une fois cela corrigé.
+warning-after_rollback = Une étape prévue en cas d'échec s'est exécutée avant cette relance, qui ne refait pas les tâches déjà réussies. Si elle a défait leur travail, il reste défait : soumettez de nouveau le workflow.
+warning-hard_links = Le fichier a { $count } { $count ->
+        [one] autre lien physique, qui garde
+       *[other] autres liens physiques, qui gardent
+    } l'ancien contenu.
+warning-import_closed = Le tunnel ou le port { $name } a été fermé après un import précédent, et reste fermé.

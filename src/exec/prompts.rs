@@ -17,6 +17,8 @@ use crate::sync::Lock;
 /// How long the output must rest before a known prompt is answered, and then before another is shown.
 const BEFORE_ANSWER: Duration = Duration::from_millis(60);
 const BEFORE_SHOWING: Duration = Duration::from_millis(440);
+/// A line that has its end is more often a heading than a question.
+const AFTER_WHOLE_LINE: Duration = Duration::from_secs(2);
 const KEPT_BYTES: usize = 2048;
 const END_OF_INPUT: &str = "\x04";
 
@@ -41,12 +43,13 @@ pub struct Prompter {
     pub next_look: Option<(Instant, bool)>,
 }
 
-/// The last line, if it is left open or reads as a question.
-fn question(output: &str) -> Option<String> {
+/// The last line, and whether it is left open. One that only offers choices, as `[y/N]` does, comes with the line before.
+fn last_line(output: &str) -> Option<(String, bool)> {
     let plain = anstream::adapter::strip_str(output).to_string();
-    let line = plain.trim_end().rsplit(['\n', '\r']).next()?.trim();
-    let is_open = !plain[plain.trim_end().len()..].contains(['\n', '\r']);
-    (!line.is_empty() && (is_open || line.ends_with(['?', ':', ']', '>']))).then(|| line.to_owned())
+    let mut lines = plain.rsplit(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
+    let (last, is_open) = (lines.next()?, !plain[plain.trim_end().len()..].contains(['\n', '\r']));
+    let is_bare = last.starts_with(['[', '(']) && last.contains('/') || !last.contains(char::is_alphanumeric);
+    Some((lines.next().filter(|_| is_bare).map_or(last.to_owned(), |before| format!("{before} {last}")), is_open))
 }
 
 impl Terminal {
@@ -101,15 +104,20 @@ impl Prompter {
     pub fn look(&mut self) {
         let (mut terminals, is_last) = (self.terminals.0.locked(), self.next_look.take().is_some_and(|(_, last)| last));
         let Some(terminal) = terminals.get_mut(&self.id) else { return };
-        let Some(line) = question(&decode(&terminal.unanswered, terminal.encoding).text) else { return };
+        let Some((line, is_open)) = last_line(&decode(&terminal.unanswered, terminal.encoding).text) else { return };
         let known = self.responses.iter().filter(|(prompt, _)| line.to_lowercase().contains(prompt));
+        let asks =
+            line.ends_with(['?', ':', ']', '>']) || (is_open && !line.ends_with("...") && !line.ends_with(['…', '%']));
         match known.max_by_key(|(prompt, _)| prompt.len()) {
-            Some((_, answer)) => terminal.enter(answer),
-            None if is_last => {
+            Some((_, answer)) if asks && (is_open || is_last) => terminal.enter(answer),
+            None if !asks => {}
+            _ if is_last => {
                 terminal.prompt = Some((line, Instant::now()));
                 self.signals.raise(&[Topic::State(self.id)]);
             }
-            None => self.next_look = Some((Instant::now() + BEFORE_SHOWING, true)),
+            _ => {
+                self.next_look = Some((Instant::now() + if is_open { BEFORE_SHOWING } else { AFTER_WHOLE_LINE }, true))
+            }
         }
     }
 }

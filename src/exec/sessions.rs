@@ -22,11 +22,13 @@ const IDLE: Duration = Duration::from_secs(30 * 60);
 const NEVER: u64 = u64::MAX;
 const MOST_OPEN: usize = 100;
 /// Interactive, so that an interrupt or a syntax error ends the command and not the shell; and at the head of its own
-/// process group, so that an interrupt reaches nothing else. Marks go to descriptor 9, which `exec >log` leaves alone.
-/// Without `command` before `eval`, dash drops the input that follows an error.
-const START: &str = "exec 9>&1 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; export cv_eval=command; \
-    case $cv_shell in *zsh) cv_eval=;; *bash) set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
+/// process group, so that an interrupt reaches nothing else. Marks have a descriptor that scripts seldom take, and that
+/// `exec >log` leaves alone. Without `command` before `eval`, dash drops the input that follows an error.
+const START: &str = "exec 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; export cv_eval=command cv_marks=7; \
+    case $cv_shell in *zsh) cv_eval=;; *bash) cv_marks=187; set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
     kill -s 0 -- -$$ 2>/dev/null || ! command -v setsid >/dev/null || exec setsid \"$@\"; exec \"$@\"";
+/// A shell goes on with the rest of a command when the program that was interrupted has dealt with the signal.
+const ON_INTERRUPT: &str = "trap 'trap - INT; kill -s INT $$' INT";
 
 #[derive(Default)]
 pub struct Sessions(Mutex<BTreeMap<String, Arc<Session>>>);
@@ -126,6 +128,7 @@ impl Sessions {
             Arc::new(Session { alias, opened: active_at, default_timeout, state: watch::Sender::new(state), orders });
         let own_masks = Masks::of_login(&server);
         let mut keeper = Keeper { session: session.clone(), pool, target, settings, channel, nonce, pid, own_masks };
+        keeper.channel.session.outbox.send("eval \"exec $cv_marks>&1\"");
         keeper.ask_status(0);
         let greeted = timeout(server.connect_timeout, keeper.until_status(0)).await;
         let mut said = Vec::new();
@@ -159,7 +162,7 @@ impl Keeper {
     /// On a line of its own, since a syntax error or an interrupt drops the rest of a line.
     fn ask_status(&self, number: u64) {
         let mark = marks::echo(&self.nonce, &format!("{number} $?"));
-        self.channel.session.outbox.send(format!("\n{{ {mark} >&9; }} 2>/dev/null\n"));
+        self.channel.session.outbox.send(format!("\n{{ {mark} >&$cv_marks; }} 2>/dev/null\n"));
     }
 
     /// The shell's own exit code is the error, if it ends first. It loses no output when cancelled.
@@ -227,7 +230,7 @@ impl Keeper {
         let number = self.session.state.borrow().commands;
         let name = format!("CONVOI_SHELL={}/{number}/", self.pid);
         let text = crate::shell::quote(&format!(" {command}"));
-        self.channel.session.outbox.send(format!("export {name}; $cv_eval eval {text} </dev/null"));
+        self.channel.session.outbox.send(format!("export {name}; {ON_INTERRUPT}; $cv_eval eval {text} </dev/null"));
         self.ask_status(number);
         let deadline = Instant::now() + limit.unwrap_or_default();
         tokio::select! {

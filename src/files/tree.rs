@@ -27,6 +27,11 @@ pub struct Tree {
     pub errors: BTreeMap<PathBuf, Error>,
 }
 
+/// It concerns the whole server, and not one path.
+pub fn is_fatal(error: &Error) -> bool {
+    error.may_pass() || matches!(error.code(), "sftp_ended" | "timeout")
+}
+
 pub fn check_folder(top: &End, meta: Option<Meta>) -> Result<()> {
     match meta.map(|meta| meta.kind) {
         Some(FileKind::Folder) => Ok(()),
@@ -53,7 +58,7 @@ impl Walk {
             let children = match listings.next().await {
                 None => return Ok(tree),
                 Some((Ok(children), _)) => children,
-                Some((Err(error), folder)) if folder.as_os_str().is_empty() || error.may_pass() => return Err(error),
+                Some((Err(error), folder)) if folder.as_os_str().is_empty() || is_fatal(&error) => return Err(error),
                 Some((Err(error), folder)) => {
                     tree.errors.insert(folder, error);
                     continue;

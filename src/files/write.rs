@@ -86,9 +86,21 @@ pub async fn file(
     settle(files, &draft, path, placed).await
 }
 
-pub async fn link(files: &dyn Filesystem, path: &Path, seen: Option<Meta>, target: &Path) -> Result<()> {
+pub async fn link(
+    files: &dyn Filesystem,
+    path: &Path,
+    seen: Option<Meta>,
+    target: &Path,
+    owner: Option<(u32, u32)>,
+) -> Result<()> {
     let draft = beside(path);
-    let made = files.make_link(&draft, target).await;
-    let placed = if made.is_ok() { put_in_place(files, &draft, path, seen).await } else { made };
-    settle(files, &draft, path, placed).await
+    let place = async {
+        files.make_link(&draft, target).await?;
+        let made = files.stat(&draft, false).await?.and_then(|made| made.owner);
+        if let Some(owner) = owner.filter(|owner| made != Some(*owner)) {
+            files.own_link(&draft, owner).await?;
+        }
+        put_in_place(files, &draft, path, seen).await
+    };
+    settle(files, &draft, path, place.await).await
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, RenameFlags, Stat};
+use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 
@@ -237,6 +237,16 @@ impl Filesystem for Local {
     async fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
         let target = target.to_owned();
         self.with(path, move |entry| Ok(rustix::fs::symlinkat(target, &entry.folder, entry.name)?)).await
+    }
+
+    async fn own_link(&self, path: &Path, (user, group): (u32, u32)) -> Result<()> {
+        let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        self.with(path, move |it| Ok(rustix::fs::chownat(&it.folder, it.name, user, group, AtFlags::SYMLINK_NOFOLLOW)?))
+            .await
+    }
+
+    async fn hard_links(&self, path: &Path) -> Option<u64> {
+        at(path, |path| Ok(path.metadata()?.nlink())).await.ok()
     }
 
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {

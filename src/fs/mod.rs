@@ -81,6 +81,9 @@ pub trait Filesystem: Send + Sync {
     async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>>;
     async fn read_link(&self, path: &Path) -> Result<PathBuf>;
     async fn make_link(&self, path: &Path, target: &Path) -> Result<()>;
+    async fn own_link(&self, path: &Path, owner: (u32, u32)) -> Result<()>;
+    /// How many names a file has, if that can be told.
+    async fn hard_links(&self, path: &Path) -> Option<u64>;
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()>;
     async fn remove(&self, path: &Path, kind: FileKind) -> Result<()>;
     /// False when `to` was missing for a moment.

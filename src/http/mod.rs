@@ -12,6 +12,7 @@ use axum::extract::{Extension, Request, State};
 use axum::response::Response;
 use axum::routing::{any, get};
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use futures::StreamExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::DropGuard;
@@ -19,7 +20,7 @@ use tokio_util::sync::DropGuard;
 use crate::config::http::Http;
 use crate::error::{Result, fail};
 use crate::i18n::Language;
-use crate::mcp::Handler;
+use crate::mcp::{Handler, HangUp};
 use crate::ops::{Caller, Role};
 use crate::scheduler::Scheduler;
 use crate::sync::Lock;
@@ -49,7 +50,7 @@ impl Site {
     }
 }
 
-async fn mcp(State(site): State<Arc<Site>>, Extension(bearer): Extension<Bearer>, request: Request) -> Response {
+async fn mcp(State(site): State<Arc<Site>>, Extension(bearer): Extension<Bearer>, mut request: Request) -> Response {
     let service = {
         let mut services = site.services.locked();
         services
@@ -57,7 +58,11 @@ async fn mcp(State(site): State<Arc<Site>>, Extension(bearer): Extension<Bearer>
             .or_insert_with(|| Arc::new(site.service(&bearer.token, bearer.body)))
             .clone()
     };
-    service.0.handle(request).await.map(Body::new)
+    let hung_up = HangUp::default();
+    request.extensions_mut().insert(hung_up.clone());
+    let line = hung_up.0.drop_guard();
+    let hold_line = move |piece| (piece, &line).0;
+    service.0.handle(request).await.map(|body| Body::from_stream(Body::new(body).into_data_stream().map(hold_line)))
 }
 
 struct Listening(axum_server::Handle<std::net::SocketAddr>, Option<RustlsConfig>, tokio::task::JoinHandle<()>);

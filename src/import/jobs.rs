@@ -30,10 +30,17 @@ struct Old {
     direction: Option<String>,
     files: Option<Vec<Paths>>,
     force: Option<bool>,
+    failed_files: Option<Vec<FailedFile>>,
     #[serde(flatten)]
     paths: Paths,
     #[serde(flatten)]
     ran: Ran,
+}
+
+#[derive(Deserialize)]
+struct FailedFile {
+    file: Value,
+    error: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -105,6 +112,8 @@ impl Old {
 
     fn outcome(&self) -> (Status, Option<Error>) {
         let failure = self.results.iter().flatten().chain([&self.ran]).find_map(Ran::failure);
+        let files: Vec<_> = self.failed_files.iter().flatten().map(|it| format!("{}: {}", it.file, it.error)).collect();
+        let failure = files.first().map(|_| fail!("imported_failure", said = files.join("; "))).or(failure);
         match (self.status.as_str(), failure) {
             ("pending", _) => (Status::Cancelled, Some(fail!("cancelled-imported"))),
             ("completed", None) => (Status::Completed, None),

@@ -15,7 +15,9 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::Inventory;
 use crate::inventory::records::parse_json;
-use crate::model::documents::{Api, Document, Journal, Note, PastCall, Project, Tunnel, TunnelPort, TunnelRoute};
+use crate::model::documents::{
+    Api, Document, ImportMark, Journal, Note, PastCall, Project, Tunnel, TunnelPort, TunnelRoute,
+};
 use crate::model::schedule::Owner;
 use crate::scheduler::Scheduler;
 
@@ -78,6 +80,13 @@ impl Import<'_> {
     }
 
     fn add<T: Document + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
+        let (store, mark, opens_a_port) = (&self.scheduler.store, format!("{kind} {name}"), kind.starts_with("tunnel"));
+        // What the operator has closed since the last import stays closed.
+        if store.document::<ImportMark>(&mark).is_ok_and(|it| it.is_some())
+            && matches!(store.document::<T>(name), Ok(None))
+        {
+            return self.imported.warnings.push(msg!("warning-import_closed", name = name));
+        }
         let add = |document: T| {
             wait(self.scheduler.store.edit_document(name, |slot| match slot {
                 Some(known) if *known != document => Err(fail!("exists-record")),
@@ -85,7 +94,9 @@ impl Import<'_> {
             }))
         };
         let outcome = crate::model::room::check_name("name", name).and(document).and_then(add);
-        self.tally(kind, name, outcome.map(drop));
+        let marked =
+            outcome.and_then(|_| if opens_a_port { wait(store.put_document(&mark, ImportMark {})) } else { Ok(()) });
+        self.tally(kind, name, marked);
     }
 
     fn named<T: Document + PartialEq>(&mut self, kind: &'static str, file: &str, read: impl Fn(Value) -> Result<T>) {

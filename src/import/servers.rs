@@ -59,7 +59,11 @@ impl Import<'_> {
         }
     }
 
-    fn group(&mut self, inventory: &Inventory, records: &mut Records, name: String, members: Vec<String>) {
+    fn group(&mut self, inventory: &Inventory, records: &mut Records, name: String, members: Value) {
+        let members: Vec<String> = match super::typed(members) {
+            Ok(members) => members,
+            Err(error) => return self.tally("groups", &name, Err(error)),
+        };
         if inventory.groups.contains_key(&name) && records.groups.get(&name) != Some(&members) {
             self.imported.skipped.push(fail!("exists-group", name = name));
         } else {

@@ -42,6 +42,10 @@ pub struct Handler {
     subscriptions: Mutex<HashMap<String, DropGuard>>,
 }
 
+/// Cancelled when an HTTP client drops its request. Within a session that cancels no call.
+#[derive(Clone, Default)]
+pub struct HangUp(pub CancellationToken);
+
 fn result(Answer { value, is_error }: Answer) -> CallToolResult {
     if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
 }
@@ -120,8 +124,12 @@ impl ServerHandler for Handler {
             }
             CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]).into()
         };
+        let line = context.extensions.get::<axum::http::request::Parts>().and_then(|it| it.extensions.get::<HangUp>());
+        // A message that is taken for a client that has left would be lost to it.
+        let hung_up = line.filter(|_| request.name == "wait_for_message").map(|line| line.0.cancelled());
         tokio::select! {
             biased;
+            Some(()) = futures::future::OptionFuture::from(hung_up) => Ok(refusal(fail!("cancelled"))),
             // Only the wait ends: a job goes on.
             () = self.gone.cancelled() => Ok(refusal(fail!("cancelled"))),
             () = context.ct.cancelled() => Ok(refusal(fail!("cancelled"))),

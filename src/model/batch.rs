@@ -24,6 +24,9 @@ pub struct Batch {
     pub completed_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_workflow: bool,
+    /// It retries a workflow whose step for failures has run, perhaps to undo work that this does not repeat.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub follows_rollback: bool,
     /// Of the skipped jobs, those that are no failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unneeded: u64,

@@ -25,7 +25,7 @@ macro_rules! kinds {
 }
 
 kinds!(Note => "note", Api => "api", Project => "project", Journal => "journal", Tunnel => "tunnel",
-    TunnelPort => "tunnel_port", PastCall => "past_call");
+    TunnelPort => "tunnel_port", PastCall => "past_call", ImportMark => "import_mark");
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Note {
@@ -155,6 +155,10 @@ pub struct Tunnel {
 /// The operator has allowed the port that is its name.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct TunnelPort {}
+
+/// What it names has been imported once.
+#[derive(Serialize, Deserialize)]
+pub struct ImportMark {}
 
 /// A line of an imported history, which has no outcome.
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -88,6 +88,9 @@ pub struct Job {
     pub retries: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_of: Option<Uuid>,
+    /// It stays known when the retry itself has been forgotten.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Call;
 use super::arguments::Nothing;
+use super::recording::public_url;
 use super::records::Done;
 use crate::error::{Result, ShownError, fail};
 use crate::facts::network::{self, Response};
@@ -89,10 +90,8 @@ pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Done> {
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     let without_secrets = |(name, api): (String, Api)| {
-        let account =
-            api.url.parse::<Uri>().ok().and_then(|uri| Some(uri.authority()?.as_str().rsplit_once('@')?.0.to_owned()));
-        let url = account.map_or(api.url.clone(), |account| api.url.replacen(&account, "***", 1));
-        (name, Api { url, api_key: None, htpasswd_pass: None, ..api })
+        let (url, health_check_endpoint) = (public_url(&api.url), api.health_check_endpoint.as_deref().map(public_url));
+        (name, Api { url, health_check_endpoint, api_key: None, htpasswd_pass: None, ..api })
     };
     Ok(Listing { apis: call.scheduler.store.documents()?.into_iter().map(without_secrets).collect() })
 }

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Call;
+use super::commands::DEFAULT_TIMEOUT;
 use super::submit::DEFAULT_WAIT;
 use crate::error::{Result, fail};
 use crate::i18n::{Message, shorten};
@@ -15,6 +16,7 @@ use crate::model::audit::{self, Record};
 use crate::model::job::{Job, Kind, SUMMARY_CHARS, Status};
 use crate::model::now;
 use crate::model::spec::{Location, Side, Spec, Work};
+use crate::model::stage::{Rollout, Tolerance};
 use crate::model::state::Event;
 use crate::scheduler::guard;
 use crate::store::{Arguments, Found, Submission};
@@ -52,6 +54,18 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
         ("run_at", first.run_at.map(|at| at.to_string())),
         ("retries", (first.retries > 0).then(|| first.retries.to_string())),
     ];
+    let Rollout { concurrency, canary, max_failures } = plan.as_ref().map(|plan| plan.rollout).unwrap_or_default();
+    facts.extend([
+        ("concurrency", concurrency.map(|most| most.to_string())),
+        ("canary", (canary > 0).then(|| canary.to_string())),
+        (
+            "max_failures",
+            max_failures.map(|most| match most {
+                Tolerance::Count(count) => count.to_string(),
+                Tolerance::Percent(percent) => format!("{percent}%"),
+            }),
+        ),
+    ]);
     let place = |location: &Location| match &location.side {
         Side::Local => location.path.clone(),
         side => format!("{}:{}", side.alias(""), location.path),
@@ -60,7 +74,14 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
         Work::Commands(commands) => {
             facts.extend([("sudo", commands.sudo.clone()), ("cwd", commands.cwd.clone())]);
             facts.extend(commands.env.iter().map(|(name, value)| ("env", Some(format!("{name}={value}")))));
-            facts.extend(commands.steps.iter().map(|step| ("cmd", Some(step.command.clone()))));
+            for step in &commands.steps {
+                let timeout = step.timeout.map_or(0.0, |limit| limit.as_secs_f64());
+                facts.push(("cmd", Some(step.command.clone())));
+                facts.push(("continue_on_error", step.continue_on_error.then(|| "true".into())));
+                facts.push(("timeout", (timeout != DEFAULT_TIMEOUT).then(|| timeout.to_string())));
+            }
+            facts.push(("ok_codes", (commands.ok_codes != [0]).then(|| format!("{:?}", commands.ok_codes))));
+            facts.push(("pty", commands.pty.then(|| "true".into())));
             let responses = commands.responses.iter().flatten();
             facts.extend(responses.map(|(prompt, answer)| ("responses", Some(format!("{prompt} → {answer}")))));
             facts.push(("stdin", commands.stdin.clone()));
@@ -74,7 +95,9 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
             facts.extend(transfer.exclude.iter().map(|pattern| ("exclude", Some(pattern.clone()))));
             facts.push(("sudo", transfer.sudo.clone()));
         }
-        Work::Permit { call } => facts.push(("tool", Some(call.clone()))),
+        Work::Permit { call } => {
+            facts.extend([("tool", Some(call.clone())), ("alias", Some(endpoints(first)).filter(|it| !it.is_empty()))])
+        }
     }
     facts.into_iter().for_each(|(name, value)| value.into_iter().for_each(|value| field(text, name, &value)));
 }
@@ -131,7 +154,15 @@ pub async fn decide(
 pub async fn obtain_permit(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason: Message) -> Result<()> {
     let mut sorted = serde_json::Value::from(arguments.clone());
     sorted.sort_all_objects();
-    let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted}", call.who())));
+    // An approval holds for these accounts and addresses alone, whatever an alias comes to mean.
+    let mut endpoints = Vec::new();
+    for alias in call.servers() {
+        let server = call.setup.inventory.resolve(&alias).await;
+        endpoints.extend(server.ok().map(|server| format!("{alias}: {}@{}", server.user, server.address())));
+    }
+    endpoints.sort();
+    let endpoints = endpoints.join(", ");
+    let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted} {endpoints}", call.who())));
     for secret in ["password", "api_key", "htpasswd_pass"] {
         sorted.get_mut(secret).into_iter().for_each(|value| *value = "***".into());
     }
@@ -145,10 +176,16 @@ pub async fn obtain_permit(call: &Arc<Call>, tool: &str, arguments: &Arguments, 
         created_at: now(),
         held: true,
         idempotency_key: Some(key.clone()),
-        approval: Some(Box::new(guard::request(&call.setup, reason.clone(), String::new()))),
+        approval: Some(Box::new(guard::request(&call.setup, reason.clone(), endpoints))),
         ..Job::default()
     };
-    let spec = Spec { work: Work::Permit { call: text }, agent: None, plan: None, tool: None, token: None };
+    let spec = Spec {
+        work: Work::Permit { call: text },
+        agent: None,
+        plan: None,
+        tool: None,
+        token: call.caller.token.clone(),
+    };
     let submission = Submission {
         id: call.id,
         batch: None,

@@ -1,9 +1,11 @@
 //! Who calls, and what one call carries.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -14,7 +16,7 @@ use super::Tool;
 use super::recording::Asked;
 use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
-use crate::i18n::{Language, Message};
+use crate::i18n::{Language, Message, Value, msg};
 use crate::inventory::setup::Setup;
 use crate::model::schedule::Owner;
 use crate::model::{elapsed, now};
@@ -69,6 +71,8 @@ pub struct Call {
     /// For a tool that starts no job: why it needs an approval, and that it has one.
     pub(super) question: OnceLock<Message>,
     pub(super) permit: OnceLock<()>,
+    /// Servers that it has come to, as through a job or a shell.
+    pub(super) reached: Mutex<IndexSet<String>>,
 }
 
 pub fn seconds(count: f64) -> Duration {
@@ -107,7 +111,7 @@ impl Call {
     /// The call that a client first sent with this id, at this time.
     pub fn sent_as(id: Uuid, began_at: Timestamp, scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
         let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
-        let (notes, may_ask_person, asked, unapproved, question, permit) = Default::default();
+        let (notes, may_ask_person, asked, unapproved, question, permit, reached) = Default::default();
         Ok(Self {
             setup: scheduler.setup()?,
             scheduler,
@@ -121,6 +125,7 @@ impl Call {
             unapproved,
             question,
             permit,
+            reached,
         })
     }
 
@@ -151,12 +156,30 @@ impl Call {
         self.caller.may_use(tool, Some(&self.setup.config))
     }
 
+    /// A token is not told what went wrong on a server that it does not have.
+    fn discreet<'a>(&self, message: &'a Message) -> Cow<'a, Message> {
+        let Some(scope) = self.scope() else { return Cow::Borrowed(message) };
+        let is_foreign =
+            |(name, value): &(_, Value)| *name == "alias" && !matches!(value, Value::Text(it) if scope.contains(it));
+        let mut told = if message.key == "blame-job" && message.args.iter().any(is_foreign) {
+            msg!("blame-hidden")
+        } else {
+            message.clone()
+        };
+        for (_, value) in &mut told.args {
+            if let Value::Message(inner) = value {
+                *inner = self.discreet(inner).into_owned();
+            }
+        }
+        Cow::Owned(told)
+    }
+
     pub fn say(&self, message: &Message) -> String {
-        self.language().say(message)
+        self.language().say(&self.discreet(message))
     }
 
     pub fn show(&self, error: &Error) -> ShownError {
-        error.show(self.language())
+        Error(self.discreet(&error.0).into_owned()).show(self.language())
     }
 
     pub fn agent_socket(&self) -> Option<PathBuf> {

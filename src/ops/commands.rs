@@ -18,7 +18,7 @@ use crate::model::job::Kind;
 use crate::model::spec::{Commands, StepSpec, Work};
 use crate::shell::is_variable_name;
 
-const DEFAULT_TIMEOUT: f64 = 600.0;
+pub const DEFAULT_TIMEOUT: f64 = 600.0;
 /// Below what Linux lets one variable hold.
 const LARGEST_VARIABLE: usize = 100_000;
 

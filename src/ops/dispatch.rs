@@ -67,7 +67,11 @@ async fn attempt(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) ->
         call.check_unlimited()?;
     }
     let verdict = if tool.is_for_operator() { Verdict::Allow } else { call.setup.bench("").tool(tool.name) };
-    let (verdict, arguments) = (verdict.unless_denied()?, arguments?);
+    let (mut verdict, arguments) = (verdict.unless_denied()?, arguments?);
+    if !tool.is_for_operator() && !matches!(tool.effect, Effect::RunsJobs | Effect::Acts | Effect::ReadsServers) {
+        let of_subject = call.judge_subject(tool.name, &arguments)?;
+        verdict = verdict.and(|| of_subject).unless_denied()?;
+    }
     let question = match verdict {
         _ if tool.gives_orders() => return run_recorded(call, tool, arguments).await,
         Verdict::Ask(question) => question,

@@ -59,6 +59,7 @@ pub struct Order {
     pub steps: Vec<Step>,
     /// The options of a workflow as a whole. Any other call has one step, which holds its options.
     pub workflow: Option<Options>,
+    pub follows_rollback: bool,
 }
 
 /// No batch is larger, so a larger number means the same.
@@ -144,7 +145,7 @@ impl Step {
 
 impl From<Step> for Order {
     fn from(step: Step) -> Self {
-        Self { steps: vec![step], workflow: None }
+        Self { steps: vec![step], workflow: None, follows_rollback: false }
     }
 }
 

@@ -114,9 +114,12 @@ impl Site {
         masks::current().longest.max(self.own_masks.longest) as u64
     }
 
+    pub fn absolute(&self, call: &Call, typed: &str) -> Result<std::path::PathBuf> {
+        Ok(self.home.files.absolute(&if self.alias.is_none() { call.local_path(typed)? } else { typed.to_owned() }))
+    }
+
     pub async fn find(&self, call: &Call, typed: &str) -> Result<(End, Option<Meta>)> {
-        let typed = if self.alias.is_none() { call.local_path(typed)? } else { typed.to_owned() };
-        self.home.at(self.home.files.absolute(&typed)).resolved().await.map_err(|error| call.asking(error))
+        self.home.at(self.absolute(call, typed)?).resolved().await.map_err(|error| call.asking(error))
     }
 }
 
@@ -167,7 +170,15 @@ impl Call {
             |deed: Deed| paths.iter().fold(deed, |deed, path| deed.touching(path, usage)).elevated(sudo.as_ref());
         let (target, twins) = self.target_and_twins(&alias, Lane::Bulk, deed).await?;
         let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
-        let files = Arc::new(Remote::connect(&self.scheduler.pool, &target, elevation).await?);
+        let files = Arc::new(
+            Remote::connect(
+                &self.scheduler.pool,
+                &target,
+                elevation,
+                Some(target.server.longest_silence().saturating_mul(2)),
+            )
+            .await?,
+        );
         let names = vec![(Side::Target, [vec![alias.clone()], twins].concat())];
         let rules = path_guard(&self.setup, names, self.permit.get().is_some()).map(|it| (it, Side::Target, usage));
         Ok(Site {

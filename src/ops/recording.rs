@@ -1,5 +1,6 @@
 //! What the audit is told of a call.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -10,6 +11,7 @@ use crate::i18n::{Message, shorten};
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
 use crate::store::Arguments;
+use crate::sync::Lock;
 
 const KEPT_BYTES: usize = 32 << 10;
 const LONGEST_TEXT: usize = 4096;
@@ -35,7 +37,7 @@ fn redact(key: &str, value: &Value, room: &mut usize) -> Value {
         _ if CONFIDENTIAL.iter().any(|part| key.contains(part)) => "***".into(),
         Value::String(text) if BULK.iter().any(|part| key.ends_with(part)) => digest(text).into(),
         Value::String(text) => {
-            let mut kept = text.clone();
+            let mut kept = if key == "url" || key.ends_with("endpoint") { public_url(text) } else { text.clone() };
             // Before the cut, which could leave the start of a secret.
             masks::current().hide(&mut kept);
             if text.len() > LONGEST_TEXT.min(*room) {
@@ -63,6 +65,26 @@ fn redact_fields(fields: &Arguments, room: &mut usize) -> Value {
     fields.iter().filter(|(_, value)| !value.is_null()).enumerate().map_while(field).collect()
 }
 
+fn gather_servers(value: &Value, is_named: bool, found: &mut Vec<String>) {
+    match value {
+        Value::String(name) if is_named => found.push(name.clone()),
+        Value::Array(items) => items.iter().for_each(|item| gather_servers(item, is_named, found)),
+        Value::Object(fields) => fields.iter().for_each(|(key, field)| {
+            gather_servers(field, key.to_lowercase().ends_with("alias") || key == "via" || key == "source", found)
+        }),
+        _ => {}
+    }
+}
+
+/// Without its account and its query, where credentials are put.
+pub fn public_url(url: &str) -> String {
+    let (address, query) = url.split_once('?').map_or((url, ""), |(address, _)| (address, "?***"));
+    match address.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+        Some((scheme, rest)) => format!("{scheme}://***@{rest}{query}"),
+        None => format!("{address}{query}"),
+    }
+}
+
 impl Asked {
     pub fn new(tool: &str, arguments: &Arguments) -> Self {
         let arguments = redact_fields(arguments, &mut KEPT_BYTES.clone());
@@ -85,17 +107,29 @@ impl Call {
         }
     }
 
+    /// As its arguments write them, whether or not they exist.
+    pub fn named_servers(&self) -> Vec<String> {
+        let mut named = Vec::new();
+        self.asked.get().into_iter().for_each(|asked| gather_servers(&asked.arguments, false, &mut named));
+        named
+    }
+
+    /// Those that it names, with groups spelt out, and those that it has come to otherwise.
+    pub fn servers(&self) -> IndexSet<String> {
+        let members = |name: String| self.select(std::slice::from_ref(&name)).map_or(vec![name], |found| found.aliases);
+        let reached = self.reached.locked().clone();
+        self.named_servers().into_iter().flat_map(members).chain(reached).collect()
+    }
+
     pub fn record(&self, event: Event) -> Record {
         let asked = self.asked.get();
-        let named = asked.map_or(&Value::Null, |asked| &asked.arguments["alias"]);
-        let named = named.as_array().map_or(std::slice::from_ref(named), Vec::as_slice);
         Record {
             event,
             id: self.id,
             who: Some(self.who()),
             pid: self.caller.pid,
             tool: asked.map(|asked| asked.tool.clone()),
-            servers: named.iter().filter_map(Value::as_str).map(str::to_owned).collect(),
+            servers: self.servers().into_iter().take(NAMED_SERVERS).collect(),
             arguments: asked.map(|asked| asked.arguments.clone()).unwrap_or_default(),
             ..Record::default()
         }

@@ -1,6 +1,6 @@
 //! `task_retry`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -63,6 +63,7 @@ fn workflow(call: &Call, batch: &Batch, jobs: &[Job], asked: &Retry) -> Result<O
         return Err(fail!("not_retryable-forgotten", id = batch.id));
     }
     let (mut steps, mut positions, mut verdicts) = (Vec::new(), HashMap::new(), HashMap::new());
+    let (mut left_alone, mut follows_rollback) = (HashSet::new(), batch.follows_rollback);
     for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
         let spec = call.scheduler.store.spec(&jobs[0])?;
         let Some(plan) = spec.plan.clone() else { continue };
@@ -76,6 +77,11 @@ fn workflow(call: &Call, batch: &Batch, jobs: &[Job], asked: &Retry) -> Result<O
         };
         verdicts.insert(plan.stage, is_unneeded);
         let chosen: Vec<_> = jobs.iter().filter(|job| !after.is_empty() || has_failed(job)).collect();
+        if chosen.len() < jobs.len() {
+            left_alone.insert(plan.stage);
+        }
+        let has_run = jobs.iter().any(|job| !job.attempts.is_empty());
+        follows_rollback |= plan.when == When::Failure && has_run && earlier().any(|id| left_alone.contains(id));
         if !is_unneeded && !chosen.is_empty() {
             positions.insert(plan.stage, steps.len());
             let mut step = again(call, &chosen, spec, asked)?;
@@ -85,7 +91,7 @@ fn workflow(call: &Call, batch: &Batch, jobs: &[Job], asked: &Retry) -> Result<O
     }
     let concurrency = asked.options.concurrency.or(batch.throttle.as_ref().map(|throttle| throttle.most.into()));
     let notify_room = asked.options.notify_room.clone().or_else(|| batch.room.clone());
-    Ok(Order { steps, workflow: Some(Options { concurrency, notify_room, ..asked.options.clone() }) })
+    Ok(Order { steps, workflow: Some(Options { concurrency, notify_room, ..asked.options.clone() }), follows_rollback })
 }
 
 pub fn order(call: &Call, asked: Retry) -> Result<Order> {
@@ -95,7 +101,10 @@ pub fn order(call: &Call, asked: Retry) -> Result<Order> {
     }
     let jobs = call.members(&found, &Status::ALL)?;
     let failed: Vec<_> = jobs.iter().filter(|job| job.status != Status::Completed).collect();
-    let nothing = || fail!("not_retryable-completed", id = found.id());
+    let nothing = || match &found {
+        Found::Batch(batch) if batch.total() > jobs.len() as u64 => fail!("not_retryable-forgotten", id = batch.id),
+        _ => fail!("not_retryable-completed", id = found.id()),
+    };
     if let Found::Batch(batch) = &found
         && batch.is_workflow
     {

@@ -18,6 +18,7 @@ use crate::model::now;
 use crate::model::room::check_name;
 use crate::model::schedule::{Missed, Overlap, Schedule};
 use crate::model::timing::{Timing, zone};
+use crate::policy::Verdict;
 use crate::store::Arguments;
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
@@ -97,6 +98,8 @@ async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Argu
     }
     let summary = shorten(&order.summary(), SUMMARY_CHARS);
     call.setup.bench("").tool(tool.name).unless_denied()?;
+    let servers = order.steps.iter().flat_map(super::order::Step::servers);
+    call.abide(Verdict::strictest(servers.map(|alias| call.setup.bench(alias).named_tool("schedule_set"))))?;
     let admission = super::admission::examine(call, &prepare(call, order, &Origin::default())?).await?;
     admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }

@@ -10,11 +10,12 @@ use crate::error::{Error, Result, fail, nearest};
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
 use crate::model::documents::Document;
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, Kind, Status};
 use crate::policy::{Deed, Verdict};
 use crate::scheduler::guard;
 use crate::ssh::{Lane, Target};
-use crate::store::{Found, Scope};
+use crate::store::{Arguments, Found, Scope};
+use crate::sync::Lock;
 
 /// How many ids a token's prefix is compared with.
 const MOST_CANDIDATES: usize = 1000;
@@ -45,7 +46,11 @@ impl Call {
 
     /// A batch is seen only whole.
     pub fn sees(&self, found: &Found) -> bool {
-        let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias));
+        let is_own_request = |job: &Job| {
+            job.kind == Kind::Approval
+                && self.scheduler.store.spec(job).is_ok_and(|spec| spec.token == self.caller.token)
+        };
+        let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias) || is_own_request(job));
         self.scope().is_none() || self.members(found, &Status::ALL).is_ok_and(sees_all)
     }
 
@@ -117,6 +122,7 @@ impl Call {
         deed: impl FnOnce(Deed) -> Deed,
     ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
+        self.reached.locked().insert(alias.to_owned());
         let deed = deed(Deed::of_tool(self.asked.get().map(|asked| asked.tool.as_str())));
         guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
@@ -137,6 +143,20 @@ impl Call {
             _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
         }
         .ok_or_else(|| fail!("unknown_id", id = typed))
+    }
+
+    /// For a tool that logs in nowhere: the `deny_tools` and `ask_tools` of the servers that it is about.
+    pub fn judge_subject(&self, tool: &str, arguments: &Arguments) -> Result<Verdict> {
+        let (policy, mut servers) = (&self.setup.config.policy, self.named_servers());
+        let has_rules = policy.scoped.iter().any(|scoped| !scoped.rules.tools.is_empty());
+        let id = ["id", "task_id", "batch_id"].iter().find_map(|name| arguments.get(*name)?.as_str());
+        if let Some(found) = id.filter(|_| has_rules || tool == "task_cancel").and_then(|id| self.find(id).ok()) {
+            servers.extend(self.members(&found, &Status::ALL)?.into_iter().map(|job| job.alias));
+            self.reached.locked().extend(servers.clone());
+        }
+        Ok(Verdict::strictest(
+            servers.iter().filter(|_| has_rules).map(|alias| self.setup.bench(alias).named_tool(tool)),
+        ))
     }
 
     pub fn one_job(&self, id: &str) -> Result<Job> {

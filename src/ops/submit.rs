@@ -175,6 +175,7 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
         id: call.id,
         created_at: common.created_at,
         is_workflow,
+        follows_rollback: order.follows_rollback,
         room: room(call, &options)?,
         schedule: origin.schedule.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),

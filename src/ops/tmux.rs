@@ -107,9 +107,14 @@ fn check_keys(call: &Call, name: &str, text: &str) -> Result<()> {
 /// Through a buffer, since tmux reads some words and a closing `;` as its own.
 async fn enter(asker: &Asker<'_>, id: &str, text: &str) -> Result<()> {
     let (buffer, pane) = (asker.call.id.to_string(), format!("{id}:"));
-    let words = ["load-buffer", "-b", &buffer, "-", ";", "paste-buffer", "-d", "-b", &buffer, "-t", &pane];
+    // Pasting into a pane whose program has ended brings tmux 3.3 down, with all its sessions.
+    let (refuse, paste) =
+        (format!("delete-buffer -b {buffer} ; display -p dead"), format!("paste-buffer -d -b {buffer} -t '{pane}'"));
+    let words =
+        ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", &pane, "#{pane_dead}", &refuse, &paste];
     let probe = Probe { input: format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), ..tmux(words) };
-    probe.output(asker.run(&probe, |deed| typing(deed, "send-keys", text)).await?).map(drop)
+    let said = probe.output(asker.run(&probe, |deed| typing(deed, "send-keys", text)).await?)?;
+    if said.trim().is_empty() { Ok(()) } else { Err(fail!("no_terminal-tmux")) }
 }
 
 fn typing(deed: Deed, verb: &str, text: &str) -> Deed {

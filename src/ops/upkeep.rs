@@ -146,8 +146,9 @@ fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>>
     backward(call, &Scope::All, &Status::ALL, |job| {
         retried.extend(job.retry_of);
         let is_fit = statuses.contains(&job.status) && job.kind != Kind::Approval && !job.is_imported();
-        // A step alone would run without the steps that guard it.
-        found.extend(Some(job).filter(|job| is_fit && job.name.is_none() && !retried.contains(&job.id)));
+        // A job of a rollout or a workflow would run without what paces and guards it.
+        found
+            .extend(Some(job).filter(|job| is_fit && job.seat.is_none() && !job.retried && !retried.contains(&job.id)));
         found.len() < limit
     })?;
     Ok(found.into_iter().rev().collect())

@@ -120,5 +120,5 @@ pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workf
         let after = edges[at].iter().map(|earlier| positions[*earlier]).collect();
         steps.push(Step { name: Some(asked[at].name.clone()), after, when: asked[at].when, ..step });
     }
-    Ok(Order { steps, workflow: Some(options) })
+    Ok(Order { steps, workflow: Some(options), follows_rollback: false })
 }

@@ -45,6 +45,13 @@ fn located(path: &str, folder: Option<&str>) -> String {
     }
 }
 
+/// A word that probably lies in a home folder, as a rule that starts at `~` would write it.
+fn from_home(word: &Word) -> Option<String> {
+    let text = word.text.replace('"', "");
+    let rest = ["$HOME/", "${HOME}/", "/root/"].iter().find_map(|home| text.strip_prefix(home));
+    Some(tidy(&format!("~/{}", rest.or_else(|| Some(text.strip_prefix("/home/")?.split_once('/')?.1))?)))
+}
+
 impl Deed {
     pub fn of_tool(tool: Option<&str>) -> Self {
         Self { tool: tool.map(str::to_owned), ..Self::default() }
@@ -107,6 +114,9 @@ impl Deed {
             Word::known(word.text.split_once("=/").map_or(&word.text, |(name, _)| &word.text[name.len() + 1..]))
         };
         self.touches.extend(arguments.map(|word| touch(&value(word), Usage::Named)));
+        let words = script.commands.iter().flat_map(|command| &command.words[1..]);
+        let at_home = words.chain(script.redirections.iter().map(|(word, _)| word)).filter_map(from_home);
+        self.touches.extend(at_home.map(|path| Touch { path, usage: Usage::Named, is_certain: false }));
         let usage = |is_written| if is_written { Usage::Written } else { Usage::Read };
         self.touches.extend(script.redirections.iter().map(|(word, is_written)| touch(word, usage(*is_written))));
         let answers = commands.responses.iter().flatten().map(|(_, answer)| answer);

@@ -59,9 +59,14 @@ impl<'a> Bench<'a> {
         })
     }
 
-    pub fn tool(&self, name: &str) -> Verdict {
+    /// By `deny_tools` and `ask_tools` alone.
+    pub fn named_tool(&self, name: &str) -> Verdict {
         let matches = |pattern: &glob::Pattern| if pattern.matches(name) { Match::Yes } else { Match::No };
-        self.caught(|rules| &rules.tools, || name.to_owned(), matches).and(|| {
+        self.caught(|rules| &rules.tools, || name.to_owned(), matches)
+    }
+
+    pub fn tool(&self, name: &str) -> Verdict {
+        self.named_tool(name).and(|| {
             let first = self.all(|rules| &rules.tools.allow).next();
             match first.is_none() || self.all(|rules| &rules.tools.allow).any(|rule| rule.pattern.matches(name)) {
                 true => Verdict::Allow,

@@ -17,7 +17,9 @@ use crate::error::Error;
 use crate::i18n::{Message, msg};
 
 const DISKS: [&str; 7] = ["sd*", "vd*", "xvd*", "nvme*", "mmcblk*", "md*", "mapper/*"];
-const VITAL_FOLDERS: [&str; 9] = ["/", "/[*]", "~", "/etc", "/usr", "/var", "/home", "/boot", "/root"];
+#[rustfmt::skip]
+const VITAL_FOLDERS: [&str; 13] =
+    ["/", "~", "$HOME", "'\"$HOME\"'", "/etc", "/usr", "/var", "/home", "/boot", "/root", "/bin", "/sbin", "/lib"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -75,6 +77,7 @@ pub static DEFAULTS: LazyLock<Rules> = LazyLock::new(|| {
     let whole = ["mkfs*", "mke2fs", "wipefs -a", "blkdiscard", "chmod -R /", "chown -R /"].map(str::to_owned);
     let commands = (whole.into_iter())
         .chain(VITAL_FOLDERS.map(|folder| format!("rm {folder}")))
+        .chain(VITAL_FOLDERS.map(|folder| format!("rm {}/[*]", folder.trim_end_matches('/'))))
         .chain(DISKS.map(|disk| format!("dd of=/dev/{disk}")));
     let paths = DISKS.iter().map(|disk| format!("/dev/{disk}"));
     Rules { commands: rules(commands, CommandPattern::new), paths: rules(paths, PathPattern::new), ..Rules::default() }

@@ -15,6 +15,7 @@ const REPORTS_FOR_ANY_TEXT: usize = 1000;
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
 /// Through these a shell runs text that no command shows.
 const HIDING_VARIABLES: [&str; 6] = ["BASH_ENV", "ENV", "PS4", "SHELLOPTS", "BASH_CMDS", "BASH_ALIASES"];
+const VARIABLE_BUILTINS: &str = "read mapfile readarray getopts let declare typeset local export readonly unset";
 /// What an allow list can vouch for. Arithmetic, tests and `${…}` can run what a variable holds.
 const PLAIN: &str = "program list pipeline command command_name word number raw_string string string_content \
     concatenation simple_expansion variable_name special_variable_name command_substitution subshell comment \
@@ -51,6 +52,8 @@ pub struct Script {
     pub opaque: Option<Message>,
     /// A construct that is followed well enough to catch a mistake, but not to be a boundary.
     pub intricate: Option<String>,
+    /// A standard stream that it opens again to write.
+    reopened: Option<Word>,
 }
 
 /// The name of a program, and whether that name alone says which it is.
@@ -204,10 +207,33 @@ impl Script {
         if operator.starts_with('&') && !stray_arguments(node, source).is_empty() {
             self.hide(msg!("opaque-syntax"));
         }
-        let is_descriptor = operator.trim().ends_with('&') && word.text.chars().all(|c| c.is_ascii_digit() || c == '-');
-        if !is_descriptor && !matches!(word.literal(), Some("/dev/null" | "/dev/stdout" | "/dev/stderr" | "/dev/stdin"))
-        {
-            self.redirections.push((word, operator.contains('>')));
+        let number = word.text.strip_suffix('-').unwrap_or(&word.text);
+        match word.literal() {
+            _ if operator.trim().ends_with('&') && number.chars().all(|c| c.is_ascii_digit()) => {}
+            Some("/dev/null") => {}
+            Some("/dev/stdout" | "/dev/stderr" | "/dev/stdin") if operator.contains('>') => self.reopened = Some(word),
+            Some("/dev/stdout" | "/dev/stderr" | "/dev/stdin") => {}
+            _ => self.redirections.push((word, operator.contains('>'))),
+        }
+        // The stream may then be a file that was opened to be read.
+        let reads_a_file = self.reopened.is_some() && self.redirections.iter().any(|(_, is_written)| !is_written);
+        self.redirections.extend(self.reopened.take_if(|_| reads_a_file).map(|word| (word, true)));
+    }
+
+    /// A builtin that takes the name of a variable sets it, or runs what its subscript holds.
+    fn examine_builtin(&mut self, name: &str, words: &[Word]) {
+        let may_be = |option| move |word: &Word| word.literal().is_none_or(|text| text.starts_with(option));
+        let takes_a_name = match name {
+            "test" | "[" => words[1..].iter().any(may_be("-v")),
+            "printf" => words.get(1).is_some_and(may_be("-v")),
+            "wait" => words[1..].iter().any(may_be("-")),
+            _ => VARIABLE_BUILTINS.split(' ').any(|builtin| builtin == name),
+        };
+        if takes_a_name {
+            self.intricate.get_or_insert_with(|| shorten(&spell(words), 60));
+        }
+        if takes_a_name && words.iter().any(|word| word.is_known && has_substitution(&word.text)) {
+            self.hide(msg!("opaque-hidden", text = shorten(&spell(words), 60)));
         }
     }
 
@@ -220,6 +246,7 @@ impl Script {
         if matches!(name, "{" | "!" | "if" | "while" | "until" | "for" | "case" | "select" | "then" | "do" | "else") {
             self.hide(msg!("opaque-syntax"));
         }
+        self.examine_builtin(name, &words);
         let (inner, shown) = (wrappers::inner(name, &words[1..]), spell(&words[..words.len().min(4)]));
         let runs_more = inner.iter().any(|inner| !matches!(inner, Inner::Assignment(_)));
         let (is_transparent, is_sudo) = (runs_more && is_standard && wrappers::is_transparent(name), name == "sudo");
@@ -252,7 +279,7 @@ mod tests {
 
     /// Each puts its inner text where `@` stands, quoted as its second part says.
     #[rustfmt::skip]
-    const FORMS: [(&str, bool); 36] = [
+    const FORMS: [(&str, bool); 40] = [
         ("true; @", false), ("true && @ || true", false), ("true | @", false), ("echo $(@)", false), ("echo `@`", false),
         ("echo \"a $(@) b\"", false), ("( @ )", false), ("{ @; }", false), ("if true; then @; fi", false),
         ("for a in 1; do @; done", false), ("f() { @; }; f", false), ("A=$(@)", false), ("echo ${A:-$(@)}", false),
@@ -262,6 +289,7 @@ mod tests {
         ("time @", false), ("! @", false), ("echo x | xargs @", false), ("find . -maxdepth 0 -exec @ \\;", false),
         ("echo a#$(@)", false), ("case a in a) @;; esac", false),
         ("sh -ec @", true), ("eval @", true), ("trap @ EXIT", true), ("echo @ | sh", true),
+        ("sh -c +x @", true), ("flock . --command @", true), ("test -v 'a[$('@')]'", true), ("printf -v 'a[$('@')]' x", true),
     ];
     #[rustfmt::skip]
     const SPELLINGS: [&str; 10] = [

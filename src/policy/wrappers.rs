@@ -127,6 +127,11 @@ fn wrapped(wrapper: &Wrapper, arguments: &[Word]) -> Option<Vec<Inner>> {
         rest = others;
     }
     found.extend(match (wrapper.name, rest) {
+        ("flock", [flag, text]) if matches!(&flag.text[..], "-c" | "--command") => {
+            Some(script(std::slice::from_ref(text)))
+        }
+        // Further options, where none was expected.
+        (_, [first, ..]) if first.text.starts_with(['-', '+']) => Some(Inner::Hidden),
         ("sh", _) if option(&["c"]).is_some() => Some(script(rest.get(..1)?)),
         ("sh", _) => Some(file(rest)),
         ("chroot", []) => Some(Inner::Hidden),
@@ -136,7 +141,6 @@ fn wrapped(wrapper: &Wrapper, arguments: &[Word]) -> Option<Vec<Inner>> {
         }
         (_, []) => None,
         ("watch", _) => Some(script(rest)),
-        ("flock", [flag, text]) if flag.text == "-c" => Some(script(std::slice::from_ref(text))),
         ("xargs", _) => Some(Inner::Command(match option(&["I"]).and_then(|(_, value)| value.as_deref()) {
             Some(placeholder) => with_placeholder(rest, placeholder),
             None => [rest, &[Word::unknown("…")]].concat(),

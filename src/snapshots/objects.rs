@@ -1,4 +1,4 @@
-//! Contents by their SHA-256. One gets its name only once it is on disk, so a name is proof of the content.
+//! Contents by their SHA-256. One gets its name only once it is on disk.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -66,7 +66,8 @@ impl Objects {
     /// Returns whether it was new.
     fn keep(&self, hash: &str, draft: impl FnOnce() -> Result<Draft>) -> Result<bool> {
         let path = self.path(hash);
-        if path.exists() {
+        // One that is damaged is written again.
+        if self.open(hash).is_ok() {
             return Ok(false);
         }
         let draft = draft()?;
@@ -86,7 +87,7 @@ impl Objects {
     pub async fn take(&self, file: &Regular) -> Result<(Content, bool)> {
         let objects = self.clone();
         if let Some(hash) = file.hash_in_place().await?
-            && let Ok(kept) = self.path(&hash).metadata()
+            && let Ok(Ok(kept)) = self.checked(hash.clone()).await.map(|kept| kept.metadata())
         {
             return Ok((Content::File { hash, size: kept.len() }, false));
         }
@@ -123,6 +124,11 @@ impl Objects {
             Ok((found, _)) => Err(fail!("snapshot_damaged", path = path, cause = format!("SHA-256 {found}"))),
             Err(cause) => Err(fail!("snapshot_damaged", path = path, cause = &cause)),
         }
+    }
+
+    pub async fn checked(&self, hash: String) -> Result<File> {
+        let objects = self.clone();
+        blocking(move || objects.open(&hash)).await
     }
 
     /// The contents of another program, which lays them out the same way.

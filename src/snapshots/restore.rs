@@ -7,7 +7,6 @@ use super::{Content, Entry, Objects};
 use crate::error::{Result, fail};
 use crate::files::{Regular, several, write};
 use crate::fs::{Attributes, FileKind, Meta};
-use crate::sync::blocking;
 use crate::transfer::End;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,15 +35,15 @@ async fn compare(side: &End, planned: &mut Planned) -> Result<Action> {
     let (entry, path, files) = (&planned.entry, &planned.path, &side.files);
     planned.found = files.stat(path, false).await?;
     let Some(found) = planned.found else { return Ok(Action::Create) };
-    let has_attributes =
-        entry.mode.is_none_or(|mode| mode == found.mode) && entry.owner.is_none_or(|owner| found.owner == Some(owner));
+    let has_owner = entry.owner.is_none_or(|owner| found.owner == Some(owner));
+    let has_attributes = has_owner && entry.mode.is_none_or(|mode| mode == found.mode);
     let is_same = match (&entry.content, found.kind) {
         (Content::Folder, FileKind::Folder) => has_attributes,
         (Content::Folder, _) => return Err(fail!("not_a_folder", side = files.side(), path = path)),
         (_, FileKind::Folder | FileKind::Special) => {
             return Err(fail!("exists-other_kind", side = files.side(), path = path));
         }
-        (Content::Link(target), FileKind::Link) => files.read_link(path).await? == target.0,
+        (Content::Link(target), FileKind::Link) => has_owner && files.read_link(path).await? == target.0,
         (Content::File { hash, size }, FileKind::File) if has_attributes && *size == found.size => {
             Regular::new(files, path.clone(), Some(found))?.hash().await? == *hash
         }
@@ -54,7 +53,7 @@ async fn compare(side: &End, planned: &mut Planned) -> Result<Action> {
 }
 
 /// `entries` are sorted. It fails if a rule closes any of their paths.
-pub async fn plan(side: &End, entries: Vec<Entry>) -> Result<Vec<Planned>> {
+pub async fn plan(side: &End, objects: &Objects, entries: Vec<Entry>) -> Result<Vec<Planned>> {
     let (mut folders, mut all) = (HashMap::<PathBuf, PathBuf>::new(), Vec::new());
     for entry in entries {
         let stored = &entry.path.0;
@@ -73,6 +72,9 @@ pub async fn plan(side: &End, entries: Vec<Entry>) -> Result<Vec<Planned>> {
     }
     let examine = |mut planned: Planned| async move {
         planned.action = compare(side, &mut planned).await;
+        if let Some((hash, _)) = planned.entry.file().filter(|_| planned.changes()) {
+            planned.action = objects.checked(hash.clone()).await.and(planned.action);
+        }
         planned
     };
     let mut all = several(all, examine).await;
@@ -120,10 +122,11 @@ impl Planned {
     async fn write(&self, side: &End, objects: &Objects) -> Result<()> {
         match self.entry.content.clone() {
             Content::Folder => side.files.set(&self.path, self.attributes()).await,
-            Content::Link(target) => write::link(&*side.files, &self.path, self.found, &target.0).await,
+            Content::Link(target) => {
+                write::link(&*side.files, &self.path, self.found, &target.0, self.entry.owner).await
+            }
             Content::File { hash, .. } => {
-                let objects = objects.clone();
-                let content = blocking(move || objects.open(&hash)).await?;
+                let content = objects.checked(hash).await?;
                 write::file(&*side.files, &self.path, self.found, content, self.attributes()).await
             }
         }

@@ -155,6 +155,9 @@ impl Transaction<'_> {
             let mut stage = spec.plan.as_ref().map(|plan| Stage::new(plan, number, batch.as_ref().map(|_| id)));
             let mut spec_bytes = stored.get().len() as u64;
             for job in jobs {
+                if let Some(earlier) = job.retry_of.map_or(Ok(None), |id| self.job(id))? {
+                    self.put(keys::job(earlier.number), &Job { retried: true, ..earlier })?;
+                }
                 let job = Job { spec: number, spec_bytes: std::mem::take(&mut spec_bytes), ..job };
                 self.insert(job, (batch.as_mut(), stage.as_mut()), &mut totals)?;
             }

@@ -118,6 +118,10 @@ impl Store {
 
     /// Whether it can be read, and has room.
     pub fn check_health(&self) -> Result<()> {
+        let audit = std::fs::File::options().append(true).open(&self.audit_path);
+        if let Some(cause) = audit.err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
+            return Err(fail!("storage-audit", path = &self.audit_path, cause = &cause));
+        }
         self.totals().and(self.database().check_room())
     }
 

@@ -67,13 +67,14 @@ impl Sides<'_> {
                     &self.mover.pool,
                     self.target,
                     Sudo::of(self.transfer.sudo.as_ref(), &self.target.server).await?,
+                    None,
                 )
                 .await?,
             ),
             Side::Server(alias) => {
                 let source = Target { server: self.setup.inventory.resolve(alias).await?, ..self.target.clone() };
                 Arc::new(
-                    Remote::connect(&self.mover.pool, &source, None)
+                    Remote::connect(&self.mover.pool, &source, None, None)
                         .await
                         .map_err(|error| error.within(msg!("place-server", alias = alias)))?,
                 )

@@ -29,7 +29,7 @@ export async function withBrowser(use) {
     };
     await page.goto(url);
     await page.waitForSelector("main h1");
-    await use({ browser, page, url, origin, requests, shows, visit });
+    await use({ browser, page, url, origin, shows, visit });
     assert.deepEqual([faults, requests.filter((it) => !it.startsWith(origin) && !it.startsWith("data:"))], [[], []]);
   } finally {
     await browser.close();

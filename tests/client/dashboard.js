@@ -8,7 +8,7 @@ const MARKUP = '<script>document.title="ran"</script><img src=x onerror=alert(1)
 const start = (cmd) => convoi("exec", "--detach", "web", "--", cmd);
 const status = (id) => call("task_status", { id });
 
-await withBrowser(async ({ browser, page, url, origin, requests, shows, visit }) => {
+await withBrowser(async ({ browser, page, url, origin, shows, visit }) => {
   const questions = [];
   page.on("dialog", (dialog) => questions.push(dialog.type()) && dialog.accept());
   assert.equal(page.url(), `${origin}/#/`);
@@ -24,10 +24,9 @@ await withBrowser(async ({ browser, page, url, origin, requests, shows, visit })
   convoi("exec", "web", "--", "touch /tmp/go");
   await shows("42nd", ".output");
 
-  await page.waitForNetworkIdle({ concurrency: 1, idleTime: 1000 });
-  const asked = requests.length;
-  await page.waitForNetworkIdle({ concurrency: 1, idleTime: 2000 });
-  assert.equal(requests.length, asked, "it polls");
+  // A page that polled would never fall silent.
+  const isSilent = () => page.waitForRequest(() => true, { timeout: 4000 }).then(() => false, () => true);
+  for (let tries = 0; !(await isSilent()); tries++) assert.ok(tries < 12, "it polls");
 
   await page.focus("#cancel");
   await page.keyboard.press("Enter");

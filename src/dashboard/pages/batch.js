@@ -66,7 +66,7 @@ export async function batch(id, query) {
     h("div.spread", {},
       h("h1", {}, say(isWorkflow ? "workflow" : "rollout"), " ", h("code", {}, found.batch_id.slice(0, 8)), " ", badge(found.status)),
       actions(found)),
-    h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), h("div.keys", {}, counts),
+    !found.approval?.seal && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), h("div.keys", {}, counts),
     isWorkflow && graph(found.batch_id, stages, chosen),
     stage && h("section", {}, h("h2", {}, stage.name ?? say("servers")), h("pre.command", {}, stage.work), grid(stage.jobs)),
     section("outcomes", found.groups.map(outcome)),

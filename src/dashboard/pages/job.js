@@ -2,8 +2,8 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { actions, approval, badge, facts, link, problem, progress, section, shortId, tab, table, time, warnings } from "./parts.js";
-import { duration, number, say, size } from "./words.js";
+import { actions, approval, badge, facts, lasted, link, problem, progress, section, shortId, tab, table, time, warnings } from "./parts.js";
+import { number, say, size } from "./words.js";
 
 const WINDOW = 32768;
 
@@ -39,12 +39,14 @@ export async function job(id, query) {
   const request = found.batch_id && found.approval?.seal
     ? h("p.warning", {}, h("a", { href: link(`batches/${found.batch_id}`) }, say("approve_batch")))
     : approval(found.id, found.approval);
+  // Its sentence would only repeat what the page shows, and grow stale.
+  const isPlain = found.status === "awaiting_approval" || (found.status === "running" && !found.out_of_reach_since);
   const hasOutput = found.stdout !== undefined;
   const stream = !found.stdout_bytes && found.stderr_bytes ? "stderr" : "stdout";
   const attempt = (it) => (hasOutput ? h("a", { href: link(`jobs/${id}`, { attempt: it.attempt }) }, it.attempt) : it.attempt);
   return [
     h("div.spread", {}, h("h1", {}, found.name ?? say("job"), " ", h("code", {}, found.id.slice(0, 8)), " ", badge(found.status)), actions(found)),
-    found.error ? problem(found.error) : h("p", {}, found.message),
+    found.error ? problem(found.error) : !isPlain && h("p", {}, found.message),
     warnings(found), request,
     h("pre.command", {}, found.cmd ?? found.paths),
     found.progress && progress(found.progress),
@@ -54,7 +56,7 @@ export async function job(id, query) {
       retry_of: shortId(found.retry_of),
       schedule: found.schedule,
       created: time(found.created_at),
-      duration: found.duration_ms !== undefined && duration(found.duration_ms),
+      duration: lasted(found),
       exit_code: found.exit_code ?? found.signal,
       files_copied: number(found.files_copied),
       bytes_copied: found.bytes_copied && size(found.bytes_copied),

@@ -9,11 +9,12 @@ import { overview } from "./overview.js";
 import { link, problem, tab } from "./parts.js";
 import { audit, rooms, schedules } from "./records.js";
 import { servers } from "./servers.js";
-import { language, loadWords, relative, say } from "./words.js";
+import { duration, language, loadWords, relative, say } from "./words.js";
 
 const PAGES = { "": overview, jobs, transfers, servers, schedules, rooms, audit };
 const DETAILS = { jobs: job, batches: batch };
-const CLOCK_PAUSE = 5000;
+const LANGUAGES = ["en", "fr"];
+const CLOCK_PAUSE = 1000;
 
 let stream = new AbortController();
 let [isDrawing, isStale, hasMoved] = [false, false, false];
@@ -30,7 +31,7 @@ function route() {
 
 function header(page) {
   const switchLanguage = async () => {
-    localStorage.language = language === "fr" ? "en" : "fr";
+    localStorage.language = LANGUAGES[(LANGUAGES.indexOf(language) + 1) % LANGUAGES.length];
     await loadWords().finally(draw);
   };
   const switchTheme = () => {
@@ -90,6 +91,13 @@ async function watch() {
   draw();
 }
 
+/** Times age by this machine's clock, with no request. */
+function tick() {
+  const write = (element, text) => element.textContent === text || (element.textContent = text);
+  document.querySelectorAll("time").forEach((it) => write(it, relative(it.dateTime)));
+  document.querySelectorAll("[data-since]").forEach((it) => write(it, duration(Date.now() - Date.parse(it.getAttribute("data-since")))));
+}
+
 takeKey();
 document.documentElement.className = localStorage.theme ?? "";
 addEventListener("hashchange", ({ oldURL, newURL }) => {
@@ -103,5 +111,5 @@ addEventListener("refused", (/** @type {CustomEvent} */ { detail }) => {
   draw();
 });
 document.addEventListener("visibilitychange", watch);
-setInterval(() => document.querySelectorAll("time").forEach((it) => (it.textContent = relative(it.dateTime))), CLOCK_PAUSE);
+setInterval(tick, CLOCK_PAUSE);
 loadWords().then(watch, (error) => document.body.append(h("main", {}, problem(error))));

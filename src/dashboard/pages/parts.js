@@ -15,7 +15,11 @@ export const badge = (status) => h(`span.badge.${status}`, {}, say(`status-${sta
 export const time = (at) => at && h("time", { datetime: at, title: date(at) }, relative(at));
 export const shortId = (id, page = "jobs") => id && h("a.id", { href: link(`${page}/${id}`) }, id.slice(0, 8));
 export const section = (key, ...content) => h("section", {}, h("h2", {}, say(key)), content);
-export const problem = (error) => error && h("div.problem", { role: "alert" }, h("strong", {}, error.message), h("p", {}, error.hint));
+/** The hint of an exit code is for an agent: a person has the output right below. */
+export const problem = (error) =>
+  error && h("div.problem", { role: "alert" }, h("strong", {}, error.message), error.code !== "exit_status" && h("p", {}, error.hint));
+export const lasted = ({ started_at: since, completed_at: end, duration_ms: length }) =>
+  since && h("span", { "data-since": !end && since }, duration(length));
 export const warnings = (result) => [result.reminder, ...(result.warnings ?? [])].map((it) => it && h("p.warning", {}, it));
 export const tab = (text, href, isCurrent) => h("a.tab", { href, "aria-current": isCurrent && "page" }, text);
 
@@ -55,7 +59,7 @@ export function jobTable(jobs, empty) {
     ],
     batch: (job) => shortId(job.batch_id, "batches"),
     created: (job) => time(job.created_at),
-    duration: (job) => job.duration_ms !== undefined && duration(job.duration_ms),
+    duration: lasted,
   });
 }
 

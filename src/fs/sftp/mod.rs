@@ -26,6 +26,7 @@ use crate::error::{Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
+use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
 use crate::ssh::{self, Lane, Pool, Target};
 use crate::sync::Lock;
 use channel::{Channel, has_status};
@@ -35,6 +36,7 @@ use striped::Striped;
 use wire::Wire;
 
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
+const SET_ON_LINK: &str = "lsetstat@openssh.com";
 /// What every server takes, and the most that OpenSSH does.
 const CHUNKS: std::ops::RangeInclusive<u64> = 32_768..=261_120;
 const DISTANT: Duration = Duration::from_millis(4);
@@ -50,6 +52,7 @@ pub struct Remote {
     pool: Arc<Pool>,
     target: Target,
     sudo: Option<Sudo>,
+    patience: Option<Duration>,
     main: Channel,
     channels: Mutex<Vec<Channel>>,
     /// How many channels have been asked for, granted or not.
@@ -68,7 +71,13 @@ fn only_name(reply: Reply) -> Option<PathBuf> {
 }
 
 impl Remote {
-    pub async fn connect(pool: &Arc<Pool>, target: &Target, sudo: Option<Sudo>) -> Result<Self> {
+    /// `patience` is for each reply. A job needs none, since it has a timeout and can be cancelled.
+    pub async fn connect(
+        pool: &Arc<Pool>,
+        target: &Target,
+        sudo: Option<Sudo>,
+        patience: Option<Duration>,
+    ) -> Result<Self> {
         let dialog = match &sudo {
             Some(sudo) => Dialog::open(pool, target, Lane::Bulk, Some(sudo), false)
                 .await
@@ -76,7 +85,7 @@ impl Remote {
             None => Dialog::plain(pool.session(target, Lane::Bulk, ssh::Request::Sftp).await?),
         };
         let round_trip = dialog.session().connection.round_trip();
-        let (wire, extensions) = Wire::start(dialog, &target.server).await?;
+        let (wire, extensions) = Wire::start(dialog, &target.server, patience).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
         let (here, limits) = (Path::new("."), offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS))));
@@ -93,6 +102,7 @@ impl Remote {
             pool: pool.clone(),
             target: target.clone(),
             sudo,
+            patience,
             channels: Mutex::new(vec![main.clone()]),
             main,
             width_tried: 1.into(),
@@ -109,6 +119,12 @@ impl Remote {
         })
     }
 
+    /// `None` where the account has SFTP alone.
+    async fn shell(&self) -> Option<Dialog> {
+        (self.target.server.shell != ShellChoice::None).then_some(())?;
+        Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false).await.ok()
+    }
+
     fn channel(&self) -> Channel {
         let channels = self.channels.locked();
         channels[self.turn.fetch_add(1, Relaxed) % channels.len()].clone()
@@ -122,7 +138,7 @@ impl Remote {
         }
         let spare = |_| async {
             let session = self.pool.spare_session(&self.target, Lane::Bulk, ssh::Request::Sftp).await?;
-            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server).await.ok()?;
+            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.patience).await.ok()?;
             Some(Channel { wire: Arc::new(wire), side: self.main.side.clone() })
         };
         let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
@@ -235,6 +251,18 @@ impl Filesystem for Remote {
         self.create(path, Request::new(Verb::MakeLink).path(target).path(path)).await
     }
 
+    async fn own_link(&self, path: &Path, owner: (u32, u32)) -> Result<()> {
+        let attributes = Attributes { owner: Some(owner), ..Attributes::default() };
+        self.channel().order(path, Request::extended(SET_ON_LINK).path(path).attributes(attributes)).await
+    }
+
+    /// SFTP's attributes lack it.
+    async fn hard_links(&self, path: &Path) -> Option<u64> {
+        let script = format!("{ONE_LINE_PRELUDE} ls -ld {}", quote_on_one_line(path.to_str()?));
+        let listed = self.shell().await?.ask(&script, "", 1).await?;
+        String::from_utf8_lossy(&listed.streams[0]).split_whitespace().nth(1)?.parse().ok()
+    }
+
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
         self.create(
             path,
@@ -300,15 +328,7 @@ impl Filesystem for Remote {
     }
 
     async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
-        let start = || async {
-            if self.target.server.shell == ShellChoice::None {
-                return None;
-            }
-            Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false)
-                .await
-                .ok()
-                .map(Hasher::start)
-        };
+        let start = || async { self.shell().await.map(Hasher::start) };
         Ok(match self.hasher.get_or_init(start).await {
             Some(hasher) => hasher.digest(path).await,
             None => None,

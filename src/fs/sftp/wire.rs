@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::sync::oneshot;
@@ -27,6 +28,8 @@ struct Pending {
 }
 
 pub struct Wire {
+    /// How long a reply may take, and the error after that.
+    patience: Option<(Duration, Error)>,
     outbox: Outbox,
     pending: Arc<Mutex<Pending>>,
     _reader: AbortOnDropHandle<()>,
@@ -91,7 +94,7 @@ impl Reader {
 
 impl Wire {
     /// Also returns the extensions that the server offers.
-    pub async fn start(dialog: Dialog, server: &Arc<Server>) -> Result<(Self, Vec<Bytes>)> {
+    pub async fn start(dialog: Dialog, server: &Arc<Server>, patience: Option<Duration>) -> Result<(Self, Vec<Bytes>)> {
         let (outbox, limit) =
             (dialog.session().outbox.clone(), server.connect_timeout + dialog.session().connection.patience());
         // The version stands where other requests have their id.
@@ -109,7 +112,8 @@ impl Wire {
         }
         let pending = Arc::<Mutex<Pending>>::default();
         let reader = AbortOnDropHandle::new(tokio::spawn(reader.deliver(pending.clone())));
-        Ok((Self { outbox, pending, _reader: reader }, greeting.offers()))
+        let patience = patience.map(|limit| (limit, fail!("timeout-sftp", alias = &server.alias, limit = limit)));
+        Ok((Self { patience, outbox, pending, _reader: reader }, greeting.offers()))
     }
 
     /// Sends at once, whether or not the reply is awaited, so that requests keep their order.
@@ -124,6 +128,13 @@ impl Wire {
             pending.replies.insert(id, sender);
             request.encode(id).into_iter().filter(|part| !part.is_empty()).for_each(|part| self.outbox.send(part));
         }
-        async { reply.await.map_err(Error::internal)? }
+        let patience = self.patience.clone();
+        async {
+            let replied = match patience {
+                Some((limit, late)) => Box::pin(timeout(limit, reply)).await.map_err(|_| late)?,
+                None => reply.await,
+            };
+            replied.map_err(Error::internal)?
+        }
     }
 }

@@ -1,15 +1,15 @@
 //! `diff_folders`.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{LISTED, PathError, Room, comparable, shown};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files::diff::{Difference, Version};
-use crate::files::tree::{Tree, Walk, check_folder};
+use crate::files::tree::{Tree, Walk, check_folder, is_fatal};
 use crate::files::{Regular, several};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
@@ -129,8 +129,13 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
         let are_folders = (meta.kind, other.kind) == (FileKind::Folder, FileKind::Folder);
         (!are_folders).then(|| (meta.size.max(other.size), path.clone()))
     });
+    let fatal = &OnceLock::<Error>::new();
     let print = |path: PathBuf| async move {
-        let prints = tokio::try_join!(left.print(&path, by_content), right.print(&path, by_content));
+        let prints = match fatal.get() {
+            Some(error) => Err(error.clone()),
+            None => tokio::try_join!(left.print(&path, by_content), right.print(&path, by_content)),
+        };
+        prints.as_ref().err().filter(|error| is_fatal(error)).map(|error| fatal.set(error.clone()));
         (path, prints.map(|(old, new)| (old != new).then_some((old, new))))
     };
     let mut verdicts = several(in_both.collect(), print).await;
@@ -139,7 +144,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let (mut identical, mut modified, mut room) = (Vec::new(), Vec::new(), Room::new(&call, asked.include_diff));
     for (path, verdict) in verdicts {
         match verdict {
-            Err(error) if error.may_pass() || error.code() == "sftp_ended" => return Err(error),
+            Err(error) if is_fatal(&error) => return Err(error),
             Err(error) => errors.push((path, error)),
             Ok(None) => identical.push(shown(&path)),
             Ok(Some((old, new))) => {

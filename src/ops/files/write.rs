@@ -14,12 +14,16 @@ use crate::error::{Result, fail};
 use crate::files::diff::Difference;
 use crate::files::{sha256, write};
 use crate::fs::Attributes;
+use crate::i18n::msg;
 use crate::ops::Call;
 use crate::ops::arguments::SudoChoice;
-use crate::ops::places::{Located, Origin, Source};
+use crate::ops::places::{Located, Origin, Site, Source};
 use crate::ops::snapshots::{Backup, back_up};
 use crate::ops::submit::check_size;
+use crate::output::text::decode;
 use crate::policy::Usage;
+
+const MOST_COMPARED: usize = 1 << 28;
 
 #[derive(Deserialize, JsonSchema)]
 struct Manner {
@@ -64,6 +68,7 @@ pub struct Written {
     #[serde(flatten)]
     difference: Difference,
     backup: Option<Backup>,
+    warnings: Option<Vec<String>>,
 }
 
 /// A file that no other call of this daemon is changing.
@@ -129,6 +134,8 @@ impl Held {
             return Err(fail!("masked_content", path = &end.path));
         }
         let (changes, mut backup) = (self.old.as_ref() != Some(&new), None);
+        let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
+        let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
         if changes && !manner.dry_run {
             if let Some(meta) = meta.filter(|_| manner.backup) {
                 let _in_use = call.scheduler.vault.in_use.read().await;
@@ -151,6 +158,7 @@ impl Held {
             would_write: manner.dry_run.then_some(changes),
             difference,
             backup,
+            warnings: warning.map(|warning| vec![call.say(&warning)]),
             origin: self.located.origin,
         })
     }
@@ -175,17 +183,58 @@ pub async fn write(call: Arc<Call>, Write { mut manner, content, create_dirs }: 
     held.finish(&call, &manner, new, false).await
 }
 
-fn substitute(call: &Call, held: &Held, content: &[u8], [old, new]: [&[u8]; 2], everywhere: bool) -> Result<Vec<u8>> {
-    let (path, places) = (&held.located.end.path, memmem::find_iter(content, old).collect::<Vec<_>>());
-    let overlaps = || places.first().is_some_and(|first| memmem::find(&content[first + 1..], old).is_some());
+/// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
+fn occurrences<'a>(
+    site: &Site,
+    content: &'a [u8],
+    old: &'a [u8],
+    is_text: bool,
+) -> impl Iterator<Item = usize> + use<'a> {
+    let mut inside = vec![false; content.len() + 1];
+    let secrets = [masks::current().places(content), site.own_masks.places(content)].concat();
+    secrets.into_iter().for_each(|secret| inside[secret.start + 1..secret.end].fill(true));
+    // Only in these can the end of one character be another.
+    if is_text && site.encoding != encoding_rs::UTF_8 && !site.encoding.is_single_byte() {
+        let mut at = 0;
+        while at < content.len() {
+            let is_whole =
+                |length: &usize| content.get(at..at + length).is_some_and(|it| !decode(it, site.encoding).lossy);
+            let length = (1..=4).find(is_whole).unwrap_or(1);
+            inside[at + 1..at + length].fill(true);
+            at += length;
+        }
+    }
+    let (finder, mut from) = (memmem::Finder::new(old), 0);
+    let all =
+        std::iter::from_fn(move || finder.find(content.get(from..)?).map(|at| from + at).inspect(|at| from = at + 1));
+    all.filter(move |at| !inside[*at] && !inside[at + old.len()])
+}
+
+fn substitute(
+    call: &Call,
+    held: &Held,
+    content: &[u8],
+    [old, new]: [&[u8]; 2],
+    everywhere: bool,
+    is_text: bool,
+) -> Result<Vec<u8>> {
+    let (path, mut places, mut count) = (&held.located.end.path, Vec::new(), 0);
+    // Checking each of a long text's overlaps with itself would take quadratic time.
+    for at in occurrences(&held.located.site, content, old, is_text) {
+        places.extend(places.last().is_none_or(|last| at >= last + old.len()).then_some(at));
+        count += 1;
+        if (count - places.len()).saturating_mul(old.len()) > MOST_COMPARED {
+            return Err(fail!("multiple_matches", path = path, count = count));
+        }
+    }
     if places.is_empty() {
         let differs_by_line_ends = old.contains(&b'\n') && !old.contains(&b'\r') && content.contains(&b'\r');
         return Err(match differs_by_line_ends {
             true => fail!("oldstring_not_found-crlf", path = path),
             false => fail!("oldstring_not_found", path = path),
         });
-    } else if !everywhere && overlaps() {
-        return Err(fail!("multiple_matches", path = path, count = places.len().max(2)));
+    } else if !everywhere && count > 1 {
+        return Err(fail!("multiple_matches", path = path, count = count));
     }
     let size = content.len() - places.len() * old.len() + places.len().saturating_mul(new.len());
     check_size("content", size, call.setup.config.limits.stdin, "stdin")?;
@@ -209,7 +258,7 @@ pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
             if old.is_empty() {
                 return Err(fail!("bad_argument-empty", name = "old_string"));
             }
-            substitute(&call, &held, content, [&old, &new], replace_all)?
+            substitute(&call, &held, content, [&old, &new], replace_all, manner.encoding != Some(Form::Base64))?
         }
         (None, Some(content)) => bytes("new_content", &content)?,
         (None, None) => return Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),

@@ -92,7 +92,7 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
             None => failures.push(("shell", error)),
         },
     }
-    let files = Remote::connect(&call.scheduler.pool, &target, None).await;
+    let files = Remote::connect(&call.scheduler.pool, &target, None, None).await;
     failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
     failures
 }

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Summary, entries, find};
+use crate::config::masks::Masks;
 use crate::error::{Error, Result};
 use crate::files::diff::{Difference, Version};
 use crate::ops::Call;
@@ -65,6 +66,11 @@ async fn version(call: &Call, snapshot: &Snapshot, entry: &Entry) -> Result<Vers
     })
 }
 
+async fn own_masks(call: &Call, snapshot: &Snapshot) -> Arc<Masks> {
+    let Some(alias) = &snapshot.alias else { return Arc::default() };
+    Arc::new(call.setup.inventory.resolve(alias).await.map(|server| Masks::of_login(&server)).unwrap_or_default())
+}
+
 fn differ(old: &Entry, new: &Entry) -> bool {
     let has_other_attributes = old.mode.zip(new.mode).is_some_and(|(old, new)| old != new)
         || old.owner.zip(new.owner).is_some_and(|(old, new)| old != new);
@@ -80,12 +86,13 @@ pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }
     let in_both = before.values().filter_map(|old| Some((old, after.get(&old.path.0)?)));
     let (changed, same): (Vec<_>, Vec<_>) = in_both.partition(|(old, new)| differ(old, new));
     let (mut modified, mut room) = (Vec::new(), Room::new(&call, include_diff));
+    let masks = [own_masks(&call, &first).await, own_masks(&call, &second).await];
     for (old, new) in changed.iter().take(LISTED) {
         let [hash1, hash2] = [old, new].map(|entry| entry.file().map(|(hash, _)| hash.clone()));
         let mut difference = Difference::default();
         if hash1.is_some() && hash2.is_some() {
             let (old, new) = (version(&call, &first, old).await?, version(&call, &second, new).await?);
-            difference = room.difference(old, new, &[]).await?;
+            difference = room.difference(old, new, &[&masks[0], &masks[1]]).await?;
         }
         modified.push(Modified { path: shown(&old.path.0), hash1, hash2, difference });
     }

@@ -178,6 +178,15 @@ pub async fn back_up(call: &Call, site: &Site, found: Vec<(PathBuf, Meta)>) -> R
     Ok(Backup { snapshot_id: id, tag })
 }
 
+/// A path such as `current` is kept as the link that it is, beside what it leads to.
+async fn named_link(call: &Call, site: &Site, typed: &str) -> Result<Option<(PathBuf, Meta)>> {
+    let (path, files) = (site.absolute(call, typed)?, &site.home.files);
+    let meta = files.stat(&path, false).await?.filter(|meta| meta.kind == FileKind::Link);
+    let Some((meta, (parent, name))) = meta.zip(path.parent().zip(path.file_name())) else { return Ok(None) };
+    let place = files.real_place(parent).await?.join(name);
+    site.home.fence.iter().try_for_each(|fence| fence.check_place(&place)).map(|()| Some((place, meta)))
+}
+
 pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     let Create { source, paths, tag, message, recursive, ignore_patterns, sudo } = asked;
     call.check_count(paths.len())?;
@@ -200,6 +209,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
                 .map_or(Ok(()), |error| Err(call.asking(error)))?;
             found.extend(tree.entries.into_iter().map(|(path, meta)| (top.join(&path), meta)));
         }
+        found.extend(named_link(&call, &site, typed).await?);
         tops.push(shown(&top.path));
         found.insert(top.path, meta);
     }

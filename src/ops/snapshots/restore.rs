@@ -68,18 +68,14 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
     }
     let tops = if paths.is_empty() { &snapshot.paths } else { &paths };
     let site = call.site(&target, SudoChoice::user(sudo)?, tops, Usage::Written).await?;
-    let absolute = |path: &String| {
-        let typed = if site.alias.is_none() { call.local_path(path)? } else { path.clone() };
-        Ok(site.home.files.absolute(&typed))
-    };
-    let wanted = paths.iter().map(absolute).collect::<Result<Vec<_>>>()?;
+    let wanted = paths.iter().map(|path| site.absolute(&call, path)).collect::<Result<Vec<_>>>()?;
     let mut entries = entries(&call, &snapshot, wanted.clone()).await?;
     if let Some(path) = wanted.iter().find(|top| !entries.iter().any(|entry| entry.path.0.starts_with(top))) {
         return Err(fail!("not_found-in_snapshot", path = path, id = snapshot.id));
     }
     // On another machine the same numbers are other people.
     entries.iter_mut().filter(|_| site.alias != snapshot.alias).for_each(|entry| entry.owner = None);
-    let mut plan = restore::plan(&site.home, entries).await.map_err(|error| call.asking(error))?;
+    let mut plan = restore::plan(&site.home, &vault.objects, entries).await.map_err(|error| call.asking(error))?;
     let mut backup = None;
     if !dry_run {
         let replaced = plan.iter().filter(|planned| planned.changes());

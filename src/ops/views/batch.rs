@@ -151,6 +151,7 @@ pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
     };
     let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
     let noted = servers.into_iter().flat_map(|alias| crate::ops::notes::warnings(call, alias)).take(LISTED_GROUPS);
+    let noted = batch.follows_rollback.then(|| msg!("warning-after_rollback")).into_iter().chain(noted);
     Ok(BatchView {
         batch_id: batch.id.to_string(),
         status: batch.status(),

@@ -62,6 +62,9 @@ fn held(call: &Call, job: &Job) -> Message {
 fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     let alias = &job.alias;
     if let Some(lost) = &job.out_of_reach {
+        if matches!(lost.cause.code(), "storage" | "disk_full") {
+            return msg!("job-unrecorded", alias = alias, path = lost.cause.text("path").unwrap_or_default());
+        }
         let message = msg!(
             "job-out_of_reach",
             alias = alias,
