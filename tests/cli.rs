@@ -110,7 +110,15 @@ fn cp_and_sync_take_a_server_on_either_side_or_both() {
 
 fn on_terminal(convoi: &Convoi, arguments: &str) -> String {
     let line = format!("stty cols 120 rows 30; '{}' {arguments}", env!("CARGO_BIN_EXE_convoi"));
-    stdout(&convoi.program("script").env("TERM", "xterm").args(["-qc", &line, "/dev/null"]).output().unwrap())
+    stdout(
+        &convoi
+            .program("script")
+            .env("TERM", "xterm")
+            .env("NO_COLOR", "1")
+            .args(["-qc", &line, "/dev/null"])
+            .output()
+            .unwrap(),
+    )
 }
 
 #[test]

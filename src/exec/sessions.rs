@@ -27,8 +27,10 @@ const MOST_OPEN: usize = 100;
 const START: &str = "exec 2>&1; unset ENV PROMPT_COMMAND; set -- \"$cv_shell\" -i; export cv_eval=command cv_marks=7; \
     case $cv_shell in *zsh) cv_eval=;; *bash) cv_marks=187; set -- \"$cv_shell\" --norc --noediting +H +o history -i;; esac; \
     kill -s 0 -- -$$ 2>/dev/null || ! command -v setsid >/dev/null || exec setsid \"$@\"; exec \"$@\"";
-/// A shell goes on with the rest of a command when the program that was interrupted has dealt with the signal.
-const ON_INTERRUPT: &str = "trap 'trap - INT; kill -s INT $$' INT";
+/// A shell goes on with the rest of a command when the program that was interrupted has dealt with the signal, so it
+/// interrupts itself. Bash ignores that from a trap on INT, and dash dies of it from any other.
+const ON_INTERRUPT: &str = "case ${BASH_VERSION-} in '') trap : USR1; trap 'trap - INT; kill -s INT $$' INT;; \
+    *) trap 'kill -s INT $$' USR1;; esac";
 
 #[derive(Default)]
 pub struct Sessions(Mutex<BTreeMap<String, Arc<Session>>>);
@@ -197,7 +199,7 @@ impl Keeper {
 
     /// Interrupts the command, then kills its programs, and at last the shell. False when the shell is gone.
     async fn interrupt(&mut self, number: u64, name: &str) -> bool {
-        let interrupt = format!("kill -s INT -- -{}", self.pid);
+        let interrupt = format!("kill -s USR1 {0}; kill -s INT -- -{0}", self.pid);
         let kill = format!("{interrupt}; kill -s KILL $(grep -l {name} /proc/[0-9]*/environ | cut -d/ -f3)");
         for script in [interrupt, kill] {
             let signal = self.signal(script);

@@ -136,9 +136,12 @@ impl Scheduler {
     /// Takes jobs that have no worker: new to the store, let go by their stage, between two attempts, or ended.
     fn admit(self: &Arc<Self>, jobs: &[Job]) {
         let now = now();
+        // All before the first worker starts, or it would hand out the slots of those that follow.
+        for job in jobs.iter().filter(|job| job.status == Status::Running) {
+            self.picker.locked().occupy(job.alias.as_str().into());
+        }
         for job in jobs {
             if job.status == Status::Running {
-                self.picker.locked().occupy(job.alias.as_str().into());
                 tokio::spawn(self.clone().work(job.id, job.alias.as_str().into()));
             } else if job.is_ready() {
                 self.picker.locked().add(job, now);

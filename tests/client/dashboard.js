@@ -43,7 +43,7 @@ await withBrowser(async ({ browser, page, url, origin, shows, visit }) => {
   await visit(`jobs/${unwanted}`);
   await page.type("#reason", "not ");
   // An update must keep what is being typed.
-  await Promise.all([page.waitForResponse(/task_status/), Promise.resolve().then(() => start("true"))]);
+  await Promise.all([page.waitForResponse((it) => it.url().includes("task_status")), Promise.resolve().then(() => start("true"))]);
   await page.keyboard.type("today");
   await page.click("#deny");
   await shows("not today", ".problem");
