@@ -289,7 +289,7 @@ mod tests {
         ("time @", false), ("! @", false), ("echo x | xargs @", false), ("find . -maxdepth 0 -exec @ \\;", false),
         ("echo a#$(@)", false), ("case a in a) @;; esac", false),
         ("sh -ec @", true), ("eval @", true), ("trap @ EXIT", true), ("echo @ | sh", true),
-        ("sh -c +x @", true), ("flock . --command @", true), ("test -v 'a[$('@')]'", true), ("printf -v 'a[$('@')]' x", true),
+        ("sh -c +x @", true), ("flock -s . --command @", true), ("test -v 'a[$('@')]'", true), ("printf -v 'a[$('@')]' x", true),
     ];
     #[rustfmt::skip]
     const SPELLINGS: [&str; 10] = [
@@ -319,6 +319,13 @@ mod tests {
         ] {
             let script = analysed(text);
             assert!(!names_it(&script) && script.opaque.is_none() && script.intricate.is_none(), "{text}: {script:?}");
+        }
+    }
+
+    #[test]
+    fn brackets_that_the_grammar_joins_hide_what_is_run() {
+        for text in ["time { {wipe-demo,a}; }", "env ] [ a"] {
+            assert!(analysed(text).opaque.is_some(), "{text}");
         }
     }
 

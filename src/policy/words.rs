@@ -32,7 +32,9 @@ impl Word {
         let has_braces = unquoted.split_once('{').is_some_and(|(_, rest)| rest.contains(',') || rest.contains(".."));
         word.is_glob =
             unquoted.contains(['*', '?']) || unquoted.split_once('[').is_some_and(|(_, rest)| rest.contains(']'));
-        if is_plain && !has_braces { word } else { Self::unknown(text) }
+        // The grammar takes brackets with a blank between them, such as `{ {`, for one word.
+        let is_several = has_braces || unquoted.contains([' ', '\t', '\n']);
+        if is_plain && !is_several { word } else { Self::unknown(text) }
     }
 
     fn append(&mut self, node: Node, source: &str, unquoted: &mut String) -> bool {
