@@ -87,8 +87,14 @@ fn defaults_ask_only_before_the_plainly_destructive_and_bad_rules_are_named() {
         &["sudo mkfs.ext4 /dev/demo", "rm -rf /*", "dd if=x of=/dev/sdzz", "echo >/dev/nvme9n9"],
     );
     assert_verdicts(mcp, "allow", &["rm -rf /tmp/x \"$DIR\"", "$PROGRAM", "dd if=/dev/sda of=/dev/null", "man mkfs"]);
+    assert_verdicts(mcp, "ask", &["rm -rf *", "cd / && rm -r etc", "cd /var/log; cd ..; rm ./*", "cd /; chown -R x ."]);
+    assert_verdicts(mcp, "allow", &["cd build && rm -rf *", "cd \"$DIR\" && rm -rf *", "cd /; cd -; rm *", "rm *.log"]);
+    for (cwd, verdict) in [("/", "ask"), ("/etc/", "ask"), ("/srv/app", "allow")] {
+        let planned = mcp.exec_with("web", "rm -rf *", json!({"cwd": cwd, "dry_run": true}));
+        assert_eq!(planned["verdict"], verdict, "in {cwd}");
+    }
     convoi.add_config("[policy]\ndefaults = false");
-    assert_verdicts(mcp, "allow", &["mkfs.ext4 /dev/demo"]);
+    assert_verdicts(mcp, "allow", &["mkfs.ext4 /dev/demo", "cd /; rm -rf *"]);
     for (rules, code, part) in [
         ("[policy]\ndeny = ['curl * | sh']", "bad_argument", "config.toml:2"),
         ("[policy]\ndeny = ['[']", "bad_argument", "pattern"),

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::pattern::{may_climb, tidy};
-use super::script::Script;
+use super::pattern::{is_option, may_climb, tidy};
+use super::script::{Script, Simple, program_name};
 use super::words::Word;
 use crate::model::spec::{Commands, Side, StepSpec, Transfer};
 
@@ -29,6 +29,8 @@ pub struct Deed {
     pub tool: Option<String>,
     pub script: Option<Script>,
     pub touches: Vec<Touch>,
+    /// Its commands that take whole folders, with their operands from `/` or `~`.
+    pub placed: Vec<Vec<Word>>,
     /// What it types into a program, which may be a shell.
     pub typed: Option<Script>,
     /// It opens a way that no list of commands can bound, as a terminal or a tunnel does.
@@ -43,6 +45,31 @@ fn located(path: &str, folder: Option<&str>) -> String {
         Some(folder) => tidy(&format!("{}/{path}", located(folder, None))),
         None => tidy(&format!("~/{path}")),
     }
+}
+
+/// Follows each `cd`, as if all succeeded. `folder` is `None` where the text does not tell it.
+fn placed(commands: &[Simple], mut folder: Option<String>) -> Vec<Vec<Word>> {
+    let mut placed = Vec::new();
+    for Simple { words, .. } in commands {
+        let is_operand = |word: &Word| !is_option(&word.text);
+        let place = |word: &Word| {
+            let is_told = word.is_known && word.text != "-" && (folder.is_some() || word.text.starts_with(['/', '~']));
+            is_told.then(|| located(&word.text, folder.as_deref()))
+        };
+        match program_name(&words[0].text).0 {
+            "cd" | "pushd" => folder = words[1..].iter().find(|word| is_operand(word)).map_or(Some("~".into()), place),
+            "popd" => folder = None,
+            "rm" | "chmod" | "chown" => {
+                let arguments = words[1..].iter().map(|word| match place(word).filter(|_| is_operand(word)) {
+                    Some(text) => Word { text, ..word.clone() },
+                    None => word.clone(),
+                });
+                placed.push([words[0].clone()].into_iter().chain(arguments).collect());
+            }
+            _ => {}
+        }
+    }
+    placed
 }
 
 /// A word that probably lies in a home folder, as a rule that starts at `~` would write it.
@@ -86,7 +113,8 @@ impl Deed {
     /// In a folder that cannot be known, as in a shell that has run other commands.
     pub fn running_somewhere(self, command: &str) -> Self {
         let step = StepSpec { command: command.to_owned(), ..StepSpec::default() };
-        self.running(&Commands { steps: vec![step], cwd: Some("~".into()), ..Commands::default() }, 0..1)
+        let deed = self.running(&Commands { steps: vec![step], cwd: Some("~".into()), ..Commands::default() }, 0..1);
+        Self { placed: deed.script.iter().flat_map(|script| placed(&script.commands, None)).collect(), ..deed }
     }
 
     /// With a command of Convoi's own that only reads. Under sudo it is judged as any other.
@@ -99,8 +127,11 @@ impl Deed {
     pub fn running(mut self, commands: &Commands, steps: Range<usize>) -> Self {
         let mut script = Script::default();
         commands.env.iter().for_each(|(name, value)| script.assign(format!("{name}={value}")));
-        let steps = commands.steps.iter().take(steps.end).skip(steps.start);
-        steps.for_each(|step| script.add(&step.command, commands.sudo.as_deref()));
+        for step in commands.steps.iter().take(steps.end).skip(steps.start) {
+            let first = script.commands.len();
+            script.add(&step.command, commands.sudo.as_deref());
+            self.placed.extend(placed(&script.commands[first..], Some(located(".", commands.cwd.as_deref()))));
+        }
         let moves = script.commands.iter().any(|command| matches!(&command.words[0].text[..], "cd" | "pushd"));
         let touch = |word: &Word, usage| Touch {
             path: located(&word.text, commands.cwd.as_deref()),

@@ -109,11 +109,13 @@ impl<'a> Bench<'a> {
         let catches = |pattern: &super::CommandPattern| {
             pattern.catches(&command.words).max(elevated.as_ref().map_or(Match::No, |words| pattern.catches(words)))
         };
-        self.caught(|rules| &rules.commands, what, catches).and(|| {
-            let mut defaults = DEFAULTS.commands.ask.iter().filter(|_| self.has_defaults);
-            let rule = defaults.find(|rule| rule.pattern.catches(&command.words) == Match::Yes);
-            rule.map_or(Verdict::Allow, |rule| Verdict::Ask(msg!("ask-rule", what = what(), rule = citation(rule))))
-        })
+        self.caught(|rules| &rules.commands, what, catches).and(|| self.by_default(&command.words))
+    }
+
+    fn by_default(&self, words: &[Word]) -> Verdict {
+        let mut defaults = DEFAULTS.commands.ask.iter().filter(|_| self.has_defaults);
+        let rule = defaults.find(|rule| rule.pattern.catches(words) == Match::Yes);
+        rule.map_or(Verdict::Allow, |rule| Verdict::Ask(msg!("ask-rule", what = spell(words), rule = citation(rule))))
     }
 
     /// `None` when no allow list holds.
@@ -175,6 +177,7 @@ impl<'a> Bench<'a> {
         let tool = deed.tool.as_deref();
         (tool.map_or(Verdict::Allow, |tool| self.tool(tool)))
             .and(|| deed.script.as_ref().map_or(Verdict::Allow, script))
+            .and(|| Verdict::strictest(deed.placed.iter().map(|words| self.by_default(words))))
             .and(|| deed.typed.as_ref().map_or(Verdict::Allow, |typed| self.commands(typed)))
             .and(|| if deed.is_unbounded { self.unbounded(tool.unwrap_or_default()) } else { Verdict::Allow })
             .and(|| Verdict::strictest(touches.map(path)))

@@ -50,7 +50,7 @@ pub fn may_climb(word: &Word) -> bool {
     word.text.split('/').any(|part| part == ".." || (word.is_glob && part.starts_with('.') && part != "."))
 }
 
-fn is_option(text: &str) -> bool {
+pub fn is_option(text: &str) -> bool {
     text.len() > 1 && text.starts_with('-')
 }
 
