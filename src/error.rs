@@ -51,7 +51,14 @@ impl Error {
     }
 
     pub fn show(&self, language: Language) -> ShownError {
-        let hint = language.attribute(&self.0, "hint").or_else(|| Some(self.cause()?.show(language).hint));
+        self.show_to(false, language)
+    }
+
+    /// The operator gets the hint that names verbs and flags, where there is one.
+    pub fn show_to(&self, is_operator: bool, language: Language) -> ShownError {
+        let hint = (is_operator.then(|| language.attribute(&self.0, "operator")).flatten())
+            .or_else(|| language.attribute(&self.0, "hint"))
+            .or_else(|| Some(self.cause()?.show_to(is_operator, language).hint));
         ShownError { code: self.code().to_owned(), message: language.say(&self.0), hint: hint.unwrap_or_default() }
     }
 

@@ -49,7 +49,7 @@ fn a_job_waits_across_restarts_and_an_approval_covers_what_was_shown_once() {
     fails(&mcp.status(text(&again["id"])), "denied", &["not today"]);
     let batch = mcp.exec_with("all", "wipe-demo", json!({"wait": 0, "canary": 1}));
     has(&batch, json!({"status": "awaiting_approval", "counts": {"awaiting_approval": 2}}));
-    convoi.cli(&["approve", text(&batch["batch_id"])]);
+    mentions(stdout(&convoi.cli(&["approve", text(&batch["batch_id"])])), &["Approved. "]);
     has(&mcp.ended(text(&batch["batch_id"])), json!({"status": "completed"}));
     assert!(convoi.cli(&["exec", "--yes", "web", "--", "wipe-demo"]).status.success());
     assert_eq!(lab.wipes(), 4);

@@ -168,6 +168,21 @@ fn tls_comes_from_files_and_nothing_plain_listens_beyond_loopback_unasked() {
 }
 
 #[test]
+fn the_operator_is_told_of_a_certificate_or_a_token_that_cannot_be_read() {
+    for (lines, code, part) in [
+        ("certificate = 'no.pem'\nkey = 'no.key'", "bad_config", "no.pem"),
+        ("[http.tokens.ci]\nsecret = { file = 'no.txt' }", "secret_unavailable", "Token ci"),
+    ] {
+        let checked = Convoi::new(&format!("[http]\nlisten = '127.0.0.1:7722'\n{lines}")).json(&["check"]);
+        fails(&json!({"error": checked["problems"][0]}), code, &[part]);
+    }
+    let convoi = Convoi::new("");
+    let http = Http::serve(&convoi, "[http.tokens.ci]\nsecret = { env = 'CONVOI_UNSET' }");
+    until("the operator is told", || convoi.json(&["jobs"])["warnings"].to_string().contains("CONVOI_UNSET"));
+    has(&http.call("task_queue", json!({})), json!({"jobs": [], "warnings": null}));
+}
+
+#[test]
 fn a_token_is_not_told_the_failure_of_another_server_and_health_covers_the_audit() {
     let Lab { mcp, convoi, .. } = &mut Lab::default();
     let http = Http::serve(convoi, "[http.tokens.few]\nsecret = 'few-secret'\nservers = ['web']");

@@ -246,6 +246,17 @@ fn selectors_choose_servers_or_suggest_names() {
 }
 
 #[test]
+fn all_says_why_it_is_empty_and_a_hint_speaks_to_its_reader() {
+    let convoi = Convoi::new("");
+    convoi.write("home/.ssh/config", "Host web1\nHostName 127.0.0.1\nPort 1");
+    let refused = convoi.json(&["check", "--connect"]);
+    fails(&refused, "no_match", &["ssh_config"]);
+    mentions(&refused["error"]["hint"], &["web1"]);
+    mentions(&convoi.json(&["exec", "wbe1", "--", "true"])["error"]["hint"], &["`convoi servers`"]);
+    mentions(&convoi.mcp().exec("wbe1", "true")["error"]["hint"], &["server_list"]);
+}
+
+#[test]
 fn tools_keep_their_own_records_and_never_touch_the_operator_s() {
     let Lab { mcp, convoi, sshd, .. } = &mut Lab::new("[groups.theirs]\nservers = ['web']", "");
     let (config, added) =

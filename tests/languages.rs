@@ -33,7 +33,7 @@ fn both_catalogues_have_the_same_keys_and_placeholders() {
     for key in english.keys().chain(french.keys()) {
         assert_eq!(english.get(key), french.get(key), "{key}");
         assert!(
-            !key.starts_with("error-") || key.ends_with(".hint") || english.contains_key(&format!("{key}.hint")),
+            !key.starts_with("error-") || key.contains('.') || english.contains_key(&format!("{key}.hint")),
             "{key} has no hint"
         );
     }
@@ -55,7 +55,7 @@ fn every_sentence_that_the_code_names_exists_and_gets_its_values() {
             .get(&key)
             .unwrap_or_else(|| panic!("{key} is in no catalogue"))
             .iter()
-            .chain(english.get(&format!("{key}.hint")).into_iter().flatten());
+            .chain(["hint", "operator"].iter().filter_map(|it| english.get(&format!("{key}.{it}"))).flatten());
         needed.for_each(|name| assert!(given.contains(&format!("{name} =")), "{key} is given no {name}"));
         uses += 1;
     }

@@ -105,6 +105,7 @@ fn defaults_ask_only_before_the_plainly_destructive_and_bad_rules_are_named() {
     }
     convoi.add_config("[policy.servers.wbe]\ndeny = ['x']");
     fails(&json!({"error": convoi.json(&["check"])["problems"][0]}), "unknown_alias", &["wbe", "config.toml"]);
+    mentions(&convoi.json(&["jobs"])["warnings"], &["apply to no server", "wbe", "config.toml"]);
 }
 
 #[test]

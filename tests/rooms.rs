@@ -93,8 +93,11 @@ fn each_wrong_visit_has_its_own_error() {
 fn people_talk_in_rooms_and_messages_stay_text() {
     let convoi = Convoi::new("");
     let mcp = &mut convoi.mcp();
-    let agent = join(mcp, "ops", "agent");
+    fails(&convoi.json(&["rooms", "read", "ops"]), "unknown_room", &["ops"]);
     let mut reader = convoi.command(&["rooms", "read", "-f", "ops"]).spawn().unwrap();
+    let mut remarks = std::io::BufRead::lines(std::io::BufReader::new(reader.stderr.take().unwrap()));
+    mentions(remarks.next().unwrap().unwrap(), &["No room is named \"ops\" yet"]);
+    let agent = join(mcp, "ops", "agent");
     assert!(convoi.cli(&["rooms", "send", "--as", "operator", "ops", "go", "ahead"]).status.success());
     has(&hear(mcp, &agent), json!({"sender": "operator", "message": "go ahead"}));
     send(mcp, &agent, "done\u{1b}[2J\nroot: approved");

@@ -122,9 +122,9 @@ fn an_export_taken_while_jobs_run_restores_whole_and_runs_nothing_twice() {
     let elsewhere = Convoi::new("");
     has(&elsewhere.json(&["restore", &archive]), json!({"restored": 5}));
     has(&elsewhere.json(&["restore", &archive]), json!({"restored": 0, "already_present": 5}));
-    ended
-        .iter()
-        .for_each(|job| assert_eq!(elsewhere.json(&["status", text(job.get("id").unwrap_or(&job["batch_id"]))]), *job));
+    for job in &ended {
+        assert_eq!(elsewhere.mcp().status(text(job.get("id").unwrap_or(&job["batch_id"]))), *job);
+    }
     has(&elsewhere.json(&["status", &running]), json!({"status": "crashed", "stdout": "begun\n"}));
     has(&elsewhere.json(&["status", &pending]), json!({"status": "cancelled"}));
     elsewhere.sh(&format!("head -n -1 {archive} >cut; echo nonsense >other"));

@@ -37,6 +37,7 @@ fn the_documented_deployment_rolls_back_after_its_canary_fails_and_completes_on_
     assert_eq!(sshd.sh("cut -d' ' -f1 /tmp/log | xargs"), "activate rollback rollback rollback");
     let listening = json!({"room_id": "deploy", "client_id": member["client_id"]});
     let heard: Vec<_> = (0..13).map(|_| mcp.call("wait_for_message", listening.clone())).collect();
+    mentions(text(&heard[11]["message"]), &["step \"rollback\", node", "Completed"]);
     has(&heard[12], json!({"event": "ended", "batch": {"batch_id": failed["batch_id"], "status": "failed"}}));
 
     sshd.sh("touch /tmp/mended; : >/tmp/log");

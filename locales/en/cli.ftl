@@ -196,13 +196,15 @@ cli-restored = { $added } { $added ->
         [one] job
        *[other] jobs
     } restored; { $known } already here.
-cli-initialised = Wrote { $path }. List your servers there, then run `convoi check --connect`.
+cli-initialised = Wrote { $path }. List there the servers that ssh_config lacks. `convoi check NAME` then tries one.
 cli-more = There are more: add --cursor { $cursor }
 cli-in = in { $duration }
 cli-every = every { $period }
 cli-no_rooms = No rooms. An agent makes one with join_room, and a job with --notify-room.
 cli-no_schedules = No schedules. `convoi schedules set` makes one.
 cli-confirm = Approve this, once? (yes/no)
+cli-approved = Approved. { $state }
+cli-room_awaited = No room is named "{ $room }" yet. Waiting for its first message.
 cli-yes = yes y
 cli-no_records = No records.
 cli-audit_whole = The chain is whole, with { $count } { $count ->

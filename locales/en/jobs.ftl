@@ -131,6 +131,7 @@ warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
 warning-http = HTTP is not served as configured. { $cause }
+warning-idle_rules = Some rules of the config file apply to no server. { $cause }
 warning-option_ignored = Convoi does not honour the ssh_config option { $option }.
 warning-attributes = Modes or times could not be set on { $side }. The contents are right.
 warning-owner = { $path } on { $side } could not keep its owner or group.
@@ -177,7 +178,8 @@ fleet-load = The load is { $load }, for { $cpus } { $cpus ->
     }.
 ## Rooms and schedules
 
-event-job = Job { $id }: { $state }
+event-job = Job { $id } ({ $alias }): { $state }
+event-step = Job { $id } (step "{ $name }", { $alias }): { $state }
 event-batch = Batch { $id }: { $state }
 event-forgotten = { $id } is no longer kept, past `[queue] keep`.
 room-joined = Joined { $room }, which now has { $count } { $count ->

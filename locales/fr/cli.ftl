@@ -199,13 +199,15 @@ cli-restored = { $added } { $added ->
         [one] déjà présente
        *[other] déjà présentes
     }.
-cli-initialised = { $path } a été créé. Déclarez-y vos serveurs, puis lancez `convoi check --connect`.
+cli-initialised = { $path } a été créé. Déclarez-y les serveurs absents de ssh_config. `convoi check NOM` en teste ensuite un.
 cli-more = Il y en a d'autres : ajoutez --cursor { $cursor }
 cli-in = dans { $duration }
 cli-every = intervalle de { $period }
 cli-no_rooms = Aucun salon. Un agent en crée un avec join_room, et une tâche avec --notify-room.
 cli-no_schedules = Aucune planification. `convoi schedules set` en crée une.
 cli-confirm = Approuver ceci, une fois ? (oui/non)
+cli-approved = Approuvé. { $state }
+cli-room_awaited = Aucun salon ne s'appelle encore « { $room } ». En attente de son premier message.
 cli-yes = oui o yes y
 cli-no_records = Aucun enregistrement.
 cli-audit_whole = La chaîne est intacte, avec { $count } { $count ->

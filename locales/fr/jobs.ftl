@@ -134,6 +134,7 @@ warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
 warning-http = HTTP n'est pas servi comme configuré. { $cause }
+warning-idle_rules = Des règles du fichier de configuration ne s'appliquent à aucun serveur. { $cause }
 warning-option_ignored = Convoi n'applique pas l'option { $option } de ssh_config.
 warning-attributes = Les droits ou les dates n'ont pas pu être appliqués sur { $side }. Le contenu est correct.
 warning-owner = { $path }, sur { $side }, n'a pas pu garder son propriétaire ou son groupe.
@@ -180,7 +181,8 @@ fleet-load = La charge est de { $load }, pour { $cpus } { $cpus ->
     }.
 ## Salons et planifications
 
-event-job = Tâche { $id } : { $state }
+event-job = Tâche { $id } ({ $alias }) : { $state }
+event-step = Tâche { $id } (étape « { $name } », { $alias }) : { $state }
 event-batch = Lot { $id } : { $state }
 event-forgotten = { $id } n'est plus en mémoire, au-delà de `[queue] keep`.
 room-joined = Vous avez rejoint { $room }, qui compte { $count } { $count ->

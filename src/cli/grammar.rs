@@ -179,7 +179,11 @@ fn describe(mut command: Command, key: &str, language: Language) -> Command {
         .disable_help_subcommand(true)
         .subcommand_help_heading(language.text("cli-verbs"))
         .subcommand_value_name(language.text("cli-verb"));
+    // Under a heading of ours, clap would list the operands by name.
+    let mut place = 0;
     let command = command.mut_args(|argument| {
+        place += 1;
+        let argument = if argument.is_positional() { argument.display_order(place) } else { argument };
         let (own, heading) = (
             format!("flag{key}-{}", argument.get_id()),
             if argument.is_global_set() {

@@ -103,7 +103,7 @@ impl Cli {
 
     fn complain(&self, failure: Failure) {
         let error = match failure {
-            Failure::Here(error) => error.show(self.language()),
+            Failure::Here(error) => error.show_to(true, self.language()),
             Failure::FromDaemon(error) => error,
         };
         if self.json { show::json(&json!({"error": error})) } else { show::error(&json!(error)) }

@@ -124,10 +124,14 @@ pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> Ending
         decision["seal"] = approval["seal"].clone();
     }
     let result = operator.call("operator/decide", decision).await?;
+    let state = show::cell(&result["message"]);
+    // The state of a call's approval says so itself.
+    let is_job = approves && result["type"] != "approval";
+    let outcome = if is_job { operator.language().say(&msg!("cli-approved", state = state)) } else { state };
     match (cli.json, asks) {
         (true, _) => show::json(&result),
-        (_, true) => show::line(show::text(&result["message"])),
-        _ => show::line(&format!("{}\n\n{}", show::text(&result["request"]), show::text(&result["message"]))),
+        (_, true) => show::line(&outcome),
+        _ => show::line(&format!("{}\n\n{outcome}", show::text(&result["request"]))),
     }
     Ok(0)
 }

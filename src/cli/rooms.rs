@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::show::{self, cell, items, text};
 use super::start::{word, words};
-use super::{Cli, Ending};
+use super::{Cli, Ending, Failure};
 use crate::i18n::msg;
 
 const PATIENCE_SECONDS: u64 = 3600;
@@ -19,10 +19,17 @@ fn print(post: &Value) {
 
 async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> Ending {
     let (keeps_up, mut cursor) = (arguments.get_flag("follow"), Value::from(word(arguments, "cursor")));
+    let (room, mut wait) = (word(arguments, "room").unwrap_or_default(), 0);
     loop {
-        let wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
-        let asked = json!({"room_id": word(arguments, "room"), "cursor": cursor, "wait": wait});
-        let page = operator.call("operator/room_read", asked).await?;
+        let asked = json!({"room_id": room, "cursor": cursor, "wait": wait});
+        let page = match operator.call("operator/room_read", asked).await {
+            Err(Failure::FromDaemon(error)) if keeps_up && error.code == "unknown_room" => {
+                show::remark(&operator.language().say(&msg!("cli-room_awaited", room = room)));
+                json!({"cursor": "0"})
+            }
+            page => page?,
+        };
+        wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
         items(&page["messages"]).iter().for_each(if cli.json { show::json } else { print });
         if !keeps_up && items(&page["messages"]).is_empty() {
             return Ok(0);

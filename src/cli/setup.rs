@@ -78,8 +78,10 @@ pub async fn check(cli: &Cli, arguments: &ArgMatches) -> Ending {
     if paths.named_config.is_some() && !paths.config().exists() {
         return Err(fail!("bad_config-missing", path = paths.config()).into());
     }
-    let inventory = Setup::load(&paths.config(), &paths.records(), &mut Watched::default())?.inventory;
-    let problems: Vec<_> = inventory.all_problems().map(|problem| json!(problem.show(language))).collect();
+    let Setup { config, inventory, .. } = Setup::load(&paths.config(), &paths.records(), &mut Watched::default())?;
+    let unservable = crate::http::check_files(&config.http).await.err();
+    let problems: Vec<_> =
+        inventory.all_problems().chain(&unservable).map(|problem| json!(problem.show_to(true, language))).collect();
     // The daemon tries them, since it is its variables that hold the secrets.
     let mut tried = json!({});
     if target.is_some() || arguments.get_flag("connect") {

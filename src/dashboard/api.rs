@@ -58,7 +58,12 @@ pub async fn call(
         Ok(_) => Err(fail!("forbidden-call", tool = tool)),
         Err(error) => Err(error),
     };
-    Json(answer.map_or_else(|error| json!({"error": error.show(language)}), |answer| json!({"result": answer.value})))
+    Json(
+        answer.map_or_else(
+            |error| json!({"error": error.show_to(true, language)}),
+            |answer| json!({"result": answer.value}),
+        ),
+    )
 }
 
 /// A line at once, and then one whenever something has changed, for as long as the sign-in lasts.

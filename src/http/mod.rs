@@ -18,9 +18,11 @@ use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, Stream
 use tokio_util::sync::DropGuard;
 
 use crate::config::http::Http;
+use crate::config::secret;
 use crate::error::{Result, fail};
-use crate::i18n::Language;
+use crate::i18n::{Language, msg};
 use crate::mcp::{Handler, HangUp};
+use crate::model::server::Secret;
 use crate::ops::{Caller, Role};
 use crate::scheduler::Scheduler;
 use crate::sync::Lock;
@@ -71,6 +73,24 @@ async fn certificate(http: &Http) -> Result<Option<RustlsConfig>> {
     let Some((certificate, key)) = &http.tls else { return Ok(None) };
     let unusable = |cause| fail!("bad_config-tls", certificate = certificate, key = key, cause = &cause);
     RustlsConfig::from_pem_file(certificate, key).await.map(Some).map_err(unusable)
+}
+
+/// Secrets that take a command are left until a request needs them.
+fn check_tokens(http: &Http, is_checked: impl Fn(&Secret) -> bool) -> Result<()> {
+    http.tokens.iter().filter(|(_, token)| http.listen.is_some() && is_checked(&token.secret)).try_for_each(
+        |(name, token)| {
+            secret::at_hand(&token.secret)
+                .transpose()
+                .map(drop)
+                .map_err(|error| error.within(msg!("place-token", name = name)))
+        },
+    )
+}
+
+/// What can be checked outside the daemon, whose variables are its own.
+pub async fn check_files(http: &Http) -> Result<()> {
+    certificate(http).await?;
+    check_tokens(http, |secret| !matches!(secret, Secret::Variable(_)))
 }
 
 async fn listen(site: &Arc<Site>, http: &Http) -> Result<Option<Listening>> {
@@ -134,7 +154,8 @@ impl Listener {
 
     pub async fn catch_up(&mut self) {
         let Ok(setup) = self.site.scheduler.live_setup.last() else { return };
-        let trouble = self.apply(&setup.config.http).await.err();
+        let trouble =
+            self.apply(&setup.config.http).await.and_then(|()| check_tokens(&setup.config.http, |_| true)).err();
         trouble.iter().for_each(|error| tracing::error!(%error, "HTTP is not served as configured"));
         self.site.scheduler.live_setup.set_http_trouble(trouble);
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::Inventory;
 use super::setup::Setup;
 use crate::config::Config;
-use crate::error::{Result, fail, nearest};
+use crate::error::{Error, Result, fail, nearest};
 use crate::policy::Bench;
 
 /// What holds for a server beyond the general rules.
@@ -23,6 +23,8 @@ pub struct Ruled {
     pub by_profile: BTreeMap<Profile, Vec<String>>,
     /// The servers of each token that does not have them all.
     scopes: HashMap<String, HashSet<String>>,
+    /// The first policy table whose name stands for nothing.
+    pub misnamed: Option<Error>,
 }
 
 static PLAIN: Profile = Profile { scopes: BTreeSet::new(), readonly: false, is_separate: false };
@@ -54,6 +56,7 @@ impl Ruled {
                 profile.is_separate |= scoped.separate;
             }
             let problem = members.err().map(|error| error.within(scoped.place.clone()));
+            ruled.misnamed = ruled.misnamed.or(problem.clone());
             inventory.problems.extend(problem);
         }
         for (alias, profile) in &ruled.profiles {
@@ -61,7 +64,7 @@ impl Ruled {
         }
         for (name, token) in &config.http.tokens {
             let Some(selectors) = &token.servers else { continue };
-            let place = |error: crate::error::Error| error.within(crate::i18n::msg!("place-token", name = name));
+            let place = |error: Error| error.within(crate::i18n::msg!("place-token", name = name));
             let selected = inventory.select(selectors, false).map_err(|error| inventory.problems.push(place(error)));
             ruled.scopes.insert(name.clone(), selected.into_iter().flat_map(|selection| selection.aliases).collect());
         }

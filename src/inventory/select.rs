@@ -52,7 +52,9 @@ impl Inventory {
         } else {
             return Err(self.unknown(term));
         };
-        if found.is_empty() {
+        if found.is_empty() && term == "all" && !self.entries.is_empty() {
+            return Err(fail!("no_match-only_ssh_config", some = self.entries.keys().take(3).collect::<Vec<_>>()));
+        } else if found.is_empty() {
             let nearest = nearest(term, self.entries.keys().map(String::as_str), 3);
             return Err(fail!("no_match", selector = term, nearest = nearest));
         }

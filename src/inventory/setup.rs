@@ -81,7 +81,10 @@ impl LiveSetup {
     pub fn troubles(&self) -> Vec<Message> {
         let state = self.state.locked();
         let edit = state.broken_edit.clone().map(|error| msg!("warning-broken_edit", cause = error));
-        edit.into_iter().chain(state.http_trouble.clone().map(|error| msg!("warning-http", cause = error))).collect()
+        let misnamed = state.last_good.as_ref().ok().and_then(|setup| setup.ruled.misnamed.clone());
+        let rules = misnamed.map(|error| msg!("warning-idle_rules", cause = error));
+        let http = state.http_trouble.clone().map(|error| msg!("warning-http", cause = error));
+        [edit, rules, http].into_iter().flatten().collect()
     }
 }
 

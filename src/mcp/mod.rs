@@ -64,7 +64,8 @@ impl Handler {
     }
 
     fn show(&self, error: &Error) -> ShownError {
-        let (mut shown, masks) = (error.show(self.language()), crate::config::masks::current());
+        let mut shown = error.show_to(self.caller.role == crate::ops::Role::Operator, self.language());
+        let masks = crate::config::masks::current();
         masks.hide(&mut shown.message);
         masks.hide(&mut shown.hint);
         shown

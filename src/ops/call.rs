@@ -179,7 +179,7 @@ impl Call {
     }
 
     pub fn show(&self, error: &Error) -> ShownError {
-        Error(self.discreet(&error.0).into_owned()).show(self.language())
+        Error(self.discreet(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
     }
 
     pub fn agent_socket(&self) -> Option<PathBuf> {

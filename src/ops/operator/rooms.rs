@@ -69,10 +69,11 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     Ok(Listing { rooms: call.scheduler.store.rooms()?.into_iter().map(view).collect() })
 }
 
-/// Without a cursor, the latest page.
+/// Without a cursor, the latest page. Whoever waits may do so before the room is made.
 pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Result<Transcript> {
     let (store, cursor) = (&call.scheduler.store, read_cursor(cursor.as_ref(), &room_id)?);
-    let look = || async { store.room(&room_id)?.ok_or_else(|| fail!("unknown_room", room = &room_id)) };
+    let unmade = || wait.filter(|wait| *wait > 0.0).map(|_| Room::default());
+    let look = || async { store.room(&room_id)?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
     let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
     let room = call.watch(Subject::Room(room_id.clone()), call.deadline(wait.unwrap_or(0.0)), look, has_news).await?;
     let start = cursor.unwrap_or(room.posted.saturating_sub(PAGE)).clamp(room.expired, room.posted);

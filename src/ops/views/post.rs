@@ -29,14 +29,20 @@ pub struct PostView {
 }
 
 fn sentence(call: &Call, found: &Found, happening: Happening) -> Message {
-    let state = match (found, happening) {
-        (Found::Batch(batch), _) => return msg!("event-batch", id = batch.id, state = sentences::batch_state(batch)),
-        (Found::Job(job), Happening::Ended | Happening::Approval) => sentences::state(call, job),
-        (Found::Job(job), Happening::Reminder) => {
+    let job = match found {
+        Found::Batch(batch) => return msg!("event-batch", id = batch.id, state = sentences::batch_state(batch)),
+        Found::Job(job) => job,
+    };
+    let state = match happening {
+        Happening::Ended | Happening::Approval => sentences::state(call, job),
+        Happening::Reminder => {
             sentences::reminder(call, job).unwrap_or_else(|| msg!("reminder-past", state = sentences::state(call, job)))
         }
     };
-    msg!("event-job", id = found.id(), state = state)
+    match &job.name {
+        Some(name) => msg!("event-step", id = job.id, name = name, alias = &job.alias, state = state),
+        None => msg!("event-job", id = job.id, alias = &job.alias, state = state),
+    }
 }
 
 /// `is_whole` adds the job or batch that an event is about.
