@@ -1,6 +1,5 @@
 //! Convoi runs commands and moves files on SSH servers, through a persistent queue.
 
-mod allocator;
 mod cli;
 mod client;
 mod config;
@@ -31,6 +30,9 @@ mod store;
 mod sync;
 mod transfer;
 mod tunnels;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
     cli::main().into()

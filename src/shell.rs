@@ -19,9 +19,16 @@ pub fn quote_bytes(bytes: &[u8]) -> Vec<u8> {
 /// Defines what `quote_on_one_line` relies on.
 pub const ONE_LINE_PRELUDE: &str = r"cv_nl=$(printf '\n.'); cv_nl=${cv_nl%.};";
 
+const LINE_BREAK: &str = r#"'"$cv_nl"'"#;
+
 /// As `quote`, for a script that travels as one line to a `read`.
 pub fn quote_on_one_line(text: &str) -> String {
-    quote(text).replace('\n', r#"'"$cv_nl"'"#)
+    quote(text).replace('\n', LINE_BREAK)
+}
+
+/// The prelude costs a fork, which most commands can do without.
+pub fn with_prelude_if_needed(line: String) -> String {
+    if line.contains(LINE_BREAK) { ONE_LINE_PRELUDE.to_owned() + &line } else { line }
 }
 
 pub fn is_variable_name(name: &str) -> bool {
@@ -52,7 +59,7 @@ mod tests {
             let one_line = quote_on_one_line(&text);
             prop_assert!(!one_line.contains('\n'));
             prop_assert_eq!(quote_bytes(text.as_bytes()), quote(&text).into_bytes());
-            let script = format!("{ONE_LINE_PRELUDE} printf '%s|' {} {one_line}", quote(&text));
+            let script = with_prelude_if_needed(format!("printf '%s|' {} {one_line}", quote(&text)));
             let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
             prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{text}|{text}|"));
         }

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::*;
 
 /// A module may use only those on earlier lines.
-const LAYERS: &str = "allocator i18n shell
+const LAYERS: &str = "i18n shell
     error
     sync model
     logbook policy store

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use crate::model::server::{Server, ShellChoice};
 use crate::model::spec::Commands;
-use crate::shell::{ONE_LINE_PRELUDE, pieces, quote, quote_on_one_line};
+use crate::shell::{pieces, quote, quote_on_one_line, with_prelude_if_needed};
 
 /// What the script writes last when it cannot enter `cwd`, and its exit code then.
 pub const BAD_CWD: (&str, u32) = ("convoi:bad_cwd", 125);
@@ -38,7 +38,7 @@ pub fn line(
     launcher: &str,
     found_shell: &str,
 ) -> String {
-    let mut line = ONE_LINE_PRELUDE.to_owned() + &enter(commands);
+    let mut line = enter(commands);
     let shell = match &server.shell {
         ShellChoice::Program(program) => program,
         _ => found_shell,
@@ -59,7 +59,7 @@ pub fn line(
     if commands.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH") {
         line += r#" cv_program=$(command -v "$1"); shift; set -- "$cv_program" "$@";"#;
     }
-    line + &format!(" export CONVOI_JOB={name}/{exports}; exec \"$@\" {flags} {arguments}")
+    with_prelude_if_needed(line + &format!(" export CONVOI_JOB={name}/{exports}; exec \"$@\" {flags} {arguments}"))
 }
 
 /// Defines `cv_input`, which prints exactly `input`.
