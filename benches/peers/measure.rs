@@ -38,10 +38,14 @@ pub fn run(command: &mut Command) {
 /// One round gives each contender a turn, so that a change in the machine's load reaches them all.
 pub fn medians<const N: usize>(rounds: usize, mut turn: impl FnMut(usize) -> f64) -> [f64; N] {
     let rounds: Vec<[f64; N]> = (0..rounds).map(|_| std::array::from_fn(&mut turn)).collect();
-    std::array::from_fn(|contender| {
-        let mut times: Vec<_> = rounds.iter().map(|round| round[contender]).collect();
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
+    median_of_each(&rounds)
+}
+
+pub fn median_of_each<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|figure| {
+        let mut values: Vec<_> = rounds.iter().map(|round| round[figure]).collect();
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
     })
 }
 

@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::process::Stdio;
 
-use crate::measure::{compare, medians, seconds, time};
+use crate::measure::{compare, median_of_each, medians, seconds, time};
 use crate::support::*;
 
 const CLIENTS: usize = 8;
@@ -91,14 +91,17 @@ fn history() {
 }
 
 pub fn run() {
-    let [small, large] = [10_000, 100_000].map(backlog);
+    let rounds = [(); 5].map(|()| {
+        let [[accept_few, end_few], [accept_many, end_many]] = [10_000, 100_000].map(backlog);
+        [accept_few, end_few, accept_many, end_many, synced_appends(&convoi())]
+    });
+    let [accept_few, end_few, accept_many, end_many, appends] = median_of_each(&rounds);
     println!(
-        "  durable submissions: {:.0} a second; the disk's synced appends: {:.0} a second",
-        1.0 / large[0],
-        synced_appends(&convoi())
+        "  durable submissions: {:.0} a second; the disk's synced appends: {appends:.0} a second",
+        1.0 / accept_many
     );
-    for (at, work) in ["accepting 1,000 jobs", "dispatching and ending 1,000 jobs"].into_iter().enumerate() {
-        compare(work, &["100,000 pending", "10,000 pending"], &[large[at] * 1000.0, small[at] * 1000.0]);
-    }
+    let names = ["100,000 pending", "10,000 pending"];
+    compare("accepting 1,000 jobs", &names, &[accept_many * 1000.0, accept_few * 1000.0]);
+    compare("dispatching and ending 1,000 jobs", &names, &[end_many * 1000.0, end_few * 1000.0]);
     history();
 }
