@@ -60,9 +60,9 @@ fn a_folder_that_is_swapped_for_a_link_redirects_nothing() {
                 std::thread::sleep(std::time::Duration::from_micros(100));
             }
         });
-        for round in 0..6 {
-            mcp.upload("web", "tree", &format!("/tmp/to/{round}"), json!({}));
-        }
+        // An upload that meets the link at the folder itself copies nothing, and so shows nothing.
+        let uploads = (0..200).map(|round| mcp.upload("web", "tree", &format!("/tmp/to/{round}"), json!({})));
+        assert_eq!(uploads.filter(|job| job["files_copied"].as_u64() > Some(1)).take(4).count(), 4);
         (0..6).for_each(|_| _ = mcp.download("web", "/tmp/from", "tree", json!({"force": true})));
         is_over.store(true, Relaxed);
     });
