@@ -17,11 +17,11 @@ pub fn quote_bytes(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Defines what `quote_on_one_line` relies on.
-pub const ONE_LINE_PRELUDE: &str = r"cv_nl=$(printf '\n.'); cv_nl=${cv_nl%.};";
+const ONE_LINE_PRELUDE: &str = r"cv_nl=$(printf '\n.'); cv_nl=${cv_nl%.};";
 
 const LINE_BREAK: &str = r#"'"$cv_nl"'"#;
 
-/// As `quote`, for a script that travels as one line to a `read`.
+/// As `quote`, for a script that travels as one line to a `read`, through `with_prelude_if_needed`.
 pub fn quote_on_one_line(text: &str) -> String {
     quote(text).replace('\n', LINE_BREAK)
 }

@@ -8,7 +8,7 @@ use super::marks::{self, LAST_MARK, Marked, Said};
 use crate::config::secret;
 use crate::error::{Error, Result, fail};
 use crate::model::server::Server;
-use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
+use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{Heard, Lane, Pool, Request, Session, Target};
 
 /// The least of the codes that shells give to a death by a signal.
@@ -79,10 +79,8 @@ impl Dialog {
         if let Some(sudo) = sudo {
             let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
             let (user, inner) = (quote_on_one_line(&sudo.user), quote_on_one_line(&bootstrap(&dialog.nonce, terminal)));
-            dialog
-                .session()
-                .outbox
-                .send(format!("{ONE_LINE_PRELUDE} exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n"));
+            let line = format!("exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n");
+            dialog.session().outbox.send(with_prelude_if_needed(line));
             dialog.until_ready(&target.server, Some(sudo)).await?;
         }
         Ok(dialog)

@@ -13,7 +13,7 @@ use crate::config::masks::{self, Masks};
 use crate::error::{Result, fail};
 use crate::model::server::ShellChoice;
 use crate::model::spec::Commands;
-use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
+use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{Heard, Lane, Pool, Target};
 use crate::sync::Lock;
 
@@ -118,10 +118,8 @@ impl Sessions {
         };
         let (enter, exports) =
             (script::enter(&settings.surroundings), script::exports(&settings.surroundings, &server));
-        channel
-            .session
-            .outbox
-            .send(format!("{ONE_LINE_PRELUDE} cv_shell={shell};{enter} export PS1= PS2={exports}; {START}\n"));
+        let line = format!("cv_shell={shell};{enter} export PS1= PS2={exports}; {START}\n");
+        channel.session.outbox.send(with_prelude_if_needed(line));
         let ((orders, queue), active_at) = (mpsc::unbounded_channel(), Instant::now());
         let (output, is_cut, is_masked, commands, is_closed) = Default::default();
         let state = State { output, is_cut, is_masked, commands, active_at, phase: Phase::Idle, is_closed };

@@ -14,7 +14,7 @@ use crate::exec::{Dialog, Reply, Sudo, exports};
 use crate::i18n::{Value, shorten};
 use crate::model::spec::Commands;
 use crate::output::text::decode;
-use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line, word};
+use crate::shell::{quote_on_one_line, with_prelude_if_needed, word};
 use crate::ssh::{Lane, Pool, Target};
 
 const LARGEST_ANSWER: usize = 8 << 20;
@@ -55,14 +55,14 @@ impl Probe {
     fn script(&self, target: &Target) -> String {
         let words: Vec<_> = self.words.iter().map(|text| quote_on_one_line(text)).collect();
         let (exports, is_up) = (exports(&Commands::default(), &target.server), self.is_up.unwrap_or("true"));
-        format!(
-            "{ONE_LINE_PRELUDE} export LC_ALL=C{exports}; PATH=$PATH:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin; \
+        with_prelude_if_needed(format!(
+            "export LC_ALL=C{exports}; PATH=$PATH:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin; \
              command -v {} >/dev/null || {{ echo {MISSING} >&2; exit 127; }}; \
              {{ {is_up}; }} 2>/dev/null || {{ echo {STOPPED} >&2; exit 127; }}; exec {} {}",
             words[0],
             words.join(" "),
             if self.merges_streams { "2>&1" } else { "" },
-        )
+        ))
     }
 
     /// Whatever its exit code, once the program has run to its end.

@@ -26,7 +26,7 @@ use crate::error::{Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
-use crate::shell::{ONE_LINE_PRELUDE, quote_on_one_line};
+use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{self, Lane, Pool, Target};
 use crate::sync::Lock;
 use channel::{Channel, has_status};
@@ -258,7 +258,7 @@ impl Filesystem for Remote {
 
     /// SFTP's attributes lack it.
     async fn hard_links(&self, path: &Path) -> Option<u64> {
-        let script = format!("{ONE_LINE_PRELUDE} ls -ld {}", quote_on_one_line(path.to_str()?));
+        let script = with_prelude_if_needed(format!("ls -ld {}", quote_on_one_line(path.to_str()?)));
         let listed = self.shell().await?.ask(&script, "", 1).await?;
         String::from_utf8_lossy(&listed.streams[0]).split_whitespace().nth(1)?.parse().ok()
     }
