@@ -62,7 +62,7 @@ fn a_folder_that_is_swapped_for_a_link_redirects_nothing() {
         });
         // An upload that meets the link at the folder itself copies nothing, and so shows nothing.
         let uploads = (0..200).map(|round| mcp.upload("web", "tree", &format!("/tmp/to/{round}"), json!({})));
-        assert_eq!(uploads.filter(|job| job["files_copied"].as_u64() > Some(1)).take(4).count(), 4);
+        assert_eq!(uploads.filter(|job| job["files_copied"].as_u64() > Some(1)).take(6).count(), 6);
         (0..6).for_each(|_| _ = mcp.download("web", "/tmp/from", "tree", json!({"force": true})));
         is_over.store(true, Relaxed);
     });
