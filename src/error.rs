@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::i18n::{Language, Message, Value, msg};
+use crate::masks::hidden;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,13 +60,17 @@ impl Error {
         let hint = (is_operator.then(|| language.attribute(&self.0, "operator")).flatten())
             .or_else(|| language.attribute(&self.0, "hint"))
             .or_else(|| Some(self.cause()?.show_to(is_operator, language).hint));
-        ShownError { code: self.code().to_owned(), message: language.say(&self.0), hint: hint.unwrap_or_default() }
+        let (message, hint) = (hidden(language.say(&self.0)), hidden(hint.unwrap_or_default()));
+        ShownError { code: self.code().to_owned(), message, hint }
     }
 
     /// Wraps this error as the `cause` of a sentence that says where it arose, under the same code.
     pub fn within(self, place: Message) -> Self {
-        let key = format!("error-{}-within", self.code());
-        Self(Message::new(key).with("place", place).with("cause", self.0))
+        Self::with_code(self.code(), place, self.clone())
+    }
+
+    pub fn with_code(code: &str, place: Message, cause: Self) -> Self {
+        Self(Message::new(format!("error-{code}-within")).with("place", place).with("cause", cause.0))
     }
 
     /// A failure to read or write one of Convoi's own files.
@@ -83,7 +88,7 @@ impl Error {
 
 impl std::fmt::Display for Error {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&Language::En.say(&self.0))
+        formatter.write_str(&hidden(Language::En.say(&self.0)))
     }
 }
 

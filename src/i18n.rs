@@ -180,11 +180,13 @@ pub enum Value {
 /// Keeps an error small when it quotes an oversized argument or a server's answer.
 const QUOTED_CHARS: usize = 1000;
 
+/// Secrets are hidden first, since the start of one could not be recognised afterwards.
 pub fn shorten(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    let Some((end, _)) = text.char_indices().nth(chars) else { return text.to_owned() };
+    let masks = crate::masks::current();
+    let mut kept = text.as_bytes()[..text.len().min(end + masks.longest)].to_vec();
+    masks.hide_bytes(&mut kept);
+    format!("{}…", String::from_utf8_lossy(&kept[..end]))
 }
 
 /// With whatever a terminal or a dialog would act on written out as an escape.

@@ -14,8 +14,9 @@ use crate::error::{Error, Result, fail};
 
 /// macOS allows a socket's path 104 bytes.
 const LONGEST_SOCKET: usize = 100;
-const OWN_NAMES: [&str; 9] = [
+const OWN_NAMES: [&str; 10] = [
     "queue",
+    "queue.witness",
     "output",
     "logs",
     "servers.json",
@@ -65,11 +66,13 @@ impl Paths {
         if self.remembered_config().as_ref() == Some(&config) {
             return Ok(());
         }
-        std::fs::write(&file, config.as_os_str().as_bytes()).map_err(|cause| Error::of_own_file(&file, &cause))
+        crate::disk::replace_file(&file, config.as_os_str().as_bytes())
+            .map_err(|cause| Error::of_own_file(&file, &cause))
     }
 
-    pub fn queue(&self) -> PathBuf {
-        self.data.join("queue")
+    pub fn store(&self) -> crate::store::Files {
+        let (queue, witness) = (self.data.join("queue"), self.data.join("queue.witness"));
+        crate::store::Files { queue, witness, audit: self.audit() }
     }
 
     pub fn output(&self) -> PathBuf {
@@ -111,6 +114,13 @@ impl Paths {
     pub fn prepare(&self) -> Result<()> {
         make_private(&self.data, false)?;
         make_private(&self.output(), false)
+    }
+
+    /// Whoever holds this owns the data folder.
+    pub fn lock_for_daemon(&self) -> Result<File> {
+        let lock = self.lock_file("daemon")?;
+        lock.try_lock().map_err(|_| fail!("daemon_running", path = &self.data))?;
+        Ok(lock)
     }
 
     pub fn lock_file(&self, name: &str) -> Result<File> {

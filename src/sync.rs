@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::{Error, Result};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub trait Lock<T> {
     /// A panic in one job must not take the daemon's shared state with it.
@@ -17,4 +18,11 @@ impl<T> Lock<T> for Mutex<T> {
 
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// For work that borrows, and that may keep the processor busy: other tasks move to another thread meanwhile.
+pub fn without_blocking_others<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
+    let has_others =
+        || Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if is_long && has_others() { tokio::task::block_in_place(work) } else { work() }
 }

@@ -154,3 +154,39 @@ fn a_tool_that_starts_no_job_is_approved_for_one_call() {
     has(&mcp.finish(), json!({"servers": [{"reachable": true}]}));
     assert!(!convoi.read("data/audit.jsonl").contains("never-shown"));
 }
+
+#[test]
+fn a_room_shows_each_event_as_it_was_then() {
+    let Lab { mcp, convoi, .. } = &mut Lab::with_stand_in("[policy]\nask = ['wipe-demo']");
+    for (room, alias, kind) in [("one", "web", "job"), ("both", "all", "batch")] {
+        let member = mcp.call("join_room", json!({"room_id": room, "display_name": "a"}))["client_id"].take();
+        let id = mcp.start(alias, "wipe-demo", json!({"notify_room": room}));
+        convoi.cli(&["approve", &id]);
+        has(&mcp.ended(&id), json!({"status": "completed"}));
+        let request = mcp.call("wait_for_message", json!({"room_id": room, "client_id": member}));
+        has(&request, json!({"event": "approval", kind: {"status": "awaiting_approval", "completed_at": null}}));
+        mentions(&request["message"], &["convoi approve"]);
+    }
+    assert_eq!(stdout(&convoi.cli(&["rooms", "read", "one"])).matches("Completed").count(), 1);
+}
+
+#[test]
+fn forgetting_an_old_approval_leaves_a_new_one_for_the_same_call() {
+    let Lab { convoi, .. } = &mut Lab::new("[policy]\nask_tools = ['server_note_set']", "");
+    let ask = || {
+        let mut mcp = Mcp::spawn(convoi.command(&["mcp", "--toolsets", "all"]));
+        mcp.declare(json!({"elicitation": {}}));
+        mcp.request("tools/call", json!({"name": "server_note_set", "arguments": {"alias": "web", "note": "n"}}))["result"].take()
+    };
+    for is_purged in [false, true] {
+        assert!(ask().get("inputRequests").is_some());
+        convoi.approve_next();
+        if is_purged {
+            has(
+                &convoi.json(&["call", "task_purge", r#"{"status": "completed", "dry_run": false}"#]),
+                json!({"count": 1}),
+            );
+        }
+        has(&ask(), json!({"structuredContent": {"note": {"note": "n"}}}));
+    }
+}

@@ -80,13 +80,14 @@ fn what_cannot_be_recorded_does_not_run() {
     let Lab { mcp, convoi, sshd, .. } = lab;
     let running = mcp.start("web", "until [ -e /tmp/go ]; do sleep 0.05; done; touch /tmp/done", json!({}));
     mcp.when(&running, |job| job["status"] == "running");
-    convoi.sh("cd ../data; mv audit.jsonl aside; mkdir audit.jsonl");
+    // Each swap is one rename. While the name is free, the daemon takes that for a rotation and starts a new file.
+    convoi.sh("cd ../data; ln audit.jsonl aside; ln -s output folder; mv -T folder audit.jsonl");
     fails(&mcp.exec("web", "wipe-demo"), "storage", &["audit.jsonl"]);
     fails(&mcp.call("server_group_set", json!({"name": "g", "aliases": ["web"]})), "storage", &["Nothing was done"]);
     has(&mcp.call("server_group_list", json!({})), json!({"groups": []}));
     sshd.sh("touch /tmp/go");
     until("the command has ended", || sshd.holds("test -e /tmp/done"));
-    convoi.sh("cd ../data; rmdir audit.jsonl; mv aside audit.jsonl");
+    convoi.sh("cd ../data; mv -T aside audit.jsonl");
     has(&mcp.ended(&running), json!({"status": "completed"}));
     has(&convoi.json(&["audit", "verify"]), json!({"records": 2}));
     has(&mcp.call("task_queue", json!({})), json!({"jobs": [{"id": running}]}));

@@ -275,3 +275,22 @@ fn the_runner_works_under_dash_bash_and_busybox() {
         assert_eq!(sshd.processes("sleep 93"), 0, "under {name}");
     }
 }
+
+#[test]
+fn a_command_gets_the_signals_umask_and_limits_that_ssh_gives() {
+    let lab = &mut Lab::default();
+    lab.add_account("plain", "/bin/dash", "");
+    let script = "grep -E '^Sig(Ign|Blk)' /proc/self/status; umask; tr -d ' ' </proc/self/limits";
+    let options =
+        format!("-F none -i ../id -p {} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null", lab.sshd.port);
+    let by_ssh = |user: &str| lab.convoi.sh(&format!("ssh {options} {user}@127.0.0.1 \"{script}\"")) + "\n";
+    let expected = [("plain", by_ssh("plain")), ("web", by_ssh("tester"))];
+    for shell in ["dash", "bash", "busybox"] {
+        lab.sshd.sh(&format!("ln -sf {shell} /bin/sh"));
+        lab.convoi.kill();
+        for (alias, expected) in &expected {
+            assert_eq!(text(&lab.mcp.exec(alias, script)["stdout"]), expected, "{alias} with {shell}");
+        }
+        has(&lab.mcp.exec("plain", "sh -c 'kill -INT $$; echo survived'"), json!({"stdout": "", "status": "failed"}));
+    }
+}

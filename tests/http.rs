@@ -223,3 +223,14 @@ fn a_wait_that_its_client_drops_takes_no_message() {
     convoi.cli(&["rooms", "send", "r", "hello"]);
     has(&http.call("wait_for_message", with(listening, json!({"timeout": 5}))), json!({"message": "hello"}));
 }
+
+#[test]
+fn a_job_that_cannot_log_in_is_counted_once() {
+    let convoi = Convoi::new("[servers.web]\nhost = '127.0.0.1'\nport = 1");
+    let http = Http::serve(&convoi, "");
+    for _ in 0..3 {
+        has(&http.call("task_exec", json!({"alias": "web", "cmd": "true"})), json!({"status": "failed"}));
+    }
+    until("their workers have left", || http.get("/metrics", &[]).1.contains("convoi_slots_taken 0\n"));
+    mentions(http.get("/metrics", &[]).1, &["convoi_jobs_ended_total{status=\"failed\"} 3\n"]);
+}

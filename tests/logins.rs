@@ -267,3 +267,18 @@ fn a_server_that_stalls_during_the_login_is_out_of_reach() {
     let Lab { mcp, .. } = &mut Lab::new("[ssh]\nkeepalive = '1s'\nconnect_timeout = '5s'", stalling);
     fails(&mcp.exec("web", "true"), "unreachable", &["login", "5 seconds"]);
 }
+
+#[test]
+fn a_check_logs_in_afresh() {
+    let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
+    convoi.write("work/file", "");
+    has(&mcp.exec("web", "true"), json!({"status": "completed"}));
+    has(&mcp.upload("web", "file", "file", json!({})), json!({"status": "completed"}));
+    has(&convoi.json(&["check", "web"]), json!({"ok": true}));
+    sshd.sh(": >/etc/ssh/authorized");
+    let checked = convoi.json(&["check", "web"]);
+    has(
+        &checked,
+        json!({"ok": false, "servers": [{"failures": [{"stage": "login", "error": {"code": "auth_failed"}}]}]}),
+    );
+}

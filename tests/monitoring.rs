@@ -117,3 +117,20 @@ fn an_api_gets_its_credentials_and_no_command_line_listing_or_audit_does() {
     );
     fails(&mcp.call("api_add", with(api, json!({"api_key": "a\nurl = b"}))), "bad_argument", &["api_key"]);
 }
+
+#[test]
+fn included_files_busybox_disks_and_containers_are_all_read() {
+    let Lab { mcp, sshd, .. } = &mut Lab::default();
+    sshd.add_recorded_programs();
+    sshd.sh(r#"cd /etc/nginx; rm sites-enabled/*; echo 'proxy_pass http://127.0.0.1:3000;' >snippets/app.conf
+        for name in a b; do echo "server { server_name $name; location /app { include snippets/app.conf; } }" >conf.d/$name.conf; done
+        printf '#!/bin/sh\necho "$*" >/tmp/asked; cat /srv/recorded/docker-ps' >/usr/local/bin/docker
+        printf '#!/bin/sh\nbusybox df "$@" | sed "s|^tmpfs\\(.*/small\\)|tank/db\\1|"; busybox df "$@" >/dev/null' >/usr/local/bin/df
+        chmod 755 /usr/local/bin/df"#);
+    let overview = mcp.call("infra_overview", json!({"alias": "web", "sudo": true}));
+    let backends = json!([{"location": "/app", "address": "127.0.0.1:3000"}]);
+    has(&overview["nginx"], json!([{"names": ["a"], "backends": backends}, {"names": ["b"], "backends": backends}]));
+    let asked = sshd.sh("cat /tmp/asked");
+    assert!(asked.contains(".Ports") && !asked.contains("{{json .}}") && !asked.contains("Size"), "{asked}");
+    mentions(&mcp.call("get_system_resources", json!({"alias": "web"}))["disks"], &["tank/db", "/small"]);
+}

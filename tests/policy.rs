@@ -259,3 +259,14 @@ fn rules_see_a_home_by_any_name_and_hold_for_tools_about_a_servers_jobs() {
         json!({"alias": ["web"], "commands": ["false", "$X"], "continue_on_error": true, "canary": 1, "wait": 0});
     mentions(&mcp.call("task_exec_sequence", steps)["approval"]["request"], &["continue_on_error: true", "canary: 1"]);
 }
+
+#[test]
+fn rules_about_tools_do_not_blind_the_operator() {
+    let Lab { mcp, convoi, .. } = &mut Lab::new("[policy]\ndeny_tools = ['server_*', 'fleet_*', 'task_queue']", "");
+    has(&convoi.json(&["servers"]), json!({"total": 2}));
+    has(&convoi.json(&["servers", "status"]), json!({"with_problems": 0}));
+    has(&convoi.json(&["jobs"]), json!({"jobs": []}));
+    assert!(!convoi.read("data/audit.jsonl").contains("deny"));
+    fails(&mcp.call("server_list", json!({})), "denied", &[]);
+    fails(&convoi.json(&["call", "server_remove", r#"{"alias": "web"}"#]), "denied", &[]);
+}

@@ -8,7 +8,8 @@ use regex::Regex;
 use crate::support::*;
 
 /// A module may use only those on earlier lines.
-const LAYERS: &str = "i18n shell
+const LAYERS: &str = "masks
+i18n shell
     error
     sync model
     logbook policy store
@@ -170,7 +171,7 @@ fn imports_go_one_way_and_each_library_stays_in_its_module() {
     let layer =
         |module: &str| LAYERS.lines().position(|line| line.split_whitespace().any(|it| it == module)).expect(module);
     let path = Regex::new(r"\b(crate|sled|russh|russh_sftp)::([a-z0-9_]+|\{)?").unwrap();
-    for file in project("cd src; find . -name '*.rs' ! -name main.rs | cut -c3-").lines() {
+    for file in project("cd src; find . -name '*.rs' ! -name main.rs ! -name lib.rs | cut -c3-").lines() {
         let (module, source) =
             (file.split(['/', '.']).next().unwrap(), project(&format!("sed '/^#.cfg(test)/,$d' src/{file}")));
         for found in path.captures_iter(&source) {

@@ -2,17 +2,9 @@
 
 use crate::support::*;
 
-const FORMATS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats");
-
-fn frozen(format: u32) -> Convoi {
-    let convoi = Convoi::new("[queue]\nkeep = '36500d'\n[rooms]\nkeep = '36500d'\nkeep_members = '36500d'");
-    convoi.sh(&format!("mkdir -m 700 ../data; tar --no-same-owner -xzf {FORMATS}/{format}.tar.gz -C ../data"));
-    convoi
-}
-
 #[test]
 fn a_data_folder_of_format_1_opens_whole() {
-    let convoi = frozen(1);
+    let convoi = Convoi::frozen(1);
     let (mut mcp, expected) = (convoi.mcp(), serde_json::from_str::<Value>(include_str!("formats/1.json")).unwrap());
     items(&expected)
         .iter()
@@ -41,12 +33,12 @@ fn a_data_folder_of_format_1_opens_whole() {
     convoi.add_config("[servers.web]\nhost = '127.0.0.1'\nport = 1");
     let repeated = json!({"stdin": "déjà vu\n", "env": {"MOT": "été"}, "idempotency_key": "frozen"});
     has(&mcp.exec_with("web", "cat; echo $MOT >&2", repeated), json!({"id": expected[0]["id"]}));
-    assert_eq!(convoi.read("data/queue/format"), "2\n");
+    assert_eq!(convoi.read("data/queue/format"), "3\n");
 }
 
 #[test]
 fn a_data_folder_of_format_2_opens_whole() {
-    let convoi = frozen(2);
+    let convoi = Convoi::frozen(2);
     has(&convoi.json(&["audit", "verify"]), json!({"ok": true}));
     let (mut mcp, calls) = (convoi.mcp(), serde_json::from_str::<Value>(include_str!("formats/2.json")).unwrap());
     items(&calls).iter().for_each(|call| has(&mcp.call(text(&call[0]), call[1].clone()), call[2].clone()));
@@ -66,7 +58,7 @@ fn a_newer_or_damaged_store_is_refused_by_name() {
         ("rm -f snap*; yes | head -c 500000 >db", "store_damaged"),
         ("echo not what sled wrote >conf", "store_damaged"),
     ] {
-        let convoi = frozen(1);
+        let convoi = Convoi::frozen(1);
         convoi.sh(&format!("cd ../data/queue; {harm}"));
         for _ in 0..2 {
             fails(&convoi.json(&["jobs"]), code, &["data/queue"]);

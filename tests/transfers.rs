@@ -342,3 +342,12 @@ fn corruption_fails_and_a_replacement_that_is_not_atomic_warns() {
     mentions(&lab.mcp.upload("ancient", "large", "file", json!({"force": true}))["warnings"], &["atomically"]);
     assert_eq!(lab.sshd.sh("cmp work/large /home/tester/file") + &litter(&lab.sshd), "");
 }
+
+#[test]
+fn a_sync_says_what_it_deleted() {
+    let Lab { mcp, convoi, .. } = &mut Lab::default();
+    convoi.sh("mkdir empty");
+    mcp.exec("web", "mkdir site; cd site; touch 1 2 3 4 5");
+    let synced = mcp.upload("web", "empty", "site", json!({"sync": true, "delete": true}));
+    mentions(&synced["message"], &["5 files deleted"]);
+}

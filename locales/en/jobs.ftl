@@ -66,6 +66,12 @@ job-copied = { $count } { $count ->
         [one] file
        *[other] files
     } copied ({ $size }) and { $skipped } skipped, in { $duration }.
+job-deleted = { $count } { $count ->
+        [one] file
+       *[other] files
+    } deleted from the destination.
+job-disk_full = Its output waits on { $alias }. { $cause } It is collected once there is room; a cancel drops the rest.
+job-waiting_for_room = It starts once there is room. { $cause }
 job-failed = Failed on { $alias }. { $cause }
 job-crashed = The outcome on { $alias } is unknown. { $cause }
 job-wait_again = The wait ran out, and the job goes on: call again. { $state }
@@ -103,7 +109,8 @@ blame-unknown = { $id } ended without success.
 blame-unneeded = { $id } was not needed, and never ran.
 blame-forgotten = { $id } is no longer kept, so its outcome is unknown.
 pair = { $first } { $second }
-reminder-past = Its reminder came due, and no longer stands. { $state }
+reminder-was_running = Reminder: this job had been running for { $duration }. The reminder no longer stands.
+reminder-was_pending = Reminder: this job had been waiting for { $duration }. The reminder no longer stands.
 reminder-running = Reminder: this job has been running for { $duration }, and last wrote something { $silence } ago. Read task_output, wait with wait_for_task, or stop it with task_cancel.
 reminder-silent = Reminder: this job has been running for { $duration }, and has written nothing. Wait with wait_for_task, or stop it with task_cancel.
 reminder-transfer = Reminder: this transfer has been running for { $duration }. { $state } Wait with wait_for_task, or stop it with task_cancel.
@@ -129,6 +136,7 @@ warning-messages_expired = { $count } { $count ->
 warning-arguments_omitted = Its arguments are too large to show. `convoi export` gives them.
 warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
+warning-batch_forgotten = Some of its jobs are no longer kept, and neither is their output: { $count }.
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
 warning-http = HTTP is not served as configured. { $cause }
 warning-idle_rules = Some rules of the config file apply to no server. { $cause }
@@ -141,6 +149,27 @@ warning-special_file = Skipped { $path } on { $side }: it is a device, a socket 
 warning-growing = { $path } kept growing. The copy holds its first { $size }.
 warning-resent = The resumed copy of { $path } differed from its source, so it was sent again from the start.
 warning-litter = The temporary file { $path } could not be removed. { $cause }
+warning-acl_unknown = Access control lists cannot be read on { $side }. If a replaced file had one, it is gone, and the file's group has the rights that its mode shows.
+warning-only_copy = { $path } went away as it was read. Its only copy is kept as { $copy }.
+warning-unverified = { $path } went away as it was read, so only the size of its copy could be checked.
+warning-link_rewritten = { $side } rewrote the link { $path }, which leads to { $target }.
+warning-ignored = The argument "{ $name }" has no effect in this call, and was ignored.
+warning-list_cut = "{ $name }" lists only { $shown } of { $total }.
+warning-plan_cut = Only the first { $limit } paths to copy and to delete are listed. The counts are whole.
+warning-more_of_a_kind = Only { $limit } warnings of each kind are listed, and there were more.
+warning-more_notes = The note on { $alias } has more warnings ({ $count }), which server_note_get gives.
+warning-more_to_retry = More than { $limit } jobs could be retried. Call again for the next ones.
+warning-retry_skips_stages = Jobs of rollouts and workflows, and jobs that wait for others, were left out. Retry each, or its batch, with task_retry.
+warning-password_dropped = The stored password of { $alias } was dropped, since its address has changed.
+warning-local_sudo = sudo applies to servers only. Files on this machine are used with the daemon's own rights.
+warning-content_left_out = The content of { $label } is left out for its size. file_read gives it in parts.
+warning-scrollback_cut = Earlier lines of the pane are left out: { $count }.
+warning-tail_cut = The last { $count } lines take more than { $limit }, so only their end is covered. Read the rest by offset.
+warning-no_such_attempt = There is no such attempt. The job's number of attempts is { $count }.
+warning-earlier_messages = Earlier messages are left out ({ $count }). The cursor { $cursor } gives them all.
+warning-output_disk_full = The disk that holds Convoi's data was full, so the rest of the output was dropped.
+warning-recovered_end = The queue was damaged. This job's end was rebuilt from the audit and its output files, so its times are approximate.
+warning-outline = The damaged queue lost this job's full request, so it cannot be retried.
 warning-more_failures = { $count } { $count ->
         [one] more file
        *[other] more files

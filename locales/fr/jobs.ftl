@@ -69,6 +69,12 @@ job-copied = { $count } { $count ->
         [one] ignoré
        *[other] ignorés
     }, en { $duration }.
+job-deleted = { $count } { $count ->
+        [one] fichier supprimé
+       *[other] fichiers supprimés
+    } de la destination.
+job-disk_full = Sa sortie attend sur { $alias }. { $cause } Elle sera récupérée dès qu'il y aura de la place ; une annulation abandonne le reste.
+job-waiting_for_room = Elle démarrera dès qu'il y aura de la place. { $cause }
 job-failed = Échec sur { $alias }. { $cause }
 job-crashed = Le résultat sur { $alias } est inconnu. { $cause }
 job-wait_again = L'attente a expiré et la tâche continue : relancez l'appel. { $state }
@@ -106,7 +112,8 @@ blame-unknown = { $id } a fini sans succès.
 blame-unneeded = { $id } était inutile et n'a jamais tourné.
 blame-forgotten = { $id } n'est plus en mémoire, et son résultat est donc inconnu.
 pair = { $first } { $second }
-reminder-past = Son rappel est arrivé à échéance et n'a plus cours. { $state }
+reminder-was_running = Rappel : cette tâche tournait depuis { $duration }. Ce rappel n'a plus cours.
+reminder-was_pending = Rappel : cette tâche attendait depuis { $duration }. Ce rappel n'a plus cours.
 reminder-running = Rappel : cette tâche tourne depuis { $duration }, et sa dernière sortie remonte à { $silence }. Lisez task_output, attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
 reminder-silent = Rappel : cette tâche tourne depuis { $duration } et n'a encore rien écrit. Attendez avec wait_for_task, ou arrêtez-la avec task_cancel.
 reminder-transfer = Rappel : ce transfert dure depuis { $duration }. { $state } Attendez avec wait_for_task, ou arrêtez-le avec task_cancel.
@@ -132,6 +139,7 @@ warning-messages_expired = { $count } { $count ->
 warning-arguments_omitted = Ses arguments sont trop volumineux pour être affichés. `convoi export` les donne.
 warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
+warning-batch_forgotten = Certaines de ses tâches ne sont plus conservées, pas plus que leur sortie : { $count }.
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
 warning-http = HTTP n'est pas servi comme configuré. { $cause }
 warning-idle_rules = Des règles du fichier de configuration ne s'appliquent à aucun serveur. { $cause }
@@ -144,6 +152,27 @@ warning-special_file = { $path }, sur { $side }, a été ignoré : c'est un pér
 warning-growing = { $path } n'a cessé de grossir. La copie en contient le début ({ $size }).
 warning-resent = La copie reprise de { $path } différait de sa source : elle a été renvoyée depuis le début.
 warning-litter = Le fichier temporaire { $path } n'a pas pu être supprimé. { $cause }
+warning-acl_unknown = Les listes de contrôle d'accès ne peuvent pas être lues sur { $side }. Si un fichier remplacé en avait une, elle a disparu, et son groupe a les droits qu'indique son mode.
+warning-only_copy = { $path } a disparu à sa lecture. Sa seule copie est gardée sous { $copy }.
+warning-unverified = { $path } a disparu à sa lecture : seule la taille de sa copie a pu être vérifiée.
+warning-link_rewritten = { $side } a réécrit le lien { $path }, qui mène à { $target }.
+warning-ignored = L'argument « { $name } » est sans effet dans cet appel et a été ignoré.
+warning-list_cut = « { $name } » n'en liste que { $shown } sur { $total }.
+warning-plan_cut = Seuls les { $limit } premiers chemins à copier et à supprimer sont listés. Les totaux sont complets.
+warning-more_of_a_kind = Seuls { $limit } avertissements de chaque sorte sont listés, et il y en a eu d'autres.
+warning-more_notes = La note de { $alias } contient d'autres avertissements ({ $count }), que donne server_note_get.
+warning-more_to_retry = Plus de { $limit } tâches pouvaient être relancées. Rappelez l'outil pour les suivantes.
+warning-retry_skips_stages = Les tâches des déploiements progressifs et des workflows, et celles qui en attendent d'autres, ont été laissées de côté. Relancez chacune, ou son lot, avec task_retry.
+warning-password_dropped = Le mot de passe enregistré de { $alias } a été retiré, car son adresse a changé.
+warning-local_sudo = sudo ne s'applique qu'aux serveurs. Les fichiers de cette machine sont utilisés avec les droits du démon.
+warning-content_left_out = Le contenu de { $label } est omis à cause de sa taille. file_read le donne par morceaux.
+warning-scrollback_cut = Des lignes plus anciennes du panneau sont omises : { $count }.
+warning-tail_cut = Les { $count } dernières lignes dépassent { $limit } : seule leur fin est couverte. Lisez le reste avec offset.
+warning-no_such_attempt = Cette tentative n'existe pas. Le nombre de tentatives de la tâche est { $count }.
+warning-earlier_messages = Des messages plus anciens sont omis ({ $count }). Le curseur { $cursor } les donne tous.
+warning-output_disk_full = Le disque qui porte les données de Convoi était plein : la suite de la sortie a été abandonnée.
+warning-recovered_end = La file d'attente a été endommagée. La fin de cette tâche a été reconstituée d'après l'audit et ses fichiers de sortie ; ses horaires sont donc approximatifs.
+warning-outline = La file endommagée a perdu la demande complète de cette tâche, qui ne peut donc pas être relancée.
 warning-more_failures = { $count } { $count ->
         [one] autre fichier a échoué
        *[other] autres fichiers ont échoué

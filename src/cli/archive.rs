@@ -53,7 +53,11 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> Ending {
             .and_then(|()| std::fs::rename(unfinished, path))
             .map_err(failed)?;
     }
-    let message = welcome.language.say(&msg!("cli-exported", count = jobs));
+    let message = welcome.language.say(&msg!(
+        "pair",
+        first = msg!("cli-exported", count = jobs),
+        second = msg!("cli-export_leaves_out")
+    ));
     if cli.json && path.is_some() {
         show::json(&json!({"jobs": jobs, "message": message}))
     } else {
@@ -75,7 +79,10 @@ pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> Ending {
     drop(tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, &mut input), &mut stream).await);
     drop(stream.shutdown().await);
     let (added, seen) = hello::receive::<Result<(u64, u64)>>(&mut stream).await.map_err(|_| interrupted(cli))??;
-    let message = welcome.language.say(&msg!("cli-restored", added = added, known = seen - added));
+    let mut message = welcome.language.say(&msg!("cli-restored", added = added, known = seen - added));
+    if !arguments.get_flag("resume") {
+        message = format!("{message} {}", welcome.language.say(&msg!("cli-restored_at_rest")));
+    }
     if cli.json {
         show::json(&json!({"restored": added, "already_present": seen - added, "message": message}))
     } else {

@@ -60,8 +60,9 @@ fn row(language: Language, record: &Value) -> Vec<String> {
 
 fn list(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let limit = parsed(arguments, "limit", |given| given.parse().ok())?.unwrap_or(DEFAULT_LIMIT);
-    let (language, mut latest) = (cli.language(), VecDeque::new());
+    let (language, mut latest, mut total) = (cli.language(), VecDeque::new(), 0_usize);
     each_match(cli, arguments, |_, record| {
+        total += 1;
         latest.push_back(record);
         drop((latest.len() > limit).then(|| latest.pop_front()));
     })?;
@@ -70,6 +71,9 @@ fn list(cli: &Cli, arguments: &ArgMatches) -> Ending {
         _ if cli.json => latest.iter().for_each(show::json),
         true => show::line(&language.say(&msg!("cli-no_records"))),
         false => show::table(language, &columns, latest.iter().map(|record| row(language, record))),
+    }
+    if total > limit {
+        show::remark(&language.say(&msg!("cli-earlier_records", count = total - limit)));
     }
     Ok(0)
 }

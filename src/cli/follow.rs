@@ -1,20 +1,16 @@
 //! Staying with a job until it ends.
 
-use std::io::IsTerminal;
-
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use tokio::signal::unix::Signal;
 
 use super::operator::Operator;
-use super::{Cli, Ending, Failure, OWN_FAILURE, show};
+use super::pages::{Form, Pager};
+use super::{Cli, Ending, Failure, OWN_FAILURE, live_lines, results, show};
 use crate::error::Error;
 use crate::i18n::msg;
 
-const PATIENCE_SECONDS: u64 = 3600;
-const PAGE_BYTES: u64 = 1 << 20;
+pub const PATIENCE_SECONDS: u64 = 3600;
 const TIMED_OUT: u8 = 124;
 const INTERRUPTED: u8 = 130;
 /// As Linux and macOS both number them.
@@ -37,7 +33,7 @@ pub fn id_of(result: &Value) -> &str {
     show::text(result.get("id").unwrap_or(&result["batch_id"]))
 }
 
-fn has_ended(result: &Value) -> bool {
+pub fn has_ended(result: &Value) -> bool {
     !matches!(show::text(&result["status"]), "pending" | "awaiting_approval" | "running")
 }
 
@@ -56,29 +52,27 @@ pub fn exit_code(result: &Value) -> u8 {
     }
 }
 
-/// A pipe or a file gets the exact bytes, and a terminal gets text.
+/// Whoever pipes the output must not take a part of it for the whole.
+pub fn exit_code_after_output(cli: &Cli, result: &Value) -> u8 {
+    let groups = show::items(&result["groups"]);
+    let printed: u64 = groups.iter().filter_map(|group| group["count"].as_u64()).sum();
+    let is_partial = groups.iter().chain([result]).any(|part| part["output_incomplete"] == true)
+        || Some(printed) < result["total"].as_u64();
+    match exit_code(result) {
+        0 if is_partial && !cli.json => OWN_FAILURE,
+        code => code,
+    }
+}
+
 async fn copy_stream(cli: &Cli, id: &str, stream: usize, keeps_up: bool) -> Result<(), Failure> {
     let mut operator = Operator::connect(cli).await?;
-    let is_terminal = if stream == 0 { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
-    let (name, encoding) = (["stdout", "stderr"][stream], if is_terminal { "text" } else { "base64" });
-    let (mut attempt, mut offset) = (1, 0);
+    let mut pager = Pager::new(id, stream, Form::for_stream(stream), Some(1));
     loop {
-        let wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
-        let asked = json!({"id": id, "stream": name, "attempt": attempt, "offset": offset, "limit": PAGE_BYTES, "encoding": encoding, "wait": wait});
-        let page = operator.call("task_output", asked).await?;
-        let data = show::text(&page["data"]);
-        show::write(
-            stream,
-            &if is_terminal {
-                show::harmless(data).into_bytes()
-            } else {
-                BASE64_STANDARD.decode(data).map_err(Error::internal)?
-            },
-        );
-        offset = page["next_offset"].as_u64().unwrap_or(offset);
-        if page["eof"] == true && (page["attempts"].as_u64() > Some(attempt) || (keeps_up && !has_ended(&page))) {
-            (attempt, offset) = (attempt + 1, 0);
-        } else if page["eof"] == true || (!keeps_up && data.is_empty()) {
+        let page = pager.next(&mut operator, if keeps_up { PATIENCE_SECONDS } else { 0 }).await?;
+        show::write(stream, &page.bytes);
+        if page.is_last && (Some(page.attempts) > pager.attempt || (keeps_up && !page.job_has_ended)) {
+            pager.next_attempt();
+        } else if page.is_last || (!keeps_up && page.bytes.is_empty()) {
             return Ok(());
         }
     }
@@ -107,30 +101,35 @@ pub async fn until_ended(operator: &mut Operator, id: &str, with_bar: bool) -> R
     }
 }
 
-async fn report(cli: &Cli, operator: &mut Operator, started: &Value) -> Ending {
-    let (id, is_command) = (id_of(started), started.get("cmd").is_some());
-    if is_command && !cli.json {
+/// Returns the batch, once it has ended and all its lines are printed.
+pub async fn stream_batch(operator: &mut Operator, batch: &Value) -> Result<Value, Failure> {
+    live_lines::print(operator, id_of(batch)).await?;
+    let ended = results::complete_batch(operator, batch).await?;
+    live_lines::print_trouble(&ended);
+    Ok(ended)
+}
+
+async fn report(cli: &Cli, operator: &mut Operator, started: &Value, with_names: bool) -> Ending {
+    let (id, is_job, is_command) = (id_of(started), started.get("id").is_some(), started.get("cmd").is_some());
+    if with_names && !is_job {
+        return Ok(exit_code_after_output(cli, &stream_batch(operator, started).await?));
+    } else if with_names {
+        live_lines::print(operator, id).await?;
+    } else if is_command && !cli.json {
         copy_output(cli, id, true).await?;
     }
     let ended = until_ended(operator, id, !cli.json && !is_command).await?;
-    if cli.json {
-        show::json(&ended);
-    } else if ended.get("id").is_none() {
-        show::batch(&ended);
-    } else {
-        warn_of_bytes(operator, ended.clone());
-        match show::text(&ended["error"]["code"]) {
-            "" if !is_command => show::line(show::text(&ended["message"])),
-            // As with ssh, the command has spoken for itself.
-            "exit_status" => {}
-            _ => show::trouble(&ended),
-        }
+    if cli.json || !is_job {
+        return Ok(exit_code_after_output(cli, &results::print(cli, operator, ended).await?));
     }
-    // Whoever pipes the output must not take a part of it for the whole.
-    Ok(match exit_code(&ended) {
-        0 if ended["output_incomplete"] == true && !cli.json => OWN_FAILURE,
-        code => code,
-    })
+    warn_of_bytes(operator, ended.clone());
+    match show::text(&ended["error"]["code"]) {
+        "" if !is_command => show::line(show::text(&ended["message"])),
+        // As with ssh, the command has spoken for itself.
+        "exit_status" => {}
+        _ => show::trouble(&ended),
+    }
+    Ok(exit_code_after_output(cli, &ended))
 }
 
 /// A job's warnings, but for the one about decoding, which concerns its excerpt and not the bytes that were printed.
@@ -141,7 +140,13 @@ pub fn warn_of_bytes(operator: &mut Operator, mut job: Value) {
 }
 
 /// The first Ctrl-C cancels the job and waits for that; the second only leaves.
-pub async fn attend(cli: &Cli, operator: &mut Operator, started: &Value, mut interrupts: Signal) -> Ending {
+pub async fn attend(
+    cli: &Cli,
+    operator: &mut Operator,
+    started: &Value,
+    mut interrupts: Signal,
+    with_names: bool,
+) -> Ending {
     let (id, language) = (id_of(started), operator.language());
     let cancel = async {
         interrupts.recv().await;
@@ -151,7 +156,7 @@ pub async fn attend(cli: &Cli, operator: &mut Operator, started: &Value, mut int
         Ok(INTERRUPTED)
     };
     tokio::select! {
-        ending = report(cli, operator, started) => ending,
+        ending = report(cli, operator, started, with_names) => ending,
         ending = cancel => ending,
     }
 }

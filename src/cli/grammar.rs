@@ -107,6 +107,7 @@ fn verbs() -> Vec<Command> {
         option("env", "NAME=VALUE").short('e').action(ArgAction::Append),
         flag("stdin").short('i'),
         flag("pty"),
+        flag("stream"),
         option("ok-codes", "N,N").value_delimiter(','),
     ];
     let daemon_verbs = [
@@ -146,14 +147,18 @@ fn verbs() -> Vec<Command> {
         with_id("logs").arg(flag("follow").short('f')),
         with_id("wait"),
         with_id("cancel").arg(flag("abandon")),
-        with_id("retry").arg(option("timeout", "TIME").short('t')).args(job_flags()),
+        with_id("retry").args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
         Command::new("servers").subcommands(server_verbs),
         with_id("approve").arg(flag("yes").short('y')),
         with_id("deny").arg(option("reason", "TEXT")),
         audit(),
         schedules(),
         rooms(),
-        Command::new("call").args([operand("tool"), operand("arguments").value_name("JSON").required(false)]),
+        Command::new("call").args([
+            operand("tool"),
+            operand("arguments").value_name("JSON").required(false),
+            flag("wait"),
+        ]),
         Command::new("dashboard").arg(flag("no-open")),
         Command::new("init").arg(flag("clients")),
         Command::new("completions").arg(operand("shell").value_name("bash|zsh|fish")),
@@ -162,6 +167,7 @@ fn verbs() -> Vec<Command> {
         Command::new("import").arg(path(operand("folder").value_name("DIR"))),
         Command::new("export").arg(path(operand("file").required(false))),
         Command::new("restore").args([path(operand("file").required(false)), flag("resume")]),
+        Command::new("recover"),
         Command::new("daemon").subcommand_required(true).subcommands(daemon_verbs),
         Command::new("help").arg(operand("verb").required(false).num_args(1..)),
     ]

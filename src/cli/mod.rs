@@ -6,8 +6,12 @@ mod dashboard;
 mod follow;
 mod grammar;
 mod install;
+mod live_lines;
 mod operator;
+mod pages;
 mod queue;
+mod recover;
+mod results;
 mod rooms;
 mod schedules;
 mod setup;
@@ -145,6 +149,7 @@ impl Cli {
             "dashboard" => dashboard::open(self, arguments).await,
             "check" => setup::check(self, arguments).await,
             "import" => setup::import(self, arguments).await,
+            "recover" => recover::run(self).await,
             "export" => archive::export(self, arguments).await,
             "restore" => archive::restore(self, arguments).await,
             _ => setup::daemon(self, arguments).await,

@@ -1,14 +1,15 @@
 //! The verbs that look at the queue, and `call`.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Read};
 
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
 use super::operator::Operator;
 use super::start::word;
-use super::{Cli, Ending, Failure, follow, show};
+use super::{Cli, Ending, Failure, follow, results, show};
 use crate::error::fail;
+use crate::hello::LONGEST_MESSAGE;
 use crate::i18n::{msg, shorten};
 
 const SHORT_ID: usize = 8;
@@ -49,58 +50,75 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> Ending {
     if verb == "cancel" {
         call["abandon"] = arguments.get_flag("abandon").into();
     }
-    let result = Operator::connect(cli).await?.call(&format!("task_{verb}"), call).await?;
+    let mut operator = Operator::connect(cli).await?;
+    let result = operator.call(&format!("task_{verb}"), call).await?;
     if cli.json {
         show::json(&result)
     } else {
-        show::job_or_batch(&result)
+        show::job_or_batch(operator.language(), &result)
     }
     Ok(0)
 }
 
 pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> Ending {
     let (id, keeps_up) = (word(arguments, "id").unwrap_or_default(), arguments.get_flag("follow"));
-    if !cli.json {
+    let mut operator = Operator::connect(cli).await?;
+    let mut found = operator.call("task_status", json!({"id": id})).await?;
+    let is_job = found.get("id").is_some();
+    if !cli.json && !is_job && keeps_up {
+        return follow::stream_batch(&mut operator, &found).await.map(|_| 0);
+    } else if !cli.json && is_job {
         follow::copy_output(cli, id, keeps_up).await?;
     }
-    let mut operator = Operator::connect(cli).await?;
-    let job = if keeps_up {
-        follow::until_ended(&mut operator, id, false).await?
-    } else {
-        operator.call("task_status", json!({"id": id})).await?
-    };
-    if cli.json {
-        show::json(&job)
-    } else {
-        show::trouble(&job)
+    if keeps_up {
+        found = follow::until_ended(&mut operator, id, false).await?;
     }
-    follow::warn_of_bytes(&mut operator, job);
+    if cli.json || !is_job {
+        results::print(cli, &mut operator, found).await?;
+    } else {
+        show::trouble(&found);
+        follow::warn_of_bytes(&mut operator, found);
+    }
     Ok(0)
 }
 
 pub async fn wait(cli: &Cli, arguments: &ArgMatches) -> Ending {
-    let ended =
-        follow::until_ended(&mut Operator::connect(cli).await?, word(arguments, "id").unwrap_or_default(), false)
-            .await?;
-    if cli.json {
-        show::json(&ended)
-    } else {
-        show::job_or_batch(&ended)
+    let mut operator = Operator::connect(cli).await?;
+    let ended = follow::until_ended(&mut operator, word(arguments, "id").unwrap_or_default(), false).await?;
+    Ok(follow::exit_code(&results::print(cli, &mut operator, ended).await?))
+}
+
+fn read_arguments(given: Option<&str>) -> Result<Value, Failure> {
+    let mut text = given.unwrap_or("{}").as_bytes().to_vec();
+    if given == Some("-") {
+        text.clear();
+        let read = std::io::stdin().take(LONGEST_MESSAGE as u64 + 1).read_to_end(&mut text);
+        if read.map_err(|cause| fail!("bad_argument-stdin", cause = &cause))? > LONGEST_MESSAGE {
+            return Err(fail!("too_large-input", limit = crate::i18n::Value::Bytes(LONGEST_MESSAGE as u64)).into());
+        }
     }
-    Ok(follow::exit_code(&ended))
+    crate::json::check_values(&text)?;
+    let fields = serde_json::from_slice::<serde_json::Map<String, Value>>(&text);
+    Ok(fields.map_err(|cause| fail!("usage-json", cause = cause.to_string()))?.into())
 }
 
 pub async fn call(cli: &Cli, arguments: &ArgMatches) -> Ending {
-    let read = match word(arguments, "arguments") {
-        Some("-") => serde_json::from_reader(std::io::stdin().lock()),
-        given => serde_json::from_str::<serde_json::Map<String, Value>>(given.unwrap_or("{}")),
-    };
-    let fields = read.map_err(|cause| fail!("usage-json", cause = cause.to_string()))?;
+    let (tool, fields) = (word(arguments, "tool").unwrap_or_default(), read_arguments(word(arguments, "arguments"))?);
     let mut operator = Operator::connect(cli).await?;
-    match operator.call(word(arguments, "tool").unwrap_or_default(), fields.into()).await {
-        Ok(result) => show::json(&result),
-        Err(Failure::FromDaemon(error)) => show::json(&json!({"error": error})),
-        Err(failure) => return Err(failure),
+    let result = match operator.call(tool, fields).await {
+        Err(Failure::FromDaemon(error)) => json!({"error": error}),
+        result => result?,
+    };
+    let id = follow::id_of(&result);
+    let is_unfinished = !id.is_empty() && !follow::has_ended(&result);
+    if is_unfinished && arguments.get_flag("wait") {
+        let ended = follow::until_ended(&mut operator, id, false).await?;
+        show::json(&ended);
+        return Ok((ended["status"] != "completed").into());
+    }
+    show::json(&result);
+    if is_unfinished && !["task_status", "task_remind"].contains(&tool) {
+        show::remark(&operator.language().say(&msg!("cli-unfinished", id = id)));
     }
     Ok(operator.saw_failure.into())
 }

@@ -29,6 +29,7 @@ async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> End
             }
             page => page?,
         };
+        operator.warn(&page);
         wait = if keeps_up { PATIENCE_SECONDS } else { 0 };
         items(&page["messages"]).iter().for_each(if cli.json { show::json } else { print });
         if !keeps_up && items(&page["messages"]).is_empty() {

@@ -77,10 +77,21 @@ pub fn remark(text: &str) {
     write(1, format!("convoi: {}\n", harmless(text)).as_bytes());
 }
 
-pub fn json(value: &Value) {
+pub fn json_text(value: &Value) -> String {
+    let mut text = String::new();
     // JSON escapes only the first 32 control characters by itself.
-    let escape = |c: char| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    write(0, (value.to_string().chars().map(escape).collect::<String>() + "\n").as_bytes());
+    for c in value.to_string().chars() {
+        if c.is_control() {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
+}
+
+pub fn json(value: &Value) {
+    write(0, (json_text(value) + "\n").as_bytes());
 }
 
 pub fn explained(error: &Value) -> String {
@@ -125,7 +136,8 @@ pub fn trouble(job: &Value) {
     job.get("error").into_iter().for_each(error);
 }
 
-pub fn job(job: &Value) {
+/// All but its output.
+pub fn job_summary(job: &Value) {
     let (names, work) = (format!("{}  {}  ", text(&job["id"]), text(&job["alias"])), [&job["cmd"], &job["paths"]]);
     line_with_status(&names, &job["status"], &format!("  {}", work.map(text).concat()));
     line(&job.get("error").map_or_else(|| cell(&job["message"]), explained));
@@ -140,34 +152,55 @@ pub fn job(job: &Value) {
         line(&format!("{:>3}  {:<9}  {}", cell(&step["step"]), text(&step["status"]), text(&step["command"])));
     }
     block("request", &job["approval"]["request"]);
-    block("stdout", &job["stdout"]);
-    block("stderr", &job["stderr"]);
 }
 
-pub fn batch(batch: &Value) {
-    for group in items(&batch["groups"]) {
-        let more = if group["count"] == items(&group["aliases"]).len() {
-            String::new()
-        } else {
-            format!(", … ({})", group["count"])
-        };
-        let step = group["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
-        line_with_status(&format!("=== {step}{}{more}: ", cell(&group["aliases"])), &group["status"], "");
-        group.get("message").into_iter().for_each(|message| line(text(message)));
-        Some(text(&group["stdout"]))
-            .filter(|stdout| !stdout.is_empty())
-            .into_iter()
-            .for_each(|stdout| line(stdout.trim_end_matches('\n')));
-        block("stderr", &group["stderr"]);
-        group.get("error").into_iter().for_each(|error| line(&explained(error)));
-        items(&group["warnings"]).iter().for_each(|warning| line(text(warning)));
-    }
+pub fn group_name(group: &Value, aliases: &[Value]) -> String {
+    let step = group["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
+    step + &aliases.iter().map(text).collect::<Vec<_>>().join(", ")
+}
+
+pub fn group_heading(group: &Value, aliases: &[Value], has_more: bool) {
+    let more = if has_more { format!(", … ({})", group["count"]) } else { String::new() };
+    line_with_status(&format!("=== {}{more}: ", group_name(group, aliases)), &group["status"], "");
+    group.get("message").into_iter().for_each(|message| line(text(message)));
+}
+
+pub fn group_trouble(group: &Value) {
+    group.get("error").into_iter().for_each(|error| line(&explained(error)));
+    items(&group["warnings"]).iter().for_each(|warning| line(text(warning)));
+}
+
+pub fn batch_summary(batch: &Value) {
     batch["approval"].get("reason").into_iter().for_each(|reason| line(text(reason)));
     block("request", &batch["approval"]["request"]);
     batch.get("reminder").into_iter().chain(items(&batch["warnings"])).for_each(|note| line(text(note)));
     line(&format!("{}  {}", text(&batch["batch_id"]), text(&batch["message"])));
 }
 
-pub fn job_or_batch(result: &Value) {
-    if result.get("id").is_some() { job(result) } else { batch(result) }
+/// With the excerpts that the result holds.
+pub fn job_or_batch(language: Language, result: &Value) {
+    let groups = items(&result["groups"]);
+    if result.get("id").is_some() {
+        job_summary(result);
+        block("stdout", &result["stdout"]);
+        block("stderr", &result["stderr"]);
+    } else {
+        for group in groups {
+            let aliases = items(&group["aliases"]);
+            group_heading(group, aliases, group["count"] != aliases.len());
+            if !text(&group["stdout"]).is_empty() {
+                line(text(&group["stdout"]).trim_end_matches('\n'));
+            }
+            block("stderr", &group["stderr"]);
+            group_trouble(group);
+        }
+        batch_summary(result);
+    }
+    if let Some(retry) = result["retried_as"].as_str() {
+        line(&language.say(&msg!("cli-retried_as", id = retry)));
+    }
+    let shown: u64 = groups.iter().filter_map(|group| group["count"].as_u64()).sum();
+    if groups.iter().chain([result]).any(|part| part["truncated"] == true) || Some(shown) < result["total"].as_u64() {
+        remark(&language.say(&msg!("cli-excerpt", id = super::follow::id_of(result))));
+    }
 }

@@ -1,8 +1,10 @@
 //! The verbs that start jobs: `exec`, `cp`, `sync` and `retry`.
 
-use std::io::Read;
+use std::io::{IsTerminal, Read};
 
 use clap::ArgMatches;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::FileType;
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -49,6 +51,11 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
     }
     (call["remind_after"], call["dry_run"], call["wait"]) =
         (seconds(arguments, "remind-after")?.into(), arguments.get_flag("dry-run").into(), 0.into());
+    let with_names = arguments.try_get_one::<bool>("stream").is_ok_and(|flag| flag == Some(&true));
+    let is_set = |flag: &&str| arguments.get_flag(flag);
+    if let Some(other) = ["json", "detach", "dry-run"].into_iter().find(is_set).filter(|_| with_names) {
+        return Err(fail!("usage-together", first = "--stream", second = format!("--{other}")).into());
+    }
     let mut operator = Operator::connect(cli).await?;
     let is_attended = !arguments.get_flag("detach") && !arguments.get_flag("dry-run");
     // From before the job exists, so that no Ctrl-C leaves it behind.
@@ -61,7 +68,7 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
         show::remark(show::text(&started["message"]));
     }
     if let Some(interrupts) = interrupts {
-        return follow::attend(cli, &mut operator, &started, interrupts).await;
+        return follow::attend(cli, &mut operator, &started, interrupts, with_names).await;
     }
     operator.warn(&started);
     match started.get("dry_run") {
@@ -103,6 +110,17 @@ fn read_input() -> Result<String> {
     if text.len() as u64 > most { Err(fail!("too_large-input", limit = i18n::Value::Bytes(most))) } else { Ok(text) }
 }
 
+/// A file or a pipe that holds bytes, or a pipe whose writer may yet send some.
+fn has_unread_input() -> bool {
+    let stdin = std::io::stdin();
+    let is_pipe = rustix::fs::fstat(&stdin).is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo);
+    let is_open = || {
+        let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready == 0)
+    };
+    !stdin.is_terminal() && (rustix::io::ioctl_fionread(&stdin).is_ok_and(|bytes| bytes > 0) || (is_pipe && is_open()))
+}
+
 /// One word is a script; several are a program and its arguments, each of which stays whole.
 pub fn command_line(arguments: &ArgMatches) -> String {
     match &words(arguments, "cmd")[..] {
@@ -127,7 +145,12 @@ pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
         "pty": arguments.get_flag("pty"),
         "ok_codes": words(arguments, "ok-codes"),
     });
-    submit(cli, arguments, "task_exec", call).await
+    let ending = submit(cli, arguments, "task_exec", call).await;
+    // Afterwards, when a pipe has had time to be written to or closed.
+    if ending.is_ok() && !arguments.get_flag("stdin") && has_unread_input() {
+        show::remark(&cli.language().say(&msg!("cli-input_ignored")));
+    }
+    ending
 }
 
 /// As with scp, a colon before any slash names a server. That of `group:` or of an IPv6 address does not count.

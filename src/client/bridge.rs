@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::link::tool_error;
 use super::{Dialer, Link};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::hello::LONGEST_MESSAGE;
 use crate::i18n::{Message, msg};
 
@@ -17,7 +18,19 @@ const FAREWELL: Duration = Duration::from_secs(5);
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
 
-type Refusal = (Value, i32, Message);
+/// Each with the id of the request.
+enum Refusal {
+    OfMessage(Value, i32, Message),
+    OfCall(Value, Error),
+}
+
+/// All that is read of a message that holds too many values.
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Head {
+    id: Value,
+    method: String,
+}
 
 /// The id of a message that is too long to parse. Clients write it first or last.
 fn id_near(text: &[u8]) -> Option<Value> {
@@ -37,11 +50,19 @@ fn read_message(input: &mut impl BufRead) -> Option<Result<Value, Refusal>> {
         line.clear();
         read(&mut line)?;
     }
-    if line.len() < LONGEST_MESSAGE || line.ends_with(b"\n") {
-        return Some(
-            serde_json::from_slice(&line)
-                .map_err(|cause| (Value::Null, PARSE_ERROR, msg!("mcp-not_json", cause = cause.to_string()))),
-        );
+    let is_whole = line.len() < LONGEST_MESSAGE || line.ends_with(b"\n");
+    if is_whole && let Err(error) = crate::json::check_values(&line) {
+        let Head { id, method } = serde_json::from_slice(&line).unwrap_or_default();
+        let refusal = if method == "tools/call" {
+            Refusal::OfCall(id, error)
+        } else {
+            Refusal::OfMessage(id, INVALID_REQUEST, error.0)
+        };
+        return Some(Err(refusal));
+    } else if is_whole {
+        return Some(serde_json::from_slice(&line).map_err(|cause| {
+            Refusal::OfMessage(Value::Null, PARSE_ERROR, msg!("mcp-not_json", cause = cause.to_string()))
+        }));
     }
     let first = id_near(&line[..256]);
     while !line.ends_with(b"\n") {
@@ -49,7 +70,11 @@ fn read_message(input: &mut impl BufRead) -> Option<Result<Value, Refusal>> {
         read(&mut line)?;
     }
     let id = first.or_else(|| id_near(&line[line.len().saturating_sub(256)..])).unwrap_or_default();
-    Some(Err((id, INVALID_REQUEST, msg!("mcp-too_long", limit = crate::i18n::Value::Bytes(LONGEST_MESSAGE as u64)))))
+    Some(Err(Refusal::OfMessage(
+        id,
+        INVALID_REQUEST,
+        msg!("mcp-too_long", limit = crate::i18n::Value::Bytes(LONGEST_MESSAGE as u64)),
+    )))
 }
 
 fn line(message: &Value) -> Vec<u8> {
@@ -79,7 +104,8 @@ pub async fn run(dialer: Dialer) -> Result<()> {
         for message in read.drain(..) {
             match message {
                 Ok(message) => link.queue(message),
-                Err((id, code, message)) => {
+                Err(Refusal::OfCall(id, error)) => outgoing.extend(line(&tool_error(&id, &error.show(link.language)))),
+                Err(Refusal::OfMessage(id, code, message)) => {
                     let error = json!({"code": code, "message": link.language.say(&message)});
                     outgoing.extend(line(&json!({"jsonrpc": "2.0", "id": id, "error": error})));
                 }

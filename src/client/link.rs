@@ -9,7 +9,7 @@ use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use super::Dialer;
-use crate::error::{Error, fail};
+use crate::error::{Error, ShownError, fail};
 use crate::hello::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::i18n::Language;
 use crate::model::now;
@@ -41,6 +41,12 @@ pub struct Link {
     /// By id, with how often each was sent.
     unanswered: IndexMap<String, (Value, usize)>,
     pub language: Language,
+}
+
+/// The answer to a tool call that the daemon could not be asked.
+pub fn tool_error(id: &Value, error: &ShownError) -> Value {
+    let content = json!([{"type": "text", "text": json!({"error": error}).to_string()}]);
+    json!({"jsonrpc": "2.0", "id": id, "result": {"resultType": "complete", "isError": true, "content": content}})
 }
 
 impl Link {
@@ -193,8 +199,6 @@ impl Link {
         let Some(id) = request["params"]["_meta"][CALL_KEY]["id"].as_str() else {
             return json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": -32603, "message": error.show(self.language).message}});
         };
-        let text = json!({"error": fail!("daemon_unavailable-unanswered", cause = error, id = id).show(self.language)})
-            .to_string();
-        json!({"jsonrpc": "2.0", "id": request["id"], "result": {"resultType": "complete", "isError": true, "content": [{"type": "text", "text": text}]}})
+        tool_error(&request["id"], &fail!("daemon_unavailable-unanswered", cause = error, id = id).show(self.language))
     }
 }

@@ -25,9 +25,13 @@ impl TextFile {
         if bytes.len() as u64 > LARGEST_FILE {
             return Err(fail!("too_large-file", path = path, limit = Value::Bytes(LARGEST_FILE)));
         }
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        Ok(Self::of(path, &bytes))
+    }
+
+    pub fn of(path: &Path, bytes: &[u8]) -> Self {
+        let text = encoding_rs::UTF_8.decode(bytes).0.into_owned();
         let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        Ok(Self { path: path.to_owned(), text, line_ends })
+        Self { path: path.to_owned(), text, line_ends }
     }
 
     pub fn line_at(&self, offset: usize) -> usize {

@@ -2,7 +2,7 @@
 
 pub mod files;
 pub mod http;
-pub mod masks;
+
 mod policy;
 mod reader;
 pub mod secret;

@@ -4,9 +4,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::files::TextFile;
-use super::masks;
 use crate::error::{Result, fail};
-use crate::model::server::Secret;
+use crate::masks::{self, Masks};
+use crate::model::server::{Secret, Server};
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -48,4 +48,11 @@ pub async fn reveal(secret: &Secret) -> Result<String> {
     let text = first_line(&String::from_utf8_lossy(&output.stdout));
     masks::note_fetched(command, &text);
     Ok(text)
+}
+
+impl Masks {
+    /// The password of a record is not among the operator's secrets.
+    pub fn of_login(server: &Server) -> Self {
+        Self::new(server.login.password.iter().filter_map(|password| at_hand(password)?.ok()))
+    }
 }

@@ -96,9 +96,12 @@ pub async fn serve(
             blocking(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
-                    Intent::Restore { resume } => {
-                        ops::restore(&scheduler, &mut std::io::BufReader::new(&stream), resume)
-                    }
+                    Intent::Restore { resume } => ops::restore(
+                        &scheduler.store,
+                        &scheduler.outputs,
+                        &mut std::io::BufReader::new(&stream),
+                        resume,
+                    ),
                     _ => ops::export(&scheduler, &mut out).map(|jobs| (jobs, jobs)),
                 };
                 serde_json::to_writer(&mut out, &counts).map_err(Error::internal)?;

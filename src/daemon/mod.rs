@@ -61,13 +61,12 @@ fn start_logging(paths: &Paths, on_demand: bool) {
 
 fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     paths.prepare()?;
-    let lock = paths.lock_file("daemon")?;
-    lock.try_lock().map_err(|_| fail!("daemon_running", path = &paths.data))?;
+    let lock = paths.lock_for_daemon()?;
     start_logging(paths, on_demand);
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.unwrap_or(u64::MAX).min(MOST_DESCRIPTORS).max(limit.current.unwrap_or(0));
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-    let store = Store::open(&paths.queue(), paths.audit())?;
+    let store = Store::open(&paths.store()).inspect_err(|error| tracing::error!(%error, "cannot open the store"))?;
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
         && store.has_work_ahead()?
@@ -130,6 +129,10 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
                 if !serves_http && !dashboard.is_watched() && daemon.scheduler.store.has_work_ahead() == Ok(false) {
                     break;
                 }
+            }
+            () = daemon.scheduler.store.writer_stopped() => {
+                tracing::error!("the store takes no more writes, so the daemon stops");
+                std::process::exit(1)
             }
             () = stop.cancelled() => break,
             _ = terminate.recv() => break,

@@ -88,6 +88,8 @@ impl Run<'_> {
     }
 
     async fn attend(&mut self, mut dialog: Dialog, mut stopper: Option<Stopper>) -> Result<()> {
+        // Nothing on the server keeps this output for later.
+        self.sink.may_drop = true;
         let mut is_fed = stopper.is_none();
         let mut prompter = is_fed.then(|| self.feed(&dialog)).flatten();
         let (mut overflows, mut ending) =

@@ -192,6 +192,13 @@ impl Shells {
         Ok(Access::Plain(reason))
     }
 
+    /// Whether a POSIX shell answers.
+    pub async fn has_shell(&self, target: &Target) -> Result<bool> {
+        let Access::Shell(control) = self.take(target).await? else { return Ok(false) };
+        self.give_back(target, control);
+        Ok(true)
+    }
+
     /// For `convoi check`: why commands would not be durable, if they would not.
     pub async fn examine(&self, target: &Target) -> Result<Option<Message>> {
         Ok(match self.take(target).await? {

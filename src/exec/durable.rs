@@ -5,8 +5,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::control::Control;
-use super::ending::{Ending, Exit, Stop};
+use super::ending::{Ending, Exit};
 use super::marks::{self, Said};
+use super::report::Report;
 use super::steps::Run;
 use super::{Sudo, script};
 use crate::error::{Error, Result, fail};
@@ -141,6 +142,8 @@ impl Run<'_> {
         while state.sent != [true; 2] {
             if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {
                 state.cancel_sent = true;
+                // A cancel must not wait for room on the disk.
+                self.sink.may_drop = true;
                 control.order("cv_cancel");
             }
             let is_waiting = !state.is_drained && !state.rest_asked;
@@ -159,7 +162,11 @@ impl Run<'_> {
                     self.ask_for_rest(control, &mut state);
                 }
                 said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
-                    Said::Mark(lane, word, rest) => self.note(control, &mut state, lane, &word, &rest, &if_gone)?,
+                    Said::Mark(lane, word, rest) => {
+                        if let Some(report) = Report::parse(&word, &rest) {
+                            self.note(control, &mut state, lane, report, &if_gone)?;
+                        }
+                    }
                     Said::Other(Heard::Data(lane, bytes)) => {
                         if let Some(position) = &mut state.positions[lane] {
                             self.sink.write(lane, *position, &bytes)?;
@@ -186,52 +193,41 @@ impl Run<'_> {
         control: &Control,
         state: &mut Following,
         lane: usize,
-        word: &str,
-        rest: &str,
+        report: Report,
         if_gone: &Error,
     ) -> Result<()> {
-        let words: Vec<_> = rest.split_whitespace().collect();
-        let number = |at: usize| words.get(at).and_then(|word| word.parse::<u64>().ok()).unwrap_or(0).min(1 << 60);
-        match (word, &words[..]) {
-            ("exited", [_, signal, ..]) => {
+        match report {
+            Report::Exited { exit, stop, age } => {
                 state.ended_at = Some(Instant::now());
-                state.ending.exit =
-                    if *signal == "-" { Exit::Code(number(0) as u32) } else { Exit::Signal((*signal).to_owned()) };
-                state.ending.stop = [(3, Stop::Timeout), (4, Stop::Cancel)]
-                    .into_iter()
-                    .find(|(code, _)| *code == number(2))
-                    .map(|(_, stop)| stop);
-                // The server's clock gives whole seconds.
-                state.ending.age = Duration::from_secs(Some(number(3)).filter(|age| *age > 1).unwrap_or(0));
+                (state.ending.exit, state.ending.stop, state.ending.age) = (exit, stop, age);
             }
-            ("exited" | "lost", _) => {
+            Report::Lost { was_killed } => {
                 state.ended_at = Some(Instant::now());
-                let was_killed = words == ["killed"] && if_gone.0.key != "error-outcome_unknown-reboot";
+                let is_runner = was_killed && if_gone.0.key != "error-outcome_unknown-reboot";
                 state.ending.exit =
-                    Exit::Unknown(if was_killed { fail!("outcome_unknown-runner") } else { if_gone.clone() });
+                    Exit::Unknown(if is_runner { fail!("outcome_unknown-runner") } else { if_gone.clone() });
             }
-            ("drained", how) => {
+            Report::Drained { is_inline } => {
                 state.is_drained = true;
-                if how != ["inline"] {
+                if !is_inline {
                     self.ask_for_rest(control, state);
                 }
             }
-            ("at", _) => state.positions[lane] = Some(self.starts[lane] + number(0)),
-            ("rest", _) => {
-                let gap_start = self.starts[lane] + number(0);
-                let gap = gap_start..gap_start + number(1).saturating_sub(TAIL_BYTES);
+            Report::At(offset) => state.positions[lane] = Some(self.starts[lane] + offset),
+            Report::Overflow { kept, excess } => {
+                let gap_start = self.starts[lane] + kept;
+                let gap = gap_start..gap_start + excess.saturating_sub(TAIL_BYTES);
                 state.positions[lane] = Some(gap.end);
                 if !gap.is_empty() {
                     self.sink.fence(lane, gap.start)?;
                     state.ending.output[lane].gap = Some(gap);
                 }
             }
-            ("sent", [whole, verdict @ ..]) => {
+            Report::Sent { is_whole, sudo_verdict } => {
                 (state.sent[lane], state.positions[lane]) = (true, None);
-                state.ending.output[lane].incomplete = *whole != "whole";
-                state.ending.sudo_verdict = verdict.first().map(|verdict| (*verdict).to_owned());
+                state.ending.output[lane].incomplete = !is_whole;
+                state.ending.sudo_verdict = sudo_verdict;
             }
-            _ => {}
         }
         Ok(())
     }

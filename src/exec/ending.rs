@@ -69,11 +69,18 @@ impl Run<'_> {
             _ if self.step + 1 < count => None,
             _ => Some(first_error.map_or(Outcome::Completed, Outcome::Failed)),
         };
+        for (extent, has_dropped) in ending.output.iter_mut().zip(self.sink.has_dropped) {
+            if has_dropped {
+                extent.incomplete = true;
+                ending.warnings.push(msg!("warning-output_disk_full"));
+            }
+        }
         if ending.output.iter().any(|extent| extent.incomplete) {
             ending.warnings.push(msg!("warning-output_incomplete"));
         }
         for (extent, length) in ending.output.iter_mut().zip(self.sink.lengths) {
             extent.end = length;
+            extent.gap.take_if(|gap| gap.end > length);
         }
         let (exit_code, signal) = match ending.exit {
             Exit::Code(code) => (Some(code), None),

@@ -104,6 +104,34 @@ impl Marked {
     }
 }
 
+/// The first byte gives the size of the packets, which must change nothing.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    let Some((size, stream)) = input.split_first() else { return };
+    let read = |size: usize| {
+        let (mut lane, mut found) = (Lane::new(0, "n"), VecDeque::new());
+        stream.chunks(size).for_each(|packet| lane.split(Bytes::copy_from_slice(packet), &mut found));
+        assert!(lane.held.len() <= LONGEST_MARK);
+        let (mut output, mut marks) = (Vec::new(), Vec::new());
+        for said in found {
+            match said {
+                Said::Mark(_, word, rest) => marks.push((output.len(), word, rest)),
+                Said::Other(Heard::Data(_, bytes)) => output.extend(bytes),
+                Said::Other(_) => {}
+            }
+        }
+        (output, marks)
+    };
+    let whole = read(stream.len().max(1));
+    assert_eq!(read(usize::from(*size) + 1), whole);
+    for (_, word, rest) in &whole.1 {
+        use super::{ending::Exit, report::Report};
+        if let Some(Report::Exited { exit: Exit::Code(0), .. }) = Report::parse(word, rest) {
+            assert!(rest.trim_start_matches('+').starts_with('0'), "a success from {rest:?}");
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::marks::{self, Marked, Said};
 use super::{Dialog, script};
-use crate::config::masks::{self, Masks};
 use crate::error::{Result, fail};
+use crate::masks::{self, Masks};
 use crate::model::server::ShellChoice;
 use crate::model::spec::Commands;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};

@@ -7,9 +7,9 @@ use super::control::{Access, Control, Shells};
 use super::ending::Ending;
 use super::{Sudo, script};
 use crate::config::Config;
-use crate::config::masks::Masks;
 use crate::error::{Result, fail};
 use crate::i18n::msg;
+use crate::masks::Masks;
 use crate::model::job::{Job, Launch, Status};
 use crate::model::spec::Commands;
 use crate::model::state::{Event, Outcome};
@@ -64,9 +64,9 @@ impl Commander {
             commands,
             step,
             name: format!("{}.{}.{}", job.id, job.attempt_number(), step + 1),
-            sink: self.outputs.sink(job.id, job.attempt_number()),
+            sink: self.outputs.sink(job.id, job.batch, job.attempt_number()),
             starts: attempt.map_or([0; 2], |attempt| attempt.output_ends()),
-            room: config.limits.job_output.saturating_sub(job.output_weight()),
+            room: config.limits.job_output.min(config.queue.keep_size).saturating_sub(job.output_weight()),
             changes,
             retry_after,
             job,

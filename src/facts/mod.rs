@@ -8,10 +8,10 @@ pub mod services;
 
 use std::time::Duration;
 
-use crate::config::masks::Masks;
 use crate::error::{Result, fail};
 use crate::exec::{Dialog, Reply, Sudo, exports};
 use crate::i18n::{Value, shorten};
+use crate::masks::Masks;
 use crate::model::spec::Commands;
 use crate::output::text::decode;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed, word};

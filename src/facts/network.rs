@@ -48,18 +48,18 @@ pub fn request(api: &Api) -> Probe {
         Some(endpoint) => format!("{}/{}", api.url.trim_end_matches('/'), endpoint.trim_start_matches('/')),
         None => api.url.clone(),
     };
-    let uses = |method| api.auth_method == Some(method) || api.auth_method == Some(Authentication::Both);
+
     let key = format!("{} {}", given(&api.auth_scheme, "Bearer"), given(&api.api_key, ""));
     let settings = [
         ("url", Some(url)),
         ("data", (api.health_check_method == Some(HttpMethod::Post)).then(String::new)),
         (
             "header",
-            uses(Authentication::ApiKey).then(|| given(&api.auth_header_name, "Authorization") + ": " + key.trim()),
+            api.uses(Authentication::ApiKey).then(|| given(&api.auth_header_name, "Authorization") + ": " + key.trim()),
         ),
         (
             "user",
-            uses(Authentication::Htpasswd)
+            api.uses(Authentication::Htpasswd)
                 .then(|| given(&api.htpasswd_user, "") + ":" + &given(&api.htpasswd_pass, "")),
         ),
     ];

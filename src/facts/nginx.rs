@@ -1,12 +1,15 @@
 //! The names that nginx serves, and where it sends their requests.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Fact, Probe};
 
+const DEEPEST_INCLUDE: usize = 32;
+const MOST_TOKENS: usize = 5_000_000;
 /// A comment, a quoted word, a plain word with its `${variables}`, or a sign.
 const TOKEN: &str = r#"#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\$\{|[^\s;{}])(?:\$\{|[^\s;{])*|[;{}]"#;
 
@@ -43,11 +46,58 @@ fn backend(location: Option<String>, address: &str, is_secure: bool) -> Backend 
     }
 }
 
+/// The files of `nginx -T`, the main one first, each as its tokens.
+fn files(dump: &str) -> Option<Vec<(PathBuf, Vec<&str>)>> {
+    let mut files = Vec::<(PathBuf, Vec<&str>)>::new();
+    for token in regex::Regex::new(TOKEN).ok()?.find_iter(dump).map(|token| token.as_str()) {
+        match token.strip_prefix("# configuration file ").and_then(|rest| rest.strip_suffix(':')) {
+            Some(path) => files.push((path.into(), Vec::new())),
+            None if token.starts_with('#') => {}
+            None => files.last_mut().into_iter().for_each(|(_, tokens)| tokens.push(token)),
+        }
+    }
+    Some(files)
+}
+
+/// Appends the tokens of `rest`, with each `include` replaced by its files. nginx prints a file once, after the one
+/// that names it, however many blocks include it.
+fn inline<'a>(
+    files: &[(PathBuf, Vec<&'a str>)],
+    mut rest: &[&'a str],
+    depth: usize,
+    all: &mut Vec<&'a str>,
+) -> Option<()> {
+    let folder = files.first()?.0.parent().unwrap_or(Path::new("/"));
+    loop {
+        (depth <= DEEPEST_INCLUDE && all.len() <= MOST_TOKENS).then_some(())?;
+        let starts_directive = all.last().is_none_or(|last| [";", "{", "}"].contains(last));
+        rest = match rest {
+            [] => return Some(()),
+            ["include", name, ";", rest @ ..] if starts_directive => {
+                let pattern =
+                    glob::Pattern::new(&folder.join(name.trim_matches(['"', '\''])).to_string_lossy()).ok()?;
+                let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };
+                // It counts as a token, so that includes of nothing have an end too.
+                all.push(";");
+                for (_, tokens) in files.iter().filter(|(path, _)| pattern.matches_path_with(path, options)) {
+                    inline(files, tokens, depth + 1, all)?;
+                }
+                rest
+            }
+            [token, rest @ ..] => {
+                all.push(token);
+                rest
+            }
+        };
+    }
+}
+
 fn parse(dump: &str) -> Option<Vec<Site>> {
-    dump.contains("# configuration file ").then_some(())?;
+    let (files, mut tokens) = (files(dump)?, Vec::new());
+    inline(&files, &files.first()?.1, 0, &mut tokens)?;
     let (mut sites, mut upstreams) = (Vec::<(Site, Vec<_>)>::new(), HashMap::<&str, Vec<&str>>::new());
     let (mut blocks, mut words) = (Vec::<Vec<&str>>::new(), Vec::new());
-    for token in regex::Regex::new(TOKEN).ok()?.find_iter(dump).map(|token| token.as_str()) {
+    for token in tokens {
         match token {
             "{" => {
                 sites.extend((words == ["server"]).then(Default::default));
@@ -72,7 +122,7 @@ fn parse(dump: &str) -> Option<Vec<Site>> {
                     _ => {}
                 }
             }
-            _ if token.starts_with('#') => {}
+
             _ => words.push(token.trim_matches(['"', '\''])),
         }
     }

@@ -9,7 +9,10 @@ use super::{Fact, Probe};
 pub const SCRIPT: &str = "exec 2>/dev/null; export LC_ALL=C; echo system $(uname -snrm); \
     echo load $(cat /proc/loadavg || sysctl -n vm.loadavg | tr -d '{}'); echo uptime $(cat /proc/uptime); \
     echo cpus $(getconf _NPROCESSORS_ONLN || nproc || sysctl -n hw.ncpu); grep '^Mem' /proc/meminfo; \
-    df -Pk / | sed 's/^/disk /'; df -Pkl | sed 's/^/disk /'";
+    df -Pkl / >/dev/null && cv_local=l; { df -Pk /; df -Pk$cv_local; } | sed 's/^/disk /'";
+/// These hold no files of their own. Anything else may be a disk, since ZFS names its own freely.
+const NOT_DISKS: &str = "tmpfs devtmpfs udev dev run shm none overlay rootfs efivarfs proc procfs sysfs cgroup cgroup2 \
+    cgroup_root devfs fdescfs linprocfs linsysfs map snapfuse squashfuse";
 
 /// What a server does not tell is absent, and never zero.
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -54,7 +57,11 @@ fn kibibytes(word: &str) -> Option<u64> {
 fn disk(words: &[&str]) -> Option<Disk> {
     let ["disk", device, total, used, available, percent, mount @ ..] = words else { return None };
     // Snaps and other images are full by nature.
-    (mount == ["/"] || (device.starts_with('/') && !device.starts_with("/dev/loop"))).then_some(())?;
+    let is_image = device.starts_with("/dev/loop");
+    // BusyBox's `df` cannot leave these out.
+    let is_remote = device.contains(":/") || device.starts_with("//");
+    let is_disk = !is_image && !is_remote && *total != "0" && !NOT_DISKS.split(' ').any(|name| name == *device);
+    (mount == ["/"] || is_disk).then_some(())?;
     Some(Disk {
         filesystem: (*device).to_owned(),
         mount: mount.join(" "),
@@ -87,5 +94,20 @@ pub fn read(output: &str) -> Resources {
         }),
         disk: disks.get("/").cloned(),
         disks: disks.into_values().collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn zfs_datasets_are_disks_and_memory_and_shares_are_not() {
+        let found = read(
+            "disk rpool/ROOT 100 10 90 10% /\ndisk tank 100 1 99 1% /tank\ndisk tank/db 100 100 0 100% /tank/db\n\
+             disk tmpfs 9 9 0 100% /run\ndisk nas:/export 9 9 0 100% /mnt\ndisk //nas/share 9 9 0 100% /media\n",
+        );
+        let disks: Vec<_> = found.disks.iter().map(|disk| (&disk.mount[..], disk.use_percent)).collect();
+        assert_eq!(disks, [("/", 10), ("/tank", 1), ("/tank/db", 100)]);
     }
 }

@@ -6,6 +6,8 @@ use serde_json::Value;
 
 use super::{Fact, Probe};
 
+/// By name, since asking for every field makes Docker measure each container's size.
+const CONTAINER_FIELDS: &str = r#"{"Names":{{json .Names}},"Status":{{json .Status}},"State":{{json .State}},"Image":{{json .Image}},"Ports":{{json .Ports}}}"#;
 /// Any `pm2` command would start its daemon.
 const PM2_IS_UP: &str = "kill -s 0 \"$(cat \"${PM2_HOME:-$HOME/.pm2}/pm2.pid\")\"";
 
@@ -69,7 +71,7 @@ pub fn docker() -> Fact<Vec<Container>> {
             published_ports: published(fields["Ports"].as_str().unwrap_or_default()),
         })
     }
-    let probe = Probe::of(["docker", "ps", "--all", "--format", "{{json .}}"]);
+    let probe = Probe::of(["docker", "ps", "--all", "--format", CONTAINER_FIELDS]);
     Fact { probe, parse: |output| output.lines().map(container).collect() }
 }
 

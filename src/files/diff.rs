@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 
-use crate::config::masks::{self, Masks};
+use crate::masks::{self, Masks};
 use crate::output::text::decode;
 
 /// As git decides.

@@ -48,7 +48,7 @@ impl Regular {
         let (chunk, size) = (self.files.chunk() as u64, self.meta.size);
         if range.start == 0 && size < range.end && (1..chunk).contains(&size) {
             let (bytes, after) = self.files.get(&self.path, size as usize + 1).await?;
-            if bytes.len() as u64 == after.size {
+            if bytes.len() as u64 == after.map_or(size, |after| after.size) {
                 return visit(&bytes).map(drop);
             }
         }
@@ -69,7 +69,11 @@ impl Regular {
                 }
             }
         }
-        file.close(Attributes::default()).await.map(drop)
+        // A mailbox may have removed it as it was opened.
+        match file.close(Attributes::default()).await {
+            Err(error) if error.code() == "not_found" => Ok(()),
+            closed => closed.map(drop),
+        }
     }
 
     pub async fn part(&self, range: Range<u64>) -> Result<Vec<u8>> {

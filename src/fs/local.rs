@@ -16,6 +16,7 @@ use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 
+use super::AclCopy;
 use super::fence::{Fence, open_folder};
 use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
@@ -183,6 +184,28 @@ fn set_owner(file: &File, attributes: Attributes) -> io::Result<()> {
     attributes.owner.map_or(Ok(()), |(user, group)| std::os::unix::fs::fchown(file, Some(user), Some(group)))
 }
 
+#[cfg(target_os = "linux")]
+fn copy_acl(from: &File, to: &File) -> AclCopy {
+    const NAME: &str = "system.posix_acl_access";
+    const LARGEST_ATTRIBUTE: usize = 64 << 10;
+    let mut acl = vec![0; LARGEST_ATTRIBUTE];
+    let copied = match rustix::fs::fgetxattr(from, NAME, &mut acl[..]) {
+        Ok(length) => rustix::fs::fsetxattr(to, NAME, &acl[..length], rustix::fs::XattrFlags::empty()),
+        // `to` may have one from its folder.
+        Err(Errno::NODATA) => {
+            rustix::fs::fremovexattr(to, NAME).or_else(|cause| if cause == Errno::NODATA { Ok(()) } else { Err(cause) })
+        }
+        Err(Errno::OPNOTSUPP) => Ok(()),
+        Err(cause) => Err(cause),
+    };
+    if copied.is_ok() { AclCopy::Done } else { AclCopy::Failed }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy_acl(_from: &File, _to: &File) -> AclCopy {
+    AclCopy::Unknown
+}
+
 fn close(file: &File, attributes: Attributes) -> io::Result<Closed> {
     // The caller sees the owner that the file ended with.
     drop(set_owner(file, attributes));
@@ -193,6 +216,10 @@ fn close(file: &File, attributes: Attributes) -> io::Result<Closed> {
 impl Filesystem for Local {
     fn side(&self) -> Message {
         msg!("side-local")
+    }
+
+    fn machine(&self) -> String {
+        String::new()
     }
 
     fn home(&self) -> PathBuf {
@@ -249,6 +276,14 @@ impl Filesystem for Local {
         at(path, |path| Ok(path.metadata()?.nlink())).await.ok()
     }
 
+    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy> {
+        let from = from.to_owned();
+        self.with(to, move |to| {
+            Ok(copy_acl(&Entry::find(to.fence, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
+        })
+        .await
+    }
+
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
         let mode = Mode::from_raw_mode(mode as _);
         self.with(path, move |entry| Ok(rustix::fs::mkdirat(&entry.folder, entry.name, mode)?)).await
@@ -281,11 +316,11 @@ impl Filesystem for Local {
         Ok(Box::new(LocalFile { file: Arc::new(file), path: path.to_owned() }))
     }
 
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)> {
+    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)> {
         self.with(path, move |entry| {
             let (file, mut bytes) = (entry.open(Access::Read)?, Vec::with_capacity(length));
             (&file).take(length as u64).read_to_end(&mut bytes)?;
-            Ok((bytes.into(), meta(&file.metadata()?)))
+            Ok((bytes.into(), Some(meta(&file.metadata()?))))
         })
         .await
     }

@@ -13,6 +13,8 @@ use bytes::Bytes;
 pub use fence::Fence;
 pub use local::Local;
 pub use sftp::Remote;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use sftp::fuzz;
 
 use crate::error::{Result, fail};
 use crate::i18n::Message;
@@ -62,6 +64,15 @@ pub struct Closed {
 
 pub type Digest = [u8; 32];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AclCopy {
+    /// Also when there was none to copy.
+    Done,
+    Failed,
+    /// Whether there is one cannot be told.
+    Unknown,
+}
+
 /// Every error names the side and the path.
 #[async_trait]
 pub trait Filesystem: Send + Sync {
@@ -75,6 +86,19 @@ pub trait Filesystem: Send + Sync {
     fn is_distant(&self) -> bool {
         false
     }
+    /// Whether renaming a link moves the link. Some servers, such as ProFTPD, move the file that it leads to.
+    fn renames_links(&self) -> bool {
+        true
+    }
+
+    /// Whether opening a file is known to leave it as it is. A mailbox hands a file out once.
+    fn is_safe_to_open(&self) -> bool {
+        true
+    }
+
+    /// Names the machine, under whichever alias it is reached.
+    fn machine(&self) -> String;
+
     async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>>;
     async fn real_path(&self, path: &Path) -> Result<PathBuf>;
     /// Sorted, and each name is one plain component that comes once.
@@ -84,6 +108,9 @@ pub trait Filesystem: Send + Sync {
     async fn own_link(&self, path: &Path, owner: (u32, u32)) -> Result<()>;
     /// How many names a file has, if that can be told.
     async fn hard_links(&self, path: &Path) -> Option<u64>;
+    /// Gives `to` the access control list of `from`, or none. It may take the mode too.
+    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy>;
+
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()>;
     async fn remove(&self, path: &Path, kind: FileKind) -> Result<()>;
     /// False when `to` was missing for a moment.
@@ -91,12 +118,17 @@ pub trait Filesystem: Send + Sync {
     async fn set(&self, path: &Path, attributes: Attributes) -> Result<()>;
     /// `size` is how much will move, which decides how many channels are worth opening.
     async fn open(&self, path: &Path, access: Access, size: u64) -> Result<Box<dyn OpenFile>>;
-    /// One read of at most `length` bytes, and the file as it stood afterwards.
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)>;
+    /// One read of at most `length` bytes, and the file as it stood afterwards, unless it has gone.
+    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)>;
     /// Creates a file of at most one chunk.
     async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed>;
     /// SHA-256, computed where the file is, if that can be done.
     async fn digest(&self, path: &Path) -> Result<Option<Digest>>;
+    /// For a file of Convoi's own, after a failure that may have been the connection's.
+    async fn remove_leftover(&self, path: &Path) -> Result<()> {
+        self.remove(path, FileKind::File).await
+    }
+
     /// Says that many small requests are coming.
     async fn expect_many(&self) {}
 }
@@ -150,6 +182,18 @@ impl dyn Filesystem {
             return Ok(self.real_path(ancestor).await?.join(rest).components().collect());
         }
         Err(fail!("not_found", side = self.side(), path = path))
+    }
+
+    /// For a filesystem that cannot rename a link. Returns false when something stood there, and so was missing for a moment.
+    pub async fn make_link_in_place(&self, path: &Path, target: &Path, replace: bool) -> Result<bool> {
+        let standing = self.stat(path, false).await?;
+        match standing.map(|meta| meta.kind) {
+            None => {}
+            Some(_) if !replace => return Err(fail!("exists", side = self.side(), path = path)),
+            Some(FileKind::Folder) => return Err(fail!("exists-other_kind", side = self.side(), path = path)),
+            Some(kind) => self.remove(path, kind).await?,
+        }
+        self.make_link(path, target).await.map(|()| standing.is_none())
     }
 
     /// Makes a folder with its missing parents.

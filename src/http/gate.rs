@@ -124,19 +124,25 @@ async fn turn_away(site: &Site, error: Error) -> Response {
     (status, extra, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
 
-pub async fn guard(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
-    let admitted = match site.scheduler.setup() {
-        Ok(setup) => {
-            let secrets = site.gate.secrets(&setup).await;
-            admit(&site, &setup.config.http, &secrets, &request)
-        }
-        Err(error) => Err(error),
+/// Reads the body, which must be small enough to be parsed.
+async fn checked(request: Request, bearer: Bearer) -> Result<Request> {
+    let (mut parts, body) = request.into_parts();
+    let too_large = |_| fail!("too_large-body", limit = Value::Bytes(bearer.body));
+    let body = axum::body::to_bytes(body, bearer.body as usize).await.map_err(too_large)?;
+    crate::json::check_values(&body)?;
+    parts.extensions.insert(bearer);
+    Ok(Request::from_parts(parts, body.into()))
+}
+
+pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let admitted = async {
+        let setup = site.scheduler.setup()?;
+        let secrets = site.gate.secrets(&setup).await;
+        let bearer = admit(&site, &setup.config.http, &secrets, &request)?;
+        checked(request, bearer).await
     };
-    match admitted {
-        Ok(bearer) => {
-            request.extensions_mut().insert(bearer);
-            next.run(request).await
-        }
+    match admitted.await {
+        Ok(request) => next.run(request).await,
         Err(error) => turn_away(&site, error).await,
     }
 }

@@ -133,7 +133,7 @@ impl Import<'_> {
         }
         let (started_at, at, (status, error)) =
             (old.created_at, old.updated_at.unwrap_or(old.created_at), old.outcome());
-        let (mut sink, mut steps, mut ends) = (self.scheduler.outputs.sink(id, 1), Vec::new(), [0; 2]);
+        let (mut sink, mut steps, mut ends) = (self.scheduler.outputs.sink(id, None, 1), Vec::new(), [0; 2]);
         let count = if let Work::Commands(commands) = &work { commands.steps.len() } else { 0 };
         let own = (kind == Kind::Exec && status != Status::Cancelled).then_some(&old.ran);
         for ran in old.results.iter().flatten().chain(own).take(count) {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::Inventory;
 use crate::config::files::{self, Watched};
 use crate::config::servers::Settings;
-use crate::config::{Config, masks, secret};
+use crate::config::{Config, secret};
+use crate::masks;
 use crate::model::server::Secret;
 
 #[derive(Default)]

@@ -49,6 +49,9 @@ impl Groups {
                 }
             }
         }
+        if let Some((name, _)) = depths.iter().filter(|(_, depth)| **depth == DEEPEST + 1).min() {
+            problems.push(fail!("too_large-groups", name = name, limit = DEEPEST));
+        }
         let looped: Vec<_> = self.0.keys().filter(|name| !depths.contains_key(*name)).take(10).collect();
         if !looped.is_empty() {
             problems.push(fail!("bad_config-group_cycle", names = looped));
@@ -63,12 +66,16 @@ impl Groups {
     pub fn flatten(&self) -> BTreeMap<String, BTreeSet<String>> {
         let members = |name: &String| {
             let mut seen = BTreeSet::from([name]);
-            let mut next = vec![name];
-            while let Some(group) = next.pop() {
-                next.extend(self.children(group).filter(|child| seen.insert(child)));
+            let mut level = vec![name];
+            for _ in 0..DEEPEST {
+                level =
+                    level.iter().flat_map(|group| self.children(group)).filter(|child| seen.insert(child)).collect();
             }
             seen.into_iter().filter_map(|group| self.0.get(group)).flat_map(|group| group.members.clone()).collect()
         };
         self.0.keys().map(|name| (name.clone(), members(name))).collect()
     }
 }
+
+/// Of groups within each other.
+const DEEPEST: usize = 64;

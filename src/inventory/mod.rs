@@ -184,3 +184,6 @@ impl Inventory {
         self.problems.iter().chain(self.entries.values().filter_map(|entry| entry.settings.as_ref().err()))
     }
 }
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub use ansible::fuzz;

@@ -5,6 +5,9 @@ use indexmap::IndexSet;
 use super::{Inventory, Origin};
 use crate::error::{Result, fail, nearest};
 
+const MOST_PATTERNS: usize = 1000;
+const LONGEST_TERM: usize = 1024;
+
 pub struct Selection {
     pub aliases: Vec<String>,
     /// One server was named by itself, so the answer is a job and not a batch.
@@ -15,7 +18,14 @@ impl Inventory {
     /// Only the operator may name a server that no inventory lists, as `user@host`.
     pub fn select(&self, selectors: &[String], operator: bool) -> Result<Selection> {
         let terms: Vec<_> = selectors.iter().flat_map(|text| split_terms(text)).collect();
-        let (excluded, included): (Vec<&str>, Vec<&str>) = terms.iter().partition(|term| term.starts_with('!'));
+        let distinct: IndexSet<_> = terms.iter().copied().collect();
+        // A pattern is tried on every server.
+        if distinct.iter().filter(|term| is_glob(term)).count() > MOST_PATTERNS {
+            return Err(fail!("too_large-list", name = "alias", limit = MOST_PATTERNS));
+        } else if distinct.iter().any(|term| term.len() > LONGEST_TERM) {
+            return Err(fail!("too_large-path", name = "alias", limit = LONGEST_TERM));
+        }
+        let (excluded, included): (Vec<&str>, Vec<&str>) = distinct.iter().partition(|term| term.starts_with('!'));
         let mut aliases = IndexSet::new();
         for term in &included {
             aliases.extend(self.matches(term, operator)?);
@@ -45,7 +55,7 @@ impl Inventory {
         } else if let Some(name) = group {
             let nearest = nearest(name, self.groups.keys().map(String::as_str), 3);
             return Err(fail!("unknown_group", name = name, nearest = nearest));
-        } else if term.contains(['*', '?', '[']) {
+        } else if is_glob(term) {
             let glob = glob::Pattern::new(term)
                 .map_err(|cause| fail!("bad_argument-pattern", pattern = term, cause = cause.msg))?;
             self.entries.keys().map(String::as_str).filter(|alias| glob.matches(alias)).collect()
@@ -64,4 +74,8 @@ impl Inventory {
 
 fn split_terms(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|term| !term.is_empty())
+}
+
+fn is_glob(term: &str) -> bool {
+    term.contains(['*', '?', '['])
 }

@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Context;
-use crate::config::masks;
 use crate::error::{Error, Result, fail};
 use crate::i18n::{harmless, msg};
+use crate::masks;
 use crate::ops::approval::{self, Request};
 use crate::ops::{Call, Role};
 use crate::store::Topic;

@@ -64,11 +64,7 @@ impl Handler {
     }
 
     fn show(&self, error: &Error) -> ShownError {
-        let mut shown = error.show_to(self.caller.role == crate::ops::Role::Operator, self.language());
-        let masks = crate::config::masks::current();
-        masks.hide(&mut shown.message);
-        masks.hide(&mut shown.hint);
-        shown
+        error.show_to(self.caller.role == crate::ops::Role::Operator, self.language())
     }
 
     fn call(&self) -> Result<Arc<Call>> {

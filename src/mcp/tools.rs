@@ -13,6 +13,7 @@ use super::{Context, Handler, elicitation, is_modern, tasks};
 use crate::error::Result;
 use crate::hello::{CALL_KEY, CallTag};
 use crate::i18n::Language;
+use crate::masks::hidden;
 use crate::model::now;
 use crate::ops::{self, Answer, Call, Effect, Note};
 use crate::store::Arguments;
@@ -51,7 +52,7 @@ impl Handler {
                 Some((note, token)) = async { notes.as_mut()?.recv().await.zip(token.clone()) } => {
                     // It must rise at each notification, even while nothing moves.
                     progress = (progress + 1.0).max(note.bytes.map_or(0.0, |(done, _)| done as f64));
-                    let mut notification = ProgressNotificationParam::new(token, progress).with_message(note.message);
+                    let mut notification = ProgressNotificationParam::new(token, progress).with_message(hidden(note.message));
                     notification.total = note.bytes.map(|(_, total)| (total as f64).max(progress));
                     drop(context.peer.notify_progress(notification).await);
                 }

@@ -1,5 +1,6 @@
 //! One record of the audit, as it stands in the file.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -51,6 +52,32 @@ pub struct Record {
     /// A sentence as data, which its reader translates.
     #[serde(skip_serializing_if = "is_default")]
     pub reason: Value,
+}
+
+/// A record as it is read back.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct PastRecord {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub event: Event,
+    pub id: Uuid,
+    pub batch_id: Option<Uuid>,
+    pub who: Option<String>,
+    pub schedule: Option<String>,
+    pub tool: Option<String>,
+    pub servers: Vec<String>,
+    pub arguments: Value,
+    pub outcome: Option<Status>,
+    pub code: Option<String>,
+    pub exit_code: Option<u32>,
+}
+
+impl Event {
+    /// It tells what became of a job, and not what somebody asked.
+    pub fn is_about_a_job(self) -> bool {
+        matches!(self, Self::Asked | Self::Ended)
+    }
 }
 
 impl Record {

@@ -27,6 +27,10 @@ pub struct Batch {
     /// It retries a workflow whose step for failures has run, perhaps to undo work that this does not repeat.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub follows_rollback: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry_of: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried_as: Option<Uuid>,
     /// Of the skipped jobs, those that are no failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unneeded: u64,

@@ -59,6 +59,12 @@ pub struct Api {
     pub notes: Option<String>,
 }
 
+impl Api {
+    pub fn uses(&self, method: Authentication) -> bool {
+        self.auth_method == Some(method) || self.auth_method == Some(Authentication::Both)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum HttpMethod {

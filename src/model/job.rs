@@ -92,6 +92,8 @@ pub struct Job {
     #[serde(default, skip_serializing_if = "is_default")]
     pub retried: bool,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub retried_as: Option<Uuid>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub idempotency_key: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub remind_at: Option<Timestamp>,
@@ -251,8 +253,22 @@ impl Job {
         self.approval.as_ref().filter(|_| may_lapse).map(|approval| approval.expires_at)
     }
 
+    fn has_warning(&self, key: &str) -> bool {
+        self.attempts.iter().flat_map(|attempt| &attempt.warnings).any(|warning| warning.key == key)
+    }
+
     pub fn is_imported(&self) -> bool {
-        self.attempts.iter().flat_map(|attempt| &attempt.warnings).any(|warning| warning.key == "warning-imported")
+        self.has_warning("warning-imported")
+    }
+
+    /// A damaged store lost what it was to run, and only its outline is known.
+    pub fn is_outline(&self) -> bool {
+        self.has_warning("warning-outline")
+    }
+
+    /// A damaged store lost how it went on, and the audit told its end.
+    pub fn has_recovered_end(&self) -> bool {
+        self.has_warning("warning-recovered_end")
     }
 
     pub fn steps(&self) -> &[Step] {

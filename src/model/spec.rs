@@ -101,6 +101,12 @@ pub enum Side {
     Server(String),
 }
 
+impl Spec {
+    pub fn of(work: Work) -> Self {
+        Self { work, agent: None, plan: None, tool: None, token: None }
+    }
+}
+
 impl Side {
     /// For a side that is a server, given the job's own.
     pub fn alias<'a>(&'a self, own: &'a str) -> &'a str {

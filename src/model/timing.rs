@@ -35,6 +35,16 @@ pub fn zone(name: &str) -> Result<TimeZone> {
     })
 }
 
+/// In Vixie cron a day must then fit both the day of the month and the day of the week, and otherwise either.
+fn has_starred_day(pattern: &str) -> bool {
+    match pattern.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, of_month, _, of_week] | [_, _, _, of_month, _, of_week, ..] => {
+            of_month.starts_with('*') || of_week.starts_with('*')
+        }
+        _ => false,
+    }
+}
+
 impl Timing {
     pub fn clock(&self, timezone: &str) -> Result<Clock> {
         let pattern = match self {
@@ -46,7 +56,8 @@ impl Timing {
             return Err(bad(format!("> {LONGEST_PATTERN}")));
         }
         // As in Vixie cron, `30 2,14 * * *` names times of day, which a change of clocks neither skips nor repeats.
-        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard).build();
+        let parser = CronParser::builder().fixed_time_rule(FixedTimeRule::NoWildcard);
+        let parser = parser.dom_and_dow(has_starred_day(pattern)).build();
         Ok(Clock::Cron(Box::new(parser.parse(pattern).map_err(|cause| bad(cause.to_string()))?), zone(timezone)?))
     }
 }
@@ -83,5 +94,29 @@ impl Clock {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn days(pattern: &str) -> Vec<String> {
+        let clock = Timing::Cron(pattern.into()).clock("UTC").unwrap();
+        let runs = std::iter::successors("2027-01-01T00:00:00Z".parse().ok(), |at| clock.next_after(*at));
+        runs.skip(1).take(3).map(|at| at.strftime("%m-%d").to_string()).collect()
+    }
+
+    #[test]
+    fn a_day_field_that_starts_with_a_star_narrows_the_other() {
+        assert_eq!(days("0 3 1-7 * */7"), ["01-03", "02-07", "03-07"]);
+        assert_eq!(days("0 0 3 1-7 * */7"), ["01-03", "02-07", "03-07"]);
+        assert_eq!(days("0 3 */10 * 1"), ["01-11", "02-01", "03-01"]);
+        assert_eq!(days("0 3 * * 1"), ["01-04", "01-11", "01-18"]);
+    }
+
+    #[test]
+    fn two_restricted_day_fields_add_up() {
+        assert_eq!(days("0 3 2 * 1"), ["01-02", "01-04", "01-11"]);
     }
 }

@@ -61,10 +61,20 @@ async fn verdicts(call: &Call, deeds: &[(Side, Deed)], jobs: &[Job], identifies:
     Ok(verdicts)
 }
 
-pub async fn examine(call: &Call, submission: &Submission) -> Result<Admission> {
+/// What a dry run adds to the verdict, which a real job learns only at its launch.
+async fn resolve_homes(call: &Call, alias: &str, deed: &mut Deed) {
+    if let Ok(target) = call.unguarded_target(alias).await {
+        drop(call.scheduler.resolve_homes(&call.setup, &target, &[], deed).await);
+    }
+}
+
+pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> Result<Admission> {
     let (mut admission, total) = (Admission::default(), submission.jobs().count());
     for (spec, jobs) in &submission.parts {
         let mut deeds = deeds(spec, 0..usize::MAX);
+        if let ([(_, deed)], [job], true) = (&mut deeds[..], &jobs[..], is_dry_run) {
+            Box::pin(resolve_homes(call, &job.alias, deed)).await;
+        }
         // As for a workflow or a retry, whose jobs have tools of their own.
         let outer = call.asked.get().map(|asked| asked.tool.as_str()).filter(|tool| spec.tool.as_deref() != Some(tool));
         deeds.extend(outer.map(|tool| (Side::Target, Deed::of_tool(Some(tool)))));
@@ -99,7 +109,7 @@ async fn hold(call: &Call, spec: &Spec, jobs: &mut [Job], question: &Message) {
 
 /// Refuses the submission, or holds all of it for one approval, or lets it pass; and gives it its audit record.
 pub async fn admit(call: &Call, mut submission: Submission) -> Result<Submission> {
-    let admission = examine(call, &submission).await?;
+    let admission = examine(call, &submission, false).await?;
     admission.refusal.clone().map_or(Ok(()), Err)?;
     if let Some(question) = &admission.question {
         for (spec, jobs) in &mut submission.parts {

@@ -60,14 +60,14 @@ fn check_url(url: &str) -> Result<()> {
 
 pub fn check_api(api: &Api) -> Result<()> {
     check_url(&api.url)?;
-    let uses = |method| api.auth_method == Some(method) || api.auth_method == Some(Authentication::Both);
+
     for (name, text, is_needed) in [
         ("health_check_endpoint", &api.health_check_endpoint, false),
         ("auth_header_name", &api.auth_header_name, false),
         ("auth_scheme", &api.auth_scheme, false),
-        ("api_key", &api.api_key, uses(Authentication::ApiKey)),
-        ("htpasswd_user", &api.htpasswd_user, uses(Authentication::Htpasswd)),
-        ("htpasswd_pass", &api.htpasswd_pass, uses(Authentication::Htpasswd)),
+        ("api_key", &api.api_key, api.uses(Authentication::ApiKey)),
+        ("htpasswd_user", &api.htpasswd_user, api.uses(Authentication::Htpasswd)),
+        ("htpasswd_pass", &api.htpasswd_pass, api.uses(Authentication::Htpasswd)),
     ] {
         match text {
             None if is_needed => return Err(fail!("missing_argument", name = name)),
@@ -84,6 +84,9 @@ pub fn check_api(api: &Api) -> Result<()> {
 
 pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Done> {
     check_name("alias", &alias).and(check_api(&api))?;
+
+    call.warn_if_ignored("api_key", api.api_key.is_some() && !api.uses(Authentication::ApiKey));
+    call.warn_if_ignored("htpasswd_pass", api.htpasswd_pass.is_some() && !api.uses(Authentication::Htpasswd));
     call.scheduler.store.put_document(&alias, api).await?;
     Ok(Done { message: call.say(&msg!("record-saved", name = alias)) })
 }

@@ -22,7 +22,7 @@ use crate::scheduler::guard;
 use crate::store::{Arguments, Found, Submission};
 
 /// Stands for the server of a call that concerns none. No real one can have this name.
-const NO_SERVER: &str = "-";
+pub const NO_SERVER: &str = "-";
 
 pub struct Request {
     /// Of the job or the batch.

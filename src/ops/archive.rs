@@ -15,11 +15,11 @@ use crate::model::job::{Job, Status};
 use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
-use crate::output::Sink;
+use crate::output::{Outputs, Sink};
 use crate::scheduler::Scheduler;
-use crate::store::{AnyDocument, Archived, Arguments, Scope};
+use crate::store::{AnyDocument, Archived, Arguments, Scope, Store};
 
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const PIECE_BYTES: u64 = 256 << 10;
 const LONGEST_LINE: u64 = 128 << 20;
 const JOBS_IN_A_COMMIT: usize = 2000;
@@ -101,6 +101,10 @@ fn write_job(scheduler: &Scheduler, job: Job, write: &mut impl FnMut(Line) -> Re
     write(Line::Task(Box::new(scheduler.store.archive(job)?)))
 }
 
+fn parse(text: &[u8]) -> Result<Line, String> {
+    serde_json::from_str(&encoding_rs::UTF_8.decode(text).0).map_err(|cause| cause.to_string())
+}
+
 /// The queue that was exported may have gone on with such a job, so running it here could run it twice.
 fn set_aside(job: Job) -> Job {
     let crash =
@@ -112,7 +116,7 @@ fn set_aside(job: Job) -> Job {
 }
 
 /// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.
-pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
+pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
     let (runtime, mut text) = (Handle::current(), Vec::new());
     let (mut waiting, mut waiting_bytes, mut added, mut seen) = (Vec::new(), 0, 0, 0);
     let mut schedules = Vec::new();
@@ -126,7 +130,7 @@ pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) ->
         } else if text.trim_ascii().is_empty() {
             continue;
         }
-        let line = serde_json::from_str(&encoding_rs::UTF_8.decode(&text).0).map_err(|cause| bad(cause.to_string()))?;
+        let line = parse(&text).map_err(bad)?;
         if let Some((_, done)) =
             sink.take_if(|(open, _)| !matches!(&line, Line::Output { id, attempt, .. } if *open == (*id, *attempt)))
         {
@@ -137,8 +141,8 @@ pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) ->
             Line::ConvoiExport { format } if format > FORMAT => {
                 return Err(fail!("bad_archive-too_new", found = format, known = FORMAT));
             }
-            Line::Output { id, attempt, stream, offset, masked, data } if scheduler.store.job(id).is_err() => {
-                let (_, open) = sink.get_or_insert_with(|| ((id, attempt), scheduler.outputs.sink(id, attempt)));
+            Line::Output { id, attempt, stream, offset, masked, data } if store.job(id).is_err() => {
+                let (_, open) = sink.get_or_insert_with(|| ((id, attempt), outputs.sink(id, None, attempt)));
                 open.write(
                     stream.min(1),
                     offset.min(1 << 60),
@@ -153,24 +157,55 @@ pub fn restore(scheduler: &Scheduler, input: &mut impl BufRead, resume: bool) ->
             Line::Schedule { schedule, arguments } => schedules.push((*schedule, arguments)),
             // The exported queue may still hold the tunnel's port.
             Line::Document(document) if resume || !document.is::<Tunnel>() => {
-                runtime.block_on(scheduler.store.restore_document(document))?
+                runtime.block_on(store.restore_document(document))?
             }
             Line::End { jobs } if jobs != seen => break,
             _ => {}
         }
         if is_last || waiting.len() >= JOBS_IN_A_COMMIT || waiting_bytes >= BYTES_IN_A_COMMIT {
-            added += runtime.block_on(scheduler.store.restore(std::mem::take(&mut waiting)))?;
+            added += runtime.block_on(store.restore(std::mem::take(&mut waiting)))?;
             waiting_bytes = 0;
         }
         if is_last {
-            runtime.block_on(scheduler.store.finish_restore())?;
+            runtime.block_on(store.finish_restore())?;
             for (schedule, arguments) in schedules {
                 // The exported queue may still be firing it.
                 let schedule = if resume { schedule } else { Schedule { paused: true, next_at: None, ..schedule } };
-                runtime.block_on(scheduler.store.replace_schedule(None, schedule, Some(arguments), None))?;
+                runtime.block_on(store.replace_schedule(None, schedule, Some(arguments), None))?;
             }
             return Ok((added, seen));
         }
     }
     Err(fail!("bad_archive-incomplete", added = added))
+}
+
+/// Restores into a real store, and reads all of it back.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let [queue, witness, audit] = ["queue", "witness", "audit"].map(|name| folder.path().join(name));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    // Only an export that parses is worth a store.
+    let mut lines = input.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    if !lines.all(|line| parse(line).is_ok()) {
+        return;
+    }
+    let store = Store::open(&crate::store::Files { queue, witness, audit }).unwrap();
+    let outputs = Outputs { folder: folder.path().to_owned(), signals: store.signals.clone() };
+    let _within = runtime.enter();
+    let restored = restore(&store, &outputs, &mut &input[..], input.len().is_multiple_of(2));
+    assert!(restored.err().is_none_or(|error| error.code() != "internal"));
+    let jobs = store.all(&Scope::All, &Status::ALL).unwrap();
+    assert_eq!(store.totals().unwrap().unfinished, jobs.iter().filter(|job| !job.status.has_ended()).count() as u64);
+    for job in &jobs {
+        store.spec(job).unwrap();
+        job.batch.map(|id| store.get(id).unwrap().status());
+        for log in (0..2).filter_map(|stream| outputs.log(job, job.attempts.len(), stream).ok()) {
+            let language = crate::i18n::Language::En;
+            drop(crate::output::text::excerpt(&log, 0..log.total, 100, encoding_rs::UTF_8, language));
+        }
+        job.error.as_ref().map(|error| error.show(crate::i18n::Language::En));
+    }
+    runtime.block_on(store.forget(jobs.into_iter().filter(|job| job.status.has_ended()).collect())).unwrap();
+    runtime.block_on(store.close());
 }

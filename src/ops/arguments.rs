@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 use crate::error::{Error, Result, fail, nearest};
 use crate::i18n::{Message, msg, shorten};
 
+const PRIVATE: [&str; 5] = ["password", "env", "api_key", "htpasswd_pass", "responses"];
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Names {
@@ -14,7 +16,7 @@ pub enum Names {
     Many(Vec<String>),
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum SudoChoice {
     Root(bool),
@@ -155,6 +157,7 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
     let held = value
         .as_str()
         .filter(|_| shapes.len() > 1 || !takes_text)
+        .filter(|text| crate::json::check_values(text.as_bytes()).is_ok())
         .and_then(|text| serde_json::from_str::<Value>(text).ok());
     let fits = |held: &Value| !held.is_string() && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)));
     let mut value = held.filter(fits).unwrap_or(value);
@@ -187,8 +190,10 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
         }
         (Some(_), value) => value,
         (None, value) => {
-            // A password given as a number must not come back in the error.
-            let given = if place == "password" { "…".to_owned() } else { shorten(&value.to_string(), 60) };
+            // A secret in the wrong form must not come back in the error, which the audit keeps.
+            let is_private =
+                place.split('.').any(|name| PRIVATE.contains(&name)) || value.is_object() || value.is_array();
+            let given = if is_private { "…".to_owned() } else { shorten(&value.to_string(), 60) };
             report(faults, "bad_argument", || {
                 fail!(
                     "bad_argument",

@@ -60,6 +60,9 @@ pub struct Authorized {
 async fn key(call: &Call, KeySource { r#type, pubkey, path, alias }: KeySource) -> Result<PublicKey> {
     let needed =
         |name, given: Option<String>| given.ok_or_else(|| fail!("missing_argument", name = format!("source.{name}")));
+    call.warn_if_ignored("source.pubkey", pubkey.is_some() && !matches!(r#type, Holder::String));
+    call.warn_if_ignored("source.path", path.is_some() && !matches!(r#type, Holder::LocalPath));
+    call.warn_if_ignored("source.alias", alias.is_some() && !matches!(r#type, Holder::Alias));
     let found = match r#type {
         Holder::String => PublicKey::parse(&needed("pubkey", pubkey)?),
         Holder::LocalPath => {
@@ -110,7 +113,7 @@ pub async fn authorize(call: Arc<Call>, asked: Authorize) -> Result<Authorized> 
         }
         content.extend(content.last().filter(|last| **last != b'\n').map(|_| b'\n'));
         content.extend((key.line(comment.as_deref()) + "\n").bytes());
-        held.replace(&content, Some(0o600)).await?;
+        held.replace(&call, &content, Some(0o600)).await?;
     }
     let message = match (already_present, dry_run) {
         (true, _) => msg!("key-present"),

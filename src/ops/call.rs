@@ -21,6 +21,7 @@ use crate::inventory::setup::Setup;
 use crate::model::schedule::Owner;
 use crate::model::{elapsed, now};
 use crate::scheduler::Scheduler;
+use crate::sync::Lock;
 
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
@@ -73,6 +74,8 @@ pub struct Call {
     pub(super) permit: OnceLock<()>,
     /// Servers that it has come to, as through a job or a shell.
     pub(super) reached: Mutex<IndexSet<String>>,
+    /// For its result: what was cut, left out or ignored.
+    pub(super) warnings: Mutex<IndexSet<Message>>,
 }
 
 pub fn seconds(count: f64) -> Duration {
@@ -126,6 +129,7 @@ impl Call {
             question,
             permit,
             reached,
+            warnings: Mutex::default(),
         })
     }
 
@@ -180,6 +184,41 @@ impl Call {
 
     pub fn show(&self, error: &Error) -> ShownError {
         Error(self.discreet(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
+    }
+
+    pub fn warn(&self, warning: Message) {
+        self.warnings.locked().insert(warning);
+    }
+
+    /// For an argument that was given, and has no effect in this call.
+    pub fn warn_if_ignored(&self, argument: &str, is_ignored: bool) {
+        if is_ignored {
+            self.warn(msg!("warning-ignored", name = argument));
+        }
+    }
+
+    /// The first `most` items of the result's list `field`, with a warning if there are more.
+    pub fn first_of<T>(&self, field: &str, most: usize, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut items = items.into_iter();
+        let kept = items.by_ref().take(most).collect();
+        self.warn_if_cut(field, most, most + items.count());
+        kept
+    }
+
+    /// The length of a list that is kept short for a model's sake. The operator's output goes to a terminal or a pipe.
+    pub fn unless_operator(&self, most: usize) -> usize {
+        if self.caller.role == Role::Operator { usize::MAX } else { most }
+    }
+
+    pub fn warn_if_cut(&self, field: &str, shown: usize, total: usize) {
+        if total > shown {
+            self.warn(msg!("warning-list_cut", name = field, shown = shown, total = total));
+        }
+    }
+
+    /// Rules about tools are there to restrain agents, and do not keep the operator from seeing the queue and the fleet.
+    pub fn is_operator_looking(&self, tool: &Tool) -> bool {
+        self.caller.role == Role::Operator && (tool.effect == super::Effect::Reads || tool.name == "fleet_status")
     }
 
     pub fn agent_socket(&self) -> Option<PathBuf> {

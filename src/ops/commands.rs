@@ -13,7 +13,7 @@ use super::input::check_typed;
 use super::order::{self, Options, Order};
 use super::submit::check_size;
 use crate::error::{Result, fail};
-use crate::i18n::{Value, shorten};
+use crate::i18n::Value;
 use crate::model::job::Kind;
 use crate::model::spec::{Commands, StepSpec, Work};
 use crate::shell::is_variable_name;
@@ -21,6 +21,9 @@ use crate::shell::is_variable_name;
 pub const DEFAULT_TIMEOUT: f64 = 600.0;
 /// Below what Linux lets one variable hold.
 const LARGEST_VARIABLE: usize = 100_000;
+const LONG_COMMANDS_IN_A_SEQUENCE: u64 = 8;
+/// There are only 256 exit codes.
+const MOST_OK_CODES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 struct Surroundings {
@@ -43,8 +46,8 @@ struct Unattended {
     // Accepted from callers of other servers. They loosen nothing.
     #[serde(rename = "skip_policy")]
     _skip_policy: Option<bool>,
-    #[serde(rename = "force")]
-    _force: Option<bool>,
+    #[serde(default)]
+    force: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -101,7 +104,8 @@ fn limit(timeout: Option<f64>) -> Option<Duration> {
 }
 
 impl Unattended {
-    fn running(self, steps: Vec<StepSpec>) -> Commands {
+    fn running(self, call: &Call, steps: Vec<StepSpec>) -> Commands {
+        call.warn_if_ignored("force", self.force);
         Commands { steps, stdin: self.stdin, pty: self.pty, ..Commands::default() }
     }
 }
@@ -111,7 +115,7 @@ fn only_step(command: String, surroundings: &Surroundings) -> Vec<StepSpec> {
 }
 
 pub fn exec(call: &Call, Exec { alias, cmd, unattended, surroundings }: Exec) -> Result<Order> {
-    start(call, alias, Kind::Exec, unattended.running(only_step(cmd, &surroundings)), surroundings)
+    start(call, alias, Kind::Exec, unattended.running(call, only_step(cmd, &surroundings)), surroundings)
 }
 
 pub fn interactive(call: &Call, Interactive { alias, cmd, responses, surroundings, .. }: Interactive) -> Result<Order> {
@@ -135,7 +139,7 @@ pub fn sequence(call: &Call, asked: Sequence) -> Result<Order> {
             continue_on_error: continue_on_error.unwrap_or(by_default),
         },
     };
-    start(call, alias, Kind::Sequence, unattended.running(commands.into_iter().map(step).collect()), surroundings)
+    start(call, alias, Kind::Sequence, unattended.running(call, commands.into_iter().map(step).collect()), surroundings)
 }
 
 pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {
@@ -146,7 +150,7 @@ pub fn check_surroundings(call: &Call, Commands { cwd, env, stdin, .. }: &Comman
     let limits = &call.setup.config.limits;
     check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
     check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
-    cwd.iter().try_for_each(|cwd| check_command(call, "cwd", cwd))?;
+    cwd.iter().try_for_each(|cwd| super::places::check_path("cwd", cwd))?;
     for (name, value) in env {
         if !is_variable_name(name) {
             return Err(fail!("bad_argument-variable", name = name));
@@ -165,7 +169,12 @@ fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, surroundings
     steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
     call.check_count(steps.len())?;
     steps.iter().try_for_each(|step| check_command(call, name, &step.command))?;
-    let summary = steps.iter().take(20).map(|step| shorten(&step.command, 501)).collect::<Vec<_>>().join(" ; ");
+    let (length, most) = (steps.iter().map(|step| step.command.len()).sum(), call.setup.config.limits.command);
+    check_size(name, length, most.saturating_mul(LONG_COMMANDS_IN_A_SEQUENCE), "command")?;
+    if ok_codes.as_ref().is_some_and(|codes| codes.len() > MOST_OK_CODES) {
+        return Err(fail!("too_large-list", name = "ok_codes", limit = MOST_OK_CODES));
+    }
+    let summary = order::join_first(steps.iter().map(|step| step.command.as_str()), " ; ");
     let ok_codes =
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
     let commands =

@@ -130,7 +130,7 @@ pub async fn logs(call: Arc<Call>, Search { level, search, limit, .. }: Search) 
         message: text,
         timestamp: at.to_string(),
     };
-    Ok(Logs { logs: found.take(limit.unwrap_or(DEFAULT_LINES)).map(view).collect() })
+    Ok(Logs { logs: call.first_of("logs", limit.unwrap_or(DEFAULT_LINES), found.map(view)) })
 }
 
 pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
@@ -154,11 +154,9 @@ pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
         stats.avg_duration = durations.iter().sum::<u128>().checked_div(durations.len() as u128).map(|it| it as u64);
         stats.success_rate = (completed * 1000).checked_div(ended).map(|tenths| f64::from(tenths) / 10.0);
         let crashed = store.list(&Scope::All, &[Status::Crashed], Page::Before(u64::MAX), LISTED_CRASHES)?;
-        Ok(Queue {
-            crashed_jobs: stats.by_status.get(&Status::Crashed).copied().unwrap_or(0),
-            can_retry: crashed.iter().map(|job| views::job::brief(&call, job)).collect(),
-            stats,
-        })
+        let crashed_jobs = stats.by_status.get(&Status::Crashed).copied().unwrap_or(0);
+        call.warn_if_cut("can_retry", LISTED_CRASHES, crashed_jobs as usize);
+        Ok(Queue { crashed_jobs, can_retry: crashed.iter().map(|job| views::job::brief(&call, job)).collect(), stats })
     })
     .await
 }
@@ -176,18 +174,18 @@ pub async fn pool(call: Arc<Call>, _: Nothing) -> Result<Connections> {
 pub async fn report(call: Arc<Call>, Verbosity { verbose }: Verbosity) -> Result<Report> {
     let Queue { stats, can_retry, .. } = queue(call.clone(), Nothing {}).await?;
     let (store, inventory) = (&call.scheduler.store, &call.setup.inventory);
-    let some = |names: Vec<String>| names.into_iter().take(LISTED_NAMES).collect();
+
     Ok(Report {
         version: env!("CARGO_PKG_VERSION"),
         queue: stats,
         crashed: can_retry,
         pool: pool(call.clone(), Nothing {}).await?,
         server_count: inventory.entries.len(),
-        servers: inventory.entries.keys().take(LISTED_NAMES).cloned().collect(),
-        groups: inventory.groups.keys().take(LISTED_NAMES).cloned().collect(),
-        apis: some(store.document_names::<Api>()?),
-        projects: some(store.document_names::<Project>()?),
-        notes: some(store.document_names::<Note>()?),
+        servers: call.first_of("servers", LISTED_NAMES, inventory.entries.keys().cloned()),
+        groups: call.first_of("groups", LISTED_NAMES, inventory.groups.keys().cloned()),
+        apis: call.first_of("apis", LISTED_NAMES, store.document_names::<Api>()?),
+        projects: call.first_of("projects", LISTED_NAMES, store.document_names::<Project>()?),
+        notes: call.first_of("notes", LISTED_NAMES, store.document_names::<Note>()?),
         logs: if verbose { Some(logs(call.clone(), Search::default()).await?) } else { None },
     })
 }

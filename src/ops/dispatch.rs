@@ -6,19 +6,25 @@ use serde_json::Value;
 
 use super::recording::{Asked, is_refusal};
 use super::{Call, Effect, Tool, approval, views};
-use crate::config::masks;
 use crate::error::{Error, Result};
+use crate::masks;
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
 use crate::policy::Verdict;
 use crate::store::{Arguments, Found};
+use crate::sync::Lock;
 
-/// Fields that hold free text. Names, ids and statuses stay whole even if a password is equal to one.
+/// Every other field is masked. These are names and Convoi's own words, which must stay whole even if a password is
+/// equal to one; and output and contents, which were masked as bytes and may be in base64.
 #[rustfmt::skip]
-const TEXT_FIELDS: [&str; 17] = [
-    "message", "hint", "warnings", "reminder", "reason", "request", "cmd", "command", "work", "paths", "arguments",
-    "stdout", "stderr", "output", "problems", "diff", "prompt",
+const UNMASKED_FIELDS: [&str; 29] = [
+    "id", "ids", "alias", "aliases", "servers", "server", "groups", "user", "host", "jump", "via", "name", "status", "code",
+    "type", "tool", "toolset", "event", "verdict", "origin", "encoding", "cursor", "next_cursor", "seal", "retry_of",
+    "retried_as", "warning_codes", "data", "content",
 ];
+const UNMASKED_SUFFIXES: [&str; 6] = ["_id", "_at", "hash", "hash1", "hash2", "timestamp"];
+/// Accepted from callers of other servers, with the value that asks for something that Convoi does not do.
+const WITHOUT_EFFECT: [(&str, bool); 3] = [("skip_policy", true), ("auto_respond", true), ("interactive", false)];
 
 pub struct Answer {
     pub value: Value,
@@ -66,9 +72,13 @@ async fn attempt(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) ->
     if tool.effect == Effect::EditsRecords {
         call.check_unlimited()?;
     }
-    let verdict = if tool.is_for_operator() { Verdict::Allow } else { call.setup.bench("").tool(tool.name) };
+    let is_exempt = tool.is_for_operator() || call.is_operator_looking(tool);
+    let verdict = if is_exempt { Verdict::Allow } else { call.setup.bench("").tool(tool.name) };
     let (mut verdict, arguments) = (verdict.unless_denied()?, arguments?);
-    if !tool.is_for_operator() && !matches!(tool.effect, Effect::RunsJobs | Effect::Acts | Effect::ReadsServers) {
+    for (name, value) in WITHOUT_EFFECT {
+        call.warn_if_ignored(name, arguments.get(name) == Some(&value.into()));
+    }
+    if !is_exempt && !matches!(tool.effect, Effect::RunsJobs | Effect::Acts | Effect::ReadsServers) {
         let of_subject = call.judge_subject(tool.name, &arguments)?;
         verdict = verdict.and(|| of_subject).unless_denied()?;
     }
@@ -117,19 +127,24 @@ fn answer(call: &Call, mut value: Value, has_started_it: bool) -> Answer {
     drop_nulls(&mut value);
     // These name the operator's files, which a token has no business knowing.
     let troubles = call.scheduler.live_setup.troubles().into_iter().filter(|_| call.caller.token.is_none());
-    for trouble in troubles {
+    let own = std::mem::take(&mut *call.warnings.locked());
+    for trouble in own.into_iter().chain(troubles) {
         if let Some(Value::Array(warnings)) =
             value.as_object_mut().map(|it| it.entry("warnings").or_insert(Vec::<Value>::new().into()))
         {
             warnings.push(call.say(&trouble).into());
         }
     }
-    if masks::current().hide_in(&mut value, &|key| TEXT_FIELDS.contains(&key), false) {
+    if masks::current().hide_in(&mut value, &is_unmasked) {
         value["masked"] = true.into();
     }
     let has_failed = matches!(value["status"].as_str(), Some("failed" | "crashed" | "cancelled" | "skipped"))
         || value.get("dry_run").is_some() && value.get("error").is_some();
     Answer { is_error: has_started_it && has_failed, value }
+}
+
+fn is_unmasked(field: &str) -> bool {
+    UNMASKED_FIELDS.contains(&field) || UNMASKED_SUFFIXES.iter().any(|suffix| field.ends_with(suffix))
 }
 
 fn drop_nulls(value: &mut Value) {

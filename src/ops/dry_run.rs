@@ -73,7 +73,7 @@ fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<Step> {
 }
 
 pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
-    let (admission, Submission { batch, parts, .. }) = (admission::examine(call, &submission).await?, submission);
+    let (admission, Submission { batch, parts, .. }) = (admission::examine(call, &submission, true).await?, submission);
     let jobs = || parts.iter().flat_map(|(spec, jobs)| jobs.iter().map(move |job| (spec, job)));
     let aliases: IndexSet<_> = jobs().map(|(_, job)| job.alias.clone()).collect();
     // A step's files may be the work of an earlier step, so a workflow's transfers are not tried.
@@ -81,7 +81,8 @@ pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
     let mut plans = Vec::new();
     if let Some((spec @ Spec { work: Work::Transfer(transfer), .. }, _)) = only.filter(|_| admission.refusal.is_none())
     {
-        let some: Vec<_> = jobs().take(PREVIEWED_SERVERS).map(|(_, job)| plan(call, spec, transfer, job)).collect();
+        let previewed = call.first_of("plans", call.unless_operator(PREVIEWED_SERVERS), jobs());
+        let some: Vec<_> = previewed.into_iter().map(|(_, job)| plan(call, spec, transfer, job)).collect();
         plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
     }
     let refusal = admission.refusal.as_ref().or(admission.partial_refusal.as_ref());
@@ -92,10 +93,12 @@ pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
         dry_run: true,
         message: call.say(&msg!("job-dry_run", count = aliases.len())),
         total: jobs().count(),
-        aliases: aliases.into_iter().take(NAMED).collect(),
+        aliases: call.first_of("aliases", call.unless_operator(NAMED), aliases),
         cmd: only.filter(|(_, job)| job.kind != Kind::Transfer).map(|(_, job)| job.summary.clone()),
         plans: unless_empty(plans),
-        steps: only.is_none().then(|| parts.iter().take(NAMED).filter_map(step).collect()),
+        steps: only
+            .is_none()
+            .then(|| call.first_of("steps", call.unless_operator(NAMED), parts.iter().filter_map(step))),
         error,
     })
 }

@@ -154,7 +154,7 @@ pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fl
     });
     let (total, with_problems) =
         (servers.len(), servers.iter().filter(|health| health.error.is_some() || health.problems.is_some()).count());
-    servers.truncate(LISTED);
+    let servers = call.first_of("servers", call.unless_operator(LISTED), servers);
     let message = call.say(&msg!("fleet-summary", total = total, problems = with_problems));
     Ok(Fleet {
         message,

@@ -83,6 +83,7 @@ pub async fn start(
     project.iter().try_for_each(|name| call.document::<Project>(name).map(drop))?;
     let (id, started_at) = (id_of_call("ws", call.began_at, call.id), now());
     let (tag, mut snapshot_id) = (tag.unwrap_or_else(|| format!("work-{}", started_at.strftime("%F"))), None);
+    call.warn_if_ignored("paths", !snapshot && !paths.is_empty());
     // Whoever asks for a snapshot counts on it, so there is no journal without it.
     if snapshot {
         let source = Place::of(Some(alias.clone().ok_or_else(|| fail!("missing_argument", name = "alias"))?));
@@ -136,6 +137,6 @@ pub async fn list(call: Arc<Call>, List { include_history }: List) -> Result<Lis
     Ok(Listing {
         active: active.into_iter().map(view).collect(),
         history_count: ended.len(),
-        history: include_history.then(|| ended.into_iter().rev().take(LISTED_ENDED).map(view).collect()),
+        history: include_history.then(|| call.first_of("history", LISTED_ENDED, ended.into_iter().rev().map(view))),
     })
 }

@@ -31,6 +31,7 @@ mod projects;
 mod queue;
 mod recording;
 mod records;
+mod recovery;
 mod retry;
 mod rooms;
 mod schedules;
@@ -52,10 +53,13 @@ mod workflow;
 
 use std::sync::LazyLock;
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub use archive::fuzz;
 pub use archive::{export, restore};
 pub use call::{Call, Caller, Note, Role};
 pub use dispatch::{Answer, dispatch, outcome};
 pub use firing::keep_schedules;
+pub use recovery::recover;
 pub use tool::{Effect, Tool};
 pub use tunnels::keeper::keep_tunnels;
 pub use views::note;

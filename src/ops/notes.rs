@@ -60,7 +60,10 @@ pub struct Removed {
 /// For the jobs that run there.
 pub fn warnings(call: &Call, alias: &str) -> Vec<Message> {
     let noted = call.scheduler.store.document::<Note>(alias).ok().flatten().and_then(|note| note.warnings);
-    noted.iter().flatten().take(SHOWN_WARNINGS).map(|text| msg!("warning-note", alias = alias, text = text)).collect()
+    let noted = noted.unwrap_or_default();
+    let more = (noted.len() > SHOWN_WARNINGS)
+        .then(|| msg!("warning-more_notes", alias = alias, count = noted.len() - SHOWN_WARNINGS));
+    noted.iter().take(SHOWN_WARNINGS).map(|text| msg!("warning-note", alias = alias, text = text)).chain(more).collect()
 }
 
 async fn revise(call: &Call, asked: Set) -> Result<Note> {

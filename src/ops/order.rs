@@ -6,8 +6,9 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::error::{Result, fail};
+use crate::i18n::shorten;
 use crate::inventory::Selection;
-use crate::model::job::Kind;
+use crate::model::job::{Kind, SUMMARY_CHARS};
 use crate::model::spec::{Side, Work};
 use crate::model::stage::{Rollout, Tolerance, When};
 
@@ -60,6 +61,15 @@ pub struct Order {
     /// The options of a workflow as a whole. Any other call has one step, which holds its options.
     pub workflow: Option<Options>,
     pub follows_rollback: bool,
+    /// The batch that it retries.
+    pub retry_of: Option<Uuid>,
+}
+
+/// For a summary: the first few parts, and a sign if there are more.
+pub fn join_first<'a>(mut parts: impl Iterator<Item = &'a str>, separator: &str) -> String {
+    let mut kept: Vec<_> = parts.by_ref().take(20).map(|part| shorten(part, SUMMARY_CHARS + 1)).collect();
+    kept.extend(parts.next().map(|_| "…".to_owned()));
+    kept.join(separator)
 }
 
 /// No batch is larger, so a larger number means the same.
@@ -145,7 +155,7 @@ impl Step {
 
 impl From<Step> for Order {
     fn from(step: Step) -> Self {
-        Self { steps: vec![step], workflow: None, follows_rollback: false }
+        Self { steps: vec![step], workflow: None, follows_rollback: false, retry_of: None }
     }
 }
 
@@ -163,7 +173,6 @@ impl Order {
     }
 
     pub fn summary(&self) -> String {
-        let parts = self.steps.iter().take(20).map(|step| step.name.as_deref().unwrap_or(&step.summary));
-        parts.collect::<Vec<_>>().join(", ")
+        join_first(self.steps.iter().map(|step| step.name.as_deref().unwrap_or(&step.summary)), ", ")
     }
 }

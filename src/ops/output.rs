@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use indexmap::IndexSet;
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,10 +13,11 @@ use uuid::Uuid;
 
 use super::watch::Subject;
 use super::{Call, Role, unless_empty};
-use crate::error::{Result, ShownError, fail};
+use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
 use crate::model::job::Status;
 use crate::output::{self, text};
+use crate::store::Found;
 use crate::sync::blocking;
 
 /// An operator's page goes to a terminal or a pipe, not into a model's context.
@@ -41,6 +43,8 @@ enum Encoding {
 #[derive(Deserialize, JsonSchema)]
 pub struct Read {
     id: String,
+    alias: Option<String>,
+    step: Option<String>,
     #[serde(default)]
     stream: Stream,
     offset: Option<u64>,
@@ -82,11 +86,39 @@ struct Reading {
     searched: AtomicU64,
 }
 
+/// In a batch, `alias` chooses the job, with `step` where a server has several.
+fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<Uuid> {
+    let found = call.find(id)?;
+    if matches!(found, Found::Batch(_)) && alias.is_none() && step.is_none() {
+        return Err(fail!("bad_argument-batch_output", id = found.id()));
+    }
+    let mut jobs = call.members(&found, &Status::ALL)?;
+    if let Some(alias) = alias {
+        let near = nearest(alias, jobs.iter().map(|job| job.alias.as_str()).collect::<IndexSet<_>>(), 3);
+        jobs.retain(|job| job.alias == *alias);
+        jobs.first()
+            .ok_or_else(|| fail!("bad_argument-not_in_batch", id = found.id(), name = alias, nearest = near))?;
+    }
+    let steps: Vec<_> = jobs.iter().filter_map(|job| job.name.clone()).collect::<IndexSet<_>>().into_iter().collect();
+    if let Some(step) = step {
+        jobs.retain(|job| job.name.as_ref() == Some(step));
+    }
+    match (&jobs[..], step) {
+        ([job], _) => Ok(job.id),
+        ([], Some(step)) => {
+            let near = nearest(step, steps.iter().map(String::as_str), 3);
+            Err(fail!("bad_argument-not_in_batch", id = found.id(), name = step, nearest = near))
+        }
+        (_, Some(_)) => Err(fail!("bad_argument-batch_output", id = found.id())),
+        (_, None) => Err(fail!("missing_argument-step", steps = steps)),
+    }
+}
+
 pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
     if asked.tail.is_some() && asked.offset.is_some_and(|offset| offset > 0) {
         return Err(fail!("bad_argument-together", first = "tail", second = "offset"));
     }
-    let (id, deadline) = (call.one_job(&asked.id)?.id, call.deadline(asked.wait.unwrap_or(0.0)));
+    let (id, deadline) = (chosen_job(&call, &asked)?, call.deadline(asked.wait.unwrap_or(0.0)));
     let pattern = asked.grep.as_deref().map(output::pattern).transpose()?;
     let reading =
         Arc::new(Reading { call: call.clone(), id, pattern, searched: asked.offset.unwrap_or(0).into(), asked });
@@ -117,6 +149,12 @@ impl Reading {
         let reach = if self.pattern.is_some() { output::TAIL_BYTES } else { limit };
         let start = asked.tail.map_or(Ok(self.searched.load(Relaxed)), |lines| log.start_of_tail(lines, reach))?;
         let (run, mut warnings) = (log.run_from(start), Vec::new());
+        if let Some(lines) = asked.tail.filter(|_| start > 0 && start == log.total.saturating_sub(reach)) {
+            warnings.push(msg!("warning-tail_cut", count = lines, limit = Value::Bytes(reach)));
+        }
+        if job.status.has_ended() && attempt > job.attempts.len().max(1) {
+            warnings.push(msg!("warning-no_such_attempt", count = job.attempts.len()));
+        }
         let (mut offset, mut bytes, next_offset);
         offset = run.start;
         if let Some(pattern) = &self.pattern {

@@ -87,7 +87,10 @@ pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }
     };
     let topology = match (alias, live) {
         (None, Some(true)) => return Err(fail!("missing_argument", name = "alias")),
-        (None, _) | (_, Some(false)) => None,
+        (None, _) | (_, Some(false)) => {
+            call.warn_if_ignored("sudo", SudoChoice::user(sudo)?.is_some());
+            None
+        }
         (Some(alias), _) => {
             let patience = timeout_ms.map_or(DEFAULT_PATIENCE, |millis| seconds(millis / 1000.0));
             Some(topology(&Asker { patience, ..call.asker(&alias, SudoChoice::user(sudo)?)? }).await?)

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::arguments::plain;
 use super::{Call, Role};
-use crate::config::masks::{self, Masks};
 use crate::error::{Result, fail};
 use crate::exec::Sudo;
 use crate::files::Regular;
 use crate::files::diff::Version;
 use crate::files::tree::Walk;
 use crate::fs::{Fence, Local, Meta, Remote};
+use crate::masks::{self, Masks};
 use crate::model::spec::Side;
 use crate::policy::{Deed, Usage};
 use crate::scheduler::guard::path_guard;
@@ -161,6 +161,9 @@ impl Call {
             (Whereabouts::Remote, None) => return Err(fail!("missing_argument", name = "alias")),
             (Whereabouts::Local, Some(_)) => return Err(fail!("bad_argument-local_alias")),
             (Whereabouts::Local, None) => {
+                if sudo.is_some() {
+                    self.warn(crate::i18n::msg!("warning-local_sudo"));
+                }
                 let fence = self.fence();
                 let home = End { files: Arc::new(Local(fence.clone())), fence, rules: None, path: "/".into() };
                 return Ok(Site { alias: None, sudo: None, home, encoding: UTF_8, own_masks: Arc::default() });

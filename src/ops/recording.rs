@@ -1,13 +1,15 @@
 //! What the audit is told of a call.
 
 use indexmap::IndexSet;
+use regex::Regex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use std::sync::LazyLock;
 
 use super::{Call, Role};
-use crate::config::masks;
 use crate::error::Error;
 use crate::i18n::{Message, shorten};
+use crate::masks;
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
 use crate::store::Arguments;
@@ -29,16 +31,31 @@ fn digest(text: &str) -> String {
     format!("[{} B, sha256:{}]", text.len(), hex::encode(Sha256::digest(text)))
 }
 
-/// Without passwords, with bulk by its digest, and within `room`.
+static URL_PASSWORD: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(://[^\s/:@]*:)[^\s/]+@").ok());
+
+/// Some clients send an object or a list as JSON text, which the tools then read.
+fn nested_json(key: &str, text: &str) -> Option<Value> {
+    let may_be_nested = !matches!(key, "cmd" | "command") && text.trim_start().starts_with(['{', '[']);
+    (may_be_nested && crate::json::check_values(text.as_bytes()).is_ok()).then(|| serde_json::from_str(text).ok())?
+}
+
+/// Without passwords or the values of variables, with bulk by its digest, and within `room`.
 fn redact(key: &str, value: &Value, room: &mut usize) -> Value {
     let key = key.to_ascii_lowercase();
     *room = room.saturating_sub(key.len() + 8);
     match value {
         _ if CONFIDENTIAL.iter().any(|part| key.contains(part)) => "***".into(),
         Value::String(text) if BULK.iter().any(|part| key.ends_with(part)) => digest(text).into(),
+        Value::String(text) if let Some(nested) = nested_json(&key, text) => redact(&key, &nested, room),
+        Value::Object(variables) if key == "env" => {
+            redact_fields(&variables.keys().map(|name| (name.clone(), "***".into())).collect(), room)
+        }
+        _ if key == "env" => "***".into(),
         Value::String(text) => {
             let mut kept = if key == "url" || key.ends_with("endpoint") { public_url(text) } else { text.clone() };
-            // Before the cut, which could leave the start of a secret.
+            if let Some(password) = URL_PASSWORD.as_ref().filter(|_| kept.contains("://")) {
+                kept = password.replace_all(&kept, "${1}***@").into_owned();
+            }
             masks::current().hide(&mut kept);
             if text.len() > LONGEST_TEXT.min(*room) {
                 kept = shorten(&kept, LONGEST_TEXT.min(*room)) + &digest(text);
@@ -60,7 +77,7 @@ fn redact_fields(fields: &Arguments, room: &mut usize) -> Value {
     // Even with no room left a few are kept, so that a long argument cannot push the command out.
     let is_kept = |at: usize, room: &usize| *room > 0 || at < 32;
     let field = |(at, (key, value)): (usize, (&String, &Value))| {
-        is_kept(at, room).then(|| (shorten(key, 200), redact(key, value, room)))
+        is_kept(at, room).then(|| (masks::hidden(shorten(key, 200)), redact(key, value, room)))
     };
     fields.iter().filter(|(_, value)| !value.is_null()).enumerate().map_while(field).collect()
 }
@@ -88,13 +105,13 @@ pub fn public_url(url: &str) -> String {
 impl Asked {
     pub fn new(tool: &str, arguments: &Arguments) -> Self {
         let arguments = redact_fields(arguments, &mut KEPT_BYTES.clone());
-        Self { tool: shorten(tool, 100), arguments }
+        Self { tool: masks::hidden(shorten(tool, 100)), arguments }
     }
 }
 
 pub fn reason(message: &Message) -> Value {
     let mut reason = serde_json::to_value(message).unwrap_or_default();
-    masks::current().hide_in(&mut reason, &|key| key == "text", false);
+    masks::current().hide_in(&mut reason, &|field| field == "key");
     reason
 }
 

@@ -16,6 +16,9 @@ use crate::inventory::Origin;
 use crate::inventory::records::{Record, Records};
 use crate::sync::blocking;
 
+const LONGEST_FIELD: usize = 4096;
+const MOST_RECORDS: usize = 100_000;
+
 #[derive(Deserialize, JsonSchema)]
 pub struct Add {
     alias: String,
@@ -54,7 +57,14 @@ async fn edit(
     change: impl FnOnce(&Call, &mut Records) -> Result<Message> + Send + 'static,
 ) -> Result<Done> {
     blocking(move || {
-        let message = Records::edit(&call.scheduler.live_setup.records, |records| change(&call, records))?;
+        let message = Records::edit(&call.scheduler.live_setup.records, |records| {
+            let count = |records: &Records| records.servers.len() + records.groups.len();
+            let (before, message) = (count(records), change(&call, records)?);
+            if count(records) > before.max(MOST_RECORDS) {
+                return Err(fail!("too_large-records", limit = MOST_RECORDS));
+            }
+            Ok(message)
+        })?;
         Ok(Done { message: call.say(&message) })
     })
     .await
@@ -82,11 +92,22 @@ fn check_group_editable(call: &Call, name: &str) -> Result<()> {
 pub async fn add(call: Arc<Call>, Add { alias, host, user, port, key_path, password, readonly }: Add) -> Result<Done> {
     check_editable(&call, &alias)?;
     plain("user", &user)?;
+    for (name, text) in
+        [("host", Some(&host)), ("user", Some(&user)), ("key_path", key_path.as_ref()), ("password", password.as_ref())]
+    {
+        if text.is_some_and(|text| text.len() > LONGEST_FIELD) {
+            return Err(fail!("too_large-path", name = name, limit = LONGEST_FIELD));
+        }
+    }
     edit(call, move |call, records| {
         let known = records.servers.get(&alias).cloned().unwrap_or_default();
         let port = port.or(known.port);
         // A stored password goes only to the server that it was given for.
-        let password = password.or(known.password.filter(|_| (&known.host, known.port) == (&host, port)));
+        let is_same_server = (&known.host, known.port) == (&host, port);
+        if password.is_none() && known.password.is_some() && !is_same_server {
+            call.warn(msg!("warning-password_dropped", alias = &alias));
+        }
+        let password = password.or(known.password.filter(|_| is_same_server));
         let key_path = key_path
             .map(|path| files::resolve(&path, call.caller.folder.as_deref().unwrap_or(Path::new("/"))))
             .or(known.key_path);

@@ -96,11 +96,12 @@ async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Argu
     if let Some(name) = order.options().of_a_whole_call().or(of_one_run) {
         return Err(fail!("bad_argument-in_schedule", name = name));
     }
+    call.warn_if_ignored("arguments.wait", order.options().wait.is_some());
     let summary = shorten(&order.summary(), SUMMARY_CHARS);
     call.setup.bench("").tool(tool.name).unless_denied()?;
     let servers = order.steps.iter().flat_map(super::order::Step::servers);
     call.abide(Verdict::strictest(servers.map(|alias| call.setup.bench(alias).named_tool("schedule_set"))))?;
-    let admission = super::admission::examine(call, &prepare(call, order, &Origin::default())?).await?;
+    let admission = super::admission::examine(call, &prepare(call, order, &Origin::default())?, false).await?;
     admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }
 

@@ -123,10 +123,12 @@ impl Call {
     ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
         self.reached.locked().insert(alias.to_owned());
-        let deed = deed(Deed::of_tool(self.asked.get().map(|asked| asked.tool.as_str())));
+        let is_ruled = |name: &&str| !super::find(name).is_ok_and(|tool| self.is_operator_looking(tool));
+        let mut deed = deed(Deed::of_tool(self.asked.get().map(|asked| asked.tool.as_str()).filter(is_ruled)));
         guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
         let twins = self.scheduler.twins(&self.setup, &target, Some(lane)).await?;
+        self.scheduler.resolve_homes(&self.setup, &target, &twins, &mut deed).await?;
         self.abide(guard::judge(&self.setup, alias, &twins, &deed)).map(|()| (target, twins))
     }
 

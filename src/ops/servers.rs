@@ -112,10 +112,8 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
         total: aliases.len(),
         next_cursor: (rest.len() > limit).then(|| rest[limit - 1].clone()),
         problems: unless_empty(
-            inventory
-                .all_problems()
-                .filter(|_| call.scope().is_none())
-                .take(LISTED_PROBLEMS)
+            call.first_of("problems", LISTED_PROBLEMS, inventory.all_problems().filter(|_| call.scope().is_none()))
+                .into_iter()
                 .map(|problem| call.show(problem))
                 .collect(),
         ),
@@ -125,6 +123,7 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
 /// How many there are, and the first of them.
 pub async fn page(call: &Arc<Call>, alias: Option<String>, limit: usize) -> Result<(usize, Vec<ServerView>)> {
     let listing = list(call.clone(), List { alias: alias.map(Names::One), limit: Some(limit), cursor: None }).await?;
+    call.warn_if_cut("servers", listing.servers.len(), listing.total);
     Ok((listing.total, listing.servers))
 }
 
@@ -132,7 +131,11 @@ pub async fn groups(call: Arc<Call>, _: Nothing) -> Result<Groups> {
     let groups = call.setup.inventory.groups.iter();
     let group = |(name, members): (&String, &std::collections::BTreeSet<String>)| {
         let seen = members.iter().filter(|alias| call.sees_server(alias));
-        Group { name: name.clone(), total: seen.clone().count(), aliases: seen.take(DEFAULT_PAGE).cloned().collect() }
+        Group {
+            name: name.clone(),
+            total: seen.clone().count(),
+            aliases: call.first_of(&format!("{name}.aliases"), DEFAULT_PAGE, seen.cloned()),
+        }
     };
     Ok(Groups { groups: groups.map(group).filter(|group| group.total > 0 || call.scope().is_none()).collect() })
 }

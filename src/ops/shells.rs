@@ -138,7 +138,7 @@ pub async fn exec(call: Arc<Call>, Exec { session_id: id, command, timeout, .. }
         executed.truncated = state.is_cut.then_some(true);
         executed.masked = state.is_masked.then_some(true);
         // What may be the start of a secret waits for the rest.
-        let held = if phase == Phase::Running { crate::config::masks::current().undecided(&state.output) } else { 0 };
+        let held = if phase == Phase::Running { crate::masks::current().undecided(&state.output) } else { 0 };
         let bytes: Vec<_> = state.output.drain(..state.output.len() - held).collect();
         let text = decode(&bytes[if state.is_cut { broken_start(&bytes, encoding) } else { 0 }..], encoding);
         (executed.output, executed.lossy, state.is_cut, state.is_masked) =

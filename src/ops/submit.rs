@@ -27,6 +27,8 @@ use crate::store::{Found, Submission};
 pub const DEFAULT_WAIT: f64 = 30.0;
 const AWAITED_CHARS: usize = 200;
 const LONGEST_KEY: usize = 1024;
+/// For each step that a workflow may have.
+const DEPENDENCIES_PER_STEP: usize = 20;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
@@ -61,6 +63,12 @@ pub fn check_total(call: &Call, jobs: usize) -> Result<()> {
     if jobs > limit { Err(fail!("too_large-targets", count = jobs, limit = limit)) } else { Ok(()) }
 }
 
+/// Each dependency is stored, and is visited when what it waits for ends.
+pub fn check_dependencies(call: &Call, count: usize) -> Result<()> {
+    let limit = call.setup.config.limits.steps.saturating_mul(DEPENDENCIES_PER_STEP);
+    if count > limit { Err(fail!("too_large-dependencies", count = count, limit = limit)) } else { Ok(()) }
+}
+
 pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
     after.filter(|after| *after > 0.0).map(|after| later(now(), seconds(after)))
 }
@@ -76,6 +84,7 @@ fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
 fn room(call: &Call, options: &Options) -> Result<Option<String>> {
     let Some(name) = &options.notify_room else { return Ok(None) };
     check_name("notify_room", name)?;
+    call.scheduler.store.check_room_count(name)?;
     let locked = call.scheduler.store.room(name)?.filter(|room| room.door == Door::Locked);
     locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
 }
@@ -147,6 +156,8 @@ fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Sp
 /// Checks all that can be known beforehand, and stores nothing.
 pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submission> {
     check_total(call, order.total())?;
+    let dependencies = |step: &Step| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
+    check_dependencies(call, order.steps.iter().map(dependencies).sum())?;
     let mut options = order.options().clone();
     if options.idempotency_key.as_ref().is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
         return Err(fail!("bad_argument-key", limit = LONGEST_KEY));
@@ -176,6 +187,7 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
         created_at: common.created_at,
         is_workflow,
         follows_rollback: order.follows_rollback,
+        retry_of: order.retry_of,
         room: room(call, &options)?,
         schedule: origin.schedule.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),

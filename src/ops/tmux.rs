@@ -14,7 +14,7 @@ use crate::facts::{Fact, Probe};
 use crate::i18n::{Message, msg};
 use crate::policy::Deed;
 
-const SCROLLBACK: &str = "-200";
+const SCROLLBACK: usize = 200;
 const LISTING: &str = "#{session_id} #{session_windows} #{session_attached} #{session_created} #{session_name}";
 
 #[derive(Deserialize, JsonSchema)]
@@ -154,8 +154,14 @@ pub async fn exec(call: Arc<Call>, Exec { named: Named { alias, session }, cmd }
 
 pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Done> {
     let asker = call.asker(&alias, None)?;
-    let probe = tmux(["capture-pane", "-p", "-J", "-S", SCROLLBACK, "-t", &(id_of(&asker, &session).await? + ":")]);
+    let pane_id = id_of(&asker, &session).await? + ":";
+    let probe = tmux(["capture-pane", "-p", "-J", "-S", &format!("-{SCROLLBACK}"), "-t", &pane_id]);
     let pane = probe.output(asker.look(&probe).await?)?;
+    let probe = tmux(["display-message", "-p", "-t", &pane_id, "#{history_size}"]);
+    let history = probe.output(asker.look(&probe).await?)?.trim().parse().unwrap_or(0);
+    if history > SCROLLBACK {
+        call.warn(msg!("warning-scrollback_cut", count = history - SCROLLBACK));
+    }
     Ok(Done { session, message: None, output: Some(pane.trim_end().to_owned()) })
 }
 

@@ -1,6 +1,5 @@
 //! `task_history`, `task_retry_all` and `task_purge`.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -12,6 +11,7 @@ use super::call::seconds;
 use super::views::{self, JobView};
 use super::{Call, Caller};
 use crate::error::{Result, ShownError};
+use crate::i18n::msg;
 use crate::model::documents::PastCall;
 use crate::model::job::{ENDED, Job, Kind, Status};
 use crate::model::{elapsed, now};
@@ -142,14 +142,20 @@ pub async fn history(call: Arc<Call>, History { alias, limit, offset, .. }: Hist
 
 /// A job that has been retried, or that came from an import, is left alone.
 fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>> {
-    let (mut retried, mut found) = (HashSet::new(), Vec::new());
-    backward(call, &Scope::All, &Status::ALL, |job| {
-        retried.extend(job.retry_of);
-        let is_fit = statuses.contains(&job.status) && job.kind != Kind::Approval && !job.is_imported();
-        // A job of a rollout or a workflow would run without what paces and guards it.
-        found
-            .extend(Some(job).filter(|job| is_fit && job.seat.is_none() && !job.retried && !retried.contains(&job.id)));
-        found.len() < limit
+    let mut found = Vec::new();
+    backward(call, &Scope::All, statuses, |job| {
+        if job.kind == Kind::Approval || job.is_imported() || job.is_outline() || job.retried {
+            return true;
+        } else if job.seat.is_some() {
+            // It would run without what paces and guards it.
+            call.warn(msg!("warning-retry_skips_stages"));
+        } else if found.len() == limit {
+            call.warn(msg!("warning-more_to_retry", limit = limit));
+            return false;
+        } else {
+            found.push(job);
+        }
+        true
     })?;
     Ok(found.into_iter().rev().collect())
 }
@@ -195,11 +201,16 @@ pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: 
         (Forgotten { dry_run: dry_run != Some(false), count: 0, ids: Vec::new() }, u64::MAX);
     loop {
         let mut jobs = store.list(&Scope::All, statuses, Page::Before(before), PAGE)?;
-        let Some(last) = jobs.last() else { return Ok(forgotten) };
+        let Some(last) = jobs.last() else { break };
         before = last.number;
         jobs.retain(|job| call.sees_server(&job.alias) && is_due(job));
         forgotten.count += jobs.len();
         forgotten.ids.extend(jobs.iter().take(LISTED_IDS - forgotten.ids.len()).map(|job| job.id.to_string()));
         if forgotten.dry_run { tokio::task::yield_now().await } else { call.scheduler.forget(jobs).await? }
     }
+    if !forgotten.dry_run {
+        store.reclaim_space().await?;
+    }
+    call.warn_if_cut("ids", LISTED_IDS, forgotten.count);
+    Ok(forgotten)
 }

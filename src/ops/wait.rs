@@ -150,6 +150,7 @@ async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Res
 
 pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
     let patience = asked.timeout_seconds.unwrap_or(DEFAULT_PATIENCE).min(LONGEST_PATIENCE);
+    call.warn_if_ignored("cursor", asked.cursor.is_some() && asked.task_id.is_some());
     match (&asked.task_id, &asked.batch_id) {
         (Some(_), Some(_)) => Err(fail!("bad_argument-together", first = "task_id", second = "batch_id")),
         (None, None) => Err(fail!("missing_argument-either", first = "task_id", second = "batch_id")),

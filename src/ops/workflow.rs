@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::order::{Options, Order, Step};
-use super::submit::check_total;
+use super::submit::{check_dependencies, check_total};
 use super::{Call, Tool};
 use crate::error::{Result, fail, nearest};
 use crate::i18n::msg;
@@ -89,6 +89,7 @@ fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options
     if let Some(name) = step.options.of_a_whole_call() {
         return Err(fail!("bad_argument-in_step", name = name));
     }
+    call.warn_if_ignored("steps[].arguments.wait", step.options.wait.is_some());
     step.options = step.options.within(wider);
     step.options.start_time().and(step.options.rollout()).map(|_| step)
 }
@@ -99,6 +100,8 @@ pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workf
         (count, limit) if count > limit => return Err(fail!("too_large-steps", count = count, limit = limit)),
         _ => {}
     }
+    let shared = options.after.as_ref().map_or(0, Vec::len);
+    check_dependencies(call, asked.iter().map(|step| step.after.len() + shared).sum())?;
     let place = |asked: &Asked| msg!("place-workflow_step", name = &asked.name);
     let read = |asked: &mut Asked| read(call, asked, timeout).map_err(|error| error.within(place(asked)));
     let calls: Vec<_> = asked.iter_mut().map(read).collect();
@@ -120,5 +123,5 @@ pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workf
         let after = edges[at].iter().map(|earlier| positions[*earlier]).collect();
         steps.push(Step { name: Some(asked[at].name.clone()), after, when: asked[at].when, ..step });
     }
-    Ok(Order { steps, workflow: Some(options), follows_rollback: false })
+    Ok(Order { steps, workflow: Some(options), follows_rollback: false, retry_of: None })
 }

@@ -12,6 +12,7 @@ use crate::error::{Error, Result, fail};
 
 /// Also the length past which a line is searched in pieces.
 const BLOCK: u64 = 1 << 20;
+const LONGEST_PATTERN: usize = 64 << 10;
 
 pub struct Log {
     path: PathBuf,
@@ -104,5 +105,8 @@ impl Log {
 }
 
 pub fn pattern(text: &str) -> Result<Regex> {
+    if text.len() > LONGEST_PATTERN {
+        return Err(fail!("too_large-path", name = "grep", limit = LONGEST_PATTERN));
+    }
     Regex::new(text).map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.to_string()))
 }

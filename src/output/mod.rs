@@ -13,13 +13,14 @@ pub use log::{Log, pattern};
 pub use sink::Sink;
 
 use crate::error::Result;
-use crate::model::job::Job;
+use crate::model::job::{Extent, Job};
 use crate::store::Signals;
 
 /// Past its limit, a stream keeps this much of its end.
 pub const TAIL_BYTES: u64 = 1 << 20;
 const STREAMS: [&str; 2] = ["stdout", "stderr"];
 const MASKED: &str = "masked";
+const MOST_ATTEMPTS: usize = 101;
 
 pub struct Outputs {
     pub folder: PathBuf,
@@ -28,6 +29,10 @@ pub struct Outputs {
 
 fn fence_path(stream: &Path) -> PathBuf {
     stream.with_added_extension("fence")
+}
+
+fn read_fence(stream: &Path) -> Option<u64> {
+    std::fs::read_to_string(fence_path(stream)).ok()?.parse().ok()
 }
 
 impl Outputs {
@@ -43,17 +48,29 @@ impl Outputs {
         let path = self.path(job.id, attempt, STREAMS[stream]);
         let mut log = Log::open(path.clone(), total, record.map(|record| record.gaps(stream)).unwrap_or_default())?;
         if !is_settled {
-            let fence = std::fs::read_to_string(fence_path(&path)).ok().and_then(|text| text.parse::<u64>().ok());
+            let fence = read_fence(&path);
             log.total =
                 fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
             // What may be the start of a secret is held back until more comes, or the step ends.
-            let masks = crate::config::masks::current();
+            let masks = crate::masks::current();
             let start = log.total.saturating_sub(masks.longest as u64).max(log.run_start(log.total));
             if start < log.total {
                 log.total -= masks.undecided(&log.read(start..log.total)?) as u64;
             }
         }
         Ok(log)
+    }
+
+    /// For a job whose record was lost: its last attempt that wrote anything, and how far each stream is unbroken.
+    pub fn found_on_disk(&self, id: Uuid) -> (usize, [Extent; 2]) {
+        let has_files = |attempt: &usize| STREAMS.iter().any(|stream| self.path(id, *attempt, stream).exists());
+        let attempt = (1..=MOST_ATTEMPTS).rfind(has_files).unwrap_or(1);
+        let extent = |stream| {
+            let path = self.path(id, attempt, stream);
+            let (length, fence) = (path.metadata().map_or(0, |file| file.len()), read_fence(&path));
+            Extent { end: fence.unwrap_or(length).min(length), gap: None, incomplete: fence.is_some() }
+        };
+        (attempt, STREAMS.map(extent))
     }
 
     pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {

@@ -8,15 +8,19 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{MASKED, Outputs, STREAMS, fence_path};
-use crate::config::masks::{self, Masks};
+use crate::disk;
 use crate::error::{Error, Result};
+use crate::masks::{self, Masks};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
 
 const LAST_WORDS_BYTES: u64 = 512;
+/// Past this length a stream leaves twice the usual room on the disk, so that short commands still work.
+const SHORT_STREAM_BYTES: u64 = 64 << 10;
 
 pub struct Sink {
-    id: Uuid,
+    /// Raised at each write.
+    topics: Vec<Topic>,
     signals: Arc<Signals>,
     paths: [PathBuf; 2],
     masked_flag: PathBuf,
@@ -25,15 +29,20 @@ pub struct Sink {
     pub lengths: [u64; 2],
     /// Beyond the operator's secrets, which are always masked.
     pub own_masks: Masks,
+    /// On a full disk the rest of a stream is dropped, where otherwise the write fails and is made again later.
+    pub may_drop: bool,
+    pub has_dropped: [bool; 2],
 }
 
 impl Outputs {
-    pub fn sink(&self, id: Uuid, attempt: usize) -> Sink {
+    pub fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Sink {
         let paths = STREAMS.map(|stream| self.path(id, attempt, stream));
         let lengths = [0, 1].map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
         let masked_flag = self.path(id, attempt, MASKED);
         Sink {
-            id,
+            topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
+            may_drop: false,
+            has_dropped: [false; 2],
             signals: self.signals.clone(),
             paths,
             masked_flag,
@@ -49,12 +58,22 @@ impl Sink {
     pub fn write(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> Result<()> {
         let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
         let (offset, bytes) = (offset + known, &bytes[known as usize..]);
-        if bytes.is_empty() {
+        if bytes.is_empty() || self.has_dropped[stream] {
             return Ok(());
         }
-        self.write_masked(stream, offset, bytes).map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))?;
-        self.lengths[stream] = offset + bytes.len() as u64;
-        self.signals.raise(&[Topic::Output(self.id)]);
+        let end = offset + bytes.len() as u64;
+        let room = if end > SHORT_STREAM_BYTES { 2 * disk::LOW_BYTES } else { disk::LOW_BYTES };
+        let written =
+            disk::check_room(self.paths[stream].parent().unwrap_or(&self.paths[stream]), room).and_then(|()| {
+                self.write_masked(stream, offset, bytes)
+                    .map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))
+            });
+        match written {
+            Err(error) if self.may_drop && error.code() == "disk_full" => self.has_dropped[stream] = true,
+            Err(error) => return Err(error),
+            Ok(()) => self.lengths[stream] = end,
+        }
+        self.signals.raise(&self.topics);
         Ok(())
     }
 
@@ -87,6 +106,9 @@ impl Sink {
 
     /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
     pub fn fence(&self, stream: usize, at: u64) -> Result<()> {
+        if self.has_dropped[stream] {
+            return Ok(());
+        }
         let path = fence_path(&self.paths[stream]);
         std::fs::write(&path, at.to_string()).map_err(|cause| Error::of_own_file(&path, &cause))
     }

@@ -134,8 +134,10 @@ impl<'a> Bench<'a> {
             (HARMLESS_VARIABLES.contains(&name) && !value.contains(['$', '`', '[']))
                 || self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits_assignment(assignment))
         };
+        // The refusal reaches the audit, which holds no value of a variable.
+        let without_value = |assignment: &String| format!("{}=…", assignment.split('=').next().unwrap_or_default());
         let unlisted = (script.commands.iter().find(|command| !is_allowed(command)).map(|it| spell(&it.words)))
-            .or_else(|| script.assignments.iter().find(|assignment| !is_harmless(assignment)).cloned());
+            .or_else(|| script.assignments.iter().find(|assignment| !is_harmless(assignment)).map(without_value));
         let doubt = script.opaque.clone().or_else(|| Some(msg!("opaque-hidden", text = script.intricate.as_ref()?)));
         Some(match (unlisted, doubt, first) {
             (Some(what), ..) => self.unlisted(what, "allow", first),
@@ -169,8 +171,12 @@ impl<'a> Bench<'a> {
         })
     }
 
+    pub fn has_path_rules(&self) -> bool {
+        self.rules.iter().any(|rules| !rules.paths.is_empty())
+    }
+
     pub fn judge(&self, deed: &Deed) -> Verdict {
-        let has_path_rules = self.rules.iter().any(|rules| !rules.paths.is_empty());
+        let has_path_rules = self.has_path_rules();
         let touches = deed.touches.iter().filter(|touch| has_path_rules || touch.usage != Usage::Named);
         let path = |Touch { path, usage, is_certain }: &Touch| self.path(&[path], usage, *is_certain);
         let script = |script| if deed.is_fact { self.commands(script) } else { self.script(script) };

@@ -110,3 +110,33 @@ impl Verdict {
         if let Self::Deny(error) = self { Err(error) } else { Ok(self) }
     }
 }
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    static RULES: LazyLock<[Rules; 2]> = LazyLock::new(|| {
+        fn rules<P>(texts: &[&str], read: fn(&str) -> Result<P, Error>) -> Vec<Rule<P>> {
+            let rule = |text: &&str| Rule {
+                pattern: read(text).unwrap(),
+                text: (*text).into(),
+                place: msg!("place-defaults"),
+            };
+            texts.iter().map(rule).collect()
+        }
+        let (mut denying, mut allowing) = (Rules::default(), Rules::default());
+        denying.commands.deny = rules(&["wipe-demo", "systemctl stop * --now", "rm -rf /srv/*"], CommandPattern::new);
+        denying.paths.deny = rules(&["/srv/app/private", "~/.ssh", "*.key"], PathPattern::new);
+        allowing.commands.allow = rules(&["ls", "cat /var/log/*", "sudo id", "A=*"], CommandPattern::new);
+        [denying, allowing]
+    });
+    let mut deed = Deed::default().running_somewhere(&String::from_utf8_lossy(input));
+    let homes: Vec<_> = deed.homes_named().into_iter().map(|(spelling, _)| (spelling, "/srv/app".into())).collect();
+    deed.spell_out_homes(&homes);
+    let script = deed.script.as_ref().unwrap();
+    assert!(script.commands.iter().all(|command| command.words[0].is_known));
+    let names_it = script.commands.iter().any(|command| command.words[0].text == "wipe-demo");
+    for rules in &*RULES {
+        let verdict = Bench { alias: "web", rules: vec![rules], readonly: false, has_defaults: true }.judge(&deed);
+        assert!(!names_it || matches!(verdict, Verdict::Deny(_)));
+        assert!(script.opaque.is_none() || verdict != Verdict::Allow);
+    }
+}

@@ -22,7 +22,10 @@ pub struct CommandPattern {
 }
 
 #[derive(Clone, Debug)]
-pub struct PathPattern(Pattern);
+pub struct PathPattern {
+    itself: Pattern,
+    below: Pattern,
+}
 
 fn glob(text: &str) -> Result<Pattern> {
     Pattern::new(text).map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.msg))
@@ -156,12 +159,13 @@ impl PathPattern {
             return Err(fail!("bad_argument-empty", name = "pattern"));
         }
         let path = path.strip_suffix("/**").map_or(&path[..], |folder| if folder.is_empty() { "/" } else { folder });
-        Ok(Self(glob(&if path.starts_with(['/', '~']) { path.to_owned() } else { format!("**/{path}") })?))
+        let anchored = if path.starts_with(['/', '~']) { path.to_owned() } else { format!("**/{path}") };
+        Ok(Self { itself: glob(&anchored)?, below: glob(&format!("{}/**", anchored.trim_end_matches('/')))? })
     }
 
     /// The path, or a folder that holds it.
     pub fn covers(&self, path: &str) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        std::path::Path::new(path).ancestors().any(|ancestor| self.0.matches_path_with(ancestor, options))
+        self.itself.matches_with(path, options) || self.below.matches_with(path, options)
     }
 }

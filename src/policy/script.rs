@@ -9,7 +9,13 @@ use super::words::{Word, spell};
 use super::wrappers::{self, Inner};
 use crate::i18n::{Message, msg, shorten};
 
-const DEEPEST: usize = 12;
+/// Of programs that run others, and of substitutions within each other. Each level reads the inner text again.
+const DEEPEST: usize = 16;
+const NESTING: [&str; 4] = ["command_substitution", "process_substitution", "expansion", "arithmetic_expansion"];
+/// The grammar goes back to the start of a heredoc's line for each of its characters, and reports nothing meanwhile.
+/// It is therefore given the text in pieces, which are counted. These are enough for a line of about 16 KiB.
+const PIECE_BYTES: usize = 1024;
+const PIECES_FOR_ANY_TEXT: usize = 150_000;
 /// The parser reports every hundred steps or so, and its recovery from errors can be quadratic.
 const REPORTS_FOR_ANY_TEXT: usize = 1000;
 const SYSTEM_FOLDERS: [&str; 6] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"];
@@ -54,6 +60,7 @@ pub struct Script {
     pub intricate: Option<String>,
     /// A standard stream that it opens again to write.
     reopened: Option<Word>,
+    reads_a_file: bool,
 }
 
 /// The name of a program, and whether that name alone says which it is.
@@ -67,11 +74,17 @@ fn parse(text: &str) -> Option<Tree> {
         reports = reports.saturating_sub(1);
         if reports == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    PARSER.with_borrow_mut(|parser| {
+    let mut pieces = PIECES_FOR_ANY_TEXT + text.len() / 16;
+    let mut read = |at: usize, _| {
+        pieces = pieces.saturating_sub(1);
+        let rest = text.as_bytes().get(at..).filter(|_| pieces > 0).unwrap_or_default();
+        &rest[..rest.len().min(PIECE_BYTES)]
+    };
+    let tree = PARSER.with_borrow_mut(|parser| {
         parser.reset();
-        let options = ParseOptions::new().progress_callback(&mut progress);
-        parser.parse_with_options(&mut |at, _| text.as_bytes().get(at..).unwrap_or_default(), None, Some(options))
-    })
+        parser.parse_with_options(&mut read, None, Some(ParseOptions::new().progress_callback(&mut progress)))
+    });
+    tree.filter(|_| pieces > 0)
 }
 
 fn has_substitution(text: &str) -> bool {
@@ -115,7 +128,7 @@ impl Script {
         self.assignments.push(assignment);
     }
 
-    fn hide(&mut self, reason: Message) {
+    pub fn hide(&mut self, reason: Message) {
         self.opaque.get_or_insert(reason);
     }
 
@@ -127,19 +140,26 @@ impl Script {
             self.hide(msg!("opaque-syntax"));
         }
         // Not recursive, since the text chooses the tree's depth. Each node comes with the stray words that are its own.
-        let (mut pending, mut cursor) = (vec![(tree.root_node(), Vec::new())], tree.walk());
-        while let Some((node, mut stray)) = pending.pop() {
+        let (mut pending, mut cursor) = (vec![(tree.root_node(), Vec::new(), depth)], tree.walk());
+        while let Some((node, mut stray, outer)) = pending.pop() {
+            let depth = outer + usize::from(NESTING.contains(&node.kind()));
+            if depth > DEEPEST {
+                self.hide(msg!("opaque-size"));
+                continue;
+            }
             let is_command = self.visit(node, text, &mut stray, elevated_by, depth);
             let (body, first) = (node.child_by_field_name("body"), pending.len());
             let is_literal = |child: &Node| child.kind() == "heredoc_body" && is_quoted_heredoc(node, text);
-            pending.extend(node.named_children(&mut cursor).filter(|it| !is_literal(it)).map(|it| (it, Vec::new())));
+            pending.extend(
+                node.named_children(&mut cursor).filter(|it| !is_literal(it)).map(|it| (it, Vec::new(), depth)),
+            );
             let heir = match node.kind() {
-                "redirected_statement" => pending[first..].iter_mut().find(|(child, _)| Some(*child) == body),
+                "redirected_statement" => pending[first..].iter_mut().find(|(child, ..)| Some(*child) == body),
                 "list" | "pipeline" | "negated_command" => pending[first..].last_mut(),
                 _ => None,
             };
             match heir {
-                Some((_, inherited)) => *inherited = stray,
+                Some((_, inherited, _)) => *inherited = stray,
                 None if !is_command && !stray.is_empty() => self.hide(msg!("opaque-syntax")),
                 None => {}
             }
@@ -213,11 +233,14 @@ impl Script {
             Some("/dev/null") => {}
             Some("/dev/stdout" | "/dev/stderr" | "/dev/stdin") if operator.contains('>') => self.reopened = Some(word),
             Some("/dev/stdout" | "/dev/stderr" | "/dev/stdin") => {}
-            _ => self.redirections.push((word, operator.contains('>'))),
+            _ => {
+                self.reads_a_file |= !operator.contains('>');
+                self.redirections.push((word, operator.contains('>')));
+            }
         }
         // The stream may then be a file that was opened to be read.
-        let reads_a_file = self.reopened.is_some() && self.redirections.iter().any(|(_, is_written)| !is_written);
-        self.redirections.extend(self.reopened.take_if(|_| reads_a_file).map(|word| (word, true)));
+
+        self.redirections.extend(self.reopened.take_if(|_| self.reads_a_file).map(|word| (word, true)));
     }
 
     /// A builtin that takes the name of a variable sets it, or runs what its subscript holds.

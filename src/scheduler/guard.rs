@@ -15,7 +15,7 @@ use crate::model::spec::{Side, Spec, Work};
 use crate::model::{later, now};
 use crate::policy::{Deed, Verdict};
 use crate::ssh::{Lane, Target};
-use crate::sync::Lock;
+use crate::sync::{self, Lock};
 use crate::transfer::PathGuard;
 
 /// What a specification does on the job's own server, and on each that it copies from.
@@ -35,7 +35,8 @@ pub fn deeds(spec: &Spec, steps: Range<usize>) -> Vec<(Side, Deed)> {
 
 pub fn judge(setup: &Setup, alias: &str, twins: &[String], deed: &Deed) -> Verdict {
     let of_twin = |twin: &String| setup.bench(twin).judge(deed).within(msg!("place-twin", alias = alias, twin = twin));
-    setup.bench(alias).judge(deed).and(|| Verdict::strictest(twins.iter().map(of_twin)))
+    let of_all = || setup.bench(alias).judge(deed).and(|| Verdict::strictest(twins.iter().map(of_twin)));
+    sync::without_blocking_others(deed.is_long, of_all)
 }
 
 pub fn request(setup: &Setup, reason: Message, endpoints: String) -> Approval {
@@ -81,9 +82,9 @@ impl Scheduler {
     /// Fails if the rules as they now stand refuse what the job is about to do.
     pub async fn clear(&self, setup: &Arc<Setup>, job: &Job, spec: &Spec, target: &Target) -> Result<Clearance> {
         let next = job.steps().len();
-        let deeds = deeds(spec, if job.status == Status::Running { next..next + 1 } else { 0..usize::MAX });
+        let mut deeds = deeds(spec, if job.status == Status::Running { next..next + 1 } else { 0..usize::MAX });
         let (mut verdict, mut sides) = (Verdict::Allow, Vec::new());
-        for (side, deed) in &deeds {
+        for (side, deed) in &mut deeds {
             let alias = side.alias(&job.alias);
             setup.check_scope(spec.token.as_deref(), alias)?;
             // What the server's own rules refuse needs no connection.
@@ -91,7 +92,9 @@ impl Scheduler {
             let target = Target { server: setup.inventory.resolve(alias).await?, ..target.clone() };
             let lane = if job.kind == Kind::Transfer { Lane::Bulk } else { Lane::Command };
             let twins = self.twins(setup, &target, Some(lane)).await?;
-            if !twins.is_empty() {
+            let touches = deed.touches.len();
+            self.resolve_homes(setup, &target, &twins, deed).await?;
+            if !twins.is_empty() || deed.touches.len() > touches {
                 verdict = verdict.and(|| judge(setup, alias, &twins, deed)).unless_denied()?;
             }
             sides.push((side.clone(), [vec![alias.to_owned()], twins].concat()));
@@ -116,7 +119,7 @@ impl Scheduler {
 
 /// For each file of a transfer, once links are resolved. `None` when no rule is about paths.
 pub fn path_guard(setup: &Arc<Setup>, sides: Vec<(Side, Vec<String>)>, is_approved: bool) -> Option<PathGuard> {
-    let has_rules = |alias: &String| setup.bench(alias).rules.iter().any(|rules| !rules.paths.is_empty());
+    let has_rules = |alias: &String| setup.bench(alias).has_path_rules();
     sides.iter().flat_map(|(_, aliases)| aliases).any(has_rules).then_some(())?;
     let setup = setup.clone();
     Some(Arc::new(move |side, spellings, usage| {

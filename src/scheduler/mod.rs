@@ -3,6 +3,7 @@
 mod alarms;
 mod counters;
 pub mod guard;
+mod homes;
 mod picker;
 mod retention;
 mod twins;
@@ -95,9 +96,12 @@ impl Scheduler {
             rooms_may_expire: Notify::new(),
         });
         let (observer, runtime) = (scheduler.clone(), tokio::runtime::Handle::current());
-        scheduler.store.observe(Box::new(move |jobs| {
+        scheduler.store.observe(Box::new(move |jobs, endings| {
             let _within = runtime.enter();
-            observer.admit(&jobs);
+            endings.into_iter().for_each(|status| observer.counters.count_ending(status));
+            if !jobs.is_empty() {
+                observer.admit(&jobs);
+            }
         }));
         let mut running = Vec::new();
         scheduler.store.each(&Scope::All, &UNFINISHED, |job| {
@@ -147,7 +151,6 @@ impl Scheduler {
                 self.picker.locked().add(job, now);
                 job.run_at.iter().for_each(|_| self.timers_changed.notify_one());
             } else if job.status.has_ended() {
-                self.counters.count_ending(job.status);
                 self.picker.locked().withdraw(job);
                 if job.kind == Kind::Transfer {
                     self.mover.forget(job.id);

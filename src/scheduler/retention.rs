@@ -13,16 +13,25 @@ use crate::sync::blocking;
 const JOBS_AT_ONCE: usize = 500;
 /// Gathers the endings of a busy queue, and lets a caller read the job that it waited for.
 const PAUSE: Duration = Duration::from_secs(1);
+const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 impl Scheduler {
     pub(super) async fn expire(self: Arc<Self>) {
+        let mut has_forgotten = false;
         loop {
             let next = self.forget_due().await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "retention held up");
-                LONGEST_SLEEP
+                AFTER_A_FAILURE
             });
-            if !next.is_zero() {
+            if next.is_zero() {
+                has_forgotten = true;
+            } else {
+                if std::mem::take(&mut has_forgotten)
+                    && let Err(error) = self.store.reclaim_space().await
+                {
+                    tracing::warn!(%error, "the space of forgotten jobs was not given back");
+                }
                 drop(tokio::time::timeout(next.min(LONGEST_SLEEP), self.may_expire.notified()).await);
                 tokio::time::sleep(PAUSE).await;
             }

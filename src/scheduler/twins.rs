@@ -32,6 +32,7 @@ type Found = (Watched, Vec<String>);
 /// Holds for one reading of the configuration.
 pub struct Twins {
     pub setup: Arc<Setup>,
+    pub(super) homes: super::homes::Homes,
     ruled: OnceCell<(Vec<Ruled>, BTreeSet<PathBuf>)>,
     found: Mutex<HashMap<(String, Option<HostKey>), Found>>,
 }
@@ -67,7 +68,7 @@ impl Ruled {
 
 impl Twins {
     pub fn new(setup: Arc<Setup>) -> Self {
-        Self { setup, ruled: OnceCell::new(), found: Mutex::default() }
+        Self { setup, homes: Default::default(), ruled: OnceCell::new(), found: Mutex::default() }
     }
 
     /// False when no other server has a rule that this one lacks.

@@ -136,6 +136,10 @@ impl Scheduler {
                 .await
                 .map(|_| Next::LookAgain);
         }
+        // What is left of the disk is for the jobs that run, and for cancelling and purging.
+        if job.status == Status::Pending {
+            self.store.check_room()?;
+        }
         let target = Target {
             server: setup.inventory.resolve(&job.alias).await?,
             agent: self.agent_for(&job, spec.agent.clone(), setup),

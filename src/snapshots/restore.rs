@@ -7,6 +7,7 @@ use super::{Content, Entry, Objects};
 use crate::error::{Result, fail};
 use crate::files::{Regular, several, write};
 use crate::fs::{Attributes, FileKind, Meta};
+use crate::i18n::Message;
 use crate::transfer::End;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +23,7 @@ pub struct Planned {
     pub path: PathBuf,
     pub found: Option<Meta>,
     pub action: Result<Action>,
+    pub warning: Option<Message>,
     is_top: bool,
 }
 
@@ -68,7 +70,7 @@ pub async fn plan(side: &End, objects: &Objects, entries: Vec<Entry>) -> Result<
             here.check_leaf(Path::new(""))?;
         }
         let size = entry.file().map_or(0, |(_, size)| size);
-        all.push((size, Planned { entry, path, found: None, action: Ok(Action::Keep), is_top }));
+        all.push((size, Planned { entry, path, found: None, action: Ok(Action::Keep), warning: None, is_top }));
     }
     let examine = |mut planned: Planned| async move {
         planned.action = compare(side, &mut planned).await;
@@ -119,22 +121,23 @@ impl Planned {
         if self.entry.content == Content::Folder { side.files.make_folder(&self.path, 0o700).await } else { Ok(()) }
     }
 
-    async fn write(&self, side: &End, objects: &Objects) -> Result<()> {
+    async fn write(&self, side: &End, objects: &Objects) -> Result<Option<Message>> {
         match self.entry.content.clone() {
-            Content::Folder => side.files.set(&self.path, self.attributes()).await,
+            Content::Folder => side.files.set(&self.path, self.attributes()).await.map(|()| None),
             Content::Link(target) => {
-                write::link(&*side.files, &self.path, self.found, &target.0, self.entry.owner).await
+                write::link(&side.files, &self.path, self.found, &target.0, self.entry.owner).await.map(|()| None)
             }
             Content::File { hash, .. } => {
-                let content = objects.checked(hash).await?;
-                write::file(&*side.files, &self.path, self.found, content, self.attributes()).await
+                let (content, seen) = (objects.checked(hash).await?, write::Seen { meta: self.found, content: None });
+                write::file(&side.files, &self.path, seen, content, self.attributes()).await
             }
         }
     }
 
     async fn apply(&mut self, side: &End, objects: &Objects) {
-        if let Err(error) = self.write(side, objects).await {
-            self.action = Err(error);
+        match self.write(side, objects).await {
+            Ok(warning) => self.warning = warning,
+            Err(error) => self.action = Err(error),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The known_hosts format, as sshd(8) describes it.
 
 use std::io::ErrorKind;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -26,18 +27,27 @@ pub struct Entry {
     pub line: usize,
 }
 
+const LARGEST_FILE: u64 = 256 << 20;
+
 /// A file that is absent is empty. One that cannot be read is an error, since it may hold a revocation.
 pub fn read(file: &Path) -> Result<Vec<u8>> {
-    match std::fs::read(file) {
+    let mut bytes = Vec::new();
+    match std::fs::File::open(file).and_then(|opened| opened.take(LARGEST_FILE + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 > LARGEST_FILE => {
+            Err(fail!("too_large-file", path = file, limit = crate::i18n::Value::Bytes(LARGEST_FILE)))
+        }
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        read => read.map_err(|cause| fail!("known_hosts-unreadable", path = file, cause = &cause)),
+        read => read.map(|_| bytes).map_err(|cause| fail!("known_hosts-unreadable", path = file, cause = &cause)),
     }
 }
 
 /// The entries that apply to `name`, which is `host` or `[host]:port` in lower case.
 pub fn find(file: &Path, name: &str) -> Result<Vec<Entry>> {
-    let bytes = read(file)?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    Ok(entries(&read(file)?, file, name))
+}
+
+fn entries(bytes: &[u8], file: &Path, name: &str) -> Vec<Entry> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
     let entry = |(line, text): (usize, &str)| {
         let mut words = text.split_ascii_whitespace();
         let (marker, hosts) = match words.next()? {
@@ -50,7 +60,7 @@ pub fn find(file: &Path, name: &str) -> Result<Vec<Entry>> {
         let key = PublicKey::from_bytes(&BASE64_STANDARD.decode(key).ok()?).ok()?;
         Some(Entry { marker, hosts: hosts.to_owned(), key, file: file.to_owned(), line })
     };
-    Ok((1..).zip(text.lines()).filter_map(entry).collect())
+    (1..).zip(text.lines()).filter_map(entry).collect()
 }
 
 pub fn hashed(name: &str, salt: &[u8]) -> Option<String> {
@@ -71,8 +81,22 @@ fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern.eq_ignore_ascii_case(name);
     }
-    let expression = regex::escape(&pattern.to_lowercase()).replace(r"\*", ".*").replace(r"\?", ".");
-    regex::Regex::new(&format!("^{expression}$")).is_ok_and(|expression| expression.is_match(name))
+    let escaped = glob::Pattern::escape(pattern).replace("[*]", "*").replace("[?]", "?");
+    // For glob, two stars mean something else.
+    let mut letters: Vec<_> = escaped.chars().collect();
+    letters.dedup_by(|next, previous| (*previous, *next) == ('*', '*'));
+    let options = glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() };
+    glob::Pattern::new(&String::from_iter(letters)).is_ok_and(|pattern| pattern.matches_with(name, options))
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    for name in ["web1.example.org", "[web1]:2222"] {
+        for entry in entries(input, Path::new("known_hosts"), name) {
+            let is_pattern = entry.hosts.contains(['*', '?']) || entry.hosts.starts_with("|1|");
+            assert!(is_pattern || entry.hosts.to_lowercase().contains(name), "{name} got the key of {}", entry.hosts);
+        }
+    }
 }
 
 #[cfg(test)]

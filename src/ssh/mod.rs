@@ -18,6 +18,8 @@ use std::sync::Arc;
 
 pub use forwarding::Forwarder;
 pub use host_key::{Holders, HostKey};
+#[cfg(any(test, feature = "fuzzing"))]
+pub use known_hosts::fuzz;
 pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
 pub use public_key::PublicKey;
 pub use session::{Heard, Outbox, Request, Session};

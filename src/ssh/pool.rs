@@ -42,7 +42,7 @@ pub enum Lane {
 #[derive(Default)]
 pub struct Pool {
     sites: Mutex<HashMap<(Target, Lane), Arc<Site>>>,
-    handshakes: Mutex<HashMap<String, Arc<Semaphore>>>,
+    handshakes: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
     census: Census,
 }
 
@@ -83,6 +83,10 @@ impl Connection {
     pub fn is_one_too_many(&self) -> bool {
         let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         Arc::strong_count(&self.census.0) as u64 > (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
+    }
+
+    pub fn host_key(&self) -> Option<&HostKey> {
+        self.link.host_key.as_ref()
     }
 
     pub fn sever(&self) {
@@ -147,6 +151,11 @@ impl Site {
 }
 
 impl Pool {
+    /// A pool that logs in afresh, within the same limits. Its connections close with it.
+    pub fn without_connections(&self) -> Self {
+        Self { sites: Mutex::default(), handshakes: self.handshakes.clone(), census: self.census.clone() }
+    }
+
     fn site(&self, target: &Target, lane: Lane) -> Arc<Site> {
         self.sites.locked().entry((target.clone(), lane)).or_default().clone()
     }

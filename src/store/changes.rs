@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::compaction::MOST_OVERHEAD;
+use super::spec_files::LARGEST_INLINE;
 use super::writer::Transaction;
 use super::{Store, Topic, keys};
 use crate::error::{Error, Result, fail};
@@ -15,8 +17,11 @@ use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{self, Event};
 
-/// About what a job's records and indexes take on disk, apart from its output.
-const RECORD_WEIGHT: u64 = 2048;
+/// About the size of a job's entries, and of each step or failed file that it lists.
+const JOB_BYTES: u64 = 640;
+const PART_BYTES: u64 = 192;
+/// A file takes whole blocks.
+const BLOCK_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
@@ -24,6 +29,23 @@ pub struct Totals {
     pub unfinished: u64,
     /// Of the jobs that have ended.
     pub bytes: u64,
+    /// Of how far each unfinished job has come.
+    #[serde(default)]
+    pub(super) checksum: u64,
+}
+
+impl Totals {
+    pub(super) fn add(&mut self, job: &Job) {
+        self.unfinished += u64::from(!job.status.has_ended());
+        self.bytes += weight(job);
+        self.checksum = self.checksum.wrapping_add(progress_checksum(job));
+    }
+
+    fn subtract(&mut self, job: &Job) {
+        self.unfinished = self.unfinished.saturating_sub((!job.status.has_ended()).into());
+        self.bytes = self.bytes.saturating_sub(weight(job));
+        self.checksum = self.checksum.wrapping_sub(progress_checksum(job));
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,8 +75,32 @@ impl Submission {
     }
 }
 
+/// The most that an ended job takes on disk.
 pub fn weight(job: &Job) -> u64 {
-    if job.status.has_ended() { RECORD_WEIGHT + job.spec_bytes + job.output_weight() } else { 0 }
+    if !job.status.has_ended() {
+        return 0;
+    }
+    let (mut in_sled, mut in_files) = (JOB_BYTES + job.summary.len() as u64, 0);
+    if job.spec_bytes > LARGEST_INLINE as u64 {
+        in_files += job.spec_bytes.next_multiple_of(BLOCK_BYTES);
+    } else {
+        in_sled += job.spec_bytes;
+    }
+    for attempt in &job.attempts {
+        let failures = attempt.transfer.as_ref().map_or(0, |report| report.failures.len());
+        in_sled += PART_BYTES * (attempt.steps.len() + failures) as u64;
+        in_files += attempt.kept_bytes().next_multiple_of(BLOCK_BYTES);
+    }
+    in_sled * MOST_OVERHEAD + in_files
+}
+
+/// Changes whenever an unfinished job moves on.
+pub(super) fn progress_checksum(job: &Job) -> u64 {
+    if job.status.has_ended() {
+        return 0;
+    }
+    let progress = [job.number, job.status as u64, job.attempts.len() as u64, job.steps().len() as u64];
+    crc32fast::hash(progress.map(u64::to_be_bytes).as_flattened()).into()
 }
 
 impl Transaction<'_> {
@@ -77,8 +123,7 @@ impl Transaction<'_> {
 
     fn list(&mut self, job: &Job, totals: &mut Totals) {
         keys::listings(job).into_iter().for_each(|key| self.mark(key));
-        totals.unfinished += u64::from(!job.status.has_ended());
-        totals.bytes += weight(job);
+        totals.add(job);
         self.touch(Topic::Server(job.alias.as_str().into()));
         self.touch(Topic::Queue);
         if job.alarm().is_some() {
@@ -88,8 +133,7 @@ impl Transaction<'_> {
 
     pub(super) fn unlist(&mut self, job: &Job, totals: &mut Totals) {
         keys::listings(job).into_iter().for_each(|key| self.remove(key));
-        totals.unfinished = totals.unfinished.saturating_sub((!job.status.has_ended()).into());
-        totals.bytes = totals.bytes.saturating_sub(weight(job));
+        totals.subtract(job);
     }
 
     fn tally(&mut self, batch: &mut Batch, before: Option<&Job>, job: &Job) -> Result<()> {
@@ -116,6 +160,15 @@ impl Transaction<'_> {
         self.put(keys::job(job.number), &job)?;
         self.stir(job);
         Ok(())
+    }
+
+    /// A job is retried once, so that two retries that race cannot both repeat it.
+    fn mark_as_retried(&mut self, retry: &Job) -> Result<()> {
+        let Some(earlier) = retry.retry_of.map_or(Ok(None), |id| self.job(id))? else { return Ok(()) };
+        if let Some(other) = earlier.retried_as {
+            return Err(fail!("not_retryable-retried", id = earlier.id, retry = other));
+        }
+        self.put(keys::job(earlier.number), &Job { retried: true, retried_as: Some(retry.id), ..earlier })
     }
 
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
@@ -155,15 +208,18 @@ impl Transaction<'_> {
             let mut stage = spec.plan.as_ref().map(|plan| Stage::new(plan, number, batch.as_ref().map(|_| id)));
             let mut spec_bytes = stored.get().len() as u64;
             for job in jobs {
-                if let Some(earlier) = job.retry_of.map_or(Ok(None), |id| self.job(id))? {
-                    self.put(keys::job(earlier.number), &Job { retried: true, ..earlier })?;
-                }
+                self.mark_as_retried(&job)?;
                 let job = Job { spec: number, spec_bytes: std::mem::take(&mut spec_bytes), ..job };
                 self.insert(job, (batch.as_mut(), stage.as_mut()), &mut totals)?;
             }
             stage.zip(spec.plan).map(|(stage, plan)| self.link(stage, &plan)).transpose()?;
         }
-        batch.map(|batch| self.put_batch(&batch)).transpose()?;
+        if let Some(batch) = batch {
+            if let Some(earlier) = self.batch(batch.retry_of)? {
+                self.put_batch(&Batch { retried_as: Some(id), ..earlier })?;
+            }
+            self.put_batch(&batch)?;
+        }
         asker.map(|job| self.announce(&Job { id, ..job }, Happening::Approval)).transpose()?;
         self.record(record);
         self.put(keys::TOTALS, &totals)?;
@@ -188,6 +244,11 @@ impl Transaction<'_> {
             let mut totals = self.totals()?;
             self.unlist(&before, &mut totals);
             self.list(&job, &mut totals);
+            self.put(keys::TOTALS, &totals)?;
+        } else if progress_checksum(&job) != progress_checksum(&before) {
+            let mut totals = self.totals()?;
+            totals.subtract(&before);
+            totals.add(&job);
             self.put(keys::TOTALS, &totals)?;
         }
         if job.reminded && !before.reminded {

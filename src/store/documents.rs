@@ -59,7 +59,7 @@ impl Store {
                 return Ok(answer);
             };
             let stored = serde_json::value::to_raw_value(&document).map_err(Error::internal)?;
-            let others = || transaction.shared.database.keys(keys::documents(T::KIND), false, MOST_OF_A_KIND);
+            let others = || transaction.shared.reader.database().keys(keys::documents(T::KIND), false, MOST_OF_A_KIND);
             if stored.get().len() > LARGEST {
                 return Err(fail!("too_large-record", name = name, limit = i18n::Value::Bytes(LARGEST as u64)));
             } else if is_new && others()?.len() == MOST_OF_A_KIND {

@@ -44,6 +44,7 @@ impl Transaction<'_> {
         if self.get::<u64>(&keys::id(job.id.as_bytes()))? != Some(job.number) {
             return Ok(());
         }
+
         self.unlist(job, totals);
         self.remove(keys::job(job.number));
         self.remove(keys::id(job.id.as_bytes()));
@@ -57,7 +58,12 @@ impl Transaction<'_> {
             (1..=batch.ended()).for_each(|rank| self.remove(keys::batch_ending(batch.id, rank)));
         }
         self.remove(keys::spec(job.spec));
-        job.idempotency_key.iter().for_each(|key| self.remove(keys::idempotency(key)));
+        if let Some(key) = job.idempotency_key.as_deref().map(keys::idempotency) {
+            // A later request for the same call may have taken the key over.
+            if self.get::<Claim>(&key)?.is_some_and(|claim| claim.id == job.batch.unwrap_or(job.id)) {
+                self.remove(key);
+            }
+        }
         Ok(())
     }
 
@@ -84,7 +90,9 @@ impl Transaction<'_> {
                 _ => self.put(keys::idempotency(&key), &claim)?,
             }
         }
-        self.put(keys::spec(job.spec), &spec)?;
+        let stored = serde_json::value::to_raw_value(&spec).map_err(crate::error::Error::internal)?;
+        job.spec_bytes = if job.spec == number { stored.get().len() as u64 } else { 0 };
+        self.put(keys::spec(job.spec), &stored)?;
         let ended_at = job.completed_at;
         self.insert(job, (batch.as_mut(), stage.as_mut()), totals)?;
         if let Some(mut batch) = batch {

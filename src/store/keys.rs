@@ -10,6 +10,9 @@ use crate::model::job::{Job, Status};
 pub const FORMAT: &[u8] = b"#format";
 pub const TOTALS: &[u8] = b"#totals";
 pub const AUDIT: &[u8] = b"#audit";
+/// The lines that the latest commit with any had the audit take after it.
+pub const AUDIT_LINES: &[u8] = b"#audit_lines";
+pub const SUMMARY: &[u8] = b"#summary";
 pub const ACTED: &[u8] = b"o";
 pub const DOCUMENTS: &[u8] = b"D";
 pub const ALARMS: &[u8] = b"t";
@@ -17,7 +20,10 @@ pub const BATCHES: &[u8] = b"b";
 pub const FIRINGS: &[u8] = b"T";
 pub const JOBS: &[u8] = b"j";
 pub const MEMBERS: &[u8] = b"U";
+pub const POSTS: &[u8] = b"P";
 pub const ROOMS: &[u8] = b"R";
+pub const SENT: &[u8] = b"Q";
+pub const SPECS: &[u8] = b"s";
 pub const SCHEDULES: &[u8] = b"S";
 /// Stages that a restore has brought in, and whose dependencies are still to be looked up.
 pub const UNLINKED: &[u8] = b"u";
@@ -55,7 +61,7 @@ pub fn batch(bytes: &[u8]) -> Vec<u8> {
 }
 
 pub fn spec(number: u64) -> Vec<u8> {
-    join(b"s", &number.to_be_bytes())
+    join(SPECS, &number.to_be_bytes())
 }
 
 pub fn idempotency(key: &str) -> Vec<u8> {
@@ -132,12 +138,12 @@ pub fn member(id: Uuid) -> Vec<u8> {
 }
 
 pub fn post(room: &str, number: u64) -> Vec<u8> {
-    [b"P", room.as_bytes(), b"\0", &number.to_be_bytes()].concat()
+    [POSTS, room.as_bytes(), b"\0", &number.to_be_bytes()].concat()
 }
 
 /// Leads from the call that sent a message to its number.
 pub fn sent(id: Uuid) -> Vec<u8> {
-    join(b"Q", id.as_bytes())
+    join(SENT, id.as_bytes())
 }
 
 pub fn index(scope: &Scope, status: Status, number: u64) -> Vec<u8> {

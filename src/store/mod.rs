@@ -2,45 +2,56 @@
 
 mod census;
 mod changes;
+mod compaction;
 mod database;
 mod documents;
 mod history;
+mod integrity;
 mod keys;
 mod migration;
 mod once;
 mod packing;
+mod reader;
+mod replacement;
+mod reserve;
 mod rooms;
+mod salvage;
 mod schedules;
 mod signals;
+mod spec_files;
 mod stages;
 mod trail;
+mod tree;
+mod witness;
 mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use uuid::Uuid;
-
-pub use changes::{Submission, Totals, weight};
+pub use changes::{Claim, Submission, Totals, weight};
 pub use documents::AnyDocument;
 pub use history::Archived;
 pub use keys::Scope;
+pub use reader::{Found, Page, Reader};
 pub use rooms::Visit;
+pub use salvage::Damaged;
 pub use schedules::Arguments;
 pub use signals::{Listener, Signals, Topic};
-pub use trail::{Head, verify as verify_audit};
+pub use trail::{Head, each_after as each_audit_record, verify as verify_audit};
 
 use crate::error::{Result, fail};
-use crate::model::batch::Batch;
 use crate::model::documents::Tunnel;
-use crate::model::job::{Job, Status};
-use crate::model::spec::Spec;
-use crate::model::stage::Stage;
-use changes::Ending;
-use database::Database;
+use database::{Database, FORMAT};
+use witness::Witness;
 use writer::{Observer, Shared, Writer};
+
+#[derive(Clone)]
+pub struct Files {
+    /// The folder of the database.
+    pub queue: PathBuf,
+    pub witness: PathBuf,
+    pub audit: PathBuf,
+}
 
 pub struct Store {
     shared: Arc<Shared>,
@@ -49,212 +60,112 @@ pub struct Store {
     pub audit_path: PathBuf,
 }
 
-pub enum Found {
-    Job(Box<Job>),
-    Batch(Box<Batch>),
-}
+impl std::ops::Deref for Store {
+    type Target = Reader;
 
-impl Found {
-    pub fn id(&self) -> Uuid {
-        match self {
-            Self::Job(job) => job.id,
-            Self::Batch(batch) => batch.id,
-        }
+    fn deref(&self) -> &Reader {
+        &self.shared.reader
     }
-
-    pub fn into_batch(self) -> Result<Batch> {
-        match self {
-            Self::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
-            Self::Batch(batch) => Ok(*batch),
-        }
-    }
-
-    pub fn status(&self) -> Status {
-        match self {
-            Self::Job(job) => job.status,
-            Self::Batch(batch) => batch.status(),
-        }
-    }
-}
-
-/// A part of a listing, by job number.
-#[derive(Clone, Copy)]
-pub enum Page {
-    Before(u64),
-    After(u64),
 }
 
 impl Store {
-    pub fn open(path: &Path, audit: PathBuf) -> Result<Self> {
-        let ((database, format), signals) = (Database::open(path)?, Arc::<Signals>::default());
-        let shared =
-            Shared { database, signals: signals.clone(), observer: Default::default(), room_capacity: u64::MAX.into() };
-        let shared = Arc::new(shared);
-        let trail = trail::Trail::new(audit.clone(), shared.database.get(keys::AUDIT)?.unwrap_or_default());
-        let store = Self { writer: Writer::start(shared.clone(), trail)?, shared, signals, audit_path: audit };
-        if format < database::FORMAT {
-            migration::from_format_1(&store)?;
-            store.database().declare_current()?;
+    /// Refuses a store that has lost any commit, since its finished jobs would run again.
+    pub fn open(files: &Files) -> Result<Self> {
+        if !Database::exists(&files.queue) {
+            if Witness::read(&files.witness).is_some_and(|commits| commits > 0) {
+                tracing::warn!("the queue's folder was removed, so a new queue begins");
+            }
+            Witness::start(&files.witness, 0)?;
         }
-        Ok(store)
+        let reader = Reader::new(Database::open(&files.queue)?);
+        let database = reader.database();
+        database.begin_writing(integrity::check_at_start(&reader, files)?, Some(&files.witness))?;
+        match database.format()? {
+            Some(FORMAT) => {}
+            Some(earlier) => {
+                database.declare_format()?;
+                migration::run(&reader, earlier)?;
+                database.store_format()?;
+            }
+            None => database.store_format()?,
+        }
+        database.declare_format()?;
+        database.start_compaction_if_due()?;
+        Self::start(reader, &files.audit)
     }
 
-    fn database(&self) -> &Database {
-        &self.shared.database
+    fn start(reader: Reader, audit: &Path) -> Result<Self> {
+        let head = reader.database().get(keys::AUDIT)?.unwrap_or_default();
+        let last_lines = reader.database().get(keys::AUDIT_LINES)?.unwrap_or_default();
+        let trail = trail::Trail::new(audit.to_owned(), head, last_lines);
+        let signals = Arc::<Signals>::default();
+        let shared = Arc::new(Shared {
+            reader,
+            signals: signals.clone(),
+            observer: Default::default(),
+            room_capacity: u64::MAX.into(),
+        });
+        Ok(Self { writer: Writer::start(shared.clone(), trail)?, shared, signals, audit_path: audit.to_owned() })
     }
 
-    /// After each commit, and before its answers, the observer gets the jobs that came in, became ready or ended unrun.
+    /// Returns once all is on disk, and its files can be moved.
+    pub async fn close(self) {
+        self.writer.stop().await;
+        self.shared.reader.database().close();
+    }
+
+    /// The observer hears of each commit before its answers are given.
     pub fn observe(&self, observer: Observer) {
         drop(self.shared.observer.set(observer));
+    }
+
+    /// Returns if the thread that writes has died. Only a new daemon can then go on.
+    pub async fn writer_stopped(&self) {
+        self.writer.stopped.cancelled().await;
     }
 
     pub fn set_room_capacity(&self, posts: usize) {
         self.shared.room_capacity.store(posts as u64, std::sync::atomic::Ordering::Relaxed);
     }
 
-    pub fn audit_head(&self) -> Result<Head> {
-        Ok(self.database().get(keys::AUDIT)?.unwrap_or_default())
+    /// Through the writer, which has then written every line that the head counts.
+    pub async fn audit_head(&self) -> Result<Head> {
+        self.writer.write(|transaction| Ok(transaction.get(keys::AUDIT)?.unwrap_or_default())).await
     }
 
-    /// Whether it can be read, and has room.
+    /// Whether new work may be taken or started.
+    pub fn check_room(&self) -> Result<()> {
+        self.database().check_room()
+    }
+
+    /// Whether it can be read and written, and has room.
     pub fn check_health(&self) -> Result<()> {
+        if self.writer.stopped.is_cancelled() {
+            return Err(fail!("store_damaged-stopped"));
+        }
         let audit = std::fs::File::options().append(true).open(&self.audit_path);
         if let Some(cause) = audit.err().filter(|cause| cause.kind() != std::io::ErrorKind::NotFound) {
             return Err(fail!("storage-audit", path = &self.audit_path, cause = &cause));
         }
-        self.totals().and(self.database().check_room())
+        self.totals().and(self.check_room())
     }
 
-    pub fn totals(&self) -> Result<Totals> {
-        Ok(self.database().get(keys::TOTALS)?.unwrap_or_default())
+    /// Gives the space of what has been removed back to the disk, if that is worth it. Other calls go on meanwhile.
+    pub async fn reclaim_space(&self) -> Result<()> {
+        let mut done = self.signals.listen(Topic::Compacted);
+        let start = |transaction: &mut writer::Transaction| {
+            let database = transaction.shared.reader.database();
+            database.start_compaction_if_due().map(|()| database.is_compacting())
+        };
+        if self.writer.write(start).await? {
+            done.raised().await;
+        }
+        Ok(())
     }
 
     /// An unfinished job, a schedule that will run again, or a tunnel.
     pub fn has_work_ahead(&self) -> Result<bool> {
         let has_tunnels = !self.document_names::<Tunnel>()?.is_empty();
         Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty() || has_tunnels)
-    }
-
-    pub fn job(&self, id: Uuid) -> Result<Job> {
-        let number = self.database().get(&keys::id(id.as_bytes()))?;
-        number
-            .map_or(Ok(None), |number| self.database().get(&keys::job(number)))?
-            .ok_or_else(|| fail!("unknown_id", id = id))
-    }
-
-    pub fn spec(&self, job: &Job) -> Result<Spec> {
-        self.database().get(&keys::spec(job.spec))?.ok_or_else(|| fail!("unknown_id", id = job.id))
-    }
-
-    pub fn get(&self, id: Uuid) -> Result<Found> {
-        match self.database().get(&keys::batch(id.as_bytes()))? {
-            Some(batch) => Ok(Found::Batch(batch)),
-            None => Ok(Found::Job(Box::new(self.job(id)?))),
-        }
-    }
-
-    /// Of jobs and of batches, so many of each.
-    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let (digits, mut ids) = (typed.trim().replace('-', ""), Vec::new());
-        let bound =
-            |filler: &str| hex::decode(digits.clone() + &filler.repeat(32_usize.checked_sub(digits.len())?)).ok();
-        let Some((low, high)) = bound("0").zip(bound("f")) else { return Ok(ids) };
-        for key in [keys::id, keys::batch] {
-            let found = self.database().keys(key(&low)..key(&keys::join(&high, &[0])), false, limit)?;
-            ids.extend(found.iter().filter_map(|key| Uuid::from_slice(&key[1..]).ok()));
-        }
-        Ok(ids)
-    }
-
-    fn jobs_at(&self, keys: &[Vec<u8>]) -> Result<Vec<Job>> {
-        keys.iter().filter_map(|key| self.database().get(&keys::job(keys::number_ending(key))).transpose()).collect()
-    }
-
-    /// Costs its page alone, whatever the size of the store.
-    pub fn list(&self, scope: &Scope, statuses: &[Status], page: Page, limit: usize) -> Result<Vec<Job>> {
-        let (numbers, backward) = match page {
-            Page::Before(number) => (0..number, true),
-            Page::After(number) => (number.saturating_add(1)..u64::MAX, false),
-        };
-        if matches!(scope, Scope::All) && statuses == Status::ALL {
-            return self.jobs_at(&self.database().keys(
-                keys::job(numbers.start)..keys::job(numbers.end),
-                backward,
-                limit,
-            )?);
-        }
-        let mut found = Vec::new();
-        for status in statuses {
-            let range = keys::index(scope, *status, numbers.start)..keys::index(scope, *status, numbers.end);
-            found.extend(self.database().keys(range, backward, limit)?);
-        }
-        found.sort_by_key(|key| if backward { !keys::number_ending(key) } else { keys::number_ending(key) });
-        found.dedup_by_key(|key| keys::number_ending(key));
-        found.truncate(limit);
-        self.jobs_at(&found)
-    }
-
-    /// Oldest first, a page in memory at a time.
-    pub fn each(&self, scope: &Scope, statuses: &[Status], mut visit: impl FnMut(Job) -> Result<()>) -> Result<()> {
-        let mut after = 0;
-        loop {
-            let jobs = self.list(scope, statuses, Page::After(after), 500)?;
-            let Some(last) = jobs.last() else { return Ok(()) };
-            after = last.number;
-            jobs.into_iter().try_for_each(&mut visit)?;
-        }
-    }
-
-    /// For a scope of bounded size, such as a batch.
-    pub fn all(&self, scope: &Scope, statuses: &[Status]) -> Result<Vec<Job>> {
-        self.list(scope, statuses, Page::After(0), usize::MAX)
-    }
-
-    pub fn first_ended(&self, limit: usize) -> Result<Vec<Job>> {
-        self.jobs_at(&self.database().keys(keys::ending(0, 0)..keys::ending(i64::MAX, 0), false, limit)?)
-    }
-
-    /// Every record of one kind, a page in memory at a time.
-    fn each_record<T: DeserializeOwned>(&self, kind: &[u8], mut visit: impl FnMut(T) -> Result<()>) -> Result<()> {
-        let mut range = keys::all(kind);
-        loop {
-            let keys = self.database().keys(range.clone(), false, 500)?;
-            let Some(last) = keys.last() else { return Ok(()) };
-            range.start = keys::join(last, &[0]);
-            keys.iter().try_for_each(|key| self.database().get(key)?.map_or(Ok(()), &mut visit))?;
-        }
-    }
-
-    pub fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
-        self.database().get(&keys::stage(id))
-    }
-
-    /// The jobs whose alarms come first.
-    pub fn next_alarms(&self, limit: usize) -> Result<Vec<Job>> {
-        self.jobs_at(&self.database().keys(keys::all(keys::ALARMS), false, limit)?)
-    }
-
-    fn ending(&self, batch: &Batch, rank: u64) -> Result<Option<Ending>> {
-        self.database().get(&keys::batch_ending(batch.id, rank))
-    }
-
-    /// The first job that is still kept among the batch's endings after `cursor`, with its rank.
-    pub fn ending_after(&self, batch: &Batch, cursor: u64) -> Result<Option<(u64, Job)>> {
-        for rank in cursor + 1..=batch.ended() {
-            let Some((number, _)) = self.ending(batch, rank)? else { continue };
-            if let Some(job) = self.database().get(&keys::job(number))? {
-                return Ok(Some((rank, job)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// How many of the batch's jobs had ended at this time.
-    pub fn endings_until(&self, batch: &Batch, time: Timestamp) -> Result<u64> {
-        let mut rank = batch.ended();
-        while self.ending(batch, rank)?.is_some_and(|(_, at)| at > time.as_millisecond()) {
-            rank -= 1;
-        }
-        Ok(rank)
     }
 }

@@ -24,7 +24,7 @@ impl Store {
                 return Err(fail!("outcome_unknown-call"));
             }
             let old = keys::ACTED.to_vec()..keys::acted(now() - REMEMBERED, Uuid::nil());
-            let old = transaction.shared.database.keys(old, false, FORGOTTEN_AT_ONCE)?;
+            let old = transaction.shared.reader.database().keys(old, false, FORGOTTEN_AT_ONCE)?;
             old.into_iter().for_each(|key| transaction.remove(key));
             transaction.record(record);
             transaction.put(key, &true)

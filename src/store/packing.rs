@@ -25,6 +25,18 @@ pub fn get(tree: &Db, key: &[u8]) -> Result<Option<Vec<u8>>> {
     Ok(unpack(&pack).find(|(rest, _)| *rest == &key[length..]).map(|(_, value)| value.to_vec()))
 }
 
+pub fn each_entry(tree: &Db, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+    for entry in tree.iter() {
+        let (key, value) = entry?;
+        if shared_length(&key).is_some() {
+            unpack(&value).for_each(|(rest, value)| visit(&[&key, rest].concat(), value));
+        } else {
+            visit(&key, &value);
+        }
+    }
+    Ok(())
+}
+
 /// The keys of one kind in `range`.
 pub fn keys(tree: &Db, range: &Range<Vec<u8>>, backward: bool) -> impl Iterator<Item = Result<Vec<u8>>> {
     let shared = shared_length(&range.start);

@@ -14,6 +14,8 @@ use crate::model::room::{Body, Door, Happening, JOBS_ROOM, Member, Post, Room};
 
 const REMEMBERED_DELIVERIES: usize = 16;
 const EXPIRED_IN_A_COMMIT: u64 = 5000;
+const MOST_ROOMS: usize = 10_000;
+const MOST_MEMBERS: u64 = 10_000;
 
 /// Who asks, in which room, and by which call.
 #[derive(Clone)]
@@ -176,6 +178,15 @@ impl Store {
         self.database().get(&keys::room(name))
     }
 
+    /// Fails if this room would be a new one, and one too many.
+    pub fn check_room_count(&self, name: &str) -> Result<()> {
+        let count = || self.database().keys(keys::all(keys::ROOMS), false, MOST_ROOMS).map(|keys| keys.len());
+        if self.room(name)?.is_none() && count()? == MOST_ROOMS {
+            return Err(fail!("too_large-rooms", limit = MOST_ROOMS));
+        }
+        Ok(())
+    }
+
     pub fn rooms(&self) -> Result<Vec<Room>> {
         let mut rooms = Vec::new();
         let gather = |room| {
@@ -197,12 +208,15 @@ impl Store {
     /// The call's id becomes the member's, so a call that is sent again joins once.
     pub async fn join(&self, room: String, name: String, id: Uuid) -> Result<(Member, Room)> {
         self.database().check_room()?;
+        self.check_room_count(&room)?;
         let join = move |transaction: &mut Transaction| {
             let mut room = transaction.room_or_new(&room)?;
             if let Some(member) = transaction.get(&keys::member(id))? {
                 return Ok((member, room));
             } else if room.door == Door::Locked {
                 room.check_open()?;
+            } else if room.members >= MOST_MEMBERS {
+                return Err(fail!("too_large-members", room = room.name, limit = MOST_MEMBERS));
             }
             (room.door, room.members, room.active_at) = (Door::Open, room.members + 1, now().max(room.active_at));
             let member = Member { id, room: room.name.clone(), name, read: room.posted, ..Member::default() };

@@ -20,6 +20,8 @@ pub enum Topic {
     /// Anything at all has been stored.
     Commit,
     Alarms,
+    /// A compaction has ended, well or not.
+    Compacted,
     Schedules,
 }
 

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Result, fail};
-use crate::model::audit::Record;
+use crate::error::{Error, Result, fail};
+use crate::model::audit::{PastRecord, Record};
 use crate::model::now;
 
 const SEAL_START: &str = r#","hash":""#;
@@ -40,9 +40,14 @@ struct Link {
     hash: String,
 }
 
+/// Sealed lines, each with its number.
+pub type Lines = Vec<(u64, String)>;
+
 pub struct Trail {
     path: PathBuf,
-    pub head: Head,
+    head: Head,
+    /// Committed, and perhaps not in the file yet.
+    unwritten: Lines,
     /// The file's end is known to be whole, and `head` to be its last record or later.
     is_sound: bool,
 }
@@ -51,57 +56,114 @@ fn seal(unsealed: &[u8]) -> String {
     hex::encode(Sha256::digest(unsealed))
 }
 
+/// The file's last whole record, and where that ends.
+fn last_link(file: &mut File) -> io::Result<(Option<Link>, u64)> {
+    let (start, mut tail) = (file.metadata()?.len().saturating_sub(TAIL_BYTES), Vec::new());
+    file.seek(io::SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail))?;
+    let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
+    let last = tail[..whole].trim_ascii_end().rsplit(|byte| *byte == b'\n').next();
+    Ok((last.and_then(|line| serde_json::from_slice(line).ok()), start + whole as u64))
+}
+
 impl Trail {
-    pub fn new(path: PathBuf, head: Head) -> Self {
-        Self { path, head, is_sound: false }
+    /// `last_lines` are those of the latest commit that had any, which a crash may have kept from the file.
+    pub fn new(path: PathBuf, head: Head, last_lines: Lines) -> Self {
+        // A file that is empty has been rotated, and the lines are in the earlier one.
+        let is_empty = path.metadata().map_or(true, |file| file.len() == 0);
+        Self { path, head, unwritten: if is_empty { Lines::new() } else { last_lines }, is_sound: false }
     }
 
     /// A crash or a full disk may have left half a line, or lines that the store has not heard of.
     fn mend(&mut self, file: &mut File) -> io::Result<()> {
-        let (start, mut tail) = (file.metadata()?.len().saturating_sub(TAIL_BYTES), Vec::new());
-        file.seek(io::SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail))?;
-        let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
-        if whole < tail.len() {
-            file.set_len(start + whole as u64)?;
+        let (last, end) = last_link(file)?;
+        if end < file.metadata()?.len() {
+            file.set_len(end)?;
         }
-        let last = tail[..whole].trim_ascii_end().rsplit(|byte| *byte == b'\n').next();
-        if let Some(link) =
-            last.and_then(|line| serde_json::from_slice::<Link>(line).ok()).filter(|it| it.seq > self.head.seq)
-        {
-            self.head = Head { seq: link.seq, hash: link.hash };
+        if let Some(link) = last {
+            self.unwritten.retain(|(seq, _)| *seq > link.seq);
+            if link.seq > self.head.seq {
+                self.head = Head { seq: link.seq, hash: link.hash };
+            }
         }
         Ok(())
     }
 
-    fn write(&mut self, records: &[Record]) -> io::Result<()> {
-        // Opened each time, so that the operator can move it away.
+    /// The lines that would follow the head, and the head after them.
+    pub fn seal(&self, records: &[&Record]) -> Result<(Head, Lines)> {
+        let (mut head, mut lines, at) = (self.head.clone(), Lines::new(), now());
+        for record in records {
+            let line = Line { seq: head.seq + 1, at, record, prev: &head.hash };
+            let mut text = serde_json::to_string(&line).map_err(Error::internal)?;
+            text.pop();
+            head = Head { seq: line.seq, hash: seal(text.as_bytes()) };
+            lines.push((head.seq, format!("{text}{SEAL_START}{}\"}}\n", head.hash)));
+        }
+        Ok((head, lines))
+    }
+
+    fn failure(&self, cause: &io::Error) -> Error {
+        match Error::of_own_file(&self.path, cause) {
+            full if full.code() == "disk_full" => full,
+            _ => fail!("storage-audit", path = &self.path, cause = cause),
+        }
+    }
+
+    /// Opened each time, so that the operator can move it away.
+    fn open(&mut self) -> io::Result<File> {
         let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
         if !std::mem::take(&mut self.is_sound) {
             self.mend(&mut file)?;
         }
-        let (mut head, mut lines, at) = (self.head.clone(), Vec::new(), now());
-        for record in records {
-            let start = lines.len();
-            serde_json::to_writer(&mut lines, &Line { seq: head.seq + 1, at, record, prev: &head.hash })?;
-            lines.pop();
-            head = Head { seq: head.seq + 1, hash: seal(&lines[start..]) };
-            writeln!(lines, "{SEAL_START}{}\"}}", head.hash)?;
+        Ok(file)
+    }
+
+    fn write(&self, mut file: File, lines: &Lines) -> io::Result<()> {
+        let text: String = self.unwritten.iter().chain(lines).map(|(_, line)| line.as_str()).collect();
+        if text.is_empty() {
+            return Ok(());
         }
         let is_new = file.metadata()?.len() == 0;
-        file.write_all(&lines).and_then(|()| file.sync_data())?;
-        if let Some(folder) = self.path.parent().filter(|_| is_new) {
-            File::open(folder)?.sync_all()?;
-        }
-        (self.head, self.is_sound) = (head, true);
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_data())?;
+        self.path.parent().filter(|_| is_new).map_or(Ok(()), crate::disk::sync_folder)
+    }
+
+    /// With no record, it still fails if the file cannot be written to.
+    pub fn append(&mut self, records: &[&Record]) -> Result<()> {
+        let file = self.open().map_err(|cause| self.failure(&cause))?;
+        let (head, lines) = self.seal(records)?;
+        self.write(file, &lines).map_err(|cause| self.failure(&cause))?;
+        (self.head, self.unwritten, self.is_sound) = (head, Lines::new(), true);
         Ok(())
     }
 
-    pub fn append(&mut self, records: &[Record]) -> Result<()> {
-        self.write(records).map_err(|cause| match crate::error::Error::of_own_file(&self.path, &cause) {
-            full if full.code() == "disk_full" => full,
-            _ => fail!("storage-audit", path = &self.path, cause = &cause),
-        })
+    /// Takes what `seal` gave, once the store holds it.
+    pub fn add_committed(&mut self, head: Head, lines: Lines) {
+        (self.head, self.unwritten) = (head, lines);
+        if let Err(error) = self.catch_up() {
+            tracing::error!(%error, "the audit is behind");
+        }
     }
+
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.unwritten.is_empty() { Ok(()) } else { self.append(&[]) }
+    }
+}
+
+/// The records that follow `seq`, but for lines that cannot be read. A missing file has none.
+pub fn each_after(path: &Path, seq: u64, mut visit: impl FnMut(PastRecord) -> Result<()>) -> Result<()> {
+    let unreadable = |cause: io::Error| Error::of_own_file(path, &cause);
+    let Some(mut file) = File::open(path).ok().filter(|_| path.is_file()) else { return Ok(()) };
+    if last_link(&mut file).map_err(unreadable)?.0.is_some_and(|last| last.seq <= seq) {
+        return Ok(());
+    }
+    file.rewind().map_err(unreadable)?;
+    for line in io::BufReader::new(file).split(b'\n') {
+        match serde_json::from_slice::<PastRecord>(&line.map_err(unreadable)?) {
+            Ok(record) if record.seq > seq => visit(record)?,
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 /// Follows the chain through one file from `reached`, as far as `head`.

@@ -1,30 +1,37 @@
 //! The one thread that writes. It commits whatever has queued up as one group, and answers once that is on disk.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use indexmap::IndexSet;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::database::{Database, Writes};
+use super::Reader;
+use super::database::Writes;
 use super::keys;
 use super::signals::{Signals, Topic};
 use super::trail::Trail;
 use crate::error::{Error, Result, fail};
-use crate::model::audit::Record;
-use crate::model::job::Job;
+use crate::model::audit::{Event, Record};
+use crate::model::job::{Job, Status};
 
 const LARGEST_GROUP: usize = 20_000;
 
-pub type Observer = Box<dyn Fn(Vec<Job>) + Send + Sync>;
+const AUDIT_RETRY: Duration = Duration::from_secs(1);
+
+/// Takes the jobs that came in, became ready or ended unrun; and the status of each job that ended.
+pub type Observer = Box<dyn Fn(Vec<Job>, Vec<Status>) + Send + Sync>;
 
 /// What the store and its writer both hold.
 pub struct Shared {
-    pub database: Database,
+    pub reader: Reader,
     pub signals: Arc<Signals>,
     pub observer: OnceLock<Observer>,
     pub room_capacity: AtomicU64,
@@ -50,8 +57,8 @@ struct Effects {
 impl Transaction<'_> {
     pub fn get<T: DeserializeOwned>(&self, key: &[u8]) -> Result<Option<T>> {
         match self.effects.writes.get(key).or_else(|| self.group.get(key)) {
-            Some(written) => written.as_ref().map(|bytes| self.shared.database.decode(bytes)).transpose(),
-            None => self.shared.database.get(key),
+            Some(written) => written.as_ref().map(|bytes| self.shared.reader.database().decode(bytes)).transpose(),
+            None => self.shared.reader.database().get(key),
         }
     }
 
@@ -87,14 +94,28 @@ impl Transaction<'_> {
 type Answer = Box<dyn FnOnce(Result<()>) + Send>;
 type Change = Box<dyn FnOnce(&mut Transaction) -> Answer + Send>;
 
-pub struct Writer(Sender<Change>);
+pub struct Writer {
+    changes: Sender<Change>,
+    /// Cancelled when the thread ends, however it does.
+    pub stopped: CancellationToken,
+}
 
 impl Writer {
     pub fn start(shared: Arc<Shared>, trail: Trail) -> Result<Self> {
         let (sender, changes) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || serve(&shared, trail, &changes)).map_err(Error::internal)?;
-        Ok(Self(sender))
+        let stopped = CancellationToken::new();
+        let on_exit = stopped.clone().drop_guard();
+        let run = move || {
+            let _on_exit = on_exit;
+            serve(&shared, trail, &changes);
+        };
+        std::thread::Builder::new().name("store".into()).spawn(run).map_err(Error::internal)?;
+        Ok(Self { changes: sender, stopped })
+    }
+
+    pub async fn stop(self) {
+        drop(self.changes);
+        self.stopped.cancelled().await;
     }
 
     /// The change is made even if the caller leaves before the answer.
@@ -104,27 +125,67 @@ impl Writer {
     ) -> Result<T> {
         let (reply, answer) = oneshot::channel();
         let change: Change = Box::new(move |transaction| {
-            let outcome = change(transaction).and_then(|value| transaction.settle().map(|()| value));
+            let apply = || change(transaction).and_then(|value| transaction.settle().map(|()| value));
+            // A fault in one change must not stop the others.
+            let outcome = catch_unwind(AssertUnwindSafe(apply)).unwrap_or_else(|_| Err(Error::internal("panic")));
             if outcome.is_err() {
                 transaction.effects = Effects::default();
             }
             Box::new(move |committed| drop(reply.send(committed.and(outcome))))
         });
-        drop(self.0.send(change));
+        drop(self.changes.send(change));
         answer.await.map_err(|_| fail!("store_damaged-stopped"))?
     }
 }
 
-fn commit(shared: &Shared, trail: &mut Trail, group: &mut Effects) -> Result<()> {
-    if !group.records.is_empty() {
-        trail.append(&group.records)?;
-        group.writes.insert(keys::AUDIT.to_vec(), Some(serde_json::to_vec(&trail.head).map_err(Error::internal)?));
+/// A request is recorded before its commit, so that nothing runs unrecorded. What became of a job is recorded after,
+/// from lines that the commit holds, so that a crash in between makes it neither false nor doubled.
+fn commit(shared: &Shared, trail: &mut Trail, mut writes: Writes, records: &[Record]) -> Result<()> {
+    let database = shared.reader.database();
+    if writes.is_empty() && records.is_empty() {
+        return Ok(());
     }
-    shared.database.commit(&group.writes)
+    database.prepare(&writes)?;
+    if records.is_empty() {
+        return database.commit(writes);
+    }
+    let (results, requests): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.event.is_about_a_job());
+    trail.append(&requests)?;
+    let (head, lines) = trail.seal(&results)?;
+    writes.insert(keys::AUDIT.to_vec(), Some(serde_json::to_vec(&head).map_err(Error::internal)?));
+    if !lines.is_empty() {
+        writes.insert(keys::AUDIT_LINES.to_vec(), Some(serde_json::to_vec(&lines).map_err(Error::internal)?));
+    }
+    database.commit(writes)?;
+    trail.add_committed(head, lines);
+    Ok(())
+}
+
+/// Does the upkeep that is due, for as long as no change waits. `None` once the store has been dropped.
+fn next_change(shared: &Shared, trail: &mut Trail, changes: &Receiver<Change>) -> Option<Change> {
+    let database = shared.reader.database();
+    loop {
+        let was_compacting = database.is_compacting();
+        if let Err(error) = database.maintain() {
+            tracing::error!(%error, "upkeep of the store failed");
+        }
+        let patience = match (database.is_compacting(), trail.catch_up()) {
+            (true, _) => Duration::ZERO,
+            (false, Err(_)) => AUDIT_RETRY,
+            (false, Ok(())) => Duration::MAX,
+        };
+        if was_compacting && !database.is_compacting() {
+            shared.signals.raise(&[Topic::Compacted]);
+        }
+        match changes.recv_timeout(patience) {
+            Err(RecvTimeoutError::Timeout) => {}
+            received => return received.ok(),
+        }
+    }
 }
 
 fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
-    while let Ok(first) = changes.recv() {
+    while let Some(first) = next_change(shared, &mut trail, changes) {
         let (mut group, mut answers) = (Effects::default(), Vec::new());
         for change in std::iter::once(first).chain(changes.try_iter()) {
             let mut transaction =
@@ -139,19 +200,54 @@ fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
                 break;
             }
         }
-        let committed = commit(shared, &mut trail, &mut group);
-        if let (Ok(()), Some(observer), false) = (&committed, shared.observer.get(), group.stirred.is_empty()) {
-            observer(group.stirred);
+        let has_writes = !group.writes.is_empty() || !group.records.is_empty();
+        let was_compacting = shared.reader.database().is_compacting();
+        let committed = commit(shared, &mut trail, group.writes, &group.records);
+        if let (Ok(()), Some(observer), true) = (&committed, shared.observer.get(), has_writes) {
+            let endings = group.records.iter().filter(|record| record.event == Event::Ended);
+            observer(group.stirred, endings.filter_map(|record| record.outcome).collect());
         }
-        group.topics.extend((!group.writes.is_empty()).then_some(Topic::Commit));
+        group.topics.extend((has_writes && committed.is_ok()).then_some(Topic::Commit));
+        if was_compacting && !shared.reader.database().is_compacting() {
+            group.topics.push(Topic::Compacted);
+        }
         shared.signals.raise(&group.topics);
         for answer in answers {
             answer(committed.clone());
         }
-        if committed.is_ok()
-            && let Err(error) = shared.database.checkpoint_if_due()
-        {
-            tracing::error!(%error, "checkpoint failed");
-        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Files, Store};
+    use super::*;
+
+    fn store(folder: &tempfile::TempDir) -> Store {
+        let [queue, witness, audit] = ["queue", "witness", "audit"].map(|name| folder.path().join(name));
+        Store::open(&Files { queue, witness, audit }).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_change_that_panics_fails_alone_and_leaves_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = store(&folder);
+        let faulty = |transaction: &mut Transaction| -> Result<()> {
+            transaction.put(b"Dkey".to_vec(), &1)?;
+            panic!("on purpose")
+        };
+        assert_eq!(store.writer.write(faulty).await.unwrap_err().code(), "internal");
+        assert_eq!(store.writer.write(|transaction| transaction.get::<u8>(b"Dkey")).await, Ok(None));
+        assert_eq!(store.check_health(), Ok(()));
+    }
+
+    #[tokio::test]
+    async fn a_writer_that_dies_is_noticed_and_unhealthy() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = store(&folder);
+        store.observe(Box::new(|_, _| panic!("on purpose")));
+        assert_eq!(store.record(Record::default()).await, Err(fail!("store_damaged-stopped")));
+        store.writer_stopped().await;
+        assert_eq!(store.check_health(), Err(fail!("store_damaged-stopped")));
     }
 }

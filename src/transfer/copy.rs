@@ -1,6 +1,7 @@
 //! One file, from its source to a temporary name, checked, and then to its own.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
@@ -34,6 +35,8 @@ pub struct Copy<'a> {
     key: Key,
     /// What this try has added to the progress.
     counted: AtomicU64,
+    /// The source went away once it had been read, so the temporary file is all that is left of it.
+    is_only_copy: AtomicBool,
 }
 
 /// The temporary file as it was closed, if all went through, and the source as it stood then.
@@ -51,13 +54,29 @@ impl<'a> Copy<'a> {
         let key = pass.journal.key(&destination);
         let temporary = journal::temporary(destination.parent().unwrap_or(&destination), key);
         let (from, to) = (&*root.from.files, &*root.to.files);
-        Self { pass, item, from, to, source: pass.plan.source(item), destination, temporary, key, counted: 0.into() }
+        Self {
+            pass,
+            item,
+            from,
+            to,
+            source: pass.plan.source(item),
+            destination,
+            temporary,
+            key,
+            counted: 0.into(),
+            is_only_copy: false.into(),
+        }
     }
 
     pub async fn run(self) -> Result<()> {
         let outcome = if self.item.meta.kind == FileKind::Link { self.link().await } else { self.file().await };
         if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
-            self.discard().await?;
+            if self.is_only_copy.load(Relaxed) {
+                self.pass.tally.warn(msg!("warning-only_copy", path = &self.source, copy = &self.temporary));
+                self.pass.journal.discarded(self.key)?;
+            } else {
+                self.discard().await?;
+            }
             self.pass
                 .flow
                 .adjust(|progress| progress.bytes += self.item.meta.size.saturating_sub(self.counted.load(Relaxed)));
@@ -96,8 +115,16 @@ impl<'a> Copy<'a> {
     }
 
     async fn land(&self, landed: Landed) -> Result<()> {
-        let replace = self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync;
-        if !self.to.rename(&self.temporary, &self.destination, replace).await? {
+        let is_atomic = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await?;
+        self.note_landing(landed, is_atomic)
+    }
+
+    fn may_replace(&self) -> bool {
+        self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync
+    }
+
+    fn note_landing(&self, landed: Landed, is_atomic: bool) -> Result<()> {
+        if !is_atomic {
             self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
         }
         self.pass.tally.landed(landed);
@@ -106,9 +133,24 @@ impl<'a> Copy<'a> {
 
     async fn link(&self) -> Result<()> {
         let target = self.from.read_link(&self.source).await?;
-        self.begin(&self.item.meta, self.pass.past.begun.contains_key(&self.key)).await?;
-        self.to.make_link(&self.temporary, &target).await?;
-        self.land(Landed { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 }).await
+        let landed = Landed { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 };
+        let was_begun = self.pass.past.begun.contains_key(&self.key);
+        self.begin(&self.item.meta, was_begun).await?;
+        if self.to.renames_links() {
+            self.to.make_link(&self.temporary, &target).await?;
+            return self.land(landed).await;
+        }
+        let is_atomic = self.to.make_link_in_place(&self.destination, &target, self.may_replace()).await?;
+        let made = self.to.read_link(&self.destination).await?;
+        if made != target {
+            self.pass.tally.warn(msg!(
+                "warning-link_rewritten",
+                side = self.to.side(),
+                path = &self.destination,
+                target = made
+            ));
+        }
+        self.note_landing(landed, is_atomic)
     }
 
     async fn file(&self) -> Result<()> {
@@ -139,7 +181,7 @@ impl<'a> Copy<'a> {
             if offset == 0 {
                 self.begin(&meta, turn > 0 || begun.is_some()).await?;
             }
-            let mut written = if offset == 0 && meta.size < self.chunk() as u64 {
+            let mut written = if offset == 0 && meta.size < self.chunk() as u64 && self.from.is_safe_to_open() {
                 self.whole(meta).await?
             } else {
                 Box::pin(self.in_chunks(meta, offset)).await?
@@ -150,11 +192,8 @@ impl<'a> Copy<'a> {
             if let Some(closed) =
                 written.closed.take().filter(|_| written.source.version() == meta.version() || keeps_growing)
             {
-                let verified = if must_hash {
-                    Box::pin(self.compare(&self.temporary, written.digest)).await?
-                } else {
-                    Some(Verified::Size)
-                };
+                let verified =
+                    if must_hash { Box::pin(self.verify(written.digest)).await? } else { Some(Verified::Size) };
                 if verified.is_some() && closed.meta.size == written.length {
                     if keeps_growing {
                         self.pass.tally.warn(msg!(
@@ -192,6 +231,28 @@ impl<'a> Copy<'a> {
         Err(fail!("source_changed", side = self.from.side(), path = &self.source))
     }
 
+    /// `None` if the temporary file differs from the source.
+    async fn verify(&self, known: Option<Digest>) -> Result<Option<Verified>> {
+        if known.is_none() && self.from.stat(&self.source, false).await?.is_none() {
+            self.is_only_copy.store(true, Relaxed);
+            self.pass.tally.warn(msg!("warning-unverified", path = &self.source));
+            return Ok(Some(Verified::Size));
+        }
+        self.compare(&self.temporary, known).await
+    }
+
+    /// `found` is the source as it stands after its reading.
+    fn source_after(&self, before: Meta, found: Option<Meta>, is_whole: bool) -> Result<Meta> {
+        match found {
+            Some(found) => Ok(found),
+            None if is_whole => {
+                self.is_only_copy.store(true, Relaxed);
+                Ok(before)
+            }
+            None => Err(fail!("not_found", side = self.from.side(), path = &self.source)),
+        }
+    }
+
     fn chunk(&self) -> usize {
         self.pass.flow.chunk(self.from.chunk().min(self.to.chunk()))
     }
@@ -227,7 +288,8 @@ impl<'a> Copy<'a> {
 
     async fn whole(&self, meta: Meta) -> Result<Written> {
         let _memory = self.pass.unless_stopped(self.pass.flow.admit(meta.size as usize)).await?;
-        let (bytes, source) = self.from.get(&self.source, meta.size as usize + 1).await?;
+        let (bytes, found) = self.from.get(&self.source, meta.size as usize + 1).await?;
+        let source = self.source_after(meta, found, bytes.len() as u64 == meta.size)?;
         if bytes.len() as u64 != source.size && source.size == meta.size {
             return Box::pin(self.unsized_file(meta)).await;
         }
@@ -270,9 +332,16 @@ impl<'a> Copy<'a> {
             );
         }
         let access = if start == 0 { Access::Create { mode: meta.mode & 0o777 | 0o600 } } else { Access::Continue };
-        let (reader, writer) =
-            tokio::join!(self.from.open(&self.source, Access::Read, rest), self.to.open(&self.temporary, access, rest));
-        let (reader, writer) = (reader?, writer?);
+        let (reading, writing) =
+            (self.from.open(&self.source, Access::Read, rest), self.to.open(&self.temporary, access, rest));
+        let (writer, reader) = if self.from.is_safe_to_open() {
+            let (reader, writer) = tokio::join!(reading, writing);
+            let reader = reader?;
+            (writer?, reader)
+        } else {
+            // The source is opened only once there is somewhere to put it.
+            (writing.await?, reading.await?)
+        };
         self.counted.fetch_add(start, Relaxed);
         self.pass.flow.adjust(|progress| progress.bytes += start);
         let (from, to) = (&*reader, &*writer);
@@ -298,9 +367,19 @@ impl<'a> Copy<'a> {
             Ok(true)
         });
         let is_whole = is_whole.await?;
+        // A file that misstates its size goes on past it.
+        let is_unsized =
+            start == 0 && meta.size < chunk as u64 && (!is_whole || !from.read_at(meta.size, 1).await?.is_empty());
+        if is_unsized && self.from.stat(&self.source, false).await?.is_some_and(|now| now.version() == meta.version()) {
+            drop(writer);
+            self.discard().await?;
+            self.begin(&meta, false).await?;
+            return self.unsized_file(meta).await;
+        }
         // By name, since the source may have been replaced while the old one stayed open.
-        let (closed, source) =
-            tokio::try_join!(writer.close(self.attributes(&meta)), self.from.existing(&self.source, false))?;
+        let (closed, found) =
+            tokio::try_join!(writer.close(self.attributes(&meta)), self.from.stat(&self.source, false))?;
+        let source = self.source_after(meta, found, is_whole)?;
         Ok(Written { closed: Some(closed).filter(|_| is_whole), length: meta.size, source, digest: None })
     }
 

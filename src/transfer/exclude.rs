@@ -12,7 +12,18 @@ pub struct Excludes {
     folders: GlobSet,
 }
 
-pub fn pattern(text: &str) -> Result<Glob> {
+const LONGEST_PATTERN: usize = 4096;
+
+/// Through a set, since a single glob panics where its expression is too large.
+pub fn matcher(text: &str) -> Result<GlobSet> {
+    GlobSet::new([pattern(text)?])
+        .map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.to_string()))
+}
+
+fn pattern(text: &str) -> Result<Glob> {
+    if text.len() > LONGEST_PATTERN {
+        return Err(fail!("too_large-path", name = "exclude", limit = LONGEST_PATTERN));
+    }
     let built = GlobBuilder::new(text).literal_separator(true).build();
     built.map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.kind().to_string()))
 }

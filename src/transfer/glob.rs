@@ -3,51 +3,95 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::exclude::pattern;
-use crate::error::Result;
-use crate::fs::{FileKind, Filesystem};
+use super::End;
+use super::exclude::matcher;
+use crate::error::{Error, Result, fail};
+use crate::fs::FileKind;
+
+const MOST_MATCHES: usize = 1_000_000;
 
 pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?', '[', '{'])
 }
 
+#[derive(Default)]
+pub struct Expansion {
+    pub matches: Vec<PathBuf>,
+    /// Why a folder on the way was not looked into.
+    pub refusals: Vec<Error>,
+}
+
+impl Expansion {
+    /// Even the names in a folder that a rule closes must stay unseen.
+    async fn may_enter(&mut self, source: &End, folder: &Path) -> Result<bool> {
+        if source.rules.is_none() {
+            return Ok(true);
+        }
+        let real = source.files.real_place(folder).await?;
+        match source.at(real).check_listing() {
+            Ok(()) => Ok(true),
+            Err(refusal) => {
+                self.refusals.push(refusal);
+                Ok(false)
+            }
+        }
+    }
+
+    async fn folders_below(&mut self, source: &End, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
+        let (deepest, mut folders, mut visited) = (top.iter().count() + depth, vec![top], 0);
+        while let Some(folder) = folders.get(visited).cloned() {
+            if folder.iter().count() > deepest {
+                return Err(fail!("too_large-depth", side = source.files.side(), path = folder, limit = depth));
+            }
+            for (name, meta) in source.files.list(&folder).await? {
+                let is_shown = meta.kind == FileKind::Folder && !name.as_bytes().starts_with(b".");
+                if is_shown && self.may_enter(source, &folder.join(&name)).await? {
+                    folders.push(folder.join(name));
+                }
+            }
+            check_count(source, folders.len())?;
+            visited += 1;
+        }
+        Ok(folders)
+    }
+}
+
+fn check_count(source: &End, count: usize) -> Result<()> {
+    if count > MOST_MATCHES {
+        return Err(fail!("too_large-matches", side = source.files.side(), path = &source.path, limit = MOST_MATCHES));
+    }
+    Ok(())
+}
+
 /// A part of the path that exists as written is no pattern.
-pub async fn expand(files: &dyn Filesystem, path: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let mut found = vec![PathBuf::new()];
-    let mut parts = path.iter().peekable();
+pub async fn expand(source: &End, depth: usize) -> Result<Expansion> {
+    let (files, mut expansion) = (&source.files, Expansion::default());
+    let (mut found, mut parts) = (vec![PathBuf::new()], source.path.iter().peekable());
     while let Some(part) = parts.next() {
         let (text, is_last, mut next) = (part.to_string_lossy(), parts.peek().is_none(), Vec::new());
         for folder in found {
             let literal = folder.join(part);
-            if (!has_wildcard(&text) && !is_last) || files.stat(&literal, false).await?.is_some() {
+            if !has_wildcard(&text) && !is_last {
                 next.push(literal);
-            } else if !has_wildcard(&text)
-                || files.stat(&folder, true).await?.is_none_or(|meta| meta.kind != FileKind::Folder)
-            {
+                continue;
+            }
+            let is_folder = files.stat(&folder, true).await?.is_some_and(|meta| meta.kind == FileKind::Folder);
+            if !is_folder || !expansion.may_enter(source, &folder).await? {
+                continue;
+            }
+            if files.stat(&literal, false).await?.is_some() {
+                next.push(literal);
             } else if text == "**" && !is_last {
-                next.extend(folders_below(files, folder, depth).await?);
-            } else {
-                let matcher = pattern(&text)?.compile_matcher();
+                next.extend(expansion.folders_below(source, folder, depth).await?);
+            } else if has_wildcard(&text) {
+                let matcher = matcher(&text)?;
                 let names = files.list(&folder).await?.into_iter().map(|(name, _)| name);
                 let shown = names.filter(|name| text.starts_with('.') || !name.as_bytes().starts_with(b"."));
                 next.extend(shown.filter(|name| matcher.is_match(name)).map(|name| folder.join(name)));
             }
+            check_count(source, next.len())?;
         }
         found = next;
     }
-    Ok(found)
-}
-
-async fn folders_below(files: &dyn Filesystem, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
-    let (deepest, mut folders, mut visited) = (top.iter().count() + depth, vec![top], 0);
-    while let Some(folder) = folders.get(visited).cloned() {
-        if folder.iter().count() > deepest {
-            return Err(crate::error::fail!("too_large-depth", side = files.side(), path = folder, limit = depth));
-        }
-        let entries = files.list(&folder).await?.into_iter();
-        let inner = entries.filter(|(name, meta)| meta.kind == FileKind::Folder && !name.as_bytes().starts_with(b"."));
-        folders.extend(inner.map(|(name, _)| folder.join(name)));
-        visited += 1;
-    }
-    Ok(folders)
+    Ok(Expansion { matches: found, ..expansion })
 }

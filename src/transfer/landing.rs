@@ -48,12 +48,19 @@ impl End {
         if relative.as_os_str().is_empty() { self.path.clone() } else { self.path.join(relative) }
     }
 
+    fn check_rules(&self, path: &Path, usage: Option<Usage>) -> Result<()> {
+        let Some((guard, side, usual)) = &self.rules else { return Ok(()) };
+        let from_home = path.strip_prefix(self.files.home()).map_or(path.to_owned(), |rest| Path::new("~").join(rest));
+        guard(side, &[&path.to_string_lossy(), &from_home.to_string_lossy()], &usage.unwrap_or(*usual))
+    }
+
+    /// For a folder that is only crossed, which an allow list need not name.
+    pub fn check_listing(&self) -> Result<()> {
+        self.check_rules(&self.path, Some(Usage::Named))
+    }
+
     pub fn check_inner(&self, relative: &Path) -> Result<()> {
-        if let Some((guard, side, usage)) = &self.rules {
-            let path = self.join(relative);
-            let from_home = path.strip_prefix(self.files.home()).map(|rest| Path::new("~").join(rest));
-            guard(side, &[&path.to_string_lossy(), &from_home.as_ref().unwrap_or(&path).to_string_lossy()], usage)?;
-        }
+        self.check_rules(&self.join(relative), None)?;
         self.fence.as_ref().map_or(Ok(()), |fence| fence.check_inner(&self.join(relative)))
     }
 
@@ -114,8 +121,8 @@ impl Route {
     }
 
     async fn matches(&self, folder: &End, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
-        let paths = glob::expand(&*self.from.files, &self.from.path, depth).await?;
-        if paths.is_empty() {
+        let glob::Expansion { matches: paths, refusals } = glob::expand(&self.from, depth).await?;
+        if paths.is_empty() && refusals.is_empty() {
             return Err(fail!("not_found-glob", side = self.from.files.side(), path = &self.from.path));
         }
         let root = async |path: PathBuf| {
@@ -127,7 +134,7 @@ impl Route {
             let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
             Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing, prefix: name }))
         };
-        let mut roots = Vec::new();
+        let mut roots: Vec<_> = refusals.into_iter().map(Err).collect();
         for some in paths.chunks(256) {
             roots.extend(
                 futures::future::join_all(some.iter().cloned().map(&root))

@@ -168,7 +168,13 @@ impl Mover {
         }
         let mut report = tally.report();
         let failure = (!report.failures.is_empty()).then(|| report.failures.swap_remove(0).1);
-        Ok((plan.preview(report.files_skipped), report.warnings, failure))
+        let preview = plan.preview(report.files_skipped);
+        if preview.files_to_copy > preview.copy.len() as u64
+            || plan.obstacles.len() + plan.extras.len() > preview.delete.len()
+        {
+            report.warnings.push(msg!("warning-plan_cut", limit = preview.copy.len().max(preview.delete.len())));
+        }
+        Ok((preview, report.warnings, failure))
     }
 
     /// Records the attempt's end, or fails with what keeps it from going on. After an error, call again.

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::interrupts;
 use super::journal::{Landed, Past};
 use crate::error::{Error, Result, fail};
-use crate::i18n::Message;
+use crate::i18n::{Message, msg};
 use crate::model::job::{TransferReport, Verified};
 use crate::sync::Lock;
 
@@ -45,10 +45,10 @@ impl Tally {
 
     pub fn warn(&self, warning: Message) {
         let warnings = &mut self.0.locked().warnings;
-        if !warnings.contains(&warning)
-            && warnings.iter().filter(|other| other.key == warning.key).count() < WARNINGS_OF_A_KIND
-        {
-            warnings.push(warning);
+        let is_listed = warnings.iter().filter(|other| other.key == warning.key).count() < WARNINGS_OF_A_KIND;
+        let more = msg!("warning-more_of_a_kind", limit = WARNINGS_OF_A_KIND);
+        if !warnings.contains(&warning) && (is_listed || !warnings.contains(&more)) {
+            warnings.push(if is_listed { warning } else { more });
         }
     }
 

@@ -21,6 +21,14 @@ impl Convoi {
         convoi
     }
 
+    /// With the data folder that a release of this format left.
+    pub fn frozen(format: u32) -> Self {
+        let convoi = Self::new("[queue]\nkeep = '36500d'\n[rooms]\nkeep = '36500d'\nkeep_members = '36500d'");
+        let archive = format!("{}/tests/formats/{format}.tar.gz", super::PROJECT);
+        convoi.sh(&format!("mkdir -m 700 ../data; tar --no-same-owner -xzf {archive} -C ../data"));
+        convoi
+    }
+
     pub fn top(&self) -> &Path {
         self.top.path()
     }

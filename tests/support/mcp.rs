@@ -123,7 +123,7 @@ impl Mcp {
     #[track_caller]
     pub fn start(&mut self, alias: &str, cmd: &str, more: Value) -> String {
         let job = self.exec_with(alias, cmd, with(json!({"wait": 0}), more));
-        text(job.get("id").unwrap_or(&job)).to_owned()
+        text(job.get("id").or(job.get("batch_id")).unwrap_or(&job)).to_owned()
     }
 
     #[track_caller]

@@ -6,6 +6,7 @@ mod lab;
 mod mcp;
 pub mod node;
 mod relay;
+mod small_disk;
 mod sshd;
 
 use std::net::TcpStream;
@@ -20,6 +21,7 @@ pub use lab::Lab;
 pub use mcp::Mcp;
 pub use relay::{Relay, Way};
 pub use serde_json::{Value, json};
+pub use small_disk::SmallDisk;
 pub use sshd::Sshd;
 
 pub const PATIENCE: Duration = Duration::from_secs(90);

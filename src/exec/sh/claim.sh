@@ -64,8 +64,7 @@ cv_start() {
     # Only a failure pays for the subshell that catches its message.
     if cv_prepare && { cv_fill || cv_why=$(cv_fill 2>&1); }; then
         cv_dir=$cv_spare cv_spare=''
-        { cv_run & } 3<>"$cv_dir/running" 4<>"$cv_dir/flowing" 5<>"$cv_dir/control"
-        echo $! >"$cv_dir/pid"
+        cv_run_apart 3<>"$cv_dir/running" 4<>"$cv_dir/flowing" 5<>"$cv_dir/control"
         cv_start_watching
     else
         cv_why="$cv_why $(df -Pk "$cv_root" | awk 'NR == 2 { print "(" $6 ": " $5 ")" }')"
@@ -74,6 +73,24 @@ cv_start() {
         cv_unfit
     fi
 }
+
+# Sets cv_pid to this process's own, which in a subshell $$ is not.
+cv_own_pid() {
+    if [ -n "$cv_has_proc" ]; then read -r cv_pid _ </proc/self/stat; else cv_pid=$(exec sh -c 'echo $PPID'); fi
+}
+
+# Not with `&`, after which dash and BusyBox ignore INT and QUIT for good, and so would the command.
+# The runner starts in the foreground, and frees this shell by killing the subshell between them.
+cv_run_apart() (
+    cv_own_pid
+    cv_between=$cv_pid
+    (
+        cv_own_pid
+        echo "$cv_pid" >"$cv_dir/pid"
+        kill -s KILL "$cv_between" && cv_run
+    )
+    true
+)
 
 # Takes the claim of a command that was cancelled on its way, so that it never starts.
 cv_withhold() {

@@ -16,6 +16,8 @@ cv_hello() {
     elif command -v perl >/dev/null; then
         cv_detach='perl -MPOSIX -e setsid();exec(@ARGV) --'
     fi
+    cv_has_proc=''
+    if read -r cv_pid _ </proc/self/stat && [ "$cv_pid" = $$ ]; then cv_has_proc=yes; fi
     read -r cv_boot </proc/sys/kernel/random/boot_id || cv_boot=$(sysctl -n kern.boottime | cksum)
     cv_say shell "$(command -v bash || echo sh)"
     if { [ -s "$cv_root/id" ] || cv_why=$(cv_settle 2>&1); } && read -r cv_folder <"$cv_root/id"; then

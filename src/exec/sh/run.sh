@@ -4,7 +4,7 @@
 
 cv_run() {
     exec </dev/null >/dev/null 9>&-
-    trap '' HUP
+    trap '' HUP INT QUIT
     # Both ends are opened here, so that the command need not wait for its copiers.
     # shellcheck disable=SC2094
     exec 6<>"$cv_dir/out.pipe" 7>"$cv_dir/out.pipe" 6<"$cv_dir/out.pipe" \

@@ -10,6 +10,7 @@ use russh_sftp::protocol::StatusCode;
 use super::packet::{Reply, Request, Verb};
 use super::wire::Wire;
 use crate::error::{Error, Result, fail};
+use crate::fs::Meta;
 use crate::fs::{Access, Attributes, Closed};
 use crate::i18n::Message;
 
@@ -123,8 +124,32 @@ impl Handle {
         }
     }
 
+    /// Short only at the end of the file.
+    pub async fn read_fully(&self, path: &Path, offset: u64, length: usize) -> Result<Bytes> {
+        let mut bytes = self.read(path, offset, length).await?;
+        while !bytes.is_empty() && bytes.len() < length {
+            let more = self.read(path, offset + bytes.len() as u64, length - bytes.len()).await?;
+            if more.is_empty() {
+                break;
+            }
+            bytes = [bytes, more].concat().into();
+        }
+        Ok(bytes)
+    }
+
     /// All in one round trip, with whatever was sent before.
-    pub async fn close(mut self, path: &Path, attributes: Attributes) -> Result<Closed> {
+    pub async fn close(self, path: &Path, attributes: Attributes) -> Result<Closed> {
+        let channel = self.channel.clone();
+        let (meta, kept_attributes) = self.close_with(path, attributes).await?;
+        let meta = match meta {
+            Some(meta) => meta,
+            None => channel.ask(path, Request::new(Verb::Stat).path(path), Reply::meta).await?,
+        };
+        Ok(Closed { meta, kept_attributes })
+    }
+
+    /// The file as it stood, if the server tells that of a handle, and whether it took the attributes.
+    pub async fn close_with(mut self, path: &Path, attributes: Attributes) -> Result<(Option<Meta>, bool)> {
         let channel = self.channel.clone();
         let set = |attributes| channel.wire.ask(self.about(Verb::HandleSet).attributes(attributes));
         // Apart, since a refused owner must not cost the mode; and first, since it clears setuid.
@@ -138,11 +163,7 @@ impl Handle {
             Some(reply) => channel.done(path, reply.await?).is_ok(),
             None => true,
         };
-        let meta = match meta.await?.meta() {
-            Some(meta) => meta,
-            None => channel.ask(path, Request::new(Verb::Stat).path(path), Reply::meta).await?,
-        };
-        Ok(Closed { meta, kept_attributes })
+        Ok((meta.await?.meta(), kept_attributes))
     }
 }
 

@@ -1,8 +1,8 @@
 //! A server's files.
 
 mod channel;
-mod hasher;
 mod packet;
+mod shell;
 mod striped;
 mod wire;
 
@@ -21,21 +21,25 @@ use russh_sftp::extensions::{LIMITS, LimitsExtension};
 use russh_sftp::protocol::StatusCode;
 use tokio::sync::OnceCell;
 
+use super::AclCopy;
 use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
-use crate::shell::{quote_on_one_line, with_prelude_if_needed};
+
 use crate::ssh::{self, Lane, Pool, Target};
 use crate::sync::Lock;
 use channel::{Channel, has_status};
-use hasher::Hasher;
 use packet::{Reply, Request, Verb};
+use shell::Shell;
 use striped::Striped;
 use wire::Wire;
 
 const POSIX_RENAME: &str = "posix-rename@openssh.com";
+/// Every release of its SFTP server since 5.1 starts its list of extensions with these.
+const OPENSSH_GREETING: [&str; 3] = [POSIX_RENAME, "statvfs@openssh.com", "fstatvfs@openssh.com"];
+const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 const SET_ON_LINK: &str = "lsetstat@openssh.com";
 /// What every server takes, and the most that OpenSSH does.
 const CHUNKS: std::ops::RangeInclusive<u64> = 32_768..=261_120;
@@ -45,6 +49,9 @@ const MOST_STRIPES: u64 = 8;
 const CHANNELS_FOR_MANY: usize = 4;
 const MOST_READS_AHEAD: usize = 64;
 const MOST_ENTRIES: usize = 10_000_000;
+const LONGEST_NAME: usize = 4096;
+/// Of the names in one listing.
+const MOST_NAME_BYTES: usize = 512 << 20;
 const RUN_SFTP_SERVER: &str = "for cv_server in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec/ssh /usr/libexec \
     /usr/lib /run/current-system/sw/libexec; do [ ! -x $cv_server/sftp-server ] || exec $cv_server/sftp-server; done; exec sftp-server";
 
@@ -58,7 +65,11 @@ pub struct Remote {
     /// How many channels have been asked for, granted or not.
     width_tried: tokio::sync::Mutex<usize>,
     turn: AtomicUsize,
-    hasher: OnceCell<Option<Hasher>>,
+    shell: OnceCell<Option<Shell>>,
+    /// A second connection, for cleaning up after the first was cut.
+    spare: OnceCell<Result<Box<Remote>>>,
+    machine: String,
+    is_openssh: bool,
     home: PathBuf,
     chunk: usize,
     handles_per_channel: usize,
@@ -85,6 +96,8 @@ impl Remote {
             None => Dialog::plain(pool.session(target, Lane::Bulk, ssh::Request::Sftp).await?),
         };
         let round_trip = dialog.session().connection.round_trip();
+        let host_key = dialog.session().connection.host_key().map(|key| format!("{key:?}"));
+        let machine = host_key.unwrap_or_else(|| target.server.address());
         let (wire, extensions) = Wire::start(dialog, &target.server, patience).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
@@ -107,7 +120,10 @@ impl Remote {
             main,
             width_tried: 1.into(),
             turn: 0.into(),
-            hasher: OnceCell::new(),
+            shell: OnceCell::new(),
+            spare: OnceCell::new(),
+            machine,
+            is_openssh: extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes)),
             home,
             chunk: stated(|limits| limits.max_read_len.min(limits.max_write_len))
                 .unwrap_or(*CHUNKS.start())
@@ -120,9 +136,22 @@ impl Remote {
     }
 
     /// `None` where the account has SFTP alone.
-    async fn shell(&self) -> Option<Dialog> {
-        (self.target.server.shell != ShellChoice::None).then_some(())?;
-        Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false).await.ok()
+    async fn shell(&self) -> Option<&Shell> {
+        let start = || async {
+            (self.target.server.shell != ShellChoice::None).then_some(())?;
+            Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false)
+                .await
+                .ok()
+                .map(Shell::start)
+        };
+        self.shell.get_or_init(start).await.as_ref()
+    }
+
+    /// A call that starts no job must not wait for ever on a shell that has stalled.
+    async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
+        let Some(limit) = self.patience else { return Ok(answer.await) };
+        let late = |_| fail!("timeout-sftp", alias = &self.target.server.alias, limit = limit);
+        tokio::time::timeout(limit, answer).await.map_err(late)
     }
 
     fn channel(&self) -> Channel {
@@ -170,7 +199,9 @@ impl Remote {
 fn unsafe_name(entries: &mut Vec<(OsString, Meta)>) -> Option<&OsString> {
     entries.retain(|(name, _)| name != "." && name != "..");
     entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-    let is_plain = |name: &OsString| !name.is_empty() && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0));
+    let is_plain = |name: &OsString| {
+        (1..=LONGEST_NAME).contains(&name.len()) && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0))
+    };
     let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0);
     entries.iter().map(|(name, _)| name).find(|name| !is_plain(name)).or(repeated)
 }
@@ -189,6 +220,18 @@ impl Filesystem for Remote {
         self.chunk
     }
 
+    fn renames_links(&self) -> bool {
+        self.is_openssh
+    }
+
+    fn is_safe_to_open(&self) -> bool {
+        self.is_openssh
+    }
+
+    fn machine(&self) -> String {
+        self.machine.clone()
+    }
+
     fn is_distant(&self) -> bool {
         self.is_distant
     }
@@ -199,12 +242,15 @@ impl Filesystem for Remote {
     }
 
     async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>> {
-        match self
-            .channel()
-            .ask(path, Request::new(if follow_link { Verb::Stat } else { Verb::LinkStat }).path(path), Reply::meta)
-            .await
-        {
+        let channel = self.channel();
+        let verb = if follow_link { Verb::Stat } else { Verb::LinkStat };
+        let (found, is_link) = tokio::join!(channel.ask(path, Request::new(verb).path(path), Reply::meta), async {
+            // ProFTPD describes what a link leads to, even when asked about the link.
+            !follow_link && !self.is_openssh && self.read_link(path).await.is_ok_and(|target| target != path)
+        });
+        match found {
             Err(error) if error.code() == "not_found" => Ok(None),
+            Ok(meta) if is_link => Ok(Some(Meta { kind: FileKind::Link, ..meta })),
             found => found.map(Some),
         }
     }
@@ -218,6 +264,7 @@ impl Filesystem for Remote {
         let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
         let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
         let (mut entries, mut asked) = (Vec::new(), VecDeque::from([read(), read()]));
+        let mut name_bytes = 0;
         while let Some(reply) = asked.pop_front() {
             let reply = reply.await?;
             if has_status(&reply, StatusCode::Eof) {
@@ -227,8 +274,9 @@ impl Filesystem for Remote {
             let further =
                 if names.len() >= 100 && asked.len() < MOST_READS_AHEAD { 4 } else { usize::from(asked.is_empty()) };
             asked.extend((0..further).map(|_| read()));
+            name_bytes += names.iter().map(|(name, _)| name.len()).sum::<usize>();
             entries.extend(names);
-            if entries.len() > MOST_ENTRIES {
+            if entries.len() > MOST_ENTRIES || name_bytes > MOST_NAME_BYTES {
                 return Err(fail!("too_large-folder", side = self.side(), path = path, limit = MOST_ENTRIES));
             }
         }
@@ -258,9 +306,27 @@ impl Filesystem for Remote {
 
     /// SFTP's attributes lack it.
     async fn hard_links(&self, path: &Path) -> Option<u64> {
-        let script = with_prelude_if_needed(format!("ls -ld {}", quote_on_one_line(path.to_str()?)));
-        let listed = self.shell().await?.ask(&script, "", 1).await?;
-        String::from_utf8_lossy(&listed.streams[0]).split_whitespace().nth(1)?.parse().ok()
+        self.in_time(self.shell().await?.hard_links(path)).await.ok()?
+    }
+
+    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy> {
+        let Some(shell) = self.shell().await else { return Ok(AclCopy::Unknown) };
+        let lost = || fail!("unreachable-lost", address = self.target.server.address());
+        self.in_time(shell.copy_acl(from, to)).await?.ok_or_else(lost)
+    }
+
+    async fn remove_leftover(&self, path: &Path) -> Result<()> {
+        match self.remove(path, FileKind::File).await {
+            Err(error) if error.may_pass() || error.code() == "sftp_ended" => {
+                let connect = || async {
+                    let again = Self::connect(&self.pool, &self.target, self.sudo.clone(), Some(CLEAN_UP_TIME));
+                    tokio::time::timeout(CLEAN_UP_TIME, again).await.unwrap_or(Err(error)).map(Box::new)
+                };
+                let spare = self.spare.get_or_init(connect).await.as_ref().map_err(Clone::clone)?;
+                spare.remove(path, FileKind::File).await
+            }
+            removed => removed,
+        }
     }
 
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
@@ -283,6 +349,14 @@ impl Filesystem for Remote {
     }
 
     async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
+        // The server might replace what the link leads to.
+        if !self.renames_links() && self.stat(to, false).await?.is_some_and(|found| found.kind == FileKind::Link) {
+            if !replace {
+                return Err(fail!("exists", side = self.side(), path = to));
+            }
+            self.remove(to, FileKind::Link).await?;
+            return self.create(to, Request::new(Verb::Rename).path(from).path(to)).await.map(|()| false);
+        }
         if replace && self.replaces_atomically {
             return self.channel().order(to, Request::extended(POSIX_RENAME).path(from).path(to)).await.map(|()| true);
         }
@@ -309,11 +383,17 @@ impl Filesystem for Remote {
         Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into() }))
     }
 
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Meta)> {
+    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)> {
         let handle = self.channel().open(path, Access::Read).await?;
-        let bytes = handle.read(path, 0, length);
-        let closed = handle.close(path, Attributes::default()).await?;
-        Ok((bytes.await?, closed.meta))
+        // Another server may answer a read in part, and may not let the file be opened again for the rest.
+        let (bytes, (meta, _)) = if self.is_openssh {
+            let bytes = handle.read(path, 0, length);
+            let closed = handle.close_with(path, Attributes::default()).await?;
+            (bytes.await?, closed)
+        } else {
+            (handle.read_fully(path, 0, length).await?, handle.close_with(path, Attributes::default()).await?)
+        };
+        Ok((bytes, if meta.is_some() { meta } else { self.stat(path, true).await? }))
     }
 
     async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
@@ -328,14 +408,31 @@ impl Filesystem for Remote {
     }
 
     async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
-        let start = || async { self.shell().await.map(Hasher::start) };
-        Ok(match self.hasher.get_or_init(start).await {
-            Some(hasher) => hasher.digest(path).await,
+        Ok(match self.shell().await {
+            Some(shell) => shell.digest(path).await,
             None => None,
         })
     }
 
     async fn expect_many(&self) {
         self.widen(if self.is_distant { CHANNELS_FOR_MANY } else { 2 }).await;
+    }
+}
+
+/// The first byte is the reply's kind.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    let Some((kind, body)) = input.split_first() else { return };
+    let reply = || Reply { kind: *kind, body: Bytes::copy_from_slice(body) };
+    assert!(reply().status().is_none() || body.len() >= 4);
+    assert!(reply().meta().is_none_or(|meta| meta.mode <= 0o7777));
+    assert!(reply().handle_or_data().is_none_or(|data| data.len() < body.len()));
+    assert!(reply().offers().iter().map(Bytes::len).sum::<usize>() <= body.len());
+    drop((reply().extension::<LimitsExtension>(), reply().extension::<russh_sftp::extensions::Statvfs>()));
+    let mut names = reply().names().unwrap_or_default();
+    if unsafe_name(&mut names).is_none() {
+        for (name, _) in &names {
+            assert_eq!(Path::new("/top").join(name).parent(), Some(Path::new("/top")));
+        }
     }
 }

@@ -24,15 +24,7 @@ pub struct Striped {
 #[async_trait]
 impl OpenFile for Striped {
     async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let mut bytes = self.first.read(&self.path, offset, length).await?;
-        while !bytes.is_empty() && bytes.len() < length {
-            let more = self.first.read(&self.path, offset + bytes.len() as u64, length - bytes.len()).await?;
-            if more.is_empty() {
-                break;
-            }
-            bytes = [bytes, more].concat().into();
-        }
-        Ok(bytes)
+        self.first.read_fully(&self.path, offset, length).await
     }
 
     async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()> {

@@ -34,7 +34,13 @@ struct Reading {
     groups: Groups,
     group_variables: HashMap<String, Variables>,
     problems: Vec<Error>,
+    /// What the hosts' lines have come to so far, with their ranges spelt out.
+    expanded_bytes: usize,
 }
+
+const MOST_EXPANDED_BYTES: usize = 256 << 20;
+/// About what a name or a variable takes beside its text.
+const ITEM_BYTES: usize = 64;
 
 impl Reading {
     /// `pattern` may hold ranges and a port.
@@ -46,7 +52,22 @@ impl Reading {
         file: &Arc<Path>,
         line: Option<usize>,
     ) -> Result<()> {
-        let (names, port) = ranges::expand(pattern, self.hosts.len())?;
+        let too_large = || {
+            fail!(
+                "too_large-expansion",
+                pattern = pattern,
+                limit = crate::i18n::Value::Bytes(MOST_EXPANDED_BYTES as u64)
+            )
+        };
+        let of_variables: usize =
+            variables.iter().flatten().map(|(name, value)| ITEM_BYTES + name.len() + value.len()).sum();
+        let of_each = ITEM_BYTES + pattern.len() + group.len() + of_variables;
+        let expansion = ranges::parse(pattern, self.hosts.len())?;
+        if expansion.count.saturating_mul(of_each) > MOST_EXPANDED_BYTES - self.expanded_bytes {
+            return Err(too_large());
+        }
+        self.expanded_bytes += expansion.count * of_each;
+        let (port, names) = (expansion.port, expansion.names());
         for name in names {
             check_alias(&name)?;
             self.groups.add_member(group, &name);
@@ -178,4 +199,16 @@ pub fn read(
         (name, Entry { origin: Origin::Ansible, file: host.file, line: host.line, settings })
     };
     reading.hosts.into_iter().map(entry).collect()
+}
+
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn fuzz(input: &[u8]) {
+    // Most of the room is taken, so that the limit is often met and no run is slow.
+    let mut reading = Reading { expanded_bytes: MOST_EXPANDED_BYTES - (256 << 10), ..Reading::default() };
+    drop(ini::read(&crate::config::files::TextFile::of(Path::new("hosts"), input), &mut reading));
+    assert!(reading.hosts.keys().all(|alias| check_alias(alias).is_ok()));
+    reading.groups.depths(&mut reading.problems);
+    for members in reading.groups.flatten().values() {
+        assert!(members.iter().all(|alias| reading.hosts.contains_key(alias)));
+    }
 }

@@ -3,9 +3,38 @@
 use crate::error::{Result, fail};
 
 const MOST_HOSTS: usize = 1_000_000;
+const LONGEST_PATTERN: usize = 512;
 
-/// Gives the names and the port. `listed` hosts already count toward the limit.
-pub fn expand(pattern: &str, listed: usize) -> Result<(Vec<String>, Option<&str>)> {
+type Values = Box<dyn Iterator<Item = String>>;
+
+/// Counted, before any name is made.
+pub struct Expansion<'a> {
+    /// Each range, after the text that comes before it.
+    ranges: Vec<(&'a str, Values)>,
+    end: &'a str,
+    pub count: usize,
+    pub port: Option<&'a str>,
+}
+
+impl Expansion<'_> {
+    pub fn names(self) -> Vec<String> {
+        let mut names = vec![String::new()];
+        for (before, values) in self.ranges {
+            let values: Vec<_> = values.collect();
+            names = names
+                .iter()
+                .flat_map(|name| values.iter().map(move |value| format!("{name}{before}{value}")))
+                .collect();
+        }
+        names.into_iter().map(|name| name + self.end).collect()
+    }
+}
+
+/// `listed` hosts already count toward the limit.
+pub fn parse(pattern: &str, listed: usize) -> Result<Expansion<'_>> {
+    if pattern.len() > LONGEST_PATTERN {
+        return Err(fail!("bad_alias", alias = pattern));
+    }
     let (mut rest, port) = match pattern.rsplit_once(':') {
         Some((host, port)) if port.parse::<u32>().is_ok() && (host.ends_with(']') || !has_bare_colon(host)) => {
             (host, Some(port))
@@ -17,27 +46,28 @@ pub fn expand(pattern: &str, listed: usize) -> Result<(Vec<String>, Option<&str>
     {
         rest = address;
     }
-    let mut names = vec![String::new()];
+
+    let (mut parts, mut count) = (Vec::new(), 1);
     while let Some((before, after)) = rest.split_once('[') {
         let bad = || fail!("bad_config-range", pattern = pattern);
         let (range, after) = after.split_once(']').ok_or_else(bad)?;
-        let room = MOST_HOSTS.saturating_sub(listed) / names.len();
-        let values = values(range, room + 1).ok_or_else(bad)?;
-        if values.len() > room {
+        let values = values(range).ok_or_else(bad)?;
+        count = values.size_hint().0.saturating_mul(count);
+        if count > MOST_HOSTS.saturating_sub(listed) {
             return Err(fail!("too_large-inventory", pattern = pattern, limit = MOST_HOSTS));
         }
-        names =
-            names.iter().flat_map(|name| values.iter().map(move |value| format!("{name}{before}{value}"))).collect();
+        parts.push((before, values));
         rest = after;
     }
-    Ok((names.into_iter().map(|name| name + rest).collect(), port))
+    Ok(Expansion { ranges: parts, end: rest, count, port })
 }
 
 fn has_bare_colon(host: &str) -> bool {
     host.split(']').any(|piece| piece.split('[').next().is_some_and(|outside| outside.contains(':')))
 }
 
-fn values(range: &str, most: usize) -> Option<Vec<String>> {
+/// The iterator knows its length.
+fn values(range: &str) -> Option<Values> {
     const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
     let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
         [first, last] => (first, last, 1),
@@ -45,12 +75,13 @@ fn values(range: &str, most: usize) -> Option<Vec<String>> {
         _ => return None,
     };
     let first = if first.is_empty() { "0" } else { first };
-    let values: Vec<String> = if let (Ok(from), Ok(to)) = (first.parse::<u64>(), last.parse::<u64>()) {
+    let values: Values = if let (Ok(from), Ok(to)) = (first.parse::<u64>(), last.parse::<u64>()) {
         let width = if first.starts_with('0') { first.len().min(32) } else { 0 };
-        (from..=to).step_by(step).take(most).map(|number| format!("{number:0width$}")).collect()
+        Box::new((from..=to).step_by(step).map(move |number| format!("{number:0width$}")))
     } else {
         let index = |letter: &str| LETTERS.find(letter).filter(|_| letter.len() == 1);
-        LETTERS.get(index(first)?..=index(last)?)?.chars().step_by(step).map(String::from).collect()
+        let letters = LETTERS.get(index(first)?..=index(last)?)?.bytes().step_by(step);
+        Box::new(letters.map(|letter| char::from(letter).to_string()))
     };
-    (!values.is_empty()).then_some(values)
+    (values.size_hint().0 > 0).then_some(values)
 }

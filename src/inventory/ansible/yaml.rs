@@ -11,11 +11,21 @@ use crate::error::{Result, fail, nearest};
 use crate::i18n::msg;
 
 const MOST_NODES: usize = 20_000_000;
+const MOST_REPEATED_NODES: usize = 3_000_000;
 const GROUP_KEYS: [&str; 3] = ["hosts", "vars", "children"];
 
 fn parse(file: &TextFile) -> Result<Value> {
     let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_nodes: MOST_NODES, max_events: 2 * MOST_NODES },
+        budget: serde_saphyr::budget! {
+            max_nodes: MOST_NODES,
+            max_events: 2 * MOST_NODES,
+            // Any number of hosts may share one anchor. What the aliases come to is bounded below.
+            enforce_alias_anchor_ratio: false,
+            max_aliases: MOST_NODES,
+            max_anchors: MOST_NODES,
+            max_merge_keys: MOST_NODES,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_REPEATED_NODES },
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         strict_booleans: true,
         // A snippet could show a password.

@@ -185,10 +185,10 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
         return Err(error.clone());
     }
     versions.sort_by(|_, left, _, right| right.len().cmp(&left.len()));
-    let labels = |all: &[&Source]| all.iter().take(LISTED_SOURCES).map(|it| it.origin().label).collect::<Vec<_>>();
+    let labels = |all: &[&Source]| call.first_of("sources", LISTED_SOURCES, all.iter().map(|it| it.origin().label));
     let (mut room, first) = (Room::new(call, include_diff != Some(false)), fetch(call, versions[0][0], sudo).await?);
     let (mut groups, mut drifts, mut content_room) = (Vec::new(), Vec::new(), call.setup.config.limits.stdin);
-    for (hash, members) in versions.iter().take(LISTED_VERSIONS) {
+    for (hash, members) in call.first_of("groups", LISTED_VERSIONS, &versions) {
         let other = if groups.is_empty() { None } else { Some(fetch(call, members[0], sudo).await?) };
         let version @ Fetched { located, size, .. } = other.as_ref().unwrap_or(&first);
         if version.hash != *hash {
@@ -203,11 +203,14 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
             let is_masked = located.site.hide(&mut bytes);
             Text::new(call, located, &bytes, Form::Utf8, is_masked)
         });
+        if include_content && text.is_none() {
+            call.warn(msg!("warning-content_left_out", label = &located.origin.label));
+        }
         let (count, sources, is_reference) = (members.len(), labels(members), other.is_none());
         groups.push(Group { hash: hash.clone(), size: *size, count, sources, is_reference, text });
     }
     let (total_sources, unique_versions, unreadable) = (sources.len(), versions.len(), errors.len());
-    let errors = errors.into_iter().take(LISTED_SOURCES);
+    let errors = call.first_of("errors", LISTED_SOURCES, errors).into_iter();
     Ok(Drifts {
         message: call.say(&msg!("file-versions", total = total_sources, count = unique_versions, unread = unreadable)),
         drift: unique_versions > 1 || unreadable > 0,

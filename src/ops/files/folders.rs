@@ -122,6 +122,7 @@ impl Half {
 pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let walk = call.walk(asked.recursive != Some(false), &asked.ignore_patterns)?;
     let (sudo, by_content) = (SudoChoice::user(asked.sudo)?, asked.compare_content != Some(false));
+    call.warn_if_ignored("include_diff", asked.include_diff && !by_content);
     let read = |source| Half::read(&call, source, &sudo, &walk);
     let (left, right) = &tokio::try_join!(read(&asked.source1), read(&asked.source2))?;
     let in_both = left.tree.entries.iter().filter_map(|(path, meta)| {

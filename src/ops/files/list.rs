@@ -1,5 +1,7 @@
 //! `file_list`.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +12,7 @@ use super::shown;
 use crate::error::{Result, ShownError};
 use crate::files::tree::check_folder;
 use crate::fs::{FileKind, Meta};
+use crate::masks;
 use crate::ops::Call;
 use crate::ops::arguments::SudoChoice;
 use crate::ops::places::{Origin, Source};
@@ -73,6 +76,18 @@ async fn entry(top: &End, path: &Path, meta: Meta) -> Entry {
     }
 }
 
+/// A cursor names a path, so both it and the order of the listing go by paths with their secrets hidden.
+fn masked(path: &Path) -> PathBuf {
+    let mut bytes = path.as_os_str().as_bytes().to_vec();
+    masks::current().hide_bytes(&mut bytes);
+    OsString::from_vec(bytes).into()
+}
+
+fn last_first(mut children: Vec<(PathBuf, Meta)>) -> Vec<(PathBuf, Meta)> {
+    children.sort_by_cached_key(|(path, _)| std::cmp::Reverse(masked(path)));
+    children
+}
+
 /// Depth first and by name, so that a page lists only its own folders and those on the way to its cursor.
 pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo }: List) -> Result<Listing> {
     let located = call.locate(&source, SudoChoice::user(sudo)?, Usage::Read).await?;
@@ -80,23 +95,24 @@ pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo
         (&located.end, call.walk(recursive, &[])?, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
     check_folder(top, located.meta)?;
     let cursor = cursor.map_or_else(PathBuf::new, |cursor| Exact::from(cursor).0);
-    let mut waiting: Vec<_> = walk.children(top, Path::new("")).await?.into_iter().rev().collect();
+    let mut waiting = last_first(walk.children(top, Path::new("")).await?);
     let (mut entries, mut last) = (Vec::new(), PathBuf::new());
     while let Some((path, meta)) = waiting.pop() {
-        if entries.len() == limit {
+        let place = masked(&path);
+        if entries.len() >= limit && place != last {
             return Ok(Listing { origin: located.origin, entries, next_cursor: Some(Exact(last).into()) });
         }
         let mut trouble = top.check_inner(&path).err();
         if recursive
             && meta.kind == FileKind::Folder
             && trouble.is_none()
-            && (path > cursor || cursor.starts_with(&path))
+            && (place > cursor || cursor.starts_with(&place))
         {
-            trouble = walk.children(top, &path).await.map(|children| waiting.extend(children.into_iter().rev())).err();
+            trouble = walk.children(top, &path).await.map(|children| waiting.extend(last_first(children))).err();
         }
-        if path > cursor {
+        if place > cursor {
             entries.push(Entry { error: trouble.map(|error| call.show(&error)), ..entry(top, &path, meta).await });
-            last = path;
+            last = place;
         }
     }
     Ok(Listing { origin: located.origin, entries, next_cursor: None })

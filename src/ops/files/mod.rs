@@ -13,10 +13,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Call;
-use crate::config::masks::Masks;
 use crate::error::{Error, Result, ShownError};
 use crate::files::Regular;
 use crate::files::diff::{self, Difference, Version};
+use crate::masks::Masks;
 use crate::sync::blocking;
 
 /// Of the entries of each list in one result. Its counts are always whole.

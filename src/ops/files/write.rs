@@ -9,12 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Form, Room, comparable};
-use crate::config::masks::{self, Masks};
 use crate::error::{Result, fail};
 use crate::files::diff::Difference;
-use crate::files::{sha256, write};
+use crate::files::{locks, sha256, write};
 use crate::fs::Attributes;
 use crate::i18n::msg;
+use crate::masks::{self, Masks};
 use crate::ops::Call;
 use crate::ops::arguments::SudoChoice;
 use crate::ops::places::{Located, Origin, Site, Source};
@@ -24,8 +24,10 @@ use crate::output::text::decode;
 use crate::policy::Usage;
 
 const MOST_COMPARED: usize = 1 << 28;
+/// How often a change is made anew because the file changed under it, as through another alias.
+const MOST_TRIES: usize = 50;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct Manner {
     source: Source,
     encoding: Option<Form>,
@@ -71,19 +73,19 @@ pub struct Written {
     warnings: Option<Vec<String>>,
 }
 
-/// A file that no other call of this daemon is changing.
+/// A file that no other call is changing through the same alias.
 pub struct Held {
     pub located: Located,
     /// `None` for a file that is missing, or too large to be held.
     old: Option<Vec<u8>>,
-    _turn: tokio::sync::MutexGuard<'static, ()>,
+    _turn: tokio::sync::OwnedMutexGuard<()>,
 }
 
 impl Held {
     pub async fn take(call: &Call, source: &Source, sudo: Option<String>) -> Result<Self> {
         let mut located = call.locate(source, sudo, Usage::Written).await?;
         located.end.check_leaf("".as_ref())?;
-        let turn = write::turn(&located.end.path).await;
+        let turn = locks::lock(&format!("alias {:?}", located.site.alias), located.end.path.as_os_str()).await;
         located.meta = located.end.files.stat(&located.end.path, false).await?;
         let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
         Ok(Self { located, old, _turn: turn })
@@ -103,10 +105,16 @@ impl Held {
     }
 
     /// `mode` is for a file that is new.
-    pub async fn replace(&self, content: &[u8], mode: Option<u32>) -> Result<()> {
+    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>) -> Result<()> {
         let Located { end, meta, .. } = &self.located;
         let (mode, owner) = (meta.map(|meta| meta.mode).or(mode), meta.and_then(|meta| meta.owner));
-        write::file(&*end.files, &end.path, *meta, content, Attributes { mode, owner, modified: None }).await
+        let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
+        let warning =
+            write::file(&end.files, &end.path, seen, content, Attributes { mode, owner, modified: None }).await?;
+        if let Some(warning) = warning {
+            call.warn(warning);
+        }
+        Ok(())
     }
 
     fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
@@ -141,7 +149,7 @@ impl Held {
                 let _in_use = call.scheduler.vault.in_use.read().await;
                 backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
             }
-            self.replace(&new, None).await?;
+            self.replace(call, &new, None).await?;
         }
         let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
         if shows_diff || manner.dry_run {
@@ -164,23 +172,38 @@ impl Held {
     }
 }
 
-async fn hold(call: &Call, manner: &mut Manner) -> Result<Held> {
-    let held = Held::take(call, &manner.source, SudoChoice::user(manner.sudo.take())?).await?;
+async fn hold(call: &Call, manner: &Manner) -> Result<Held> {
+    let held = Held::take(call, &manner.source, SudoChoice::user(manner.sudo.clone())?).await?;
     held.check_hash(manner.expected_hash.as_ref()).await.map(|()| held)
 }
 
-pub async fn write(call: Arc<Call>, Write { mut manner, content, create_dirs }: Write) -> Result<Written> {
-    let held = hold(&call, &mut manner).await?;
-    let (new, end) = (held.bytes(&call, "content", &content, manner.encoding)?, &held.located.end);
+/// `change` reads the file anew each time.
+pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
+    for _ in 1..MOST_TRIES {
+        match change().await {
+            Err(error) if error.0.key == "error-hash_mismatch-meanwhile" => {}
+            outcome => return outcome,
+        }
+    }
+    change().await
+}
+
+async fn write_once(call: &Call, Write { manner, content, create_dirs }: &Write) -> Result<Written> {
+    let held = hold(call, manner).await?;
+    let (new, end) = (held.bytes(call, "content", content, manner.encoding)?, &held.located.end);
     if manner.source.path.ends_with('/') {
         return Err(fail!("not_a_file-regular", side = end.files.side(), path = &manner.source.path));
     }
     match end.path.parent().filter(|_| held.located.meta.is_none()) {
-        Some(parent) if create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
+        Some(parent) if *create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
         Some(parent) if !manner.dry_run => end.files.ensure_folder(parent).await?,
         _ => {}
     }
-    held.finish(&call, &manner, new, false).await
+    held.finish(call, manner, new, false).await
+}
+
+pub async fn write(call: Arc<Call>, asked: Write) -> Result<Written> {
+    until_undisturbed(|| write_once(&call, &asked)).await
 }
 
 /// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
@@ -247,21 +270,46 @@ fn substitute(
     Ok(edited)
 }
 
-pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
-    let Edit { mut manner, old_string, new_string, replace_all, new_content } = asked;
-    let held = hold(&call, &mut manner).await?;
-    let bytes = |name, text: &str| held.bytes(&call, name, text, manner.encoding);
-    let content = held.content(&call).await?;
-    let new = match (old_string, new_content) {
-        (Some(old), _) => {
-            let (old, new) = (bytes("old_string", &old)?, bytes("new_string", &new_string.unwrap_or_default())?);
+enum Change<'a> {
+    Substitute { old: &'a str, new: &'a str },
+    Whole(&'a str),
+}
+
+impl Edit {
+    /// Text that would be ignored is refused, since its author meant it to reach the file.
+    fn change(&self) -> Result<Change<'_>> {
+        let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        match (&self.old_string, &self.new_string, &self.new_content) {
+            (Some(old), ..) if old.is_empty() => Err(fail!("bad_argument-empty", name = "old_string")),
+            (Some(_), ..) if !is_blank(&self.new_content) => Err(fail!("bad_argument-edit", name = "old_string")),
+            (Some(old), Some(new), _) => Ok(Change::Substitute { old, new }),
+            (Some(_), None, _) => Err(fail!("missing_argument-new_string")),
+            (None, _, Some(_)) if !is_blank(&self.new_string) => Err(fail!("bad_argument-edit", name = "new_string")),
+            (None, _, Some(_)) if self.replace_all => Err(fail!("bad_argument-edit", name = "replace_all")),
+            (None, _, Some(content)) => Ok(Change::Whole(content)),
+            (None, _, None) => Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
+        }
+    }
+}
+
+async fn edit_once(call: &Call, asked: &Edit) -> Result<Written> {
+    let (change, manner) = (asked.change()?, &asked.manner);
+    let held = hold(call, manner).await?;
+    let bytes = |name, text: &str| held.bytes(call, name, text, manner.encoding);
+    let content = held.content(call).await?;
+    let new = match change {
+        Change::Substitute { old, new } => {
+            let (old, new) = (bytes("old_string", old)?, bytes("new_string", new)?);
             if old.is_empty() {
                 return Err(fail!("bad_argument-empty", name = "old_string"));
             }
-            substitute(&call, &held, content, [&old, &new], replace_all, manner.encoding != Some(Form::Base64))?
+            substitute(call, &held, content, [&old, &new], asked.replace_all, manner.encoding != Some(Form::Base64))?
         }
-        (None, Some(content)) => bytes("new_content", &content)?,
-        (None, None) => return Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
+        Change::Whole(content) => bytes("new_content", content)?,
     };
-    held.finish(&call, &manner, new, true).await
+    held.finish(call, manner, new, true).await
+}
+
+pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
+    until_undisturbed(|| edit_once(&call, &asked)).await
 }

@@ -36,5 +36,5 @@ pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decid
 }
 
 pub async fn audit_head(call: Arc<Call>, _: Nothing) -> Result<Head> {
-    call.scheduler.store.audit_head()
+    call.scheduler.store.audit_head().await
 }

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod boards;
+mod output;
 mod rooms;
 mod servers;
 
@@ -19,6 +20,8 @@ pub static METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         // The decision writes its own record, in its own commit.
         tool("operator/decide", "", Talks, approvals::decide),
         tool("operator/audit_head", "", Reads, approvals::audit_head),
+        tool("operator/batch_groups", "", Reads, output::groups),
+        tool("operator/batch_output", "", Reads, output::follow),
         tool("operator/activity", "", Reads, boards::activity),
         tool("operator/stages", "", Reads, boards::stages),
         tool("operator/transfers", "", Reads, boards::transfers),

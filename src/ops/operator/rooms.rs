@@ -77,6 +77,15 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
     let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
     let room = call.watch(Subject::Room(room_id.clone()), call.deadline(wait.unwrap_or(0.0)), look, has_news).await?;
     let start = cursor.unwrap_or(room.posted.saturating_sub(PAGE)).clamp(room.expired, room.posted);
+    match cursor {
+        None if start > room.expired => {
+            call.warn(msg!("warning-earlier_messages", count = start - room.expired, cursor = room.expired.to_string()))
+        }
+        Some(cursor) if cursor < start && start == room.expired => {
+            call.warn(msg!("warning-messages_expired", count = start - cursor))
+        }
+        _ => {}
+    }
     let (end, mut messages) = (room.posted.min(start + PAGE), Vec::new());
     for number in start + 1..=end {
         if let Some(post) = store.post(&room_id, number)? {

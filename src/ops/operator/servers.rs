@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, ShownError};
+use crate::exec::Shells;
 use crate::fs::Remote;
 use crate::i18n::{Message, msg};
 use crate::import;
@@ -85,14 +86,16 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
     };
     warnings.clone_from(&target.server.warnings);
     let mut failures = Vec::new();
-    match call.scheduler.commander.shells.examine(&target).await {
+    // A connection that is already open would vouch for a login that no longer works.
+    let pool = Arc::new(call.scheduler.pool.without_connections());
+    match Shells::new(pool.clone(), call.scheduler.store.clone()).examine(&target).await {
         Ok(reason) => warnings.extend(reason.map(|reason| msg!("warning-attached", reason = reason))),
         Err(error) => match stage(&error) {
             Some(stage) => return vec![(stage, error)],
             None => failures.push(("shell", error)),
         },
     }
-    let files = Remote::connect(&call.scheduler.pool, &target, None, None).await;
+    let files = Remote::connect(&pool, &target, None, None).await;
     failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
     failures
 }

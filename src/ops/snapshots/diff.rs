@@ -9,9 +9,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Summary, entries, find};
-use crate::config::masks::Masks;
 use crate::error::{Error, Result};
 use crate::files::diff::{Difference, Version};
+use crate::masks::Masks;
 use crate::ops::Call;
 use crate::ops::files::folders::Modified;
 use crate::ops::files::{LISTED, Room, shown};
@@ -101,5 +101,13 @@ pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }
     let truncated = (stats.added.max(stats.removed).max(stats.modified) > LISTED).then_some(true);
     added.truncate(LISTED);
     removed.truncate(LISTED);
-    Ok(Compared { snapshot1: first.into(), snapshot2: second.into(), added, removed, modified, truncated, stats })
+    Ok(Compared {
+        snapshot1: Summary::new(&call, first),
+        snapshot2: Summary::new(&call, second),
+        added,
+        removed,
+        modified,
+        truncated,
+        stats,
+    })
 }

@@ -100,8 +100,8 @@ pub struct Deleted {
     freed_bytes: u64,
 }
 
-impl From<Snapshot> for Summary {
-    fn from(Snapshot { id, alias, created_at, tag, message, paths, files, bytes, .. }: Snapshot) -> Self {
+impl Summary {
+    fn new(call: &Call, Snapshot { id, alias, created_at, tag, message, paths, files, bytes, .. }: Snapshot) -> Self {
         Self {
             id,
             server: server_name(alias.as_ref()),
@@ -110,7 +110,7 @@ impl From<Snapshot> for Summary {
             message,
             timestamp: created_at.as_millisecond(),
             date: created_at.to_string(),
-            paths: paths.into_iter().take(LISTED_PATHS).collect(),
+            paths: call.first_of("paths", LISTED_PATHS, paths),
             files_count: files,
             total_bytes: bytes,
         }
@@ -232,7 +232,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
         new_objects: new as u64,
         deduped_objects: snapshot.files - new as u64,
         tag: snapshot.tag,
-        warnings: unless_empty(special.iter().take(LISTED_PATHS).map(warning).collect()),
+        warnings: unless_empty(call.first_of("warnings", LISTED_PATHS, special.iter().map(warning))),
     })
 }
 
@@ -244,7 +244,11 @@ pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit 
             && (tag.is_none() || tag == it.tag)
     });
     let total = all.len();
-    let snapshots: Vec<_> = all.into_iter().take(limit.unwrap_or(DEFAULT_PAGE)).map(Summary::from).collect();
+    let snapshots: Vec<_> = call
+        .first_of("snapshots", limit.unwrap_or(DEFAULT_PAGE), all)
+        .into_iter()
+        .map(|it| Summary::new(&call, it))
+        .collect();
     Ok(Listing { count: snapshots.len(), snapshots, total })
 }
 

@@ -84,6 +84,7 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
             backup = Some(back_up(&call, &site, replaced).await?);
         }
         restore::execute(&site.home, &vault.objects, &mut plan).await;
+        plan.iter().filter_map(|planned| planned.warning.clone()).for_each(|warning| call.warn(warning));
     }
     let failures = || plan.iter().filter_map(|planned| Some((&planned.path, planned.action.as_ref().err()?)));
     let (changes, kept) =
@@ -105,9 +106,9 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
         dry_run,
         target: server_name(site.alias.as_ref()),
         snapshot_id: snapshot.id,
-        restored: changes.take(LISTED).map(change).collect(),
-        skipped: kept.take(LISTED).map(|planned| shown(&planned.path)).collect(),
-        errors: failures().take(LISTED).map(|(path, error)| PathError::new(&call, path, error)).collect(),
+        restored: call.first_of("restored", LISTED, changes.map(change)),
+        skipped: call.first_of("skipped", LISTED, kept.map(|planned| shown(&planned.path))),
+        errors: call.first_of("errors", LISTED, failures().map(|(path, error)| PathError::new(&call, path, error))),
         backup,
         stats: Counts { total: plan.len(), restored, skipped, errors },
         error: failures().next().map(|failure| call.show(&partial(failure))),

@@ -16,7 +16,7 @@ use super::records::Done;
 use super::{Call, Role};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
-use crate::model::documents::{Tunnel, TunnelRoute};
+use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::now;
 use crate::model::room::check_name;
 use crate::policy::Verdict;
@@ -31,8 +31,7 @@ pub struct Create {
     #[serde(flatten)]
     route: TunnelRoute,
     // Convoi logs in to both ends itself, so `source` needs no key.
-    #[serde(rename = "key_path")]
-    _key_path: Option<String>,
+    key_path: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -81,7 +80,9 @@ fn view(call: &Call, name: String, Tunnel { route, created_at, .. }: Tunnel, hea
     }
 }
 
-pub async fn create(call: Arc<Call>, Create { name, mut route, .. }: Create) -> Result<TunnelView> {
+pub async fn create(call: Arc<Call>, Create { name, mut route, key_path }: Create) -> Result<TunnelView> {
+    call.warn_if_ignored("key_path", key_path.is_some());
+    call.warn_if_ignored("target", route.target.is_some() && route.r#type == TunnelKind::Socks);
     check_name("name", &name)?;
     route.via = call.one_server("via", &route.via)?;
     route.source = route.source.map(|source| call.one_server("source", &source)).transpose()?;

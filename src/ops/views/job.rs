@@ -55,6 +55,7 @@ pub struct JobView {
     durable: Option<bool>,
     batch_id: Option<String>,
     retry_of: Option<String>,
+    retried_as: Option<String>,
     schedule: Option<String>,
     notify_room: Option<String>,
     priority: Option<i64>,
@@ -140,6 +141,7 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
         batch_id: text(job.batch),
         retry_of: text(job.retry_of),
+        retried_as: text(job.retried_as),
         name: job.name.clone(),
         schedule: job.schedule.clone(),
         notify_room: job.room.clone(),
@@ -172,6 +174,12 @@ fn counts(report: &TransferReport) -> TransferView {
 pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
     let log = |stream| call.scheduler.outputs.log(job, job.attempts.len(), stream);
     Ok([log(0)?, log(1)?])
+}
+
+/// The warning for output that went past the limit.
+pub fn dropped(logs: &[Log; 2]) -> Option<Message> {
+    let bytes: u64 = logs.iter().flat_map(|log| &log.gaps).map(|gap| gap.end - gap.start).sum();
+    (bytes > 0).then(|| msg!("warning-dropped", size = crate::i18n::Value::Bytes(bytes)))
 }
 
 /// Both streams within one budget, of which each may use what the other leaves.
@@ -223,6 +231,7 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
     if job.approval.is_some() {
         view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone())))?;
     }
+    call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
     view.attempts = unless_empty(attempts.collect());
     if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
         let (mut bytes, failures) =
@@ -245,15 +254,15 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
         warnings.extend(
             view.lossy.map(|_| msg!("warning-lossy", encoding = call.setup.inventory.encoding_of(&job.alias).name())),
         );
-        let dropped: u64 = logs.iter().flat_map(|log| &log.gaps).map(|gap| gap.end - gap.start).sum();
-        warnings.extend((dropped > 0).then(|| msg!("warning-dropped", size = crate::i18n::Value::Bytes(dropped))));
+        let dropped = dropped(&logs);
+        warnings.extend(dropped.clone());
         view.masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true);
         warnings.extend(view.masked.map(|_| msg!("warning-masked")));
-        if dropped > 0 || warnings.contains(&msg!("warning-output_incomplete")) {
+        if dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete")) {
             (view.truncated, view.output_incomplete) = (Some(true), Some(true));
         }
         (view.stdout, view.stderr) = (Some(stdout.text), Some(stderr.text));
-        if job.kind == Kind::Sequence {
+        if job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline() {
             let (results, omitted) = steps::results(call, job, &logs)?;
             (view.results, view.results_omitted) = (Some(results), Some(omitted).filter(|omitted| *omitted > 0));
         }

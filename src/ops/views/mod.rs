@@ -1,7 +1,7 @@
 //! Jobs and batches as callers see them, in their language.
 
 mod approval;
-mod batch;
+pub mod batch;
 pub mod job;
 pub mod outcomes;
 pub mod post;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use batch::reminder;
+pub use batch::{BatchView, reminder};
 pub use job::JobView;
 
 use super::{Call, Note};

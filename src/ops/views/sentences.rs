@@ -19,13 +19,13 @@ pub fn state(call: &Call, job: &Job) -> Message {
         (Status::Running, ..) => running(call, job, duration),
         (Status::Completed, ..) if job.kind == Kind::Approval => msg!("job-permit_used"),
         (Status::Completed, _, Some(report)) => {
-            msg!(
-                "job-copied",
-                count = report.files_copied,
-                size = Value::Bytes(report.bytes_copied),
-                skipped = report.files_skipped,
-                duration = duration
-            )
+            let (size, skipped) = (Value::Bytes(report.bytes_copied), report.files_skipped);
+            let copied =
+                msg!("job-copied", count = report.files_copied, size = size, skipped = skipped, duration = duration);
+            match report.files_deleted {
+                0 => copied,
+                count => msg!("pair", first = copied, second = msg!("job-deleted", count = count)),
+            }
         }
         (Status::Completed, ..) => msg!("job-completed", alias = alias, duration = duration),
         (Status::Failed, Some(error), _) => msg!("job-failed", alias = alias, cause = error.clone()),
@@ -43,6 +43,7 @@ pub fn state(call: &Call, job: &Job) -> Message {
                 msg!("job-retrying", attempt = job.attempt_number(), delay = elapsed(now(), at), cause = cause)
             }
             (Some(at), None) => msg!("job-timed", time = at, delay = elapsed(now(), at)),
+            _ if let Err(cause) = call.scheduler.store.check_room() => msg!("job-waiting_for_room", cause = cause),
             _ if call.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
             _ => msg!("job-connecting", alias = alias),
         },
@@ -62,7 +63,9 @@ fn held(call: &Call, job: &Job) -> Message {
 fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     let alias = &job.alias;
     if let Some(lost) = &job.out_of_reach {
-        if matches!(lost.cause.code(), "storage" | "disk_full") {
+        if lost.cause.code() == "disk_full" {
+            return msg!("job-disk_full", alias = alias, cause = lost.cause.clone());
+        } else if lost.cause.code() == "storage" {
             return msg!("job-unrecorded", alias = alias, path = lost.cause.text("path").unwrap_or_default());
         }
         let message = msg!(

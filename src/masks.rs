@@ -2,14 +2,10 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use aho_corasick::AhoCorasick;
 use serde_json::Value;
-
-use super::secret;
-use crate::model::server::Server;
-use crate::sync::Lock;
 
 /// A shorter secret would be found all over ordinary output.
 const SHORTEST: usize = 4;
@@ -31,11 +27,21 @@ struct Known {
 
 static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
+fn known() -> MutexGuard<'static, Known> {
+    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A secret as it is, and as it reads once quoted for JSON or for a shell.
+fn spellings(secret: &String) -> [String; 3] {
+    let json = Value::from(secret.as_str()).to_string();
+    [secret.clone(), json[1..json.len() - 1].to_owned(), secret.replace('\'', r"'\''")]
+}
+
 fn revise(change: impl FnOnce(&mut Known)) {
-    let mut known = KNOWN.locked();
+    let mut known = known();
     change(&mut known);
-    known.masks =
-        Arc::new(Masks::new(known.declared.iter().chain(known.fetched.iter().map(|(_, text)| text)).cloned()));
+    let secrets = known.declared.iter().chain(known.fetched.iter().map(|(_, text)| text));
+    known.masks = Arc::new(Masks::new(secrets.filter(|secret| secret.len() >= SHORTEST).flat_map(spellings)));
 }
 
 pub fn declare(secrets: Vec<String>) {
@@ -43,7 +49,7 @@ pub fn declare(secrets: Vec<String>) {
 }
 
 pub fn note_fetched(command: &str, text: &str) {
-    if !KNOWN.locked().fetched.iter().any(|(other, known)| other == command && known == text) {
+    if !known().fetched.iter().any(|(other, known)| other == command && known == text) {
         revise(|known| {
             known.fetched.retain(|(other, _)| other != command);
             known.fetched.push((command.to_owned(), text.to_owned()));
@@ -52,7 +58,14 @@ pub fn note_fetched(command: &str, text: &str) {
 }
 
 pub fn current() -> Arc<Masks> {
-    KNOWN.locked().masks.clone()
+    known().masks.clone()
+}
+
+/// With the operator's secrets hidden.
+pub fn hidden(text: impl Into<String>) -> String {
+    let mut text = text.into();
+    current().hide(&mut text);
+    text
 }
 
 impl Masks {
@@ -75,11 +88,6 @@ impl Masks {
             self.sorted.get(next).is_some_and(|secret| secret.as_bytes().starts_with(end))
         };
         (1..=bytes.len().min(self.longest)).rev().find(|length| starts_one(&bytes[bytes.len() - length..])).unwrap_or(0)
-    }
-
-    /// That of a record is not among the operator's secrets.
-    pub fn of_login(server: &Server) -> Self {
-        Self::new(server.login.password.iter().filter_map(|password| secret::at_hand(password)?.ok()))
     }
 
     pub fn joined<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
@@ -122,18 +130,26 @@ impl Masks {
         })
     }
 
-    /// In every string that stands under a key for which `is_text` holds.
-    pub fn hide_in(&self, value: &mut Value, is_text: &impl Fn(&str) -> bool, is_under: bool) -> bool {
+    /// In every string, but for the fields that `is_spared` names. Returns whether it found one.
+    pub fn hide_in(&self, value: &mut Value, is_spared: &dyn Fn(&str) -> bool) -> bool {
+        let mut is_found = false;
         match value {
-            _ if self.longest == 0 => false,
-            Value::String(text) => is_under && self.hide(text),
-            Value::Array(items) => {
-                items.iter_mut().fold(false, |found, it| self.hide_in(it, is_text, is_under) | found)
+            _ if self.longest == 0 => {}
+            Value::String(text) => is_found = self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| is_found |= self.hide_in(item, is_spared)),
+            Value::Object(fields) => {
+                for (key, field) in fields {
+                    is_found |= match field {
+                        // What a caller wrote is free text, whatever its fields are called.
+                        _ if key == "arguments" => self.hide_in(field, &|_| false),
+                        Value::String(_) if is_spared(key) => false,
+                        Value::Array(items) if is_spared(key) && items.iter().all(Value::is_string) => false,
+                        _ => self.hide_in(field, is_spared),
+                    };
+                }
             }
-            Value::Object(fields) => fields
-                .iter_mut()
-                .fold(false, |found, (key, field)| self.hide_in(field, is_text, is_under || is_text(key)) | found),
-            _ => false,
+            _ => {}
         }
+        is_found
     }
 }

@@ -1,0 +1,41 @@
+//! `convoi recover`. It runs in this process, since no daemon starts on a damaged store.
+
+use serde_json::json;
+
+use super::setup::tell;
+use super::{Cli, Ending, show};
+use crate::i18n::msg;
+
+pub async fn run(cli: &Cli) -> Ending {
+    let paths = &cli.dialer.paths;
+    paths.prepare()?;
+    // Held first, so that no client starts a daemon between the stop and the lock.
+    let turn = paths.lock_file("start")?;
+    turn.lock().map_err(crate::error::Error::internal)?;
+    cli.dialer.stop().await?;
+    let _lock = paths.lock_for_daemon()?;
+    // sled panics on some damage, which is caught and reported as such.
+    std::panic::set_hook(Box::new(|_| {}));
+
+    let Some(recovery) = crate::ops::recover(paths).await? else {
+        tell(cli, &msg!("cli-nothing_to_recover"), json!({"recovered": false}));
+        return Ok(0);
+    };
+    let summary = msg!("cli-recovered", kept = recovery.kept, audit = recovery.from_audit, unknown = recovery.unknown);
+    let mut result = json!(recovery);
+    result["recovered"] = true.into();
+    tell(cli, &summary, result);
+
+    let calls: Vec<_> = recovery.other_calls.iter().map(|(tool, count)| format!("{tool} ({count})")).collect();
+    let paused = recovery.paused_schedules;
+    let notes = [
+        (recovery.unknown > 0).then(|| msg!("cli-recovered_unknown")),
+        (!paused.is_empty()).then(|| msg!("cli-recovered_schedules", names = paused)),
+        (!calls.is_empty()).then(|| msg!("cli-recovered_calls", calls = calls)),
+        Some(msg!("cli-recovered_files", path = &recovery.damaged_files)),
+    ];
+    for note in notes.iter().flatten().filter(|_| !cli.json) {
+        show::line(&cli.language().say(note));
+    }
+    Ok(0)
+}

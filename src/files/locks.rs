@@ -1,0 +1,24 @@
+//! Locks that keep this daemon's edits of one file from losing each other's work.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
+
+use tokio::sync::OwnedMutexGuard;
+
+use crate::sync::Lock;
+
+type Key = (String, OsString);
+
+static LOCKS: LazyLock<Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
+
+pub async fn lock(place: &str, name: &OsStr) -> OwnedMutexGuard<()> {
+    let lock = {
+        let (mut locks, key) = (LOCKS.locked(), (place.to_owned(), name.to_owned()));
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock = locks.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(key, Arc::downgrade(&lock));
+        lock
+    };
+    lock.lock_owned().await
+}

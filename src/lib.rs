@@ -1,0 +1,48 @@
+//! Convoi runs commands and moves files on SSH servers, through a persistent queue.
+
+mod cli;
+mod client;
+mod config;
+mod daemon;
+mod dashboard;
+mod disk;
+mod error;
+mod exec;
+mod facts;
+mod files;
+mod fs;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
+mod hello;
+mod http;
+mod i18n;
+mod import;
+mod inventory;
+mod json;
+mod logbook;
+mod masks;
+mod mcp;
+mod model;
+mod ops;
+mod output;
+mod paths;
+mod policy;
+mod scheduler;
+mod shell;
+mod snapshots;
+mod ssh;
+mod store;
+mod sync;
+mod transfer;
+mod tunnels;
+
+/// Runs the command line of this process, and gives its exit code.
+pub fn run() -> u8 {
+    cli::main()
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

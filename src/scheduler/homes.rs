@@ -1,0 +1,64 @@
+//! Where accounts have their homes on a server, so that a rule about a path holds however a command spells it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Scheduler;
+use crate::error::{Result, fail};
+use crate::exec::Dialog;
+use crate::inventory::setup::Setup;
+use crate::model::server::Server;
+use crate::policy::Deed;
+use crate::ssh::{Lane, Target};
+use crate::sync::Lock;
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const ANSWER_BYTES: usize = 16 << 10;
+
+/// By server and account, where no name stands for the login. Each home comes as written and with its links resolved.
+#[derive(Default)]
+pub struct Homes(Mutex<HashMap<(Arc<Server>, String), Vec<String>>>);
+
+impl Scheduler {
+    /// `account` is a plain name, or empty.
+    async fn ask_for_home(&self, target: &Target, account: &str) -> Result<Vec<String>> {
+        if !self.commander.shells.has_shell(target).await? {
+            return Ok(Vec::new());
+        }
+        let dialog = Dialog::open(&self.pool, target, Lane::Command, None, false).await?;
+        let script = format!("printf '%s\\n' ~{account}; cd ~{account} && pwd -P");
+        let reply = tokio::time::timeout(PATIENCE, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
+        let reply = reply.ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
+        let lines = String::from_utf8_lossy(&reply.streams[0]);
+        Ok(lines.lines().filter(|line| line.starts_with('/')).map(str::to_owned).collect())
+    }
+
+    /// Asks the server only if it, or another alias of its machine, has rules about paths.
+    pub async fn resolve_homes(
+        &self,
+        setup: &Arc<Setup>,
+        target: &Target,
+        twins: &[String],
+        deed: &mut Deed,
+    ) -> Result<()> {
+        if !twins.iter().chain([&target.server.alias]).any(|alias| setup.bench(alias).has_path_rules()) {
+            return Ok(());
+        }
+        let (known, mut homes) = (self.twins_in(setup), Vec::new());
+        for (spelling, account) in deed.homes_named() {
+            let key = (target.server.clone(), account);
+            let cached = known.homes.0.locked().get(&key).cloned();
+            let folders = match cached {
+                Some(folders) => folders,
+                None => Box::pin(self.ask_for_home(target, &key.1)).await?,
+            };
+            homes.extend(folders.iter().map(|folder| (spelling.clone(), folder.clone())));
+            if !folders.is_empty() {
+                known.homes.0.locked().insert(key, folders);
+            }
+        }
+        deed.spell_out_homes(&homes);
+        Ok(())
+    }
+}

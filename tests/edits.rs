@@ -1,0 +1,91 @@
+//! An edit changes what was asked, and nothing else.
+
+use crate::support::*;
+
+#[test]
+fn text_that_an_edit_would_ignore_is_refused() {
+    let Lab { mcp, sshd, .. } = &mut Lab::default();
+    mcp.exec("web", "printf 'port=80\\nhost=a\\n' >conf");
+    let mut edit = |more| mcp.call("file_edit", with(json!({"source": on("web", "conf")}), more));
+    for (arguments, code) in [
+        (json!({"old_string": "port=80", "new_content": "port=8080"}), "bad_argument"),
+        (json!({"old_string": "port=80", "new_string": "a", "new_content": "b"}), "bad_argument"),
+        (json!({"new_string": "a", "new_content": "b"}), "bad_argument"),
+        (json!({"new_content": "b", "replace_all": true}), "bad_argument"),
+        (json!({"old_string": "port=80"}), "missing_argument"),
+        (json!({"old_string": "port=80", "new_content": ""}), "missing_argument"),
+    ] {
+        fails(&edit(arguments), code, &["not changed"]);
+    }
+    assert_eq!(sshd.sh("cat /home/tester/conf"), "port=80\nhost=a");
+    has(&edit(json!({"old_string": "port=80\n", "new_string": ""})), json!({"applied": true}));
+    assert_eq!(sshd.sh("cat /home/tester/conf"), "host=a");
+}
+
+#[test]
+fn nobodys_access_changes() {
+    let lab = &mut Lab::new("[local]\nroots = ['work']", "");
+    lab.add_server("bare", lab.sshd.port, "tester", "shell = 'none'");
+    let Lab { mcp, sshd, .. } = lab;
+    let remote = "/dev/shm/acl";
+    sshd.sh(&format!(
+        "mkdir {remote}; for folder in {remote} work; do (cd $folder; echo a | tee listed >plain; chmod 600 listed
+        setfacl -m u:nobody:rw listed; setfacl -d -m u:nobody:rwx .); done; chown -R tester: {remote}"
+    ));
+    let access = || sshd.sh(&format!("getfacl -p {remote}/* work/*"));
+    let before = access();
+    mcp.call("snapshot_create", json!({"source": {"type": "remote", "alias": "web"}, "paths": [remote], "tag": "s"}));
+    for name in ["listed", "plain"] {
+        let path = format!("{remote}/{name}");
+        for (source, sudo) in [(on("web", &path), false), (on("web", &path), true), (here(name), false)] {
+            let edit = json!({"source": source, "old_string": "a", "new_string": "ab", "sudo": sudo});
+            has(&mcp.call("file_edit", edit), json!({"applied": true, "warnings": null}));
+        }
+    }
+    assert_eq!(access(), before);
+    let restore =
+        json!({"snapshot_id": "s", "target": {"type": "remote", "alias": "web"}, "dry_run": false, "force": true});
+    has(&mcp.call("snapshot_restore", restore), json!({"stats": {"restored": 2, "errors": 0}}));
+    assert_eq!(access(), before);
+    let unseen = mcp.call("file_write", json!({"source": on("bare", &format!("{remote}/plain")), "content": "c"}));
+    mentions(&unseen["warnings"], &["Access control lists cannot be read"]);
+}
+
+#[test]
+fn a_draft_that_a_cut_leaves_is_removed_or_named() {
+    let Lab { mcp, sshd, relay, .. } = &mut Lab::default();
+    mcp.exec("far", "mkdir d; head -c 6000000 /dev/urandom >d/f");
+    mcp.call("snapshot_create", json!({"source": {"type": "remote", "alias": "far"}, "paths": ["d"], "tag": "s"}));
+    mcp.exec("far", "echo old >d/f");
+    let restore =
+        json!({"snapshot_id": "s", "target": {"type": "remote", "alias": "far"}, "dry_run": false, "force": true});
+    for (tool, arguments) in [
+        ("file_edit", json!({"source": on("far", "d/f"), "new_content": "x".repeat(6_000_000)})),
+        ("snapshot_restore", restore),
+    ] {
+        relay.cut_after(2_000_000, false);
+        assert!(mcp.call(tool, arguments.clone()).get("error").is_some());
+        assert_eq!(sshd.sh("cd /home/tester/d; ls -A; cat f"), "f\nold");
+        relay.cut_after(2_000_000, true);
+        let failure = mcp.call(tool, arguments);
+        mentions(&failure["error"]["message"], &[&sshd.sh("ls /home/tester/d/.convoi-*")]);
+        sshd.sh("rm /home/tester/d/.convoi-*");
+        relay.come_up();
+    }
+}
+
+#[test]
+fn an_edit_does_not_wait_for_a_stalled_one_and_neither_is_lost() {
+    let Lab { mcp, convoi, sshd, relay } =
+        &mut Lab::distant("[ssh]\nkeepalive = '5m'", "", std::time::Duration::from_millis(200));
+    mcp.exec("web", "printf 'a b' >nginx.conf");
+    let edit = |alias, old, new| json!({"source": on(alias, "nginx.conf"), "old_string": old, "new_string": new});
+    let mut stalled = convoi.mcp();
+    stalled.begin("file_edit", edit("far", "a", "A"));
+    until("its draft is there", || sshd.holds("ls /home/tester/.convoi-*.new"));
+    relay.hold(&[Way::Down]);
+    has(&mcp.call("file_edit", edit("web", "b", "B")), json!({"applied": true}));
+    relay.release();
+    has(&stalled.finish(), json!({"applied": true}));
+    assert_eq!(sshd.sh("cat /home/tester/nginx.conf"), "A B");
+}
