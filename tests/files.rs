@@ -26,7 +26,11 @@ fn an_edit_changes_no_other_byte_and_keeps_mode_owner_and_links() {
         ("\r\n", "multiple_matches", "2 times"),
         ("", "bad_argument", "empty"),
     ] {
-        fails(&mcp.call("file_edit", json!({"source": source, "oldString": old, "sudo": true})), code, &[part]);
+        fails(
+            &mcp.call("file_edit", json!({"source": source, "oldString": old, "newString": "", "sudo": true})),
+            code,
+            &[part],
+        );
     }
     sshd.sh("chmod 777 /srv/a; chmod 666 /srv/a/real");
     fails(

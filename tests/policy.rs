@@ -71,7 +71,7 @@ fn an_allow_list_and_a_read_only_server_run_only_what_is_named() {
             "cat /var/log/../../etc/shadow", "cat /var/log/a /etc/shadow", "cat /var/log/$X", "demo-ctl reload nginx sshd",
             "demo-tail x", "ls | sh", "ls ${X@P}", "ls $((X))", "for PATH in /tmp; do ls; done", "find . -exec ls {} +", "ls &>/dev/null id",
         ]);
-        fails(&mcp.exec_with("web", "ls", json!({"env": {"PATH": "/tmp"}})), "denied", &["PATH=/tmp"]);
+        fails(&mcp.exec_with("web", "ls", json!({"env": {"PATH": "/tmp"}})), "denied", &["PATH=…"]);
         fails(&mcp.upload("web", "x", ".bashrc", json!({})), "denied", &[if more.is_empty() { "allow_paths" } else { "read-only" }]);
     }
 }
@@ -264,7 +264,7 @@ fn rules_see_a_home_by_any_name_and_hold_for_tools_about_a_servers_jobs() {
 fn rules_about_tools_do_not_blind_the_operator() {
     let Lab { mcp, convoi, .. } = &mut Lab::new("[policy]\ndeny_tools = ['server_*', 'fleet_*', 'task_queue']", "");
     has(&convoi.json(&["servers"]), json!({"total": 2}));
-    has(&convoi.json(&["servers", "status"]), json!({"with_problems": 0}));
+    has(&convoi.json(&["servers", "status"]), json!({"servers": [{"reachable": true}, {"reachable": true}]}));
     has(&convoi.json(&["jobs"]), json!({"jobs": []}));
     assert!(!convoi.read("data/audit.jsonl").contains("deny"));
     fails(&mcp.call("server_list", json!({})), "denied", &[]);

@@ -11,7 +11,7 @@ use crate::support::*;
 const LAYERS: &str = "masks
 i18n shell
     error
-    sync model
+    disk json sync model
     logbook policy store
     config
     paths inventory output ssh
@@ -27,7 +27,7 @@ i18n shell
     mcp client dashboard
     http
     daemon
-    cli";
+    cli fuzzing";
 
 /// With `CONVOI_REGENERATE` set, it writes the page first.
 #[track_caller]

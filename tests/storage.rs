@@ -38,7 +38,23 @@ fn a_data_folder_of_format_1_opens_whole() {
 
 #[test]
 fn a_data_folder_of_format_2_opens_whole() {
-    let convoi = Convoi::frozen(2);
+    assert_holds_all_of_format_2(&Convoi::frozen(2));
+}
+
+/// It holds the folder of format 2, and what only format 3 can hold.
+#[test]
+fn a_data_folder_of_format_3_opens_whole() {
+    let convoi = Convoi::frozen(3);
+    has(&convoi.json(&["recover"]), json!({"recovered": false}));
+    assert_holds_all_of_format_2(&convoi);
+    let mut mcp = convoi.mcp();
+    for call in items(&serde_json::from_str(include_str!("formats/3.json")).unwrap()) {
+        has(&mcp.call(text(&call[0]), call[1].clone()), call[2].clone());
+    }
+    assert!(convoi.read("export").contains(&r"déjà vu\n".repeat(3000)));
+}
+
+fn assert_holds_all_of_format_2(convoi: &Convoi) {
     has(&convoi.json(&["audit", "verify"]), json!({"ok": true}));
     let (mut mcp, calls) = (convoi.mcp(), serde_json::from_str::<Value>(include_str!("formats/2.json")).unwrap());
     items(&calls).iter().for_each(|call| has(&mcp.call(text(&call[0]), call[1].clone()), call[2].clone()));
@@ -71,8 +87,13 @@ fn a_checkpoint_loses_no_job_and_fails_no_call() {
     let Lab { mcp, convoi, .. } = &mut Lab::default();
     let snapshots = || convoi.sh("ls ../data/queue | grep snap || true");
     let (before, running) = (snapshots(), mcp.start("web", "sleep 99", json!({})));
-    let heavy = json!({"stdin": "x".repeat(8_000_000), "run_at": "2999-01-01T00:00:00Z"});
-    let ids: Vec<_> = (0..10).map(|_| mcp.start("web", "cat", heavy.clone())).collect();
+    let later = json!({"run_at": "2999-01-01T00:00:00Z"});
+    let mut ids = Vec::new();
+    for number in 0..80 {
+        let heavy = json!({"name": number.to_string(), "description": "x".repeat(1_000_000)});
+        has(&mcp.call("project_set", heavy), json!({"error": null}));
+        ids.push(mcp.start("web", "true", later.clone()));
+    }
     assert_ne!(snapshots(), before);
     has(&mcp.call("task_cancel", json!({"id": running})), json!({"status": "cancelled"}));
     convoi.kill();

@@ -94,6 +94,7 @@ web-batch = Batch
 web-created = Created
 web-duration = Duration
 web-retry_of = Retry of
+web-retried_as = Retried as
 web-schedule = Schedule
 web-exit_code = Exit code
 web-files_copied = Files copied

@@ -94,6 +94,7 @@ web-batch = Lot
 web-created = Créée
 web-duration = Durée
 web-retry_of = Relance de
+web-retried_as = Relancé par
 web-schedule = Planification
 web-exit_code = Code de sortie
 web-files_copied = Fichiers copiés

@@ -62,7 +62,8 @@ impl Lane {
                 found.push_back(Said::Other(Heard::Data(self.number, rest.split_to(length))));
                 continue;
             }
-            let Some(end) = memchr::memchr(b'\n', &rest).or((rest.len() > LONGEST_MARK).then_some(LONGEST_MARK)) else {
+            let newline = memchr::memchr(b'\n', &rest[..rest.len().min(LONGEST_MARK)]);
+            let Some(end) = newline.or((rest.len() > LONGEST_MARK).then_some(LONGEST_MARK)) else {
                 return self.held = rest.into();
             };
             let line = rest.split_to(end + 1);

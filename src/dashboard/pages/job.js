@@ -54,6 +54,7 @@ export async function job(id, query) {
       server: h("a", { href: link("jobs", { alias: found.alias }) }, found.alias),
       batch: shortId(found.batch_id, "batches"),
       retry_of: shortId(found.retry_of),
+      retried_as: shortId(found.retried_as),
       schedule: found.schedule,
       created: time(found.created_at),
       duration: lasted(found),

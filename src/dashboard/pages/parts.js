@@ -75,12 +75,13 @@ function button(key, style, question, act) {
 }
 
 /** For a job or a batch. */
-export function actions({ id, batch_id: batch, status, type }) {
+export function actions({ id, batch_id: batch, name, status, type, retried_as: retriedAs }) {
   const retry = async () => {
     const started = await call("task_retry", { id: id ?? batch, wait: 0 });
     location.hash = link(started.id ? `jobs/${started.id}` : `batches/${started.batch_id}`);
   };
-  const mayRetry = !UNFINISHED.includes(status) && status !== "completed" && type !== "approval";
+  const needsItsBatch = id && batch && (name || status === "skipped");
+  const mayRetry = !UNFINISHED.includes(status) && status !== "completed" && type !== "approval" && !needsItsBatch && !retriedAs;
   return h("div.actions", {},
     UNFINISHED.includes(status) && button("cancel", "danger", "cancel_question", () => call("task_cancel", { id: id ?? batch, wait: 0 })),
     mayRetry && button("retry", "plain", status === "crashed" ? "retry_crashed_question" : "retry_question", retry));
