@@ -97,7 +97,9 @@ fn a_recovery_keeps_what_cannot_have_run_and_sets_the_rest_aside() {
         json!({"name": "nightly", "every": "1d", "tool": "task_exec", "arguments": {"alias": "web", "cmd": "true"}});
     mcp.call("schedule_set", nightly);
     until("two run", || sshd.holds("test $(wc -l </tmp/marker) = 2"));
-    has(&convoi.json(&["recover"]), json!({"recovered": false}));
+    let pid = convoi.pid();
+    fails(&convoi.json(&["recover"]), "daemon_running", &[]);
+    assert_eq!(convoi.pid(), pid);
     convoi.sh("cp -a ../data/queue earlier");
 
     sshd.sh("touch /tmp/first");
@@ -127,6 +129,28 @@ fn a_recovery_keeps_what_cannot_have_run_and_sets_the_rest_aside() {
     sshd.sh("touch /tmp/followed /tmp/second");
     has(&mcp.ended(&followed), json!({"status": "completed", "stdout": "end\n"}));
     assert_eq!(sshd.sh("sort /tmp/marker | xargs"), "first followed lost second");
+}
+
+#[test]
+fn a_retry_that_only_the_audit_remembers_is_not_made_again() {
+    let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
+    let script = "test -e /tmp/mended && echo ran >>/tmp/marker";
+    let step = json!({"name": "only", "tool": "task_exec", "arguments": {"alias": "web", "cmd": script}});
+    let ids = [
+        mcp.exec("web", script)["id"].take(),
+        mcp.exec("all", script)["batch_id"].take(),
+        mcp.call("task_workflow", json!({"steps": [step]}))["batch_id"].take(),
+    ];
+    let mut retry = |id: &Value| mcp.call("task_retry", json!({"id": &text(id)[..8]}));
+    let second_tries = ids.each_ref().map(|id| retry(id)).map(|it| it.get("id").unwrap_or(&it["batch_id"]).clone());
+    convoi.sh("cp -a ../data/queue earlier");
+    sshd.sh("touch /tmp/mended");
+    ids.iter().for_each(|id| has(&retry(id), json!({"status": "completed"})));
+    convoi.kill();
+    convoi.sh("rm -r ../data/queue; mv earlier ../data/queue");
+    has(&convoi.json(&["recover"]), json!({"recovered": true, "from_audit": 4}));
+    ids.iter().chain(&second_tries).for_each(|id| fails(&retry(id), "not_retryable", &[]));
+    assert_eq!(sshd.sh("wc -l </tmp/marker"), "4");
 }
 
 #[test]
@@ -242,6 +266,7 @@ fn a_purge_and_its_compaction_can_be_interrupted_at_any_step() {
         has(&convoi.json(&purge), json!({"error": null}));
         assert_eq!(column(&listing(&convoi)["jobs"], "id"), json!([kept]), "{place}");
         assert!(convoi.sh("du -k ../data/queue/db | cut -f1").parse::<u64>().unwrap() < 2200, "{place}");
+        convoi.cli(&["daemon", "stop"]);
         has(&convoi.json(&["recover"]), json!({"recovered": false}));
     });
 }

@@ -23,6 +23,7 @@ fn keep_size_bounds_the_folder_whatever_jobs_carry_and_a_purge_gives_the_space_b
     convoi.json(&["call", "task_purge", PURGE]);
     assert!(mebibytes(&convoi, "data/queue") <= 7);
     convoi.kill();
+    convoi.cli(&["daemon", "stop"]);
     has(&convoi.json(&["recover"]), json!({"recovered": false}));
 }
 

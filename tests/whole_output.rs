@@ -119,3 +119,17 @@ fn input_that_is_not_sent_and_work_that_has_not_ended_are_pointed_out() {
     assert_eq!((followed.status.code(), stderr(&followed)), (Some(1), String::new()));
     has(&serde_json::from_slice(&followed.stdout).unwrap(), json!({"exit_code": 3}));
 }
+#[test]
+fn jobs_are_kept_past_keep_size_while_the_command_line_prints_them() {
+    let Lab { convoi, mcp, .. } = &mut lab(3);
+    convoi.add_config("[queue]\nkeep_size = '1 MiB'");
+    let mut client = convoi.command(&["exec", "nodes", "--", "yes $USER | head -c 900000"]).spawn().unwrap();
+    let mut lines = BufReader::new(client.stdout.take().unwrap()).lines().map(Result::unwrap);
+    lines.next().unwrap();
+    // Retention has passed over the batch once it has forgotten a later job.
+    let later = [0, 1].map(|_| mcp.exec("web", "yes | head -c 900000")["id"].take());
+    until("a later job is forgotten", || mcp.status(text(&later[0])).get("error").is_some());
+    assert_eq!(lines.filter(|line| line.starts_with("node")).count(), 3 * 150_000);
+    assert!(client.wait().unwrap().success());
+    until("the batch is forgotten", || items(&mcp.call("task_queue", json!({}))["jobs"]).len() == 1);
+}

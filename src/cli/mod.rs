@@ -110,7 +110,12 @@ impl Cli {
             Failure::Here(error) => error.show_to(true, self.language()),
             Failure::FromDaemon(error) => error,
         };
-        if self.json { show::json(&json!({"error": error})) } else { show::error(&json!(error)) }
+        // Inside a value that was cut short, nobody would find it.
+        if self.json && !show::has_open_line() {
+            show::json(&json!({"error": error}))
+        } else {
+            show::error(&json!(error))
+        }
     }
 
     async fn run(&mut self, verb: &str, arguments: &ArgMatches) -> Ending {

@@ -9,10 +9,10 @@ use crate::i18n::msg;
 pub async fn run(cli: &Cli) -> Ending {
     let paths = &cli.dialer.paths;
     paths.prepare()?;
-    // Held first, so that no client starts a daemon between the stop and the lock.
+    // Held first, so that a client waits instead of starting a daemon.
     let turn = paths.lock_file("start")?;
     turn.lock().map_err(crate::error::Error::internal)?;
-    cli.dialer.stop().await?;
+    // Stopping the daemon unasked would end its shells and attached commands.
     let _lock = paths.lock_for_daemon()?;
     // sled panics on some damage, which is caught and reported as such.
     std::panic::set_hook(Box::new(|_| {}));

@@ -1,6 +1,7 @@
 //! Printing results. Whatever a server or a user wrote reaches the terminal as text alone.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::builder::styling::AnsiColor;
 use comfy_table::{ContentArrangement, Row, Table, presets};
@@ -39,8 +40,18 @@ pub fn relative(language: Language, time: &Value) -> String {
     }
 }
 
+static HAS_OPEN_LINE: AtomicBool = AtomicBool::new(false);
+
+/// Whether stdout has stopped in the middle of a line.
+pub fn has_open_line() -> bool {
+    HAS_OPEN_LINE.load(Relaxed)
+}
+
 /// A reader that has gone ends the program quietly, and any other failure to write ends it as a failure.
 pub fn write(stream: usize, bytes: &[u8]) {
+    if let (0, Some(last)) = (stream, bytes.last()) {
+        HAS_OPEN_LINE.store(*last != b'\n', Relaxed);
+    }
     let mut out: Box<dyn Write> = if stream == 0 { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
     if let Err(cause) = out.write_all(bytes).and_then(|()| out.flush()) {
         let is_closed = cause.kind() == std::io::ErrorKind::BrokenPipe;

@@ -61,7 +61,8 @@ pub async fn serve(
         Record { id: uuid::Uuid::new_v4(), who, pid: peer.pid(), tool, ..Record::default() }
     };
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
-        (Intent::Mcp, _) => {
+        (Intent::Mcp, role) => {
+            hello.caller.is_command_line = role == Role::Operator;
             let ((reader, mut writer), handler) =
                 (stream.into_split(), Handler::new(scheduler, Arc::new(hello.caller)));
             let mut gone = Some(handler.gone.clone().drop_guard());

@@ -23,7 +23,7 @@ impl Inventory {
         if distinct.iter().filter(|term| is_glob(term)).count() > MOST_PATTERNS {
             return Err(fail!("too_large-list", name = "alias", limit = MOST_PATTERNS));
         } else if distinct.iter().any(|term| term.len() > LONGEST_TERM) {
-            return Err(fail!("too_large-path", name = "alias", limit = LONGEST_TERM));
+            return Err(fail!("too_large-alias", limit = LONGEST_TERM));
         }
         let (excluded, included): (Vec<&str>, Vec<&str>) = distinct.iter().partition(|term| term.starts_with('!'));
         let mut aliases = IndexSet::new();

@@ -46,6 +46,9 @@ pub struct Caller {
     pub token: Option<String>,
     #[serde(skip)]
     pub pid: Option<i32>,
+    /// The jobs that it has named are kept for as long as it is connected, since it may still be printing them.
+    #[serde(skip)]
+    pub is_command_line: bool,
 }
 
 /// How a job that a call waits for is getting on.
@@ -90,7 +93,7 @@ pub fn time_limit(count: f64) -> Option<Duration> {
 impl Caller {
     pub fn new(role: Role) -> Self {
         let (language, system_language, toolsets, folder, agent, token, pid) = Default::default();
-        Self { role, language, system_language, toolsets, folder, agent, token, pid }
+        Self { role, language, system_language, toolsets, folder, agent, token, pid, is_command_line: false }
     }
 
     pub fn language(&self, config: Option<&Config>) -> Language {
@@ -219,6 +222,13 @@ impl Call {
     /// Rules about tools are there to restrain agents, and do not keep the operator from seeing the queue and the fleet.
     pub fn is_operator_looking(&self, tool: &Tool) -> bool {
         self.caller.role == Role::Operator && (tool.effect == super::Effect::Reads || tool.name == "fleet_status")
+    }
+
+    /// `id` is that of a batch, or of a job that is in none.
+    pub fn keep_while_connected(&self, id: Uuid) {
+        if self.caller.is_command_line {
+            self.scheduler.keep_while_alive(id, Arc::<Caller>::downgrade(&self.caller));
+        }
     }
 
     pub fn agent_socket(&self) -> Option<PathBuf> {

@@ -19,6 +19,7 @@ mod fleet;
 mod help;
 mod input;
 mod journals;
+mod lost_retries;
 mod monitoring;
 mod notes;
 mod operator;

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::lost_retries::LostRetries;
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::audit::{Event, PastRecord, Record};
@@ -143,6 +144,7 @@ fn outline(id: Uuid, alias: &str, batch: Option<Uuid>, call: Option<&PastRecord>
     let tool = call.and_then(|call| call.tool.clone());
     let summary = call.map(|call| match call.arguments["cmd"].as_str() {
         Some(command) => command.to_owned(),
+        None if tool.as_deref() == Some("task_retry") => format!("task_retry {}", call.arguments["id"]),
         None => format!("{} {}", tool.as_deref().unwrap_or_default(), call.arguments),
     });
     // Each token has keys of its own.
@@ -198,6 +200,7 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
     let store = damaged.start_replacement().await?;
     let mut recovery = Recovery { damaged_files: damaged.kept_in.clone(), ..Recovery::default() };
     let (mut known, mut waiting) = (HashSet::new(), Vec::new());
+    let mut lost_retries = LostRetries::new(history.calls.values(), history.endings.values());
 
     for (mut archived, has_spec) in damaged.jobs() {
         known.extend([archived.job.id].into_iter().chain(archived.job.batch));
@@ -210,6 +213,7 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
             conclude(&mut archived.job, ending, &outputs);
             *if ending.is_some() { &mut recovery.from_audit } else { &mut recovery.unknown } += 1;
         }
+        lost_retries.mark(&mut archived);
         if !has_spec {
             add_warning(&mut archived.job, msg!("warning-outline"));
         }

@@ -144,6 +144,10 @@ impl Call {
             [] => None,
             _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
         }
+        .inspect(|found| match found {
+            Found::Job(job) => self.keep_while_connected(job.batch.unwrap_or(job.id)),
+            Found::Batch(batch) => self.keep_while_connected(batch.id),
+        })
         .ok_or_else(|| fail!("unknown_id", id = typed))
     }
 

@@ -217,6 +217,7 @@ pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
         return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await?)));
     }
     let id = store.submit(admission::admit(&call, submission).await?).await?;
+    call.keep_while_connected(id);
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
     let (look, is_enough) =
         (|| ready(store.get(id)), |found: &Found| call.needs_attention(found) || needs_person(found));

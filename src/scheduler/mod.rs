@@ -57,6 +57,7 @@ pub struct Scheduler {
     timers_changed: Notify,
     may_expire: Notify,
     rooms_may_expire: Notify,
+    being_read: Mutex<Vec<(uuid::Uuid, retention::Reader)>>,
 }
 
 impl Scheduler {
@@ -94,6 +95,7 @@ impl Scheduler {
             timers_changed: Notify::new(),
             may_expire: Notify::new(),
             rooms_may_expire: Notify::new(),
+            being_read: Mutex::default(),
         });
         let (observer, runtime) = (scheduler.clone(), tokio::runtime::Handle::current());
         scheduler.store.observe(Box::new(move |jobs, endings| {

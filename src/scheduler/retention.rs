@@ -1,6 +1,7 @@
 //! Forgetting ended jobs, oldest first, by age and by total size; and old messages.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::Scheduler;
@@ -8,7 +9,8 @@ use crate::error::Result;
 use crate::model::job::Job;
 use crate::model::{elapsed, now};
 use crate::store::weight;
-use crate::sync::blocking;
+use crate::sync::{Lock, blocking};
+use uuid::Uuid;
 
 const JOBS_AT_ONCE: usize = 500;
 /// Gathers the endings of a busy queue, and lets a caller read the job that it waited for.
@@ -16,7 +18,20 @@ const PAUSE: Duration = Duration::from_secs(1);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
+pub type Reader = Weak<dyn Send + Sync>;
+
 impl Scheduler {
+    /// Keeps a batch, or a job that is in none, past the limits.
+    pub fn keep_while_alive(&self, id: Uuid, reader: Reader) {
+        let mut being_read = self.being_read.locked();
+        being_read.retain(|(known, other)| other.strong_count() > 0 && !(*known == id && other.ptr_eq(&reader)));
+        being_read.push((id, reader));
+    }
+
+    fn ids_being_read(&self) -> HashSet<Uuid> {
+        self.being_read.locked().iter().filter(|(_, reader)| reader.strong_count() > 0).map(|(id, _)| *id).collect()
+    }
+
     pub(super) async fn expire(self: Arc<Self>) {
         let mut has_forgotten = false;
         loop {
@@ -71,6 +86,11 @@ impl Scheduler {
         jobs.truncate(jobs.iter().take_while(is_due).count());
         if jobs.is_empty() {
             return Ok(queue.keep.saturating_sub(age(&oldest)) + PAUSE);
+        }
+        let being_read = self.ids_being_read();
+        jobs.retain(|job| !being_read.contains(&job.batch.unwrap_or(job.id)));
+        if jobs.is_empty() {
+            return Ok(PAUSE);
         }
         self.forget(jobs).await.map(|()| Duration::ZERO)
     }

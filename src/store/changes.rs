@@ -186,6 +186,9 @@ impl Transaction<'_> {
             };
             match self.get::<Claim>(&keys::idempotency(&key))?.filter(|claim| !is_spent(claim)) {
                 Some(claim) if claim.fingerprint == fingerprint => return Ok(claim.id),
+                Some(claim) if claim.fingerprint.is_empty() => {
+                    return Err(fail!("idempotency_conflict-recovered", id = claim.id));
+                }
                 Some(claim) => {
                     return Err(fail!(
                         "idempotency_conflict",
