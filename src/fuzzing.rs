@@ -8,7 +8,7 @@ pub const TARGETS: [Target; 6] = [
     ("runner", crate::exec::fuzz),
     ("known_hosts", crate::ssh::fuzz),
     ("ini", crate::inventory::fuzz),
-    ("export", crate::ops::fuzz),
+    ("export", crate::backup::fuzz),
 ];
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWr
 use uuid::Uuid;
 
 use crate::i18n::Language;
-use crate::ops::Caller;
+use crate::pipeline::Caller;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const CALL_KEY: &str = "convoi/call";

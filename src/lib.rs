@@ -1,5 +1,6 @@
 //! Convoi runs commands and moves files on SSH servers, through a persistent queue.
 
+mod backup;
 mod cli;
 mod client;
 mod config;
@@ -23,9 +24,9 @@ mod logbook;
 mod masks;
 mod mcp;
 mod model;
-mod ops;
 mod output;
 mod paths;
+mod pipeline;
 mod policy;
 mod scheduler;
 mod shell;
@@ -33,6 +34,7 @@ mod snapshots;
 mod ssh;
 mod store;
 mod sync;
+mod tools;
 mod transfer;
 mod tunnels;
 

@@ -26,11 +26,12 @@ use clap::error::ErrorKind;
 use serde_json::json;
 
 use crate::client::{Dialer, bridge};
-use crate::config::{self, files::TextFile};
+use crate::config;
+use crate::config::files::TextFile;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::Language;
-use crate::ops::{Caller, Role};
 use crate::paths::Paths;
+use crate::pipeline::{Caller, Role};
 
 const USAGE: u8 = 2;
 /// For verbs that pass a command's own code on, Convoi's failures take the code that ssh gives its own.

@@ -17,7 +17,7 @@ pub async fn run(cli: &Cli) -> Ending {
     // sled panics on some damage, which is caught and reported as such.
     std::panic::set_hook(Box::new(|_| {}));
 
-    let Some(recovery) = crate::ops::recover(paths).await? else {
+    let Some(recovery) = crate::backup::recover(paths).await? else {
         tell(cli, &msg!("cli-nothing_to_recover"), json!({"recovered": false}));
         return Ok(0);
     };

@@ -6,9 +6,9 @@ use clap::ArgMatches;
 use serde_json::{Value, json};
 
 use super::operator::Operator;
-use super::show::{cell, items, text};
+use super::show::{self, cell, items, text};
 use super::start::word;
-use super::{Cli, Ending, show};
+use super::{Cli, Ending};
 use crate::config::files::Watched;
 use crate::error::{Error, fail};
 use crate::hello::Intent;

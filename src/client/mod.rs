@@ -15,8 +15,8 @@ pub use link::Link;
 
 use crate::error::{Error, Result, fail};
 use crate::hello::{self, Hello, Intent, VERSION, Welcome};
-use crate::ops::{Caller, Role};
 use crate::paths::Paths;
+use crate::pipeline::{Caller, Role};
 use crate::sync::blocking;
 
 const PATIENCE: Duration = Duration::from_secs(60);

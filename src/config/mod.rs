@@ -20,9 +20,7 @@ use servers::Table;
 
 use crate::error::{Result, fail, nearest};
 use crate::i18n::Language;
-
-pub const TOOLSETS: [&str; 10] =
-    ["default", "queue", "inventory", "policy", "files", "snapshots", "shells", "tunnels", "monitoring", "projects"];
+use crate::model::toolset::Toolset;
 
 macro_rules! section {
     ($name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty = $default:expr, $read:expr;)+ }) => {
@@ -200,8 +198,8 @@ pub fn language(tag: &str) -> Result<Language> {
 }
 
 pub fn toolsets(names: Vec<String>) -> Result<Vec<String>> {
-    match names.iter().find(|name| *name != "all" && !TOOLSETS.contains(&name.as_str())) {
-        Some(name) => Err(fail!("unknown_toolset", name = name, nearest = nearest(name, TOOLSETS, 1))),
+    match names.iter().find(|name| *name != "all" && !Toolset::names().any(|known| known == *name)) {
+        Some(name) => Err(fail!("unknown_toolset", name = name, nearest = nearest(name, Toolset::names(), 1))),
         None => Ok(names),
     }
 }

@@ -15,8 +15,8 @@ use crate::error::{Error, Result, fail};
 use crate::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
 use crate::mcp::Handler;
 use crate::model::audit::Record;
-use crate::ops::{self, Role};
 use crate::paths::is_same_file;
+use crate::pipeline::Role;
 use crate::scheduler::Scheduler;
 use crate::sync::{Lock, blocking};
 
@@ -97,19 +97,19 @@ pub async fn serve(
             blocking(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
-                    Intent::Restore { resume } => ops::restore(
+                    Intent::Restore { resume } => crate::backup::restore(
                         &scheduler.store,
                         &scheduler.outputs,
                         &mut std::io::BufReader::new(&stream),
                         resume,
                     ),
-                    _ => ops::export(&scheduler, &mut out).map(|jobs| (jobs, jobs)),
+                    _ => crate::backup::export(&scheduler, &mut out).map(|jobs| (jobs, jobs)),
                 };
                 serde_json::to_writer(&mut out, &counts).map_err(Error::internal)?;
                 out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)
             })
             .await?;
-            ops::keep_tunnels(keeper).await?;
+            crate::tools::keep_tunnels(keeper).await?;
         }
     }
     Ok(())

@@ -100,8 +100,8 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         );
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
-    tokio::spawn(crate::ops::keep_schedules(daemon.scheduler.clone()));
-    tokio::spawn(crate::ops::keep_tunnels(daemon.scheduler.clone()));
+    tokio::spawn(crate::tools::keep_schedules(daemon.scheduler.clone()));
+    tokio::spawn(crate::tools::keep_tunnels(daemon.scheduler.clone()));
     let dashboard = Arc::new(Dashboard::new(daemon.scheduler.clone()));
     let mut http = crate::http::Listener::new(daemon.scheduler.clone());
     http.catch_up().await;

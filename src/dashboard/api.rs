@@ -17,7 +17,7 @@ use super::Site;
 use super::gate::Visitor;
 use crate::error::fail;
 use crate::i18n::Language;
-use crate::ops::{self, Call};
+use crate::pipeline::Call;
 use crate::store::{Arguments, Listener, Topic};
 use crate::sync::Lock;
 
@@ -54,7 +54,7 @@ pub async fn call(
 ) -> Json<Value> {
     let (language, operator) = (language(&site, &visitor), Arc::new(visitor.operator));
     let answer = match Call::new(site.scheduler.clone(), operator) {
-        Ok(call) if CALLS.contains(&tool.as_str()) => ops::dispatch(Arc::new(call), &tool, arguments).await,
+        Ok(call) if CALLS.contains(&tool.as_str()) => crate::tools::call(Arc::new(call), &tool, arguments).await,
         Ok(_) => Err(fail!("forbidden-call", tool = tool)),
         Err(error) => Err(error),
     };

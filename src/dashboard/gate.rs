@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::Site;
 use crate::error::{Error, Result, fail};
 use crate::i18n::Language;
-use crate::ops::Caller;
+use crate::pipeline::Caller;
 use crate::sync::Lock;
 
 pub const SIGN_IN: &str = "/sign-in";

@@ -14,7 +14,7 @@ use axum::routing::{get, post};
 use tokio::sync::OnceCell;
 
 use crate::error::{Result, fail};
-use crate::ops::Caller;
+use crate::pipeline::Caller;
 use crate::scheduler::Scheduler;
 use gate::Gate;
 

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::Sudo;
 use super::script::BAD_CWD;
-use super::{Sudo, steps::Run};
+use super::steps::Run;
 use crate::error::{Error, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Extent, StepEnd};

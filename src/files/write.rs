@@ -11,8 +11,7 @@ use futures::stream::FuturesUnordered;
 use super::tree::is_fatal;
 use super::{Regular, locks, sha256};
 use crate::error::{Error, Result, fail};
-use crate::fs::AclCopy;
-use crate::fs::{Access, Attributes, FileKind, Filesystem, Meta};
+use crate::fs::{Access, AclCopy, Attributes, FileKind, Filesystem, Meta};
 use crate::i18n::{Message, msg};
 
 const WRITES_AHEAD: usize = 8;

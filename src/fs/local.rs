@@ -16,9 +16,8 @@ use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 
-use super::AclCopy;
 use super::fence::{Fence, open_folder};
-use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
+use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::sync::blocking;

@@ -23,7 +23,7 @@ use crate::error::{Result, fail};
 use crate::i18n::{Language, msg};
 use crate::mcp::{Handler, HangUp};
 use crate::model::server::Secret;
-use crate::ops::{Caller, Role};
+use crate::pipeline::{Caller, Role};
 use crate::scheduler::Scheduler;
 use crate::sync::Lock;
 use gate::{Bearer, Gate};

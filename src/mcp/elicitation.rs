@@ -12,8 +12,8 @@ use super::Context;
 use crate::error::{Error, Result, fail};
 use crate::i18n::{harmless, msg};
 use crate::masks;
-use crate::ops::approval::{self, Request};
-use crate::ops::{Call, Role};
+use crate::pipeline::approval::{self, Request};
+use crate::pipeline::{Call, Role};
 use crate::store::Topic;
 
 const KEY: &str = "approval";

@@ -24,9 +24,10 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::error::{Error, Result, ShownError, fail};
 use crate::hello::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
-use crate::ops::{Answer, Call, Caller, TOOLS};
+use crate::pipeline::{Answer, Call, Caller};
 use crate::scheduler::Scheduler;
 use crate::sync::Lock;
+use crate::tools::registry::TOOLS;
 use resources::{MOST_COMPLETIONS, Subscription};
 
 const MOST_SUBSCRIPTIONS: usize = 10_000;
@@ -64,7 +65,7 @@ impl Handler {
     }
 
     fn show(&self, error: &Error) -> ShownError {
-        error.show_to(self.caller.role == crate::ops::Role::Operator, self.language())
+        error.show_to(self.caller.role == crate::pipeline::Role::Operator, self.language())
     }
 
     fn call(&self) -> Result<Arc<Call>> {

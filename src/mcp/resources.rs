@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Result, fail};
 use crate::i18n::{Language, msg};
-use crate::ops::{self, Call};
+use crate::pipeline::Call;
 use crate::store::{Listener, Topic};
 
 const JOBS: &str = "convoi://jobs/";
@@ -38,7 +38,7 @@ fn parse(uri: &str) -> Result<Address<'_>> {
 }
 
 async fn ask(call: &Arc<Call>, tool: &str, arguments: Value) -> Result<Value> {
-    Ok(ops::dispatch(call.clone(), tool, arguments.as_object().cloned().unwrap_or_default()).await?.value)
+    Ok(crate::tools::call(call.clone(), tool, arguments.as_object().cloned().unwrap_or_default()).await?.value)
 }
 
 fn text(value: &Value) -> &str {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::error::{Error, Result, fail};
 use crate::model::job::Status;
 use crate::model::{elapsed, now};
-use crate::ops::{self, Answer, Call};
+use crate::pipeline::{Answer, Call};
 use crate::store::Found;
 
 /// A tenth of the task's age, within these bounds.
@@ -42,7 +42,7 @@ fn task(call: &Call, found: &Found) -> Task {
     let updated_at = completed_at.unwrap_or_else(now);
     let age = elapsed(created_at, updated_at);
     Task::new(found.id(), TaskStatus::Working, created_at.to_string(), updated_at.to_string())
-        .with_status_message(ops::note(call, found).message)
+        .with_status_message(crate::pipeline::views::note(call, found).message)
         .with_ttl_ms((age + call.setup.config.queue.keep).as_millis() as u64)
         .with_poll_interval_ms((age.as_millis() as u64 / 10).clamp(POLL_MILLIS.0, POLL_MILLIS.1))
 }
@@ -54,7 +54,7 @@ pub async fn get(call: &Arc<Call>, id: &str) -> Result<DetailedTask> {
     let payload = match found.status() {
         Status::Cancelled => TaskPayload::Cancelled,
         status if status.has_ended() => {
-            let result = serde_json::to_value(super::result(ops::outcome(call, found).await?));
+            let result = serde_json::to_value(super::result(crate::pipeline::outcome(call, found).await?));
             let Ok(Value::Object(result)) = result else { return Err(Error::internal("result")) };
             TaskPayload::Completed { result }
         }
@@ -65,5 +65,5 @@ pub async fn get(call: &Arc<Call>, id: &str) -> Result<DetailedTask> {
 
 pub async fn cancel(call: Arc<Call>, id: &str) -> Result<()> {
     let arguments = [("id".into(), find(&call, id)?.id().to_string().into()), ("wait".into(), 0.into())];
-    ops::dispatch(call, "task_cancel", arguments.into_iter().collect()).await.map(drop)
+    crate::tools::call(call, "task_cancel", arguments.into_iter().collect()).await.map(drop)
 }

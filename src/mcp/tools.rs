@@ -15,10 +15,10 @@ use crate::hello::{CALL_KEY, CallTag};
 use crate::i18n::Language;
 use crate::masks::hidden;
 use crate::model::now;
-use crate::ops::{self, Answer, Call, Effect, Note};
+use crate::pipeline::{Answer, Call, Effect, Note};
 use crate::store::Arguments;
 
-pub fn listed(tool: &ops::Tool, language: Language) -> Tool {
+pub fn listed(tool: &crate::pipeline::Tool, language: Language) -> Tool {
     use Effect::{Acts, Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops, Talks};
     let mut listed = Tool::new(tool.name, tool.description(language), tool.input_schema(language));
     let annotations = ToolAnnotations::new()
@@ -44,7 +44,8 @@ impl Handler {
         let (sender, mut notes) = token.as_ref().map(|_| mpsc::channel::<Note>(1)).unzip();
         call.notes = sender;
         let call = Arc::new(call);
-        let (mut answer, mut progress) = (Box::pin(ops::dispatch(call.clone(), &request.name, arguments)), 0.0_f64);
+        let (mut answer, mut progress) =
+            (Box::pin(crate::tools::call(call.clone(), &request.name, arguments)), 0.0_f64);
         loop {
             tokio::select! {
                 biased;
@@ -97,7 +98,8 @@ impl Handler {
             (call, answer) = Box::pin(self.attend(self.again(asked.id)?, &request, arguments, context)).await;
         }
         let answer = answer?;
-        let may_be_task = ops::find(&request.name).is_ok_and(ops::Tool::gives_orders) && tasks::are_wanted(context);
+        let may_be_task = crate::tools::registry::find(&request.name).is_ok_and(crate::pipeline::Tool::gives_orders)
+            && tasks::are_wanted(context);
         Ok(match may_be_task.then(|| tasks::started(&call, &answer)).flatten() {
             Some(task) => CallToolResponse::Task(CreateTaskResult::new(task)),
             None => super::result(answer).into(),

@@ -315,3 +315,6 @@ pub fn back_off(failures: usize, first: Duration, longest: Duration) -> Duration
     let full = first.saturating_mul(1 << failures.min(20)).min(longest);
     full.mul_f64(0.75 + fastrand::f64() / 2.0)
 }
+
+/// Stands for the server of a call that concerns none. No real one can have this name.
+pub const NO_SERVER: &str = "-";

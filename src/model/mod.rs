@@ -11,6 +11,7 @@ pub mod spec;
 pub mod stage;
 pub mod state;
 pub mod timing;
+pub mod toolset;
 
 use std::time::Duration;
 

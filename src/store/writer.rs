@@ -13,11 +13,10 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-use super::Reader;
 use super::database::Writes;
-use super::keys;
 use super::signals::{Signals, Topic};
 use super::trail::Trail;
+use super::{Reader, keys};
 use crate::error::{Error, Result, fail};
 use crate::model::audit::{Event, Record};
 use crate::model::job::{Job, Status};

@@ -10,8 +10,7 @@ use russh_sftp::protocol::StatusCode;
 use super::packet::{Reply, Request, Verb};
 use super::wire::Wire;
 use crate::error::{Error, Result, fail};
-use crate::fs::Meta;
-use crate::fs::{Access, Attributes, Closed};
+use crate::fs::{Access, Attributes, Closed, Meta};
 use crate::i18n::Message;
 
 const READ_ONLY_MOUNT: u64 = 1;

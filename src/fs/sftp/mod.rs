@@ -21,15 +21,14 @@ use russh_sftp::extensions::{LIMITS, LimitsExtension};
 use russh_sftp::protocol::StatusCode;
 use tokio::sync::OnceCell;
 
-use super::AclCopy;
-use super::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
+use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
-
 use crate::ssh::{self, Lane, Pool, Target};
 use crate::sync::Lock;
+
 use channel::{Channel, has_status};
 use packet::{Reply, Request, Verb};
 use shell::Shell;

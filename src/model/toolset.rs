@@ -1,0 +1,30 @@
+//! The sets of tools that the operator turns on for agents.
+
+/// In the order in which tools are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum Toolset {
+    Default,
+    Queue,
+    Inventory,
+    Policy,
+    Files,
+    Snapshots,
+    Shells,
+    Tunnels,
+    Monitoring,
+    Projects,
+    /// Never an agent's, whatever is turned on.
+    Operator,
+}
+
+impl Toolset {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Those that can be turned on.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        <Self as strum::VariantNames>::VARIANTS.iter().copied().filter(|name| *name != Self::Operator.name())
+    }
+}

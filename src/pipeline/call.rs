@@ -1,0 +1,239 @@
+//! Who calls, and what one call carries.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use indexmap::IndexSet;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::Tool;
+use super::audit::Asked;
+use crate::config::Config;
+use crate::error::{Error, Result, ShownError};
+use crate::i18n::{Language, Message, Value, msg};
+use crate::inventory::setup::Setup;
+use crate::model::schedule::Owner;
+use crate::model::{elapsed, now};
+use crate::scheduler::Scheduler;
+use crate::sync::Lock;
+
+pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Operator,
+    Agent,
+}
+
+/// What a client says of itself, before any of an agent's bytes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Caller {
+    pub role: Role,
+    pub language: Option<Language>,
+    pub system_language: Language,
+    pub toolsets: Option<Vec<String>>,
+    pub folder: Option<PathBuf>,
+    pub agent: Option<PathBuf>,
+    /// These two are the daemon's own findings.
+    #[serde(skip)]
+    pub token: Option<String>,
+    #[serde(skip)]
+    pub pid: Option<i32>,
+    /// The jobs that it has named are kept for as long as it is connected, since it may still be printing them.
+    #[serde(skip)]
+    pub is_command_line: bool,
+}
+
+/// How a job that a call waits for is getting on.
+pub struct Note {
+    pub message: String,
+    /// Done, and in all.
+    pub bytes: Option<(u64, u64)>,
+}
+
+pub struct Call {
+    pub scheduler: Arc<Scheduler>,
+    pub setup: Arc<Setup>,
+    pub caller: Arc<Caller>,
+    /// Becomes the id of the job, so that a call that is sent again finds it.
+    pub id: Uuid,
+    pub began: Instant,
+    pub began_at: Timestamp,
+    pub notes: Option<mpsc::Sender<Note>>,
+    /// Its client can put an approval to a person, so the call does not wait for one.
+    pub may_ask_person: bool,
+    pub asked: OnceLock<Asked>,
+    /// The job or batch that it made, if that awaits an approval.
+    pub unapproved: OnceLock<Uuid>,
+    /// For a tool that starts no job: why it needs an approval, and that it has one.
+    pub(super) question: OnceLock<Message>,
+    pub permit: OnceLock<()>,
+    /// Servers that it has come to, as through a job or a shell.
+    pub(super) reached: Mutex<IndexSet<String>>,
+    /// For its result: what was cut, left out or ignored.
+    pub(super) warnings: Mutex<IndexSet<Message>>,
+}
+
+pub fn seconds(count: f64) -> Duration {
+    Duration::try_from_secs_f64(count).unwrap_or(LONGEST_TIME).min(LONGEST_TIME)
+}
+
+/// A `timeout` argument, where 0 stands for none.
+pub fn time_limit(count: f64) -> Option<Duration> {
+    Some(seconds(count)).filter(|limit| !limit.is_zero())
+}
+
+impl Caller {
+    pub fn new(role: Role) -> Self {
+        let (language, system_language, toolsets, folder, agent, token, pid) = Default::default();
+        Self { role, language, system_language, toolsets, folder, agent, token, pid, is_command_line: false }
+    }
+
+    pub fn language(&self, config: Option<&Config>) -> Language {
+        self.language.or(config.and_then(|config| config.language)).unwrap_or(self.system_language)
+    }
+
+    pub fn may_use(&self, tool: &Tool, config: Option<&Config>) -> bool {
+        let of_token = || config?.http.tokens.get(self.token.as_ref()?)?.toolsets.as_ref();
+        let chosen = self.toolsets.as_ref().or_else(of_token).or(config.and_then(|config| config.toolsets.as_ref()));
+        let is_on = match chosen {
+            Some(names) => names.iter().any(|name| name == "all" || name == tool.toolset.name()),
+            None => tool.toolset == super::Toolset::Default,
+        };
+        is_on || self.role == Role::Operator || tool.name == "help"
+    }
+}
+
+impl Call {
+    pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
+        Self::sent_as(Uuid::new_v4(), now(), scheduler, caller)
+    }
+
+    /// The call that a client first sent with this id, at this time.
+    pub fn sent_as(id: Uuid, began_at: Timestamp, scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
+        let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
+        let (notes, may_ask_person, asked, unapproved, question, permit, reached) = Default::default();
+        Ok(Self {
+            setup: scheduler.setup()?,
+            scheduler,
+            caller,
+            id,
+            began,
+            began_at,
+            notes,
+            may_ask_person,
+            asked,
+            unapproved,
+            question,
+            permit,
+            reached,
+            warnings: Mutex::default(),
+        })
+    }
+
+    /// For what goes on after the call that set it up.
+    pub fn as_owner(scheduler: &Arc<Scheduler>, owner: &Owner, agent: Option<PathBuf>) -> Result<Self> {
+        let own_agent = scheduler.setup()?.config.ssh.agent.clone();
+        let caller = Caller {
+            // Those of a client were checked when it was set up.
+            toolsets: owner.token.is_none().then(|| vec!["all".into()]),
+            folder: owner.folder.clone(),
+            agent: agent.or(own_agent).or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
+            token: owner.token.clone(),
+            ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
+        };
+        Self::new(scheduler.clone(), Arc::new(caller))
+    }
+
+    pub fn owner(&self) -> Owner {
+        let (folder, token) = (self.caller.folder.clone(), self.caller.token.clone());
+        Owner { is_operator: self.caller.role == Role::Operator, folder, token }
+    }
+
+    pub fn language(&self) -> Language {
+        self.caller.language(Some(&self.setup.config))
+    }
+
+    pub fn may_use(&self, tool: &Tool) -> bool {
+        self.caller.may_use(tool, Some(&self.setup.config))
+    }
+
+    /// A token is not told what went wrong on a server that it does not have.
+    fn discreet<'a>(&self, message: &'a Message) -> Cow<'a, Message> {
+        let Some(scope) = self.scope() else { return Cow::Borrowed(message) };
+        let is_foreign =
+            |(name, value): &(_, Value)| *name == "alias" && !matches!(value, Value::Text(it) if scope.contains(it));
+        let mut told = if message.key == "blame-job" && message.args.iter().any(is_foreign) {
+            msg!("blame-hidden")
+        } else {
+            message.clone()
+        };
+        for (_, value) in &mut told.args {
+            if let Value::Message(inner) = value {
+                *inner = self.discreet(inner).into_owned();
+            }
+        }
+        Cow::Owned(told)
+    }
+
+    pub fn say(&self, message: &Message) -> String {
+        self.language().say(&self.discreet(message))
+    }
+
+    pub fn show(&self, error: &Error) -> ShownError {
+        Error(self.discreet(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
+    }
+
+    pub fn warn(&self, warning: Message) {
+        self.warnings.locked().insert(warning);
+    }
+
+    /// For an argument that was given, and has no effect in this call.
+    pub fn warn_if_ignored(&self, argument: &str, is_ignored: bool) {
+        if is_ignored {
+            self.warn(msg!("warning-ignored", name = argument));
+        }
+    }
+
+    /// The first `most` items of the result's list `field`, with a warning if there are more.
+    pub fn first_of<T>(&self, field: &str, most: usize, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut items = items.into_iter();
+        let kept = items.by_ref().take(most).collect();
+        self.warn_if_cut(field, most, most + items.count());
+        kept
+    }
+
+    /// The length of a list that is kept short for a model's sake. The operator's output goes to a terminal or a pipe.
+    pub fn unless_operator(&self, most: usize) -> usize {
+        if self.caller.role == Role::Operator { usize::MAX } else { most }
+    }
+
+    pub fn warn_if_cut(&self, field: &str, shown: usize, total: usize) {
+        if total > shown {
+            self.warn(msg!("warning-list_cut", name = field, shown = shown, total = total));
+        }
+    }
+
+    /// Rules about tools are there to restrain agents, and do not keep the operator from seeing the queue and the fleet.
+    pub fn is_operator_looking(&self, tool: &Tool) -> bool {
+        self.caller.role == Role::Operator && (tool.effect == super::Effect::Reads || tool.name == "fleet_status")
+    }
+
+    /// `id` is that of a batch, or of a job that is in none.
+    pub fn keep_while_connected(&self, id: Uuid) {
+        if self.caller.is_command_line {
+            self.scheduler.keep_while_alive(id, Arc::<Caller>::downgrade(&self.caller));
+        }
+    }
+
+    pub fn agent_socket(&self) -> Option<PathBuf> {
+        self.caller.agent.clone().or_else(|| self.setup.config.ssh.agent.clone())
+    }
+}

@@ -1,0 +1,105 @@
+//! What a call would do.
+
+use futures::{StreamExt, stream};
+use indexmap::IndexSet;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::views::unless_empty;
+use super::{Call, admission};
+use crate::error::{Result, ShownError};
+use crate::i18n::msg;
+use crate::model::job::{Job, Kind};
+use crate::model::spec::{Spec, Transfer, Work};
+use crate::model::stage::When;
+use crate::scheduler::guard::Clearance;
+use crate::store::Submission;
+use crate::transfer::Preview;
+
+const PREVIEWED_SERVERS: usize = 10;
+const NAMED: usize = 100;
+
+#[derive(Serialize, JsonSchema)]
+pub struct DryRun {
+    dry_run: bool,
+    verdict: &'static str,
+    reason: Option<String>,
+    message: String,
+    total: usize,
+    aliases: Vec<String>,
+    cmd: Option<String>,
+    plans: Option<Vec<Plan>>,
+    steps: Option<Vec<Step>>,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Plan {
+    alias: String,
+    #[serde(flatten)]
+    preview: Preview,
+    warnings: Option<Vec<String>>,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Step {
+    name: Option<String>,
+    work: String,
+    total: usize,
+    after: Option<String>,
+    when: When,
+}
+
+/// What needs an approval is not looked at, since a plan shows the names of files.
+async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> Plan {
+    let alias = job.alias.clone();
+    let previewed = async {
+        let target = call.unguarded_target(&alias).await?;
+        match call.scheduler.clear(&call.setup, job, spec, &target).await? {
+            Clearance::Go(guard) => call.scheduler.mover.preview(transfer, &target, &call.setup, guard).await,
+            Clearance::Ask(approval) => Ok((Preview::default(), vec![approval.reason], None)),
+        }
+    };
+    let (preview, warnings, error) =
+        previewed.await.unwrap_or_else(|error| (Preview::default(), Vec::new(), Some(error)));
+    let warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
+    Plan { alias, preview, warnings, error: error.map(|error| call.show(&error)) }
+}
+
+fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<Step> {
+    let (plan, job) = (spec.plan.as_ref()?, jobs.first()?);
+    let after = Some(plan.awaited.clone()).filter(|awaited| !awaited.is_empty());
+    Some(Step { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
+}
+
+pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
+    let (admission, Submission { batch, parts, .. }) = (admission::examine(call, &submission, true).await?, submission);
+    let jobs = || parts.iter().flat_map(|(spec, jobs)| jobs.iter().map(move |job| (spec, job)));
+    let aliases: IndexSet<_> = jobs().map(|(_, job)| job.alias.clone()).collect();
+    // A step's files may be the work of an earlier step, so a workflow's transfers are not tried.
+    let only = jobs().next().filter(|_| !batch.as_ref().is_some_and(|batch| batch.is_workflow));
+    let mut plans = Vec::new();
+    if let Some((spec @ Spec { work: Work::Transfer(transfer), .. }, _)) = only.filter(|_| admission.refusal.is_none())
+    {
+        let previewed = call.first_of("plans", call.unless_operator(PREVIEWED_SERVERS), jobs());
+        let some: Vec<_> = previewed.into_iter().map(|(_, job)| plan(call, spec, transfer, job)).collect();
+        plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
+    }
+    let refusal = admission.refusal.as_ref().or(admission.partial_refusal.as_ref());
+    let error = refusal.map(|error| call.show(error)).or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
+    Ok(DryRun {
+        verdict: if error.as_ref().is_some_and(|error| error.code == "denied") { "deny" } else { admission.verdict() },
+        reason: admission.question.as_ref().map(|question| call.say(question)),
+        dry_run: true,
+        message: call.say(&msg!("job-dry_run", count = aliases.len())),
+        total: jobs().count(),
+        aliases: call.first_of("aliases", call.unless_operator(NAMED), aliases),
+        cmd: only.filter(|(_, job)| job.kind != Kind::Transfer).map(|(_, job)| job.summary.clone()),
+        plans: unless_empty(plans),
+        steps: only
+            .is_none()
+            .then(|| call.first_of("steps", call.unless_operator(NAMED), parts.iter().filter_map(step))),
+        error,
+    })
+}

@@ -1,0 +1,219 @@
+//! How a tool that starts no job gets at files, here or on a server, within the rules.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::limits::check_path;
+use super::{Call, Role};
+use crate::error::{Result, fail};
+use crate::exec::Sudo;
+use crate::files::Regular;
+use crate::files::diff::Version;
+use crate::files::tree::Walk;
+use crate::fs::{Fence, Local, Meta, Remote};
+use crate::masks::{self, Masks};
+use crate::model::spec::{Side, Transfer};
+use crate::policy::{Deed, Usage};
+use crate::scheduler::guard::path_guard;
+use crate::ssh::Lane;
+use crate::transfer::{End, Excludes};
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Whereabouts {
+    Local,
+    Remote,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+pub struct Place {
+    pub r#type: Whereabouts,
+    pub alias: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Source {
+    pub r#type: Whereabouts,
+    pub path: String,
+    pub alias: Option<String>,
+    pub label: Option<String>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Origin {
+    server: String,
+    r#type: Whereabouts,
+    path: String,
+    pub label: String,
+}
+
+/// One machine's files, as far as the call may use them.
+pub struct Site {
+    pub alias: Option<String>,
+    pub sudo: Option<String>,
+    pub home: End,
+    pub encoding: &'static Encoding,
+    pub own_masks: Arc<Masks>,
+}
+
+/// A path on a site, with its links followed.
+pub struct Located {
+    pub site: Site,
+    pub end: End,
+    pub meta: Option<Meta>,
+    pub origin: Origin,
+}
+
+pub fn server_name(alias: Option<&String>) -> String {
+    alias.map_or("localhost", String::as_str).to_owned()
+}
+
+impl Whereabouts {
+    pub fn of(alias: Option<&String>) -> Self {
+        alias.map_or(Self::Local, |_| Self::Remote)
+    }
+}
+
+impl Place {
+    pub fn of(alias: Option<String>) -> Self {
+        Self { r#type: Whereabouts::of(alias.as_ref()), alias }
+    }
+}
+
+impl Source {
+    pub fn new(alias: Option<String>, path: String) -> Self {
+        Self { r#type: Whereabouts::of(alias.as_ref()), path, alias, label: None }
+    }
+
+    pub fn origin(&self) -> Origin {
+        let server = server_name(self.alias.as_ref());
+        let label = self.label.clone().unwrap_or_else(|| format!("{server}:{}", self.path));
+        Origin { server, r#type: self.r#type, path: self.path.clone(), label }
+    }
+}
+
+impl Site {
+    /// Returns whether it found a secret.
+    pub fn hide(&self, bytes: &mut [u8]) -> bool {
+        masks::current().hide_bytes(bytes) | self.own_masks.hide_bytes(bytes)
+    }
+
+    /// How far a secret can reach past a cut.
+    pub fn margin(&self) -> u64 {
+        masks::current().longest.max(self.own_masks.longest) as u64
+    }
+
+    pub fn absolute(&self, call: &Call, typed: &str) -> Result<std::path::PathBuf> {
+        Ok(self.home.files.absolute(&if self.alias.is_none() { call.local_path(typed)? } else { typed.to_owned() }))
+    }
+
+    pub async fn find(&self, call: &Call, typed: &str) -> Result<(End, Option<Meta>)> {
+        self.home.at(self.absolute(call, typed)?).resolved().await.map_err(|error| call.asking(error))
+    }
+}
+
+impl Located {
+    pub fn file(&self) -> Result<Regular> {
+        Regular::new(&self.end.files, self.end.path.clone(), self.meta)
+    }
+
+    pub fn version(&self, bytes: Option<Vec<u8>>) -> Version {
+        Version { label: self.origin.label.clone(), bytes, encoding: self.site.encoding }
+    }
+}
+
+impl Call {
+    /// A relative path starts at the client's working folder.
+    pub fn local_path(&self, typed: &str) -> Result<String> {
+        if typed.starts_with('/') || typed.starts_with("~/") || typed == "~" {
+            return Ok(typed.to_owned());
+        }
+        let folder = self.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
+        Ok(folder.join(typed).to_string_lossy().into_owned())
+    }
+
+    /// Where an agent may read and write on this machine.
+    pub fn roots(&self) -> Vec<std::path::PathBuf> {
+        // Desktop clients start their servers in `/`, which nobody chose as a root.
+        let working_folder = || self.caller.folder.iter().filter(|folder| folder.parent().is_some()).cloned().collect();
+        self.setup.config.local.roots.clone().unwrap_or_else(working_folder)
+    }
+
+    pub fn fence(&self) -> Option<Arc<Fence>> {
+        (self.caller.role == Role::Agent).then(|| Arc::new(self.scheduler.mover.fence(&self.roots(), &self.setup)))
+    }
+
+    pub async fn site(&self, place: &Place, sudo: Option<String>, paths: &[String], usage: Usage) -> Result<Site> {
+        paths.iter().try_for_each(|path| check_path("path", path))?;
+        let alias = match (place.r#type, &place.alias) {
+            (Whereabouts::Remote, Some(alias)) => self.one_server("alias", alias)?,
+            (Whereabouts::Remote, None) => return Err(fail!("missing_argument", name = "alias")),
+            (Whereabouts::Local, Some(_)) => return Err(fail!("bad_argument-local_alias")),
+            (Whereabouts::Local, None) => {
+                if sudo.is_some() {
+                    self.warn(crate::i18n::msg!("warning-local_sudo"));
+                }
+                let fence = self.fence();
+                let home = End { files: Arc::new(Local(fence.clone())), fence, rules: None, path: "/".into() };
+                return Ok(Site { alias: None, sudo: None, home, encoding: UTF_8, own_masks: Arc::default() });
+            }
+        };
+        let deed =
+            |deed: Deed| paths.iter().fold(deed, |deed, path| deed.touching(path, usage)).elevated(sudo.as_ref());
+        let (target, twins) = self.target_and_twins(&alias, Lane::Bulk, deed).await?;
+        let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
+        let files = Arc::new(
+            Remote::connect(
+                &self.scheduler.pool,
+                &target,
+                elevation,
+                Some(target.server.longest_silence().saturating_mul(2)),
+            )
+            .await?,
+        );
+        let names = vec![(Side::Target, [vec![alias.clone()], twins].concat())];
+        let rules = path_guard(&self.setup, names, self.permit.get().is_some()).map(|it| (it, Side::Target, usage));
+        Ok(Site {
+            home: End { files, fence: None, rules, path: Path::new("/").into() },
+            encoding: self.setup.inventory.encoding_of(&alias),
+            own_masks: Arc::new(Masks::of_login(&target.server)),
+            alias: Some(alias),
+            sudo,
+        })
+    }
+
+    pub async fn locate(&self, source: &Source, sudo: Option<String>, usage: Usage) -> Result<Located> {
+        let place = Place { r#type: source.r#type, alias: source.alias.clone() };
+        let site = self.site(&place, sudo, std::slice::from_ref(&source.path), usage).await?;
+        let (end, meta) = site.find(self, &source.path).await?;
+        Ok(Located { site, end, meta, origin: source.origin() })
+    }
+
+    pub fn walk(&self, is_recursive: bool, ignored: &[String]) -> Result<Walk> {
+        self.check_count(ignored.len())?;
+        Ok(Walk { excludes: Excludes::new(ignored)?, is_recursive, depth: self.setup.config.limits.tree_depth })
+    }
+
+    pub fn check_count(&self, count: usize) -> Result<()> {
+        let limit = self.setup.config.limits.steps;
+        if count > limit { Err(fail!("too_large-steps", count = count, limit = limit)) } else { Ok(()) }
+    }
+}
+
+/// Refuses at once what the transfer itself checks again when it runs.
+pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
+    let roots = call.roots();
+    let fence = call.scheduler.mover.fence(&roots, &call.setup);
+    transfer.roots = Some(roots);
+    let mut locations = transfer
+        .pairs
+        .iter()
+        .flat_map(|pair| [&pair.source, &pair.destination])
+        .filter(|location| location.side == Side::Local);
+    locations
+        .try_for_each(|location| fence.admit(&crate::config::files::resolve(&location.path, Path::new("/"))).map(drop))
+}

@@ -1,0 +1,182 @@
+//! What a call that starts jobs asks for, before any of it is stored.
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::error::{Result, fail};
+use crate::i18n::shorten;
+use crate::inventory::Selection;
+use crate::model::job::{Kind, SUMMARY_CHARS};
+use crate::model::spec::{Side, Work};
+use crate::model::stage::{Rollout, Tolerance, When};
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+pub struct Options {
+    #[schemars(range(min = 0))]
+    pub wait: Option<f64>,
+    #[schemars(range(min = 0))]
+    pub remind_after: Option<f64>,
+    pub idempotency_key: Option<String>,
+    pub priority: Option<i64>,
+    pub run_at: Option<String>,
+    pub after: Option<Vec<String>>,
+    #[schemars(range(max = 100))]
+    pub retries: Option<u32>,
+    pub notify_room: Option<String>,
+    #[serde(default)]
+    pub dry_run: bool,
+    #[schemars(range(min = 1))]
+    pub concurrency: Option<u64>,
+    pub canary: Option<u64>,
+    pub max_failures: Option<Failures>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Failures {
+    Count(u64),
+    Share(String),
+}
+
+/// The same work on one server or several.
+pub struct Step {
+    pub tool: Option<String>,
+    pub work: Work,
+    pub kind: Kind,
+    pub summary: String,
+    pub targets: Selection,
+    pub options: Options,
+    /// For a retry, the job that each new one repeats.
+    pub repeats: Vec<Option<Uuid>>,
+    pub name: Option<String>,
+    /// Earlier steps of its workflow, by position.
+    pub after: Vec<usize>,
+    pub when: When,
+}
+
+pub struct Order {
+    pub steps: Vec<Step>,
+    /// The options of a workflow as a whole. Any other call has one step, which holds its options.
+    pub workflow: Option<Options>,
+    pub follows_rollback: bool,
+    /// The batch that it retries.
+    pub retry_of: Option<Uuid>,
+}
+
+/// For a summary: the first few parts, and a sign if there are more.
+pub fn join_first<'a>(mut parts: impl Iterator<Item = &'a str>, separator: &str) -> String {
+    let mut kept: Vec<_> = parts.by_ref().take(20).map(|part| shorten(part, SUMMARY_CHARS + 1)).collect();
+    kept.extend(parts.next().map(|_| "…".to_owned()));
+    kept.join(separator)
+}
+
+/// No batch is larger, so a larger number means the same.
+pub fn capped(count: u64) -> u32 {
+    count.try_into().unwrap_or(u32::MAX)
+}
+
+impl Options {
+    /// What it leaves open comes from `wider`, and it waits for what either names.
+    pub fn within(self, wider: &Self) -> Self {
+        let after = [&self.after, &wider.after].into_iter().flatten().flatten().cloned().collect();
+        Self {
+            remind_after: self.remind_after.or(wider.remind_after),
+            priority: self.priority.or(wider.priority),
+            run_at: self.run_at.or_else(|| wider.run_at.clone()),
+            after: Some(after),
+            retries: self.retries.or(wider.retries),
+            notify_room: self.notify_room.or_else(|| wider.notify_room.clone()),
+            canary: self.canary.or(wider.canary),
+            max_failures: self.max_failures.or_else(|| wider.max_failures.clone()),
+            ..self
+        }
+    }
+
+    /// The first option that is set and that only makes sense for a call of its own.
+    pub fn of_a_whole_call(&self) -> Option<&'static str> {
+        let given = [("dry_run", self.dry_run), ("idempotency_key", self.idempotency_key.is_some())];
+        given.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
+    }
+
+    pub fn start_time(&self) -> Result<Option<Timestamp>> {
+        let parse = |text: &String| text.trim().parse().map_err(|_| fail!("bad_argument-time", given = text));
+        self.run_at.as_ref().map(parse).transpose()
+    }
+
+    pub fn rollout(&self) -> Result<Rollout> {
+        let tolerance = |failures: &Failures| match failures {
+            Failures::Count(count) => Ok(Tolerance::Count(capped(*count))),
+            Failures::Share(text) => {
+                let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+                let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+                percent.map(Tolerance::Percent).ok_or_else(|| fail!("bad_argument-max_failures", given = text))
+            }
+        };
+        Ok(Rollout {
+            concurrency: self.concurrency.map(capped),
+            canary: self.canary.map_or(0, capped),
+            max_failures: self.max_failures.as_ref().map(tolerance).transpose()?,
+        })
+    }
+}
+
+impl From<Rollout> for Options {
+    fn from(rollout: Rollout) -> Self {
+        let failures = |tolerance| match tolerance {
+            Tolerance::Count(count) => Failures::Count(count.into()),
+            Tolerance::Percent(percent) => Failures::Share(format!("{percent}%")),
+        };
+        Self {
+            concurrency: rollout.concurrency.map(u64::from),
+            canary: Some(rollout.canary.into()),
+            max_failures: rollout.max_failures.map(failures),
+            ..Self::default()
+        }
+    }
+}
+
+impl Step {
+    /// Those that it copies from, too.
+    pub fn servers(&self) -> impl Iterator<Item = &String> {
+        let pairs = if let Work::Transfer(transfer) = &self.work { &transfer.pairs[..] } else { &[] };
+        let sources = pairs
+            .iter()
+            .filter_map(|pair| if let Side::Server(alias) = &pair.source.side { Some(alias) } else { None });
+        self.targets.aliases.iter().chain(sources)
+    }
+
+    pub fn new(work: Work, kind: Kind, summary: String, targets: Selection, options: Options) -> Self {
+        let (repeats, after) = (Vec::new(), Vec::new());
+        Self { tool: None, work, kind, summary, targets, options, repeats, name: None, after, when: When::Success }
+    }
+}
+
+impl From<Step> for Order {
+    fn from(step: Step) -> Self {
+        Self { steps: vec![step], workflow: None, follows_rollback: false, retry_of: None }
+    }
+}
+
+impl Order {
+    pub fn options(&self) -> &Options {
+        self.workflow.as_ref().unwrap_or_else(|| &self.steps[0].options)
+    }
+
+    pub fn is_batch(&self) -> bool {
+        self.workflow.is_some() || !self.steps[0].targets.single
+    }
+
+    pub fn total(&self) -> usize {
+        self.steps.iter().map(|step| step.targets.aliases.len()).sum()
+    }
+
+    pub fn summary(&self) -> String {
+        join_first(self.steps.iter().map(|step| step.name.as_deref().unwrap_or(&step.summary)), ", ")
+    }
+}
+
+pub const DEFAULT_TIMEOUT: f64 = 600.0;
+
+pub const DEFAULT_WAIT: f64 = 30.0;

@@ -1,0 +1,25 @@
+//! The one path of every call, from its arguments to its result. It knows no tool by name.
+
+pub mod admission;
+pub mod approval;
+pub mod arguments;
+pub mod audit;
+pub mod call;
+mod dispatch;
+mod dry_run;
+pub mod file_access;
+pub mod job_request;
+pub mod limits;
+pub mod prober;
+mod schema;
+mod scope;
+pub mod submit;
+mod tool;
+pub mod views;
+pub mod wait;
+
+pub use call::{Call, Caller, Note, Role};
+pub use dispatch::{Answer, dispatch, outcome};
+pub use tool::{Effect, Tool};
+
+pub use crate::model::toolset::Toolset;

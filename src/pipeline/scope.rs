@@ -1,0 +1,199 @@
+//! What a call can see and reach. Every way to a server or a stored job goes through here.
+
+use std::collections::HashSet;
+
+use uuid::Uuid;
+
+use super::arguments::Names;
+use super::{Call, Role};
+use crate::error::{Error, Result, fail, nearest};
+use crate::inventory::Selection;
+use crate::model::batch::Batch;
+use crate::model::documents::Document;
+use crate::model::job::{Job, Kind, Status};
+use crate::policy::{Deed, Verdict};
+use crate::scheduler::guard;
+use crate::ssh::{Lane, Target};
+use crate::store::{Arguments, Found, Scope};
+use crate::sync::Lock;
+
+/// How many ids a token's prefix is compared with.
+const MOST_CANDIDATES: usize = 1000;
+
+impl Call {
+    /// The servers that it is limited to, if it is.
+    pub fn scope(&self) -> Option<&HashSet<String>> {
+        self.setup.scope(self.caller.token.as_deref()).ok().flatten()
+    }
+
+    pub fn sees_server(&self, alias: &str) -> bool {
+        self.scope().is_none_or(|scope| scope.contains(alias))
+    }
+
+    /// For what concerns every server.
+    pub fn check_unlimited(&self) -> Result<()> {
+        let tool = self.asked.get().map_or("", |asked| &asked.tool);
+        self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = tool)))
+    }
+
+    pub fn document<T: Document>(&self, name: &str) -> Result<T> {
+        let store = &self.scheduler.store;
+        let names = || store.document_names::<T>().ok().filter(|_| self.scope().is_none()).unwrap_or_default();
+        let unknown =
+            || fail!("unknown_name", name = name, nearest = nearest(name, names().iter().map(String::as_str), 3));
+        store.document(name)?.ok_or_else(unknown)
+    }
+
+    /// A batch is seen only whole.
+    pub fn sees(&self, found: &Found) -> bool {
+        let is_own_request = |job: &Job| {
+            job.kind == Kind::Approval
+                && self.scheduler.store.spec(job).is_ok_and(|spec| spec.token == self.caller.token)
+        };
+        let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias) || is_own_request(job));
+        self.scope().is_none() || self.members(found, &Status::ALL).is_ok_and(sees_all)
+    }
+
+    /// For a token, a group or a glob stands for those of its members that the token has.
+    pub fn select(&self, selectors: &[String]) -> Result<Selection> {
+        let selected = self.setup.inventory.select(selectors, self.caller.role == Role::Operator);
+        let Some(scope) = self.scope() else { return selected };
+        // The same answer whether it exists or not, and no suggestion of other names.
+        let outside = |alias: &str| fail!("denied-scope", alias = alias);
+        let mut selection = selected.map_err(|_| outside(&selectors.join(",")))?;
+        let mut named = selectors.iter().flat_map(|text| text.split(',')).map(str::trim);
+        if let Some(alias) =
+            named.find(|name| self.setup.inventory.entries.contains_key(*name) && !scope.contains(*name))
+        {
+            return Err(outside(alias));
+        }
+        selection.aliases.retain(|alias| scope.contains(alias));
+        if selection.aliases.is_empty() { Err(outside(&selectors.join(","))) } else { Ok(selection) }
+    }
+
+    /// A list gives a batch, even a list of one.
+    pub fn targets(&self, names: &Names) -> Result<Selection> {
+        let selection = self.select(names.as_slice())?;
+        Ok(Selection { single: selection.single && matches!(names, Names::One(_)), ..selection })
+    }
+
+    /// For the operator's methods, and for what the policy has judged already.
+    pub async fn unguarded_target(&self, alias: &str) -> Result<Target> {
+        Ok(Target {
+            server: self.setup.inventory.resolve(alias).await?,
+            agent: self.agent_socket(),
+            is_scheduled: false,
+        })
+    }
+
+    pub fn one_server(&self, name: &str, typed: &str) -> Result<String> {
+        let selection = self.select(&[typed.to_owned()])?;
+        let [alias] = selection.aliases.try_into().map_err(|_| fail!("bad_argument-one_server", name = name))?;
+        Ok(alias)
+    }
+
+    /// Takes note of an error that an approval would lift, so that the call asks for one.
+    pub fn asking(&self, error: Error) -> Error {
+        if error.0.key == "error-denied-unapproved" && self.permit.get().is_none() {
+            error.part("reason").map(|reason| self.question.set(reason));
+        }
+        error
+    }
+
+    /// For a tool that starts no job, which must call it before it changes anything.
+    pub fn abide(&self, verdict: Verdict) -> Result<()> {
+        match verdict.unless_denied()? {
+            Verdict::Ask(reason) if self.permit.get().is_none() => {
+                Err(self.asking(fail!("denied-unapproved", reason = reason)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The way to a server for a tool that starts no job.
+    pub async fn target(&self, alias: &str, lane: Lane, deed: impl FnOnce(Deed) -> Deed) -> Result<Target> {
+        Ok(self.target_and_twins(alias, lane, deed).await?.0)
+    }
+
+    pub async fn target_and_twins(
+        &self,
+        alias: &str,
+        lane: Lane,
+        deed: impl FnOnce(Deed) -> Deed,
+    ) -> Result<(Target, Vec<String>)> {
+        self.setup.check_scope(self.caller.token.as_deref(), alias)?;
+        self.reached.locked().insert(alias.to_owned());
+        let tool = self.asked.get().filter(|asked| asked.is_ruled).map(|asked| asked.tool.as_str());
+        let mut deed = deed(Deed::of_tool(tool));
+        guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
+        let target = self.unguarded_target(alias).await?;
+        let twins = self.scheduler.twins(&self.setup, &target, Some(lane)).await?;
+        self.scheduler.resolve_homes(&self.setup, &target, &twins, &mut deed).await?;
+        self.abide(guard::judge(&self.setup, alias, &twins, &deed)).map(|()| (target, twins))
+    }
+
+    /// Takes the id of a job or a batch, or a unique start of one.
+    pub fn find(&self, typed: &str) -> Result<Found> {
+        let ids = match Uuid::try_parse(typed) {
+            Ok(id) => vec![id],
+            Err(_) if typed.contains(char::is_alphanumeric) => self.ids_starting(typed, 3)?,
+            Err(_) => Vec::new(),
+        };
+        match ids[..] {
+            [id] => Some(self.scheduler.store.get(id)?).filter(|found| self.sees(found)),
+            [] => None,
+            _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
+        }
+        .inspect(|found| match found {
+            Found::Job(job) => self.keep_while_connected(job.batch.unwrap_or(job.id)),
+            Found::Batch(batch) => self.keep_while_connected(batch.id),
+        })
+        .ok_or_else(|| fail!("unknown_id", id = typed))
+    }
+
+    /// For a tool that logs in nowhere: the `deny_tools` and `ask_tools` of the servers that it is about.
+    pub fn judge_subject(&self, tool: &str, arguments: &Arguments) -> Result<Verdict> {
+        let (policy, mut servers) = (&self.setup.config.policy, self.named_servers());
+        let has_rules = policy.scoped.iter().any(|scoped| !scoped.rules.tools.is_empty());
+        let id = ["id", "task_id", "batch_id"].iter().find_map(|name| arguments.get(*name)?.as_str());
+        if let Some(found) = id.filter(|_| has_rules || tool == "task_cancel").and_then(|id| self.find(id).ok()) {
+            servers.extend(self.members(&found, &Status::ALL)?.into_iter().map(|job| job.alias));
+            self.reached.locked().extend(servers.clone());
+        }
+        Ok(Verdict::strictest(
+            servers.iter().filter(|_| has_rules).map(|alias| self.setup.bench(alias).named_tool(tool)),
+        ))
+    }
+
+    pub fn one_job(&self, id: &str) -> Result<Job> {
+        match self.find(id)? {
+            Found::Job(job) => Ok(*job),
+            Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
+        }
+    }
+
+    pub fn one_batch(&self, id: &str) -> Result<Batch> {
+        self.find(id)?.into_batch()
+    }
+
+    pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
+        match found {
+            Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
+            Found::Batch(batch) => self.scheduler.store.all(&Scope::Batch(batch.id), statuses),
+        }
+    }
+
+    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
+        let (store, is_limited) = (&self.scheduler.store, self.scope().is_some());
+        let ids = store.ids_starting(typed, if is_limited { MOST_CANDIDATES } else { limit })?.into_iter();
+        Ok(ids.filter(|id| !is_limited || store.get(*id).is_ok_and(|found| self.sees(&found))).take(limit).collect())
+    }
+
+    /// Of servers and groups.
+    pub fn names_starting<'a>(&'a self, typed: &'a str) -> impl Iterator<Item = String> + 'a {
+        let inventory = &self.setup.inventory;
+        let groups = inventory.groups.iter().filter(|(_, members)| members.iter().any(|alias| self.sees_server(alias)));
+        let servers = inventory.entries.keys().filter(|alias| self.sees_server(alias)).cloned();
+        servers.chain(groups.map(|(name, _)| format!("group:{name}"))).filter(move |name| name.starts_with(typed))
+    }
+}

@@ -1,0 +1,209 @@
+//! From an order to stored jobs: what every call that starts jobs has in common.
+
+use std::future::ready;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use super::call::seconds;
+use super::dry_run::{DryRun, dry_run};
+use super::job_request::{DEFAULT_WAIT, Options, Order, Step, capped};
+use super::limits::{check_dependencies, check_total};
+use super::views::{self, View};
+use super::{Call, Role, admission};
+use crate::error::{Error, Result, fail};
+use crate::i18n::shorten;
+use crate::model::batch::{Batch, Throttle};
+use crate::model::job::{Job, SUMMARY_CHARS, Status};
+use crate::model::room::{Door, check_name};
+use crate::model::spec::{Spec, Work};
+use crate::model::stage::{Need, Plan, Rollout, Seat};
+use crate::model::{later, now};
+use crate::store::{Found, Submission};
+
+const AWAITED_CHARS: usize = 200;
+const LONGEST_KEY: usize = 1024;
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Started {
+    Queued(View),
+    DryRun(Box<DryRun>),
+}
+
+/// For the run of a schedule.
+#[derive(Default)]
+pub struct Origin {
+    pub schedule: Option<String>,
+    /// The run before, which must end first.
+    pub follows: Option<Uuid>,
+}
+
+pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
+    after.filter(|after| *after > 0.0).map(|after| later(now(), seconds(after)))
+}
+
+fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
+    let (typed, limit) = (options.after.as_deref().unwrap_or_default(), call.setup.config.limits.steps);
+    if typed.len() > limit {
+        return Err(fail!("too_large-steps", count = typed.len(), limit = limit));
+    }
+    typed.iter().map(|id| Ok(call.find(id)?.id())).collect()
+}
+
+fn room(call: &Call, options: &Options) -> Result<Option<String>> {
+    let Some(name) = &options.notify_room else { return Ok(None) };
+    check_name("notify_room", name)?;
+    call.scheduler.store.check_room_count(name)?;
+    let locked = call.scheduler.store.room(name)?.filter(|room| room.door == Door::Locked);
+    locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
+}
+
+/// Stored with each key, so what an earlier release hashed for the same call must stay as it was.
+fn fingerprint(call: &Call, order: &Order) -> Result<String> {
+    let mut hash = Sha256::new();
+    for step in &order.steps {
+        let Step { work, targets, repeats, options, .. } = step;
+        let (priority, retries) = (options.priority.unwrap_or(0), options.retries.unwrap_or(0));
+        let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
+        hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
+        let (after, rollout) = (awaited(call, options)?, options.rollout()?);
+        if step.name.is_some() || !after.is_empty() || rollout != Rollout::default() {
+            let arrangement = (&step.name, &step.after, step.when, after, rollout, order.options().concurrency);
+            hash.update(serde_json::to_vec(&arrangement).map_err(Error::internal)?);
+        }
+    }
+    Ok(hex::encode(hash.finalize()))
+}
+
+/// `stages` are the id and name of each step of a workflow. `None` when nothing can hold the step's jobs back.
+fn plan(call: &Call, step: &Step, stages: &[(Uuid, String)], at: usize, origin: &Origin) -> Result<Option<Plan>> {
+    let (outside, rollout) = (awaited(call, &step.options)?, step.options.rollout()?);
+    let follows = origin.follows.filter(|_| step.after.is_empty());
+    if stages.is_empty() && outside.is_empty() && follows.is_none() && rollout == Rollout::default() {
+        return Ok(None);
+    }
+    let names = step.after.iter().map(|at| stages[*at].1.clone());
+    let names: Vec<_> = names.chain(outside.iter().chain(&follows).map(Uuid::to_string)).take(AWAITED_CHARS).collect();
+    let after = (step.after.iter().map(|at| (stages[*at].0, Need::Step)))
+        .chain(outside.iter().map(|id| (*id, Need::Completion)))
+        .chain(follows.map(|id| (id, Need::End)));
+    Ok(Some(Plan {
+        stage: stages.get(at).map_or_else(Uuid::new_v4, |(id, _)| *id),
+        after: after.collect(),
+        awaited: shorten(&names.join(", "), AWAITED_CHARS),
+        when: step.when,
+        rollout,
+    }))
+}
+
+fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
+    let Step { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
+    let model = Job {
+        kind,
+        summary: shorten(&summary, SUMMARY_CHARS),
+        priority: options.priority.unwrap_or(0),
+        run_at: options.start_time()?,
+        retries: options.retries.unwrap_or(0),
+        remind_at: reminder_time(options.remind_after),
+        held: plan.is_some(),
+        name,
+        room: room(call, &options)?,
+        ..common.clone()
+    };
+    let models = std::iter::repeat_n(model, targets.aliases.len());
+    let job = |(position, (alias, model)): (u32, (String, Job))| Job {
+        id: if common.batch.is_some() { Uuid::new_v4() } else { call.id },
+        alias,
+        retry_of: repeats.get(position as usize).copied().flatten(),
+        seat: plan.as_ref().map(|plan| Seat { stage: plan.stage, position }),
+        ..model
+    };
+    let jobs = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
+    Ok((Spec { work, agent: call.agent_socket(), plan, tool, token: call.caller.token.clone() }, jobs))
+}
+
+/// Checks all that can be known beforehand, and stores nothing.
+pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submission> {
+    check_total(call, order.total())?;
+    let dependencies = |step: &Step| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
+    check_dependencies(call, order.steps.iter().map(dependencies).sum())?;
+    let mut options = order.options().clone();
+    if options.idempotency_key.as_ref().is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
+        return Err(fail!("bad_argument-key", limit = LONGEST_KEY));
+    }
+    if let Some(key) = &mut options.idempotency_key {
+        super::arguments::plain("idempotency_key", &format!("-{key}"))?;
+        // Each token has keys of its own.
+        call.caller.token.iter().for_each(|token| *key = format!("{token}\0{key}"));
+    }
+    let key = options.idempotency_key.clone().map(|key| fingerprint(call, &order).map(|print| (key, print)));
+    for step in &mut order.steps {
+        if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
+            super::file_access::confine(call, transfer)?;
+        }
+    }
+    let is_workflow = order.workflow.is_some();
+    let common = Job {
+        created_at: now(),
+        batch: order.is_batch().then_some(call.id),
+        idempotency_key: options.idempotency_key.clone(),
+        schedule: origin.schedule.clone(),
+        ..Job::default()
+    };
+    let most = options.concurrency.filter(|_| is_workflow);
+    let batch = Batch {
+        id: call.id,
+        created_at: common.created_at,
+        is_workflow,
+        follows_rollback: order.follows_rollback,
+        retry_of: order.retry_of,
+        room: room(call, &options)?,
+        schedule: origin.schedule.clone(),
+        throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
+        ..Batch::default()
+    };
+    let named = order.steps.iter().filter(|_| is_workflow);
+    let stages: Vec<_> = named.map(|step| (Uuid::new_v4(), step.name.clone().unwrap_or_default())).collect();
+    let parts = order.steps.into_iter().enumerate().map(|(at, step)| {
+        let plan = plan(call, &step, &stages, at, origin)?;
+        part(call, step, plan, &common)
+    });
+    Ok(Submission {
+        id: call.id,
+        batch: common.batch.map(|_| batch),
+        parts: parts.collect::<Result<_>>()?,
+        key: key.transpose()?,
+        most_unfinished: call.setup.config.limits.unfinished_jobs,
+        record: Default::default(),
+    })
+}
+
+pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
+    let (store, is_dry, wait) =
+        (&call.scheduler.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
+    let submission = prepare(&call, order, &Origin::default())?;
+    if is_dry {
+        return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await?)));
+    }
+    let id = store.submit(admission::admit(&call, submission).await?).await?;
+    call.keep_while_connected(id);
+    let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
+    let (look, is_enough) =
+        (|| ready(store.get(id)), |found: &Found| call.needs_attention(found) || needs_person(found));
+    let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
+        // The job is stored, so the answer must name it.
+        Err(error) if error.code() == "too_many_waits" => store.get(id)?,
+        found => found?,
+    };
+    if !call.sees(&found) {
+        return Err(fail!("unknown_id", id = id));
+    } else if needs_person(&found) {
+        let _ = call.unapproved.set(id);
+    }
+    views::whole(&call, found).await.map(Started::Queued)
+}

@@ -1,0 +1,35 @@
+//! An approval, asked or given.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::error::Result;
+use crate::pipeline::{Call, Role, approval};
+use crate::store::Found;
+
+#[derive(Serialize, JsonSchema)]
+pub struct ApprovalView {
+    reason: String,
+    /// For an agent, which has written it, only when it is short.
+    request: Option<String>,
+    expires_at: Option<String>,
+    approved_by: Option<String>,
+    seal: Option<String>,
+}
+
+pub fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
+    if let Found::Job(job) = found
+        && let Some(given) = job.approval.as_ref().filter(|approval| approval.by.is_some())
+    {
+        let (reason, approved_by) = (call.say(&given.reason), given.by.clone());
+        return Ok(Some(ApprovalView { reason, request: None, expires_at: None, approved_by, seal: None }));
+    }
+    let (is_operator, budget) = (call.caller.role == Role::Operator, call.setup.config.limits.result_output / 4);
+    Ok(approval::request(call, found)?.map(|request| ApprovalView {
+        reason: call.say(&request.reason),
+        expires_at: Some(request.expires_at.to_string()),
+        approved_by: None,
+        seal: is_operator.then_some(request.seal),
+        request: Some(request.text).filter(|text| is_operator || text.len() as u64 <= budget),
+    }))
+}

@@ -1,0 +1,238 @@
+//! A batch, small however many servers it has: equal outcomes are folded, and failures come first.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+
+use super::{job, sentences, unless_empty};
+use crate::error::{Error, Result, ShownError};
+use crate::i18n::msg;
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Kind, Status, UNFINISHED};
+use crate::pipeline::Call;
+use crate::store::Scope;
+
+const LISTED_GROUPS: usize = 20;
+const LISTED_ALIASES: usize = 200;
+const LISTED_TASKS: usize = 50;
+/// Of a batch too large to list whole, no more jobs that are in no trouble are named.
+const LISTED_UNTROUBLED: usize = 20;
+/// Longer outputs are not compared, so they are never said to be equal.
+const LARGEST_FOLDED: u64 = 256 << 10;
+
+#[derive(Serialize, JsonSchema)]
+pub struct BatchView {
+    batch_id: String,
+    status: Status,
+    message: String,
+    total: u64,
+    counts: BTreeMap<String, u64>,
+    cursor: &'static str,
+    groups: Vec<Group>,
+    tasks: Vec<Task>,
+    approval: Option<super::approval::ApprovalView>,
+    reminder: Option<String>,
+    warnings: Option<Vec<String>>,
+    schedule: Option<String>,
+    retry_of: Option<String>,
+    retried_as: Option<String>,
+    created_at: String,
+    completed_at: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Group {
+    /// For the command line, which reads the output itself: a job of the group, and what there is to read.
+    #[schemars(skip)]
+    #[serde(flatten)]
+    source: Option<Source>,
+    name: Option<String>,
+    message: Option<String>,
+    aliases: Vec<String>,
+    count: usize,
+    status: Status,
+    exit_code: Option<u32>,
+    signal: Option<String>,
+    stdout: Option<String>,
+    stderr: Option<String>,
+    truncated: Option<bool>,
+    masked: Option<bool>,
+    error: Option<ShownError>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Serialize)]
+struct Source {
+    id: String,
+    stdout_bytes: Option<u64>,
+    stderr_bytes: Option<u64>,
+    output_incomplete: Option<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Detail {
+    /// What fits in a reply.
+    Excerpts,
+    /// Every group and every job, without output.
+    Everything,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Task {
+    id: String,
+    alias: String,
+    name: Option<String>,
+    status: Status,
+}
+
+fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
+    let exit_code = job::deciding_step(job).map(|end| end.exit_code);
+    let mut hash = Sha256::new_with_prefix(
+        serde_json::to_vec(&(job.status, &job.name, &job.error, exit_code, job::warnings(job)))
+            .map_err(Error::internal)?,
+    );
+    for log in job::logs(call, job)?.iter().filter(|_| job.status.has_ended()) {
+        hash.update(log.total.to_be_bytes());
+        hash.update(
+            (log.total <= LARGEST_FOLDED)
+                .then(|| log.read(0..log.total).ok())
+                .flatten()
+                .unwrap_or_else(|| job.id.into()),
+        );
+    }
+    Ok(hash.finalize().to_vec())
+}
+
+fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail: Detail) -> Result<Group> {
+    let (logs, deciding, count) = (job::logs(call, job)?, job::deciding_step(job), aliases.len());
+    let masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
+    let mut warnings = job::warnings(job);
+    let dropped = job::dropped(&logs);
+    let is_incomplete = dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete"));
+    warnings.extend(dropped.into_iter().chain(masked.clone()));
+    let (mut texts, mut source) = (None, None);
+    if detail == Detail::Everything {
+        let [stdout_bytes, stderr_bytes] = logs.each_ref().map(|log| (job.kind != Kind::Transfer).then_some(log.total));
+        let output_incomplete = is_incomplete.then_some(true);
+        source = Some(Source { id: job.id.to_string(), stdout_bytes, stderr_bytes, output_incomplete });
+    } else {
+        let budget = call.setup.config.limits.result_output / shares as u64;
+        texts = (job.status.has_ended() && job.kind != Kind::Transfer)
+            .then(|| job::excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget));
+        aliases.truncate(LISTED_ALIASES / shares);
+    }
+    Ok(Group {
+        source,
+        name: job.name.clone(),
+        message: job.is_unneeded().then(|| call.say(&sentences::state(call, job))),
+        aliases,
+        count,
+        status: job.status,
+        exit_code: deciding.and_then(|end| end.exit_code),
+        signal: deciding.and_then(|end| end.signal.clone()),
+        truncated: (is_incomplete || texts.iter().flatten().any(|text| text.cut)).then_some(true),
+        masked: masked.as_ref().map(|_| true),
+        stdout: texts.as_ref().map(|texts| texts[0].text.clone()),
+        stderr: texts.map(|[_, stderr]| stderr.text),
+        error: job::failure(call, job),
+        warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
+    })
+}
+
+pub fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
+    let mut jobs = call.scheduler.store.all(&Scope::Batch(batch.id), &Status::ALL)?;
+    jobs.sort_by_key(|job| (job.is_unneeded(), Status::ALL.iter().position(|status| *status == job.status)));
+    Ok(jobs)
+}
+
+fn first_reminder(call: &Call, jobs: &[Job]) -> Option<String> {
+    let of = |job: &Job| Some(msg!("reminder-batch", alias = &job.alias, reminder = sentences::reminder(call, job)?));
+    jobs.iter().find_map(of).map(|reminder| call.say(&reminder))
+}
+
+pub fn reminder(call: &Call, batch: &Batch) -> Result<Option<String>> {
+    let mut jobs = match batch.has_reminders {
+        true => call.scheduler.store.all(&Scope::Batch(batch.id), &UNFINISHED)?,
+        false => Vec::new(),
+    };
+    jobs.sort_by_key(|job| job.status != Status::Running);
+    Ok(first_reminder(call, &jobs))
+}
+
+pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch)?, Detail::Excerpts)
+}
+
+pub fn complete(call: &Call, batch: &Batch) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch)?, Detail::Everything)
+}
+
+/// With its jobs as `change` gives them.
+pub fn changed(call: &Call, batch: &Batch, change: impl Fn(Job) -> Job) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch)?.into_iter().map(change).collect(), Detail::Excerpts)
+}
+
+fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<BatchView> {
+    let most = |count: usize| if detail == Detail::Everything { usize::MAX } else { count };
+    // The jobs were read after the batch, so they are the fresher account.
+    let mut batch = batch.clone();
+    if jobs.len() as u64 == batch.total() {
+        batch = batch.emptied();
+        jobs.iter().for_each(|job| batch.tally(None, job));
+    }
+    let troubled = jobs.iter().take_while(|job| job.status.has_ended() && job.status != Status::Completed).count();
+    let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };
+    let mut folded = IndexMap::<_, (&Job, Vec<String>)>::new();
+    for job in &jobs {
+        folded.entry(outcome(call, job)?).or_insert((job, Vec::new())).1.push(job.alias.clone());
+    }
+    let shares = folded.len().clamp(1, LISTED_GROUPS);
+    let is_cut = folded.len() > most(LISTED_GROUPS)
+        || jobs.len() > most(LISTED_TASKS)
+        || folded.values().any(|(_, aliases)| aliases.len() > most(LISTED_ALIASES / shares));
+    let name = |status: &Status| {
+        serde_json::to_value(status).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    };
+    let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
+    let noted = servers.into_iter().flat_map(|alias| super::notes::warnings(call, alias));
+    let noted = call.first_of("warnings", most(LISTED_GROUPS), noted);
+    let forgotten = batch.total().saturating_sub(jobs.len() as u64);
+    let noted = noted.into_iter().chain((forgotten > 0).then(|| msg!("warning-batch_forgotten", count = forgotten)));
+    let noted = batch.follows_rollback.then(|| msg!("warning-after_rollback")).into_iter().chain(noted);
+    Ok(BatchView {
+        batch_id: batch.id.to_string(),
+        status: batch.status(),
+        message: call.say(&sentences::batch_state(&batch)),
+        total: batch.total(),
+        counts: batch.counts.iter().map(|(status, count)| (name(status), *count)).collect(),
+        cursor: "0",
+        groups: folded
+            .into_values()
+            .take(most(LISTED_GROUPS))
+            .map(|(job, aliases)| group(call, job, aliases, shares, detail))
+            .collect::<Result<_>>()?,
+        tasks: jobs
+            .iter()
+            .take(most(listed))
+            .map(|job| Task {
+                id: job.id.to_string(),
+                alias: job.alias.clone(),
+                name: job.name.clone(),
+                status: job.status,
+            })
+            .collect(),
+        approval: super::approval::view(call, &crate::store::Found::Batch(Box::new(batch.clone())))?,
+        reminder: first_reminder(call, &jobs),
+        schedule: batch.schedule.clone(),
+        retry_of: batch.retry_of.map(|id| id.to_string()),
+        retried_as: batch.retried_as.map(|id| id.to_string()),
+        warnings: unless_empty(
+            noted.chain(is_cut.then(|| msg!("warning-batch_cut"))).map(|it| call.say(&it)).collect(),
+        ),
+        created_at: batch.created_at.to_string(),
+        completed_at: batch.completed_at.filter(|_| batch.status().has_ended()).map(|at| at.to_string()),
+    })
+}

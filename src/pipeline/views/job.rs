@@ -1,0 +1,274 @@
+//! One job.
+
+use std::ops::Range;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::steps::{self, StepView};
+use super::{notes, sentences, unless_empty};
+use crate::error::{Result, ShownError};
+use crate::i18n::{Message, msg};
+use crate::model::job::{Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
+use crate::output::Log;
+use crate::output::text::{Text, excerpt};
+use crate::pipeline::Call;
+use crate::transfer::Progress;
+
+const LISTED_ATTEMPTS: usize = 20;
+/// Of the failed files' paths and causes in one reply.
+const FAILURE_BYTES: usize = 16 << 10;
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct JobView {
+    id: String,
+    r#type: Kind,
+    alias: String,
+    name: Option<String>,
+    status: Status,
+    pub message: String,
+    cmd: Option<String>,
+    paths: Option<String>,
+    exit_code: Option<u32>,
+    signal: Option<String>,
+    error: Option<ShownError>,
+    pub stdout: Option<String>,
+    stderr: Option<String>,
+    stdout_bytes: Option<u64>,
+    stderr_bytes: Option<u64>,
+    truncated: Option<bool>,
+    /// Some of the output cannot be had from `task_output` either.
+    output_incomplete: Option<bool>,
+    lossy: Option<bool>,
+    masked: Option<bool>,
+    results: Option<Vec<StepView>>,
+    results_omitted: Option<usize>,
+    #[serde(flatten)]
+    transfer: TransferView,
+    progress: Option<Progress>,
+    approval: Option<super::approval::ApprovalView>,
+    pub prompt: Option<String>,
+    reminder: Option<String>,
+    warnings: Option<Vec<String>>,
+    /// For the first of `warnings`, in their order.
+    warning_codes: Option<Vec<String>>,
+    durable: Option<bool>,
+    batch_id: Option<String>,
+    retry_of: Option<String>,
+    retried_as: Option<String>,
+    schedule: Option<String>,
+    notify_room: Option<String>,
+    priority: Option<i64>,
+    cancel_requested: Option<bool>,
+    out_of_reach_since: Option<String>,
+    created_at: String,
+    run_at: Option<String>,
+    remind_at: Option<String>,
+    started_at: Option<String>,
+    completed_at: Option<String>,
+    duration_ms: Option<u64>,
+    attempts: Option<Vec<AttemptView>>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+struct TransferView {
+    files_copied: Option<u64>,
+    files_skipped: Option<u64>,
+    files_deleted: Option<u64>,
+    files_failed: Option<u64>,
+    bytes_copied: Option<u64>,
+    bytes_resumed: Option<u64>,
+    failed_files: Option<Vec<FailedFile>>,
+    verified: Option<Verified>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct FailedFile {
+    path: String,
+    error: ShownError,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct AttemptView {
+    attempt: usize,
+    started_at: String,
+    completed_at: Option<String>,
+    error: Option<ShownError>,
+}
+
+fn text(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+/// The step that explains how the job ended.
+pub fn deciding_step(job: &Job) -> Option<&StepEnd> {
+    let ends: Vec<_> =
+        job.steps().iter().filter_map(|step| step.end.as_ref()).filter(|_| job.status.has_ended()).collect();
+    let has_caused_it = |end: &&&StepEnd| {
+        end.error
+            .as_ref()
+            .zip(job.error.as_ref())
+            .is_some_and(|(own, whole)| own == whole || whole.cause().as_ref() == Some(own))
+    };
+    ends.iter().find(has_caused_it).or(ends.last().filter(|_| job.error.is_none())).copied()
+}
+
+/// A step that was not needed has a reason, which its `message` gives, and no error.
+pub fn failure(call: &Call, job: &Job) -> Option<ShownError> {
+    job.error.as_ref().filter(|_| !job.is_unneeded()).map(|error| call.show(error))
+}
+
+/// Without output, as listings show it.
+pub fn brief(call: &Call, job: &Job) -> JobView {
+    let (is_transfer, deciding) = (job.kind == Kind::Transfer, deciding_step(job));
+    let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
+    JobView {
+        id: job.id.to_string(),
+        r#type: job.kind,
+        alias: job.alias.clone(),
+        status: job.status,
+        message: call.say(&sentences::state(call, job)),
+        cmd: (!is_transfer).then(|| job.summary.clone()),
+        paths: is_transfer.then(|| job.summary.clone()),
+        exit_code: deciding.and_then(|end| end.exit_code),
+        signal: deciding.and_then(|end| end.signal.clone()),
+        error: failure(call, job),
+        transfer: report.map(counts).unwrap_or_default(),
+        progress: call.scheduler.mover.progress(job.id).filter(|_| job.status == Status::Running),
+        prompt: call.scheduler.commander.terminals.prompt(job.id).map(|(prompt, _)| prompt),
+        reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
+        durable: (!job.steps().is_empty())
+            .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
+        batch_id: text(job.batch),
+        retry_of: text(job.retry_of),
+        retried_as: text(job.retried_as),
+        name: job.name.clone(),
+        schedule: job.schedule.clone(),
+        notify_room: job.room.clone(),
+        priority: Some(job.priority).filter(|priority| *priority != 0),
+        cancel_requested: (job.cancel_asked && job.status != Status::Cancelled).then_some(true),
+        out_of_reach_since: text(job.out_of_reach.as_ref().map(|lost| lost.since)),
+        created_at: job.created_at.to_string(),
+        run_at: text(job.run_at),
+        remind_at: text(job.remind_at),
+        started_at: text(job.started_at()),
+        completed_at: text(job.completed_at),
+        duration_ms: sentences::duration(job).map(|duration| duration.as_millis() as u64),
+        ..JobView::default()
+    }
+}
+
+fn counts(report: &TransferReport) -> TransferView {
+    TransferView {
+        files_copied: Some(report.files_copied),
+        files_skipped: Some(report.files_skipped),
+        files_deleted: Some(report.files_deleted),
+        files_failed: Some(report.files_failed),
+        bytes_copied: Some(report.bytes_copied),
+        bytes_resumed: Some(report.bytes_resumed).filter(|bytes| *bytes > 0),
+        failed_files: None,
+        verified: report.verified,
+    }
+}
+
+pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
+    let log = |stream| call.scheduler.outputs.log(job, job.attempts.len(), stream);
+    Ok([log(0)?, log(1)?])
+}
+
+/// The warning for output that went past the limit.
+pub fn dropped(logs: &[Log; 2]) -> Option<Message> {
+    let bytes: u64 = logs.iter().flat_map(|log| &log.gaps).map(|gap| gap.end - gap.start).sum();
+    (bytes > 0).then(|| msg!("warning-dropped", size = crate::i18n::Value::Bytes(bytes)))
+}
+
+/// Both streams within one budget, of which each may use what the other leaves.
+pub fn excerpts(call: &Call, job: &Job, logs: &[Log; 2], ranges: [Range<u64>; 2], budget: u64) -> [Text; 2] {
+    let lengths = ranges.clone().map(|range| range.end.saturating_sub(range.start));
+    [0, 1].map(|stream| {
+        let share = budget - lengths[1 - stream].min(budget / 2);
+        let read = excerpt(
+            &logs[stream],
+            ranges[stream].clone(),
+            share,
+            call.setup.inventory.encoding_of(&job.alias),
+            call.language(),
+        );
+        // A lost file must not hide how the job ended.
+        read.unwrap_or_else(|error| Text { text: format!("[{}]", call.show(&error).message), lossy: false, cut: true })
+    })
+}
+
+pub fn warnings(job: &Job) -> Vec<Message> {
+    let Some(attempt) = job.attempts.last() else { return Vec::new() };
+    let of_steps = attempt.steps.iter().flat_map(|step| {
+        let attached = if let Launch::Attached(reason) = &step.launch {
+            Some(msg!("warning-attached", reason = reason.clone()))
+        } else {
+            None
+        };
+        attached.into_iter().chain(step.end.iter().flat_map(|end| end.warnings.clone()))
+    });
+    let all = attempt
+        .warnings
+        .iter()
+        .chain(attempt.transfer.iter().flat_map(|report| &report.warnings))
+        .cloned()
+        .chain(of_steps);
+    all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+}
+
+pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
+    let (mut view, mut warnings) = (brief(call, job), [notes::warnings(call, &job.alias), warnings(job)].concat());
+    let attempts = job.attempts.iter().enumerate().skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS)).map(
+        |(at, attempt)| AttemptView {
+            attempt: at + 1,
+            started_at: attempt.started_at.to_string(),
+            completed_at: text(attempt.ended_at),
+            error: attempt.error.as_ref().map(|error| call.show(error)),
+        },
+    );
+    if job.approval.is_some() {
+        view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone())))?;
+    }
+    call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
+    view.attempts = unless_empty(attempts.collect());
+    if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
+        let (mut bytes, failures) =
+            (0, report.failures.iter().map(|(path, error)| FailedFile { path: path.clone(), error: call.show(error) }));
+        let fits = |failure: &FailedFile| {
+            bytes += failure.path.len() + failure.error.message.len() + failure.error.hint.len();
+            bytes <= FAILURE_BYTES
+        };
+        let listed: Vec<_> = failures.take_while(fits).collect();
+        let unlisted = report.files_failed.saturating_sub(listed.len() as u64);
+        warnings.extend((unlisted > 0).then(|| msg!("warning-more_failures", count = unlisted)));
+        view.transfer.failed_files = Some(listed);
+    }
+    if job.kind != Kind::Transfer && !job.attempts.is_empty() {
+        let (logs, budget) = (logs(call, job)?, call.setup.config.limits.result_output);
+        let [stdout, stderr] = excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
+        (view.stdout_bytes, view.stderr_bytes, view.truncated) =
+            (Some(logs[0].total), Some(logs[1].total), Some(stdout.cut || stderr.cut));
+        view.lossy = (stdout.lossy || stderr.lossy).then_some(true);
+        warnings.extend(
+            view.lossy.map(|_| msg!("warning-lossy", encoding = call.setup.inventory.encoding_of(&job.alias).name())),
+        );
+        let dropped = dropped(&logs);
+        warnings.extend(dropped.clone());
+        view.masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true);
+        warnings.extend(view.masked.map(|_| msg!("warning-masked")));
+        if dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete")) {
+            (view.truncated, view.output_incomplete) = (Some(true), Some(true));
+        }
+        (view.stdout, view.stderr) = (Some(stdout.text), Some(stderr.text));
+        if job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline() {
+            let (results, omitted) = steps::results(call, job, &logs)?;
+            (view.results, view.results_omitted) = (Some(results), Some(omitted).filter(|omitted| *omitted > 0));
+        }
+    }
+    view.warning_codes =
+        unless_empty(warnings.iter().map(|it| it.key.trim_start_matches("warning-").to_owned()).collect());
+    view.warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
+    Ok(view)
+}

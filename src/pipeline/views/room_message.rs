@@ -1,0 +1,120 @@
+//! A post in a room. An event is put into words when it is read, in its reader's language, and as things stood then.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::batch::BatchView;
+use super::{JobView, View, sentences};
+use crate::error::Result;
+use crate::i18n::{Message, msg};
+use crate::model::elapsed;
+use crate::model::job::{Attempt, Job, Status};
+use crate::model::room::{Body, Happening, Post};
+use crate::pipeline::Call;
+use crate::store::Found;
+use crate::sync::blocking;
+
+/// The sender of events. No member may take this name.
+pub const CONVOI: &str = "convoi";
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct PostView {
+    pub message: String,
+    sender: Option<String>,
+    timestamp: Option<String>,
+    message_id: Option<String>,
+    pub cursor: String,
+    event: Option<Happening>,
+    job: Option<Box<JobView>>,
+    batch: Option<Box<BatchView>>,
+}
+
+/// The job when it asked for an approval or its reminder came due, which was at `at`.
+fn as_it_was(mut job: Job, happening: Happening, at: Timestamp) -> Job {
+    if happening == Happening::Ended {
+        return job;
+    }
+    let is_running = |attempt: &Attempt| attempt.ended_at.is_none_or(|end| end > at);
+    job.attempts
+        .retain(|attempt| attempt.started_at <= at && (happening == Happening::Reminder || !is_running(attempt)));
+    let awaited_approval = job.status == Status::AwaitingApproval && job.attempts.is_empty();
+    job.status = match job.attempts.last_mut().filter(|attempt| is_running(attempt)) {
+        Some(attempt) => {
+            (attempt.ended_at, attempt.error, attempt.transfer) = (None, None, None);
+            Status::Running
+        }
+        None if happening == Happening::Approval || awaited_approval => Status::AwaitingApproval,
+        None => Status::Pending,
+    };
+    if let Some(approval) = job.approval.as_mut().filter(|_| happening == Happening::Approval) {
+        approval.by = None;
+    }
+    Job { error: None, completed_at: None, retried_as: None, cancel_asked: false, ..job }
+}
+
+fn job_sentence(call: &Call, job: &Job, happening: Happening, at: Timestamp) -> Message {
+    let state = match (happening, sentences::reminder(call, job), job.started_at()) {
+        (Happening::Ended | Happening::Approval, ..) => sentences::state(call, job),
+        (_, Some(standing), _) => standing,
+        (_, None, Some(start)) if job.status == Status::Running => {
+            msg!("reminder-was_running", duration = elapsed(start, at))
+        }
+        _ => msg!("reminder-was_pending", duration = elapsed(job.created_at, at)),
+    };
+    match &job.name {
+        Some(name) => msg!("event-step", id = job.id, name = name, alias = &job.alias, state = state),
+        None => msg!("event-job", id = job.id, alias = &job.alias, state = state),
+    }
+}
+
+/// `is_whole` adds the job or batch that an event is about.
+pub async fn view(call: &Arc<Call>, post: Post, cursor: u64, is_whole: bool) -> Result<PostView> {
+    let mut view = PostView {
+        timestamp: Some(post.at.to_string()),
+        message_id: Some(post.id.to_string()),
+        cursor: cursor.to_string(),
+        ..PostView::default()
+    };
+    let (id, happening) = match post.body {
+        Body::Words { sender, text, .. } => return Ok(PostView { message: text, sender: Some(sender), ..view }),
+        Body::Event { id, happening } => (id, happening),
+    };
+    (view.sender, view.event) = (Some(CONVOI.into()), Some(happening));
+    let found = match call.scheduler.store.get(id) {
+        Err(error) if error.code() == "unknown_id" => {
+            return Ok(PostView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
+        }
+        found => found?,
+    };
+    let found = match found {
+        Found::Job(job) => {
+            let job = as_it_was(*job, happening, post.at);
+            view.message = call.say(&job_sentence(call, &job, happening, post.at));
+            Found::Job(Box::new(job))
+        }
+        Found::Batch(batch) if happening == Happening::Approval => {
+            let state = msg!("batch-awaiting_approval", count = batch.total(), id = batch.id);
+            view.message = call.say(&msg!("event-batch", id = batch.id, state = state));
+            if is_whole {
+                let call = call.clone();
+                let then = move || super::batch::changed(&call, &batch, |job| as_it_was(job, happening, post.at));
+                view.batch = Some(Box::new(blocking(then).await?));
+            }
+            return Ok(view);
+        }
+        Found::Batch(batch) => {
+            view.message = call.say(&msg!("event-batch", id = batch.id, state = sentences::batch_state(&batch)));
+            Found::Batch(batch)
+        }
+    };
+    if is_whole {
+        match super::whole(call, found).await? {
+            View::Job(job) => view.job = Some(job),
+            View::Batch(batch) => view.batch = Some(batch),
+        }
+    }
+    Ok(view)
+}

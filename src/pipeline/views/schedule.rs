@@ -1,0 +1,110 @@
+//! A schedule, with its next runs and what became of its last ones.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::sentences;
+use crate::error::{Result, ShownError};
+use crate::i18n::{Message, msg};
+use crate::model::job::Status;
+use crate::model::schedule::{Firing, Missed, Overlap, Run, Schedule};
+use crate::model::timing::{MOST_COUNTED, Timing, zone};
+use crate::pipeline::Call;
+use crate::store::{Arguments, Found};
+
+const NEXT_RUNS: usize = 5;
+const BRIEF_RUNS: usize = 3;
+
+#[derive(Serialize, JsonSchema)]
+pub struct ScheduleView {
+    name: String,
+    message: String,
+    cron: Option<String>,
+    every: Option<serde_json::Number>,
+    timezone: String,
+    tool: String,
+    work: String,
+    arguments: Option<Arguments>,
+    overlap: Overlap,
+    missed: Missed,
+    paused: bool,
+    next_runs: Vec<String>,
+    runs: Vec<RunView>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+struct RunView {
+    due_at: String,
+    outcome: &'static str,
+    message: String,
+    id: Option<String>,
+    status: Option<Status>,
+    count: Option<u64>,
+    error: Option<ShownError>,
+}
+
+fn run(call: &Call, run: &Run, due_at: String) -> RunView {
+    let said =
+        |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
+    match &run.outcome {
+        Firing::Started(id) => {
+            let found = call.scheduler.store.get(*id).ok().filter(|found| call.sees(found));
+            let state = match &found {
+                Some(Found::Job(job)) => sentences::state(call, job),
+                Some(Found::Batch(batch)) => sentences::batch_state(batch),
+                None => msg!("event-forgotten", id = *id),
+            };
+            RunView { id: Some(id.to_string()), status: found.map(|found| found.status()), ..said("started", state) }
+        }
+        Firing::Overlapped(id) => said("overlapped", msg!("schedule-overlapped", id = *id)),
+        Firing::Missed(count) => {
+            let many = (*count >= MOST_COUNTED).then(|| msg!("schedule-missed_many", count = *count));
+            RunView { count: Some(*count), ..said("missed", many.unwrap_or(msg!("schedule-missed", count = *count))) }
+        }
+        Firing::Refused(error) => {
+            let refusal = msg!("schedule-refused", cause = error.clone());
+            RunView { error: Some(call.show(error)), ..said("refused", refusal) }
+        }
+    }
+}
+
+/// `is_whole` adds its arguments, unless they are too large for a reply, and all the runs that it remembers.
+pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<ScheduleView> {
+    let (clock, zone) = (schedule.timing.clock(&schedule.timezone).ok(), zone(&schedule.timezone).ok());
+    let local = |at: jiff::Timestamp| match zone.as_ref().filter(|_| schedule.timezone != "UTC") {
+        Some(zone) => at.display_with_offset(zone.to_offset(at)).to_string(),
+        None => at.to_string(),
+    };
+    let next_runs = std::iter::successors(schedule.next_at, |at| clock.as_ref()?.next_after(*at));
+    let next_runs: Vec<_> = next_runs.take(NEXT_RUNS).map(local).collect();
+    let message = match next_runs.first() {
+        Some(time) => msg!("schedule-next", time = time),
+        None if schedule.paused => msg!("schedule-paused"),
+        None => msg!("schedule-over"),
+    };
+    let (cron, every) = match &schedule.timing {
+        Timing::Cron(pattern) => (Some(pattern.clone()), None),
+        Timing::Every(period) => (None, period.as_secs_f64().to_string().parse().ok()),
+    };
+    let arguments = is_whole.then(|| call.scheduler.store.schedule_arguments(&schedule.name)).transpose()?;
+    let size = |arguments: &Arguments| serde_json::to_vec(arguments).map_or(0, |text| text.len() as u64);
+    let is_large = arguments.as_ref().is_some_and(|given| size(given) > call.setup.config.limits.result_output);
+    let runs = schedule.runs.iter().take(if is_whole { usize::MAX } else { BRIEF_RUNS });
+    Ok(ScheduleView {
+        name: schedule.name.clone(),
+        message: call.say(&message),
+        cron,
+        every,
+        timezone: schedule.timezone.clone(),
+        tool: schedule.tool.clone(),
+        work: schedule.summary.clone(),
+        arguments: arguments.filter(|_| !is_large),
+        overlap: schedule.overlap,
+        missed: schedule.missed,
+        paused: schedule.paused,
+        next_runs,
+        runs: runs.map(|past| run(call, past, local(past.due_at))).collect(),
+        warnings: is_large.then(|| vec![call.say(&msg!("warning-arguments_omitted"))]),
+    })
+}

@@ -1,0 +1,140 @@
+//! A job's state in one sentence.
+
+use std::time::Duration;
+
+use crate::i18n::{Message, Value, msg};
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Kind, Status};
+use crate::model::{elapsed, now};
+use crate::pipeline::Call;
+
+pub fn duration(job: &Job) -> Option<Duration> {
+    Some(elapsed(job.started_at()?, job.completed_at.unwrap_or_else(now)))
+}
+
+pub fn state(call: &Call, job: &Job) -> Message {
+    let (alias, duration) = (&job.alias, duration(job).unwrap_or_default());
+    let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
+    match (job.status, &job.error, report) {
+        (Status::Running, ..) => running(call, job, duration),
+        (Status::Completed, ..) if job.kind == Kind::Approval => msg!("job-permit_used"),
+        (Status::Completed, _, Some(report)) => {
+            let (size, skipped) = (Value::Bytes(report.bytes_copied), report.files_skipped);
+            let copied =
+                msg!("job-copied", count = report.files_copied, size = size, skipped = skipped, duration = duration);
+            match report.files_deleted {
+                0 => copied,
+                count => msg!("pair", first = copied, second = msg!("job-deleted", count = count)),
+            }
+        }
+        (Status::Completed, ..) => msg!("job-completed", alias = alias, duration = duration),
+        (Status::Failed, Some(error), _) => msg!("job-failed", alias = alias, cause = error.clone()),
+        (Status::Crashed, Some(error), _) => msg!("job-crashed", alias = alias, cause = error.clone()),
+        (_, Some(error), _) => error.0.clone(),
+        (Status::AwaitingApproval, ..) => {
+            let reason = job.approval.as_ref().map_or(msg!("ask-unknown"), |approval| approval.reason.clone());
+            msg!("job-awaiting_approval", id = job.batch.unwrap_or(job.id), reason = reason)
+        }
+        _ if job.kind == Kind::Approval => msg!("job-permitted"),
+        _ if job.held => held(call, job),
+        _ => match (job.run_at.filter(|at| *at > now()), job.attempts.last().and_then(|attempt| attempt.error.clone()))
+        {
+            (Some(at), Some(cause)) => {
+                msg!("job-retrying", attempt = job.attempt_number(), delay = elapsed(now(), at), cause = cause)
+            }
+            (Some(at), None) => msg!("job-timed", time = at, delay = elapsed(now(), at)),
+            _ if let Err(cause) = call.scheduler.store.check_room() => msg!("job-waiting_for_room", cause = cause),
+            _ if call.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
+            _ => msg!("job-connecting", alias = alias),
+        },
+    }
+}
+
+fn held(call: &Call, job: &Job) -> Message {
+    let stage = job.seat.and_then(|seat| Some((call.scheduler.store.stage(seat.stage).ok()??, seat.position)));
+    match stage {
+        Some((stage, _)) if stage.waiting.is_none() => msg!("job-restoring"),
+        Some((stage, _)) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
+        Some((stage, position)) if stage.awaits_canaries(position) => msg!("job-canary", count = stage.rollout.canary),
+        _ => msg!("job-turn"),
+    }
+}
+
+fn running(call: &Call, job: &Job, duration: Duration) -> Message {
+    let alias = &job.alias;
+    if let Some(lost) = &job.out_of_reach {
+        if lost.cause.code() == "disk_full" {
+            return msg!("job-disk_full", alias = alias, cause = lost.cause.clone());
+        } else if lost.cause.code() == "storage" {
+            return msg!("job-unrecorded", alias = alias, path = lost.cause.text("path").unwrap_or_default());
+        }
+        let message = msg!(
+            "job-out_of_reach",
+            alias = alias,
+            since = lost.since,
+            duration = elapsed(lost.since, now()),
+            cause = lost.cause.clone()
+        );
+        return if job.cancel_asked { msg!("job-cancel_kept", state = message) } else { message };
+    }
+    match call.scheduler.mover.progress(job.id) {
+        _ if job.cancel_asked => msg!("job-cancelling", alias = alias),
+        Some(progress) => {
+            let (done, total, rate) = (
+                Value::Bytes(progress.bytes),
+                Value::Bytes(progress.total_bytes),
+                Value::Bytes(progress.bytes_per_second),
+            );
+            let message = msg!(
+                "job-copying",
+                done = done,
+                total = total,
+                rate = rate,
+                files = progress.files,
+                total_files = progress.total_files
+            );
+            progress
+                .eta_seconds
+                .filter(|eta| *eta > 0)
+                .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
+        }
+        None if call.scheduler.commander.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
+        None if job.kind == Kind::Sequence => {
+            msg!("job-running_step", alias = alias, duration = duration, step = job.steps().len().max(1))
+        }
+        None => msg!("job-running", alias = alias, duration = duration),
+    }
+}
+
+pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
+    job.remind_at.filter(|at| *at <= now())?;
+    let Some(duration) = duration(job).filter(|_| job.status == Status::Running) else {
+        return Some(msg!("reminder-pending", duration = elapsed(job.created_at, now()), state = state(call, job)));
+    };
+    if job.kind == Kind::Transfer {
+        return Some(msg!("reminder-transfer", duration = duration, state = state(call, job)));
+    }
+    let written = (0..2)
+        .filter_map(|stream| call.scheduler.outputs.log(job, job.attempts.len(), stream).ok()?.last_written)
+        .max();
+    Some(match written {
+        Some(at) => msg!("reminder-running", duration = duration, silence = at.elapsed().unwrap_or_default()),
+        None => msg!("reminder-silent", duration = duration),
+    })
+}
+
+pub fn batch_state(batch: &Batch) -> Message {
+    let (total, completed) = (batch.total(), batch.count(Status::Completed));
+    match batch.status() {
+        _ if batch.count(Status::AwaitingApproval) > 0 => {
+            msg!("batch-awaiting_approval", count = batch.count(Status::AwaitingApproval), id = batch.id)
+        }
+        Status::Completed if batch.is_workflow => {
+            msg!("batch-workflow_completed", completed = completed, unneeded = batch.unneeded)
+        }
+        Status::Completed => msg!("batch-completed", total = total),
+        Status::Cancelled => msg!("batch-cancelled", total = total, completed = completed),
+        Status::Failed => msg!("batch-failed", total = total, failed = batch.failures()),
+        _ => msg!("batch-running", total = total, ended = batch.ended(), failed = batch.failures()),
+    }
+}

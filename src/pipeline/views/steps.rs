@@ -1,0 +1,80 @@
+//! The steps of a sequence.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::job::excerpts;
+use crate::error::{Result, ShownError};
+use crate::i18n::shorten;
+use crate::model::elapsed;
+use crate::model::job::{Job, Status};
+use crate::model::spec::Work;
+use crate::output::Log;
+use crate::pipeline::Call;
+
+const LISTED_STEPS: usize = 50;
+const COMMAND_CHARS: usize = 200;
+
+#[derive(Serialize, JsonSchema)]
+pub struct StepView {
+    step: usize,
+    command: String,
+    status: Status,
+    exit_code: Option<u32>,
+    signal: Option<String>,
+    stdout: Option<String>,
+    stderr: Option<String>,
+    truncated: Option<bool>,
+    duration_ms: Option<u64>,
+    error: Option<ShownError>,
+}
+
+fn status(job: &Job, at: usize) -> Status {
+    match job.steps().get(at).map(|step| step.end.as_ref().map(|end| end.error.as_ref().map(|error| error.code()))) {
+        None if job.status.has_ended() => Status::Skipped,
+        None => Status::Pending,
+        Some(None) => job.status,
+        Some(Some(None)) => Status::Completed,
+        Some(Some(Some("cancelled"))) => Status::Cancelled,
+        Some(Some(Some("outcome_unknown"))) => Status::Crashed,
+        Some(Some(Some(_))) => Status::Failed,
+    }
+}
+
+/// Of a long sequence, the steps in trouble and those around the latest; and how many are left out.
+pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>, usize)> {
+    let Work::Commands(commands) = call.scheduler.store.spec(job)?.work else { return Ok((Vec::new(), 0)) };
+    let is_uneventful = |at: usize| matches!(status(job, at), Status::Completed | Status::Skipped | Status::Pending);
+    let mut shown: Vec<_> = (0..commands.steps.len()).collect();
+    shown.sort_by_key(|at| (is_uneventful(*at), at.abs_diff(job.steps().len())));
+    shown.truncate(LISTED_STEPS);
+    shown.sort_unstable();
+    let ends = |at: usize| {
+        job.steps().get(at).and_then(|step| step.end.as_ref()).map(|end| [0, 1].map(|stream| end.output[stream].end))
+    };
+    let weight = |at: usize| if is_uneventful(at) { 1 } else { 4 };
+    let weights: u64 = shown.iter().filter(|at| **at < job.steps().len()).map(|at| weight(*at)).sum();
+    let view = |&at: &usize| {
+        let (step, starts) = (job.steps().get(at), at.checked_sub(1).and_then(ends).unwrap_or_default());
+        let (end, stops) =
+            (step.and_then(|step| step.end.as_ref()), ends(at).unwrap_or([logs[0].total, logs[1].total]));
+        let budget = call.setup.config.limits.result_output * weight(at) / weights.max(1);
+        let (stdout, stderr) = step
+            .map(|_| excerpts(call, job, logs, [starts[0]..stops[0], starts[1]..stops[1]], budget))
+            .map(|[stdout, stderr]| (stdout, stderr))
+            .unzip();
+        StepView {
+            step: at + 1,
+            command: shorten(&commands.steps[at].command, COMMAND_CHARS),
+            status: status(job, at),
+            exit_code: end.and_then(|end| end.exit_code),
+            signal: end.and_then(|end| end.signal.clone()),
+            truncated: stdout.iter().chain(&stderr).any(|text| text.cut).then_some(true),
+            stdout: stdout.map(|text| text.text),
+            stderr: stderr.map(|text| text.text),
+            duration_ms: step.zip(end).map(|(step, end)| elapsed(step.started_at, end.at).as_millis() as u64),
+            error: end.and_then(|end| end.error.as_ref()).map(|error| call.show(error)),
+        }
+    };
+    Ok((shown.iter().map(view).collect(), commands.steps.len() - shown.len()))
+}

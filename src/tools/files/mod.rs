@@ -1,0 +1,71 @@
+//! The tools that read, write, list and compare files without starting a job.
+
+pub mod compare;
+pub mod folders;
+pub mod list;
+pub mod read;
+pub mod write;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, ShownError};
+use crate::files::Regular;
+use crate::files::diff::{self, Difference, Version};
+use crate::masks::Masks;
+use crate::pipeline::Call;
+use crate::sync::blocking;
+
+/// Of the entries of each list in one result. Its counts are always whole.
+pub const LISTED: usize = 500;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    #[default]
+    Utf8,
+    Base64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct PathError {
+    path: String,
+    error: ShownError,
+}
+
+pub fn shown(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+impl PathError {
+    pub fn new(call: &Call, path: &Path, error: &Error) -> Self {
+        Self { path: shown(path), error: call.show(error) }
+    }
+}
+
+/// `None` for a file that is too large to be compared line by line.
+async fn comparable(call: &Call, file: &Regular) -> Result<Option<Vec<u8>>> {
+    match file.whole(call.setup.config.limits.stdin).await {
+        Err(error) if error.code() == "too_large" => Ok(None),
+        bytes => bytes.map(Some),
+    }
+}
+
+/// How much diff one result may still hold.
+pub struct Room(Option<usize>);
+
+impl Room {
+    pub fn new(call: &Call, is_wanted: bool) -> Self {
+        Self(is_wanted.then_some(call.setup.config.limits.output_page as usize))
+    }
+
+    pub async fn difference(&mut self, old: Version, new: Version, masks: &[&Arc<Masks>]) -> Result<Difference> {
+        let (room, masks) = (self.0, Masks::joined(masks.iter().map(|masks| &***masks)));
+        let difference = blocking(move || Ok(diff::between(&old, &new, room, &masks))).await?;
+        self.0 = room.map(|room| room - difference.diff.as_ref().map_or(0, String::len));
+        Ok(difference)
+    }
+}

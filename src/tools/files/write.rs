@@ -1,0 +1,322 @@
+//! `file_write` and `file_edit`.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use memchr::memmem;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Form, Room, comparable};
+use crate::error::{Result, fail};
+use crate::files::diff::Difference;
+use crate::files::{locks, sha256, write};
+use crate::fs::Attributes;
+use crate::i18n::msg;
+use crate::masks::{self, Masks};
+use crate::output::text::decode;
+use crate::pipeline::arguments::SudoChoice;
+use crate::pipeline::file_access::{Located, Origin, Site, Source};
+use crate::pipeline::limits::check_size;
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::policy::Usage;
+use crate::tools::snapshots::{Backup, back_up};
+
+const MOST_COMPARED: usize = 1 << 28;
+/// How often a change is made anew because the file changed under it, as through another alias.
+const MOST_TRIES: usize = 50;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("file_write", Toolset::Default, Effect::Acts, write),
+        Tool::immediate("file_edit", Toolset::Default, Effect::Acts, edit),
+    ]
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+struct Manner {
+    source: Source,
+    encoding: Option<Form>,
+    #[serde(default)]
+    dry_run: bool,
+    #[serde(default)]
+    backup: bool,
+    expected_hash: Option<String>,
+    sudo: Option<SudoChoice>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Write {
+    #[serde(flatten)]
+    manner: Manner,
+    content: String,
+    create_dirs: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Edit {
+    #[serde(flatten)]
+    manner: Manner,
+    old_string: Option<String>,
+    new_string: Option<String>,
+    #[serde(default)]
+    replace_all: bool,
+    new_content: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Written {
+    origin: Origin,
+    hash: String,
+    size: usize,
+    applied: bool,
+    existed: bool,
+    dry_run: Option<bool>,
+    would_write: Option<bool>,
+    #[serde(flatten)]
+    difference: Difference,
+    backup: Option<Backup>,
+    warnings: Option<Vec<String>>,
+}
+
+/// A file that no other call is changing through the same alias.
+pub struct Held {
+    pub located: Located,
+    /// `None` for a file that is missing, or too large to be held.
+    old: Option<Vec<u8>>,
+    _turn: tokio::sync::OwnedMutexGuard<()>,
+}
+
+impl Held {
+    pub async fn take(call: &Call, source: &Source, sudo: Option<String>) -> Result<Self> {
+        let mut located = call.locate(source, sudo, Usage::Written).await?;
+        located.end.check_leaf("".as_ref())?;
+        let turn = locks::lock(&format!("alias {:?}", located.site.alias), located.end.path.as_os_str()).await;
+        located.meta = located.end.files.stat(&located.end.path, false).await?;
+        let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
+        Ok(Self { located, old, _turn: turn })
+    }
+
+    /// Fails with the reason why there is none.
+    pub async fn content(&self, call: &Call) -> Result<&Vec<u8>> {
+        let Some(old) = &self.old else {
+            self.located.file()?.whole(call.setup.config.limits.stdin).await?;
+            return Err(fail!(
+                "hash_mismatch-meanwhile",
+                side = self.located.end.files.side(),
+                path = &self.located.end.path
+            ));
+        };
+        Ok(old)
+    }
+
+    /// `mode` is for a file that is new.
+    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>) -> Result<()> {
+        let Located { end, meta, .. } = &self.located;
+        let (mode, owner) = (meta.map(|meta| meta.mode).or(mode), meta.and_then(|meta| meta.owner));
+        let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
+        let warning =
+            write::file(&end.files, &end.path, seen, content, Attributes { mode, owner, modified: None }).await?;
+        if let Some(warning) = warning {
+            call.warn(warning);
+        }
+        Ok(())
+    }
+
+    fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
+        let encoding = self.located.site.encoding;
+        let bytes = match (form, encoding.encode(text)) {
+            (Some(Form::Base64), _) => BASE64_STANDARD
+                .decode(text.split_ascii_whitespace().collect::<String>())
+                .map_err(|cause| fail!("bad_argument-base64", name = name, cause = cause.to_string()))?,
+            (_, (bytes, _, false)) => bytes.into_owned(),
+            _ => return Err(fail!("bad_argument-unencodable", name = name, encoding = encoding.name())),
+        };
+        check_size(name, bytes.len(), call.setup.config.limits.stdin, "stdin").map(|()| bytes)
+    }
+
+    async fn check_hash(&self, expected: Option<&String>) -> Result<()> {
+        let Some(expected) = expected else { return Ok(()) };
+        let found = if let Some(old) = &self.old { sha256(old) } else { self.located.file()?.hash().await? };
+        let is_same = found.eq_ignore_ascii_case(expected.trim());
+        is_same.then_some(()).ok_or_else(|| fail!("hash_mismatch", path = &self.located.end.path, found = found))
+    }
+
+    async fn finish(self, call: &Call, manner: &Manner, new: Vec<u8>, shows_diff: bool) -> Result<Written> {
+        let (Located { site, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
+        if Masks::joined([&*masks::current(), &site.own_masks].into_iter()).is_written_back(old, &new) {
+            return Err(fail!("masked_content", path = &end.path));
+        }
+        let (changes, mut backup) = (self.old.as_ref() != Some(&new), None);
+        let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
+        let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
+        if changes && !manner.dry_run {
+            if let Some(meta) = meta.filter(|_| manner.backup) {
+                let _in_use = call.scheduler.vault.in_use.read().await;
+                backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
+            }
+            self.replace(call, &new, None).await?;
+        }
+        let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
+        if shows_diff || manner.dry_run {
+            let old = self.located.version(meta.map_or(Some(Vec::new()), |_| self.old.clone()));
+            difference =
+                Room::new(call, true).difference(old, self.located.version(Some(new)), &[&site.own_masks]).await?;
+        }
+        Ok(Written {
+            hash,
+            size,
+            applied: !manner.dry_run,
+            existed: meta.is_some(),
+            dry_run: manner.dry_run.then_some(true),
+            would_write: manner.dry_run.then_some(changes),
+            difference,
+            backup,
+            warnings: warning.map(|warning| vec![call.say(&warning)]),
+            origin: self.located.origin,
+        })
+    }
+}
+
+async fn hold(call: &Call, manner: &Manner) -> Result<Held> {
+    let held = Held::take(call, &manner.source, SudoChoice::user(manner.sudo.clone())?).await?;
+    held.check_hash(manner.expected_hash.as_ref()).await.map(|()| held)
+}
+
+/// `change` reads the file anew each time.
+pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
+    for _ in 1..MOST_TRIES {
+        match change().await {
+            Err(error) if error.0.key == "error-hash_mismatch-meanwhile" => {}
+            outcome => return outcome,
+        }
+    }
+    change().await
+}
+
+async fn write_once(call: &Call, Write { manner, content, create_dirs }: &Write) -> Result<Written> {
+    let held = hold(call, manner).await?;
+    let (new, end) = (held.bytes(call, "content", content, manner.encoding)?, &held.located.end);
+    if manner.source.path.ends_with('/') {
+        return Err(fail!("not_a_file-regular", side = end.files.side(), path = &manner.source.path));
+    }
+    match end.path.parent().filter(|_| held.located.meta.is_none()) {
+        Some(parent) if *create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
+        Some(parent) if !manner.dry_run => end.files.ensure_folder(parent).await?,
+        _ => {}
+    }
+    held.finish(call, manner, new, false).await
+}
+
+pub async fn write(call: Arc<Call>, asked: Write) -> Result<Written> {
+    until_undisturbed(|| write_once(&call, &asked)).await
+}
+
+/// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
+fn occurrences<'a>(
+    site: &Site,
+    content: &'a [u8],
+    old: &'a [u8],
+    is_text: bool,
+) -> impl Iterator<Item = usize> + use<'a> {
+    let mut inside = vec![false; content.len() + 1];
+    let secrets = [masks::current().places(content), site.own_masks.places(content)].concat();
+    secrets.into_iter().for_each(|secret| inside[secret.start + 1..secret.end].fill(true));
+    // Only in these can the end of one character be another.
+    if is_text && site.encoding != encoding_rs::UTF_8 && !site.encoding.is_single_byte() {
+        let mut at = 0;
+        while at < content.len() {
+            let is_whole =
+                |length: &usize| content.get(at..at + length).is_some_and(|it| !decode(it, site.encoding).lossy);
+            let length = (1..=4).find(is_whole).unwrap_or(1);
+            inside[at + 1..at + length].fill(true);
+            at += length;
+        }
+    }
+    let (finder, mut from) = (memmem::Finder::new(old), 0);
+    let all =
+        std::iter::from_fn(move || finder.find(content.get(from..)?).map(|at| from + at).inspect(|at| from = at + 1));
+    all.filter(move |at| !inside[*at] && !inside[at + old.len()])
+}
+
+fn substitute(
+    call: &Call,
+    held: &Held,
+    content: &[u8],
+    [old, new]: [&[u8]; 2],
+    everywhere: bool,
+    is_text: bool,
+) -> Result<Vec<u8>> {
+    let (path, mut places, mut count) = (&held.located.end.path, Vec::new(), 0);
+    // Checking each of a long text's overlaps with itself would take quadratic time.
+    for at in occurrences(&held.located.site, content, old, is_text) {
+        places.extend(places.last().is_none_or(|last| at >= last + old.len()).then_some(at));
+        count += 1;
+        if (count - places.len()).saturating_mul(old.len()) > MOST_COMPARED {
+            return Err(fail!("multiple_matches", path = path, count = count));
+        }
+    }
+    if places.is_empty() {
+        let differs_by_line_ends = old.contains(&b'\n') && !old.contains(&b'\r') && content.contains(&b'\r');
+        return Err(match differs_by_line_ends {
+            true => fail!("oldstring_not_found-crlf", path = path),
+            false => fail!("oldstring_not_found", path = path),
+        });
+    } else if !everywhere && count > 1 {
+        return Err(fail!("multiple_matches", path = path, count = count));
+    }
+    let size = content.len() - places.len() * old.len() + places.len().saturating_mul(new.len());
+    check_size("content", size, call.setup.config.limits.stdin, "stdin")?;
+    let (mut edited, mut from) = (Vec::with_capacity(size), 0);
+    for at in places {
+        edited.extend_from_slice(&content[std::mem::replace(&mut from, at + old.len())..at]);
+        edited.extend_from_slice(new);
+    }
+    edited.extend_from_slice(&content[from..]);
+    Ok(edited)
+}
+
+enum Change<'a> {
+    Substitute { old: &'a str, new: &'a str },
+    Whole(&'a str),
+}
+
+impl Edit {
+    /// Text that would be ignored is refused, since its author meant it to reach the file.
+    fn change(&self) -> Result<Change<'_>> {
+        let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        match (&self.old_string, &self.new_string, &self.new_content) {
+            (Some(old), ..) if old.is_empty() => Err(fail!("bad_argument-empty", name = "old_string")),
+            (Some(_), ..) if !is_blank(&self.new_content) => Err(fail!("bad_argument-edit", name = "old_string")),
+            (Some(old), Some(new), _) => Ok(Change::Substitute { old, new }),
+            (Some(_), None, _) => Err(fail!("missing_argument-new_string")),
+            (None, _, Some(_)) if !is_blank(&self.new_string) => Err(fail!("bad_argument-edit", name = "new_string")),
+            (None, _, Some(_)) if self.replace_all => Err(fail!("bad_argument-edit", name = "replace_all")),
+            (None, _, Some(content)) => Ok(Change::Whole(content)),
+            (None, _, None) => Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
+        }
+    }
+}
+
+async fn edit_once(call: &Call, asked: &Edit) -> Result<Written> {
+    let (change, manner) = (asked.change()?, &asked.manner);
+    let held = hold(call, manner).await?;
+    let bytes = |name, text: &str| held.bytes(call, name, text, manner.encoding);
+    let content = held.content(call).await?;
+    let new = match change {
+        Change::Substitute { old, new } => {
+            let (old, new) = (bytes("old_string", old)?, bytes("new_string", new)?);
+            if old.is_empty() {
+                return Err(fail!("bad_argument-empty", name = "old_string"));
+            }
+            substitute(call, &held, content, [&old, &new], asked.replace_all, manner.encoding != Some(Form::Base64))?
+        }
+        Change::Whole(content) => bytes("new_content", content)?,
+    };
+    held.finish(call, manner, new, true).await
+}
+
+pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
+    until_undisturbed(|| edit_once(&call, &asked)).await
+}

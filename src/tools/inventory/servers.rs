@@ -1,0 +1,149 @@
+//! `server_list` and `server_group_list`.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, ShownError};
+use crate::inventory::Origin;
+use crate::model::server::Via;
+use crate::pipeline::arguments::{Names, Nothing};
+use crate::pipeline::views::unless_empty;
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+
+const DEFAULT_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 1000;
+const LISTED_PROBLEMS: usize = 20;
+const RESOLVED_AT_ONCE: usize = 8;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("server_list", Toolset::Default, Effect::Reads, list),
+        Tool::immediate("server_group_list", Toolset::Inventory, Effect::Reads, groups),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct List {
+    alias: Option<Names>,
+    #[schemars(range(min = 1))]
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Listing {
+    servers: Vec<ServerView>,
+    total: usize,
+    next_cursor: Option<String>,
+    problems: Option<Vec<ShownError>>,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct ServerView {
+    pub alias: String,
+    host: Option<String>,
+    port: Option<u16>,
+    user: Option<String>,
+    jump: Option<String>,
+    groups: Vec<String>,
+    readonly: bool,
+    origin: Option<Origin>,
+    file: Option<String>,
+    line: Option<usize>,
+    pub warnings: Option<Vec<String>>,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Groups {
+    groups: Vec<Group>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Group {
+    name: String,
+    total: usize,
+    aliases: Vec<String>,
+}
+
+/// `ssh -G` costs a process, so Ansible's hosts are shown as written unless one is asked for by name.
+async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
+    let (inventory, entry) = (&call.setup.inventory, call.setup.inventory.entries.get(alias));
+    let mut view = ServerView {
+        alias: alias.to_owned(),
+        groups: inventory.groups_of(alias),
+        readonly: inventory.is_readonly(alias),
+        origin: entry.map(|entry| entry.origin),
+        file: entry.map(|entry| entry.file.to_string_lossy().into_owned()),
+        line: entry.and_then(|entry| entry.line),
+        ..ServerView::default()
+    };
+    if let Some(Ok(settings)) =
+        entry.filter(|entry| entry.origin == Origin::Ansible && !is_named).map(|entry| &entry.settings)
+    {
+        let host = Some(settings.host.clone().unwrap_or_else(|| alias.to_owned()));
+        return ServerView {
+            host,
+            port: settings.port,
+            user: settings.user.clone(),
+            jump: settings.jump.clone(),
+            ..view
+        };
+    }
+    match inventory.resolve(alias).await {
+        Ok(server) => {
+            (view.host, view.port, view.user) =
+                (Some(server.host.clone()), Some(server.port), Some(server.user.clone()));
+            view.jump = if let Via::Jump(jump) = &server.via { Some(jump.alias.clone()) } else { None };
+            view.warnings = unless_empty(server.warnings.iter().map(|warning| call.say(warning)).collect());
+        }
+        Err(error) => view.error = Some(call.show(&error)),
+    }
+    view
+}
+
+pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Result<Listing> {
+    let (inventory, limit) = (&call.setup.inventory, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let selection = alias.map(|alias| call.select(alias.as_slice())).transpose()?;
+    let mut aliases: Vec<&String> =
+        selection.as_ref().map_or_else(|| inventory.entries.keys().collect(), |chosen| chosen.aliases.iter().collect());
+    aliases.retain(|alias| call.sees_server(alias));
+    aliases.sort_unstable();
+    let rest = &aliases[cursor.map_or(0, |cursor| aliases.partition_point(|alias| **alias <= cursor))..];
+    let is_named = selection.as_ref().is_some_and(|selection| selection.single);
+    let views: Vec<_> = rest.iter().take(limit).map(|alias| view(&call, alias, is_named)).collect();
+    Ok(Listing {
+        servers: stream::iter(views).buffered(RESOLVED_AT_ONCE).collect().await,
+        total: aliases.len(),
+        next_cursor: (rest.len() > limit).then(|| rest[limit - 1].clone()),
+        problems: unless_empty(
+            call.first_of("problems", LISTED_PROBLEMS, inventory.all_problems().filter(|_| call.scope().is_none()))
+                .into_iter()
+                .map(|problem| call.show(problem))
+                .collect(),
+        ),
+    })
+}
+
+/// How many there are, and the first of them.
+pub async fn page(call: &Arc<Call>, alias: Option<String>, limit: usize) -> Result<(usize, Vec<ServerView>)> {
+    let listing = list(call.clone(), List { alias: alias.map(Names::One), limit: Some(limit), cursor: None }).await?;
+    call.warn_if_cut("servers", listing.servers.len(), listing.total);
+    Ok((listing.total, listing.servers))
+}
+
+pub async fn groups(call: Arc<Call>, _: Nothing) -> Result<Groups> {
+    let groups = call.setup.inventory.groups.iter();
+    let group = |(name, members): (&String, &std::collections::BTreeSet<String>)| {
+        let seen = members.iter().filter(|alias| call.sees_server(alias));
+        Group {
+            name: name.clone(),
+            total: seen.clone().count(),
+            aliases: call.first_of(&format!("{name}.aliases"), DEFAULT_PAGE, seen.cloned()),
+        }
+    };
+    Ok(Groups { groups: groups.map(group).filter(|group| group.total > 0 || call.scope().is_none()).collect() })
+}

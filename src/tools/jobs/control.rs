@@ -1,0 +1,64 @@
+//! `task_cancel` and `task_remind`.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::model::job::{Status, UNFINISHED};
+use crate::model::state::Event;
+use crate::pipeline::job_request::DEFAULT_WAIT;
+use crate::pipeline::submit::reminder_time;
+use crate::pipeline::views::{self, View};
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::store::Found;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("task_cancel", Toolset::Default, Effect::Stops, cancel),
+        Tool::immediate("task_remind", Toolset::Default, Effect::Adjusts, remind),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Cancel {
+    id: String,
+    #[schemars(range(min = 0))]
+    wait: Option<f64>,
+    #[serde(default)]
+    abandon: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Remind {
+    id: String,
+    #[schemars(range(min = 0))]
+    remind_after: f64,
+}
+
+pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
+    let (store, found) = (&call.scheduler.store, call.find(&id)?);
+    call.scheduler.cancel(&found).await?;
+    if abandon {
+        let running = call.members(&found, &[Status::Running])?;
+        try_join_all(running.iter().map(|job| call.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
+    }
+    // Unless asked to, it does not wait for a server that is known to be out of reach.
+    let is_settled = |found: &Found| {
+        found.status().has_ended() || (wait.is_none() && matches!(found, Found::Job(job) if job.out_of_reach.is_some()))
+    };
+    let (look, deadline) = (|| std::future::ready(store.get(found.id())), call.deadline(wait.unwrap_or(DEFAULT_WAIT)));
+    views::whole(&call, call.watch(found.id().into(), deadline, look, is_settled).await?).await
+}
+
+pub async fn remind(call: Arc<Call>, Remind { id, remind_after }: Remind) -> Result<View> {
+    let found = call.find(&id)?;
+    let (jobs, at) = (call.members(&found, &UNFINISHED)?, reminder_time(Some(remind_after)));
+    try_join_all(
+        jobs.iter().map(|job| call.scheduler.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>(),
+    )
+    .await?;
+    views::whole(&call, call.scheduler.store.get(found.id())?).await
+}

@@ -1,0 +1,190 @@
+//! `task_exec`, `task_exec_sequence` and `task_exec_interactive`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Result, fail};
+use crate::i18n::Value;
+use crate::model::job::Kind;
+use crate::model::spec::{Commands, StepSpec, Work};
+use crate::pipeline::arguments::{Names, SudoChoice, plain};
+use crate::pipeline::call::time_limit;
+use crate::pipeline::job_request::{self, DEFAULT_TIMEOUT, Options, Order};
+use crate::pipeline::limits::{check_size, check_typed};
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::shell::is_variable_name;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::job("task_exec", Toolset::Default, exec),
+        Tool::job("task_exec_sequence", Toolset::Default, sequence),
+        Tool::job("task_exec_interactive", Toolset::Default, interactive),
+    ]
+}
+
+/// Below what Linux lets one variable hold.
+const LARGEST_VARIABLE: usize = 100_000;
+const LONG_COMMANDS_IN_A_SEQUENCE: u64 = 8;
+/// There are only 256 exit codes.
+const MOST_OK_CODES: usize = 1000;
+
+#[derive(Deserialize, JsonSchema)]
+struct Surroundings {
+    cwd: Option<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    sudo: Option<SudoChoice>,
+    ok_codes: Option<Vec<u8>>,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
+    #[serde(flatten)]
+    options: Options,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Unattended {
+    stdin: Option<String>,
+    #[serde(default)]
+    pty: bool,
+    // Accepted from callers of other servers. They loosen nothing.
+    #[serde(rename = "skip_policy")]
+    _skip_policy: Option<bool>,
+    #[serde(default)]
+    force: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Interactive {
+    alias: Names,
+    cmd: String,
+    #[serde(default)]
+    responses: BTreeMap<String, String>,
+    #[serde(flatten)]
+    surroundings: Surroundings,
+    // There is always a terminal, and never an answer of ours.
+    #[serde(rename = "interactive")]
+    _interactive: Option<bool>,
+    #[serde(rename = "auto_respond")]
+    _auto_respond: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Exec {
+    alias: Names,
+    cmd: String,
+    #[serde(flatten)]
+    unattended: Unattended,
+    #[serde(flatten)]
+    surroundings: Surroundings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Sequence {
+    alias: Names,
+    commands: Vec<Step>,
+    #[serde(default)]
+    continue_on_error: bool,
+    #[serde(flatten)]
+    unattended: Unattended,
+    #[serde(flatten)]
+    surroundings: Surroundings,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Step {
+    Plain(String),
+    Detailed {
+        command: String,
+        #[schemars(range(min = 0))]
+        timeout: Option<f64>,
+        continue_on_error: Option<bool>,
+    },
+}
+
+fn limit(timeout: Option<f64>) -> Option<Duration> {
+    time_limit(timeout.unwrap_or(DEFAULT_TIMEOUT))
+}
+
+impl Unattended {
+    fn running(self, call: &Call, steps: Vec<StepSpec>) -> Commands {
+        call.warn_if_ignored("force", self.force);
+        Commands { steps, stdin: self.stdin, pty: self.pty, ..Commands::default() }
+    }
+}
+
+fn only_step(command: String, surroundings: &Surroundings) -> Vec<StepSpec> {
+    vec![StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: false }]
+}
+
+pub fn exec(call: &Call, Exec { alias, cmd, unattended, surroundings }: Exec) -> Result<Order> {
+    start(call, alias, Kind::Exec, unattended.running(call, only_step(cmd, &surroundings)), surroundings)
+}
+
+pub fn interactive(call: &Call, Interactive { alias, cmd, responses, surroundings, .. }: Interactive) -> Result<Order> {
+    call.check_count(responses.len())?;
+    for (prompt, answer) in &responses {
+        plain("responses", prompt).and(check_typed(call, "responses", answer))?;
+    }
+    let (steps, responses) = (only_step(cmd, &surroundings), Some(responses.into_iter().collect()));
+    start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, surroundings)
+}
+
+pub fn sequence(call: &Call, asked: Sequence) -> Result<Order> {
+    let Sequence { alias, commands, continue_on_error: by_default, unattended, surroundings } = asked;
+    let step = |step| match step {
+        Step::Plain(command) => {
+            StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: by_default }
+        }
+        Step::Detailed { command, timeout, continue_on_error } => StepSpec {
+            command,
+            timeout: limit(timeout.or(surroundings.timeout)),
+            continue_on_error: continue_on_error.unwrap_or(by_default),
+        },
+    };
+    start(call, alias, Kind::Sequence, unattended.running(call, commands.into_iter().map(step).collect()), surroundings)
+}
+
+pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {
+    check_size(name, command.len(), call.setup.config.limits.command, "command").and(plain(name, command))
+}
+
+pub fn check_surroundings(call: &Call, Commands { cwd, env, stdin, .. }: &Commands) -> Result<()> {
+    let limits = &call.setup.config.limits;
+    check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
+    check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
+    cwd.iter().try_for_each(|cwd| crate::pipeline::limits::check_path("cwd", cwd))?;
+    for (name, value) in env {
+        if !is_variable_name(name) {
+            return Err(fail!("bad_argument-variable", name = name));
+        } else if value.contains('\0') {
+            return Err(fail!("bad_argument-nul", name = format!("env.{name}")));
+        } else if name.len() + value.len() > LARGEST_VARIABLE {
+            return Err(fail!("too_large-variable", name = name, limit = Value::Bytes(LARGEST_VARIABLE as u64)));
+        }
+    }
+    Ok(())
+}
+
+fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, surroundings: Surroundings) -> Result<Order> {
+    let Surroundings { cwd, env, sudo, ok_codes, options, .. } = surroundings;
+    let (steps, name) = (&commands.steps, if kind == Kind::Sequence { "commands" } else { "cmd" });
+    steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
+    call.check_count(steps.len())?;
+    steps.iter().try_for_each(|step| check_command(call, name, &step.command))?;
+    let (length, most) = (steps.iter().map(|step| step.command.len()).sum(), call.setup.config.limits.command);
+    check_size(name, length, most.saturating_mul(LONG_COMMANDS_IN_A_SEQUENCE), "command")?;
+    if ok_codes.as_ref().is_some_and(|codes| codes.len() > MOST_OK_CODES) {
+        return Err(fail!("too_large-list", name = "ok_codes", limit = MOST_OK_CODES));
+    }
+    let summary = job_request::join_first(steps.iter().map(|step| step.command.as_str()), " ; ");
+    let ok_codes =
+        ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
+    let commands =
+        Commands { cwd: cwd.filter(|cwd| !cwd.is_empty()), env, sudo: SudoChoice::user(sudo)?, ok_codes, ..commands };
+    check_surroundings(call, &commands)?;
+    Ok(job_request::Step::new(Work::Commands(commands), kind, summary, call.targets(&alias)?, options).into())
+}

@@ -1,0 +1,12 @@
+//! The tools that start, follow and stop jobs.
+
+pub mod control;
+pub mod exec;
+pub mod history;
+pub mod input;
+pub mod output;
+pub mod retry;
+pub mod status;
+pub mod transfers;
+pub mod wait;
+pub mod workflow;

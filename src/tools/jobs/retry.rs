@@ -1,0 +1,246 @@
+//! `task_retry`. It never repeats what has completed, in the job itself or in an earlier retry of it.
+
+use std::collections::{HashMap, HashSet};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::error::{Result, fail};
+use crate::inventory::Selection;
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Kind, Status};
+use crate::model::spec::{Spec, Work};
+use crate::model::stage::{Need, Plan, When};
+use crate::pipeline::call::time_limit;
+use crate::pipeline::job_request::{Options, Order, Step};
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::store::Found;
+
+pub fn tools() -> Vec<Tool> {
+    vec![Tool::job("task_retry", Toolset::Default, order)]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Retry {
+    id: String,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
+    #[serde(flatten)]
+    options: Options,
+}
+
+fn has_failed(job: &Job) -> bool {
+    job.status != Status::Completed && !job.is_unneeded()
+}
+
+struct Retrier<'a> {
+    call: &'a Call,
+    asked: &'a Retry,
+}
+
+impl Retrier<'_> {
+    /// A call that is sent again, or that repeats its key, must come to the same order, which the store then knows.
+    fn has_made(&self, job: &Job) -> bool {
+        let key = job.idempotency_key.as_deref().and_then(|key| key.rsplit('\0').next());
+        job.batch.unwrap_or(job.id) == self.call.id
+            || (key.is_some() && key == self.asked.options.idempotency_key.as_deref())
+    }
+
+    /// The job's last retry, or the job itself.
+    fn latest(&self, mut job: Job) -> Result<Job> {
+        while job.retried {
+            let next = job.retried_as.and_then(|id| self.call.scheduler.store.job(id).ok());
+            let next = next.filter(|next| next.number > job.number);
+            match next.ok_or_else(|| fail!("not_retryable-retry_forgotten", id = job.id))? {
+                next if self.has_made(&next) => break,
+                next => job = next,
+            }
+        }
+        Ok(job)
+    }
+
+    fn jobs_of(&self, batch: &Batch) -> Result<Vec<Job>> {
+        self.call.members(&Found::Batch(Box::new(batch.clone())), &Status::ALL)
+    }
+
+    fn latest_batch(&self, mut batch: Batch) -> Result<Batch> {
+        let mut seen = HashSet::new();
+        while let Some(id) = batch.retried_as.filter(|id| seen.insert(*id)) {
+            let next = self.call.scheduler.store.get(id).and_then(Found::into_batch);
+            let next = next.map_err(|_| fail!("not_retryable-retry_forgotten", id = batch.id))?;
+            if self.jobs_of(&next)?.first().is_some_and(|job| self.has_made(job)) {
+                break;
+            }
+            batch = next;
+        }
+        Ok(batch)
+    }
+
+    /// The last try of each job of the batch that no try has completed.
+    fn outstanding(&self, batch: &Batch) -> Result<Vec<Job>> {
+        let mut jobs = self.jobs_of(batch)?;
+        jobs.retain(|job| job.status != Status::Completed);
+        let forgotten = batch.total().saturating_sub(batch.count(Status::Completed) + jobs.len() as u64);
+        if forgotten > 0 {
+            return Err(fail!("not_retryable-failures_forgotten", id = batch.id, count = forgotten));
+        }
+        let mut latest = jobs.into_iter().map(|job| self.latest(job)).collect::<Result<Vec<_>>>()?;
+        latest.retain(|job| job.status != Status::Completed);
+        Ok(latest)
+    }
+
+    /// What stands for a job or a batch that had to complete first: nothing if it has, else its retries under way.
+    fn still_awaited(&self, id: Uuid) -> Result<Vec<Uuid>> {
+        let unmet = || fail!("not_retryable-dependency", id = id);
+        let tries = match self.call.scheduler.store.get(id).map_err(|_| unmet())? {
+            Found::Job(job) => vec![Found::Job(Box::new(self.latest(*job)?))],
+            Found::Batch(batch) if batch.is_workflow => vec![Found::Batch(Box::new(self.latest_batch(*batch)?))],
+            Found::Batch(batch) => self.outstanding(&batch)?.into_iter().map(|job| Found::Job(Box::new(job))).collect(),
+        };
+        let mut awaited = Vec::new();
+        for found in tries {
+            match found.status() {
+                Status::Completed => {}
+                status if status.has_ended() => return Err(unmet()),
+                _ => awaited.push(found.id()),
+            }
+        }
+        Ok(awaited)
+    }
+
+    /// Jobs that never started still wait for what they waited for, unless the call names something else.
+    fn after(&self, jobs: &[&Job], plan: Option<&Plan>) -> Result<Vec<String>> {
+        let is_replaced = self.asked.options.after.as_ref().is_some_and(|after| !after.is_empty());
+        let stage = plan.map_or(Ok(None), |plan| self.call.scheduler.store.stage(plan.stage))?;
+        if is_replaced || stage.is_some_and(|stage| stage.has_opened) || jobs.iter().any(|job| !job.attempts.is_empty())
+        {
+            return Ok(Vec::new());
+        }
+        let mut awaited = Vec::new();
+        for (id, _) in plan.iter().flat_map(|plan| &plan.after).filter(|(_, need)| *need == Need::Completion) {
+            awaited.extend(self.still_awaited(*id)?.iter().map(Uuid::to_string));
+        }
+        Ok(awaited)
+    }
+
+    /// `spec` is that of the first job. What the call leaves open stays as it was.
+    fn again(&self, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec) -> Result<Step> {
+        if let Some(job) = jobs.iter().find(|job| !job.status.has_ended()) {
+            return Err(fail!("not_retryable-unfinished", id = job.id));
+        } else if let Some(job) = jobs.iter().find(|job| job.is_outline()) {
+            return Err(fail!("not_retryable-outline", id = job.id));
+        }
+        let (first, aliases) = (jobs[0], jobs.iter().map(|job| job.alias.clone()).collect::<Vec<_>>());
+        match (&mut work, self.asked.timeout.map(time_limit)) {
+            (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
+            (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
+            (Work::Permit { .. }, _) => return Err(fail!("not_retryable-permit", id = first.id)),
+            (_, None) => {}
+        }
+        self.call.select(&aliases)?;
+        let before = Options {
+            priority: Some(first.priority),
+            retries: Some(first.retries),
+            notify_room: first.room.clone(),
+            after: Some(self.after(jobs, plan.as_ref())?),
+            ..plan.map(|plan| plan.rollout).unwrap_or_default().into()
+        };
+        let concurrency = self.asked.options.concurrency.or(before.concurrency);
+        let options = Options { concurrency, ..self.asked.options.clone().within(&before) };
+        let step = Step::new(work, first.kind, first.summary.clone(), Selection { aliases, single: false }, options);
+        // Before the tool was stored with each job, its kind told.
+        let by_kind = match first.kind {
+            Kind::Sequence => "task_exec_sequence",
+            Kind::Transfer => "task_transfer",
+            _ => "task_exec",
+        };
+        Ok(Step { tool: tool.or(Some(by_kind.into())), repeats: jobs.iter().map(|job| Some(job.id)).collect(), ..step })
+    }
+
+    /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.
+    fn workflow(&self, batch: Batch) -> Result<Order> {
+        let batch = self.latest_batch(batch)?;
+        let jobs = self.jobs_of(&batch)?;
+        if !batch.status().has_ended() {
+            return Err(fail!("not_retryable-unfinished", id = batch.id));
+        } else if jobs.len() as u64 != batch.total() {
+            return Err(fail!("not_retryable-forgotten", id = batch.id));
+        }
+        let (mut steps, mut positions, mut verdicts) = (Vec::new(), HashMap::new(), HashMap::new());
+        let (mut left_alone, mut follows_rollback) = (HashSet::new(), batch.follows_rollback);
+        for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
+            let spec = self.call.scheduler.store.spec(&jobs[0])?;
+            let plan = spec.plan.clone().ok_or_else(|| fail!("not_retryable-outline", id = jobs[0].id))?;
+            let earlier = || plan.after.iter().filter(|(_, need)| *need == Need::Step).map(|(id, _)| id);
+            let after: Vec<usize> = earlier().filter_map(|id| positions.get(id).copied()).collect();
+            // A cancel may have ended it before it could be found not to be needed.
+            let is_unneeded = match plan.when {
+                When::Failure => after.is_empty(),
+                When::Success => earlier().any(|id| verdicts.get(id) == Some(&true)),
+                When::Always => false,
+            };
+            verdicts.insert(plan.stage, is_unneeded);
+            let chosen: Vec<_> = jobs.iter().filter(|job| !after.is_empty() || has_failed(job)).collect();
+            if chosen.len() < jobs.len() {
+                left_alone.insert(plan.stage);
+            }
+            let has_run = jobs.iter().any(|job| !job.attempts.is_empty());
+            follows_rollback |= plan.when == When::Failure && has_run && earlier().any(|id| left_alone.contains(id));
+            if !is_unneeded && !chosen.is_empty() {
+                positions.insert(plan.stage, steps.len());
+                let mut step = self.again(&chosen, spec)?;
+                step.options.concurrency = plan.rollout.concurrency.map(u64::from);
+                steps.push(Step { name: jobs[0].name.clone(), after, when: plan.when, ..step });
+            }
+        }
+        if steps.is_empty() {
+            return Err(fail!("not_retryable-completed", id = batch.id));
+        }
+        let options = &self.asked.options;
+        let concurrency = options.concurrency.or(batch.throttle.as_ref().map(|throttle| throttle.most.into()));
+        let notify_room = options.notify_room.clone().or_else(|| batch.room.clone());
+        let workflow = Some(Options { concurrency, notify_room, ..options.clone() });
+        Ok(Order { steps, workflow, follows_rollback, retry_of: Some(batch.id) })
+    }
+
+    fn batch(&self, batch: Batch) -> Result<Order> {
+        let jobs = self.outstanding(&batch)?;
+        if jobs.is_empty() && batch.status() == Status::Completed {
+            return Err(fail!("not_retryable-completed", id = batch.id));
+        }
+        let first = jobs.first().ok_or_else(|| fail!("not_retryable-retries_completed", id = batch.id))?;
+        // A job that was retried by itself has left the rollout's pacing behind.
+        let paced = jobs.iter().find(|job| job.batch.is_some()).unwrap_or(first);
+        let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.scheduler.store.spec(paced)?)?;
+        Ok(Order { retry_of: Some(self.latest_batch(batch)?.id), ..step.into() })
+    }
+
+    fn job(&self, job: Job) -> Result<Order> {
+        if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
+            return Err(fail!("not_retryable-step", id = job.id, step = step, workflow = workflow));
+        }
+        let (asked, job) = (job.id, self.latest(job)?);
+        match (job.status, job.batch) {
+            (Status::Completed, _) if job.id == asked => return Err(fail!("not_retryable-completed", id = asked)),
+            (Status::Completed, _) => return Err(fail!("not_retryable-retry_completed", id = asked, retry = job.id)),
+            (Status::Skipped, Some(batch)) => return Err(fail!("not_retryable-skipped", id = job.id, batch = batch)),
+            _ => {}
+        }
+        let mut step = self.again(&[&job], self.call.scheduler.store.spec(&job)?)?;
+        step.targets.single = true;
+        Ok(step.into())
+    }
+}
+
+pub fn order(call: &Call, asked: Retry) -> Result<Order> {
+    let (found, retrier) = (call.find(&asked.id)?, Retrier { call, asked: &asked });
+    if !found.status().has_ended() {
+        return Err(fail!("not_retryable-unfinished", id = found.id()));
+    }
+    match found {
+        Found::Job(job) => retrier.job(*job),
+        Found::Batch(batch) if batch.is_workflow => retrier.workflow(*batch),
+        Found::Batch(batch) => retrier.batch(*batch),
+    }
+}

@@ -1,0 +1,139 @@
+//! `task_transfer` and `task_transfer_multi`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Result, fail};
+use crate::model::job::Kind;
+use crate::model::spec::{Location, Pair, Side, Transfer, Work};
+use crate::pipeline::arguments::{Names, SudoChoice};
+use crate::pipeline::call::time_limit;
+use crate::pipeline::job_request::{Options, Order, Step};
+use crate::pipeline::limits::check_path;
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::transfer::Excludes;
+
+pub fn tools() -> Vec<Tool> {
+    vec![Tool::job("task_transfer", Toolset::Default, one), Tool::job("task_transfer_multi", Toolset::Queue, several)]
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    Upload,
+    Download,
+    ServerToServer,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Paths {
+    local: Option<String>,
+    remote: String,
+    source_alias: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Manner {
+    alias: Names,
+    direction: Direction,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    sync: bool,
+    #[serde(default)]
+    delete: bool,
+    #[serde(default)]
+    exclude: Vec<String>,
+    #[serde(default)]
+    verify: bool,
+    limit_rate: Option<u64>,
+    sudo: Option<SudoChoice>,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
+    #[serde(flatten)]
+    options: Options,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct One {
+    #[serde(flatten)]
+    manner: Manner,
+    #[serde(flatten)]
+    paths: Paths,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Several {
+    #[serde(flatten)]
+    manner: Manner,
+    files: Vec<Paths>,
+    source_alias: Option<String>,
+}
+
+pub fn one(call: &Call, One { manner, paths }: One) -> Result<Order> {
+    start(call, manner, vec![paths])
+}
+
+pub fn several(call: &Call, Several { manner, mut files, source_alias }: Several) -> Result<Order> {
+    files
+        .iter_mut()
+        .filter(|paths| paths.source_alias.is_none())
+        .for_each(|paths| paths.source_alias.clone_from(&source_alias));
+    start(call, manner, files)
+}
+
+fn located(name: &str, side: Side, path: String) -> Result<Location> {
+    check_path(name, &path).map(|()| Location { side, path })
+}
+
+fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }: Paths) -> Result<Pair> {
+    let remote = located("remote", Side::Target, remote)?;
+    if direction == Direction::ServerToServer {
+        let source = source_alias.ok_or_else(|| fail!("missing_argument", name = "source_alias"))?;
+        let alias = call.one_server("source_alias", &source)?;
+        return Ok(Pair {
+            source: located("local", Side::Server(alias), local.unwrap_or_else(|| remote.path.clone()))?,
+            destination: remote,
+        });
+    }
+    if source_alias.is_some() {
+        return Err(fail!("bad_argument-source_alias"));
+    }
+    let mut local = located("local", Side::Local, local.ok_or_else(|| fail!("missing_argument", name = "local"))?)?;
+    local.path = call.local_path(&local.path)?;
+    Ok(if direction == Direction::Upload {
+        Pair { source: local, destination: remote }
+    } else {
+        Pair { source: remote, destination: local }
+    })
+}
+
+fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
+    let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
+    let targets = call.targets(&alias)?;
+    call.check_count(files.len().max(exclude.len()))?;
+    Excludes::new(&exclude)?;
+    let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
+    let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
+    let show = |location: &Location| match &location.side {
+        Side::Local => location.path.clone(),
+        Side::Target => format!(":{}", location.path),
+        Side::Server(alias) => format!("{alias}:{}", location.path),
+    };
+    let summary =
+        format!("{} → {}{}", show(&first.source), show(&first.destination), if pairs.len() > 1 { ", …" } else { "" });
+    let transfer = Transfer {
+        pairs,
+        force,
+        sync,
+        delete,
+        exclude,
+        verify,
+        limit_rate: limit_rate.filter(|rate| *rate > 0),
+        sudo: SudoChoice::user(sudo)?,
+        timeout: timeout.and_then(time_limit),
+        roots: None,
+        folder_per_server: direction == Direction::Download && !targets.single,
+    };
+    Ok(Step::new(Work::Transfer(transfer), Kind::Transfer, summary, targets, options).into())
+}

@@ -1,0 +1,174 @@
+//! `wait_for_task` and `task_wait`.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, fail};
+use crate::i18n::msg;
+use crate::model::batch::Batch;
+use crate::model::job::{Job, Status};
+use crate::pipeline::views::outcomes::{self, Outcome};
+use crate::pipeline::views::{self, JobView, View};
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::store::Found;
+use crate::sync::blocking;
+
+const DEFAULT_PATIENCE: f64 = 300.0;
+const LONGEST_PATIENCE: f64 = 600.0;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("wait_for_task", Toolset::Default, Effect::Reads, wait),
+        Tool::immediate("task_wait", Toolset::Queue, Effect::Reads, by_id),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Wait {
+    task_id: Option<String>,
+    batch_id: Option<String>,
+    #[schemars(range(min = 0))]
+    timeout_seconds: Option<f64>,
+    #[serde(default)]
+    return_all: bool,
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ById {
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Waited {
+    Task(Box<OneTask>),
+    Batch(Box<WholeBatch>),
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct OneTask {
+    task_id: String,
+    output: String,
+    timeout: Option<bool>,
+    wait_time_seconds: f64,
+    newly_completed: Option<bool>,
+    remaining_tasks: Option<u64>,
+    previously_completed: Option<u64>,
+    cursor: Option<String>,
+    #[serde(flatten)]
+    job: JobView,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct WholeBatch {
+    batch_id: String,
+    status: Status,
+    message: String,
+    all_complete: Option<bool>,
+    timeout: Option<bool>,
+    completed_tasks: u64,
+    running_tasks: u64,
+    pending_tasks: u64,
+    total_tasks: u64,
+    tasks: Option<Vec<Outcome>>,
+    cursor: String,
+    reminder: Option<String>,
+    warnings: Option<Vec<String>>,
+    wait_time_seconds: f64,
+}
+
+fn waited(call: &Call) -> f64 {
+    call.began.elapsed().as_millis() as f64 / 1000.0
+}
+
+fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
+    let mut view = views::job::whole(call, job)?;
+    let is_late = !job.status.has_ended() && view.prompt.is_none();
+    if is_late {
+        view.message = call.say(&msg!("job-wait_again", state = view.message));
+    }
+    Ok(OneTask {
+        task_id: job.id.to_string(),
+        output: view.stdout.take().unwrap_or_default(),
+        timeout: is_late.then_some(true),
+        wait_time_seconds: waited(call),
+        job: view,
+        ..OneTask::default()
+    })
+}
+
+/// `cursor` is how many endings the caller has been told of.
+fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
+    let (state, running) = (views::sentences::batch_state(batch), batch.count(Status::Running));
+    let counted = WholeBatch {
+        batch_id: batch.id.to_string(),
+        status: batch.status(),
+        completed_tasks: batch.ended(),
+        running_tasks: running,
+        pending_tasks: batch.total() - batch.ended() - running,
+        total_tasks: batch.total(),
+        cursor: cursor.to_string(),
+        wait_time_seconds: waited(call),
+        ..WholeBatch::default()
+    };
+    if !batch.status().has_ended() {
+        let message = call.say(&msg!("batch-wait_again", state = state));
+        return Ok(WholeBatch { message, timeout: Some(true), reminder: views::reminder(call, batch)?, ..counted });
+    }
+    let tasks = outcomes::of(call, batch)?;
+    Ok(WholeBatch {
+        message: call.say(&state),
+        all_complete: Some(true),
+        cursor: batch.ended().to_string(),
+        warnings: ((tasks.len() as u64) < batch.total()).then(|| vec![call.say(&msg!("warning-batch_cut"))]),
+        tasks: Some(tasks),
+        ..counted
+    })
+}
+
+async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Result<Waited> {
+    let (store, batch) = (&call.scheduler.store, call.one_batch(id)?);
+    let read = |typed: &String| {
+        let cursor = typed.trim().parse().ok().filter(|cursor| *cursor <= batch.ended());
+        cursor.ok_or_else(|| fail!("bad_argument-batch_cursor", cursor = typed, id = batch.id))
+    };
+    let cursor = asked.cursor.as_ref().map_or_else(|| store.endings_until(&batch, call.began_at), read)?;
+    let look = || async {
+        let batch = store.get(batch.id)?.into_batch()?;
+        let next = if asked.return_all { None } else { store.ending_after(&batch, cursor)? };
+        Ok((batch, next))
+    };
+    let is_enough = |(batch, next): &(Batch, Option<_>)| next.is_some() || batch.status().has_ended();
+    let (batch, next) = call.watch(batch.id.into(), call.deadline(patience), look, is_enough).await?;
+    let Some((rank, job)) = next else {
+        return blocking(move || Ok(Waited::Batch(Box::new(whole_batch(&call, &batch, cursor)?)))).await;
+    };
+    Ok(Waited::Task(Box::new(OneTask {
+        newly_completed: Some(true),
+        remaining_tasks: Some(batch.total() - rank),
+        previously_completed: Some(rank - 1),
+        cursor: Some(rank.to_string()),
+        ..one_task(&call, &job)?
+    })))
+}
+
+pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
+    let patience = asked.timeout_seconds.unwrap_or(DEFAULT_PATIENCE).min(LONGEST_PATIENCE);
+    call.warn_if_ignored("cursor", asked.cursor.is_some() && asked.task_id.is_some());
+    match (&asked.task_id, &asked.batch_id) {
+        (Some(_), Some(_)) => Err(fail!("bad_argument-together", first = "task_id", second = "batch_id")),
+        (None, None) => Err(fail!("missing_argument-either", first = "task_id", second = "batch_id")),
+        (None, Some(id)) => on_batch(call, id, &asked, patience).await,
+        (Some(id), None) => match call.await_end(call.one_job(id)?.id, patience).await? {
+            Found::Job(job) => Ok(Waited::Task(Box::new(one_task(&call, &job)?))),
+            Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
+        },
+    }
+}
+
+pub async fn by_id(call: Arc<Call>, ById { id }: ById) -> Result<View> {
+    views::whole(&call, call.await_end(call.find(&id)?.id(), LONGEST_PATIENCE).await?).await
+}

@@ -1,0 +1,35 @@
+//! The tools, in a folder for each family. A tool's arguments, result, handler and registration share a file.
+
+mod blocklist;
+mod files;
+mod help;
+mod inventory;
+mod jobs;
+mod monitoring;
+mod operator;
+mod projects;
+pub mod registry;
+mod rooms;
+mod schedules;
+mod shells;
+mod snapshots;
+mod tunnels;
+
+use std::sync::Arc;
+
+pub use schedules::runs::keep_schedules;
+pub use tunnels::keeper::keep_tunnels;
+
+use crate::error::Result;
+use crate::pipeline::{self, Answer, Call};
+use crate::store::Arguments;
+
+/// Every way in calls a tool through here.
+pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
+    let tool = registry::usable(&call, name);
+    let counted_as = registry::find(name).map_or("other", |tool| tool.name);
+    let counters = call.scheduler.clone();
+    let outcome = pipeline::dispatch(call, name, tool, arguments).await;
+    counters.counters.count_call(counted_as, outcome.is_ok());
+    outcome
+}

@@ -1,0 +1,109 @@
+//! What the command line needs to print all the output of a batch, which it then reads job by job.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::model::job::{Job, Status};
+use crate::pipeline::views::{self, BatchView};
+use crate::pipeline::wait::Subject;
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::store::Found;
+use crate::sync::blocking;
+
+const ENDINGS_AT_ONCE: usize = 500;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("operator/batch_groups", Toolset::Operator, Effect::Reads, groups),
+        Tool::immediate("operator/batch_output", Toolset::Operator, Effect::Reads, follow),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OfBatch {
+    id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Follow {
+    id: String,
+    /// These two are as the last answer gave them.
+    #[serde(default)]
+    endings: u64,
+    running_bytes: Option<u64>,
+    #[schemars(range(min = 0))]
+    wait: f64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Written {
+    /// Those that have newly ended, and then those that run.
+    jobs: Vec<JobOutput>,
+    endings: u64,
+    running_bytes: u64,
+    /// More endings can be had at once.
+    has_more: bool,
+    has_ended: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct JobOutput {
+    id: String,
+    alias: String,
+    name: Option<String>,
+    has_ended: bool,
+    attempts: usize,
+    /// Of stdout and stderr, in the last attempt.
+    bytes: Vec<u64>,
+}
+
+pub async fn groups(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<BatchView> {
+    blocking(move || views::batch::complete(&call, &call.one_batch(&id)?)).await
+}
+
+fn job_output(call: &Call, job: Job) -> Result<JobOutput> {
+    Ok(JobOutput {
+        bytes: views::job::logs(call, &job)?.iter().map(|log| log.total).collect(),
+        id: job.id.to_string(),
+        has_ended: job.status.has_ended(),
+        attempts: job.attempts.len(),
+        alias: job.alias,
+        name: job.name,
+    })
+}
+
+fn written(call: &Call, id: uuid::Uuid, mut endings: u64) -> Result<Written> {
+    let (store, mut jobs) = (&call.scheduler.store, Vec::new());
+    let found = store.get(id)?;
+    let mut has_more = false;
+    match &found {
+        Found::Job(job) => jobs.push((**job).clone()),
+        Found::Batch(batch) => {
+            while !has_more && let Some((rank, job)) = store.ending_after(batch, endings)? {
+                jobs.push(job);
+                (endings, has_more) = (rank, jobs.len() == ENDINGS_AT_ONCE);
+            }
+            // One that has ended meanwhile comes with the next endings.
+            let running = call.members(&found, &[Status::Running])?;
+            jobs.extend(running.into_iter().filter(|job| !job.status.has_ended()));
+        }
+    }
+    let jobs = jobs.into_iter().map(|job| job_output(call, job)).collect::<Result<Vec<_>>>()?;
+    let running_bytes = jobs.iter().filter(|job| !job.has_ended).flat_map(|job| &job.bytes).sum();
+    Ok(Written { jobs, endings, running_bytes, has_more, has_ended: found.status().has_ended() && !has_more })
+}
+
+/// Waits until a job has written more, or has ended.
+pub async fn follow(call: Arc<Call>, asked: Follow) -> Result<Written> {
+    let id = call.find(&asked.id)?.id();
+    let look = || {
+        let call = call.clone();
+        blocking(move || written(&call, id, asked.endings))
+    };
+    let is_news =
+        |now: &Written| now.has_ended || (now.endings, Some(now.running_bytes)) != (asked.endings, asked.running_bytes);
+    call.watch(Subject::Output(id), call.deadline(asked.wait), look, is_news).await
+}

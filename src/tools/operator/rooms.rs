@@ -1,0 +1,119 @@
+//! The operator in rooms, who reads and writes without joining.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, fail};
+use crate::i18n::msg;
+use crate::model::room::{Door, JOBS_ROOM, Room};
+use crate::pipeline::arguments::Nothing;
+use crate::pipeline::views::Done;
+use crate::pipeline::views::room_message::{self, PostView};
+use crate::pipeline::wait::Subject;
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::tools::rooms::{Sent, check_message, check_sender, read_cursor};
+
+const PAGE: u64 = 100;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("operator/rooms", Toolset::Operator, Effect::Reads, list),
+        Tool::immediate("operator/room_read", Toolset::Operator, Effect::Reads, read),
+        Tool::immediate("operator/room_send", Toolset::Operator, Effect::Talks, send),
+        Tool::immediate("operator/room_lock", Toolset::Operator, Effect::EditsRecords, lock),
+    ]
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Listing {
+    rooms: Vec<RoomView>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct RoomView {
+    room_id: String,
+    status: &'static str,
+    members: u64,
+    messages: u64,
+    active_at: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Read {
+    room_id: String,
+    cursor: Option<String>,
+    #[schemars(range(min = 0))]
+    wait: Option<f64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Transcript {
+    messages: Vec<PostView>,
+    cursor: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Say {
+    room_id: String,
+    sender: String,
+    message: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Lock {
+    room_id: String,
+    locked: bool,
+}
+
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+    let view = |room: Room| RoomView {
+        status: if room.door == Door::Open { "open" } else { "closed" },
+        members: room.members,
+        messages: room.posted - room.expired,
+        active_at: room.active_at.to_string(),
+        room_id: room.name,
+    };
+    Ok(Listing { rooms: call.scheduler.store.rooms()?.into_iter().map(view).collect() })
+}
+
+/// Without a cursor, the latest page. Whoever waits may do so before the room is made.
+pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Result<Transcript> {
+    let (store, cursor) = (&call.scheduler.store, read_cursor(cursor.as_ref(), &room_id)?);
+    let unmade = || wait.filter(|wait| *wait > 0.0).map(|_| Room::default());
+    let look = || async { store.room(&room_id)?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
+    let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
+    let room = call.watch(Subject::Room(room_id.clone()), call.deadline(wait.unwrap_or(0.0)), look, has_news).await?;
+    let start = cursor.unwrap_or(room.posted.saturating_sub(PAGE)).clamp(room.expired, room.posted);
+    match cursor {
+        None if start > room.expired => {
+            call.warn(msg!("warning-earlier_messages", count = start - room.expired, cursor = room.expired.to_string()))
+        }
+        Some(cursor) if cursor < start && start == room.expired => {
+            call.warn(msg!("warning-messages_expired", count = start - cursor))
+        }
+        _ => {}
+    }
+    let (end, mut messages) = (room.posted.min(start + PAGE), Vec::new());
+    for number in start + 1..=end {
+        if let Some(post) = store.post(&room_id, number)? {
+            messages.push(room_message::view(&call, post, number, false).await?);
+        }
+    }
+    Ok(Transcript { messages, cursor: end.to_string() })
+}
+
+pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Result<Sent> {
+    check_sender("sender", &sender).and(check_message(&call, &message))?;
+    call.scheduler.store.send_as(room_id, sender, message, call.id).await.map(Sent::from)
+}
+
+pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Done> {
+    let (door, done) = match locked {
+        true if room_id == JOBS_ROOM => return Err(fail!("bad_argument-jobs_room")),
+        true => (Door::Locked, msg!("room-locked", room = &room_id)),
+        false => (Door::Open, msg!("room-opened", room = &room_id)),
+    };
+    call.scheduler.store.set_door(room_id, door).await.map(|()| Done { message: call.say(&done) })
+}

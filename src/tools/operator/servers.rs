@@ -1,0 +1,149 @@
+//! Trying servers, trusting a key, importing.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, ShownError};
+use crate::exec::Shells;
+use crate::fs::Remote;
+use crate::i18n::{Message, msg};
+use crate::import;
+use crate::pipeline::arguments::Names;
+use crate::pipeline::views::{Done, unless_empty};
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::sync::blocking;
+use crate::tools::keep_tunnels;
+use crate::tools::monitoring::apis::check_api;
+
+const CHECKED_AT_ONCE: usize = 64;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("operator/check", Toolset::Operator, Effect::ReadsServers, check),
+        Tool::immediate("operator/import", Toolset::Operator, Effect::EditsRecords, import),
+        Tool::immediate("operator/trust", Toolset::Operator, Effect::EditsRecords, trust),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Check {
+    alias: Names,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Checked {
+    servers: Vec<Trial>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Trial {
+    alias: String,
+    ok: bool,
+    failures: Option<Vec<Failure>>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Failure {
+    stage: &'static str,
+    error: ShownError,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Trust {
+    alias: String,
+    fingerprint: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Import {
+    folder: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Imported {
+    message: String,
+    servers: Vec<String>,
+    groups: Vec<String>,
+    counts: std::collections::BTreeMap<&'static str, usize>,
+    skipped: Vec<ShownError>,
+    warnings: Option<Vec<String>>,
+}
+
+/// The stage of connecting at which an error arises, if it is one of connecting.
+fn stage(error: &Error) -> Option<&'static str> {
+    Some(match error.code() {
+        _ if error.0.key.ends_with("-within") => return stage(&error.cause()?),
+        "unreachable" if error.0.key.ends_with("-name") => "name",
+        "unreachable" => "tcp",
+        "handshake" | "known_hosts" => "host_key",
+        code if code.starts_with("host_key") => "host_key",
+        "auth_failed" | "secret_unavailable" | "certificate_expired" => "login",
+        code if code.starts_with("key_") || code.starts_with("passphrase_") => "login",
+        _ => return None,
+    })
+}
+
+async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Vec<(&'static str, Error)> {
+    let target = match call.unguarded_target(alias).await {
+        Ok(target) => target,
+        Err(error) => return vec![("config", error)],
+    };
+    warnings.clone_from(&target.server.warnings);
+    let mut failures = Vec::new();
+    // A connection that is already open would vouch for a login that no longer works.
+    let pool = Arc::new(call.scheduler.pool.without_connections());
+    match Shells::new(pool.clone(), call.scheduler.store.clone()).examine(&target).await {
+        Ok(reason) => warnings.extend(reason.map(|reason| msg!("warning-attached", reason = reason))),
+        Err(error) => match stage(&error) {
+            Some(stage) => return vec![(stage, error)],
+            None => failures.push(("shell", error)),
+        },
+    }
+    let files = Remote::connect(&pool, &target, None, None).await;
+    failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
+    failures
+}
+
+async fn trial(call: &Call, alias: String) -> Trial {
+    let mut warnings = Vec::new();
+    let failures = try_server(call, &alias, &mut warnings).await;
+    let failures =
+        unless_empty(failures.into_iter().map(|(stage, error)| Failure { stage, error: call.show(&error) }).collect());
+    Trial {
+        alias,
+        ok: failures.is_none(),
+        failures,
+        warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
+    }
+}
+
+pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
+    let aliases = call.select(alias.as_slice())?.aliases;
+    Ok(Checked {
+        servers: stream::iter(aliases).map(|alias| trial(&call, alias)).buffered(CHECKED_AT_ONCE).collect().await,
+    })
+}
+
+pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
+    call.scheduler.pool.trust(&call.unguarded_target(&alias).await?, fingerprint.trim()).await?;
+    Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
+}
+
+pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
+    let importer = call.clone();
+    let import = move || import::import(folder.into(), &importer.scheduler, &importer.setup.inventory, check_api);
+    let import::Imported { servers, groups, counts, skipped, warnings } = blocking(import).await?;
+    keep_tunnels(call.scheduler.clone()).await?;
+    Ok(Imported {
+        message: call.say(&msg!("server-imported", servers = servers.len(), groups = groups.len())),
+        skipped: skipped.iter().map(|error| call.show(error)).collect(),
+        warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
+        servers,
+        groups,
+        counts,
+    })
+}

@@ -1,0 +1,89 @@
+//! Every tool, by name.
+
+use std::sync::LazyLock;
+
+use super::{
+    blocklist, files, help, inventory, jobs, monitoring, operator, projects, rooms, schedules, shells, snapshots,
+    tunnels,
+};
+use crate::error::{Result, fail, nearest};
+use crate::pipeline::{Call, Role, Tool};
+
+/// In the order in which they are listed: by toolset, then as they stand here.
+pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    let files = [
+        jobs::exec::tools(),
+        jobs::input::tools(),
+        jobs::transfers::tools(),
+        jobs::workflow::tools(),
+        jobs::status::tools(),
+        jobs::output::tools(),
+        jobs::wait::tools(),
+        jobs::control::tools(),
+        jobs::retry::tools(),
+        inventory::servers::tools(),
+        monitoring::fleet::tools(),
+        files::read::tools(),
+        files::write::tools(),
+        files::list::tools(),
+        files::compare::tools(),
+        schedules::tools(),
+        rooms::tools(),
+        help::tools(),
+        jobs::history::tools(),
+        monitoring::diagnostics::tools(),
+        inventory::records::tools(),
+        inventory::notes::tools(),
+        inventory::authorize_key::tools(),
+        blocklist::tools(),
+        files::folders::tools(),
+        snapshots::tools(),
+        snapshots::diff::tools(),
+        snapshots::restore::tools(),
+        shells::sessions::tools(),
+        shells::tmux::tools(),
+        tunnels::tools(),
+        tunnels::ports::tools(),
+        monitoring::server::tools(),
+        monitoring::overview::tools(),
+        monitoring::apis::tools(),
+        projects::tools(),
+        projects::journals::tools(),
+    ];
+    let mut tools: Vec<Tool> = files.into_iter().flatten().collect();
+    tools.sort_by_key(|tool| tool.toolset);
+    tools
+});
+
+static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
+    let files = [
+        operator::servers::tools(),
+        operator::approvals::tools(),
+        operator::output::tools(),
+        operator::dashboard::tools(),
+        operator::rooms::tools(),
+    ];
+    files.into_iter().flatten().collect()
+});
+
+pub fn find(name: &str) -> Result<&'static Tool> {
+    let unknown = || fail!("unknown_tool", name = name, nearest = nearest(name, TOOLS.iter().map(|tool| tool.name), 1));
+    TOOLS.iter().find(|tool| tool.name == name).ok_or_else(unknown)
+}
+
+pub fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
+    let reserved = (call.caller.role == Role::Operator && name.contains('/'))
+        .then(|| OPERATOR_METHODS.iter().find(|method| method.name == name));
+    let tool = reserved.flatten().map_or_else(|| find(name), Ok)?;
+    call.setup.scope(call.caller.token.as_deref())?;
+    if call.may_use(tool) { Ok(tool) } else { Err(fail!("toolset_off", name = name, toolset = tool.toolset.name())) }
+}
+
+/// The tool of a workflow's step or of a schedule.
+pub fn starter(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
+    let is_fit = |tool: &&Tool| tool.gives_orders() && !unfit.contains(&tool.name);
+    Some(usable(call, name)?).filter(is_fit).ok_or_else(|| {
+        let fit = TOOLS.iter().filter(is_fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
+        fail!("bad_argument-tool", name = name, fit = fit.collect::<Vec<_>>())
+    })
+}

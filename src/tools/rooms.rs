@@ -1,0 +1,182 @@
+//! `join_room`, `send_message`, `wait_for_message` and `leave_chat`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, fail};
+use crate::i18n::msg;
+use crate::model::room::{Body, Post, check_name};
+use crate::model::{elapsed, now};
+use crate::pipeline::views::room_message::{self, CONVOI, PostView};
+use crate::pipeline::wait::Subject;
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::store::Visit;
+
+const DEFAULT_PATIENCE: f64 = 60.0;
+const PATIENCE: (f64, f64) = (1.0, 300.0);
+/// A member that only listens is noted as present this often, at the cost of a write.
+const PRESENCE: Duration = Duration::from_secs(3600);
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("join_room", Toolset::Default, Effect::Talks, join),
+        Tool::immediate("send_message", Toolset::Default, Effect::Talks, send),
+        Tool::immediate("wait_for_message", Toolset::Default, Effect::Reads, wait),
+        Tool::immediate("leave_chat", Toolset::Default, Effect::Talks, leave),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Join {
+    room_id: String,
+    display_name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Joined {
+    status: &'static str,
+    room_id: String,
+    client_id: String,
+    cursor: String,
+    message: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Membership {
+    room_id: String,
+    client_id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Say {
+    #[serde(flatten)]
+    membership: Membership,
+    message: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sent {
+    success: bool,
+    message_id: String,
+    timestamp: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Listen {
+    #[serde(flatten)]
+    membership: Membership,
+    timeout: Option<f64>,
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Heard {
+    #[serde(flatten)]
+    post: PostView,
+    timeout: Option<bool>,
+    warnings: Option<Vec<String>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Left {
+    success: bool,
+    message: String,
+}
+
+impl From<Post> for Sent {
+    fn from(post: Post) -> Self {
+        Self { success: true, message_id: post.id.to_string(), timestamp: post.at.to_string() }
+    }
+}
+
+fn visit(call: &Call, Membership { room_id, client_id }: Membership) -> Visit {
+    Visit { room: room_id, member: client_id, call: call.id }
+}
+
+pub fn check_sender(argument: &str, name: &str) -> Result<()> {
+    if name.trim().eq_ignore_ascii_case(CONVOI) {
+        return Err(fail!("bad_argument-reserved_name", name = name));
+    }
+    check_name(argument, name)
+}
+
+pub fn check_message(call: &Call, message: &str) -> Result<()> {
+    if message.is_empty() {
+        return Err(fail!("bad_argument-empty", name = "message"));
+    }
+    crate::pipeline::limits::check_size("message", message.len(), call.setup.config.limits.message, "message")
+}
+
+pub fn read_cursor(typed: Option<&String>, room: &str) -> Result<Option<u64>> {
+    let read = |typed: &String| {
+        typed.trim().parse().map_err(|_| fail!("bad_argument-room_cursor", cursor = typed, room = room))
+    };
+    typed.map(read).transpose()
+}
+
+pub async fn join(call: Arc<Call>, Join { room_id, display_name }: Join) -> Result<Joined> {
+    check_name("room_id", &room_id).and(check_sender("display_name", &display_name))?;
+    let (member, room) = call.scheduler.store.join(room_id, display_name, call.id).await?;
+    Ok(Joined {
+        status: if room.members == 1 { "room_created" } else { "joined" },
+        message: call.say(&msg!("room-joined", room = &room.name, count = room.members)),
+        room_id: room.name,
+        client_id: member.id.to_string(),
+        cursor: member.read.to_string(),
+    })
+}
+
+pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<Sent> {
+    check_message(&call, &message)?;
+    call.scheduler.store.send(visit(&call, membership), message).await.map(Sent::from)
+}
+
+pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Heard> {
+    let (store, visit) = (&call.scheduler.store, &visit(&call, membership));
+    let (asked, missed) = (read_cursor(cursor.as_ref(), &visit.room)?, &std::sync::atomic::AtomicU64::new(0));
+    let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
+    let is_visible = &|post: &Post| match (&post.body, call.scope()) {
+        (Body::Event { id, .. }, Some(_)) => store.get(*id).is_ok_and(|found| call.sees(&found)),
+        _ => true,
+    };
+    let mut first_look = Some(asked);
+    let look = || {
+        let mut cursor = first_look.take().flatten();
+        async move {
+            let (member, room) = store.visit(visit)?;
+            let was_answered = member.deliveries.iter().any(|(call, _)| *call == visit.call);
+            let is_current = cursor.unwrap_or(member.read) == room.posted && member.read == room.posted;
+            if is_current && !was_answered && elapsed(member.seen_at, now()) < presence {
+                return Ok((None, member.read));
+            }
+            let mut visit = visit.clone();
+            loop {
+                let delivery = store.deliver(visit.clone(), cursor.take()).await?;
+                missed.fetch_add(delivery.missed, std::sync::atomic::Ordering::Relaxed);
+                if delivery.post.as_ref().is_none_or(is_visible) {
+                    return Ok((delivery.post, delivery.cursor));
+                }
+                visit.call = uuid::Uuid::new_v4();
+            }
+        }
+    };
+    let deadline = call.deadline(timeout.unwrap_or(DEFAULT_PATIENCE).clamp(PATIENCE.0, PATIENCE.1));
+    let subject = Subject::Room(visit.room.clone());
+    let (post, cursor) = call.watch(subject, deadline, look, |(post, _)| post.is_some()).await?;
+    let missed = missed.load(std::sync::atomic::Ordering::Relaxed);
+    let warnings = (missed > 0).then(|| vec![call.say(&msg!("warning-messages_expired", count = missed))]);
+    let Some(post) = post else {
+        let mut silence = PostView::default();
+        (silence.message, silence.cursor) = (call.say(&msg!("room-silent")), cursor.to_string());
+        return Ok(Heard { post: silence, timeout: Some(true), warnings });
+    };
+    Ok(Heard { post: room_message::view(&call, post, cursor, true).await?, timeout: None, warnings })
+}
+
+pub async fn leave(call: Arc<Call>, membership: Membership) -> Result<Left> {
+    let message = call.say(&msg!("room-left", room = &membership.room_id));
+    call.scheduler.store.leave(visit(&call, membership)).await.map(|()| Left { success: true, message })
+}

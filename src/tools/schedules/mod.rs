@@ -1,0 +1,226 @@
+//! `schedule_set`, `schedule_list` and `schedule_remove`.
+
+pub mod runs;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::config::parse_duration;
+use crate::error::{Result, fail, nearest};
+use crate::i18n::{msg, shorten};
+use crate::model::job::SUMMARY_CHARS;
+use crate::model::now;
+use crate::model::room::check_name;
+use crate::model::schedule::{Missed, Overlap, Schedule};
+use crate::model::timing::{Timing, zone};
+use crate::pipeline::submit::{Origin, prepare};
+use crate::pipeline::views::Done;
+use crate::pipeline::views::schedule::{self, ScheduleView};
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::policy::Verdict;
+use crate::store::Arguments;
+
+const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
+const DEFAULT_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 1000;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("schedule_set", Toolset::Default, Effect::Schedules, set),
+        Tool::immediate("schedule_list", Toolset::Default, Effect::Reads, list),
+        Tool::immediate("schedule_remove", Toolset::Default, Effect::Stops, remove),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Set {
+    name: String,
+    cron: Option<String>,
+    every: Option<Period>,
+    timezone: Option<String>,
+    tool: Option<String>,
+    arguments: Option<Arguments>,
+    overlap: Option<Overlap>,
+    missed: Option<Missed>,
+    paused: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum Period {
+    Seconds(f64),
+    Text(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct List {
+    name: Option<String>,
+    #[schemars(range(min = 1))]
+    limit: Option<usize>,
+    cursor: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Remove {
+    name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Listing {
+    schedules: Vec<ScheduleView>,
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Removed {
+    #[serde(flatten)]
+    done: Done,
+    #[serde(flatten)]
+    rest: Listing,
+}
+
+fn timing(asked: &Set) -> Result<Option<Timing>> {
+    let typed = match (&asked.cron, &asked.every) {
+        (Some(_), Some(_)) => return Err(fail!("bad_argument-together", first = "cron", second = "every")),
+        (pattern, None) => return Ok(pattern.as_ref().map(|pattern| Timing::Cron(pattern.trim().to_owned()))),
+        (_, Some(Period::Seconds(seconds))) => seconds.to_string(),
+        (_, Some(Period::Text(text))) => text.trim().to_owned(),
+    };
+    let period = parse_duration(&typed).filter(|period| *period >= SHORTEST_PERIOD);
+    let period = period.ok_or_else(|| fail!("bad_argument-every", given = typed))?;
+    Ok(Some(Timing::Every(Duration::from_millis(period.as_millis() as u64))))
+}
+
+/// Tries the call as a run would make it. Returns its arguments in their normal form, and its summary.
+async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
+    let tool = super::registry::starter(call, tool, &["task_retry"])?;
+    let arguments = tool.normalise(arguments)?;
+    let order = tool.order(call, arguments.clone())?;
+    let of_one_run = order.steps.iter().find_map(|step| match &step.options {
+        options if options.run_at.is_some() => Some("run_at"),
+        options => options.after.as_ref().filter(|after| !after.is_empty()).map(|_| "after"),
+    });
+    if let Some(name) = order.options().of_a_whole_call().or(of_one_run) {
+        return Err(fail!("bad_argument-in_schedule", name = name));
+    }
+    call.warn_if_ignored("arguments.wait", order.options().wait.is_some());
+    let summary = shorten(&order.summary(), SUMMARY_CHARS);
+    call.setup.bench("").tool(tool.name).unless_denied()?;
+    let servers = order.steps.iter().flat_map(crate::pipeline::job_request::Step::servers);
+    call.abide(Verdict::strictest(servers.map(|alias| call.setup.bench(alias).named_tool("schedule_set"))))?;
+    let admission =
+        crate::pipeline::admission::examine(call, &prepare(call, order, &Origin::default())?, false).await?;
+    admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
+}
+
+/// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
+async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
+    let owner = call.owner();
+    let changes_call = asked.tool.is_some() || asked.arguments.is_some() || known.is_none();
+    let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
+    let tool = asked.tool.clone().or(known.map(|known| known.tool.clone()));
+    let tool = tool.ok_or_else(|| fail!("missing_argument", name = "tool"))?;
+    // An agent that does more than pause a schedule gives it its own rights, never the operator's.
+    let takes_over =
+        changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
+    let stored = || call.scheduler.store.schedule_arguments(&asked.name);
+    let rehearsed = takes_over.then_some(async {
+        let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
+        rehearse(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
+    });
+    let (arguments, summary) = futures::future::OptionFuture::from(rehearsed).await.transpose()?.unzip();
+    let timing = timing(asked)?.or(known.map(|known| known.timing.clone()));
+    let named_zone = asked.timezone.as_deref().map(zone).transpose()?;
+    let zone_name = |zone: jiff::tz::TimeZone| zone.iana_name().unwrap_or("UTC").to_owned();
+    let timezone = named_zone.map(zone_name).or(known.map(|known| known.timezone.clone()));
+    let mut schedule = Schedule {
+        name: asked.name.clone(),
+        revision: call.id,
+        timing: timing.ok_or_else(|| fail!("missing_argument-either", first = "cron", second = "every"))?,
+        timezone: timezone.unwrap_or_else(|| zone_name(jiff::tz::TimeZone::system())),
+        tool,
+        summary: summary.or(known.map(|known| known.summary.clone())).unwrap_or_default(),
+        overlap: asked.overlap.or(known.map(|known| known.overlap)).unwrap_or_default(),
+        missed: asked.missed.or(known.map(|known| known.missed)).unwrap_or_default(),
+        paused: asked.paused.or(known.map(|known| known.paused)).unwrap_or_default(),
+        owner: known.filter(|_| !takes_over).map_or(owner, |known| known.owner.clone()),
+        next_at: None,
+        latest: known.map(|known| known.latest).unwrap_or_default(),
+        runs: known.map(|known| known.runs.clone()).unwrap_or_default(),
+    };
+    let unchanged = known.filter(|known| (&known.timing, &known.timezone) == (&schedule.timing, &schedule.timezone));
+    let next_at = schedule.timing.clock(&schedule.timezone)?.next_after(now());
+    if next_at.is_none() && unchanged.is_none() {
+        return Err(fail!("bad_argument-never", pattern = asked.cron.clone().unwrap_or_default()));
+    }
+    schedule.next_at = unchanged.and_then(|known| known.next_at).or(next_at).filter(|_| !schedule.paused);
+    Ok((schedule, arguments))
+}
+
+pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
+    check_name("name", &asked.name)?;
+    let (store, limit) = (&call.scheduler.store, call.setup.config.limits.schedules);
+    loop {
+        let known = store.schedule(&asked.name)?;
+        match &known {
+            Some(known) if !is_visible(&call, known) => return Err(fail!("denied-scope_schedule", name = &known.name)),
+            Some(known) if known.revision == call.id => return schedule::view(&call, known, true),
+            None if store.schedule_names(None, limit)?.len() >= limit => {
+                return Err(fail!("too_large-schedules", limit = limit));
+            }
+            _ => {}
+        }
+        let (schedule, arguments) = revise(&call, &asked, known.as_ref()).await?;
+        if store.replace_schedule(known, schedule.clone(), arguments, None).await? {
+            return schedule::view(&call, &schedule, true);
+        }
+    }
+}
+
+/// To a limited token, one whose servers it has all.
+fn is_visible(call: &Call, schedule: &Schedule) -> bool {
+    let has_its_servers = || {
+        let order = runs::rehearse(&call.scheduler, schedule).ok()?;
+        Some(
+            order
+                .steps
+                .iter()
+                .flat_map(crate::pipeline::job_request::Step::servers)
+                .all(|alias| call.sees_server(alias)),
+        )
+    };
+    call.scope().is_none() || schedule.owner.token == call.caller.token || has_its_servers() == Some(true)
+}
+
+fn find(call: &Call, name: &str) -> Result<Schedule> {
+    let store = &call.scheduler.store;
+    if let Some(schedule) = store.schedule(name)?.filter(|schedule| is_visible(call, schedule)) {
+        return Ok(schedule);
+    }
+    let names = store.schedule_names(None, if call.scope().is_some() { 0 } else { usize::MAX })?;
+    Err(fail!("unknown_schedule", name = name, nearest = nearest(name, names.iter().map(String::as_str), 3)))
+}
+
+pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<Listing> {
+    if let Some(name) = name {
+        return Ok(Listing { schedules: vec![schedule::view(&call, &find(&call, &name)?, true)?], next_cursor: None });
+    }
+    let (store, limit) = (&call.scheduler.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let names = store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 })?;
+    let stored = names.iter().filter_map(|name| store.schedule(name).transpose());
+    let seen = stored.filter(|stored| stored.as_ref().map_or(true, |schedule| is_visible(&call, schedule)));
+    let seen = seen.take(limit + 1).collect::<Result<Vec<_>>>()?;
+    Ok(Listing {
+        schedules: seen.iter().take(limit).map(|stored| schedule::view(&call, stored, false)).collect::<Result<_>>()?,
+        next_cursor: (seen.len() > limit).then(|| seen[limit - 1].name.clone()),
+    })
+}
+
+pub async fn remove(call: Arc<Call>, Remove { name }: Remove) -> Result<Removed> {
+    call.scheduler.store.remove_schedule(find(&call, &name)?.name).await?;
+    let done = Done { message: call.say(&msg!("schedule-removed", name = name)) };
+    Ok(Removed { done, rest: list(call, List { name: None, limit: None, cursor: None }).await? })
+}

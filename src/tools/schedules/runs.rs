@@ -1,0 +1,91 @@
+//! Starting the runs of schedules, each as a call with its owner's rights.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use crate::error::{Error, Result};
+use crate::model::audit::Record;
+use crate::model::job::Status;
+use crate::model::now;
+use crate::model::schedule::{Firing, Overlap, Schedule};
+use crate::pipeline::audit::Asked;
+use crate::pipeline::job_request::Order;
+use crate::pipeline::submit::{Origin, prepare};
+use crate::pipeline::{Call, admission};
+use crate::scheduler::{Scheduler, keep_appointments};
+use crate::store::{Submission, Topic};
+
+pub async fn keep_schedules(scheduler: Arc<Scheduler>) {
+    let store = &scheduler.store;
+    keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&scheduler, name)).await;
+}
+
+fn as_owner(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Call> {
+    Call::as_owner(scheduler, &schedule.owner, None)
+}
+
+/// What a run would be asked to do now.
+pub fn rehearse(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Order> {
+    crate::tools::registry::find(&schedule.tool)?
+        .order(&as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?)
+}
+
+async fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+    let (call, arguments) = (as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?);
+    call.asked.get_or_init(|| Asked::new(&schedule.tool, &arguments));
+    let admitted = async {
+        let order = crate::tools::registry::usable(&call, &schedule.tool)?.order(&call, arguments)?;
+        admission::admit(&call, prepare(&call, order, origin)?).await
+    };
+    let admitted = admitted.await;
+    if let Err(error) = &admitted {
+        scheduler.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
+    }
+    admitted
+}
+
+async fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Submission>) {
+    let unfinished = |id: Option<_>| scheduler.store.get(id?).ok().filter(|found| !found.status().has_ended());
+    let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
+        (Overlap::Allow, _) | (_, [None, None]) => None,
+        // One run waits at most, so that a slow job builds no backlog.
+        (Overlap::Queue, [Some(only), None] | [None, Some(only)]) if only.status() == Status::Running => {
+            Some(only.id())
+        }
+        (_, [Some(other), _] | [_, Some(other)]) => return (Firing::Overlapped(other.id()), None),
+    };
+    match run(scheduler, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
+        Ok(submission) => (Firing::Started(submission.id), Some(submission)),
+        Err(error) => (Firing::Refused(error), None),
+    }
+}
+
+async fn fire(scheduler: &Arc<Scheduler>, name: String) -> Result<()> {
+    let Some(seen) = scheduler.store.schedule(&name)? else { return Ok(()) };
+    let mut schedule = seen.clone();
+    let commit = |mut schedule: Schedule, run: Option<(Timestamp, Firing)>, submission| {
+        if let Some((due_at, outcome)) = run {
+            if let Firing::Refused(error) = &outcome {
+                tracing::warn!(code = Error::code(error), "a scheduled run was refused");
+            }
+            schedule.record(due_at, outcome);
+        }
+        scheduler.store.replace_schedule(Some(seen.clone()), schedule, None, submission)
+    };
+    match schedule.advance(now()) {
+        Ok(None) => commit(schedule, None, None).await,
+        Ok(Some(due_at)) => {
+            let (outcome, submission) = decide(scheduler, &schedule).await;
+            match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
+                Err(full) if full.code() == "too_large" => {
+                    commit(schedule, Some((due_at, Firing::Refused(full))), None).await
+                }
+                committed => committed,
+            }
+        }
+        // Its time zone has left this machine.
+        Err(error) => commit(Schedule { next_at: None, ..schedule }, Some((now(), Firing::Refused(error))), None).await,
+    }
+    .map(drop)
+}

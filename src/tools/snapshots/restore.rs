@@ -1,0 +1,120 @@
+//! `snapshot_restore`.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Backup, back_up, entries, find};
+use crate::error::{Result, ShownError, fail};
+use crate::i18n::msg;
+use crate::pipeline::arguments::SudoChoice;
+use crate::pipeline::file_access::{Place, server_name};
+use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::policy::Usage;
+use crate::snapshots::restore::{self, Action, Planned};
+use crate::tools::files::{LISTED, PathError, shown};
+
+pub fn tools() -> Vec<Tool> {
+    vec![Tool::immediate("snapshot_restore", Toolset::Snapshots, Effect::Acts, restore)]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Restore {
+    snapshot_id: String,
+    target: Place,
+    #[serde(default)]
+    paths: Vec<String>,
+    dry_run: Option<bool>,
+    #[serde(default)]
+    force: bool,
+    sudo: Option<SudoChoice>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Restored {
+    message: String,
+    dry_run: bool,
+    target: String,
+    snapshot_id: String,
+    restored: Vec<Change>,
+    /// Already as the snapshot has them.
+    skipped: Vec<String>,
+    errors: Vec<PathError>,
+    backup: Option<Backup>,
+    stats: Counts,
+    error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Change {
+    path: String,
+    size: Option<u64>,
+    action: &'static str,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Counts {
+    total: usize,
+    restored: usize,
+    skipped: usize,
+    errors: usize,
+}
+
+pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
+    let Restore { snapshot_id, target, paths, dry_run, force, sudo } = asked;
+    let (vault, dry_run) = (&call.scheduler.vault, dry_run != Some(false));
+    call.check_count(paths.len())?;
+    let _in_use = vault.in_use.read().await;
+    let snapshot = find(&call, &snapshot_id).await?;
+    if !dry_run && !force {
+        return Err(fail!("confirmation_required"));
+    }
+    let tops = if paths.is_empty() { &snapshot.paths } else { &paths };
+    let site = call.site(&target, SudoChoice::user(sudo)?, tops, Usage::Written).await?;
+    let wanted = paths.iter().map(|path| site.absolute(&call, path)).collect::<Result<Vec<_>>>()?;
+    let mut entries = entries(&call, &snapshot, wanted.clone()).await?;
+    if let Some(path) = wanted.iter().find(|top| !entries.iter().any(|entry| entry.path.0.starts_with(top))) {
+        return Err(fail!("not_found-in_snapshot", path = path, id = snapshot.id));
+    }
+    // On another machine the same numbers are other people.
+    entries.iter_mut().filter(|_| site.alias != snapshot.alias).for_each(|entry| entry.owner = None);
+    let mut plan = restore::plan(&site.home, &vault.objects, entries).await.map_err(|error| call.asking(error))?;
+    let mut backup = None;
+    if !dry_run {
+        let replaced = plan.iter().filter(|planned| planned.changes());
+        let replaced: Vec<_> = replaced.filter_map(|planned| Some((planned.path.clone(), planned.found?))).collect();
+        if !replaced.is_empty() {
+            backup = Some(back_up(&call, &site, replaced).await?);
+        }
+        restore::execute(&site.home, &vault.objects, &mut plan).await;
+        plan.iter().filter_map(|planned| planned.warning.clone()).for_each(|warning| call.warn(warning));
+    }
+    let failures = || plan.iter().filter_map(|planned| Some((&planned.path, planned.action.as_ref().err()?)));
+    let (changes, kept) =
+        (plan.iter().filter(|it| it.changes()), plan.iter().filter(|it| it.action == Ok(Action::Keep)));
+    let (restored, skipped, errors) = (changes.clone().count(), kept.clone().count(), failures().count());
+    let change = |planned: &Planned| Change {
+        path: shown(&planned.path),
+        size: planned.entry.file().map(|(_, size)| size),
+        action: if planned.found.is_some() { "replace" } else { "create" },
+    };
+    let message = match dry_run {
+        true => msg!("snapshot-plan", count = restored, same = skipped),
+        false => msg!("snapshot-restored", count = restored, same = skipped),
+    };
+    let partial =
+        |(_, cause): (_, &crate::error::Error)| fail!("partial-restore", count = errors, cause = cause.clone());
+    Ok(Restored {
+        message: call.say(&message),
+        dry_run,
+        target: server_name(site.alias.as_ref()),
+        snapshot_id: snapshot.id,
+        restored: call.first_of("restored", LISTED, changes.map(change)),
+        skipped: call.first_of("skipped", LISTED, kept.map(|planned| shown(&planned.path))),
+        errors: call.first_of("errors", LISTED, failures().map(|(path, error)| PathError::new(&call, path, error))),
+        backup,
+        stats: Counts { total: plan.len(), restored, skipped, errors },
+        error: failures().next().map(|failure| call.show(&partial(failure))),
+    })
+}

@@ -1,0 +1,85 @@
+//! Keeping a tunnel open for as long as it is stored and the rules allow it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::ports;
+use crate::error::{Result, fail};
+use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
+use crate::model::job::back_off;
+use crate::pipeline::Call;
+use crate::pipeline::audit::Asked;
+use crate::policy::Deed;
+use crate::scheduler::Scheduler;
+use crate::ssh::Lane;
+use crate::tunnels::{Health, Route, carry};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+
+pub fn destination(route: &TunnelRoute) -> Result<Option<(String, u16)>> {
+    if route.r#type == TunnelKind::Socks {
+        return Ok(None);
+    }
+    let typed = route.target.as_ref().ok_or_else(|| fail!("missing_argument", name = "target"))?;
+    let parts = typed.trim().rsplit_once(':').and_then(|(host, port)| {
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        crate::config::servers::is_host_name(host).then_some((host.to_owned(), port.parse().ok().filter(|it| *it > 0)?))
+    });
+    parts.map(Some).ok_or_else(|| fail!("bad_argument-address", given = typed))
+}
+
+/// As the rules now stand.
+pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
+    let destination = destination(asked)?;
+    ports::check(call, asked.listen_port)?;
+    let target = async |alias| call.target(alias, Lane::Command, |deed| Deed { is_unbounded: true, ..deed }).await;
+    let far = Some(target(&asked.via).await?);
+    let near = if let Some(source) = &asked.source { Some(target(source).await?) } else { None };
+    let (listens_on, dials_from) = if asked.r#type == TunnelKind::Remote { (far, near) } else { (near, far) };
+    Ok(Route {
+        listens_on,
+        address: (call.setup.config.tunnels.bind, asked.listen_port).into(),
+        dials_from,
+        destination,
+    })
+}
+
+pub async fn clear_again(scheduler: &Arc<Scheduler>, tunnel: &Tunnel) -> Result<Route> {
+    let call = Call::as_owner(scheduler, &tunnel.owner, tunnel.agent.clone().filter(|socket| socket.exists()))?;
+    call.asked.get_or_init(|| Asked::new("tunnel_create", &Default::default()));
+    // Whatever needed an approval had it when the tunnel was made.
+    let _ = call.permit.set(());
+    Box::pin(clear(&call, &tunnel.route)).await
+}
+
+async fn keep(scheduler: Arc<Scheduler>, tunnel: Tunnel, health: watch::Sender<Health>) {
+    let mut failures = 0;
+    loop {
+        let admit = || async { clear_again(&scheduler, &tunnel).await.map(drop) };
+        let Err(error) =
+            async { carry(&scheduler.pool, &clear_again(&scheduler, &tunnel).await?, &health, admit).await }.await;
+        let before = health.send_replace(Health { state: Some(Err(error)), ..Health::default() });
+        failures = if before.state == Some(Ok(())) { 0 } else { failures + 1 };
+        tokio::time::sleep(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE)).await;
+    }
+}
+
+pub async fn start(scheduler: &Arc<Scheduler>, name: &str, tunnel: Tunnel) {
+    scheduler.tunnels.start(name, |health| keep(scheduler.clone(), tunnel, health)).await;
+}
+
+/// Starts the stored tunnels that have no keeper, and closes those that the rules have come to refuse.
+pub async fn keep_tunnels(scheduler: Arc<Scheduler>) -> Result<()> {
+    let _alone = scheduler.tunnels.changing.lock().await;
+    for (name, tunnel) in scheduler.store.documents::<Tunnel>()? {
+        let state = scheduler.tunnels.health(&name).map(|health| health.borrow().state.clone());
+        let is_refused = async || clear_again(&scheduler, &tunnel).await.is_err_and(|error| !error.may_pass());
+        if state.is_none() || (state == Some(Some(Ok(()))) && is_refused().await) {
+            start(&scheduler, &name, tunnel).await;
+        }
+    }
+    Ok(())
+}

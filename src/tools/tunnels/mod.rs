@@ -1,0 +1,141 @@
+//! `tunnel_create`, `tunnel_list` and `tunnel_close`.
+
+pub mod keeper;
+pub mod ports;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+
+use crate::error::{Result, ShownError, fail};
+use crate::i18n::msg;
+use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
+use crate::model::now;
+use crate::model::room::check_name;
+use crate::pipeline::arguments::Nothing;
+use crate::pipeline::views::Done;
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
+use crate::policy::Verdict;
+use crate::tunnels::Health;
+
+/// How long a listing waits for tunnels that have only just been started.
+const SETTLING: Duration = Duration::from_secs(2);
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::immediate("tunnel_create", Toolset::Tunnels, Effect::Acts, create),
+        Tool::immediate("tunnel_list", Toolset::Tunnels, Effect::Reads, list),
+        Tool::immediate("tunnel_close", Toolset::Tunnels, Effect::Stops, close),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Create {
+    name: String,
+    #[serde(flatten)]
+    route: TunnelRoute,
+    // Convoi logs in to both ends itself, so `source` needs no key.
+    key_path: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Named {
+    name: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct TunnelView {
+    name: String,
+    #[serde(flatten)]
+    route: TunnelRoute,
+    created_at: String,
+    status: &'static str,
+    connections: usize,
+    error: Option<ShownError>,
+    last_connection_error: Option<ShownError>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Listing {
+    tunnels: Vec<TunnelView>,
+    #[serde(flatten)]
+    ports: ports::Allowed,
+}
+
+fn is_seen(call: &Call, tunnel: &Tunnel) -> bool {
+    tunnel.route.source.iter().chain([&tunnel.route.via]).all(|alias| call.sees_server(alias))
+}
+
+async fn settled(call: &Call, name: &str, deadline: Instant) -> Health {
+    let Some(mut health) = call.scheduler.tunnels.health(name) else { return Health::default() };
+    drop(timeout_at(deadline, health.wait_for(|health| health.state.is_some())).await);
+    health.borrow().clone()
+}
+
+fn view(call: &Call, name: String, Tunnel { route, created_at, .. }: Tunnel, health: Health) -> TunnelView {
+    TunnelView {
+        name,
+        route,
+        created_at,
+        status: health.state.as_ref().map_or("connecting", |state| if state.is_ok() { "active" } else { "down" }),
+        connections: health.open_streams,
+        error: health.state.and_then(Result::err).map(|error| call.show(&error)),
+        last_connection_error: health.last_failure.map(|error| call.show(&error)),
+    }
+}
+
+pub async fn create(call: Arc<Call>, Create { name, mut route, key_path }: Create) -> Result<TunnelView> {
+    call.warn_if_ignored("key_path", key_path.is_some());
+    call.warn_if_ignored("target", route.target.is_some() && route.r#type == TunnelKind::Socks);
+    check_name("name", &name)?;
+    route.via = call.one_server("via", &route.via)?;
+    route.source = route.source.map(|source| call.one_server("source", &source)).transpose()?;
+    let cleared = keeper::clear(&call, &route).await?;
+    // That would open this machine's own network to a server.
+    if let Some((host, _)) =
+        cleared.destination.filter(|_| cleared.dials_from.is_none() && call.caller.role == Role::Agent)
+        && host != "localhost"
+        && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    {
+        call.abide(Verdict::Ask(msg!("ask-tunnel", host = host, alias = &route.via)))?;
+    }
+    let (scheduler, _alone) = (&call.scheduler, call.scheduler.tunnels.changing.lock().await);
+    if scheduler.store.document::<Tunnel>(&name)?.is_some() {
+        return Err(fail!("exists-tunnel", name = name));
+    }
+    let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
+    keeper::start(scheduler, &name, tunnel.clone()).await;
+    let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
+    let stored = match health.state.clone() {
+        Some(Err(error)) => Err(error),
+        _ => scheduler.store.put_document(&name, tunnel.clone()).await,
+    };
+    if stored.is_err() {
+        scheduler.tunnels.stop(&name).await;
+    }
+    stored.map(|()| view(&call, name, tunnel, health))
+}
+
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+    keeper::keep_tunnels(call.scheduler.clone()).await?;
+    let (mut tunnels, deadline) = (Vec::new(), Instant::now() + SETTLING);
+    for (name, tunnel) in call.scheduler.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
+        let health = settled(&call, &name, deadline).await;
+        tunnels.push(view(&call, name, tunnel, health));
+    }
+    Ok(Listing { tunnels, ports: ports::allowed(&call)? })
+}
+
+pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
+    let (scheduler, _alone) = (&call.scheduler, call.scheduler.tunnels.changing.lock().await);
+    if !is_seen(&call, &call.document(&name)?) {
+        return Err(fail!("unknown_name", name = name, nearest = Vec::<String>::new()));
+    }
+    scheduler.store.remove_document::<Tunnel>(&name).await?;
+    scheduler.tunnels.stop(&name).await;
+    Ok(Done { message: call.say(&msg!("tunnel-closed", name = name)) })
+}
