@@ -1,5 +1,6 @@
 //! Convoi runs commands and moves files on SSH servers, through a persistent queue.
 
+mod app;
 mod backup;
 mod cli;
 mod client;
@@ -14,6 +15,7 @@ mod files;
 mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
+mod guard;
 mod hello;
 mod http;
 mod i18n;

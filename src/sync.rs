@@ -1,9 +1,12 @@
-//! Locks and blocking work, without a panic on the way.
+//! Locks, background tasks and blocking work, without a panic on the way.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::error::{Error, Result};
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::error::{Error, Result};
 
 pub trait Lock<T> {
     /// A panic in one job must not take the daemon's shared state with it.
@@ -25,4 +28,23 @@ pub fn without_blocking_others<T>(is_long: bool, work: impl FnOnce() -> T) -> T 
     let has_others =
         || Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
     if is_long && has_others() { tokio::task::block_in_place(work) } else { work() }
+}
+/// Background tasks that are stopped together.
+#[derive(Default)]
+pub struct TaskGroup {
+    tracker: TaskTracker,
+    stopped: CancellationToken,
+}
+
+impl TaskGroup {
+    pub fn spawn(&self, task: impl Future<Output: Send + 'static> + Send + 'static) {
+        self.tracker.spawn(self.stopped.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Returns once every task has been dropped. One that is spawned later never runs.
+    pub async fn stop(&self) {
+        self.stopped.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
 }

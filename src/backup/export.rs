@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use uuid::Uuid;
 
+use crate::app::App;
 use crate::error::{Error, Result, fail};
 use crate::model::documents::Tunnel;
 use crate::model::job::{Job, Status};
@@ -16,7 +17,6 @@ use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
 use crate::output::{Outputs, Sink};
-use crate::scheduler::Scheduler;
 use crate::store::{AnyDocument, Archived, Arguments, Scope, Store};
 
 const FORMAT: u32 = 3;
@@ -51,7 +51,7 @@ enum Line {
     },
 }
 
-pub fn export(scheduler: &Scheduler, out: &mut impl Write) -> Result<u64> {
+pub fn export(app: &App, out: &mut impl Write) -> Result<u64> {
     let mut write = |line: Line| {
         serde_json::to_writer(&mut *out, &line)
             .map_err(std::io::Error::from)
@@ -60,33 +60,30 @@ pub fn export(scheduler: &Scheduler, out: &mut impl Write) -> Result<u64> {
     };
     write(Line::ConvoiExport { format: FORMAT })?;
     let mut jobs = 0;
-    scheduler.store.each(&Scope::All, &Status::ALL, |job| {
-        let exported = write_job(scheduler, job.clone(), &mut write);
+    app.store.each(&Scope::All, &Status::ALL, |job| {
+        let exported = write_job(app, job.clone(), &mut write);
         // Retention may have taken it meanwhile.
-        if exported.is_err() && scheduler.store.job(job.id).is_err_and(|error| error.code() == "unknown_id") {
+        if exported.is_err() && app.store.job(job.id).is_err_and(|error| error.code() == "unknown_id") {
             return Ok(());
         }
         jobs += 1;
         exported
     })?;
-    for name in scheduler.store.schedule_names(None, usize::MAX)? {
-        if let Some(schedule) = scheduler.store.schedule(&name)? {
-            write(Line::Schedule {
-                schedule: Box::new(schedule),
-                arguments: scheduler.store.schedule_arguments(&name)?,
-            })?;
+    for name in app.store.schedule_names(None, usize::MAX)? {
+        if let Some(schedule) = app.store.schedule(&name)? {
+            write(Line::Schedule { schedule: Box::new(schedule), arguments: app.store.schedule_arguments(&name)? })?;
         }
     }
-    scheduler.store.each_document(|document| write(Line::Document(document)))?;
+    app.store.each_document(|document| write(Line::Document(document)))?;
     write(Line::End { jobs }).map(|()| jobs)
 }
 
-fn write_job(scheduler: &Scheduler, job: Job, write: &mut impl FnMut(Line) -> Result<()>) -> Result<()> {
+fn write_job(app: &App, job: Job, write: &mut impl FnMut(Line) -> Result<()>) -> Result<()> {
     for (attempt, stream) in (1..=job.attempts.len()).flat_map(|attempt| [(attempt, 0), (attempt, 1)]) {
-        let log = scheduler.outputs.log(&job, attempt, stream)?;
+        let log = app.outputs.log(&job, attempt, stream)?;
         let mut run = log.run_from(0);
         while !run.is_empty() {
-            let (end, masked) = (run.end.min(run.start + PIECE_BYTES), scheduler.outputs.is_masked(&job, attempt));
+            let (end, masked) = (run.end.min(run.start + PIECE_BYTES), app.outputs.is_masked(&job, attempt));
             write(Line::Output {
                 id: job.id,
                 attempt,
@@ -98,7 +95,7 @@ fn write_job(scheduler: &Scheduler, job: Job, write: &mut impl FnMut(Line) -> Re
             run = log.run_from(end);
         }
     }
-    write(Line::Task(Box::new(scheduler.store.archive(job)?)))
+    write(Line::Task(Box::new(app.store.archive(job)?)))
 }
 
 fn parse(text: &[u8]) -> Result<Line, String> {

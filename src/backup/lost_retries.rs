@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use uuid::Uuid;
 
-use crate::pipeline::audit::NAMED_SERVERS;
 use crate::model::audit::PastRecord;
 use crate::model::job::Status;
+use crate::pipeline::audit::NAMED_SERVERS;
 use crate::store::Archived;
 
 pub struct LostRetries<'a> {

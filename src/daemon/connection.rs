@@ -10,6 +10,7 @@ use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
 use crate::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
@@ -17,13 +18,12 @@ use crate::mcp::Handler;
 use crate::model::audit::Record;
 use crate::paths::is_same_file;
 use crate::pipeline::Role;
-use crate::scheduler::Scheduler;
 use crate::sync::{Lock, blocking};
 
 const OUTLET_BYTES: usize = 64 << 10;
 
-fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
-    let config = scheduler.live_setup.config_file.clone();
+fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
+    let config = app.live_setup.config_file.clone();
     match &hello.config {
         Some(named) if !matches!(hello.intent, Intent::Status | Intent::Stop) && !is_same_file(named, &config) => {
             Err(fail!("config_mismatch", named = named, bound = config))
@@ -31,16 +31,16 @@ fn welcome(scheduler: &Arc<Scheduler>, hello: &Hello) -> Result<Welcome> {
         _ => Ok(Welcome {
             version: VERSION.into(),
             pid: std::process::id(),
-            language: hello.caller.language(scheduler.setup().ok().as_ref().map(|setup| &setup.config)),
+            language: hello.caller.language(app.setup().ok().as_ref().map(|setup| &setup.config)),
             config,
-            unfinished_jobs: scheduler.store.totals().map_or(0, |totals| totals.unfinished),
+            unfinished_jobs: app.store.totals().map_or(0, |totals| totals.unfinished),
         }),
     }
 }
 
 pub async fn serve(
     mut stream: UnixStream,
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     dashboard: Arc<Dashboard>,
     stop: CancellationToken,
 ) -> Result<()> {
@@ -52,9 +52,9 @@ pub async fn serve(
     let mut hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
     hello.caller.pid = peer.pid();
     if hello.caller.agent.is_some() {
-        scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
+        app.scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
     }
-    let welcome = welcome(&scheduler, &hello);
+    let welcome = welcome(&app, &hello);
     hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     let record = |tool: &str| {
         let (who, tool) = (Some("operator".into()), Some(tool.to_owned()));
@@ -63,8 +63,7 @@ pub async fn serve(
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
         (Intent::Mcp, role) => {
             hello.caller.is_command_line = role == Role::Operator;
-            let ((reader, mut writer), handler) =
-                (stream.into_split(), Handler::new(scheduler, Arc::new(hello.caller)));
+            let ((reader, mut writer), handler) = (stream.into_split(), Handler::new(app, Arc::new(hello.caller)));
             let mut gone = Some(handler.gone.clone().drop_guard());
             let reader = InspectReader::new(reader, move |bytes| drop(gone.take_if(|_| bytes.is_empty())));
             // Answers that are ready together then leave in one write.
@@ -78,14 +77,13 @@ pub async fn serve(
         (Intent::Status, _) | (_, Role::Agent) => {}
         (Intent::Stop, Role::Operator) => stop.cancel(),
         (Intent::Dashboard, Role::Operator) => {
-            let url = scheduler.store.record(record("dashboard")).await.and(dashboard.invite(hello.caller).await);
+            let url = app.store.record(record("dashboard")).await.and(dashboard.invite(hello.caller).await);
             hello::send(&mut stream, &url).await.map_err(Error::internal)?;
         }
         (intent, Role::Operator) => {
             let record = record(if intent == Intent::Export { "export" } else { "restore" });
             // An export is the way out of a full or failing disk.
-            scheduler
-                .store
+            app.store
                 .record(record)
                 .await
                 .or_else(|error| if intent == Intent::Export { Ok(()) } else { Err(error) })?;
@@ -93,17 +91,14 @@ pub async fn serve(
                 .into_std()
                 .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))
                 .map_err(Error::internal)?;
-            let keeper = scheduler.clone();
+            let keeper = app.clone();
             blocking(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
-                    Intent::Restore { resume } => crate::backup::restore(
-                        &scheduler.store,
-                        &scheduler.outputs,
-                        &mut std::io::BufReader::new(&stream),
-                        resume,
-                    ),
-                    _ => crate::backup::export(&scheduler, &mut out).map(|jobs| (jobs, jobs)),
+                    Intent::Restore { resume } => {
+                        crate::backup::restore(&app.store, &app.outputs, &mut std::io::BufReader::new(&stream), resume)
+                    }
+                    _ => crate::backup::export(&app, &mut out).map(|jobs| (jobs, jobs)),
                 };
                 serde_json::to_writer(&mut out, &counts).map_err(Error::internal)?;
                 out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)

@@ -19,20 +19,23 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
+use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
 use crate::hello;
 use crate::paths::{Paths, is_same_file};
-use crate::scheduler::Scheduler;
 use crate::store::Store;
+use crate::sync::TaskGroup;
 
 const LOG_DAYS: usize = 7;
 /// macOS refuses more.
 const MOST_DESCRIPTORS: u64 = 10_240;
+/// Past this the daemon leaves all the same, which the next one recovers from as from a crash.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(3);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 struct Daemon {
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     listener: UnixListener,
     _lock: File,
 }
@@ -80,7 +83,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
         .and_then(|listener| std::fs::set_permissions(&socket, Permissions::from_mode(0o600)).map(|()| listener));
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
-        scheduler: Scheduler::start(paths, store)?,
+        app: App::start(paths, store)?,
         _lock: lock,
     })
 }
@@ -100,23 +103,24 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         );
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
-    tokio::spawn(crate::tools::keep_schedules(daemon.scheduler.clone()));
-    tokio::spawn(crate::tools::keep_tunnels(daemon.scheduler.clone()));
-    let dashboard = Arc::new(Dashboard::new(daemon.scheduler.clone()));
-    let mut http = crate::http::Listener::new(daemon.scheduler.clone());
+    let sources_of_work = TaskGroup::default();
+    sources_of_work.spawn(crate::tools::keep_schedules(daemon.app.clone()));
+    sources_of_work.spawn(crate::tools::keep_tunnels(daemon.app.clone()));
+    let dashboard = Arc::new(Dashboard::new(daemon.app.clone()));
+    let mut http = crate::http::Listener::new(daemon.app.clone());
     http.catch_up().await;
-    tokio::spawn(http.follow());
+    sources_of_work.spawn(http.follow());
     tracing::info!(version = hello::VERSION, pid = std::process::id(), "daemon started");
     loop {
         let idle_exit = daemon
-            .scheduler
+            .app
             .live_setup
             .last()
             .map_or(crate::config::Daemon::default().idle_exit, |setup| setup.config.daemon.idle_exit);
         tokio::select! {
             accepted = daemon.listener.accept() => match accepted {
                 Ok((stream, _)) => {
-                    clients.spawn(connection::serve(stream, daemon.scheduler.clone(), dashboard.clone(), stop.clone()));
+                    clients.spawn(connection::serve(stream, daemon.app.clone(), dashboard.clone(), stop.clone()));
                 }
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a client");
@@ -125,12 +129,12 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             },
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
-                let serves_http = daemon.scheduler.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
-                if !serves_http && !dashboard.is_watched() && daemon.scheduler.store.has_work_ahead() == Ok(false) {
+                let serves_http = daemon.app.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
+                if !serves_http && !dashboard.is_watched() && daemon.app.store.has_work_ahead() == Ok(false) {
                     break;
                 }
             }
-            () = daemon.scheduler.store.writer_stopped() => {
+            () = daemon.app.store.writer_stopped() => {
                 tracing::error!("the store takes no more writes, so the daemon stops");
                 std::process::exit(1)
             }
@@ -139,8 +143,15 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             _ = interrupt.recv() => break,
         }
     }
-    tracing::info!("daemon stopped");
     drop(paths.socket().map(std::fs::remove_file));
-    // Stopping is a crash that was asked for: the lock goes with the process, and the next daemon recovers.
+    let in_order = async {
+        sources_of_work.stop().await;
+        daemon.app.shut_down().await;
+    };
+    if tokio::time::timeout(LONGEST_SHUTDOWN, in_order).await.is_err() {
+        tracing::warn!("some work did not stop in time");
+    }
+    tracing::info!("daemon stopped");
+    // Clients see their connection close only now, when the lock goes with the process.
     std::process::exit(0)
 }

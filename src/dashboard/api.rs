@@ -38,7 +38,7 @@ pub struct Watched {
 }
 
 fn language(site: &Site, visitor: &Visitor) -> Language {
-    visitor.operator.language(site.scheduler.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+    visitor.operator.language(site.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
 }
 
 pub async fn words(State(site): State<Arc<Site>>, Extension(visitor): Extension<Visitor>) -> Json<Value> {
@@ -53,7 +53,7 @@ pub async fn call(
     Json(arguments): Json<Arguments>,
 ) -> Json<Value> {
     let (language, operator) = (language(&site, &visitor), Arc::new(visitor.operator));
-    let answer = match Call::new(site.scheduler.clone(), operator) {
+    let answer = match Call::new(site.app.clone(), operator) {
         Ok(call) if CALLS.contains(&tool.as_str()) => crate::tools::call(Arc::new(call), &tool, arguments).await,
         Ok(_) => Err(fail!("forbidden-call", tool = tool)),
         Err(error) => Err(error),
@@ -72,7 +72,7 @@ pub async fn changes(
     Extension(visitor): Extension<Visitor>,
     Query(Watched { job }): Query<Watched>,
 ) -> Body {
-    let signals = &site.scheduler.store.signals;
+    let signals = &site.app.store.signals;
     let listeners = (signals.listen(Topic::Commit), job.map(|job| signals.listen(Topic::Output(job))));
     let until = visitor.until;
     let next = move |(site, viewer, (mut commits, mut output), is_first): (
@@ -83,7 +83,7 @@ pub async fn changes(
     )| async move {
         if !is_first {
             sleep(SHORTEST_PAUSE).await;
-            let is_moving = !site.scheduler.mover.flows.locked().is_empty();
+            let is_moving = !site.app.mover.flows.locked().is_empty();
             tokio::select! {
                 () = commits.raised() => {}
                 Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => {}

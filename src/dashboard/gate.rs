@@ -116,7 +116,7 @@ fn admit(site: &Site, request: &Request) -> Option<Visitor> {
 }
 
 fn turn_away(site: &Site, request: &Request, error: &Error) -> Response {
-    let configured = || site.scheduler.live_setup.last().ok()?.config.language;
+    let configured = || site.app.live_setup.last().ok()?.config.language;
     let asked = |name| Language::parse(text(request, name)?.split([',', ';']).next()?);
     let shown = error.show(asked(LANGUAGE_HEADER).or_else(configured).or(asked("accept-language")).unwrap_or_default());
     let status = if error.code() == "forbidden" { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };

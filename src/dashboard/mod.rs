@@ -13,9 +13,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use tokio::sync::OnceCell;
 
+use crate::app::App;
 use crate::error::{Result, fail};
 use crate::pipeline::Caller;
-use crate::scheduler::Scheduler;
 use gate::Gate;
 
 macro_rules! pages {
@@ -31,13 +31,13 @@ const PAGES: &[(&str, &str)] = pages![
 ];
 
 pub struct Dashboard {
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     /// Nothing listens until the operator first asks.
     site: OnceCell<Arc<Site>>,
 }
 
 struct Site {
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     address: SocketAddr,
     gate: Gate,
     /// Each page that is open holds a copy.
@@ -59,8 +59,8 @@ async fn page(name: Option<Path<String>>) -> Response {
 }
 
 impl Dashboard {
-    pub fn new(scheduler: Arc<Scheduler>) -> Self {
-        Self { scheduler, site: OnceCell::new() }
+    pub fn new(app: Arc<App>) -> Self {
+        Self { app, site: OnceCell::new() }
     }
 
     pub fn is_watched(&self) -> bool {
@@ -68,12 +68,11 @@ impl Dashboard {
     }
 
     async fn listen(&self) -> Result<Arc<Site>> {
-        let wanted =
-            SocketAddr::from((Ipv4Addr::LOCALHOST, self.scheduler.setup()?.config.dashboard.port.unwrap_or(0)));
+        let wanted = SocketAddr::from((Ipv4Addr::LOCALHOST, self.app.setup()?.config.dashboard.port.unwrap_or(0)));
         let taken = |cause| fail!("listen_refused-here", address = wanted.to_string(), cause = &cause);
         let listener = tokio::net::TcpListener::bind(wanted).await.map_err(taken)?;
-        let (scheduler, address) = (self.scheduler.clone(), listener.local_addr().map_err(taken)?);
-        let site = Arc::new(Site { scheduler, address, gate: Gate::default(), viewers: Arc::default() });
+        let (app, address) = (self.app.clone(), listener.local_addr().map_err(taken)?);
+        let site = Arc::new(Site { app, address, gate: Gate::default(), viewers: Arc::default() });
         let routes = Router::new()
             .route("/", get(page))
             .route("/{name}", get(page))

@@ -105,7 +105,7 @@ fn admit(site: &Site, http: &Http, secrets: &Secrets, request: &Request) -> Resu
 }
 
 async fn turn_away(site: &Site, error: Error) -> Response {
-    site.scheduler.counters.count_turned_away(error.code());
+    site.app.counters.count_turned_away(error.code());
     let (status, extra) = match error.code() {
         "forbidden" => (StatusCode::FORBIDDEN, None),
         "unauthorized" => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
@@ -117,9 +117,9 @@ async fn turn_away(site: &Site, error: Error) -> Response {
         let (who, code) = (Some("http".to_owned()), Some(error.code().to_owned()));
         let (event, verdict, outcome) = (Event::Outcome, Some("deny"), Some(Status::Failed));
         let record = Record { event, id: uuid::Uuid::new_v4(), who, verdict, outcome, code, ..Record::default() };
-        drop(site.scheduler.store.record(record).await);
+        drop(site.app.store.record(record).await);
     }
-    let configured = site.scheduler.live_setup.last().ok().and_then(|setup| setup.config.language);
+    let configured = site.app.live_setup.last().ok().and_then(|setup| setup.config.language);
     let body = serde_json::json!({"error": error.show(configured.unwrap_or_else(Language::of_system))}).to_string();
     (status, extra, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
@@ -136,7 +136,7 @@ async fn checked(request: Request, bearer: Bearer) -> Result<Request> {
 
 pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let admitted = async {
-        let setup = site.scheduler.setup()?;
+        let setup = site.app.setup()?;
         let secrets = site.gate.secrets(&setup).await;
         let bearer = admit(&site, &setup.config.http, &secrets, &request)?;
         checked(request, bearer).await

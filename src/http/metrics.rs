@@ -11,7 +11,7 @@ use super::Site;
 use crate::model::job::ENDED;
 
 pub async fn health(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let (status, body) = match site.scheduler.store.check_health() {
+    let (status, body) = match site.app.store.check_health() {
         Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code()})),
     };
@@ -19,14 +19,14 @@ pub async fn health(State(site): State<Arc<Site>>) -> impl IntoResponse {
 }
 
 pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let (scheduler, mut text) = (&site.scheduler, String::new());
-    let (counts, totals) = (scheduler.counters.read(), scheduler.store.totals().unwrap_or_default());
+    let (app, mut text) = (&site.app, String::new());
+    let (counts, totals) = (app.counters.read(), app.store.totals().unwrap_or_default());
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
         samples.iter().for_each(|(labels, value)| _ = writeln!(text, "convoi_{name}{labels} {value}"));
     };
     family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);
-    family("slots_taken", "gauge", vec![(String::new(), scheduler.slots_taken() as u64)]);
+    family("slots_taken", "gauge", vec![(String::new(), app.scheduler.slots_taken() as u64)]);
     family("history_bytes", "gauge", vec![(String::new(), totals.bytes)]);
     let ended = |status| {
         (format!("{{status={}}}", serde_json::json!(status)), counts.endings.get(&status).copied().unwrap_or(0))

@@ -17,6 +17,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::DropGuard;
 
+use crate::app::App;
 use crate::config::http::Http;
 use crate::config::secret;
 use crate::error::{Result, fail};
@@ -24,14 +25,13 @@ use crate::i18n::{Language, msg};
 use crate::mcp::{Handler, HangUp};
 use crate::model::server::Secret;
 use crate::pipeline::{Caller, Role};
-use crate::scheduler::Scheduler;
 use crate::sync::Lock;
 use gate::{Bearer, Gate};
 
 type Service = StreamableHttpService<Handler, LocalSessionManager>;
 
 struct Site {
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     gate: Gate,
     /// One for each token, so that no session can pass from one token to another.
     services: Mutex<HashMap<String, Arc<(Service, DropGuard)>>>,
@@ -47,8 +47,8 @@ impl Site {
         // The gate has checked Host and Origin, against the config as it now stands.
         let config =
             StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(body as usize);
-        let (scheduler, ended) = (self.scheduler.clone(), config.cancellation_token.clone().drop_guard());
-        (Service::new(move || Ok(Handler::new(scheduler.clone(), caller.clone())), Arc::default(), config), ended)
+        let (app, ended) = (self.app.clone(), config.cancellation_token.clone().drop_guard());
+        (Service::new(move || Ok(Handler::new(app.clone(), caller.clone())), Arc::default(), config), ended)
     }
 }
 
@@ -125,8 +125,8 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn new(scheduler: Arc<Scheduler>) -> Self {
-        let site = Arc::new(Site { scheduler, gate: Gate::default(), services: Mutex::default() });
+    pub fn new(app: Arc<App>) -> Self {
+        let site = Arc::new(Site { app, gate: Gate::default(), services: Mutex::default() });
         Self { site, applied: Http::default(), listening: None }
     }
 
@@ -153,16 +153,16 @@ impl Listener {
     }
 
     pub async fn catch_up(&mut self) {
-        let Ok(setup) = self.site.scheduler.live_setup.last() else { return };
+        let Ok(setup) = self.site.app.live_setup.last() else { return };
         let trouble =
             self.apply(&setup.config.http).await.and_then(|()| check_tokens(&setup.config.http, |_| true)).err();
         trouble.iter().for_each(|error| tracing::error!(%error, "HTTP is not served as configured"));
-        self.site.scheduler.live_setup.set_http_trouble(trouble);
+        self.site.app.live_setup.set_http_trouble(trouble);
     }
 
     pub async fn follow(mut self) {
         loop {
-            self.site.scheduler.live_setup.reloaded.notified().await;
+            self.site.app.live_setup.reloaded.notified().await;
             self.catch_up().await;
         }
     }

@@ -127,13 +127,13 @@ impl Old {
 
 impl Import<'_> {
     fn job(&self, old: &Old) -> Result<()> {
-        let (id, store, (kind, summary, work)) = (old.id(), &self.scheduler.store, old.work()?);
+        let (id, store, (kind, summary, work)) = (old.id(), &self.app.store, old.work()?);
         if store.job(id).is_ok() {
             return Ok(());
         }
         let (started_at, at, (status, error)) =
             (old.created_at, old.updated_at.unwrap_or(old.created_at), old.outcome());
-        let (mut sink, mut steps, mut ends) = (self.scheduler.outputs.sink(id, None, 1), Vec::new(), [0; 2]);
+        let (mut sink, mut steps, mut ends) = (self.app.outputs.sink(id, None, 1), Vec::new(), [0; 2]);
         let count = if let Work::Commands(commands) = &work { commands.steps.len() } else { 0 };
         let own = (kind == Kind::Exec && status != Status::Cancelled).then_some(&old.ran);
         for ran in old.results.iter().flatten().chain(own).take(count) {

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::app::App;
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::Inventory;
@@ -19,7 +20,6 @@ use crate::model::documents::{
     Api, Document, ImportMark, Journal, Note, PastCall, Project, Tunnel, TunnelPort, TunnelRoute,
 };
 use crate::model::schedule::Owner;
-use crate::scheduler::Scheduler;
 
 #[derive(Default)]
 pub struct Imported {
@@ -34,7 +34,7 @@ pub struct Imported {
 /// It blocks.
 pub struct Import<'a> {
     folder: &'a Path,
-    scheduler: &'a Scheduler,
+    app: &'a App,
     imported: Imported,
     has_found_a_file: bool,
 }
@@ -80,7 +80,7 @@ impl Import<'_> {
     }
 
     fn add<T: Document + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
-        let (store, mark, opens_a_port) = (&self.scheduler.store, format!("{kind} {name}"), kind.starts_with("tunnel"));
+        let (store, mark, opens_a_port) = (&self.app.store, format!("{kind} {name}"), kind.starts_with("tunnel"));
         // What the operator has closed since the last import stays closed.
         if store.document::<ImportMark>(&mark).is_ok_and(|it| it.is_some())
             && matches!(store.document::<T>(name), Ok(None))
@@ -88,7 +88,7 @@ impl Import<'_> {
             return self.imported.warnings.push(msg!("warning-import_closed", name = name));
         }
         let add = |document: T| {
-            wait(self.scheduler.store.edit_document(name, |slot| match slot {
+            wait(self.app.store.edit_document(name, |slot| match slot {
                 Some(known) if *known != document => Err(fail!("exists-record")),
                 _ => Ok(slot.replace(document)),
             }))
@@ -136,11 +136,11 @@ impl Import<'_> {
 
 pub fn import(
     folder: PathBuf,
-    scheduler: &Scheduler,
+    app: &App,
     inventory: &Inventory,
     check_api: fn(&Api) -> Result<()>,
 ) -> Result<Imported> {
-    let mut import = Import { folder: &folder, scheduler, imported: Imported::default(), has_found_a_file: false };
+    let mut import = Import { folder: &folder, app, imported: Imported::default(), has_found_a_file: false };
     import.records(inventory)?;
     import.documents(check_api);
     let jobs = import.jobs();

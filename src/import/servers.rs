@@ -35,7 +35,7 @@ impl Import<'_> {
         let (servers, groups): (BTreeMap<_, Value>, BTreeMap<_, _>) =
             (self.read("servers.json"), self.read("server_groups.json"));
         let Policies { command_blocklist } = self.read("policies.json");
-        Records::edit(&self.scheduler.live_setup.records, |records| {
+        Records::edit(&self.app.live_setup.records, |records| {
             servers.into_iter().for_each(|(alias, fields)| self.server(inventory, records, alias, &fields));
             groups.into_iter().for_each(|(name, members)| self.group(inventory, records, name, members));
             self.patterns(&mut records.blocklist, command_blocklist);

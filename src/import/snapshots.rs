@@ -40,13 +40,13 @@ impl Import<'_> {
         }
         let content = Objects::at(self.folder.join("infra_snapshots/objects")).open(&hash)?;
         let size = content.metadata().map_err(crate::error::Error::internal)?.len();
-        self.scheduler.vault.objects.add(&hash, content)?;
+        self.app.vault.objects.add(&hash, content)?;
         let modified = (mtime.unwrap_or(0.0) / 1000.0) as u32;
         Ok(Entry { path: Exact(path.into()), content: Content::File { hash, size }, mode: None, owner: None, modified })
     }
 
     fn snapshot(&self, Old { id, source_alias: alias, timestamp, tag, message, paths, files }: Old) -> Result<()> {
-        let vault = &self.scheduler.vault;
+        let vault = &self.app.vault;
         if crate::model::room::check_name("id", &id).map(|()| vault.has(&id))? {
             return Ok(());
         }

@@ -31,7 +31,7 @@ pub fn is_offered(call: &Call, context: &Context) -> bool {
 }
 
 pub fn request(call: &Call, id: Uuid) -> Result<Option<Request>> {
-    let request = approval::request(call, &call.scheduler.store.get(id)?)?;
+    let request = approval::request(call, &call.app.store.get(id)?)?;
     Ok(request.filter(|request| request.text.len() <= LONGEST_REQUEST))
 }
 
@@ -61,7 +61,7 @@ async fn carry_out(call: &Call, request: &Request, answer: ElicitResult) -> Resu
 
 /// Up to 2025-11-25. Returns once the person has answered, or the request has been decided otherwise.
 pub async fn ask(call: &Call, request: &Request, context: &Context) -> Result<()> {
-    let mut changes = call.scheduler.store.signals.listen(Topic::State(request.id));
+    let mut changes = call.app.store.signals.listen(Topic::State(request.id));
     let decided_elsewhere = async {
         while self::request(call, request.id).is_ok_and(|now| now.is_some_and(|now| now.seal == request.seal)) {
             changes.raised().await;

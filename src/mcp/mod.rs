@@ -21,11 +21,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::app::App;
 use crate::error::{Error, Result, ShownError, fail};
 use crate::hello::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::pipeline::{Answer, Call, Caller};
-use crate::scheduler::Scheduler;
 use crate::sync::Lock;
 use crate::tools::registry::TOOLS;
 use resources::{MOST_COMPLETIONS, Subscription};
@@ -36,7 +36,7 @@ type Context = RequestContext<RoleServer>;
 type Reply<T> = Result<T, ErrorData>;
 
 pub struct Handler {
-    scheduler: Arc<Scheduler>,
+    app: Arc<App>,
     caller: Arc<Caller>,
     /// Cancelled as soon as the client has gone, so that no wait takes a message that it could not deliver.
     pub gone: CancellationToken,
@@ -56,12 +56,12 @@ fn is_modern(context: &Context) -> bool {
 }
 
 impl Handler {
-    pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Self {
-        Self { scheduler, caller, gone: CancellationToken::new(), subscriptions: Mutex::default() }
+    pub fn new(app: Arc<App>, caller: Arc<Caller>) -> Self {
+        Self { app, caller, gone: CancellationToken::new(), subscriptions: Mutex::default() }
     }
 
     fn language(&self) -> Language {
-        self.caller.language(self.scheduler.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+        self.caller.language(self.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
     }
 
     fn show(&self, error: &Error) -> ShownError {
@@ -69,7 +69,7 @@ impl Handler {
     }
 
     fn call(&self) -> Result<Arc<Call>> {
-        Call::new(self.scheduler.clone(), self.caller.clone()).map(Arc::new)
+        Call::new(self.app.clone(), self.caller.clone()).map(Arc::new)
     }
 
     /// For the methods whose failure is an error of the protocol.
@@ -108,7 +108,7 @@ impl ServerHandler for Handler {
     }
 
     async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Reply<ListToolsResult> {
-        let setup = self.scheduler.setup().ok();
+        let setup = self.app.setup().ok();
         let usable = TOOLS.iter().filter(|tool| self.caller.may_use(tool, setup.as_ref().map(|setup| &setup.config)));
         Ok(ListToolsResult::with_all_items(usable.map(|tool| tools::listed(tool, self.language())).collect()))
     }

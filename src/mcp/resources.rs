@@ -111,7 +111,7 @@ pub struct Subscription {
 
 impl Subscription {
     pub fn open(call: &Call, uri: &str) -> Result<Self> {
-        let listen = |topic| call.scheduler.store.signals.listen(topic);
+        let listen = |topic| call.app.store.signals.listen(topic);
         let (state, output) = match parse(uri)? {
             Address::Job(id) => (Topic::State(call.find(id)?.id()), None),
             Address::Output { id, .. } => {

@@ -65,14 +65,14 @@ impl Handler {
         // Over HTTP there is no bridge, and the client must not choose its job's id.
         let tag = context.meta.get(CALL_KEY).filter(|_| self.caller.token.is_none());
         match tag.and_then(|tag| CallTag::deserialize(tag).ok()) {
-            Some(tag) => Call::sent_as(tag.id, tag.at, self.scheduler.clone(), self.caller.clone()),
-            None => Call::new(self.scheduler.clone(), self.caller.clone()),
+            Some(tag) => Call::sent_as(tag.id, tag.at, self.app.clone(), self.caller.clone()),
+            None => Call::new(self.app.clone(), self.caller.clone()),
         }
     }
 
     /// After an elicitation the call is made again under its id, and so finds its job.
     fn again(&self, id: Uuid) -> Result<Call> {
-        Call::sent_as(id, now(), self.scheduler.clone(), self.caller.clone())
+        Call::sent_as(id, now(), self.app.clone(), self.caller.clone())
     }
 
     pub(super) async fn answer(

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use super::Call;
 use super::audit::{NAMED_SERVERS, reason};
 use crate::error::{Error, Result};
+use crate::guard::{self, deeds};
 use crate::i18n::{Message, msg};
 use crate::model::audit::{Event, Record};
 use crate::model::job::{Job, Status};
 use crate::model::spec::{Side, Spec};
 use crate::policy::{Deed, Verdict};
-use crate::scheduler::guard::{self, deeds};
 use crate::store::Submission;
 
 /// For more servers, other aliases of their machines are looked for only at each launch.
@@ -36,11 +36,11 @@ impl Admission {
 }
 
 async fn twins(call: &Call, alias: &str) -> Vec<String> {
-    if !call.scheduler.twins_in(&call.setup).may_matter(alias) {
+    if !call.app.guard.twins_in(&call.setup).may_matter(alias) {
         return Vec::new();
     }
     // A server that cannot be resolved fails at its launch, with that cause.
-    let found = async { call.scheduler.twins(&call.setup, &call.unguarded_target(alias).await?, None).await };
+    let found = async { call.app.guard.twins(&call.setup, &call.unguarded_target(alias).await?, None).await };
     Box::pin(found).await.unwrap_or_default()
 }
 
@@ -64,7 +64,7 @@ async fn verdicts(call: &Call, deeds: &[(Side, Deed)], jobs: &[Job], identifies:
 /// What a dry run adds to the verdict, which a real job learns only at its launch.
 async fn resolve_homes(call: &Call, alias: &str, deed: &mut Deed) {
     if let Ok(target) = call.unguarded_target(alias).await {
-        drop(call.scheduler.resolve_homes(&call.setup, &target, &[], deed).await);
+        drop(call.app.guard.resolve_homes(&call.setup, &target, &[], deed).await);
     }
 }
 

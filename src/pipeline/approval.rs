@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::Call;
 use super::job_request::{DEFAULT_TIMEOUT, DEFAULT_WAIT};
 use crate::error::{Result, fail};
+use crate::guard;
 use crate::i18n::{Message, shorten};
 use crate::model::audit::{self, Record};
 use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS, Status};
@@ -17,7 +18,6 @@ use crate::model::now;
 use crate::model::spec::{Location, Side, Spec, Work};
 use crate::model::stage::{Rollout, Tolerance};
 use crate::model::state::Event;
-use crate::scheduler::guard;
 use crate::store::{Arguments, Found, Submission};
 
 pub struct Request {
@@ -106,7 +106,7 @@ pub fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
     let (mut text, mut seal) = (String::new(), Sha256::new());
     for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
         text += if text.is_empty() { "" } else { "\n" };
-        describe(&mut text, &call.scheduler.store.spec(&jobs[0])?, jobs);
+        describe(&mut text, &call.app.store.spec(&jobs[0])?, jobs);
     }
     approvals.iter().for_each(|(_, approval)| seal.update(approval.ticket));
     Ok(Some(Request {
@@ -143,7 +143,7 @@ pub async fn decide(
         ..Record::default()
     };
     let events = request.jobs.iter().map(|(id, ticket)| (*id, event(*ticket))).collect();
-    call.scheduler.store.decide(events, record).await
+    call.app.store.decide(events, record).await
 }
 
 /// For a tool that starts no job. Its request is a job all the same, which one identical call uses up once approved.
@@ -194,7 +194,7 @@ pub async fn obtain_permit(call: &Arc<Call>, tool: &str, arguments: &Arguments, 
             ..call.record(audit::Event::Call)
         },
     };
-    let (store, id) = (&call.scheduler.store, call.scheduler.store.submit(submission).await?);
+    let (store, id) = (&call.app.store, call.app.store.submit(submission).await?);
     let (look, is_decided) = (|| std::future::ready(store.job(id)), |job: &Job| job.status != Status::AwaitingApproval);
     let deadline = call.deadline(if call.may_ask_person { 0.0 } else { DEFAULT_WAIT });
     let job = call.watch(id.into(), deadline, look, is_decided).await?;

@@ -14,13 +14,13 @@ use uuid::Uuid;
 
 use super::Tool;
 use super::audit::Asked;
+use crate::app::App;
 use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message, Value, msg};
 use crate::inventory::setup::Setup;
 use crate::model::schedule::Owner;
 use crate::model::{elapsed, now};
-use crate::scheduler::Scheduler;
 use crate::sync::Lock;
 
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -59,7 +59,7 @@ pub struct Note {
 }
 
 pub struct Call {
-    pub scheduler: Arc<Scheduler>,
+    pub app: Arc<App>,
     pub setup: Arc<Setup>,
     pub caller: Arc<Caller>,
     /// Becomes the id of the job, so that a call that is sent again finds it.
@@ -112,17 +112,17 @@ impl Caller {
 }
 
 impl Call {
-    pub fn new(scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
-        Self::sent_as(Uuid::new_v4(), now(), scheduler, caller)
+    pub fn new(app: Arc<App>, caller: Arc<Caller>) -> Result<Self> {
+        Self::sent_as(Uuid::new_v4(), now(), app, caller)
     }
 
     /// The call that a client first sent with this id, at this time.
-    pub fn sent_as(id: Uuid, began_at: Timestamp, scheduler: Arc<Scheduler>, caller: Arc<Caller>) -> Result<Self> {
+    pub fn sent_as(id: Uuid, began_at: Timestamp, app: Arc<App>, caller: Arc<Caller>) -> Result<Self> {
         let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
         let (notes, may_ask_person, asked, unapproved, question, permit, reached) = Default::default();
         Ok(Self {
-            setup: scheduler.setup()?,
-            scheduler,
+            setup: app.setup()?,
+            app,
             caller,
             id,
             began,
@@ -139,8 +139,8 @@ impl Call {
     }
 
     /// For what goes on after the call that set it up.
-    pub fn as_owner(scheduler: &Arc<Scheduler>, owner: &Owner, agent: Option<PathBuf>) -> Result<Self> {
-        let own_agent = scheduler.setup()?.config.ssh.agent.clone();
+    pub fn as_owner(app: &Arc<App>, owner: &Owner, agent: Option<PathBuf>) -> Result<Self> {
+        let own_agent = app.setup()?.config.ssh.agent.clone();
         let caller = Caller {
             // Those of a client were checked when it was set up.
             toolsets: owner.token.is_none().then(|| vec!["all".into()]),
@@ -149,7 +149,7 @@ impl Call {
             token: owner.token.clone(),
             ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
         };
-        Self::new(scheduler.clone(), Arc::new(caller))
+        Self::new(app.clone(), Arc::new(caller))
     }
 
     pub fn owner(&self) -> Owner {
@@ -229,7 +229,7 @@ impl Call {
     /// `id` is that of a batch, or of a job that is in none.
     pub fn keep_while_connected(&self, id: Uuid) {
         if self.caller.is_command_line {
-            self.scheduler.keep_while_alive(id, Arc::<Caller>::downgrade(&self.caller));
+            self.app.retention.keep_while_alive(id, Arc::<Caller>::downgrade(&self.caller));
         }
     }
 

@@ -33,7 +33,7 @@ pub struct Answer {
 }
 
 async fn run_and_record(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Value> {
-    let (store, record) = (&call.scheduler.store, Record { verdict: Some("allow"), ..call.record(Event::Call) });
+    let (store, record) = (&call.app.store, Record { verdict: Some("allow"), ..call.record(Event::Call) });
     let acts = tool.effect == Effect::Acts;
     if acts {
         store.record_once(call.began_at, record).await?
@@ -118,7 +118,7 @@ pub async fn dispatch(
     if let Some(error) = outcome.as_ref().err().filter(|error| is_audited || is_refusal(error))
         && error.code() != "awaiting_approval"
     {
-        drop(call.scheduler.store.record(call.record_of_failure(error)).await);
+        drop(call.app.store.record(call.record_of_failure(error)).await);
     }
     outcome
 }
@@ -131,7 +131,7 @@ pub async fn outcome(call: &Arc<Call>, found: Found) -> Result<Answer> {
 fn answer(call: &Call, mut value: Value, has_started_it: bool) -> Answer {
     drop_nulls(&mut value);
     // These name the operator's files, which a token has no business knowing.
-    let troubles = call.scheduler.live_setup.troubles().into_iter().filter(|_| call.caller.token.is_none());
+    let troubles = call.app.live_setup.troubles().into_iter().filter(|_| call.caller.token.is_none());
     let own = std::mem::take(&mut *call.warnings.locked());
     for trouble in own.into_iter().chain(troubles) {
         if let Some(Value::Array(warnings)) =

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::views::unless_empty;
 use super::{Call, admission};
 use crate::error::{Result, ShownError};
+use crate::guard::Clearance;
 use crate::i18n::msg;
 use crate::model::job::{Job, Kind};
 use crate::model::spec::{Spec, Transfer, Work};
 use crate::model::stage::When;
-use crate::scheduler::guard::Clearance;
 use crate::store::Submission;
 use crate::transfer::Preview;
 
@@ -56,8 +56,8 @@ async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> Plan 
     let alias = job.alias.clone();
     let previewed = async {
         let target = call.unguarded_target(&alias).await?;
-        match call.scheduler.clear(&call.setup, job, spec, &target).await? {
-            Clearance::Go(guard) => call.scheduler.mover.preview(transfer, &target, &call.setup, guard).await,
+        match call.app.guard.clear(&call.setup, job, spec, &target).await? {
+            Clearance::Go(guard) => call.app.mover.preview(transfer, &target, &call.setup, guard).await,
             Clearance::Ask(approval) => Ok((Preview::default(), vec![approval.reason], None)),
         }
     };

@@ -15,10 +15,10 @@ use crate::files::Regular;
 use crate::files::diff::Version;
 use crate::files::tree::Walk;
 use crate::fs::{Fence, Local, Meta, Remote};
+use crate::guard::path_guard;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Side, Transfer};
 use crate::policy::{Deed, Usage};
-use crate::scheduler::guard::path_guard;
 use crate::ssh::Lane;
 use crate::transfer::{End, Excludes};
 
@@ -144,7 +144,7 @@ impl Call {
     }
 
     pub fn fence(&self) -> Option<Arc<Fence>> {
-        (self.caller.role == Role::Agent).then(|| Arc::new(self.scheduler.mover.fence(&self.roots(), &self.setup)))
+        (self.caller.role == Role::Agent).then(|| Arc::new(self.app.mover.fence(&self.roots(), &self.setup)))
     }
 
     pub async fn site(&self, place: &Place, sudo: Option<String>, paths: &[String], usage: Usage) -> Result<Site> {
@@ -168,7 +168,7 @@ impl Call {
         let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
         let files = Arc::new(
             Remote::connect(
-                &self.scheduler.pool,
+                &self.app.pool,
                 &target,
                 elevation,
                 Some(target.server.longest_silence().saturating_mul(2)),
@@ -207,7 +207,7 @@ impl Call {
 /// Refuses at once what the transfer itself checks again when it runs.
 pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
     let roots = call.roots();
-    let fence = call.scheduler.mover.fence(&roots, &call.setup);
+    let fence = call.app.mover.fence(&roots, &call.setup);
     transfer.roots = Some(roots);
     let mut locations = transfer
         .pairs

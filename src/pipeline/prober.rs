@@ -27,7 +27,7 @@ impl Asker<'_> {
     /// `deed` says what the probe amounts to.
     pub async fn run(&self, probe: &Probe, deed: impl FnOnce(Deed) -> Deed) -> Result<Answer> {
         let target = self.call.target(&self.alias, Lane::Command, deed).await?;
-        probe.run(&self.call.scheduler.pool, &target, self.sudo.as_ref(), self.patience).await
+        probe.run(&self.call.app.pool, &target, self.sudo.as_ref(), self.patience).await
     }
 
     /// For a probe that only reads.

@@ -7,12 +7,12 @@ use uuid::Uuid;
 use super::arguments::Names;
 use super::{Call, Role};
 use crate::error::{Error, Result, fail, nearest};
+use crate::guard;
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
 use crate::model::documents::Document;
 use crate::model::job::{Job, Kind, Status};
 use crate::policy::{Deed, Verdict};
-use crate::scheduler::guard;
 use crate::ssh::{Lane, Target};
 use crate::store::{Arguments, Found, Scope};
 use crate::sync::Lock;
@@ -37,7 +37,7 @@ impl Call {
     }
 
     pub fn document<T: Document>(&self, name: &str) -> Result<T> {
-        let store = &self.scheduler.store;
+        let store = &self.app.store;
         let names = || store.document_names::<T>().ok().filter(|_| self.scope().is_none()).unwrap_or_default();
         let unknown =
             || fail!("unknown_name", name = name, nearest = nearest(name, names().iter().map(String::as_str), 3));
@@ -47,8 +47,7 @@ impl Call {
     /// A batch is seen only whole.
     pub fn sees(&self, found: &Found) -> bool {
         let is_own_request = |job: &Job| {
-            job.kind == Kind::Approval
-                && self.scheduler.store.spec(job).is_ok_and(|spec| spec.token == self.caller.token)
+            job.kind == Kind::Approval && self.app.store.spec(job).is_ok_and(|spec| spec.token == self.caller.token)
         };
         let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias) || is_own_request(job));
         self.scope().is_none() || self.members(found, &Status::ALL).is_ok_and(sees_all)
@@ -127,8 +126,8 @@ impl Call {
         let mut deed = deed(Deed::of_tool(tool));
         guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
-        let twins = self.scheduler.twins(&self.setup, &target, Some(lane)).await?;
-        self.scheduler.resolve_homes(&self.setup, &target, &twins, &mut deed).await?;
+        let twins = self.app.guard.twins(&self.setup, &target, Some(lane)).await?;
+        self.app.guard.resolve_homes(&self.setup, &target, &twins, &mut deed).await?;
         self.abide(guard::judge(&self.setup, alias, &twins, &deed)).map(|()| (target, twins))
     }
 
@@ -140,7 +139,7 @@ impl Call {
             Err(_) => Vec::new(),
         };
         match ids[..] {
-            [id] => Some(self.scheduler.store.get(id)?).filter(|found| self.sees(found)),
+            [id] => Some(self.app.store.get(id)?).filter(|found| self.sees(found)),
             [] => None,
             _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
         }
@@ -179,12 +178,12 @@ impl Call {
     pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
         match found {
             Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
-            Found::Batch(batch) => self.scheduler.store.all(&Scope::Batch(batch.id), statuses),
+            Found::Batch(batch) => self.app.store.all(&Scope::Batch(batch.id), statuses),
         }
     }
 
     pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let (store, is_limited) = (&self.scheduler.store, self.scope().is_some());
+        let (store, is_limited) = (&self.app.store, self.scope().is_some());
         let ids = store.ids_starting(typed, if is_limited { MOST_CANDIDATES } else { limit })?.into_iter();
         Ok(ids.filter(|id| !is_limited || store.get(*id).is_ok_and(|found| self.sees(&found))).take(limit).collect())
     }

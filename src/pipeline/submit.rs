@@ -58,8 +58,8 @@ fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
 fn room(call: &Call, options: &Options) -> Result<Option<String>> {
     let Some(name) = &options.notify_room else { return Ok(None) };
     check_name("notify_room", name)?;
-    call.scheduler.store.check_room_count(name)?;
-    let locked = call.scheduler.store.room(name)?.filter(|room| room.door == Door::Locked);
+    call.app.store.check_room_count(name)?;
+    let locked = call.app.store.room(name)?.filter(|room| room.door == Door::Locked);
     locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
 }
 
@@ -185,7 +185,7 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
 
 pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
     let (store, is_dry, wait) =
-        (&call.scheduler.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
+        (&call.app.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
     let submission = prepare(&call, order, &Origin::default())?;
     if is_dry {
         return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await?)));

@@ -47,7 +47,7 @@ impl Call {
 
     /// It has ended, or has come to a prompt since the call began.
     pub fn needs_attention(&self, found: &Found) -> bool {
-        let prompt = self.scheduler.commander.terminals.prompt(found.id());
+        let prompt = self.app.commander.terminals.prompt(found.id());
         found.status().has_ended() || prompt.is_some_and(|(_, since)| since >= self.began)
     }
 
@@ -62,7 +62,7 @@ impl Call {
         if Instant::now() >= deadline {
             return look().await;
         }
-        let listen = |topic| self.scheduler.store.signals.listen(topic);
+        let listen = |topic| self.app.store.signals.listen(topic);
         let (mut changes, mut output) = match &subject {
             Subject::State(id) => (listen(Topic::State(*id)), None),
             Subject::Output(id) => (listen(Topic::State(*id)), Some(listen(Topic::Output(*id)))),
@@ -89,7 +89,7 @@ impl Call {
     /// A token has only so many. The place is taken for as long as the value is kept.
     fn place_among_waits(&self) -> Result<Option<Arc<()>>> {
         let Some(token) = &self.caller.token else { return Ok(None) };
-        let (mut waits, limit) = (self.scheduler.waits.locked(), self.setup.config.http.waits);
+        let (mut waits, limit) = (self.app.waits.locked(), self.setup.config.http.waits);
         let places = waits.entry(token.clone()).or_default();
         if Arc::strong_count(places) > limit {
             Err(fail!("too_many_waits", limit = limit))
@@ -101,7 +101,7 @@ impl Call {
     /// Returns the time of the next note. They thin out while there is no progress to show, to keep idle waits cheap.
     fn report(&self, subject: &Subject) -> Result<Instant> {
         let note = match subject {
-            Subject::State(id) | Subject::Output(id) => views::note(self, &self.scheduler.store.get(*id)?),
+            Subject::State(id) | Subject::Output(id) => views::note(self, &self.app.store.get(*id)?),
             Subject::Room(name) => Note { message: self.say(&msg!("room-waiting", room = name)), bytes: None },
         };
         let is_watched = note.bytes.is_some() || self.caller.role == Role::Operator;
@@ -112,7 +112,7 @@ impl Call {
 
     /// The job or batch once it needs attention, or as it stands after `wait` seconds.
     pub async fn await_end(&self, id: Uuid, wait: f64) -> Result<Found> {
-        let look = || std::future::ready(self.scheduler.store.get(id));
+        let look = || std::future::ready(self.app.store.get(id));
         self.watch(id.into(), self.deadline(wait), look, |found| self.needs_attention(found)).await
     }
 }

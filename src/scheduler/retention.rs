@@ -1,15 +1,17 @@
 //! Forgetting ended jobs, oldest first, by age and by total size; and old messages.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use super::Scheduler;
 use crate::error::Result;
+use crate::inventory::setup::LiveSetup;
 use crate::model::job::Job;
 use crate::model::{elapsed, now};
-use crate::store::weight;
+use crate::output::Outputs;
+use crate::store::{Store, weight};
 use crate::sync::{Lock, blocking};
+use tokio::sync::Notify;
 use uuid::Uuid;
 
 const JOBS_AT_ONCE: usize = 500;
@@ -20,7 +22,28 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 pub type Reader = Weak<dyn Send + Sync>;
 
-impl Scheduler {
+pub struct Retention {
+    store: Arc<Store>,
+    outputs: Arc<Outputs>,
+    live_setup: Arc<LiveSetup>,
+    /// A job has ended, or the limits have changed.
+    pub(super) may_expire: Notify,
+    pub(super) rooms_may_expire: Notify,
+    being_read: Mutex<Vec<(Uuid, Reader)>>,
+}
+
+impl Retention {
+    pub fn new(store: Arc<Store>, outputs: Arc<Outputs>, live_setup: Arc<LiveSetup>) -> Self {
+        Self {
+            store,
+            outputs,
+            live_setup,
+            may_expire: Notify::new(),
+            rooms_may_expire: Notify::new(),
+            being_read: Mutex::default(),
+        }
+    }
+
     /// Keeps a batch, or a job that is in none, past the limits.
     pub fn keep_while_alive(&self, id: Uuid, reader: Reader) {
         let mut being_read = self.being_read.locked();

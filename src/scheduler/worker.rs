@@ -10,8 +10,8 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use super::Scheduler;
-use super::guard::Clearance;
 use crate::error::{Error, Result, fail};
+use crate::guard::Clearance;
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Kind, Status, back_off};
 use crate::model::now;
@@ -146,8 +146,11 @@ impl Scheduler {
             is_scheduled: job.schedule.is_some(),
         };
         // A command that is already running is followed to its end, whatever the rules have become.
-        let cleared =
-            if has_open_step(&job) { Clearance::Go(None) } else { self.clear(setup, &job, &spec, &target).await? };
+        let cleared = if has_open_step(&job) {
+            Clearance::Go(None)
+        } else {
+            self.guard.clear(setup, &job, &spec, &target).await?
+        };
         match (cleared, &spec.work) {
             (Clearance::Ask(approval), _) => {
                 let asked = self.store.transition(job.id, vec![Event::Ask(approval)]).await?;

@@ -94,6 +94,11 @@ impl Store {
         Self::start(reader, &files.audit)
     }
 
+    /// Returns once every change that was asked for before has been committed or refused.
+    pub async fn flush(&self) {
+        drop(self.writer.write(|_| Ok(())).await);
+    }
+
     fn start(reader: Reader, audit: &Path) -> Result<Self> {
         let head = reader.database().get(keys::AUDIT)?.unwrap_or_default();
         let last_lines = reader.database().get(keys::AUDIT_LINES)?.unwrap_or_default();

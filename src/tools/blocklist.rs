@@ -37,7 +37,7 @@ pub struct Blocklist {
 }
 
 fn view(call: &Call, message: Option<Message>) -> Result<Blocklist> {
-    let kept = Records::read(&call.scheduler.live_setup.records)?.blocklist;
+    let kept = Records::read(&call.app.live_setup.records)?.blocklist;
     let configured = call.setup.config.policy.general.commands.deny.iter().map(|rule| rule.text.clone());
     Ok(Blocklist {
         message: message.map(|message| call.say(&message)),
@@ -58,7 +58,7 @@ pub async fn add(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blockl
     CommandPattern::new(&pattern)?;
     blocking(move || {
         let (by_agent, limit) = (call.caller.role == Role::Agent, call.setup.config.limits.steps);
-        Records::edit(&call.scheduler.live_setup.records, |Records { blocklist, .. }| {
+        Records::edit(&call.app.live_setup.records, |Records { blocklist, .. }| {
             match blocklist.iter().position(|blocked| blocked.pattern == pattern) {
                 Some(at) => blocklist[at].by_agent &= by_agent,
                 None if blocklist.len() >= limit => {
@@ -76,7 +76,7 @@ pub async fn add(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blockl
 pub async fn remove(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blocklist> {
     blocking(move || {
         let configured = call.setup.config.policy.general.commands.deny.iter().find(|rule| rule.text == pattern);
-        let message = Records::edit(&call.scheduler.live_setup.records, |Records { blocklist, .. }| {
+        let message = Records::edit(&call.app.live_setup.records, |Records { blocklist, .. }| {
             let at = blocklist.iter().position(|blocked| blocked.pattern == pattern);
             match (at.filter(|at| blocklist[*at].by_agent || call.caller.role == Role::Operator), configured) {
                 (Some(at), None) => Ok(msg!("blocklist-removed", pattern = blocklist.remove(at).pattern)),

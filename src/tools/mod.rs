@@ -28,8 +28,8 @@ use crate::store::Arguments;
 pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
     let tool = registry::usable(&call, name);
     let counted_as = registry::find(name).map_or("other", |tool| tool.name);
-    let counters = call.scheduler.clone();
+    let app = call.app.clone();
     let outcome = pipeline::dispatch(call, name, tool, arguments).await;
-    counters.counters.count_call(counted_as, outcome.is_ok());
+    app.counters.count_call(counted_as, outcome.is_ok());
     outcome
 }

@@ -119,7 +119,7 @@ pub fn read_cursor(typed: Option<&String>, room: &str) -> Result<Option<u64>> {
 
 pub async fn join(call: Arc<Call>, Join { room_id, display_name }: Join) -> Result<Joined> {
     check_name("room_id", &room_id).and(check_sender("display_name", &display_name))?;
-    let (member, room) = call.scheduler.store.join(room_id, display_name, call.id).await?;
+    let (member, room) = call.app.store.join(room_id, display_name, call.id).await?;
     Ok(Joined {
         status: if room.members == 1 { "room_created" } else { "joined" },
         message: call.say(&msg!("room-joined", room = &room.name, count = room.members)),
@@ -131,11 +131,11 @@ pub async fn join(call: Arc<Call>, Join { room_id, display_name }: Join) -> Resu
 
 pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<Sent> {
     check_message(&call, &message)?;
-    call.scheduler.store.send(visit(&call, membership), message).await.map(Sent::from)
+    call.app.store.send(visit(&call, membership), message).await.map(Sent::from)
 }
 
 pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Heard> {
-    let (store, visit) = (&call.scheduler.store, &visit(&call, membership));
+    let (store, visit) = (&call.app.store, &visit(&call, membership));
     let (asked, missed) = (read_cursor(cursor.as_ref(), &visit.room)?, &std::sync::atomic::AtomicU64::new(0));
     let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
     let is_visible = &|post: &Post| match (&post.body, call.scope()) {
@@ -178,5 +178,5 @@ pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Liste
 
 pub async fn leave(call: Arc<Call>, membership: Membership) -> Result<Left> {
     let message = call.say(&msg!("room-left", room = &membership.room_id));
-    call.scheduler.store.leave(visit(&call, membership)).await.map(|()| Left { success: true, message })
+    call.app.store.leave(visit(&call, membership)).await.map(|()| Left { success: true, message })
 }

@@ -108,7 +108,7 @@ fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
 
 fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail: Detail) -> Result<Group> {
     let (logs, deciding, count) = (job::logs(call, job)?, job::deciding_step(job), aliases.len());
-    let masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
+    let masked = call.app.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
     let mut warnings = job::warnings(job);
     let dropped = job::dropped(&logs);
     let is_incomplete = dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete"));
@@ -143,7 +143,7 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
 }
 
 pub fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
-    let mut jobs = call.scheduler.store.all(&Scope::Batch(batch.id), &Status::ALL)?;
+    let mut jobs = call.app.store.all(&Scope::Batch(batch.id), &Status::ALL)?;
     jobs.sort_by_key(|job| (job.is_unneeded(), Status::ALL.iter().position(|status| *status == job.status)));
     Ok(jobs)
 }
@@ -155,7 +155,7 @@ fn first_reminder(call: &Call, jobs: &[Job]) -> Option<String> {
 
 pub fn reminder(call: &Call, batch: &Batch) -> Result<Option<String>> {
     let mut jobs = match batch.has_reminders {
-        true => call.scheduler.store.all(&Scope::Batch(batch.id), &UNFINISHED)?,
+        true => call.app.store.all(&Scope::Batch(batch.id), &UNFINISHED)?,
         false => Vec::new(),
     };
     jobs.sort_by_key(|job| job.status != Status::Running);

@@ -134,8 +134,8 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         signal: deciding.and_then(|end| end.signal.clone()),
         error: failure(call, job),
         transfer: report.map(counts).unwrap_or_default(),
-        progress: call.scheduler.mover.progress(job.id).filter(|_| job.status == Status::Running),
-        prompt: call.scheduler.commander.terminals.prompt(job.id).map(|(prompt, _)| prompt),
+        progress: call.app.mover.progress(job.id).filter(|_| job.status == Status::Running),
+        prompt: call.app.commander.terminals.prompt(job.id).map(|(prompt, _)| prompt),
         reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
         durable: (!job.steps().is_empty())
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
@@ -172,7 +172,7 @@ fn counts(report: &TransferReport) -> TransferView {
 }
 
 pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
-    let log = |stream| call.scheduler.outputs.log(job, job.attempts.len(), stream);
+    let log = |stream| call.app.outputs.log(job, job.attempts.len(), stream);
     Ok([log(0)?, log(1)?])
 }
 
@@ -256,7 +256,7 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
         );
         let dropped = dropped(&logs);
         warnings.extend(dropped.clone());
-        view.masked = call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true);
+        view.masked = call.app.outputs.is_masked(job, job.attempts.len()).then_some(true);
         warnings.extend(view.masked.map(|_| msg!("warning-masked")));
         if dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete")) {
             (view.truncated, view.output_incomplete) = (Some(true), Some(true));

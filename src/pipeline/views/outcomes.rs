@@ -43,7 +43,7 @@ pub fn of(call: &Call, batch: &Batch) -> Result<Vec<Outcome>> {
             truncated: (stdout.cut || stderr.cut).then_some(true),
             output: stdout.text,
             stderr: stderr.text,
-            masked: call.scheduler.outputs.is_masked(job, job.attempts.len()).then_some(true),
+            masked: call.app.outputs.is_masked(job, job.attempts.len()).then_some(true),
             exit_code: deciding.and_then(|end| end.exit_code),
             signal: deciding.and_then(|end| end.signal.clone()),
             error: job::failure(call, job),

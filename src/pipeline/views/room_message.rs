@@ -83,7 +83,7 @@ pub async fn view(call: &Arc<Call>, post: Post, cursor: u64, is_whole: bool) -> 
         Body::Event { id, happening } => (id, happening),
     };
     (view.sender, view.event) = (Some(CONVOI.into()), Some(happening));
-    let found = match call.scheduler.store.get(id) {
+    let found = match call.app.store.get(id) {
         Err(error) if error.code() == "unknown_id" => {
             return Ok(PostView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
         }

@@ -49,7 +49,7 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
         |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
     match &run.outcome {
         Firing::Started(id) => {
-            let found = call.scheduler.store.get(*id).ok().filter(|found| call.sees(found));
+            let found = call.app.store.get(*id).ok().filter(|found| call.sees(found));
             let state = match &found {
                 Some(Found::Job(job)) => sentences::state(call, job),
                 Some(Found::Batch(batch)) => sentences::batch_state(batch),
@@ -87,7 +87,7 @@ pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Schedule
         Timing::Cron(pattern) => (Some(pattern.clone()), None),
         Timing::Every(period) => (None, period.as_secs_f64().to_string().parse().ok()),
     };
-    let arguments = is_whole.then(|| call.scheduler.store.schedule_arguments(&schedule.name)).transpose()?;
+    let arguments = is_whole.then(|| call.app.store.schedule_arguments(&schedule.name)).transpose()?;
     let size = |arguments: &Arguments| serde_json::to_vec(arguments).map_or(0, |text| text.len() as u64);
     let is_large = arguments.as_ref().is_some_and(|given| size(given) > call.setup.config.limits.result_output);
     let runs = schedule.runs.iter().take(if is_whole { usize::MAX } else { BRIEF_RUNS });

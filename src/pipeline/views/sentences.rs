@@ -43,15 +43,15 @@ pub fn state(call: &Call, job: &Job) -> Message {
                 msg!("job-retrying", attempt = job.attempt_number(), delay = elapsed(now(), at), cause = cause)
             }
             (Some(at), None) => msg!("job-timed", time = at, delay = elapsed(now(), at)),
-            _ if let Err(cause) = call.scheduler.store.check_room() => msg!("job-waiting_for_room", cause = cause),
-            _ if call.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
+            _ if let Err(cause) = call.app.store.check_room() => msg!("job-waiting_for_room", cause = cause),
+            _ if call.app.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
             _ => msg!("job-connecting", alias = alias),
         },
     }
 }
 
 fn held(call: &Call, job: &Job) -> Message {
-    let stage = job.seat.and_then(|seat| Some((call.scheduler.store.stage(seat.stage).ok()??, seat.position)));
+    let stage = job.seat.and_then(|seat| Some((call.app.store.stage(seat.stage).ok()??, seat.position)));
     match stage {
         Some((stage, _)) if stage.waiting.is_none() => msg!("job-restoring"),
         Some((stage, _)) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
@@ -77,7 +77,7 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
         );
         return if job.cancel_asked { msg!("job-cancel_kept", state = message) } else { message };
     }
-    match call.scheduler.mover.progress(job.id) {
+    match call.app.mover.progress(job.id) {
         _ if job.cancel_asked => msg!("job-cancelling", alias = alias),
         Some(progress) => {
             let (done, total, rate) = (
@@ -98,7 +98,7 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
                 .filter(|eta| *eta > 0)
                 .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
         }
-        None if call.scheduler.commander.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
+        None if call.app.commander.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
         None if job.kind == Kind::Sequence => {
             msg!("job-running_step", alias = alias, duration = duration, step = job.steps().len().max(1))
         }
@@ -114,9 +114,8 @@ pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
     if job.kind == Kind::Transfer {
         return Some(msg!("reminder-transfer", duration = duration, state = state(call, job)));
     }
-    let written = (0..2)
-        .filter_map(|stream| call.scheduler.outputs.log(job, job.attempts.len(), stream).ok()?.last_written)
-        .max();
+    let written =
+        (0..2).filter_map(|stream| call.app.outputs.log(job, job.attempts.len(), stream).ok()?.last_written).max();
     Some(match written {
         Some(at) => msg!("reminder-running", duration = duration, silence = at.elapsed().unwrap_or_default()),
         None => msg!("reminder-silent", duration = duration),

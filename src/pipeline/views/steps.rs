@@ -43,7 +43,7 @@ fn status(job: &Job, at: usize) -> Status {
 
 /// Of a long sequence, the steps in trouble and those around the latest; and how many are left out.
 pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>, usize)> {
-    let Work::Commands(commands) = call.scheduler.store.spec(job)?.work else { return Ok((Vec::new(), 0)) };
+    let Work::Commands(commands) = call.app.store.spec(job)?.work else { return Ok((Vec::new(), 0)) };
     let is_uneventful = |at: usize| matches!(status(job, at), Status::Completed | Status::Skipped | Status::Pending);
     let mut shown: Vec<_> = (0..commands.steps.len()).collect();
     shown.sort_by_key(|at| (is_uneventful(*at), at.abs_diff(job.steps().len())));

@@ -1,5 +1,6 @@
 //! The tools that read, write, list and compare files without starting a job.
 
+pub mod backup;
 pub mod compare;
 pub mod folders;
 pub mod list;

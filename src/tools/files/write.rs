@@ -8,6 +8,7 @@ use memchr::memmem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::backup::{Backup, back_up};
 use super::{Form, Room, comparable};
 use crate::error::{Result, fail};
 use crate::files::diff::Difference;
@@ -21,7 +22,6 @@ use crate::pipeline::file_access::{Located, Origin, Site, Source};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
-use crate::tools::snapshots::{Backup, back_up};
 
 const MOST_COMPARED: usize = 1 << 28;
 /// How often a change is made anew because the file changed under it, as through another alias.
@@ -153,7 +153,7 @@ impl Held {
         let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
         if changes && !manner.dry_run {
             if let Some(meta) = meta.filter(|_| manner.backup) {
-                let _in_use = call.scheduler.vault.in_use.read().await;
+                let _in_use = call.app.vault.in_use.read().await;
                 backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
             }
             self.replace(call, &new, None).await?;

@@ -80,7 +80,7 @@ async fn revise(call: &Call, asked: Set) -> Result<Note> {
         };
         Ok(slot.insert(revised).clone())
     };
-    call.scheduler.store.edit_document(&alias, revise).await
+    call.app.store.edit_document(&alias, revise).await
 }
 
 pub async fn record_intervention(call: &Call, alias: String, summary: String) -> Result<()> {
@@ -89,7 +89,7 @@ pub async fn record_intervention(call: &Call, alias: String, summary: String) ->
 
 /// A server that has left the inventory still has its note.
 fn subject(call: &Call, alias: String) -> Result<String> {
-    match call.scheduler.store.document::<Note>(&alias)? {
+    match call.app.store.document::<Note>(&alias)? {
         Some(_) if call.sees_server(&alias) => Ok(alias),
         _ => call.one_server("alias", &alias),
     }
@@ -102,17 +102,17 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<Saved> {
 
 pub async fn get(call: Arc<Call>, Named { alias }: Named) -> Result<Shown> {
     let alias = subject(&call, alias)?;
-    let note = call.scheduler.store.document(&alias)?;
+    let note = call.app.store.document(&alias)?;
     Ok(Shown { hint: note.is_none().then(|| call.say(&msg!("note-none"))), alias, note })
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    let notes = call.scheduler.store.documents()?.into_iter().filter(|(alias, _)| call.sees_server(alias));
+    let notes = call.app.store.documents()?.into_iter().filter(|(alias, _)| call.sees_server(alias));
     let notes: BTreeMap<_, _> = notes.collect();
     Ok(Listing { count: notes.len(), notes })
 }
 
 pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Removed> {
     let alias = subject(&call, alias)?;
-    Ok(Removed { removed: call.scheduler.store.remove_document::<Note>(&alias).await?.is_some(), alias })
+    Ok(Removed { removed: call.app.store.remove_document::<Note>(&alias).await?.is_some(), alias })
 }

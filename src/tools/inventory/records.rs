@@ -62,7 +62,7 @@ async fn edit(
     change: impl FnOnce(&Call, &mut Records) -> Result<Message> + Send + 'static,
 ) -> Result<Done> {
     blocking(move || {
-        let message = Records::edit(&call.scheduler.live_setup.records, |records| {
+        let message = Records::edit(&call.app.live_setup.records, |records| {
             let count = |records: &Records| records.servers.len() + records.groups.len();
             let (before, message) = (count(records), change(&call, records)?);
             if count(records) > before.max(MOST_RECORDS) {

@@ -39,11 +39,11 @@ pub struct Remind {
 }
 
 pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
-    let (store, found) = (&call.scheduler.store, call.find(&id)?);
-    call.scheduler.cancel(&found).await?;
+    let (store, found) = (&call.app.store, call.find(&id)?);
+    call.app.scheduler.cancel(&found).await?;
     if abandon {
         let running = call.members(&found, &[Status::Running])?;
-        try_join_all(running.iter().map(|job| call.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
+        try_join_all(running.iter().map(|job| call.app.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
     }
     // Unless asked to, it does not wait for a server that is known to be out of reach.
     let is_settled = |found: &Found| {
@@ -56,9 +56,7 @@ pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Re
 pub async fn remind(call: Arc<Call>, Remind { id, remind_after }: Remind) -> Result<View> {
     let found = call.find(&id)?;
     let (jobs, at) = (call.members(&found, &UNFINISHED)?, reminder_time(Some(remind_after)));
-    try_join_all(
-        jobs.iter().map(|job| call.scheduler.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>(),
-    )
-    .await?;
-    views::whole(&call, call.scheduler.store.get(found.id())?).await
+    try_join_all(jobs.iter().map(|job| call.app.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>())
+        .await?;
+    views::whole(&call, call.app.store.get(found.id())?).await
 }

@@ -116,7 +116,7 @@ pub struct Forgotten {
 pub fn backward(call: &Call, scope: &Scope, statuses: &[Status], mut visit: impl FnMut(Job) -> bool) -> Result<()> {
     let mut before = u64::MAX;
     loop {
-        let jobs = call.scheduler.store.list(scope, statuses, Page::Before(before), PAGE)?;
+        let jobs = call.app.store.list(scope, statuses, Page::Before(before), PAGE)?;
         let Some(last) = jobs.last() else { return Ok(()) };
         before = last.number;
         if !jobs.into_iter().filter(|job| call.sees_server(&job.alias)).all(&mut visit) {
@@ -134,8 +134,7 @@ pub async fn history(call: Arc<Call>, History { alias, limit, offset, .. }: Hist
             seen += 1;
             seen <= end
         })?;
-        let mut imported: Vec<PastCall> =
-            call.scheduler.store.documents()?.into_iter().map(|(_, it)| it).rev().collect();
+        let mut imported: Vec<PastCall> = call.app.store.documents()?.into_iter().map(|(_, it)| it).rev().collect();
         imported
             .retain(|past| call.sees_server(&past.alias) && alias.as_ref().is_none_or(|alias| *alias == past.alias));
         let total = seen + imported.len();
@@ -180,7 +179,7 @@ pub async fn retry_all(call: Arc<Call>, RetryAll { status, dry_run, limit }: Ret
         // The key keeps two such calls at once from both retrying a job.
         let asked =
             json!({"id": job.id, "wait": 0, "dry_run": dry_run, "idempotency_key": format!("retry:{}", job.id)});
-        let one = Arc::new(Call::new(call.scheduler.clone(), caller.clone())?);
+        let one = Arc::new(Call::new(call.app.clone(), caller.clone())?);
         let answer =
             Box::pin(crate::tools::call(one, "task_retry", asked.as_object().cloned().unwrap_or_default())).await;
         let (id, error) = match answer {
@@ -201,7 +200,7 @@ pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: 
         Purged::Completed => &[Status::Completed],
         Purged::AllTerminal => &ENDED,
     };
-    let (age, store) = (seconds(older_than_days.unwrap_or(0.0) * 86_400.0), &call.scheduler.store);
+    let (age, store) = (seconds(older_than_days.unwrap_or(0.0) * 86_400.0), &call.app.store);
     // A batch that goes on needs all its jobs.
     let is_over = |batch: Uuid| store.get(batch).is_ok_and(|batch| batch.status().has_ended());
     let is_due =
@@ -215,7 +214,7 @@ pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: 
         jobs.retain(|job| call.sees_server(&job.alias) && is_due(job));
         forgotten.count += jobs.len();
         forgotten.ids.extend(jobs.iter().take(LISTED_IDS - forgotten.ids.len()).map(|job| job.id.to_string()));
-        if forgotten.dry_run { tokio::task::yield_now().await } else { call.scheduler.forget(jobs).await? }
+        if forgotten.dry_run { tokio::task::yield_now().await } else { call.app.retention.forget(jobs).await? }
     }
     if !forgotten.dry_run {
         store.reclaim_space().await?;

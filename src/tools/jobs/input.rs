@@ -29,7 +29,7 @@ pub struct Input {
 }
 
 pub async fn input(call: Arc<Call>, Input { id, text, eof, wait }: Input) -> Result<View> {
-    let (job, terminals) = (call.one_job(&id)?, &call.scheduler.commander.terminals);
+    let (job, terminals) = (call.one_job(&id)?, &call.app.commander.terminals);
     if text.is_none() && !eof {
         return Err(fail!("missing_argument", name = "text"));
     } else if job.kind != Kind::Interactive {
@@ -38,8 +38,7 @@ pub async fn input(call: Arc<Call>, Input { id, text, eof, wait }: Input) -> Res
     text.iter().try_for_each(|text| check_typed(&call, "text", text))?;
     call.target(&job.alias, Lane::Command, |deed| deed.typing(&text)).await?;
     let is_settled = |job: &Job| job.status.has_ended() || terminals.is_open(job.id);
-    call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || ready(call.scheduler.store.job(job.id)), is_settled)
-        .await?;
+    call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || ready(call.app.store.job(job.id)), is_settled).await?;
     if !terminals.enter(job.id, text.as_deref(), eof) {
         return Err(fail!("no_terminal", id = job.id));
     }

@@ -137,9 +137,9 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
 impl Reading {
     fn page(&self) -> Result<Page> {
         let (call, asked) = (&self.call, &self.asked);
-        let (job, usual) = (call.scheduler.store.job(self.id)?, call.setup.config.limits.output_page);
+        let (job, usual) = (call.app.store.job(self.id)?, call.setup.config.limits.output_page);
         let attempt = asked.attempt.unwrap_or(job.attempts.len().max(1));
-        let log = call.scheduler.outputs.log(&job, attempt, asked.stream as usize)?;
+        let log = call.app.outputs.log(&job, attempt, asked.stream as usize)?;
         let is_final = job.status.has_ended()
             || (asked.attempt.is_some()
                 && job.attempts.get(attempt - 1).is_some_and(|record| record.ended_at.is_some()));
@@ -212,7 +212,7 @@ impl Reading {
             attempts: job.attempts.len(),
             dropped_bytes: Some(dropped).filter(|dropped| *dropped > 0),
             lossy: decoded.lossy.then_some(true),
-            masked: call.scheduler.outputs.is_masked(&job, attempt).then_some(true),
+            masked: call.app.outputs.is_masked(&job, attempt).then_some(true),
             warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
             error: job.error.as_ref().map(|error| call.show(error)),
         })

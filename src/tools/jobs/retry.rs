@@ -50,7 +50,7 @@ impl Retrier<'_> {
     /// The job's last retry, or the job itself.
     fn latest(&self, mut job: Job) -> Result<Job> {
         while job.retried {
-            let next = job.retried_as.and_then(|id| self.call.scheduler.store.job(id).ok());
+            let next = job.retried_as.and_then(|id| self.call.app.store.job(id).ok());
             let next = next.filter(|next| next.number > job.number);
             match next.ok_or_else(|| fail!("not_retryable-retry_forgotten", id = job.id))? {
                 next if self.has_made(&next) => break,
@@ -67,7 +67,7 @@ impl Retrier<'_> {
     fn latest_batch(&self, mut batch: Batch) -> Result<Batch> {
         let mut seen = HashSet::new();
         while let Some(id) = batch.retried_as.filter(|id| seen.insert(*id)) {
-            let next = self.call.scheduler.store.get(id).and_then(Found::into_batch);
+            let next = self.call.app.store.get(id).and_then(Found::into_batch);
             let next = next.map_err(|_| fail!("not_retryable-retry_forgotten", id = batch.id))?;
             if self.jobs_of(&next)?.first().is_some_and(|job| self.has_made(job)) {
                 break;
@@ -93,7 +93,7 @@ impl Retrier<'_> {
     /// What stands for a job or a batch that had to complete first: nothing if it has, else its retries under way.
     fn still_awaited(&self, id: Uuid) -> Result<Vec<Uuid>> {
         let unmet = || fail!("not_retryable-dependency", id = id);
-        let tries = match self.call.scheduler.store.get(id).map_err(|_| unmet())? {
+        let tries = match self.call.app.store.get(id).map_err(|_| unmet())? {
             Found::Job(job) => vec![Found::Job(Box::new(self.latest(*job)?))],
             Found::Batch(batch) if batch.is_workflow => vec![Found::Batch(Box::new(self.latest_batch(*batch)?))],
             Found::Batch(batch) => self.outstanding(&batch)?.into_iter().map(|job| Found::Job(Box::new(job))).collect(),
@@ -112,7 +112,7 @@ impl Retrier<'_> {
     /// Jobs that never started still wait for what they waited for, unless the call names something else.
     fn after(&self, jobs: &[&Job], plan: Option<&Plan>) -> Result<Vec<String>> {
         let is_replaced = self.asked.options.after.as_ref().is_some_and(|after| !after.is_empty());
-        let stage = plan.map_or(Ok(None), |plan| self.call.scheduler.store.stage(plan.stage))?;
+        let stage = plan.map_or(Ok(None), |plan| self.call.app.store.stage(plan.stage))?;
         if is_replaced || stage.is_some_and(|stage| stage.has_opened) || jobs.iter().any(|job| !job.attempts.is_empty())
         {
             return Ok(Vec::new());
@@ -170,7 +170,7 @@ impl Retrier<'_> {
         let (mut steps, mut positions, mut verdicts) = (Vec::new(), HashMap::new(), HashMap::new());
         let (mut left_alone, mut follows_rollback) = (HashSet::new(), batch.follows_rollback);
         for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
-            let spec = self.call.scheduler.store.spec(&jobs[0])?;
+            let spec = self.call.app.store.spec(&jobs[0])?;
             let plan = spec.plan.clone().ok_or_else(|| fail!("not_retryable-outline", id = jobs[0].id))?;
             let earlier = || plan.after.iter().filter(|(_, need)| *need == Need::Step).map(|(id, _)| id);
             let after: Vec<usize> = earlier().filter_map(|id| positions.get(id).copied()).collect();
@@ -212,7 +212,7 @@ impl Retrier<'_> {
         let first = jobs.first().ok_or_else(|| fail!("not_retryable-retries_completed", id = batch.id))?;
         // A job that was retried by itself has left the rollout's pacing behind.
         let paced = jobs.iter().find(|job| job.batch.is_some()).unwrap_or(first);
-        let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.scheduler.store.spec(paced)?)?;
+        let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.app.store.spec(paced)?)?;
         Ok(Order { retry_of: Some(self.latest_batch(batch)?.id), ..step.into() })
     }
 
@@ -227,7 +227,7 @@ impl Retrier<'_> {
             (Status::Skipped, Some(batch)) => return Err(fail!("not_retryable-skipped", id = job.id, batch = batch)),
             _ => {}
         }
-        let mut step = self.again(&[&job], self.call.scheduler.store.spec(&job)?)?;
+        let mut step = self.again(&[&job], self.call.app.store.spec(&job)?)?;
         step.targets.single = true;
         Ok(step.into())
     }

@@ -65,7 +65,7 @@ pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {
 }
 
 pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor, .. }: List) -> Result<Listing> {
-    let (store, limit) = (&call.scheduler.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let (store, limit) = (&call.app.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
     let statuses = status.as_ref().map_or(&Status::ALL[..], std::slice::from_ref);
     let before = cursor
         .map_or(Ok(u64::MAX), |cursor| cursor.parse().map_err(|_| fail!("bad_argument-cursor", cursor = cursor)))?;

@@ -130,7 +130,7 @@ fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
 }
 
 async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Result<Waited> {
-    let (store, batch) = (&call.scheduler.store, call.one_batch(id)?);
+    let (store, batch) = (&call.app.store, call.one_batch(id)?);
     let read = |typed: &String| {
         let cursor = typed.trim().parse().ok().filter(|cursor| *cursor <= batch.ended());
         cursor.ok_or_else(|| fail!("bad_argument-batch_cursor", cursor = typed, id = batch.id))

@@ -97,7 +97,7 @@ pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Done> {
 
     call.warn_if_ignored("api_key", api.api_key.is_some() && !api.uses(Authentication::ApiKey));
     call.warn_if_ignored("htpasswd_pass", api.htpasswd_pass.is_some() && !api.uses(Authentication::Htpasswd));
-    call.scheduler.store.put_document(&alias, api).await?;
+    call.app.store.put_document(&alias, api).await?;
     Ok(Done { message: call.say(&msg!("record-saved", name = alias)) })
 }
 
@@ -106,12 +106,12 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
         let (url, health_check_endpoint) = (public_url(&api.url), api.health_check_endpoint.as_deref().map(public_url));
         (name, Api { url, health_check_endpoint, api_key: None, htpasswd_pass: None, ..api })
     };
-    Ok(Listing { apis: call.scheduler.store.documents()?.into_iter().map(without_secrets).collect() })
+    Ok(Listing { apis: call.app.store.documents()?.into_iter().map(without_secrets).collect() })
 }
 
 pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Done> {
     call.document::<Api>(&alias)?;
-    call.scheduler.store.remove_document::<Api>(&alias).await?;
+    call.app.store.remove_document::<Api>(&alias).await?;
     Ok(Done { message: call.say(&msg!("record-removed", name = alias)) })
 }
 

@@ -146,7 +146,7 @@ pub async fn logs(call: Arc<Call>, Search { level, search, limit, .. }: Search) 
 pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
     call.check_unlimited()?;
     blocking(move || {
-        let (store, mut stats) = (&call.scheduler.store, Stats::default());
+        let (store, mut stats) = (&call.app.store, Stats::default());
         for status in Status::ALL {
             stats.by_status.extend(Some((status, store.count(status)?)).filter(|(_, count)| *count > 0));
         }
@@ -173,7 +173,7 @@ pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
 
 pub async fn pool(call: Arc<Call>, _: Nothing) -> Result<Connections> {
     let mut by_server = BTreeMap::<_, Kept>::new();
-    for (alias, sessions) in call.scheduler.pool.open_sessions().into_iter().filter(|(it, _)| call.sees_server(it)) {
+    for (alias, sessions) in call.app.pool.open_sessions().into_iter().filter(|(it, _)| call.sees_server(it)) {
         let kept = by_server.entry(alias).or_default();
         *if sessions > 0 { &mut kept.in_use } else { &mut kept.available } += 1;
         (kept.total, kept.sessions) = (kept.total + 1, kept.sessions + sessions);
@@ -183,7 +183,7 @@ pub async fn pool(call: Arc<Call>, _: Nothing) -> Result<Connections> {
 
 pub async fn report(call: Arc<Call>, Verbosity { verbose }: Verbosity) -> Result<Report> {
     let Queue { stats, can_retry, .. } = queue(call.clone(), Nothing {}).await?;
-    let (store, inventory) = (&call.scheduler.store, &call.setup.inventory);
+    let (store, inventory) = (&call.app.store, &call.setup.inventory);
 
     Ok(Report {
         version: env!("CARGO_PKG_VERSION"),

@@ -84,7 +84,7 @@ async fn topology(asker: &Asker<'_>) -> Result<Topology> {
 pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }: Ask) -> Result<Overview> {
     let (count, listed) = servers::page(&call, alias.clone(), LISTED_SERVERS).await?;
     let described = |mut server: ServerView| {
-        let mut note: Note = call.scheduler.store.document(&server.alias)?.unwrap_or_default();
+        let mut note: Note = call.app.store.document(&server.alias)?.unwrap_or_default();
         note.warnings =
             [server.warnings.take(), note.warnings].into_iter().flatten().reduce(|all, more| [all, more].concat());
         Ok(Described { server, note })

@@ -128,7 +128,7 @@ impl Services {
     /// Fails when the server itself is refused or out of reach.
     pub async fn of(asker: &Asker<'_>) -> Result<Self> {
         let target = asker.call.target(&asker.alias, Lane::Command, |deed| deed.elevated(asker.sudo.as_ref())).await?;
-        asker.call.scheduler.pool.reach(&target, Lane::Command).await?;
+        asker.call.app.pool.reach(&target, Lane::Command).await?;
         let (systemd, docker, pm2) = tokio::join!(
             asker.learn(services::systemd()),
             asker.learn(services::docker()),

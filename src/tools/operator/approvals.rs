@@ -40,9 +40,9 @@ pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decid
     let request = approval::request(&call, &found)?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
     let request = request.ok_or_else(|| fail!("not_awaiting_approval", id = found.id()))?;
     approval::decide(&call, &request, format!("operator:{}", crate::inventory::local_user()), approve, reason).await?;
-    Ok(Decided { request: request.text, view: views::whole(&call, call.scheduler.store.get(found.id())?).await? })
+    Ok(Decided { request: request.text, view: views::whole(&call, call.app.store.get(found.id())?).await? })
 }
 
 pub async fn audit_head(call: Arc<Call>, _: Nothing) -> Result<Head> {
-    call.scheduler.store.audit_head().await
+    call.app.store.audit_head().await
 }

@@ -75,12 +75,12 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
         active_at: room.active_at.to_string(),
         room_id: room.name,
     };
-    Ok(Listing { rooms: call.scheduler.store.rooms()?.into_iter().map(view).collect() })
+    Ok(Listing { rooms: call.app.store.rooms()?.into_iter().map(view).collect() })
 }
 
 /// Without a cursor, the latest page. Whoever waits may do so before the room is made.
 pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Result<Transcript> {
-    let (store, cursor) = (&call.scheduler.store, read_cursor(cursor.as_ref(), &room_id)?);
+    let (store, cursor) = (&call.app.store, read_cursor(cursor.as_ref(), &room_id)?);
     let unmade = || wait.filter(|wait| *wait > 0.0).map(|_| Room::default());
     let look = || async { store.room(&room_id)?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
     let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
@@ -106,7 +106,7 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
 
 pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Result<Sent> {
     check_sender("sender", &sender).and(check_message(&call, &message))?;
-    call.scheduler.store.send_as(room_id, sender, message, call.id).await.map(Sent::from)
+    call.app.store.send_as(room_id, sender, message, call.id).await.map(Sent::from)
 }
 
 pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Done> {
@@ -115,5 +115,5 @@ pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Don
         true => (Door::Locked, msg!("room-locked", room = &room_id)),
         false => (Door::Open, msg!("room-opened", room = &room_id)),
     };
-    call.scheduler.store.set_door(room_id, door).await.map(|()| Done { message: call.say(&done) })
+    call.app.store.set_door(room_id, door).await.map(|()| Done { message: call.say(&done) })
 }

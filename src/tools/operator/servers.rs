@@ -95,8 +95,8 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
     warnings.clone_from(&target.server.warnings);
     let mut failures = Vec::new();
     // A connection that is already open would vouch for a login that no longer works.
-    let pool = Arc::new(call.scheduler.pool.without_connections());
-    match Shells::new(pool.clone(), call.scheduler.store.clone()).examine(&target).await {
+    let pool = Arc::new(call.app.pool.without_connections());
+    match Shells::new(pool.clone(), call.app.store.clone()).examine(&target).await {
         Ok(reason) => warnings.extend(reason.map(|reason| msg!("warning-attached", reason = reason))),
         Err(error) => match stage(&error) {
             Some(stage) => return vec![(stage, error)],
@@ -129,15 +129,15 @@ pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
 }
 
 pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
-    call.scheduler.pool.trust(&call.unguarded_target(&alias).await?, fingerprint.trim()).await?;
+    call.app.pool.trust(&call.unguarded_target(&alias).await?, fingerprint.trim()).await?;
     Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
 }
 
 pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
     let importer = call.clone();
-    let import = move || import::import(folder.into(), &importer.scheduler, &importer.setup.inventory, check_api);
+    let import = move || import::import(folder.into(), &importer.app, &importer.setup.inventory, check_api);
     let import::Imported { servers, groups, counts, skipped, warnings } = blocking(import).await?;
-    keep_tunnels(call.scheduler.clone()).await?;
+    keep_tunnels(call.app.clone()).await?;
     Ok(Imported {
         message: call.say(&msg!("server-imported", servers = servers.len(), groups = groups.len())),
         skipped: skipped.iter().map(|error| call.show(error)).collect(),

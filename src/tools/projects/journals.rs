@@ -106,13 +106,13 @@ pub async fn start(
     let started_at = started_at.to_string();
     let journal =
         Journal { id: id.clone(), alias, project, tag, message, started_at, snapshot_id, ..Journal::default() };
-    call.scheduler.store.put_document(&id, journal.clone()).await.map(|()| view(journal))
+    call.app.store.put_document(&id, journal.clone()).await.map(|()| view(journal))
 }
 
 async fn append(call: &Call, Log { id, r#type, detail, path }: Log, ends: bool) -> Result<Journal> {
     let event = JournalEvent { at: now().to_string(), r#type, detail, path, call_id: Some(call.id.to_string()) };
     let unknown = fail!("unknown_journal", id = &id);
-    call.scheduler.store.document(&id)?.filter(|journal| is_seen(call, journal)).ok_or(unknown.clone())?;
+    call.app.store.document(&id)?.filter(|journal| is_seen(call, journal)).ok_or(unknown.clone())?;
     let append = move |slot: &mut Option<Journal>| match slot {
         Some(journal) if journal.events.iter().any(|known| known.call_id == event.call_id) => Ok(journal.clone()),
         Some(journal) if journal.ended_at.is_none() => {
@@ -125,7 +125,7 @@ async fn append(call: &Call, Log { id, r#type, detail, path }: Log, ends: bool) 
         }
         _ => Err(unknown),
     };
-    call.scheduler.store.edit_document(&id, append).await
+    call.app.store.edit_document(&id, append).await
 }
 
 pub async fn log(call: Arc<Call>, asked: Log) -> Result<Logged> {
@@ -143,7 +143,7 @@ pub async fn end(call: Arc<Call>, End { id, summary, note }: End) -> Result<Jour
 }
 
 pub async fn list(call: Arc<Call>, List { include_history }: List) -> Result<Listing> {
-    let all = call.scheduler.store.documents::<Journal>()?.into_iter().map(|(_, journal)| journal);
+    let all = call.app.store.documents::<Journal>()?.into_iter().map(|(_, journal)| journal);
     let (ended, active): (Vec<_>, Vec<_>) = all.filter(|it| is_seen(&call, it)).partition(|it| it.ended_at.is_some());
     Ok(Listing {
         active: active.into_iter().map(view).collect(),

@@ -109,7 +109,7 @@ pub async fn set(call: Arc<Call>, NamedProject { name, mut project }: NamedProje
         };
         Ok(slot.insert(merged).clone())
     };
-    Ok(NamedProject { project: call.scheduler.store.edit_document(&name, merge).await?, name })
+    Ok(NamedProject { project: call.app.store.edit_document(&name, merge).await?, name })
 }
 
 pub async fn get(call: Arc<Call>, Named { name }: Named) -> Result<NamedProject> {
@@ -117,14 +117,14 @@ pub async fn get(call: Arc<Call>, Named { name }: Named) -> Result<NamedProject>
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    let all = call.scheduler.store.documents()?.into_iter();
+    let all = call.app.store.documents()?.into_iter();
     let projects: BTreeMap<_, _> = all.map(|(name, project)| (name, as_seen(&call, project))).collect();
     Ok(Listing { count: projects.len(), projects })
 }
 
 pub async fn remove(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
     call.document::<Project>(&name)?;
-    call.scheduler.store.remove_document::<Project>(&name).await?;
+    call.app.store.remove_document::<Project>(&name).await?;
     Ok(Done { message: call.say(&msg!("record-removed", name = name)) })
 }
 

@@ -126,7 +126,7 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
     // An agent that does more than pause a schedule gives it its own rights, never the operator's.
     let takes_over =
         changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
-    let stored = || call.scheduler.store.schedule_arguments(&asked.name);
+    let stored = || call.app.store.schedule_arguments(&asked.name);
     let rehearsed = takes_over.then_some(async {
         let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
         rehearse(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
@@ -162,7 +162,7 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
 
 pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
     check_name("name", &asked.name)?;
-    let (store, limit) = (&call.scheduler.store, call.setup.config.limits.schedules);
+    let (store, limit) = (&call.app.store, call.setup.config.limits.schedules);
     loop {
         let known = store.schedule(&asked.name)?;
         match &known {
@@ -183,7 +183,7 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
 /// To a limited token, one whose servers it has all.
 fn is_visible(call: &Call, schedule: &Schedule) -> bool {
     let has_its_servers = || {
-        let order = runs::rehearse(&call.scheduler, schedule).ok()?;
+        let order = runs::rehearse(&call.app, schedule).ok()?;
         Some(
             order
                 .steps
@@ -196,7 +196,7 @@ fn is_visible(call: &Call, schedule: &Schedule) -> bool {
 }
 
 fn find(call: &Call, name: &str) -> Result<Schedule> {
-    let store = &call.scheduler.store;
+    let store = &call.app.store;
     if let Some(schedule) = store.schedule(name)?.filter(|schedule| is_visible(call, schedule)) {
         return Ok(schedule);
     }
@@ -208,7 +208,7 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
     if let Some(name) = name {
         return Ok(Listing { schedules: vec![schedule::view(&call, &find(&call, &name)?, true)?], next_cursor: None });
     }
-    let (store, limit) = (&call.scheduler.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let (store, limit) = (&call.app.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
     let names = store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 })?;
     let stored = names.iter().filter_map(|name| store.schedule(name).transpose());
     let seen = stored.filter(|stored| stored.as_ref().map_or(true, |schedule| is_visible(&call, schedule)));
@@ -220,7 +220,7 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
 }
 
 pub async fn remove(call: Arc<Call>, Remove { name }: Remove) -> Result<Removed> {
-    call.scheduler.store.remove_schedule(find(&call, &name)?.name).await?;
+    call.app.store.remove_schedule(find(&call, &name)?.name).await?;
     let done = Done { message: call.say(&msg!("schedule-removed", name = name)) };
     Ok(Removed { done, rest: list(call, List { name: None, limit: None, cursor: None }).await? })
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::app::App;
 use crate::error::{Error, Result};
 use crate::model::audit::Record;
 use crate::model::job::Status;
@@ -13,26 +14,26 @@ use crate::pipeline::audit::Asked;
 use crate::pipeline::job_request::Order;
 use crate::pipeline::submit::{Origin, prepare};
 use crate::pipeline::{Call, admission};
-use crate::scheduler::{Scheduler, keep_appointments};
+use crate::scheduler::keep_appointments;
 use crate::store::{Submission, Topic};
 
-pub async fn keep_schedules(scheduler: Arc<Scheduler>) {
-    let store = &scheduler.store;
-    keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&scheduler, name)).await;
+pub async fn keep_schedules(app: Arc<App>) {
+    let store = &app.store;
+    keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&app, name)).await;
 }
 
-fn as_owner(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Call> {
-    Call::as_owner(scheduler, &schedule.owner, None)
+fn as_owner(app: &Arc<App>, schedule: &Schedule) -> Result<Call> {
+    Call::as_owner(app, &schedule.owner, None)
 }
 
 /// What a run would be asked to do now.
-pub fn rehearse(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> Result<Order> {
+pub fn rehearse(app: &Arc<App>, schedule: &Schedule) -> Result<Order> {
     crate::tools::registry::find(&schedule.tool)?
-        .order(&as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?)
+        .order(&as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?)
 }
 
-async fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
-    let (call, arguments) = (as_owner(scheduler, schedule)?, scheduler.store.schedule_arguments(&schedule.name)?);
+async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+    let (call, arguments) = (as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?);
     call.asked.get_or_init(|| Asked::new(&schedule.tool, &arguments));
     let admitted = async {
         let order = crate::tools::registry::usable(&call, &schedule.tool)?.order(&call, arguments)?;
@@ -40,13 +41,13 @@ async fn run(scheduler: &Arc<Scheduler>, schedule: &Schedule, origin: &Origin) -
     };
     let admitted = admitted.await;
     if let Err(error) = &admitted {
-        scheduler.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
+        app.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
     }
     admitted
 }
 
-async fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Option<Submission>) {
-    let unfinished = |id: Option<_>| scheduler.store.get(id?).ok().filter(|found| !found.status().has_ended());
+async fn decide(app: &Arc<App>, schedule: &Schedule) -> (Firing, Option<Submission>) {
+    let unfinished = |id: Option<_>| app.store.get(id?).ok().filter(|found| !found.status().has_ended());
     let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
         (Overlap::Allow, _) | (_, [None, None]) => None,
         // One run waits at most, so that a slow job builds no backlog.
@@ -55,14 +56,14 @@ async fn decide(scheduler: &Arc<Scheduler>, schedule: &Schedule) -> (Firing, Opt
         }
         (_, [Some(other), _] | [_, Some(other)]) => return (Firing::Overlapped(other.id()), None),
     };
-    match run(scheduler, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
+    match run(app, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
         Ok(submission) => (Firing::Started(submission.id), Some(submission)),
         Err(error) => (Firing::Refused(error), None),
     }
 }
 
-async fn fire(scheduler: &Arc<Scheduler>, name: String) -> Result<()> {
-    let Some(seen) = scheduler.store.schedule(&name)? else { return Ok(()) };
+async fn fire(app: &Arc<App>, name: String) -> Result<()> {
+    let Some(seen) = app.store.schedule(&name)? else { return Ok(()) };
     let mut schedule = seen.clone();
     let commit = |mut schedule: Schedule, run: Option<(Timestamp, Firing)>, submission| {
         if let Some((due_at, outcome)) = run {
@@ -71,12 +72,12 @@ async fn fire(scheduler: &Arc<Scheduler>, name: String) -> Result<()> {
             }
             schedule.record(due_at, outcome);
         }
-        scheduler.store.replace_schedule(Some(seen.clone()), schedule, None, submission)
+        app.store.replace_schedule(Some(seen.clone()), schedule, None, submission)
     };
     match schedule.advance(now()) {
         Ok(None) => commit(schedule, None, None).await,
         Ok(Some(due_at)) => {
-            let (outcome, submission) = decide(scheduler, &schedule).await;
+            let (outcome, submission) = decide(app, &schedule).await;
             match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
                 Err(full) if full.code() == "too_large" => {
                     commit(schedule, Some((due_at, Firing::Refused(full))), None).await

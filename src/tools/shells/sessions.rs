@@ -99,7 +99,7 @@ pub struct Closed {
 }
 
 fn visible(call: &Call) -> impl Iterator<Item = (String, Arc<Session>)> {
-    call.scheduler.sessions.all().into_iter().filter(|(_, session)| call.sees_server(&session.alias))
+    call.app.sessions.all().into_iter().filter(|(_, session)| call.sees_server(&session.alias))
 }
 
 fn find(call: &Call, id: &str) -> Result<Arc<Session>> {
@@ -118,7 +118,7 @@ pub async fn create(call: Arc<Call>, Create { alias, workdir, env, cmd_timeout }
         kept_bytes: config.limits.output_page as usize,
     };
     let id = id_of_call(&format!("sh_{alias}"), call.began_at, call.id);
-    call.scheduler.sessions.open(id.clone(), call.scheduler.pool.clone(), target, settings).await?;
+    call.app.sessions.open(id.clone(), call.app.pool.clone(), target, settings).await?;
     Ok(Created { id, alias, ready: true })
 }
 
@@ -191,6 +191,6 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
 
 pub async fn close(call: Arc<Call>, Close { session_id: id }: Close) -> Result<Closed> {
     find(&call, &id)?;
-    call.scheduler.sessions.close(&id).await;
+    call.app.sessions.close(&id).await;
     Ok(Closed { closed: true, id })
 }

@@ -58,7 +58,7 @@ async fn load(call: &Arc<Call>, name: &str) -> Result<(Snapshot, BTreeMap<PathBu
 
 async fn version(call: &Call, snapshot: &Snapshot, entry: &Entry) -> Result<Version> {
     let hash = entry.file().filter(|(_, size)| *size <= call.setup.config.limits.stdin).map(|(hash, _)| hash.clone());
-    let objects = call.scheduler.vault.objects.clone();
+    let objects = call.app.vault.objects.clone();
     let read = move |hash: String| {
         let mut bytes = Vec::new();
         objects.open(&hash)?.read_to_end(&mut bytes).map(|_| bytes).map_err(Error::internal)
@@ -82,7 +82,7 @@ fn differ(old: &Entry, new: &Entry) -> bool {
 }
 
 pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }: Two) -> Result<Compared> {
-    let _in_use = call.scheduler.vault.in_use.read().await;
+    let _in_use = call.app.vault.in_use.read().await;
     let ((first, before), (second, after)) = (load(&call, &snapshot1).await?, load(&call, &snapshot2).await?);
     let [mut added, mut removed] = [(&after, &before), (&before, &after)].map(|(has, lacks)| {
         has.keys().filter(|path| !lacks.contains_key(*path)).map(|it| shown(it)).collect::<Vec<_>>()

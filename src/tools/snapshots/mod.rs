@@ -10,12 +10,11 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::files::backup::{LISTED_PATHS, header};
 use super::files::shown;
 use crate::error::{Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
-use crate::model::documents::id_of_call;
-use crate::model::now;
 use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::file_access::{Place, Site, Whereabouts, server_name};
 use crate::pipeline::limits::check_size;
@@ -26,7 +25,6 @@ use crate::snapshots::{Entry, Snapshot};
 use crate::sync::blocking;
 
 const DEFAULT_PAGE: usize = 20;
-const LISTED_PATHS: usize = 20;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -58,12 +56,6 @@ pub struct Created {
     deduped_objects: u64,
     tag: Option<String>,
     warnings: Option<Vec<String>>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Backup {
-    snapshot_id: String,
-    tag: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -127,7 +119,7 @@ impl Summary {
 }
 
 async fn visible(call: &Call) -> Result<Vec<Snapshot>> {
-    let vault = call.scheduler.vault.clone();
+    let vault = call.app.vault.clone();
     let all = blocking(move || vault.list()).await?.into_iter();
     Ok(all.filter(|snapshot| snapshot.alias.as_ref().is_none_or(|alias| call.sees_server(alias))).collect())
 }
@@ -147,7 +139,7 @@ async fn find(call: &Call, name: &str) -> Result<Snapshot> {
 async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) -> Result<Vec<Entry>> {
     let (call, snapshot) = (call.clone(), snapshot.clone());
     blocking(move || {
-        let (vault, fence) = (&call.scheduler.vault, call.fence());
+        let (vault, fence) = (&call.app.vault, call.fence());
         let mut entries = vault.entries(&snapshot.id)?;
         entries.retain(|entry| wanted.is_empty() || wanted.iter().any(|top| entry.path.0.starts_with(top)));
         if let Some(alias) = &snapshot.alias {
@@ -164,27 +156,6 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) ->
         Ok(entries)
     })
     .await
-}
-
-fn header(call: &Call, site: &Site, paths: Vec<String>) -> Snapshot {
-    Snapshot {
-        id: id_of_call("snap", call.began_at, call.id),
-        alias: site.alias.clone(),
-        sudo: site.sudo.clone(),
-        home: shown(&site.home.files.home()),
-        created_at: now(),
-        paths,
-        ..Snapshot::default()
-    }
-}
-
-/// Of what a call is about to replace. The caller holds the vault's `in_use`.
-pub async fn back_up(call: &Call, site: &Site, found: Vec<(PathBuf, Meta)>) -> Result<Backup> {
-    let paths = found.iter().take(LISTED_PATHS).map(|(path, _)| shown(path)).collect();
-    let tag = Some(format!("auto-backup-{}", call.began_at.as_millisecond()));
-    let snapshot = Snapshot { tag, ..header(call, site, paths) };
-    let (Snapshot { id, tag, .. }, _) = call.scheduler.vault.take(snapshot, &site.home.files, found).await?;
-    Ok(Backup { snapshot_id: id, tag })
 }
 
 /// A path such as `current` is kept as the link that it is, beside what it leads to.
@@ -224,8 +195,8 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     }
     let (special, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, meta)| meta.kind == FileKind::Special);
     let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
-    let (vault, snapshot) = (&call.scheduler.vault, Snapshot { tag, message, ..header(&call, &site, tops) });
-    call.scheduler.store.check_health()?;
+    let (vault, snapshot) = (&call.app.vault, Snapshot { tag, message, ..header(&call, &site, tops) });
+    call.app.store.check_health()?;
     let in_use = vault.in_use.read().await;
     let taken = vault.take(snapshot, files, found).await;
     drop(in_use);
@@ -263,6 +234,6 @@ pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit 
 
 pub async fn delete(call: Arc<Call>, Delete { snapshot_id }: Delete) -> Result<Deleted> {
     let Snapshot { id, .. } = find(&call, &snapshot_id).await?;
-    let (freed_objects, freed_bytes) = call.scheduler.vault.sweep(Some(id.clone())).await?;
+    let (freed_objects, freed_bytes) = call.app.vault.sweep(Some(id.clone())).await?;
     Ok(Deleted { deleted: true, snapshot_id: id, freed_objects, freed_bytes })
 }

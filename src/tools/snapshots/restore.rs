@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Backup, back_up, entries, find};
+use super::{entries, find};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
@@ -13,6 +13,7 @@ use crate::pipeline::file_access::{Place, server_name};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
 use crate::snapshots::restore::{self, Action, Planned};
+use crate::tools::files::backup::{Backup, back_up};
 use crate::tools::files::{LISTED, PathError, shown};
 
 pub fn tools() -> Vec<Tool> {
@@ -63,7 +64,7 @@ struct Counts {
 
 pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
     let Restore { snapshot_id, target, paths, dry_run, force, sudo } = asked;
-    let (vault, dry_run) = (&call.scheduler.vault, dry_run != Some(false));
+    let (vault, dry_run) = (&call.app.vault, dry_run != Some(false));
     call.check_count(paths.len())?;
     let _in_use = vault.in_use.read().await;
     let snapshot = find(&call, &snapshot_id).await?;

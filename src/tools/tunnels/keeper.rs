@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use super::ports;
+use crate::app::App;
 use crate::error::{Result, fail};
 use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::job::back_off;
 use crate::pipeline::Call;
 use crate::pipeline::audit::Asked;
 use crate::policy::Deed;
-use crate::scheduler::Scheduler;
 use crate::ssh::Lane;
 use crate::tunnels::{Health, Route, carry};
 
@@ -47,38 +47,37 @@ pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
     })
 }
 
-pub async fn clear_again(scheduler: &Arc<Scheduler>, tunnel: &Tunnel) -> Result<Route> {
-    let call = Call::as_owner(scheduler, &tunnel.owner, tunnel.agent.clone().filter(|socket| socket.exists()))?;
+pub async fn clear_again(app: &Arc<App>, tunnel: &Tunnel) -> Result<Route> {
+    let call = Call::as_owner(app, &tunnel.owner, tunnel.agent.clone().filter(|socket| socket.exists()))?;
     call.asked.get_or_init(|| Asked::new("tunnel_create", &Default::default()));
     // Whatever needed an approval had it when the tunnel was made.
     let _ = call.permit.set(());
     Box::pin(clear(&call, &tunnel.route)).await
 }
 
-async fn keep(scheduler: Arc<Scheduler>, tunnel: Tunnel, health: watch::Sender<Health>) {
+async fn keep(app: Arc<App>, tunnel: Tunnel, health: watch::Sender<Health>) {
     let mut failures = 0;
     loop {
-        let admit = || async { clear_again(&scheduler, &tunnel).await.map(drop) };
-        let Err(error) =
-            async { carry(&scheduler.pool, &clear_again(&scheduler, &tunnel).await?, &health, admit).await }.await;
+        let admit = || async { clear_again(&app, &tunnel).await.map(drop) };
+        let Err(error) = async { carry(&app.pool, &clear_again(&app, &tunnel).await?, &health, admit).await }.await;
         let before = health.send_replace(Health { state: Some(Err(error)), ..Health::default() });
         failures = if before.state == Some(Ok(())) { 0 } else { failures + 1 };
         tokio::time::sleep(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE)).await;
     }
 }
 
-pub async fn start(scheduler: &Arc<Scheduler>, name: &str, tunnel: Tunnel) {
-    scheduler.tunnels.start(name, |health| keep(scheduler.clone(), tunnel, health)).await;
+pub async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
+    app.tunnels.start(name, |health| keep(app.clone(), tunnel, health)).await;
 }
 
 /// Starts the stored tunnels that have no keeper, and closes those that the rules have come to refuse.
-pub async fn keep_tunnels(scheduler: Arc<Scheduler>) -> Result<()> {
-    let _alone = scheduler.tunnels.changing.lock().await;
-    for (name, tunnel) in scheduler.store.documents::<Tunnel>()? {
-        let state = scheduler.tunnels.health(&name).map(|health| health.borrow().state.clone());
-        let is_refused = async || clear_again(&scheduler, &tunnel).await.is_err_and(|error| !error.may_pass());
+pub async fn keep_tunnels(app: Arc<App>) -> Result<()> {
+    let _alone = app.tunnels.changing.lock().await;
+    for (name, tunnel) in app.store.documents::<Tunnel>()? {
+        let state = app.tunnels.health(&name).map(|health| health.borrow().state.clone());
+        let is_refused = async || clear_again(&app, &tunnel).await.is_err_and(|error| !error.may_pass());
         if state.is_none() || (state == Some(Some(Ok(()))) && is_refused().await) {
-            start(&scheduler, &name, tunnel).await;
+            start(&app, &name, tunnel).await;
         }
     }
     Ok(())

@@ -71,7 +71,7 @@ fn is_seen(call: &Call, tunnel: &Tunnel) -> bool {
 }
 
 async fn settled(call: &Call, name: &str, deadline: Instant) -> Health {
-    let Some(mut health) = call.scheduler.tunnels.health(name) else { return Health::default() };
+    let Some(mut health) = call.app.tunnels.health(name) else { return Health::default() };
     drop(timeout_at(deadline, health.wait_for(|health| health.state.is_some())).await);
     health.borrow().clone()
 }
@@ -103,27 +103,27 @@ pub async fn create(call: Arc<Call>, Create { name, mut route, key_path }: Creat
     {
         call.abide(Verdict::Ask(msg!("ask-tunnel", host = host, alias = &route.via)))?;
     }
-    let (scheduler, _alone) = (&call.scheduler, call.scheduler.tunnels.changing.lock().await);
-    if scheduler.store.document::<Tunnel>(&name)?.is_some() {
+    let (app, _alone) = (&call.app, call.app.tunnels.changing.lock().await);
+    if app.store.document::<Tunnel>(&name)?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
     let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
-    keeper::start(scheduler, &name, tunnel.clone()).await;
+    keeper::start(app, &name, tunnel.clone()).await;
     let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
     let stored = match health.state.clone() {
         Some(Err(error)) => Err(error),
-        _ => scheduler.store.put_document(&name, tunnel.clone()).await,
+        _ => app.store.put_document(&name, tunnel.clone()).await,
     };
     if stored.is_err() {
-        scheduler.tunnels.stop(&name).await;
+        app.tunnels.stop(&name).await;
     }
     stored.map(|()| view(&call, name, tunnel, health))
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    keeper::keep_tunnels(call.scheduler.clone()).await?;
+    keeper::keep_tunnels(call.app.clone()).await?;
     let (mut tunnels, deadline) = (Vec::new(), Instant::now() + SETTLING);
-    for (name, tunnel) in call.scheduler.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
+    for (name, tunnel) in call.app.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
         let health = settled(&call, &name, deadline).await;
         tunnels.push(view(&call, name, tunnel, health));
     }
@@ -131,11 +131,11 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
 }
 
 pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
-    let (scheduler, _alone) = (&call.scheduler, call.scheduler.tunnels.changing.lock().await);
+    let (app, _alone) = (&call.app, call.app.tunnels.changing.lock().await);
     if !is_seen(&call, &call.document(&name)?) {
         return Err(fail!("unknown_name", name = name, nearest = Vec::<String>::new()));
     }
-    scheduler.store.remove_document::<Tunnel>(&name).await?;
-    scheduler.tunnels.stop(&name).await;
+    app.store.remove_document::<Tunnel>(&name).await?;
+    app.tunnels.stop(&name).await;
     Ok(Done { message: call.say(&msg!("tunnel-closed", name = name)) })
 }

@@ -32,7 +32,7 @@ pub struct Allowed {
 }
 
 pub fn allowed(call: &Call) -> Result<Allowed> {
-    let added = call.scheduler.store.document_names::<TunnelPort>()?.into_iter().filter_map(|name| name.parse().ok());
+    let added = call.app.store.document_names::<TunnelPort>()?.into_iter().filter_map(|name| name.parse().ok());
     Ok(Allowed { allowlist: added.chain(call.setup.config.tunnels.ports.iter().copied()).collect() })
 }
 
@@ -45,7 +45,7 @@ pub async fn add(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
         if call.caller.role == Role::Agent {
             call.abide(Verdict::Ask(msg!("ask-port", port = port)))?;
         }
-        call.scheduler.store.put_document(&port.to_string(), TunnelPort {}).await?;
+        call.app.store.put_document(&port.to_string(), TunnelPort {}).await?;
     }
     allowed(&call)
 }
@@ -54,7 +54,7 @@ pub async fn remove(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
     if call.setup.config.tunnels.ports.contains(&port) {
         return Err(fail!("denied-operators_port", port = port));
     }
-    call.scheduler.store.remove_document::<TunnelPort>(&port.to_string()).await?;
-    keep_tunnels(call.scheduler.clone()).await?;
+    call.app.store.remove_document::<TunnelPort>(&port.to_string()).await?;
+    keep_tunnels(call.app.clone()).await?;
     allowed(&call)
 }

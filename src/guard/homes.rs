@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::Scheduler;
+use super::Guard;
 use crate::error::{Result, fail};
 use crate::exec::Dialog;
 use crate::inventory::setup::Setup;
@@ -20,7 +20,7 @@ const ANSWER_BYTES: usize = 16 << 10;
 #[derive(Default)]
 pub struct Homes(Mutex<HashMap<(Arc<Server>, String), Vec<String>>>);
 
-impl Scheduler {
+impl Guard {
     /// `account` is a plain name, or empty.
     async fn ask_for_home(&self, target: &Target, account: &str) -> Result<Vec<String>> {
         if !self.commander.shells.has_shell(target).await? {

@@ -1,22 +1,26 @@
 //! Applying the policy to work on real servers: at submission, and again at each launch.
 
+mod homes;
+mod twins;
+
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::Mutex;
 
 use uuid::Uuid;
 
-use super::Scheduler;
-use super::twins::Twins;
 use crate::error::{Result, fail};
+use crate::exec::Commander;
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::job::{Approval, Job, Kind, Status};
 use crate::model::spec::{Side, Spec, Work};
 use crate::model::{later, now};
 use crate::policy::{Deed, Verdict};
-use crate::ssh::{Lane, Target};
+use crate::ssh::{Lane, Pool, Target};
 use crate::sync::{self, Lock};
 use crate::transfer::PathGuard;
+use twins::Twins;
 
 /// What a specification does on the job's own server, and on each that it copies from.
 pub fn deeds(spec: &Spec, steps: Range<usize>) -> Vec<(Side, Deed)> {
@@ -59,7 +63,18 @@ pub enum Clearance {
     Ask(Approval),
 }
 
-impl Scheduler {
+/// The part of the policy that needs to ask servers.
+pub struct Guard {
+    pool: Arc<Pool>,
+    commander: Arc<Commander>,
+    twins: Mutex<Option<Arc<Twins>>>,
+}
+
+impl Guard {
+    pub fn new(pool: Arc<Pool>, commander: Arc<Commander>) -> Self {
+        Self { pool, commander, twins: Mutex::default() }
+    }
+
     /// With a lane it connects first, so that the server's own host key counts.
     pub async fn twins(&self, setup: &Arc<Setup>, target: &Target, lane: Option<Lane>) -> Result<Vec<String>> {
         let twins = self.twins_in(setup);

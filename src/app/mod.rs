@@ -1,0 +1,116 @@
+//! The daemon's services, built once and shared by every call.
+
+mod counters;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use crate::error::Result;
+use crate::exec::{Commander, Sessions, Shells};
+use crate::guard::Guard;
+use crate::inventory::setup::{LiveSetup, Setup};
+use crate::output::Outputs;
+use crate::paths::Paths;
+use crate::scheduler::{Retention, Scheduler, Services};
+use crate::snapshots::Vault;
+use crate::ssh::Pool;
+use crate::store::Store;
+use crate::transfer::Mover;
+use crate::tunnels::Tunnels;
+use counters::Counters;
+
+pub struct App {
+    pub store: Arc<Store>,
+    pub outputs: Arc<Outputs>,
+    pub vault: Vault,
+    pub live_setup: Arc<LiveSetup>,
+    pub pool: Arc<Pool>,
+    pub guard: Arc<Guard>,
+    pub commander: Arc<Commander>,
+    pub mover: Arc<Mover>,
+    pub sessions: Sessions,
+    pub tunnels: Tunnels,
+    pub scheduler: Arc<Scheduler>,
+    pub retention: Arc<Retention>,
+    pub counters: Counters,
+    /// How many calls each token has waiting.
+    pub waits: Mutex<HashMap<String, Arc<()>>>,
+}
+
+impl App {
+    /// Takes up every unfinished job. There is no other way to start, so recovery is the ordinary path.
+    pub fn start(paths: &Paths, store: Store) -> Result<Arc<Self>> {
+        let store = Arc::new(store);
+        let pool = Arc::<Pool>::default();
+        let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals.clone() });
+        let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
+        let commander = Arc::new(Commander {
+            shells: Shells::new(pool.clone(), store.clone()),
+            store: store.clone(),
+            outputs: outputs.clone(),
+            terminals: Default::default(),
+        });
+        let mover = Arc::new(Mover {
+            pool: pool.clone(),
+            store: store.clone(),
+            journals: paths.output(),
+            protected: paths.protected(),
+            flows: Mutex::default(),
+        });
+        let guard = Arc::new(Guard::new(pool.clone(), commander.clone()));
+        let retention = Arc::new(Retention::new(store.clone(), outputs.clone(), live_setup.clone()));
+        let scheduler = Arc::new(Scheduler::new(Services {
+            store: store.clone(),
+            live_setup: live_setup.clone(),
+            guard: guard.clone(),
+            commander: commander.clone(),
+            mover: mover.clone(),
+            retention: retention.clone(),
+        }));
+        let app = Arc::new(Self {
+            store,
+            outputs,
+            vault: Vault::new(paths.snapshots()),
+            live_setup,
+            pool,
+            guard,
+            commander,
+            mover,
+            sessions: Sessions::default(),
+            tunnels: Tunnels::default(),
+            scheduler,
+            retention,
+            counters: Counters::default(),
+            waits: Mutex::default(),
+        });
+        app.follow_commits();
+        app.scheduler.start()?;
+        Ok(app)
+    }
+
+    fn follow_commits(self: &Arc<Self>) {
+        let app = self.clone();
+        let runtime = tokio::runtime::Handle::current();
+        self.store.observe(Box::new(move |jobs, endings| {
+            // The store calls this on a thread of its own.
+            let _within = runtime.enter();
+            for status in endings {
+                app.counters.count_ending(status);
+            }
+            if !jobs.is_empty() {
+                app.scheduler.admit(&jobs);
+            }
+        }));
+    }
+
+    /// The configuration in force, with any edit applied.
+    pub fn setup(&self) -> Result<Arc<Setup>> {
+        self.scheduler.setup()
+    }
+
+    /// Stops the workers, then waits for what they have asked the store to write. Remote commands go on.
+    pub async fn shut_down(&self) {
+        self.scheduler.stop().await;
+        self.store.flush().await;
+    }
+}

@@ -1,0 +1,44 @@
+//! The snapshot that is taken of files before they are replaced.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::shown;
+use crate::error::Result;
+use crate::fs::Meta;
+use crate::model::documents::id_of_call;
+use crate::model::now;
+use crate::pipeline::Call;
+use crate::pipeline::file_access::Site;
+use crate::snapshots::Snapshot;
+
+pub const LISTED_PATHS: usize = 20;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Backup {
+    snapshot_id: String,
+    tag: Option<String>,
+}
+
+pub fn header(call: &Call, site: &Site, paths: Vec<String>) -> Snapshot {
+    Snapshot {
+        id: id_of_call("snap", call.began_at, call.id),
+        alias: site.alias.clone(),
+        sudo: site.sudo.clone(),
+        home: shown(&site.home.files.home()),
+        created_at: now(),
+        paths,
+        ..Snapshot::default()
+    }
+}
+
+/// Of what a call is about to replace. The caller holds the vault's `in_use`.
+pub async fn back_up(call: &Call, site: &Site, found: Vec<(PathBuf, Meta)>) -> Result<Backup> {
+    let paths = found.iter().take(LISTED_PATHS).map(|(path, _)| shown(path)).collect();
+    let tag = Some(format!("auto-backup-{}", call.began_at.as_millisecond()));
+    let snapshot = Snapshot { tag, ..header(call, site, paths) };
+    let (Snapshot { id, tag, .. }, _) = call.app.vault.take(snapshot, &site.home.files, found).await?;
+    Ok(Backup { snapshot_id: id, tag })
+}
