@@ -30,7 +30,7 @@ mod tests {
     #[test]
     fn values_count_and_text_does_not() {
         let list = serde_json::json!({"codes": vec![0; MOST_VALUES + 1]}).to_string();
-        assert_eq!(check_values(list.as_bytes()).unwrap_err().code(), "too_large");
+        assert_eq!(check_values(list.as_bytes()).unwrap_err().code(), Code::TooLarge);
         assert_eq!(check_values(serde_json::json!({"stdin": list}).to_string().as_bytes()), Ok(()));
     }
 }

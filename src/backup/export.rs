@@ -10,7 +10,7 @@ use tokio::runtime::Handle;
 use uuid::Uuid;
 
 use crate::app::App;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::model::documents::Tunnel;
 use crate::model::job::{Job, Status};
 use crate::model::now;
@@ -63,7 +63,7 @@ pub fn export(app: &App, out: &mut impl Write) -> Result<u64> {
     app.store.each(&Scope::All, &Status::ALL, |job| {
         let exported = write_job(app, job.clone(), &mut write);
         // Retention may have taken it meanwhile.
-        if exported.is_err() && app.store.job(job.id).is_err_and(|error| error.code() == "unknown_id") {
+        if exported.is_err() && app.store.job(job.id).is_err_and(|error| error.code() == Code::UnknownId) {
             return Ok(());
         }
         jobs += 1;
@@ -191,7 +191,7 @@ pub fn fuzz(input: &[u8]) {
     let outputs = Outputs { folder: folder.path().to_owned(), signals: store.signals.clone() };
     let _within = runtime.enter();
     let restored = restore(&store, &outputs, &mut &input[..], input.len().is_multiple_of(2));
-    assert!(restored.err().is_none_or(|error| error.code() != "internal"));
+    assert!(restored.err().is_none_or(|error| error.code() != Code::Internal));
     let jobs = store.all(&Scope::All, &Status::ALL).unwrap();
     assert_eq!(store.totals().unwrap().unfinished, jobs.iter().filter(|job| !job.status.has_ended()).count() as u64);
     for job in &jobs {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::lost_retries::LostRetries;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::audit::{Event, PastRecord, Record};
 use crate::model::batch::Batch;
@@ -77,9 +77,12 @@ impl History {
 
 /// The audit keeps an error's code, and not its words.
 fn error_of(ending: &PastRecord) -> Option<Error> {
-    Some(match (ending.code.as_deref()?, ending.exit_code) {
-        ("exit_status", Some(code)) => fail!("exit_status", code = code),
-        (code, _) => Error::with_code(code, msg!("place-audit"), fail!("cause_lost", code = code)),
+    let name = ending.code.as_deref()?;
+    Some(match (name.parse(), ending.exit_code) {
+        (Ok(Code::ExitStatus), Some(code)) => fail!("exit_status", code = code),
+        (code, _) => {
+            Error::with_code(code.unwrap_or(Code::CauseLost), msg!("place-audit"), fail!("cause_lost", code = name))
+        }
     })
 }
 

@@ -7,6 +7,7 @@ use tokio::signal::unix::Signal;
 use super::operator::Operator;
 use super::pages::{Form, Pager};
 use super::{Cli, Ending, Failure, OWN_FAILURE, live_lines, results, show};
+use crate::error::Code;
 use crate::error::Error;
 use crate::i18n::msg;
 
@@ -37,14 +38,18 @@ pub fn has_ended(result: &Value) -> bool {
     !matches!(show::text(&result["status"]), "pending" | "awaiting_approval" | "running")
 }
 
+fn error_code(result: &Value) -> Option<Code> {
+    result["error"]["code"].as_str().map(|name| name.parse().unwrap_or(Code::Internal))
+}
+
 pub fn exit_code(result: &Value) -> u8 {
     let signal = || SIGNALS.iter().find(|(name, _)| result["signal"] == *name).map_or(TERM, |(_, number)| *number);
-    match (show::text(&result["status"]), show::text(&result["error"]["code"])) {
+    match (show::text(&result["status"]), error_code(result)) {
         ("completed", _) => 0,
         ("cancelled", _) => INTERRUPTED,
-        (_, "timeout") => TIMED_OUT,
-        (_, "signal") => 128 + signal(),
-        (_, "exit_status") => {
+        (_, Some(Code::Timeout)) => TIMED_OUT,
+        (_, Some(Code::Signal)) => 128 + signal(),
+        (_, Some(Code::ExitStatus)) => {
             result["exit_code"].as_u64().and_then(|code| u8::try_from(code).ok()).unwrap_or(OWN_FAILURE).max(1)
         }
         _ if result["type"] == "transfer" || result.get("id").is_none() => 1,
@@ -123,10 +128,10 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &Value, with_names:
         return Ok(exit_code_after_output(cli, &results::print(cli, operator, ended).await?));
     }
     warn_of_bytes(operator, ended.clone());
-    match show::text(&ended["error"]["code"]) {
-        "" if !is_command => show::line(show::text(&ended["message"])),
+    match error_code(&ended) {
+        None if !is_command => show::line(show::text(&ended["message"])),
         // As with ssh, the command has spoken for itself.
-        "exit_status" => {}
+        Some(Code::ExitStatus) => {}
         _ => show::trouble(&ended),
     }
     Ok(exit_code_after_output(cli, &ended))

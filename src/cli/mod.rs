@@ -28,7 +28,7 @@ use serde_json::json;
 use crate::client::{Dialer, bridge};
 use crate::config;
 use crate::config::files::TextFile;
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Code, Error, Result, ShownError};
 use crate::i18n::Language;
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
@@ -210,7 +210,7 @@ pub fn main() -> u8 {
             ending
         });
     ending.unwrap_or_else(|failure| {
-        let is_usage = matches!(&failure, Failure::Here(error) if error.code() == "usage");
+        let is_usage = matches!(&failure, Failure::Here(error) if error.code() == Code::Usage);
         cli.complain(failure);
         if is_usage {
             USAGE

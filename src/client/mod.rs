@@ -7,13 +7,14 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use semver::Version;
 use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use link::Link;
 
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::hello::{self, Hello, Intent, VERSION, Welcome};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
@@ -34,10 +35,7 @@ pub struct Dialer {
 pub type Connection = (BufReader<UnixStream>, Welcome);
 
 fn is_older(version: &str) -> bool {
-    let numbers = |version: &str| {
-        version.split(['.', '-', '+']).take(3).map(|part| part.parse().unwrap_or(0)).collect::<Vec<u64>>()
-    };
-    numbers(version) < numbers(VERSION)
+    Version::parse(version).ok() < Version::parse(VERSION).ok()
 }
 
 impl Dialer {
@@ -92,7 +90,7 @@ impl Dialer {
                     turn = Some(blocking(move || lock.lock().map(|()| lock).map_err(Error::internal)).await?);
                 }
                 None => match self.start().await {
-                    Err(error) if error.code() == "daemon_running" => sleep(PAUSE).await,
+                    Err(error) if error.code() == Code::DaemonRunning => sleep(PAUSE).await,
                     started => started?,
                 },
             }

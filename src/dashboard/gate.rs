@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::Site;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::Language;
 use crate::pipeline::Caller;
 use crate::sync::Lock;
@@ -119,7 +119,7 @@ fn turn_away(site: &Site, request: &Request, error: &Error) -> Response {
     let configured = || site.app.live_setup.last().ok()?.config.language;
     let asked = |name| Language::parse(text(request, name)?.split([',', ';']).next()?);
     let shown = error.show(asked(LANGUAGE_HEADER).or_else(configured).or(asked("accept-language")).unwrap_or_default());
-    let status = if error.code() == "forbidden" { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
+    let status = if error.code() == Code::Forbidden { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
     match request.uri().path().starts_with("/api/") {
         true => (status, axum::Json(serde_json::json!({"error": shown}))).into_response(),
         false => (status, format!("{}\n{}\n", shown.message, shown.hint)).into_response(),

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use super::marks::{self, Marked, Said};
-use crate::error::{Result, fail};
+use crate::error::{Case, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::Place;
 use crate::model::server::ShellChoice;
@@ -89,7 +89,7 @@ impl Shells {
         }
         let mut opened = self.open(target).await;
         for _ in 0..2 {
-            if opened.as_ref().is_err_and(|error| error.0.key == "error-unreachable-lost") {
+            if opened.as_ref().is_err_and(|error| error.is(Case::ConnectionLost)) {
                 opened = self.open(target).await;
             }
         }

@@ -10,7 +10,7 @@ use super::marks::{self, Said};
 use super::report::Report;
 use super::steps::Run;
 use super::{Sudo, script};
-use crate::error::{Error, Result, fail};
+use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::job::{Launch, Place};
 use crate::model::state::Event;
@@ -203,7 +203,7 @@ impl Run<'_> {
             }
             Report::Lost { was_killed } => {
                 state.ended_at = Some(Instant::now());
-                let is_runner = was_killed && if_gone.0.key != "error-outcome_unknown-reboot";
+                let is_runner = was_killed && !if_gone.is(Case::ServerRebooted);
                 state.ending.exit =
                     Exit::Unknown(if is_runner { fail!("outcome_unknown-runner") } else { if_gone.clone() });
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Sudo;
 use super::script::BAD_CWD;
 use super::steps::Run;
-use crate::error::{Error, fail};
+use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Extent, StepEnd};
 use crate::model::now;
@@ -65,7 +65,7 @@ impl Run<'_> {
         let first_error = earlier.or_else(|| Some(place(error.clone()?, self.step)));
         let outcome = match (&ending.exit, &error) {
             (Exit::Unknown(cause), _) => Some(Outcome::Crashed(place(cause.clone(), self.step))),
-            (_, Some(error)) if error.code() == "cancelled" => Some(Outcome::Cancelled),
+            (_, Some(error)) if error.code() == Code::Cancelled => Some(Outcome::Cancelled),
             (_, Some(error)) if !step.continue_on_error => Some(Outcome::Failed(place(error.clone(), self.step))),
             _ if self.step + 1 < count => None,
             _ => Some(first_error.map_or(Outcome::Completed, Outcome::Failed)),

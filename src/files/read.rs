@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 use sha2::{Digest, Sha256};
 
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::fs::{Access, Attributes, FileKind, Filesystem, Meta};
 use crate::i18n::Value;
 
@@ -71,7 +71,7 @@ impl Regular {
         }
         // A mailbox may have removed it as it was opened.
         match file.close(Attributes::default()).await {
-            Err(error) if error.code() == "not_found" => Ok(()),
+            Err(error) if error.code() == Code::NotFound => Ok(()),
             closed => closed.map(drop),
         }
     }

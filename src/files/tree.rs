@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::transfer::{End, Excludes};
 
@@ -29,7 +29,7 @@ pub struct Tree {
 
 /// It concerns the whole server, and not one path.
 pub fn is_fatal(error: &Error) -> bool {
-    error.may_pass() || matches!(error.code(), "sftp_ended" | "timeout")
+    error.may_pass() || matches!(error.code(), Code::SftpEnded | Code::Timeout)
 }
 
 pub fn check_folder(top: &End, meta: Option<Meta>) -> Result<()> {

@@ -16,6 +16,7 @@ pub use sftp::Remote;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use sftp::fuzz;
 
+use crate::error::Code;
 use crate::error::{Result, fail};
 use crate::i18n::Message;
 
@@ -209,7 +210,7 @@ impl dyn Filesystem {
         for folder in missing.into_iter().rev() {
             match self.make_folder(folder, 0o777).await {
                 // Another job may be making the same parents.
-                Err(error) if error.code() == "exists" => {}
+                Err(error) if error.code() == Code::Exists => {}
                 made => made?,
             }
         }

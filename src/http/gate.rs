@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use super::Site;
 use crate::config::http::Http;
 use crate::config::secret;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Language, Value};
 use crate::inventory::setup::Setup;
 use crate::model::audit::{Event, Record};
@@ -53,7 +53,7 @@ impl Gate {
             match secret::reveal(&token.secret).await {
                 Ok(text) if text.trim().is_empty() => tracing::error!(name, "the token's secret is empty"),
                 Ok(text) => _ = secrets.entry(Sha256::digest(text.trim()).into()).or_insert(name.clone()),
-                Err(error) => tracing::error!(name, code = error.code(), "the token's secret is not available"),
+                Err(error) => tracing::error!(name, code = error.code().name(), "the token's secret is not available"),
             }
         }
         kept.insert((setup.clone(), Arc::new(secrets))).1.clone()
@@ -105,16 +105,18 @@ fn admit(site: &Site, http: &Http, secrets: &Secrets, request: &Request) -> Resu
 }
 
 async fn turn_away(site: &Site, error: Error) -> Response {
-    site.app.counters.count_turned_away(error.code());
+    site.app.counters.count_turned_away(error.code().name());
     let (status, extra) = match error.code() {
-        "forbidden" => (StatusCode::FORBIDDEN, None),
-        "unauthorized" => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
-        "too_fast" => (StatusCode::TOO_MANY_REQUESTS, Some([(header::RETRY_AFTER, "1")])),
-        "too_large" => (StatusCode::PAYLOAD_TOO_LARGE, None),
+        Code::Forbidden => (StatusCode::FORBIDDEN, None),
+        Code::Unauthorized => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
+        Code::TooFast => (StatusCode::TOO_MANY_REQUESTS, Some([(header::RETRY_AFTER, "1")])),
+        Code::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, None),
         _ => (StatusCode::SERVICE_UNAVAILABLE, None),
     };
-    if matches!(error.code(), "forbidden" | "unauthorized") && site.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND) {
-        let (who, code) = (Some("http".to_owned()), Some(error.code().to_owned()));
+    if matches!(error.code(), Code::Forbidden | Code::Unauthorized)
+        && site.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND)
+    {
+        let (who, code) = (Some("http".to_owned()), Some(error.code().name().to_owned()));
         let (event, verdict, outcome) = (Event::Outcome, Some("deny"), Some(Status::Failed));
         let record = Record { event, id: uuid::Uuid::new_v4(), who, verdict, outcome, code, ..Record::default() };
         drop(site.app.store.record(record).await);

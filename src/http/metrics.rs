@@ -13,7 +13,7 @@ use crate::model::job::ENDED;
 pub async fn health(State(site): State<Arc<Site>>) -> impl IntoResponse {
     let (status, body) = match site.app.store.check_health() {
         Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code()})),
+        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code().name()})),
     };
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string())
 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Context;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{harmless, msg};
 use crate::masks;
 use crate::pipeline::approval::{self, Request};
@@ -54,7 +54,7 @@ async fn carry_out(call: &Call, request: &Request, answer: ElicitResult) -> Resu
         _ => return Ok(()),
     };
     match approval::decide(call, request, format!("elicitation:{}", call.who()), is_granted, None).await {
-        Err(late) if late.code() == "not_awaiting_approval" => Ok(()),
+        Err(late) if late.code() == Code::NotAwaitingApproval => Ok(()),
         decided => decided,
     }
 }

@@ -22,7 +22,7 @@ use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::app::App;
-use crate::error::{Error, Result, ShownError, fail};
+use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::hello::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::pipeline::{Answer, Call, Caller};
@@ -78,7 +78,9 @@ impl Handler {
             let shown = self.show(&error);
             let (message, data) = (shown.message.clone(), Some(json!({"error": shown})));
             match error.code() {
-                "internal" | "storage" | "store_damaged" | "disk_full" => ErrorData::internal_error(message, data),
+                Code::Internal | Code::Storage | Code::StoreDamaged | Code::DiskFull => {
+                    ErrorData::internal_error(message, data)
+                }
                 _ => ErrorData::invalid_params(message, data),
             }
         })
@@ -117,7 +119,7 @@ impl ServerHandler for Handler {
         // As text alone: some clients check structured errors against the output schema, and hide those that differ.
         let refusal = |error: Error| {
             let mut refusal = json!({"error": self.show(&error)});
-            if let Some(id) = error.text("id").filter(|_| error.code() == "awaiting_approval") {
+            if let Some(id) = error.text("id").filter(|_| error.code() == Code::AwaitingApproval) {
                 refusal["error"]["id"] = id.into();
             }
             CallToolResult::error(vec![ContentBlock::text(refusal.to_string())]).into()

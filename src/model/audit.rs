@@ -83,7 +83,7 @@ impl Event {
 impl Record {
     pub fn about(job: &Job, event: Event) -> Self {
         let last = job.steps().last().and_then(|step| step.end.as_ref()).filter(|_| event == Event::Ended);
-        let code = job.error.as_ref().map(|error| error.code().to_owned());
+        let code = job.error.as_ref().map(|error| error.code().name().to_owned());
         Self {
             event,
             id: job.id,

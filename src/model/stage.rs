@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::is_default;
 use super::job::{Job, Status};
-use crate::error::{Error, fail};
+use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -107,7 +107,7 @@ pub struct Stage {
 
 impl Job {
     pub fn is_unneeded(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.code() == "not_needed")
+        self.error.as_ref().is_some_and(|error| error.code() == Code::NotNeeded)
     }
 
     pub fn verdict(&self) -> Option<Verdict> {

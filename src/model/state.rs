@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::job::{Approval, Attempt, Job, Kind, Launch, OutOfReach, Status, Step, StepEnd, TransferReport};
 use super::later;
-use crate::error::{Error, fail};
+use crate::error::{Code, Error, fail};
 use crate::i18n::Message;
 
 #[derive(Clone, Debug)]
@@ -146,7 +146,7 @@ fn end_attempt(job: &mut Job, outcome: Outcome, retry_after: Duration, now: Time
     attempt.ended_at = Some(ended_at);
     attempt.error.clone_from(&error);
     job.out_of_reach = None;
-    if status == Status::Failed && may_retry && error.as_ref().is_some_and(|error| error.code() != "denied") {
+    if status == Status::Failed && may_retry && error.as_ref().is_some_and(|error| error.code() != Code::Denied) {
         job.status = Status::Pending;
         job.run_at = Some(later(now, retry_after));
     } else {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{MASKED, Outputs, STREAMS, fence_path};
 use crate::disk;
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::masks::{self, Masks};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
@@ -69,7 +69,7 @@ impl Sink {
                     .map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))
             });
         match written {
-            Err(error) if self.may_drop && error.code() == "disk_full" => self.has_dropped[stream] = true,
+            Err(error) if self.may_drop && error.code() == Code::DiskFull => self.has_dropped[stream] = true,
             Err(error) => return Err(error),
             Ok(()) => self.lengths[stream] = end,
         }

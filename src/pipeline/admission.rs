@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Call;
 use super::audit::{NAMED_SERVERS, reason};
-use crate::error::{Error, Result};
+use crate::error::{Case, Error, Result};
 use crate::guard::{self, deeds};
 use crate::i18n::{Message, msg};
 use crate::model::audit::{Event, Record};
@@ -80,7 +80,7 @@ pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> 
         deeds.extend(outer.map(|tool| (Side::Target, Deed::of_tool(Some(tool)))));
         let verdicts = verdicts(call, &deeds, jobs, total <= MOST_IDENTIFIED).await?;
         // A read-only server in a batch fails its own job, even when all of them are.
-        let is_readonly = |error: &Error| submission.batch.is_some() && error.0.key == "error-denied-readonly";
+        let is_readonly = |error: &Error| submission.batch.is_some() && error.is(Case::ReadOnlyServer);
         let is_wholly_denied = verdicts.iter().all(|it| matches!(it, Verdict::Deny(error) if !is_readonly(error)));
         let is_step = jobs.first().and_then(|job| job.name.as_ref());
         for verdict in verdicts {

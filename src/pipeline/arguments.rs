@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::error::{Error, Result, fail, nearest};
+use crate::error::{Code, Error, Result, fail, nearest};
 use crate::i18n::{Message, msg, shorten};
 
 const PRIVATE: [&str; 5] = ["password", "env", "api_key", "htpasswd_pass", "responses"];
@@ -56,7 +56,7 @@ pub fn plain(name: &str, text: &str) -> Result<()> {
 pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Map<String, Value>> {
     let (mut faults, place) = (Vec::new(), "");
     let normal = object(schema, arguments, place, &mut faults);
-    faults.sort_by_key(|fault| fault.code() != "unknown_argument");
+    faults.sort_by_key(|fault| fault.code() != Code::UnknownArgument);
     faults.into_iter().next().map_or(Ok(normal), Err)
 }
 
@@ -70,7 +70,7 @@ fn snake_case(name: &str) -> String {
 }
 
 /// Keeps the first fault of each code, since a huge list can be wrong in every item.
-fn report(faults: &mut Vec<Error>, code: &str, fault: impl FnOnce() -> Error) {
+fn report(faults: &mut Vec<Error>, code: Code, fault: impl FnOnce() -> Error) {
     if faults.iter().all(|known| known.code() != code) {
         faults.push(fault());
     }
@@ -92,7 +92,7 @@ fn object(
         let name = if properties.is_some() { snake_case(&typed) } else { typed.clone() };
         let Some(inner) = properties.map_or(schema.get("additionalProperties"), |known| known.get(&name)) else {
             let known = properties.into_iter().flat_map(Map::keys).map(String::as_str);
-            report(faults, "unknown_argument", || {
+            report(faults, Code::UnknownArgument, || {
                 fail!("unknown_argument", name = within(&typed), nearest = nearest(&name, known, 1))
             });
             continue;
@@ -107,14 +107,14 @@ fn object(
         match normal.get(&name) {
             _ if value.is_null() => {}
             Some(earlier) if *earlier != value => {
-                report(faults, "bad_argument", || fail!("bad_argument-twice", name = within(&name)))
+                report(faults, Code::BadArgument, || fail!("bad_argument-twice", name = within(&name)))
             }
             _ => _ = normal.insert(name, value),
         }
     }
     let mut required = schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     if let Some(name) = required.find(|name| !normal.contains_key(*name)) {
-        report(faults, "missing_argument", || fail!("missing_argument", name = within(name)));
+        report(faults, Code::MissingArgument, || fail!("missing_argument", name = within(name)));
     }
     normal
 }
@@ -194,7 +194,7 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
             let is_private =
                 place.split('.').any(|name| PRIVATE.contains(&name)) || value.is_object() || value.is_array();
             let given = if is_private { "…".to_owned() } else { shorten(&value.to_string(), 60) };
-            report(faults, "bad_argument", || {
+            report(faults, Code::BadArgument, || {
                 fail!(
                     "bad_argument",
                     name = place,

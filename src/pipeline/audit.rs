@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use std::sync::LazyLock;
 
 use super::{Call, Role};
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::i18n::{Message, shorten};
 use crate::masks;
 use crate::model::audit::{Event, Record};
@@ -158,7 +158,7 @@ impl Call {
         Record {
             verdict: is_refusal(error).then_some("deny"),
             outcome: Some(Status::Failed),
-            code: Some(error.code().to_owned()),
+            code: Some(error.code().name().to_owned()),
             reason: reason(&error.0),
             ..self.record(Event::Outcome)
         }
@@ -166,5 +166,5 @@ impl Call {
 }
 
 pub fn is_refusal(error: &Error) -> bool {
-    matches!(error.code(), "denied" | "toolset_off")
+    matches!(error.code(), Code::Denied | Code::ToolsetOff)
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::audit::{Asked, is_refusal};
 use super::{Call, Effect, Tool, approval, views};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::masks;
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
@@ -68,7 +68,7 @@ async fn run_recorded(call: &Arc<Call>, tool: &'static Tool, arguments: Argument
 
 async fn attempt(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Value> {
     let arguments = tool.normalise(arguments);
-    arguments.as_ref().err().filter(|error| error.code() == "unknown_argument").cloned().map_or(Ok(()), Err)?;
+    arguments.as_ref().err().filter(|error| error.code() == Code::UnknownArgument).cloned().map_or(Ok(()), Err)?;
     if tool.effect == Effect::EditsRecords {
         call.check_unlimited()?;
     }
@@ -116,7 +116,7 @@ pub async fn dispatch(
 
     let is_audited = tool.is_ok_and(|tool| tool.effect.is_audited());
     if let Some(error) = outcome.as_ref().err().filter(|error| is_audited || is_refusal(error))
-        && error.code() != "awaiting_approval"
+        && error.code() != Code::AwaitingApproval
     {
         drop(call.app.store.record(call.record_of_failure(error)).await);
     }

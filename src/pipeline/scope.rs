@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::arguments::Names;
 use super::{Call, Role};
-use crate::error::{Error, Result, fail, nearest};
+use crate::error::{Case, Error, Result, fail, nearest};
 use crate::guard;
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
@@ -93,7 +93,7 @@ impl Call {
 
     /// Takes note of an error that an approval would lift, so that the call asks for one.
     pub fn asking(&self, error: Error) -> Error {
-        if error.0.key == "error-denied-unapproved" && self.permit.get().is_none() {
+        if error.is(Case::NeedsApproval) && self.permit.get().is_none() {
             error.part("reason").map(|reason| self.question.set(reason));
         }
         error

@@ -15,7 +15,7 @@ use super::job_request::{DEFAULT_WAIT, Options, Order, Step, capped};
 use super::limits::{check_dependencies, check_total};
 use super::views::{self, View};
 use super::{Call, Role, admission};
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::shorten;
 use crate::model::batch::{Batch, Throttle};
 use crate::model::job::{Job, SUMMARY_CHARS, Status};
@@ -197,7 +197,7 @@ pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
         (|| ready(store.get(id)), |found: &Found| call.needs_attention(found) || needs_person(found));
     let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
         // The job is stored, so the answer must name it.
-        Err(error) if error.code() == "too_many_waits" => store.get(id)?,
+        Err(error) if error.code() == Code::TooManyWaits => store.get(id)?,
         found => found?,
     };
     if !call.sees(&found) {

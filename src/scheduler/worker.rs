@@ -10,7 +10,7 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use super::Scheduler;
-use crate::error::{Error, Result, fail};
+use crate::error::{Case, Code, Error, Result, fail};
 use crate::guard::Clearance;
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Kind, Status, back_off};
@@ -29,8 +29,9 @@ const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(300);
 fn outlasts(job: &Job, error: &Error) -> bool {
     let has_begun = job.status == Status::Running && (job.kind == Kind::Transfer || !job.steps().is_empty());
     has_open_step(job)
-        || (has_begun && (error.may_pass() || error.code() == "storage"))
-        || matches!(&*error.0.key, "error-disk_full-data" | "error-storage-audit")
+        || (has_begun && (error.may_pass() || error.code() == Code::Storage))
+        || error.is(Case::DataDiskFull)
+        || error.is(Case::AuditNotWritten)
 }
 
 fn has_open_step(job: &Job) -> bool {
@@ -49,7 +50,7 @@ impl Scheduler {
         let mut failures = 0;
         let left = loop {
             let outcome = match self.store.job(id) {
-                Err(error) if error.code() == "unknown_id" => break None,
+                Err(error) if error.code() == Code::UnknownId => break None,
                 Ok(job)
                     if job.status.has_ended()
                         || (job.status == Status::Pending && job.run_at.is_some_and(|at| at > now())) =>
@@ -62,14 +63,14 @@ impl Scheduler {
             if outcome == Ok(Next::Leave) {
                 break None;
             } else if let Err(error) = outcome {
-                tracing::warn!(%id, code = error.code(), failures, "job held up");
+                tracing::warn!(%id, code = error.code().name(), failures, "job held up");
                 let mut changes = self.store.signals.listen(Topic::State(id));
                 drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE), changes.raised()).await);
                 failures += 1;
             }
         };
         if let Some(job) = left.as_ref().filter(|job| job.status.has_ended()) {
-            tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(Error::code), "job ended");
+            tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(|error| error.code().name()), "job ended");
         }
         self.picker.locked().release(alias);
         self.admit(left.as_slice());

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::forwarding::Arrival;
 use super::transport::{self, Severable, Stream};
 use super::{HostKey, Lane, Target, algorithms, login, trust};
-use crate::error::{Error, Result, fail};
+use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
 use crate::sync::blocking;
 
@@ -165,7 +165,7 @@ pub async fn connect(target: &Target, lane: Lane, tunnel: Option<Tunnel>) -> Res
 
 /// What sshd does past MaxStartups, and while it restarts.
 pub fn was_reset(error: &Error) -> bool {
-    error.0.key == "error-unreachable-reset"
+    error.is(Case::ConnectionReset)
 }
 
 pub fn explain(server: &Server, cause: &russh::Error) -> Error {

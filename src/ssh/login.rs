@@ -8,7 +8,7 @@ use super::Target;
 use super::dial::{Gate, explain};
 use super::identities::{self, Holder, Identities, Identity};
 use crate::config::secret::reveal;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::server::{Method, Secret, Server};
 
@@ -95,13 +95,13 @@ impl Login<'_> {
         let Some(identity) = self.identities.list.pop() else { return Ok(None) };
         let description = identity.describe();
         Ok(match self.offer(identity).await {
-            Err(error) if error.code() == "unreachable" => return Err(error),
+            Err(error) if error.code() == Code::Unreachable => return Err(error),
             Ok(answer) => {
                 self.tried.push(description);
                 answer
             }
             // A default key that happens to be locked is no reason to hide what the server said.
-            Err(error) if error.code() == "passphrase_needed" && !self.server.login.keys_required => {
+            Err(error) if error.code() == Code::PassphraseNeeded && !self.server.login.keys_required => {
                 self.tried.push(msg!("tried-locked", key = description));
                 None
             }

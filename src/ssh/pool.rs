@@ -221,7 +221,7 @@ impl Pool {
             let lease = self
                 .lease(&through, lane, 0)
                 .await
-                .map_err(|error| if error.0.key.ends_with("-within") { error } else { error.within(place()) })?;
+                .map_err(|error| if error.is_wrapped() { error } else { error.within(place()) })?;
             let open = lease.connection.link.handle.channel_open_direct_tcpip(
                 &server.host,
                 server.port.into(),

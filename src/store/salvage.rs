@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::database::{Database, FORMAT};
 use super::{Archived, Arguments, Files, Head, Reader, Store, integrity, keys, migration, replacement};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::model::job::Job;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Spec, Work};
@@ -28,7 +28,7 @@ pub struct Damaged {
 }
 
 fn is_damage(error: &Error) -> bool {
-    error.code() == "store_damaged"
+    error.code() == Code::StoreDamaged
 }
 
 fn check_everything(reader: &Reader, files: &Files) -> Result<()> {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::model::audit::{PastRecord, Record};
 use crate::model::now;
 
@@ -103,7 +103,7 @@ impl Trail {
 
     fn failure(&self, cause: &io::Error) -> Error {
         match Error::of_own_file(&self.path, cause) {
-            full if full.code() == "disk_full" => full,
+            full if full.code() == Code::DiskFull => full,
             _ => fail!("storage-audit", path = &self.path, cause = cause),
         }
     }

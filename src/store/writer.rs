@@ -235,7 +235,7 @@ mod tests {
             transaction.put(b"Dkey".to_vec(), &1)?;
             panic!("on purpose")
         };
-        assert_eq!(store.writer.write(faulty).await.unwrap_err().code(), "internal");
+        assert_eq!(store.writer.write(faulty).await.unwrap_err().code(), Code::Internal);
         assert_eq!(store.writer.write(|transaction| transaction.get::<u8>(b"Dkey")).await, Ok(None));
         assert_eq!(store.check_health(), Ok(()));
     }

@@ -12,7 +12,7 @@ use super::interrupts;
 use super::journal::{self, Key, Landed};
 use super::pass::Pass;
 use super::plan::Item;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::fs::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
 use crate::i18n::{Value, msg};
 use crate::model::job::Verified;
@@ -102,7 +102,7 @@ impl<'a> Copy<'a> {
         match self.to.remove(&self.temporary, FileKind::File).await {
             Err(error) if interrupts(&error) => Err(error),
             // The last sweep tries again, and warns.
-            Err(error) if error.code() != "not_found" => Ok(()),
+            Err(error) if error.code() != Code::NotFound => Ok(()),
             _ => self.pass.journal.discarded(self.key),
         }
     }

@@ -17,10 +17,10 @@ pub use landing::{End, PathGuard};
 pub use mover::Mover;
 pub use plan::Preview;
 
-use crate::error::Error;
+use crate::error::{Case, Code, Error};
 
 /// Nothing else can work after such an error, and the job may go on later from where it was.
 fn interrupts(error: &Error) -> bool {
-    matches!(error.code(), "unreachable" | "sftp_ended" | "cancelled" | "storage")
-        || error.0.key == "error-disk_full-data"
+    matches!(error.code(), Code::Unreachable | Code::SftpEnded | Code::Cancelled | Code::Storage)
+        || error.is(Case::DataDiskFull)
 }

@@ -15,7 +15,7 @@ use super::landing::{End, PathGuard, Route};
 use super::pass::Pass;
 use super::plan::{Planner, Preview};
 use super::tally::Tally;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::exec::Sudo;
 use crate::fs::{Fence, FileKind, Filesystem, Local, Remote};
 use crate::i18n::{Message, msg};
@@ -203,7 +203,7 @@ impl Mover {
             passes += 1;
             match self.until_stopped(&job, &mut sides, &tally).await {
                 Err(error) if error.may_pass() => return Err(error),
-                Err(error) if error.code() == "sftp_ended" => {
+                Err(error) if error.code() == Code::SftpEnded => {
                     sides.connected.clear();
                     if passes == PASSES {
                         break (tally, Some(error));
@@ -219,7 +219,7 @@ impl Mover {
             self.sweep(job.id, &mut sides, &tally).await?;
         }
         let outcome = match error {
-            Some(error) if error.code() == "cancelled" => Outcome::Cancelled,
+            Some(error) if error.code() == Code::Cancelled => Outcome::Cancelled,
             error => error.map_or(Outcome::Completed, Outcome::Failed),
         };
         self.store
@@ -287,7 +287,7 @@ impl Mover {
         let files = sides.files(&pair.destination.side).await;
         let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
             Err(error) if error.may_pass() => Err(error),
-            Err(error) if error.code() != "not_found" => {
+            Err(error) if error.code() != Code::NotFound => {
                 let is_gone = !interrupts(&error)
                     && async { files.clone()?.stat(path, false).await }.await.is_ok_and(|found| found.is_none());
                 if !is_gone {

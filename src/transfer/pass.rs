@@ -14,7 +14,7 @@ use super::interrupts;
 use super::journal::{Journal, Past};
 use super::plan::{Item, Plan};
 use super::tally::Tally;
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::fs::{Attributes, FileKind, Filesystem};
 use crate::i18n::msg;
 use crate::model::spec::Transfer;
@@ -174,7 +174,7 @@ impl<'a> Pass<'a> {
         }
         let made = match files.make_folder(&path, folder.meta.mode & 0o777 | 0o700).await {
             Err(error)
-                if error.code() == "exists"
+                if error.code() == Code::Exists
                     && files.stat(&path, false).await?.is_some_and(|found| found.kind == FileKind::Folder) =>
             {
                 Ok(())

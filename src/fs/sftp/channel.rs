@@ -9,7 +9,7 @@ use russh_sftp::protocol::StatusCode;
 
 use super::packet::{Reply, Request, Verb};
 use super::wire::Wire;
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::fs::{Access, Attributes, Closed, Meta};
 use crate::i18n::Message;
 
@@ -75,7 +75,7 @@ impl Channel {
     /// SFTP has one word for a name that is taken, a full disk and a read-only one, so this asks which it was.
     pub async fn explained<T>(&self, path: &Path, creates: bool, outcome: Result<T>) -> Result<T> {
         let error = match outcome {
-            Err(error) if error.code() == "file_error" => error,
+            Err(error) if error.code() == Code::FileError => error,
             other => return other,
         };
         let disk = self.wire.ask(Request::extended(STATVFS).path(path.parent().unwrap_or(path)));

@@ -22,7 +22,7 @@ use russh_sftp::protocol::StatusCode;
 use tokio::sync::OnceCell;
 
 use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
@@ -248,7 +248,7 @@ impl Filesystem for Remote {
             !follow_link && !self.is_openssh && self.read_link(path).await.is_ok_and(|target| target != path)
         });
         match found {
-            Err(error) if error.code() == "not_found" => Ok(None),
+            Err(error) if error.code() == Code::NotFound => Ok(None),
             Ok(meta) if is_link => Ok(Some(Meta { kind: FileKind::Link, ..meta })),
             found => found.map(Some),
         }
@@ -316,7 +316,7 @@ impl Filesystem for Remote {
 
     async fn remove_leftover(&self, path: &Path) -> Result<()> {
         match self.remove(path, FileKind::File).await {
-            Err(error) if error.may_pass() || error.code() == "sftp_ended" => {
+            Err(error) if error.may_pass() || error.code() == Code::SftpEnded => {
                 let connect = || async {
                     let again = Self::connect(&self.pool, &self.target, self.sudo.clone(), Some(CLEAN_UP_TIME));
                     tokio::time::timeout(CLEAN_UP_TIME, again).await.unwrap_or(Err(error)).map(Box::new)
@@ -360,7 +360,9 @@ impl Filesystem for Remote {
             return self.channel().order(to, Request::extended(POSIX_RENAME).path(from).path(to)).await.map(|()| true);
         }
         match self.create(to, Request::new(Verb::Rename).path(from).path(to)).await {
-            Err(error) if replace && error.code() == "exists" => self.replace_in_steps(from, to).await.map(|()| false),
+            Err(error) if replace && error.code() == Code::Exists => {
+                self.replace_in_steps(from, to).await.map(|()| false)
+            }
             renamed => renamed.map(|()| true),
         }
     }

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::packet::{Reply, Request, Verb};
-use crate::error::{Error, Result, fail};
+use crate::error::{Code, Error, Result, fail};
 use crate::exec::Dialog;
 use crate::model::server::Server;
 use crate::ssh::{Heard, Outbox};
@@ -105,7 +105,7 @@ impl Wire {
             .await
             .map_err(|_| fail!("sftp_unavailable-silent", alias = &server.alias, limit = limit))?;
         let (_, greeting) = answer.map_err(|error| {
-            if error.code() == "sftp_ended" { fail!("sftp_unavailable-ended", cause = error) } else { error }
+            if error.code() == Code::SftpEnded { fail!("sftp_unavailable-ended", cause = error) } else { error }
         })?;
         if greeting.kind != Reply::VERSION {
             return Err(fail!("sftp_unavailable", alias = &server.alias));

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::batch::BatchView;
 use super::{JobView, View, sentences};
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::i18n::{Message, msg};
 use crate::model::elapsed;
 use crate::model::job::{Attempt, Job, Status};
@@ -84,7 +84,7 @@ pub async fn view(call: &Arc<Call>, post: Post, cursor: u64, is_whole: bool) -> 
     };
     (view.sender, view.event) = (Some(CONVOI.into()), Some(happening));
     let found = match call.app.store.get(id) {
-        Err(error) if error.code() == "unknown_id" => {
+        Err(error) if error.code() == Code::UnknownId => {
             return Ok(PostView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
         }
         found => found?,

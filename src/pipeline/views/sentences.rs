@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::error::Code;
 use crate::i18n::{Message, Value, msg};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
@@ -63,9 +64,9 @@ fn held(call: &Call, job: &Job) -> Message {
 fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     let alias = &job.alias;
     if let Some(lost) = &job.out_of_reach {
-        if lost.cause.code() == "disk_full" {
+        if lost.cause.code() == Code::DiskFull {
             return msg!("job-disk_full", alias = alias, cause = lost.cause.clone());
-        } else if lost.cause.code() == "storage" {
+        } else if lost.cause.code() == Code::Storage {
             return msg!("job-unrecorded", alias = alias, path = lost.cause.text("path").unwrap_or_default());
         }
         let message = msg!(

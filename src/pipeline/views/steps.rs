@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::job::excerpts;
-use crate::error::{Result, ShownError};
+use crate::error::{Code, Result, ShownError};
 use crate::i18n::shorten;
 use crate::model::elapsed;
 use crate::model::job::{Job, Status};
@@ -35,8 +35,8 @@ fn status(job: &Job, at: usize) -> Status {
         None => Status::Pending,
         Some(None) => job.status,
         Some(Some(None)) => Status::Completed,
-        Some(Some(Some("cancelled"))) => Status::Cancelled,
-        Some(Some(Some("outcome_unknown"))) => Status::Crashed,
+        Some(Some(Some(Code::Cancelled))) => Status::Cancelled,
+        Some(Some(Some(Code::OutcomeUnknown))) => Status::Crashed,
         Some(Some(Some(_))) => Status::Failed,
     }
 }

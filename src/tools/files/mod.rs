@@ -13,7 +13,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Code, Error, Result, ShownError};
 use crate::files::Regular;
 use crate::files::diff::{self, Difference, Version};
 use crate::masks::Masks;
@@ -50,7 +50,7 @@ impl PathError {
 /// `None` for a file that is too large to be compared line by line.
 async fn comparable(call: &Call, file: &Regular) -> Result<Option<Vec<u8>>> {
     match file.whole(call.setup.config.limits.stdin).await {
-        Err(error) if error.code() == "too_large" => Ok(None),
+        Err(error) if error.code() == Code::TooLarge => Ok(None),
         bytes => bytes.map(Some),
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::backup::{Backup, back_up};
 use super::{Form, Room, comparable};
-use crate::error::{Result, fail};
+use crate::error::{Case, Result, fail};
 use crate::files::diff::Difference;
 use crate::files::{locks, sha256, write};
 use crate::fs::Attributes;
@@ -188,7 +188,7 @@ async fn hold(call: &Call, manner: &Manner) -> Result<Held> {
 pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
     for _ in 1..MOST_TRIES {
         match change().await {
-            Err(error) if error.0.key == "error-hash_mismatch-meanwhile" => {}
+            Err(error) if error.is(Case::ChangedMeanwhile) => {}
             outcome => return outcome,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::error::{Result, fail, nearest};
+use crate::error::{Code, Result, fail, nearest};
 use crate::i18n::msg;
 use crate::model::room::check_name;
 use crate::model::stage::When;
@@ -109,7 +109,8 @@ pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workf
     let place = |asked: &Asked| msg!("place-workflow_step", name = &asked.name);
     let read = |asked: &mut Asked| read(call, asked, timeout).map_err(|error| error.within(place(asked)));
     let calls: Vec<_> = asked.iter_mut().map(read).collect();
-    if let Some(unknown) = calls.iter().filter_map(|call| call.as_ref().err()).find(|e| e.code() == "unknown_argument")
+    if let Some(unknown) =
+        calls.iter().filter_map(|call| call.as_ref().err()).find(|e| e.code() == Code::UnknownArgument)
     {
         return Err(unknown.clone());
     }

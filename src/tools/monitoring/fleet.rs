@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, ShownError, fail};
+use crate::error::{Code, Result, ShownError, fail};
 use crate::exec::Dialog;
 use crate::facts::resources::{self, Resources};
 use crate::i18n::{Message, msg};
@@ -138,7 +138,7 @@ async fn examine(call: &Call, alias: String, limit: Duration) -> Health {
         },
         Err(error) => Health {
             alias,
-            reachable: matches!(error.code(), "sftp_only" | "no_shell"),
+            reachable: matches!(error.code(), Code::SftpOnly | Code::NoShell),
             error: Some(call.show(&error)),
             ..Health::default()
         },

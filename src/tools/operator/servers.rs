@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Case, Code, Error, Result, ShownError};
 use crate::exec::Shells;
 use crate::fs::Remote;
 use crate::i18n::{Message, msg};
@@ -76,13 +76,13 @@ pub struct Imported {
 /// The stage of connecting at which an error arises, if it is one of connecting.
 fn stage(error: &Error) -> Option<&'static str> {
     Some(match error.code() {
-        _ if error.0.key.ends_with("-within") => return stage(&error.cause()?),
-        "unreachable" if error.0.key.ends_with("-name") => "name",
-        "unreachable" => "tcp",
-        "handshake" | "known_hosts" => "host_key",
-        code if code.starts_with("host_key") => "host_key",
-        "auth_failed" | "secret_unavailable" | "certificate_expired" => "login",
-        code if code.starts_with("key_") || code.starts_with("passphrase_") => "login",
+        _ if error.is_wrapped() => return stage(&error.cause()?),
+        Code::Unreachable if error.is(Case::UnknownHostName) => "name",
+        Code::Unreachable => "tcp",
+        Code::Handshake | Code::KnownHosts => "host_key",
+        Code::HostKeyChanged | Code::HostKeyRevoked | Code::HostKeyUnknown => "host_key",
+        Code::AuthFailed | Code::SecretUnavailable | Code::CertificateExpired => "login",
+        Code::KeyFormat | Code::KeyUnreadable | Code::PassphraseNeeded | Code::PassphraseWrong => "login",
         _ => return None,
     })
 }

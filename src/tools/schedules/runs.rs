@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::app::App;
-use crate::error::{Error, Result};
+use crate::error::{Code, Result};
 use crate::model::audit::Record;
 use crate::model::job::Status;
 use crate::model::now;
@@ -68,7 +68,7 @@ async fn fire(app: &Arc<App>, name: String) -> Result<()> {
     let commit = |mut schedule: Schedule, run: Option<(Timestamp, Firing)>, submission| {
         if let Some((due_at, outcome)) = run {
             if let Firing::Refused(error) = &outcome {
-                tracing::warn!(code = Error::code(error), "a scheduled run was refused");
+                tracing::warn!(code = error.code().name(), "a scheduled run was refused");
             }
             schedule.record(due_at, outcome);
         }
@@ -79,7 +79,7 @@ async fn fire(app: &Arc<App>, name: String) -> Result<()> {
         Ok(Some(due_at)) => {
             let (outcome, submission) = decide(app, &schedule).await;
             match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
-                Err(full) if full.code() == "too_large" => {
+                Err(full) if full.code() == Code::TooLarge => {
                     commit(schedule, Some((due_at, Firing::Refused(full))), None).await
                 }
                 committed => committed,

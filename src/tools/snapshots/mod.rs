@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files::backup::{LISTED_PATHS, header};
 use super::files::shown;
-use crate::error::{Result, fail};
+use crate::error::{Case, Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
@@ -185,7 +185,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
             // A snapshot that lacked a part would pass for a whole one on the day that it is needed.
             tree.errors
                 .into_values()
-                .min_by_key(|error| error.0.key == "error-denied-unapproved")
+                .min_by_key(|error| error.is(Case::NeedsApproval))
                 .map_or(Ok(()), |error| Err(call.asking(error)))?;
             found.extend(tree.entries.into_iter().map(|(path, meta)| (top.join(&path), meta)));
         }

@@ -1,5 +1,7 @@
 //! Errors as data: a stable code and values, stored as such and translated when shown.
 
+mod code;
+
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::i18n::{Language, Message, Value, msg};
 use crate::masks::hidden;
+pub use code::{Case, Code};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,13 +26,23 @@ pub struct ShownError {
 }
 
 impl Error {
-    pub fn code(&self) -> &str {
-        self.0.key.split('-').nth(1).unwrap_or("internal")
+    /// It is stored only as a part of the key.
+    pub fn code(&self) -> Code {
+        self.0.key.split('-').nth(1).and_then(|name| name.parse().ok()).unwrap_or(Code::Internal)
+    }
+
+    pub fn is(&self, case: Case) -> bool {
+        self.0.key == <&str>::from(case)
+    }
+
+    /// Whether `within` made it.
+    pub fn is_wrapped(&self) -> bool {
+        self.0.key.ends_with("-within")
     }
 
     /// Trouble with a connection, which a job that has begun waits out.
     pub fn may_pass(&self) -> bool {
-        matches!(self.code(), "unreachable" | "session_refused") || self.0.key == "error-no_shell-silent"
+        matches!(self.code(), Code::Unreachable | Code::SessionRefused) || self.is(Case::SilentShell)
     }
 
     /// The sentence that it holds under this name.
@@ -61,7 +74,7 @@ impl Error {
             .or_else(|| language.attribute(&self.0, "hint"))
             .or_else(|| Some(self.cause()?.show_to(is_operator, language).hint));
         let (message, hint) = (hidden(language.say(&self.0)), hidden(hint.unwrap_or_default()));
-        ShownError { code: self.code().to_owned(), message, hint }
+        ShownError { code: self.code().name().to_owned(), message, hint }
     }
 
     /// Wraps this error as the `cause` of a sentence that says where it arose, under the same code.
@@ -69,7 +82,8 @@ impl Error {
         Self::with_code(self.code(), place, self.clone())
     }
 
-    pub fn with_code(code: &str, place: Message, cause: Self) -> Self {
+    pub fn with_code(code: Code, place: Message, cause: Self) -> Self {
+        let code = code.name();
         Self(Message::new(format!("error-{code}-within")).with("place", place).with("cause", cause.0))
     }
 
