@@ -7,8 +7,7 @@ use tokio::signal::unix::Signal;
 use super::operator::Operator;
 use super::pages::{Form, Pager};
 use super::{Cli, Ending, Failure, OWN_FAILURE, live_lines, results, show};
-use crate::error::Code;
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::i18n::msg;
 
 pub const PATIENCE_SECONDS: u64 = 3600;

@@ -35,6 +35,11 @@ impl Error {
         self.0.key == <&str>::from(case)
     }
 
+    /// Why a rule asks for a person, if an approval would lift this error.
+    pub fn approval_reason(&self) -> Option<Message> {
+        self.part("reason").filter(|_| self.is(Case::NeedsApproval))
+    }
+
     /// Whether `within` made it.
     pub fn is_wrapped(&self) -> bool {
         self.0.key.ends_with("-within")

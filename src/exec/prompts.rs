@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::steps::Run;
 use crate::output::text::decode;
+use crate::policy::Permit;
 use crate::ssh::Outbox;
 use crate::store::{Signals, Topic};
 use crate::sync::Lock;
@@ -71,7 +72,7 @@ impl Terminals {
     }
 
     /// False when the job has no terminal.
-    pub fn enter(&self, job: Uuid, text: Option<&str>, ends_input: bool) -> bool {
+    pub fn enter(&self, job: Uuid, text: Option<&str>, ends_input: bool, _: &Permit) -> bool {
         let mut terminals = self.0.locked();
         let Some(terminal) = terminals.get_mut(&job) else { return false };
         text.into_iter().for_each(|text| terminal.enter(text));

@@ -13,6 +13,7 @@ use crate::error::{Result, fail};
 use crate::masks::{self, Masks};
 use crate::model::server::ShellChoice;
 use crate::model::spec::Commands;
+use crate::policy::Permit;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{Heard, Lane, Pool, Target};
 use crate::sync::Lock;
@@ -105,7 +106,14 @@ impl Sessions {
         session.orders.closed().await;
     }
 
-    pub async fn open(&self, id: String, pool: Arc<Pool>, target: Target, settings: Settings) -> Result<()> {
+    pub async fn open(
+        &self,
+        id: String,
+        pool: Arc<Pool>,
+        target: Target,
+        settings: Settings,
+        _: &Permit,
+    ) -> Result<()> {
         if self.all().iter().filter(|(_, session)| !session.state.borrow().is_closed).count() >= MOST_OPEN {
             return Err(fail!("too_large-sessions", limit = MOST_OPEN));
         }
@@ -150,7 +158,7 @@ impl Sessions {
 
 impl Session {
     /// False while an earlier command runs, or has not been collected.
-    pub fn run(&self, command: String, limit: Option<Duration>) -> bool {
+    pub fn run(&self, command: String, limit: Option<Duration>, _: &Permit) -> bool {
         self.state.send_if_modified(|state| {
             let is_free = state.phase == Phase::Idle && self.orders.send(Order::Run(command, limit)).is_ok();
             is_free.then(|| (state.phase, state.commands) = (Phase::Running, state.commands + 1)).is_some()

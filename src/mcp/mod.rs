@@ -47,7 +47,7 @@ pub struct Handler {
 #[derive(Clone, Default)]
 pub struct HangUp(pub CancellationToken);
 
-fn result(Answer { value, is_error }: Answer) -> CallToolResult {
+fn result(Answer { value, is_error, .. }: Answer) -> CallToolResult {
     if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
 }
 

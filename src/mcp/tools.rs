@@ -88,8 +88,8 @@ impl Handler {
         }
         let arguments = if call.may_ask_person { request.arguments.clone() } else { request.arguments.take() };
         let (mut call, mut answer) = self.attend(call, &request, arguments.unwrap_or_default(), context).await;
-        let unapproved = call.unapproved.get().filter(|_| call.may_ask_person);
-        if let Some(asked) = unapproved.map_or(Ok(None), |id| elicitation::request(&call, *id))? {
+        let unapproved = crate::pipeline::approval::awaited_by(&answer).filter(|_| call.may_ask_person);
+        if let Some(asked) = unapproved.map_or(Ok(None), |id| elicitation::request(&call, id))? {
             if is_modern(context) {
                 return elicitation::input_required(&call, &asked, &request).map(CallToolResponse::InputRequired);
             }

@@ -76,7 +76,7 @@ pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> 
             Box::pin(resolve_homes(call, &job.alias, deed)).await;
         }
         // As for a workflow or a retry, whose jobs have tools of their own.
-        let outer = call.asked.get().map(|asked| asked.tool.as_str()).filter(|tool| spec.tool.as_deref() != Some(tool));
+        let outer = call.asked.tool.as_deref().filter(|tool| spec.tool.as_deref() != Some(tool));
         deeds.extend(outer.map(|tool| (Side::Target, Deed::of_tool(Some(tool)))));
         let verdicts = verdicts(call, &deeds, jobs, total <= MOST_IDENTIFIED).await?;
         // A read-only server in a batch fails its own job, even when all of them are.

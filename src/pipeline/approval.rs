@@ -147,7 +147,7 @@ pub async fn decide(
 }
 
 /// For a tool that starts no job. Its request is a job all the same, which one identical call uses up once approved.
-pub async fn obtain_permit(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason: Message) -> Result<()> {
+pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason: Message) -> Result<()> {
     let mut sorted = serde_json::Value::from(arguments.clone());
     sorted.sort_all_objects();
     // An approval holds for these accounts and addresses alone, whatever an alias comes to mean.
@@ -199,13 +199,18 @@ pub async fn obtain_permit(call: &Arc<Call>, tool: &str, arguments: &Arguments, 
     let deadline = call.deadline(if call.may_ask_person { 0.0 } else { DEFAULT_WAIT });
     let job = call.watch(id.into(), deadline, look, is_decided).await?;
     match job.status {
-        Status::AwaitingApproval => {
-            let _ = call.unapproved.set(id);
-            Err(fail!("awaiting_approval", id = id, reason = reason))
-        }
+        Status::AwaitingApproval => Err(fail!("awaiting_approval", id = id, reason = reason)),
         _ => match store.transition(id, vec![Event::Redeem]).await? {
             Some(redeemed) => redeemed.error.map_or(Ok(()), Err),
             None => Err(job.error.unwrap_or_else(|| fail!("denied-spent", id = id))),
         },
+    }
+}
+/// The job or batch on which a person must decide before the call can go on.
+pub fn awaited_by(outcome: &Result<super::Answer>) -> Option<Uuid> {
+    match outcome {
+        Ok(answer) => answer.unapproved,
+        Err(error) if error.code() == crate::error::Code::AwaitingApproval => error.text("id")?.parse().ok(),
+        Err(_) => None,
     }
 }

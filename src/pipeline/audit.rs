@@ -22,8 +22,9 @@ const CONFIDENTIAL: [&str; 7] = ["pass", "secret", "token", "api_key", "apikey",
 const BULK: [&str; 4] = ["stdin", "content", "text", "string"];
 
 /// The tool that a call has reached, and its arguments as the audit may hold them.
+#[derive(Clone, Default)]
 pub struct Asked {
-    pub tool: String,
+    pub tool: Option<String>,
     pub arguments: Value,
     /// Whether the rules about tools hold for it.
     pub is_ruled: bool,
@@ -107,7 +108,7 @@ pub fn public_url(url: &str) -> String {
 impl Asked {
     pub fn new(tool: &str, arguments: &Arguments) -> Self {
         let arguments = redact_fields(arguments, &mut KEPT_BYTES.clone());
-        Self { tool: masks::hidden(shorten(tool, 100)), arguments, is_ruled: true }
+        Self { tool: Some(masks::hidden(shorten(tool, 100))), arguments, is_ruled: true }
     }
 }
 
@@ -129,7 +130,7 @@ impl Call {
     /// As its arguments write them, whether or not they exist.
     pub fn named_servers(&self) -> Vec<String> {
         let mut named = Vec::new();
-        self.asked.get().into_iter().for_each(|asked| gather_servers(&asked.arguments, false, &mut named));
+        gather_servers(&self.asked.arguments, false, &mut named);
         named
     }
 
@@ -141,15 +142,14 @@ impl Call {
     }
 
     pub fn record(&self, event: Event) -> Record {
-        let asked = self.asked.get();
         Record {
             event,
             id: self.id,
             who: Some(self.who()),
             pid: self.caller.pid,
-            tool: asked.map(|asked| asked.tool.clone()),
+            tool: self.asked.tool.clone(),
             servers: self.servers().into_iter().take(NAMED_SERVERS).collect(),
-            arguments: asked.map(|asked| asked.arguments.clone()).unwrap_or_default(),
+            arguments: self.asked.arguments.clone(),
             ..Record::default()
         }
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -21,6 +21,7 @@ use crate::i18n::{Language, Message, Value, msg};
 use crate::inventory::setup::Setup;
 use crate::model::schedule::Owner;
 use crate::model::{elapsed, now};
+use crate::store::Arguments;
 use crate::sync::Lock;
 
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -58,6 +59,8 @@ pub struct Note {
     pub bytes: Option<(u64, u64)>,
 }
 
+/// The context of one call: who asks, for what, and under which configuration.
+#[derive(Clone)]
 pub struct Call {
     pub app: Arc<App>,
     pub setup: Arc<Setup>,
@@ -69,16 +72,13 @@ pub struct Call {
     pub notes: Option<mpsc::Sender<Note>>,
     /// Its client can put an approval to a person, so the call does not wait for one.
     pub may_ask_person: bool,
-    pub asked: OnceLock<Asked>,
-    /// The job or batch that it made, if that awaits an approval.
-    pub unapproved: OnceLock<Uuid>,
-    /// For a tool that starts no job: why it needs an approval, and that it has one.
-    pub(super) question: OnceLock<Message>,
-    pub permit: OnceLock<()>,
-    /// Servers that it has come to, as through a job or a shell.
-    pub(super) reached: Mutex<IndexSet<String>>,
+    pub(super) asked: Asked,
+    /// A person has approved it, so rules that ask let it through.
+    pub(super) is_approved: bool,
+    /// For its audit: servers that it has come to, as through a job or a shell.
+    pub(super) reached: Arc<Mutex<IndexSet<String>>>,
     /// For its result: what was cut, left out or ignored.
-    pub(super) warnings: Mutex<IndexSet<Message>>,
+    pub(super) warnings: Arc<Mutex<IndexSet<Message>>>,
 }
 
 pub fn seconds(count: f64) -> Duration {
@@ -119,7 +119,6 @@ impl Call {
     /// The call that a client first sent with this id, at this time.
     pub fn sent_as(id: Uuid, began_at: Timestamp, app: Arc<App>, caller: Arc<Caller>) -> Result<Self> {
         let began = Instant::now().checked_sub(elapsed(began_at, now())).unwrap_or_else(Instant::now);
-        let (notes, may_ask_person, asked, unapproved, question, permit, reached) = Default::default();
         Ok(Self {
             setup: app.setup()?,
             app,
@@ -127,15 +126,21 @@ impl Call {
             id,
             began,
             began_at,
-            notes,
-            may_ask_person,
-            asked,
-            unapproved,
-            question,
-            permit,
-            reached,
-            warnings: Mutex::default(),
+            notes: None,
+            may_ask_person: false,
+            asked: Asked::default(),
+            is_approved: false,
+            reached: Arc::default(),
+            warnings: Arc::default(),
         })
+    }
+
+    pub fn of_tool(self, name: &str, arguments: &Arguments) -> Self {
+        Self { asked: Asked::new(name, arguments), ..self }
+    }
+
+    pub fn approved(self) -> Self {
+        Self { is_approved: true, ..self }
     }
 
     /// For what goes on after the call that set it up.

@@ -52,6 +52,7 @@ pub struct Origin {
 }
 
 /// One machine's files, as far as the call may use them.
+#[derive(Clone)]
 pub struct Site {
     pub alias: Option<String>,
     pub sudo: Option<String>,
@@ -61,6 +62,7 @@ pub struct Site {
 }
 
 /// A path on a site, with its links followed.
+#[derive(Clone)]
 pub struct Located {
     pub site: Site,
     pub end: End,
@@ -112,7 +114,7 @@ impl Site {
     }
 
     pub async fn find(&self, call: &Call, typed: &str) -> Result<(End, Option<Meta>)> {
-        self.home.at(self.absolute(call, typed)?).resolved().await.map_err(|error| call.asking(error))
+        self.home.at(self.absolute(call, typed)?).resolved().await
     }
 }
 
@@ -176,7 +178,7 @@ impl Call {
             .await?,
         );
         let names = vec![(Side::Target, [vec![alias.clone()], twins].concat())];
-        let rules = path_guard(&self.setup, names, self.permit.get().is_some()).map(|it| (it, Side::Target, usage));
+        let rules = path_guard(&self.setup, names, self.is_approved).map(|it| (it, Side::Target, usage));
         Ok(Site {
             home: End { files, fence: None, rules, path: Path::new("/").into() },
             encoding: self.setup.inventory.encoding_of(&alias),

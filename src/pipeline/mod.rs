@@ -11,6 +11,7 @@ pub mod file_access;
 pub mod job_request;
 pub mod limits;
 pub mod prober;
+mod result;
 mod schema;
 mod scope;
 pub mod submit;

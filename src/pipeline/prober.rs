@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Call;
 use crate::error::Result;
 use crate::facts::{Answer, Fact, Probe};
-use crate::policy::Deed;
-use crate::ssh::Lane;
+use crate::policy::{Deed, Permit};
+use crate::ssh::{Lane, Target};
 
 pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -38,4 +38,8 @@ impl Asker<'_> {
     pub async fn learn<T>(&self, fact: Fact<T>) -> Result<T> {
         fact.read(self.look(&fact.probe).await?)
     }
+}
+/// For a probe that changes the server, which `Call::target` has judged in the tool's plan.
+pub async fn change(call: &Call, target: &Target, probe: &Probe, _: &Permit) -> Result<String> {
+    probe.output(probe.run(&call.app.pool, target, None, DEFAULT_PATIENCE).await?)
 }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::arguments::Names;
 use super::{Call, Role};
-use crate::error::{Case, Error, Result, fail, nearest};
+use crate::error::{Result, fail, nearest};
 use crate::guard;
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
@@ -32,7 +32,7 @@ impl Call {
 
     /// For what concerns every server.
     pub fn check_unlimited(&self) -> Result<()> {
-        let tool = self.asked.get().map_or("", |asked| &asked.tool);
+        let tool = self.asked.tool.as_deref().unwrap_or_default();
         self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = tool)))
     }
 
@@ -91,20 +91,10 @@ impl Call {
         Ok(alias)
     }
 
-    /// Takes note of an error that an approval would lift, so that the call asks for one.
-    pub fn asking(&self, error: Error) -> Error {
-        if error.is(Case::NeedsApproval) && self.permit.get().is_none() {
-            error.part("reason").map(|reason| self.question.set(reason));
-        }
-        error
-    }
-
-    /// For a tool that starts no job, which must call it before it changes anything.
+    /// For a tool that starts no job. Where a rule asks, the pipeline answers the error by getting an approval.
     pub fn abide(&self, verdict: Verdict) -> Result<()> {
         match verdict.unless_denied()? {
-            Verdict::Ask(reason) if self.permit.get().is_none() => {
-                Err(self.asking(fail!("denied-unapproved", reason = reason)))
-            }
+            Verdict::Ask(reason) if !self.is_approved => Err(fail!("denied-unapproved", reason = reason)),
             _ => Ok(()),
         }
     }
@@ -122,7 +112,7 @@ impl Call {
     ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
         self.reached.locked().insert(alias.to_owned());
-        let tool = self.asked.get().filter(|asked| asked.is_ruled).map(|asked| asked.tool.as_str());
+        let tool = self.asked.tool.as_deref().filter(|_| self.asked.is_ruled);
         let mut deed = deed(Deed::of_tool(tool));
         guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
         let target = self.unguarded_target(alias).await?;

@@ -1,11 +1,9 @@
 //! From an order to stored jobs: what every call that starts jobs has in common.
 
 use std::future::ready;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
@@ -13,7 +11,7 @@ use super::call::seconds;
 use super::dry_run::{DryRun, dry_run};
 use super::job_request::{DEFAULT_WAIT, Options, Order, Step, capped};
 use super::limits::{check_dependencies, check_total};
-use super::views::{self, View};
+use super::views::View;
 use super::{Call, Role, admission};
 use crate::error::{Code, Error, Result, fail};
 use crate::i18n::shorten;
@@ -28,8 +26,15 @@ use crate::store::{Found, Submission};
 const AWAITED_CHARS: usize = 200;
 const LONGEST_KEY: usize = 1024;
 
-#[derive(Serialize, JsonSchema)]
-#[serde(untagged)]
+pub enum Submitted {
+    Stored(Found),
+    DryRun(Box<DryRun>),
+}
+
+/// The shapes of the result of a tool that starts jobs.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
 pub enum Started {
     Queued(View),
     DryRun(Box<DryRun>),
@@ -183,14 +188,15 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
     })
 }
 
-pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
+/// Returns once the jobs need the caller's attention, or its wait is over.
+pub async fn submit(call: &Call, order: Order) -> Result<Submitted> {
     let (store, is_dry, wait) =
         (&call.app.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
-    let submission = prepare(&call, order, &Origin::default())?;
+    let submission = prepare(call, order, &Origin::default())?;
     if is_dry {
-        return Ok(Started::DryRun(Box::new(Box::pin(dry_run(&call, submission)).await?)));
+        return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
     }
-    let id = store.submit(admission::admit(&call, submission).await?).await?;
+    let id = store.submit(admission::admit(call, submission).await?).await?;
     call.keep_while_connected(id);
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
     let (look, is_enough) =
@@ -200,10 +206,5 @@ pub async fn submit(call: Arc<Call>, order: Order) -> Result<Started> {
         Err(error) if error.code() == Code::TooManyWaits => store.get(id)?,
         found => found?,
     };
-    if !call.sees(&found) {
-        return Err(fail!("unknown_id", id = id));
-    } else if needs_person(&found) {
-        let _ = call.unapproved.set(id);
-    }
-    views::whole(&call, found).await.map(Started::Queued)
+    if call.sees(&found) { Ok(Submitted::Stored(found)) } else { Err(fail!("unknown_id", id = id)) }
 }

@@ -10,12 +10,14 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::job_request::Order;
-use super::submit::{Started, submit};
+use super::submit::Started;
 use super::{Call, Toolset, arguments, schema};
 use crate::error::{Error, Result};
 use crate::i18n::{Language, Message};
+use crate::policy::Permit;
 use crate::store::Arguments;
 
+/// It decides how a call is audited, and the tool's annotations.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Effect {
     Reads,
@@ -39,13 +41,16 @@ impl Effect {
     }
 }
 
-type Answering = Box<dyn Fn(Arc<Call>, Value) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
-type Ordering = Box<dyn Fn(&Call, Value) -> Result<Order> + Send + Sync>;
+type Pending<T> = BoxFuture<'static, Result<T>>;
+type Handle<T> = Box<dyn Fn(Arc<Call>, Value) -> Pending<T> + Send + Sync>;
+type Request = Box<dyn Fn(&Call, Value) -> Result<Order> + Send + Sync>;
+/// A change that has been planned and judged, and that only lacks its permit.
+pub type Planned = Box<dyn FnOnce(Permit) -> Pending<Value> + Send>;
 
-enum Handler {
-    Answers(Answering),
-    /// It only says what to do, so it can also be a step of a workflow or the call of a schedule.
-    Orders(Ordering),
+pub(super) enum Handler {
+    Immediate(Handle<Value>),
+    Acting(Handle<Planned>),
+    Job(Request),
 }
 
 pub struct Tool {
@@ -54,36 +59,71 @@ pub struct Tool {
     pub effect: Effect,
     input: Map<String, Value>,
     pub output_schema: fn() -> Map<String, Value>,
-    handler: Handler,
+    pub(super) handler: Handler,
 }
 
 fn typed<A: DeserializeOwned>(arguments: Value) -> Result<A> {
     serde_json::from_value(arguments).map_err(Error::internal)
 }
 
+pub(super) fn untyped(result: impl Serialize) -> Result<Value> {
+    serde_json::to_value(result).map_err(Error::internal)
+}
+
 impl Tool {
-    /// A tool that does its work within the call, with no job.
-    pub fn immediate<A, R, F>(name: &'static str, toolset: Toolset, effect: Effect, run: fn(Arc<Call>, A) -> F) -> Tool
+    fn new<A: JsonSchema, R: JsonSchema>(
+        name: &'static str,
+        toolset: Toolset,
+        effect: Effect,
+        handler: Handler,
+    ) -> Self {
+        Self { name, toolset, effect, input: schema::input::<A>(), output_schema: schema::output::<R>, handler }
+    }
+
+    /// A tool that reads, or changes only what Convoi stores. It gets no permit.
+    pub fn immediate<A, R, F>(name: &'static str, toolset: Toolset, effect: Effect, run: fn(Arc<Call>, A) -> F) -> Self
     where
         A: DeserializeOwned + JsonSchema + Send + 'static,
         R: Serialize + JsonSchema + 'static,
         F: Future<Output = Result<R>> + Send + 'static,
     {
-        let run = move |call, arguments| {
-            async move { serde_json::to_value(run(call, typed(arguments)?).await?).map_err(Error::internal) }.boxed()
-        };
-        let handler = Handler::Answers(Box::new(run));
-        Tool { name, toolset, effect, input: schema::input::<A>(), output_schema: schema::output::<R>, handler }
+        let handle = move |call, arguments| async move { untyped(run(call, typed(arguments)?).await?) }.boxed();
+        Self::new::<A, R>(name, toolset, effect, Handler::Immediate(Box::new(handle)))
     }
 
-    /// A tool that only says which jobs to start.
-    pub fn job<A>(name: &'static str, toolset: Toolset, order: fn(&Call, A) -> Result<Order>) -> Tool
+    /// A tool that changes a machine with no job. `plan` finds all that will be touched and has it judged, and runs
+    /// again after an approval. `act` runs once, with the permit that every change demands.
+    pub fn acting<A, P, R, F, G>(
+        name: &'static str,
+        toolset: Toolset,
+        plan: fn(Arc<Call>, A) -> F,
+        act: fn(Arc<Call>, P, Permit) -> G,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        P: Send + 'static,
+        R: Serialize + JsonSchema + 'static,
+        F: Future<Output = Result<P>> + Send + 'static,
+        G: Future<Output = Result<R>> + Send + 'static,
+    {
+        let handle = move |call: Arc<Call>, arguments| {
+            async move {
+                let plan = plan(call.clone(), typed(arguments)?).await?;
+                let planned = move |permit| async move { untyped(act(call, plan, permit).await?) }.boxed();
+                Ok(Box::new(planned) as Planned)
+            }
+            .boxed()
+        };
+        Self::new::<A, R>(name, toolset, Effect::Acts, Handler::Acting(Box::new(handle)))
+    }
+
+    /// A tool that only says which jobs to start, and so can also be a workflow's step or a schedule's call.
+    pub fn job<A>(name: &'static str, toolset: Toolset, request: fn(&Call, A) -> Result<Order>) -> Self
     where
         A: DeserializeOwned + JsonSchema + 'static,
     {
-        let handler = Handler::Orders(Box::new(move |call, arguments| order(call, typed(arguments)?)));
-        let (input, output_schema) = (schema::input::<A>(), schema::output::<Started>);
-        Tool { name, toolset, effect: Effect::RunsJobs, input, output_schema, handler }
+        let handle = move |call: &Call, arguments| request(call, typed(arguments)?);
+        Self::new::<A, Started>(name, toolset, Effect::RunsJobs, Handler::Job(Box::new(handle)))
     }
 
     pub fn title(&self, language: Language) -> String {
@@ -107,27 +147,16 @@ impl Tool {
     }
 
     pub fn gives_orders(&self) -> bool {
-        matches!(self.handler, Handler::Orders(_))
+        matches!(self.handler, Handler::Job(_))
     }
 
     /// Takes normalised arguments.
     pub fn order(&self, call: &Call, arguments: Arguments) -> Result<Order> {
-        match &self.handler {
-            Handler::Orders(order) => {
-                let mut order = order(call, arguments.into())?;
-                order.steps.iter_mut().for_each(|step| _ = step.tool.get_or_insert_with(|| self.name.to_owned()));
-                Ok(order)
-            }
-            Handler::Answers(_) => Err(Error::internal(self.name)),
+        let Handler::Job(request) = &self.handler else { return Err(Error::internal(self.name)) };
+        let mut order = request(call, arguments.into())?;
+        for step in &mut order.steps {
+            step.tool.get_or_insert_with(|| self.name.to_owned());
         }
-    }
-
-    /// Takes normalised arguments.
-    pub async fn run(&self, call: Arc<Call>, arguments: Arguments) -> Result<Value> {
-        if let Handler::Answers(answer) = &self.handler {
-            return answer(call, arguments.into()).await;
-        }
-        let order = self.order(&call, arguments)?;
-        serde_json::to_value(submit(call, order).await?).map_err(Error::internal)
+        Ok(order)
     }
 }

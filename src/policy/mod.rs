@@ -3,6 +3,7 @@
 mod deed;
 mod judge;
 mod pattern;
+mod permit;
 mod script;
 mod words;
 mod wrappers;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 pub use deed::{Deed, Usage};
 pub use judge::Bench;
 pub use pattern::{CommandPattern, PathPattern, name_pattern};
+pub use permit::Permit;
 
 use crate::error::Error;
 use crate::i18n::{Message, msg};

@@ -8,6 +8,7 @@ use crate::error::{Result, fail};
 use crate::files::{Regular, several, write};
 use crate::fs::{Attributes, FileKind, Meta};
 use crate::i18n::Message;
+use crate::policy::Permit;
 use crate::transfer::End;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -143,7 +144,7 @@ impl Planned {
 }
 
 /// Each failure takes the place of its action.
-pub async fn execute(side: &End, objects: &Objects, all: &mut [Planned]) {
+pub async fn execute(side: &End, objects: &Objects, all: &mut [Planned], _: &Permit) {
     for planned in all.iter_mut().filter(|planned| planned.action == Ok(Action::Create)) {
         if let Err(error) = planned.prepare(side).await {
             planned.action = Err(error);

@@ -28,8 +28,7 @@ use crate::store::Arguments;
 pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
     let tool = registry::usable(&call, name);
     let counted_as = registry::find(name).map_or("other", |tool| tool.name);
-    let app = call.app.clone();
-    let outcome = pipeline::dispatch(call, name, tool, arguments).await;
-    app.counters.count_call(counted_as, outcome.is_ok());
+    let outcome = pipeline::dispatch(&call, name, tool, arguments).await;
+    call.app.counters.count_call(counted_as, outcome.is_ok());
     outcome
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::read::Text;
 use super::{Form, Room, comparable};
-use crate::error::{Result, ShownError, fail};
+use crate::error::{Case, Result, ShownError, fail};
 use crate::files::diff::Difference;
 use crate::files::{several, sha256};
 use crate::i18n::msg;
@@ -185,6 +185,7 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
     for (at, hash) in hashes {
         match hash {
             Ok(hash) => versions.entry(hash).or_default().push(&sources[at]),
+            Err(error) if error.is(Case::NeedsApproval) => return Err(error),
             Err(error) => errors.push((sources[at].origin().label, error)),
         }
     }

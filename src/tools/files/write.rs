@@ -20,8 +20,8 @@ use crate::output::text::decode;
 use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::file_access::{Located, Origin, Site, Source};
 use crate::pipeline::limits::check_size;
-use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::policy::Usage;
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::policy::{Permit, Usage};
 
 const MOST_COMPARED: usize = 1 << 28;
 /// How often a change is made anew because the file changed under it, as through another alias.
@@ -29,8 +29,8 @@ const MOST_TRIES: usize = 50;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("file_write", Toolset::Default, Effect::Acts, write),
-        Tool::immediate("file_edit", Toolset::Default, Effect::Acts, edit),
+        Tool::acting("file_write", Toolset::Default, plan_write, write),
+        Tool::acting("file_edit", Toolset::Default, plan_edit, edit),
     ]
 }
 
@@ -88,10 +88,15 @@ pub struct Held {
     _turn: tokio::sync::OwnedMutexGuard<()>,
 }
 
+/// Has the rules judge a change to this file.
+pub async fn locate_for_writing(call: &Call, source: &Source, sudo: Option<String>) -> Result<Located> {
+    let located = call.locate(source, sudo, Usage::Written).await?;
+    located.end.check_leaf("".as_ref())?;
+    Ok(located)
+}
+
 impl Held {
-    pub async fn take(call: &Call, source: &Source, sudo: Option<String>) -> Result<Self> {
-        let mut located = call.locate(source, sudo, Usage::Written).await?;
-        located.end.check_leaf("".as_ref())?;
+    pub async fn take(call: &Call, mut located: Located) -> Result<Self> {
         let turn = locks::lock(&format!("alias {:?}", located.site.alias), located.end.path.as_os_str()).await;
         located.meta = located.end.files.stat(&located.end.path, false).await?;
         let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
@@ -112,7 +117,7 @@ impl Held {
     }
 
     /// `mode` is for a file that is new.
-    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>) -> Result<()> {
+    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>, _: &Permit) -> Result<()> {
         let Located { end, meta, .. } = &self.located;
         let (mode, owner) = (meta.map(|meta| meta.mode).or(mode), meta.and_then(|meta| meta.owner));
         let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
@@ -143,7 +148,14 @@ impl Held {
         is_same.then_some(()).ok_or_else(|| fail!("hash_mismatch", path = &self.located.end.path, found = found))
     }
 
-    async fn finish(self, call: &Call, manner: &Manner, new: Vec<u8>, shows_diff: bool) -> Result<Written> {
+    async fn finish(
+        self,
+        call: &Call,
+        manner: &Manner,
+        new: Vec<u8>,
+        shows_diff: bool,
+        permit: &Permit,
+    ) -> Result<Written> {
         let (Located { site, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
         if Masks::joined([&*masks::current(), &site.own_masks].into_iter()).is_written_back(old, &new) {
             return Err(fail!("masked_content", path = &end.path));
@@ -156,7 +168,7 @@ impl Held {
                 let _in_use = call.app.vault.in_use.read().await;
                 backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
             }
-            self.replace(call, &new, None).await?;
+            self.replace(call, &new, None, permit).await?;
         }
         let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
         if shows_diff || manner.dry_run {
@@ -179,8 +191,8 @@ impl Held {
     }
 }
 
-async fn hold(call: &Call, manner: &Manner) -> Result<Held> {
-    let held = Held::take(call, &manner.source, SudoChoice::user(manner.sudo.clone())?).await?;
+async fn hold(call: &Call, located: &Located, manner: &Manner) -> Result<Held> {
+    let held = Held::take(call, located.clone()).await?;
     held.check_hash(manner.expected_hash.as_ref()).await.map(|()| held)
 }
 
@@ -195,8 +207,9 @@ pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn
     change().await
 }
 
-async fn write_once(call: &Call, Write { manner, content, create_dirs }: &Write) -> Result<Written> {
-    let held = hold(call, manner).await?;
+async fn write_once(call: &Call, located: &Located, asked: &Write, permit: &Permit) -> Result<Written> {
+    let Write { manner, content, create_dirs } = asked;
+    let held = hold(call, located, manner).await?;
     let (new, end) = (held.bytes(call, "content", content, manner.encoding)?, &held.located.end);
     if manner.source.path.ends_with('/') {
         return Err(fail!("not_a_file-regular", side = end.files.side(), path = &manner.source.path));
@@ -206,11 +219,16 @@ async fn write_once(call: &Call, Write { manner, content, create_dirs }: &Write)
         Some(parent) if !manner.dry_run => end.files.ensure_folder(parent).await?,
         _ => {}
     }
-    held.finish(call, manner, new, false).await
+    held.finish(call, manner, new, false, permit).await
 }
 
-pub async fn write(call: Arc<Call>, asked: Write) -> Result<Written> {
-    until_undisturbed(|| write_once(&call, &asked)).await
+async fn plan_write(call: Arc<Call>, asked: Write) -> Result<(Located, Write)> {
+    let sudo = SudoChoice::user(asked.manner.sudo.clone())?;
+    Ok((locate_for_writing(&call, &asked.manner.source, sudo).await?, asked))
+}
+
+async fn write(call: Arc<Call>, (located, asked): (Located, Write), permit: Permit) -> Result<Written> {
+    until_undisturbed(|| write_once(&call, &located, &asked, &permit)).await
 }
 
 /// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
@@ -299,9 +317,9 @@ impl Edit {
     }
 }
 
-async fn edit_once(call: &Call, asked: &Edit) -> Result<Written> {
+async fn edit_once(call: &Call, located: &Located, asked: &Edit, permit: &Permit) -> Result<Written> {
     let (change, manner) = (asked.change()?, &asked.manner);
-    let held = hold(call, manner).await?;
+    let held = hold(call, located, manner).await?;
     let bytes = |name, text: &str| held.bytes(call, name, text, manner.encoding);
     let content = held.content(call).await?;
     let new = match change {
@@ -314,9 +332,15 @@ async fn edit_once(call: &Call, asked: &Edit) -> Result<Written> {
         }
         Change::Whole(content) => bytes("new_content", content)?,
     };
-    held.finish(call, manner, new, true).await
+    held.finish(call, manner, new, true, permit).await
 }
 
-pub async fn edit(call: Arc<Call>, asked: Edit) -> Result<Written> {
-    until_undisturbed(|| edit_once(&call, &asked)).await
+async fn plan_edit(call: Arc<Call>, asked: Edit) -> Result<(Located, Edit)> {
+    asked.change()?;
+    let sudo = SudoChoice::user(asked.manner.sudo.clone())?;
+    Ok((locate_for_writing(&call, &asked.manner.source, sudo).await?, asked))
+}
+
+async fn edit(call: Arc<Call>, (located, asked): (Located, Edit), permit: Permit) -> Result<Written> {
+    until_undisturbed(|| edit_once(&call, &located, &asked, &permit)).await
 }

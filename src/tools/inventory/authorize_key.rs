@@ -10,16 +10,17 @@ use crate::config::files;
 use crate::error::{Result, fail};
 use crate::facts::Probe;
 use crate::i18n::msg;
-use crate::pipeline::file_access::Source;
-use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::pipeline::file_access::{Located, Source};
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::policy::Permit;
 use crate::ssh::PublicKey;
 use crate::tools::files::shown;
-use crate::tools::files::write::Held;
+use crate::tools::files::write::{Held, locate_for_writing};
 
 const USUAL_FILE: &str = ".ssh/authorized_keys";
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::immediate("ssh_authorize_key", Toolset::Inventory, Effect::Acts, authorize)]
+    vec![Tool::acting("ssh_authorize_key", Toolset::Inventory, plan_authorize, authorize)]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,7 +91,14 @@ async fn home_of(call: &Call, alias: &str, user: &str) -> Result<String> {
     Some(home.trim_end().to_owned()).filter(|home| home.starts_with('/')).ok_or_else(unknown)
 }
 
-pub async fn authorize(call: Arc<Call>, asked: Authorize) -> Result<Authorized> {
+struct KeyPlan {
+    file: Located,
+    key: PublicKey,
+    comment: Option<String>,
+    dry_run: bool,
+}
+
+async fn plan_authorize(call: Arc<Call>, asked: Authorize) -> Result<KeyPlan> {
     let Authorize { target_alias, source, user, authorized_keys_path, comment, dry_run, .. } = asked;
     if comment.as_ref().is_some_and(|comment| comment.contains(char::is_control)) {
         return Err(fail!("bad_argument-control", name = "comment"));
@@ -103,7 +111,16 @@ pub async fn authorize(call: Arc<Call>, asked: Authorize) -> Result<Authorized> 
         (None, Some(user)) => format!("{}/{USUAL_FILE}", home_of(&call, &alias, user).await?),
         (None, None) => format!("~/{USUAL_FILE}"),
     };
-    let held = Held::take(&call, &Source::new(Some(alias), path), sudo).await?;
+    let file = locate_for_writing(&call, &Source::new(Some(alias), path), sudo).await?;
+    Ok(KeyPlan { file, key, comment, dry_run })
+}
+
+async fn authorize(
+    call: Arc<Call>,
+    KeyPlan { file, key, comment, dry_run }: KeyPlan,
+    permit: Permit,
+) -> Result<Authorized> {
+    let held = Held::take(&call, file).await?;
     let (end, mut content) = (&held.located.end, Vec::new());
     if held.located.meta.is_some() {
         content = held.content(&call).await?.clone();
@@ -117,7 +134,7 @@ pub async fn authorize(call: Arc<Call>, asked: Authorize) -> Result<Authorized> 
         }
         content.extend(content.last().filter(|last| **last != b'\n').map(|_| b'\n'));
         content.extend((key.line(comment.as_deref()) + "\n").bytes());
-        held.replace(&call, &content, Some(0o600)).await?;
+        held.replace(&call, &content, Some(0o600), &permit).await?;
     }
     let message = match (already_present, dry_run) {
         (true, _) => msg!("key-present"),

@@ -15,6 +15,7 @@ use crate::model::{elapsed, now};
 use crate::pipeline::call::seconds;
 use crate::pipeline::views::{self, JobView};
 use crate::pipeline::{Call, Caller, Effect, Tool, Toolset};
+use crate::policy::Permit;
 use crate::store::{Page, Scope};
 use crate::sync::blocking;
 
@@ -26,7 +27,7 @@ const LISTED_IDS: usize = 100;
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::immediate("task_history", Toolset::Queue, Effect::Reads, history),
-        Tool::immediate("task_retry_all", Toolset::Queue, Effect::Acts, retry_all),
+        Tool::acting("task_retry_all", Toolset::Queue, plan_retry_all, retry_all),
         Tool::immediate("task_purge", Toolset::Queue, Effect::Stops, purge),
     ]
 }
@@ -167,15 +168,20 @@ fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>>
     Ok(found.into_iter().rev().collect())
 }
 
-pub async fn retry_all(call: Arc<Call>, RetryAll { status, dry_run, limit }: RetryAll) -> Result<Retries> {
+async fn plan_retry_all(call: Arc<Call>, RetryAll { status, dry_run, limit }: RetryAll) -> Result<(Vec<Job>, bool)> {
     let statuses: &[Status] = match status {
         Retried::Crashed => &[Status::Crashed],
         Retried::Failed => &[Status::Failed],
         Retried::Both => &[Status::Crashed, Status::Failed],
     };
-    let (seeker, mut jobs) = (call.clone(), Vec::new());
+    Ok((blocking(move || retryable(&call, statuses, limit.unwrap_or(DEFAULT_RETRIES))).await?, dry_run))
+}
+
+/// Each retry is a call of its own, which the rules judge by itself.
+async fn retry_all(call: Arc<Call>, (failed, dry_run): (Vec<Job>, bool), _: Permit) -> Result<Retries> {
+    let mut jobs = Vec::new();
     let caller = Arc::new(Caller { toolsets: Some(vec!["all".into()]), ..Caller::clone(&call.caller) });
-    for job in blocking(move || retryable(&seeker, statuses, limit.unwrap_or(DEFAULT_RETRIES))).await? {
+    for job in failed {
         // The key keeps two such calls at once from both retrying a job.
         let asked =
             json!({"id": job.id, "wait": 0, "dry_run": dry_run, "idempotency_key": format!("retry:{}", job.id)});

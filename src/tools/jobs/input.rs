@@ -11,11 +11,12 @@ use crate::model::job::{Job, Kind};
 use crate::pipeline::job_request::DEFAULT_WAIT;
 use crate::pipeline::limits::check_typed;
 use crate::pipeline::views::{self, View};
-use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::policy::Permit;
 use crate::ssh::Lane;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::immediate("task_input", Toolset::Default, Effect::Acts, input)]
+    vec![Tool::acting("task_input", Toolset::Default, plan_input, input)]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -28,18 +29,26 @@ pub struct Input {
     wait: Option<f64>,
 }
 
-pub async fn input(call: Arc<Call>, Input { id, text, eof, wait }: Input) -> Result<View> {
-    let (job, terminals) = (call.one_job(&id)?, &call.app.commander.terminals);
-    if text.is_none() && !eof {
+async fn plan_input(call: Arc<Call>, asked: Input) -> Result<(Job, Input)> {
+    let job = call.one_job(&asked.id)?;
+    if asked.text.is_none() && !asked.eof {
         return Err(fail!("missing_argument", name = "text"));
     } else if job.kind != Kind::Interactive {
         return Err(fail!("no_terminal", id = job.id));
     }
-    text.iter().try_for_each(|text| check_typed(&call, "text", text))?;
-    call.target(&job.alias, Lane::Command, |deed| deed.typing(&text)).await?;
+    if let Some(text) = &asked.text {
+        check_typed(&call, "text", text)?;
+    }
+    call.target(&job.alias, Lane::Command, |deed| deed.typing(&asked.text)).await?;
+    Ok((job, asked))
+}
+
+async fn input(call: Arc<Call>, (job, asked): (Job, Input), permit: Permit) -> Result<View> {
+    let Input { text, eof, wait, .. } = asked;
+    let terminals = &call.app.commander.terminals;
     let is_settled = |job: &Job| job.status.has_ended() || terminals.is_open(job.id);
     call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || ready(call.app.store.job(job.id)), is_settled).await?;
-    if !terminals.enter(job.id, text.as_deref(), eof) {
+    if !terminals.enter(job.id, text.as_deref(), eof, &permit) {
         return Err(fail!("no_terminal", id = job.id));
     }
     views::whole(&call, call.await_end(job.id, wait.unwrap_or(DEFAULT_WAIT)).await?).await

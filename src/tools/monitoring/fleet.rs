@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Code, Result, ShownError, fail};
+use crate::error::{Case, Code, Result, ShownError, fail};
 use crate::exec::Dialog;
 use crate::facts::resources::{self, Resources};
 use crate::i18n::{Message, msg};
@@ -126,11 +126,12 @@ async fn probe(call: &Call, alias: &str) -> Result<Health> {
     })
 }
 
-async fn examine(call: &Call, alias: String, limit: Duration) -> Health {
+async fn examine(call: &Call, alias: String, limit: Duration) -> Result<Health> {
     let probed = tokio::time::timeout(limit, probe(call, &alias))
         .await
         .unwrap_or_else(|_| Err(fail!("timeout-probe", alias = &alias, limit = limit)));
-    match probed {
+    Ok(match probed {
+        Err(error) if error.is(Case::NeedsApproval) => return Err(error),
         Ok(health) => Health {
             alias,
             problems: unless_empty(problems(&health).iter().map(|problem| call.say(problem)).collect()),
@@ -142,7 +143,7 @@ async fn examine(call: &Call, alias: String, limit: Duration) -> Health {
             error: Some(call.show(&error)),
             ..Health::default()
         },
-    }
+    })
 }
 
 pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fleet> {
@@ -152,8 +153,8 @@ pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fl
         return Err(fail!("too_large-targets", count = aliases.len(), limit = most));
     }
     let limit = seconds(timeout_s.filter(|limit| *limit > 0.0).unwrap_or(DEFAULT_TIMEOUT));
-    let mut servers: Vec<_> =
-        stream::iter(aliases).map(|alias| examine(&call, alias, limit)).buffer_unordered(AT_ONCE).collect().await;
+    let examined = stream::iter(aliases).map(|alias| examine(&call, alias, limit)).buffer_unordered(AT_ONCE);
+    let mut servers = examined.collect::<Vec<_>>().await.into_iter().collect::<Result<Vec<_>>>()?;
     servers.sort_by_cached_key(|health| {
         (health.reachable, health.error.is_none(), health.problems.is_none(), health.alias.clone())
     });

@@ -74,8 +74,8 @@ async fn topology(asker: &Asker<'_>) -> Result<Topology> {
     let (services, listeners, sites) =
         tokio::join!(Services::of(asker), asker.learn(network::listeners()), asker.learn(nginx::fact()));
     let mut services = services?;
-    let listeners = services.part(asker.call, "listeners", listeners);
-    let mut nginx = services.part(asker.call, "nginx", sites);
+    let listeners = services.part(asker.call, "listeners", listeners)?;
+    let mut nginx = services.part(asker.call, "nginx", sites)?;
     let backends = nginx.iter_mut().flatten().flat_map(|site| &mut site.backends);
     backends.for_each(|backend| trace(backend, listeners.as_ref(), &services));
     Ok(Topology { listeners, nginx, services })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, ShownError, fail, nearest};
+use crate::error::{Case, Result, ShownError, fail, nearest};
 use crate::facts::resources::{self, Resources};
 use crate::facts::services::{self, App, Container, Unit};
 use crate::facts::{Fact, fail2ban};
@@ -135,14 +135,22 @@ impl Services {
             asker.learn(services::pm2())
         );
         let mut all = Self::default();
-        all.systemd = all.part(asker.call, "systemd", systemd);
-        all.docker = all.part(asker.call, "docker", docker);
-        all.pm2 = all.part(asker.call, "pm2", pm2);
+        all.systemd = all.part(asker.call, "systemd", systemd)?;
+        all.docker = all.part(asker.call, "docker", docker)?;
+        all.pm2 = all.part(asker.call, "pm2", pm2)?;
         Ok(all)
     }
 
-    pub fn part<T>(&mut self, call: &Call, name: &'static str, learnt: Result<T>) -> Option<T> {
-        learnt.map_err(|error| self.unavailable.push(Unavailable { name, error: call.show(&error) })).ok()
+    /// A fact that could not be learnt is listed as unavailable, unless an approval would give it.
+    pub fn part<T>(&mut self, call: &Call, name: &'static str, learnt: Result<T>) -> Result<Option<T>> {
+        match learnt {
+            Ok(fact) => Ok(Some(fact)),
+            Err(error) if error.is(Case::NeedsApproval) => Err(error),
+            Err(error) => {
+                self.unavailable.push(Unavailable { name, error: call.show(&error) });
+                Ok(None)
+            }
+        }
     }
 }
 
@@ -164,7 +172,7 @@ pub async fn inventory(call: Arc<Call>, Stocktaking { server, .. }: Stocktaking)
     let asker = server.asker(&call)?;
     let (services, resources) = tokio::join!(Services::of(&asker), resources_of(&asker));
     let mut services = services?;
-    Ok(Stock { resources: services.part(&call, "resources", resources), alias: asker.alias, services })
+    Ok(Stock { resources: services.part(&call, "resources", resources)?, alias: asker.alias, services })
 }
 
 pub async fn fail2ban(call: Arc<Call>, Jail { mut server, jail }: Jail) -> Result<fail2ban::Status> {

@@ -10,7 +10,6 @@ use crate::model::audit::Record;
 use crate::model::job::Status;
 use crate::model::now;
 use crate::model::schedule::{Firing, Overlap, Schedule};
-use crate::pipeline::audit::Asked;
 use crate::pipeline::job_request::Order;
 use crate::pipeline::submit::{Origin, prepare};
 use crate::pipeline::{Call, admission};
@@ -33,8 +32,8 @@ pub fn rehearse(app: &Arc<App>, schedule: &Schedule) -> Result<Order> {
 }
 
 async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
-    let (call, arguments) = (as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?);
-    call.asked.get_or_init(|| Asked::new(&schedule.tool, &arguments));
+    let arguments = app.store.schedule_arguments(&schedule.name)?;
+    let call = as_owner(app, schedule)?.of_tool(&schedule.tool, &arguments);
     let admitted = async {
         let order = crate::tools::registry::usable(&call, &schedule.tool)?.order(&call, arguments)?;
         admission::admit(&call, prepare(&call, order, origin)?).await

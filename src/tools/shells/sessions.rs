@@ -15,15 +15,16 @@ use crate::output::text::{broken_start, decode};
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::call::{LONGEST_TIME, time_limit};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::ssh::Lane;
+use crate::policy::Permit;
+use crate::ssh::{Lane, Target};
 use crate::tools::jobs::exec::{check_command, check_surroundings};
 
 const DEFAULT_TIMEOUT: f64 = 300.0;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("shell_create", Toolset::Shells, Effect::Acts, create),
-        Tool::immediate("shell_exec", Toolset::Shells, Effect::Acts, exec),
+        Tool::acting("shell_create", Toolset::Shells, plan_create, create),
+        Tool::acting("shell_exec", Toolset::Shells, plan_exec, exec),
         Tool::immediate("shell_list", Toolset::Shells, Effect::Reads, list),
         Tool::immediate("shell_close", Toolset::Shells, Effect::Stops, close),
     ]
@@ -106,7 +107,10 @@ fn find(call: &Call, id: &str) -> Result<Arc<Session>> {
     visible(call).find(|(known, _)| known == id).map(|(_, it)| it).ok_or_else(|| fail!("unknown_session", id = id))
 }
 
-pub async fn create(call: Arc<Call>, Create { alias, workdir, env, cmd_timeout }: Create) -> Result<Created> {
+async fn plan_create(
+    call: Arc<Call>,
+    Create { alias, workdir, env, cmd_timeout }: Create,
+) -> Result<(String, Target, Settings)> {
     let (alias, config) = (call.one_server("alias", &alias)?, &call.setup.config);
     let surroundings = Commands { cwd: workdir.filter(|folder| !folder.is_empty()), env, ..Commands::default() };
     check_surroundings(&call, &surroundings)?;
@@ -117,18 +121,34 @@ pub async fn create(call: Arc<Call>, Create { alias, workdir, env, cmd_timeout }
         kill_after: config.queue.kill_after,
         kept_bytes: config.limits.output_page as usize,
     };
+    Ok((alias, target, settings))
+}
+
+async fn create(
+    call: Arc<Call>,
+    (alias, target, settings): (String, Target, Settings),
+    permit: Permit,
+) -> Result<Created> {
     let id = id_of_call(&format!("sh_{alias}"), call.began_at, call.id);
-    call.app.sessions.open(id.clone(), call.app.pool.clone(), target, settings).await?;
+    call.app.sessions.open(id.clone(), call.app.pool.clone(), target, settings, &permit).await?;
     Ok(Created { id, alias, ready: true })
 }
 
+async fn plan_exec(call: Arc<Call>, asked: Exec) -> Result<(Arc<Session>, Exec)> {
+    let session = find(&call, &asked.session_id)?;
+    if !asked.command.is_empty() {
+        check_command(&call, "command", &asked.command)?;
+        call.target(&session.alias, Lane::Command, |deed| deed.running_somewhere(&asked.command)).await?;
+    }
+    Ok((session, asked))
+}
+
 /// An empty command only collects the one before it.
-pub async fn exec(call: Arc<Call>, Exec { session_id: id, command, timeout, .. }: Exec) -> Result<Executed> {
-    let session = find(&call, &id)?;
+async fn exec(call: Arc<Call>, (session, asked): (Arc<Session>, Exec), permit: Permit) -> Result<Executed> {
+    let Exec { session_id: id, command, timeout, .. } = asked;
     if !command.is_empty() {
-        check_command(&call, "command", &command)?;
-        call.target(&session.alias, Lane::Command, |deed| deed.running_somewhere(&command)).await?;
-        if !session.run(command, timeout.map_or(session.default_timeout, time_limit)) {
+        let limit = timeout.map_or(session.default_timeout, time_limit);
+        if !session.run(command, limit, &permit) {
             let is_closed = session.state.borrow().is_closed;
             return Err(if is_closed {
                 fail!("unknown_session-closed", id = id)

@@ -10,20 +10,21 @@ use crate::facts::{Fact, Probe};
 use crate::i18n::{Message, msg};
 use crate::pipeline::arguments::plain;
 use crate::pipeline::limits::check_typed;
-use crate::pipeline::prober::Asker;
+use crate::pipeline::prober::{Asker, change};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::policy::Deed;
+use crate::policy::{Deed, Permit};
+use crate::ssh::{Lane, Target};
 
 const SCROLLBACK: usize = 200;
 const LISTING: &str = "#{session_id} #{session_windows} #{session_attached} #{session_created} #{session_name}";
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("tmux_create", Toolset::Shells, Effect::Acts, create),
-        Tool::immediate("tmux_exec", Toolset::Shells, Effect::Acts, exec),
+        Tool::acting("tmux_create", Toolset::Shells, plan_create, create),
+        Tool::acting("tmux_exec", Toolset::Shells, plan_exec, exec),
         Tool::immediate("tmux_read", Toolset::Shells, Effect::ReadsServers, read),
         Tool::immediate("tmux_list", Toolset::Shells, Effect::ReadsServers, list),
-        Tool::immediate("tmux_kill", Toolset::Shells, Effect::Acts, kill),
+        Tool::acting("tmux_kill", Toolset::Shells, plan_kill, kill),
     ]
 }
 
@@ -74,6 +75,14 @@ struct Session {
     created_at: String,
 }
 
+/// A session, and the text to type into it if there is any.
+struct SessionPlan {
+    target: Target,
+    name: String,
+    id: String,
+    text: String,
+}
+
 fn tmux<'a>(words: impl IntoIterator<Item = &'a str>) -> Probe {
     Probe::of(["tmux", "-u"].into_iter().chain(words))
 }
@@ -115,15 +124,15 @@ fn check_keys(call: &Call, name: &str, text: &str) -> Result<()> {
 }
 
 /// Through a buffer, since tmux reads some words and a closing `;` as its own.
-async fn enter(asker: &Asker<'_>, id: &str, text: &str) -> Result<()> {
-    let (buffer, pane) = (asker.call.id.to_string(), format!("{id}:"));
+async fn enter(call: &Call, SessionPlan { target, id, text, .. }: &SessionPlan, permit: &Permit) -> Result<()> {
+    let (buffer, pane) = (call.id.to_string(), format!("{id}:"));
     // Pasting into a pane whose program has ended brings tmux 3.3 down, with all its sessions.
     let (refuse, paste) =
         (format!("delete-buffer -b {buffer} ; display -p dead"), format!("paste-buffer -d -b {buffer} -t '{pane}'"));
     let words =
         ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", &pane, "#{pane_dead}", &refuse, &paste];
     let probe = Probe { input: format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), ..tmux(words) };
-    let said = probe.output(asker.run(&probe, |deed| typing(deed, "send-keys", text)).await?)?;
+    let said = change(call, target, &probe, permit).await?;
     if said.trim().is_empty() { Ok(()) } else { Err(fail!("no_terminal-tmux")) }
 }
 
@@ -135,31 +144,44 @@ fn done(call: &Call, session: String, message: &Message) -> Done {
     Done { session, message: Some(call.say(message)), output: None }
 }
 
-pub async fn create(call: Arc<Call>, Create { alias, name, start_cmd }: Create) -> Result<Done> {
+async fn plan_create(call: Arc<Call>, Create { alias, name, start_cmd }: Create) -> Result<SessionPlan> {
     let name = name.unwrap_or_else(|| format!("tmux-{}", call.began_at.as_millisecond()));
     plain("name", &name).and(crate::model::room::check_name("name", &name))?;
     if name.contains([':', '.']) {
         return Err(fail!("bad_argument-tmux_name", name = name));
     }
-    let (asker, first) = (call.asker(&alias, None)?, start_cmd.unwrap_or_default());
-    check_keys(&call, "start_cmd", &first)?;
+    let alias = call.one_server("alias", &alias)?;
+    let text = start_cmd.unwrap_or_default();
+    check_keys(&call, "start_cmd", &text)?;
+    let judged = |deed| typing(typing(deed, "new-session", ""), "send-keys", &text);
+    let target = call.target(&alias, Lane::Command, judged).await?;
+    Ok(SessionPlan { target, name, id: String::new(), text })
+}
+
+async fn create(call: Arc<Call>, mut plan: SessionPlan, permit: Permit) -> Result<Done> {
+    let name = plan.name.clone();
     // tmux expands formats in a name, and `#(…)` runs a command.
     let escaped = name.replace('#', "##");
     let escaped = escaped.strip_suffix(';').map_or(escaped.clone(), |rest| format!(r"{rest}\;"));
     let probe = tmux(["new-session", "-d", "-x", "200", "-y", "50", "-P", "-F", "#{session_id}", "-s", &escaped]);
-    let judged = |deed| typing(typing(deed, "new-session", ""), "send-keys", &first);
-    let id = probe.output(asker.run(&probe, judged).await?)?;
-    if !first.is_empty() {
-        enter(&asker, id.trim(), &first).await?;
+    plan.id = change(&call, &plan.target, &probe, &permit).await?.trim().to_owned();
+    if !plan.text.is_empty() {
+        enter(&call, &plan, &permit).await?;
     }
     Ok(done(&call, name.clone(), &msg!("tmux-created", name = name)))
 }
 
-pub async fn exec(call: Arc<Call>, Exec { named: Named { alias, session }, cmd }: Exec) -> Result<Done> {
+async fn plan_exec(call: Arc<Call>, Exec { named: Named { alias, session }, cmd }: Exec) -> Result<SessionPlan> {
     check_keys(&call, "cmd", &cmd)?;
     let asker = call.asker(&alias, None)?;
-    enter(&asker, &id_of(&asker, &session).await?, &cmd).await?;
-    Ok(done(&call, session, &msg!("tmux-typed")))
+    let id = id_of(&asker, &session).await?;
+    let target = call.target(&asker.alias, Lane::Command, |deed| typing(deed, "send-keys", &cmd)).await?;
+    Ok(SessionPlan { target, name: session, id, text: cmd })
+}
+
+async fn exec(call: Arc<Call>, plan: SessionPlan, permit: Permit) -> Result<Done> {
+    enter(&call, &plan, &permit).await?;
+    Ok(done(&call, plan.name, &msg!("tmux-typed")))
 }
 
 pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Done> {
@@ -179,9 +201,14 @@ pub async fn list(call: Arc<Call>, OnServer { alias }: OnServer) -> Result<Listi
     Ok(Listing { sessions: sessions(&call.asker(&alias, None)?).await? })
 }
 
-pub async fn kill(call: Arc<Call>, Named { alias, session }: Named) -> Result<Done> {
+async fn plan_kill(call: Arc<Call>, Named { alias, session }: Named) -> Result<(Target, Probe, String)> {
     let asker = call.asker(&alias, None)?;
     let probe = tmux(["kill-session", "-t", &id_of(&asker, &session).await?]);
-    probe.output(asker.run(&probe, |deed| deed.running_somewhere(&probe.command())).await?)?;
+    let target = call.target(&asker.alias, Lane::Command, |deed| deed.running_somewhere(&probe.command())).await?;
+    Ok((target, probe, session))
+}
+
+async fn kill(call: Arc<Call>, (target, probe, session): (Target, Probe, String), permit: Permit) -> Result<Done> {
+    change(&call, &target, &probe, &permit).await?;
     Ok(done(&call, session.clone(), &msg!("tmux-killed", name = session)))
 }

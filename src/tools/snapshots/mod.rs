@@ -183,10 +183,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
             let (tree, ()) = tokio::join!(walk.whole(&top), files.expect_many());
             let tree = tree?;
             // A snapshot that lacked a part would pass for a whole one on the day that it is needed.
-            tree.errors
-                .into_values()
-                .min_by_key(|error| error.is(Case::NeedsApproval))
-                .map_or(Ok(()), |error| Err(call.asking(error)))?;
+            tree.errors.into_values().min_by_key(|error| error.is(Case::NeedsApproval)).map_or(Ok(()), Err)?;
             found.extend(tree.entries.into_iter().map(|(path, meta)| (top.join(&path), meta)));
         }
         found.extend(named_link(&call, &site, typed).await?);

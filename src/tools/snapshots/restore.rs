@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tokio::sync::OwnedRwLockReadGuard;
 
 use super::{entries, find};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Place, server_name};
-use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::policy::Usage;
+use crate::pipeline::file_access::{Place, Site, server_name};
+use crate::pipeline::{Call, Tool, Toolset};
+use crate::policy::{Permit, Usage};
 use crate::snapshots::restore::{self, Action, Planned};
 use crate::tools::files::backup::{Backup, back_up};
 use crate::tools::files::{LISTED, PathError, shown};
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::immediate("snapshot_restore", Toolset::Snapshots, Effect::Acts, restore)]
+    vec![Tool::acting("snapshot_restore", Toolset::Snapshots, plan_restore, restore)]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -62,11 +63,20 @@ struct Counts {
     errors: usize,
 }
 
-pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
+struct RestorePlan {
+    snapshot_id: String,
+    site: Site,
+    plan: Vec<Planned>,
+    dry_run: bool,
+    /// Keeps the snapshot's contents from being deleted meanwhile.
+    in_use: OwnedRwLockReadGuard<()>,
+}
+
+async fn plan_restore(call: Arc<Call>, asked: Restore) -> Result<RestorePlan> {
     let Restore { snapshot_id, target, paths, dry_run, force, sudo } = asked;
     let (vault, dry_run) = (&call.app.vault, dry_run != Some(false));
     call.check_count(paths.len())?;
-    let _in_use = vault.in_use.read().await;
+    let in_use = vault.in_use.clone().read_owned().await;
     let snapshot = find(&call, &snapshot_id).await?;
     if !dry_run && !force {
         return Err(fail!("confirmation_required"));
@@ -80,7 +90,12 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
     }
     // On another machine the same numbers are other people.
     entries.iter_mut().filter(|_| site.alias != snapshot.alias).for_each(|entry| entry.owner = None);
-    let mut plan = restore::plan(&site.home, &vault.objects, entries).await.map_err(|error| call.asking(error))?;
+    let plan = restore::plan(&site.home, &vault.objects, entries).await?;
+    Ok(RestorePlan { snapshot_id: snapshot.id, site, plan, dry_run, in_use })
+}
+
+async fn restore(call: Arc<Call>, planned: RestorePlan, permit: Permit) -> Result<Restored> {
+    let RestorePlan { snapshot_id, site, mut plan, dry_run, in_use: _in_use } = planned;
     let mut backup = None;
     if !dry_run {
         let replaced = plan.iter().filter(|planned| planned.changes());
@@ -88,7 +103,7 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
         if !replaced.is_empty() {
             backup = Some(back_up(&call, &site, replaced).await?);
         }
-        restore::execute(&site.home, &vault.objects, &mut plan).await;
+        restore::execute(&site.home, &call.app.vault.objects, &mut plan, &permit).await;
         plan.iter().filter_map(|planned| planned.warning.clone()).for_each(|warning| call.warn(warning));
     }
     let failures = || plan.iter().filter_map(|planned| Some((&planned.path, planned.action.as_ref().err()?)));
@@ -110,7 +125,7 @@ pub async fn restore(call: Arc<Call>, asked: Restore) -> Result<Restored> {
         message: call.say(&message),
         dry_run,
         target: server_name(site.alias.as_ref()),
-        snapshot_id: snapshot.id,
+        snapshot_id,
         restored: call.first_of("restored", LISTED, changes.map(change)),
         skipped: call.first_of("skipped", LISTED, kept.map(|planned| shown(&planned.path))),
         errors: call.first_of("errors", LISTED, failures().map(|(path, error)| PathError::new(&call, path, error))),

@@ -11,8 +11,7 @@ use crate::error::{Result, fail};
 use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::job::back_off;
 use crate::pipeline::Call;
-use crate::pipeline::audit::Asked;
-use crate::policy::Deed;
+use crate::policy::{Deed, Permit};
 use crate::ssh::Lane;
 use crate::tunnels::{Health, Route, carry};
 
@@ -49,9 +48,8 @@ pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
 
 pub async fn clear_again(app: &Arc<App>, tunnel: &Tunnel) -> Result<Route> {
     let call = Call::as_owner(app, &tunnel.owner, tunnel.agent.clone().filter(|socket| socket.exists()))?;
-    call.asked.get_or_init(|| Asked::new("tunnel_create", &Default::default()));
     // Whatever needed an approval had it when the tunnel was made.
-    let _ = call.permit.set(());
+    let call = call.of_tool("tunnel_create", &Default::default()).approved();
     Box::pin(clear(&call, &tunnel.route)).await
 }
 
@@ -66,7 +64,11 @@ async fn keep(app: Arc<App>, tunnel: Tunnel, health: watch::Sender<Health>) {
     }
 }
 
-pub async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
+pub async fn open(app: &Arc<App>, name: &str, tunnel: Tunnel, _: &Permit) {
+    start(app, name, tunnel).await
+}
+
+async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
     app.tunnels.start(name, |health| keep(app.clone(), tunnel, health)).await;
 }
 

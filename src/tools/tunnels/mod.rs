@@ -19,7 +19,7 @@ use crate::model::room::check_name;
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::Done;
 use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
-use crate::policy::Verdict;
+use crate::policy::{Permit, Verdict};
 use crate::tunnels::Health;
 
 /// How long a listing waits for tunnels that have only just been started.
@@ -27,7 +27,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("tunnel_create", Toolset::Tunnels, Effect::Acts, create),
+        Tool::acting("tunnel_create", Toolset::Tunnels, plan_create, create),
         Tool::immediate("tunnel_list", Toolset::Tunnels, Effect::Reads, list),
         Tool::immediate("tunnel_close", Toolset::Tunnels, Effect::Stops, close),
     ]
@@ -88,7 +88,7 @@ fn view(call: &Call, name: String, Tunnel { route, created_at, .. }: Tunnel, hea
     }
 }
 
-pub async fn create(call: Arc<Call>, Create { name, mut route, key_path }: Create) -> Result<TunnelView> {
+async fn plan_create(call: Arc<Call>, Create { name, mut route, key_path }: Create) -> Result<(String, TunnelRoute)> {
     call.warn_if_ignored("key_path", key_path.is_some());
     call.warn_if_ignored("target", route.target.is_some() && route.r#type == TunnelKind::Socks);
     check_name("name", &name)?;
@@ -103,12 +103,16 @@ pub async fn create(call: Arc<Call>, Create { name, mut route, key_path }: Creat
     {
         call.abide(Verdict::Ask(msg!("ask-tunnel", host = host, alias = &route.via)))?;
     }
+    Ok((name, route))
+}
+
+async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: Permit) -> Result<TunnelView> {
     let (app, _alone) = (&call.app, call.app.tunnels.changing.lock().await);
     if app.store.document::<Tunnel>(&name)?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
     let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
-    keeper::start(app, &name, tunnel.clone()).await;
+    keeper::open(app, &name, tunnel.clone(), &permit).await;
     let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
     let stored = match health.state.clone() {
         Some(Err(error)) => Err(error),
