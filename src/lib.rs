@@ -16,13 +16,13 @@ mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod guard;
-mod hello;
+mod handshake;
 mod http;
 mod i18n;
 mod import;
 mod inventory;
 mod json;
-mod logbook;
+mod log_buffer;
 mod masks;
 mod mcp;
 mod model;

@@ -18,7 +18,7 @@ use crate::ssh::{Forwarder, Pool, Stream, Target};
 use crate::sync::Lock;
 
 const MOST_STREAMS: usize = 1000;
-const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_WAIT: Duration = Duration::from_secs(10);
 const BUFFER_BYTES: usize = 32 << 10;
 
 /// `None` stands for this machine.
@@ -106,8 +106,8 @@ async fn dial(exit: Option<&Forwarder>, (host, port): (String, u16)) -> Result<B
         return forwarder.connect(&host, port).await;
     }
     let address = format!("{host}:{port}");
-    let dialled = timeout(PATIENCE, TcpStream::connect((host, port))).await;
-    let dialled = dialled.map_err(|_| fail!("unreachable-timeout", address = &address, limit = PATIENCE))?;
+    let dialled = timeout(MAX_WAIT, TcpStream::connect((host, port))).await;
+    let dialled = dialled.map_err(|_| fail!("unreachable-timeout", address = &address, limit = MAX_WAIT))?;
     dialled.and_then(prompt).map_err(|cause| fail!("unreachable", address = address, cause = &cause))
 }
 
@@ -115,7 +115,7 @@ async fn dial(exit: Option<&Forwarder>, (host, port): (String, u16)) -> Result<B
 async fn socks(client: Box<dyn Stream>, exit: Option<&Forwarder>) -> Result<[Box<dyn Stream>; 2]> {
     let garbled = |cause: fast_socks5::server::SocksServerError| fail!("bad_socks", cause = cause.to_string());
     let greet = async { Socks5ServerProtocol::accept_no_auth(client).await?.read_command().await };
-    let greeted = timeout(PATIENCE, greet).await.map_err(|late| fail!("bad_socks", cause = late.to_string()))?;
+    let greeted = timeout(MAX_WAIT, greet).await.map_err(|late| fail!("bad_socks", cause = late.to_string()))?;
     let (client, command, destination) = greeted.map_err(garbled)?;
     let dialled = match command {
         Socks5Command::TCPConnect => dial(exit, destination.into_string_and_port()).await,

@@ -12,7 +12,7 @@ pub struct Counts {
     pub calls: BTreeMap<(&'static str, bool), u64>,
     pub endings: BTreeMap<Status, u64>,
     /// By the code of the error.
-    pub turned_away: BTreeMap<String, u64>,
+    pub rejected: BTreeMap<String, u64>,
 }
 
 #[derive(Default)]
@@ -27,8 +27,8 @@ impl Counters {
         *self.0.locked().endings.entry(status).or_default() += 1;
     }
 
-    pub fn count_turned_away(&self, code: &str) {
-        *self.0.locked().turned_away.entry(code.to_owned()).or_default() += 1;
+    pub fn count_rejected(&self, code: &str) {
+        *self.0.locked().rejected.entry(code.to_owned()).or_default() += 1;
     }
 
     pub fn read(&self) -> Counts {

@@ -6,28 +6,28 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use crate::error::Result;
-use crate::exec::{Commander, Sessions, Shells};
+use crate::exec::{CommandExecutor, Sessions, Shells};
 use crate::guard::Guard;
 use crate::inventory::setup::{LiveSetup, Setup};
 use crate::output::Outputs;
 use crate::paths::Paths;
 use crate::scheduler::{Retention, Scheduler, Services};
-use crate::snapshots::Vault;
+use crate::snapshots::SnapshotStore;
 use crate::ssh::Pool;
 use crate::store::Store;
-use crate::transfer::Mover;
+use crate::transfer::TransferExecutor;
 use crate::tunnels::Tunnels;
 use counters::Counters;
 
 pub struct App {
     pub store: Arc<Store>,
     pub outputs: Arc<Outputs>,
-    pub vault: Vault,
+    pub snapshot_store: SnapshotStore,
     pub live_setup: Arc<LiveSetup>,
     pub pool: Arc<Pool>,
     pub guard: Arc<Guard>,
-    pub commander: Arc<Commander>,
-    pub mover: Arc<Mover>,
+    pub command_executor: Arc<CommandExecutor>,
+    pub transfer_executor: Arc<TransferExecutor>,
     pub sessions: Sessions,
     pub tunnels: Tunnels,
     pub scheduler: Arc<Scheduler>,
@@ -44,38 +44,38 @@ impl App {
         let pool = Arc::<Pool>::default();
         let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals.clone() });
         let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
-        let commander = Arc::new(Commander {
+        let command_executor = Arc::new(CommandExecutor {
             shells: Shells::new(pool.clone(), store.clone()),
             store: store.clone(),
             outputs: outputs.clone(),
             terminals: Default::default(),
         });
-        let mover = Arc::new(Mover {
+        let transfer_executor = Arc::new(TransferExecutor {
             pool: pool.clone(),
             store: store.clone(),
             journals: paths.output(),
             protected: paths.protected(),
             flows: Mutex::default(),
         });
-        let guard = Arc::new(Guard::new(pool.clone(), commander.clone()));
+        let guard = Arc::new(Guard::new(pool.clone(), command_executor.clone()));
         let retention = Arc::new(Retention::new(store.clone(), outputs.clone(), live_setup.clone()));
         let scheduler = Arc::new(Scheduler::new(Services {
             store: store.clone(),
             live_setup: live_setup.clone(),
             guard: guard.clone(),
-            commander: commander.clone(),
-            mover: mover.clone(),
+            command_executor: command_executor.clone(),
+            transfer_executor: transfer_executor.clone(),
             retention: retention.clone(),
         }));
         let app = Arc::new(Self {
             store,
             outputs,
-            vault: Vault::new(paths.snapshots()),
+            snapshot_store: SnapshotStore::new(paths.snapshots()),
             live_setup,
             pool,
             guard,
-            commander,
-            mover,
+            command_executor,
+            transfer_executor,
             sessions: Sessions::default(),
             tunnels: Tunnels::default(),
             scheduler,

@@ -63,7 +63,7 @@ impl History {
     fn add(&mut self, record: PastRecord) {
         let tool = record.tool.as_deref().and_then(|name| crate::tools::registry::find(name).ok());
         match (record.event, tool) {
-            (Event::Call, Some(tool)) if tool.gives_orders() => drop(self.calls.insert(record.id, record)),
+            (Event::Call, Some(tool)) if tool.starts_jobs() => drop(self.calls.insert(record.id, record)),
             (Event::Call, Some(tool)) if tool.effect != crate::pipeline::Effect::ReadsServers => {
                 *self.other_calls.entry(tool.name.to_owned()).or_default() += 1
             }

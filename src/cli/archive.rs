@@ -8,9 +8,9 @@ use clap::ArgMatches;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt};
 
-use super::{Cli, Ending, show};
+use super::{Cli, CliResult, show};
 use crate::error::{Error, Result, fail};
-use crate::hello::{self, Intent};
+use crate::handshake::{self, Intent};
 use crate::i18n::msg;
 
 fn named_file(arguments: &ArgMatches) -> Option<&PathBuf> {
@@ -21,7 +21,7 @@ fn interrupted(cli: &Cli) -> Error {
     fail!("daemon_unavailable-interrupted", path = cli.dialer.paths.logs())
 }
 
-pub async fn export(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let path = named_file(arguments);
     let failed = |cause: std::io::Error| {
         fail!("file_error", side = msg!("side-local"), path = path.cloned().unwrap_or("-".into()), cause = &cause)
@@ -66,7 +66,7 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let unreadable = |path: &PathBuf, cause: std::io::Error| {
         fail!("file_error", side = msg!("side-local"), path = path, cause = &cause)
     };
@@ -78,7 +78,7 @@ pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> Ending {
     // A daemon that refuses a line stops reading, and its answer says why.
     drop(tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, &mut input), &mut stream).await);
     drop(stream.shutdown().await);
-    let (added, seen) = hello::receive::<Result<(u64, u64)>>(&mut stream).await.map_err(|_| interrupted(cli))??;
+    let (added, seen) = handshake::receive::<Result<(u64, u64)>>(&mut stream).await.map_err(|_| interrupted(cli))??;
     let mut message = welcome.language.say(&msg!("cli-restored", added = added, known = seen - added));
     if !arguments.get_flag("resume") {
         message = format!("{message} {}", welcome.language.say(&msg!("cli-restored_at_rest")));

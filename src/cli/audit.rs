@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::show::{self, cell, items, text};
 use super::start::{parsed, word};
-use super::{Cli, Ending};
+use super::{Cli, CliResult};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Language, Message, msg, shorten};
 use crate::model::now;
@@ -58,7 +58,7 @@ fn row(language: Language, record: &Value) -> Vec<String> {
     vec![time, id, who, servers, shorten(&what, 80), cell(&record["verdict"]), outcome]
 }
 
-fn list(cli: &Cli, arguments: &ArgMatches) -> Ending {
+fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let limit = parsed(arguments, "limit", |given| given.parse().ok())?.unwrap_or(DEFAULT_LIMIT);
     let (language, mut latest, mut total) = (cli.language(), VecDeque::new(), 0_usize);
     each_match(cli, arguments, |_, record| {
@@ -78,7 +78,7 @@ fn list(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-async fn verify(cli: &Cli, arguments: &ArgMatches) -> Ending {
+async fn verify(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     // First, so that what is written meanwhile only adds to the file.
     let head = Operator::connect(cli).await?.call("operator/audit_head", json!({})).await?;
     let (head, mut reached) = (serde_json::from_value::<Head>(head).map_err(Error::internal)?, Head::default());
@@ -94,7 +94,7 @@ async fn verify(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-pub async fn run(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     match arguments.subcommand() {
         Some(("verify", arguments)) => verify(cli, arguments).await,
         Some(("export", arguments)) => {

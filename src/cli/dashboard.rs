@@ -5,9 +5,9 @@ use std::io::IsTerminal;
 use clap::ArgMatches;
 use serde_json::json;
 
-use super::{Cli, Ending, show};
+use super::{Cli, CliResult, show};
 use crate::error::{Result, fail};
-use crate::hello::{self, Intent};
+use crate::handshake::{self, Intent};
 use crate::i18n::msg;
 
 fn has_browser() -> bool {
@@ -15,10 +15,10 @@ fn has_browser() -> bool {
         || ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"].iter().any(|name| std::env::var_os(name).is_some())
 }
 
-pub async fn open(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn open(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (mut stream, welcome) = cli.dialer.connect(Intent::Dashboard).await?;
     let interrupted = |_| fail!("daemon_unavailable-interrupted", path = cli.dialer.paths.logs());
-    let url = hello::receive::<Result<String>>(&mut stream).await.map_err(interrupted)??;
+    let url = handshake::receive::<Result<String>>(&mut stream).await.map_err(interrupted)??;
     let message = welcome.language.say(&msg!("cli-dashboard"));
     if cli.json {
         show::json(&json!({"url": url, "message": message}));

@@ -6,7 +6,7 @@ use tokio::signal::unix::Signal;
 
 use super::operator::Operator;
 use super::pages::{Form, Pager};
-use super::{Cli, Ending, Failure, OWN_FAILURE, live_lines, results, show};
+use super::{Cli, CliResult, Failure, OWN_FAILURE, live_lines, results, show};
 use crate::error::{Code, Error};
 use crate::i18n::msg;
 
@@ -113,7 +113,7 @@ pub async fn stream_batch(operator: &mut Operator, batch: &Value) -> Result<Valu
     Ok(ended)
 }
 
-async fn report(cli: &Cli, operator: &mut Operator, started: &Value, with_names: bool) -> Ending {
+async fn report(cli: &Cli, operator: &mut Operator, started: &Value, with_names: bool) -> CliResult {
     let (id, is_job, is_command) = (id_of(started), started.get("id").is_some(), started.get("cmd").is_some());
     if with_names && !is_job {
         return Ok(exit_code_after_output(cli, &stream_batch(operator, started).await?));
@@ -150,7 +150,7 @@ pub async fn attend(
     started: &Value,
     mut interrupts: Signal,
     with_names: bool,
-) -> Ending {
+) -> CliResult {
     let (id, language) = (id_of(started), operator.language());
     let cancel = async {
         interrupts.recv().await;

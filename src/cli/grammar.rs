@@ -224,7 +224,7 @@ pub fn bare() -> Command {
         Arg::new("help").long("help").short('h').action(ArgAction::Help),
     ];
     Command::new("convoi")
-        .version(crate::hello::VERSION)
+        .version(crate::handshake::VERSION)
         .disable_version_flag(true)
         .disable_help_flag(true)
         .disable_help_subcommand(true)

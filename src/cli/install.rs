@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::setup::tell;
 use super::start::word;
-use super::{Cli, Ending, grammar, show};
+use super::{Cli, CliResult, grammar, show};
 use crate::config::files::Watched;
 use crate::error::{Error, fail};
 use crate::i18n::{Message, msg};
@@ -48,7 +48,7 @@ fn clients(cli: &Cli) -> [(&'static str, String); 5] {
     ]
 }
 
-pub fn init(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (path, language, clients) = (cli.dialer.paths.config(), cli.language(), clients(cli));
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
@@ -74,7 +74,7 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-fn print(cli: &Cli, text: &str) -> Ending {
+fn print(cli: &Cli, text: &str) -> CliResult {
     if cli.json {
         show::json(&json!({"text": text}))
     } else {
@@ -83,7 +83,7 @@ fn print(cli: &Cli, text: &str) -> Ending {
     Ok(0)
 }
 
-pub fn service(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub fn service(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let is_launchd = word(arguments, "manager").map_or(cfg!(target_os = "macos"), |manager| manager == "launchd");
     let for_systemd = |verb| {
         let quoted = |word: &String| json!(word.replace('%', "%%").replace('$', "$$")).to_string();
@@ -119,14 +119,14 @@ pub fn complete_if_asked() {
     CompleteEnv::with_factory(|| grammar::described(Cli::guess(&[]).language())).var(COMPLETING).complete();
 }
 
-pub fn completions(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub fn completions(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (name, shells, mut script) = (word(arguments, "shell").unwrap_or_default(), Shells::builtins(), Vec::new());
     let shell = shells.completer(name).ok_or_else(|| fail!("usage-value", word = "SHELL", given = name))?;
     shell.write_registration(COMPLETING, "convoi", "convoi", "convoi", &mut script).map_err(Error::internal)?;
     print(cli, &String::from_utf8_lossy(&script))
 }
 
-pub fn man(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub fn man(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (command, mut page) = (grammar::described(cli.language()), Vec::new());
     let Some(folder) = arguments.get_one::<PathBuf>("folder") else {
         clap_mangen::Man::new(command).render(&mut page).map_err(Error::internal)?;

@@ -55,7 +55,7 @@ impl From<Error> for Failure {
 }
 
 /// The exit code.
-type Ending = Result<u8, Failure>;
+type CliResult = Result<u8, Failure>;
 
 impl Cli {
     fn new(data: Option<PathBuf>, config: Option<PathBuf>, language: Option<Language>, json: bool) -> Self {
@@ -119,7 +119,7 @@ impl Cli {
         }
     }
 
-    async fn run(&mut self, verb: &str, arguments: &ArgMatches) -> Ending {
+    async fn run(&mut self, verb: &str, arguments: &ArgMatches) -> CliResult {
         arguments
             .get_one::<String>("lang")
             .filter(|tag| !tag.is_empty())

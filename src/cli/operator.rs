@@ -55,7 +55,7 @@ impl Operator {
         self.calls += 1;
         let meta = json!({
             "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientInfo": {"name": "convoi", "version": crate::hello::VERSION},
+            "io.modelcontextprotocol/clientInfo": {"name": "convoi", "version": crate::handshake::VERSION},
             "io.modelcontextprotocol/clientCapabilities": {},
             "progressToken": self.calls,
         });

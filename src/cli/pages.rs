@@ -15,7 +15,7 @@ pub const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    Exact,
+    RawPath,
     Text,
     /// Text on which a terminal acts in no way.
     Harmless,
@@ -25,7 +25,7 @@ impl Form {
     /// A pipe or a file gets the exact bytes.
     pub fn for_stream(stream: usize) -> Self {
         let is_terminal = if stream == 0 { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
-        if is_terminal { Self::Harmless } else { Self::Exact }
+        if is_terminal { Self::Harmless } else { Self::RawPath }
     }
 }
 
@@ -60,7 +60,7 @@ impl Pager {
             "attempt": self.attempt,
             "offset": self.offset,
             "limit": PAGE_BYTES,
-            "encoding": if self.form == Form::Exact { "base64" } else { "text" },
+            "encoding": if self.form == Form::RawPath { "base64" } else { "text" },
             "wait": wait,
         });
         let page = operator.call("task_output", asked).await?;
@@ -68,7 +68,7 @@ impl Pager {
         self.offset = page["next_offset"].as_u64().unwrap_or(self.offset);
         Ok(Page {
             bytes: match self.form {
-                Form::Exact => BASE64_STANDARD.decode(data).map_err(Error::internal)?,
+                Form::RawPath => BASE64_STANDARD.decode(data).map_err(Error::internal)?,
                 Form::Text => data.into(),
                 Form::Harmless => show::harmless(data).into_bytes(),
             },

@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 
 use super::operator::Operator;
 use super::start::word;
-use super::{Cli, Ending, Failure, follow, results, show};
+use super::{Cli, CliResult, Failure, follow, results, show};
 use crate::error::fail;
-use crate::hello::LONGEST_MESSAGE;
+use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{msg, shorten};
 
 const SHORT_ID: usize = 8;
 const COMMAND_CHARS: usize = 60;
 
-pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let filters = ["status", "alias", "batch-id", "limit", "cursor"]
         .map(|name| (name.replace('-', "_"), Value::from(word(arguments, name))));
     let mut operator = Operator::connect(cli).await?;
@@ -45,7 +45,7 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> Ending {
+pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> CliResult {
     let mut call = json!({"id": word(arguments, "id")});
     if verb == "cancel" {
         call["abandon"] = arguments.get_flag("abandon").into();
@@ -60,7 +60,7 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> Ending {
     Ok(0)
 }
 
-pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (id, keeps_up) = (word(arguments, "id").unwrap_or_default(), arguments.get_flag("follow"));
     let mut operator = Operator::connect(cli).await?;
     let mut found = operator.call("task_status", json!({"id": id})).await?;
@@ -82,7 +82,7 @@ pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(0)
 }
 
-pub async fn wait(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn wait(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let mut operator = Operator::connect(cli).await?;
     let ended = follow::until_ended(&mut operator, word(arguments, "id").unwrap_or_default(), false).await?;
     Ok(follow::exit_code(&results::print(cli, &mut operator, ended).await?))
@@ -102,7 +102,7 @@ fn read_arguments(given: Option<&str>) -> Result<Value, Failure> {
     Ok(fields.map_err(|cause| fail!("usage-json", cause = cause.to_string()))?.into())
 }
 
-pub async fn call(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn call(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (tool, fields) = (word(arguments, "tool").unwrap_or_default(), read_arguments(word(arguments, "arguments"))?);
     let mut operator = Operator::connect(cli).await?;
     let result = match operator.call(tool, fields).await {
@@ -124,7 +124,7 @@ pub async fn call(cli: &Cli, arguments: &ArgMatches) -> Ending {
 }
 
 /// On a terminal, an approval shows the request and asks first.
-pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> Ending {
+pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> CliResult {
     let (mut operator, id) = (Operator::connect(cli).await?, word(arguments, "id"));
     let mut decision = json!({"id": id, "approve": approves, "reason": word(arguments, "reason")});
     let asks = approves && !arguments.get_flag("yes") && !cli.json && std::io::stdin().is_terminal();

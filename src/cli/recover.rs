@@ -3,10 +3,10 @@
 use serde_json::json;
 
 use super::setup::tell;
-use super::{Cli, Ending, show};
+use super::{Cli, CliResult, show};
 use crate::i18n::msg;
 
-pub async fn run(cli: &Cli) -> Ending {
+pub async fn run(cli: &Cli) -> CliResult {
     let paths = &cli.dialer.paths;
     paths.prepare()?;
     // Held first, so that a client waits instead of starting a daemon.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::show::{self, cell, items, text};
 use super::start::{word, words};
-use super::{Cli, Ending, Failure};
+use super::{Cli, CliResult, Failure};
 use crate::i18n::msg;
 
 const PATIENCE_SECONDS: u64 = 3600;
@@ -17,7 +17,7 @@ fn print(post: &Value) {
     show::line(&format!("{time}Z  {}: {}", text(&post["sender"]), text(&post["message"]).replace('\n', "\n    ")));
 }
 
-async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> Ending {
+async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> CliResult {
     let (keeps_up, mut cursor) = (arguments.get_flag("follow"), Value::from(word(arguments, "cursor")));
     let (room, mut wait) = (word(arguments, "room").unwrap_or_default(), 0);
     loop {
@@ -39,7 +39,7 @@ async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> End
     }
 }
 
-pub async fn run(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
     let (mut operator, room) = (Operator::connect(cli).await?, word(arguments, "room"));
     let result = match verb {

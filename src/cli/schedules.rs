@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::show::{self, cell, items, text};
 use super::start::{command_line, word};
-use super::{Cli, Ending};
+use super::{Cli, CliResult};
 use crate::i18n::{Language, msg};
 
 fn timing(language: Language, schedule: &Value) -> String {
@@ -39,7 +39,7 @@ fn setting(arguments: &ArgMatches) -> Value {
     call
 }
 
-pub async fn run(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
     let (mut operator, name) = (Operator::connect(cli).await?, word(arguments, "name"));
     let result = match verb {

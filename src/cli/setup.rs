@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::operator::Operator;
 use super::show::{self, cell, items, text};
 use super::start::word;
-use super::{Cli, Ending};
+use super::{Cli, CliResult};
 use crate::config::files::Watched;
 use crate::error::{Error, fail};
-use crate::hello::Intent;
+use crate::handshake::Intent;
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 
@@ -23,7 +23,7 @@ pub fn tell(cli: &Cli, message: &Message, mut result: Value) {
     if cli.json { show::json(&result) } else { show::line(text(&result["message"])) }
 }
 
-pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
     let (mut operator, alias) = (Operator::connect(cli).await?, word(arguments, "target"));
     let result = match verb {
@@ -73,7 +73,7 @@ pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(u8::from(result["with_problems"].as_u64() > Some(0)))
 }
 
-pub async fn check(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (paths, language, target) = (&cli.dialer.paths, cli.language(), word(arguments, "target"));
     if paths.named_config.is_some() && !paths.config().exists() {
         return Err(fail!("bad_config-missing", path = paths.config()).into());
@@ -113,7 +113,7 @@ pub async fn check(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(u8::from(faults > 0))
 }
 
-pub async fn import(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn import(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let folder = std::path::absolute(arguments.get_one::<PathBuf>("folder").cloned().unwrap_or_default())
         .map_err(Error::internal)?;
     let result =
@@ -134,14 +134,14 @@ pub async fn import(cli: &Cli, arguments: &ArgMatches) -> Ending {
     Ok(u8::from(!items(&result["skipped"]).is_empty()))
 }
 
-async fn run_daemon(cli: &Cli, arguments: &ArgMatches) -> Ending {
+async fn run_daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     if arguments.get_flag("replace") {
         cli.dialer.stop().await?;
     }
     Ok(crate::daemon::run(&cli.dialer.paths, arguments.get_flag("on-demand")).await.map(|()| 0)?)
 }
 
-pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (paths, (verb, arguments)) = (&cli.dialer.paths, arguments.subcommand().unwrap_or(("status", arguments)));
     let welcome = match verb {
         "run" => return run_daemon(cli, arguments).await,

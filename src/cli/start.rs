@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::operator::Operator;
-use super::{Cli, Ending, follow, show};
+use super::{Cli, CliResult, follow, show};
 use crate::error::{Error, Result, fail};
-use crate::hello::LONGEST_MESSAGE;
+use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{self, Language, msg};
 
 pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
@@ -38,7 +38,7 @@ fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
     })
 }
 
-async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> Ending {
+async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> CliResult {
     for name in
         ["idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures"]
     {
@@ -129,7 +129,7 @@ pub fn command_line(arguments: &ArgMatches) -> String {
     }
 }
 
-pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let variable = |given: &str| {
         given
             .split_once('=')
@@ -166,7 +166,7 @@ fn split_place(place: &str) -> (Option<&str>, &str) {
     }
 }
 
-pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> Ending {
+pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> CliResult {
     let [source, destination] =
         ["source", "destination"].map(|name| split_place(word(arguments, name).unwrap_or_default()));
     let mut call = match (source, destination) {
@@ -190,6 +190,6 @@ pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> Endin
     submit(cli, arguments, "task_transfer", call).await
 }
 
-pub async fn retry(cli: &Cli, arguments: &ArgMatches) -> Ending {
+pub async fn retry(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     submit(cli, arguments, "task_retry", json!({"id": word(arguments, "id")})).await
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::link::tool_error;
 use super::{Dialer, Link};
 use crate::error::{Error, Result};
-use crate::hello::LONGEST_MESSAGE;
+use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{Message, msg};
 
 /// How long answers are still awaited once the client has closed its side.

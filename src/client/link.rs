@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Dialer;
 use crate::error::{Error, ShownError, fail};
-use crate::hello::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
+use crate::handshake::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::i18n::Language;
 use crate::model::now;
 
@@ -181,7 +181,7 @@ impl Link {
                     .chain(self.subscriptions.values())
                     .chain(kept.values().map(|(request, _)| request))
                 {
-                    drop(hello::send(&mut stream, message).await);
+                    drop(handshake::send(&mut stream, message).await);
                 }
                 (self.stream, self.unanswered) = (Some(stream), kept);
                 self.line.clear();

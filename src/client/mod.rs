@@ -15,12 +15,12 @@ use tokio::time::{Instant, sleep, timeout};
 pub use link::Link;
 
 use crate::error::{Code, Error, Result, fail};
-use crate::hello::{self, Hello, Intent, VERSION, Welcome};
+use crate::handshake::{self, Hello, Intent, VERSION, Welcome};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
 use crate::sync::blocking;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_WAIT: Duration = Duration::from_secs(60);
 /// Between looks at a daemon that holds the folder but is still starting, or already stopping.
 const PAUSE: Duration = Duration::from_millis(20);
 
@@ -47,22 +47,23 @@ impl Dialer {
             BufReader::new(stream),
             Hello { intent, caller: Caller { role, ..self.caller.clone() }, config: self.paths.named_config.clone() },
         );
-        let exchange =
-            async { hello::send(&mut stream, &hello).await.and(hello::receive::<Result<Welcome>>(&mut stream).await) };
-        match timeout(PATIENCE, exchange).await.map_err(|_| self.silent())? {
+        let exchange = async {
+            handshake::send(&mut stream, &hello).await.and(handshake::receive::<Result<Welcome>>(&mut stream).await)
+        };
+        match timeout(MAX_WAIT, exchange).await.map_err(|_| self.silent())? {
             Ok(welcome) => Ok(Some((stream, welcome?))),
             Err(_) => Ok(None),
         }
     }
 
     fn silent(&self) -> Error {
-        fail!("daemon_unavailable-silent", path = self.paths.logs(), limit = PATIENCE)
+        fail!("daemon_unavailable-silent", path = self.paths.logs(), limit = MAX_WAIT)
     }
 
     /// Returns the daemon that was running, once it has gone.
     pub async fn stop(&self) -> Result<Option<Welcome>> {
         let Some((_, welcome)) = self.greet(Intent::Stop).await? else { return Ok(None) };
-        let (deadline, pid) = (Instant::now() + PATIENCE, welcome.pid);
+        let (deadline, pid) = (Instant::now() + MAX_WAIT, welcome.pid);
         // Another client may start the next daemon at once, and the lock is then that one's.
         while self.paths.lock_file("daemon")?.try_lock_shared().is_err()
             && self.greet(Intent::Status).await?.is_none_or(|(_, other)| other.pid == pid)
@@ -76,7 +77,7 @@ impl Dialer {
     }
 
     pub async fn connect(&self, intent: Intent) -> Result<Connection> {
-        let (deadline, mut turn, mut has_replaced) = (Instant::now() + PATIENCE, None, false);
+        let (deadline, mut turn, mut has_replaced) = (Instant::now() + MAX_WAIT, None, false);
         while Instant::now() < deadline {
             match self.greet(intent).await? {
                 Some((_, welcome)) if is_older(&welcome.version) && !std::mem::replace(&mut has_replaced, true) => {
@@ -109,7 +110,7 @@ impl Dialer {
             command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &self.program, cause = &cause))?;
         let mut report = BufReader::new(child.stdout.take().ok_or_else(|| Error::internal("stdout"))?);
-        match hello::receive::<Result<()>>(&mut report).await {
+        match handshake::receive::<Result<()>>(&mut report).await {
             Ok(started) => {
                 tokio::spawn(async move { child.wait().await });
                 started

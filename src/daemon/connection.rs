@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
-use crate::hello::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
+use crate::handshake::{self, Hello, Intent, LONGEST_MESSAGE, VERSION, Welcome};
 use crate::mcp::Handler;
 use crate::model::audit::Record;
 use crate::paths::is_same_file;
@@ -49,13 +49,13 @@ pub async fn serve(
         return Ok(());
     }
     // The client sends nothing more until it is welcomed, so this buffer keeps nothing.
-    let mut hello: Hello = hello::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
+    let mut hello: Hello = handshake::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
     hello.caller.pid = peer.pid();
     if hello.caller.agent.is_some() {
         app.scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
     }
     let welcome = welcome(&app, &hello);
-    hello::send(&mut stream, &welcome).await.map_err(Error::internal)?;
+    handshake::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     let record = |tool: &str| {
         let (who, tool) = (Some("operator".into()), Some(tool.to_owned()));
         Record { id: uuid::Uuid::new_v4(), who, pid: peer.pid(), tool, ..Record::default() }
@@ -78,7 +78,7 @@ pub async fn serve(
         (Intent::Stop, Role::Operator) => stop.cancel(),
         (Intent::Dashboard, Role::Operator) => {
             let url = app.store.record(record("dashboard")).await.and(dashboard.invite(hello.caller).await);
-            hello::send(&mut stream, &url).await.map_err(Error::internal)?;
+            handshake::send(&mut stream, &url).await.map_err(Error::internal)?;
         }
         (intent, Role::Operator) => {
             let record = record(if intent == Intent::Export { "export" } else { "restore" });
@@ -104,7 +104,7 @@ pub async fn serve(
                 out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)
             })
             .await?;
-            crate::tools::keep_tunnels(keeper).await?;
+            crate::tools::reconcile_tunnels(keeper).await?;
         }
     }
     Ok(())

@@ -22,7 +22,7 @@ use tracing_subscriber::prelude::*;
 use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
-use crate::hello;
+use crate::handshake;
 use crate::paths::{Paths, is_same_file};
 use crate::store::Store;
 use crate::sync::TaskGroup;
@@ -56,7 +56,7 @@ fn start_logging(paths: &Paths, on_demand: bool) {
     let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_ansi(false).log_internal_errors(false);
     tracing_subscriber::registry()
         .with(lines)
-        .with(crate::logbook::Logbook)
+        .with(crate::log_buffer::LogBuffer)
         .with(Targets::new().with_target("convoi", level))
         .init();
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
@@ -104,13 +104,13 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     }
     let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
     let sources_of_work = TaskGroup::default();
-    sources_of_work.spawn(crate::tools::keep_schedules(daemon.app.clone()));
-    sources_of_work.spawn(crate::tools::keep_tunnels(daemon.app.clone()));
+    sources_of_work.spawn(crate::tools::run_schedules(daemon.app.clone()));
+    sources_of_work.spawn(crate::tools::reconcile_tunnels(daemon.app.clone()));
     let dashboard = Arc::new(Dashboard::new(daemon.app.clone()));
     let mut http = crate::http::Listener::new(daemon.app.clone());
     http.catch_up().await;
     sources_of_work.spawn(http.follow());
-    tracing::info!(version = hello::VERSION, pid = std::process::id(), "daemon started");
+    tracing::info!(version = handshake::VERSION, pid = std::process::id(), "daemon started");
     loop {
         let idle_exit = daemon
             .app

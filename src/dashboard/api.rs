@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
-use super::Site;
+use super::DashboardState;
 use super::gate::Visitor;
 use crate::error::fail;
 use crate::i18n::Language;
@@ -37,17 +37,17 @@ pub struct Watched {
     job: Option<Uuid>,
 }
 
-fn language(site: &Site, visitor: &Visitor) -> Language {
+fn language(site: &DashboardState, visitor: &Visitor) -> Language {
     visitor.operator.language(site.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
 }
 
-pub async fn words(State(site): State<Arc<Site>>, Extension(visitor): Extension<Visitor>) -> Json<Value> {
+pub async fn words(State(site): State<Arc<DashboardState>>, Extension(visitor): Extension<Visitor>) -> Json<Value> {
     let language = language(&site, &visitor);
     Json(json!({"language": language, "words": language.sentences("web-").collect::<Value>()}))
 }
 
 pub async fn call(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<DashboardState>>,
     Extension(visitor): Extension<Visitor>,
     Path(tool): Path<String>,
     Json(arguments): Json<Arguments>,
@@ -68,7 +68,7 @@ pub async fn call(
 
 /// A line at once, and then one whenever something has changed, for as long as the sign-in lasts.
 pub async fn changes(
-    State(site): State<Arc<Site>>,
+    State(site): State<Arc<DashboardState>>,
     Extension(visitor): Extension<Visitor>,
     Query(Watched { job }): Query<Watched>,
 ) -> Body {
@@ -76,14 +76,14 @@ pub async fn changes(
     let listeners = (signals.listen(Topic::Commit), job.map(|job| signals.listen(Topic::Output(job))));
     let until = visitor.until;
     let next = move |(site, viewer, (mut commits, mut output), is_first): (
-        Arc<Site>,
+        Arc<DashboardState>,
         _,
         (Listener, Option<Listener>),
         bool,
     )| async move {
         if !is_first {
             sleep(SHORTEST_PAUSE).await;
-            let is_moving = !site.app.mover.flows.locked().is_empty();
+            let is_moving = !site.app.transfer_executor.flows.locked().is_empty();
             tokio::select! {
                 () = commits.raised() => {}
                 Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => {}

@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::Site;
+use super::DashboardState;
 use crate::error::{Code, Error, Result, fail};
 use crate::i18n::Language;
 use crate::pipeline::Caller;
@@ -47,16 +47,16 @@ pub struct Visitor {
 
 /// By digest, so that the time of a lookup says nothing of a secret.
 #[derive(Default)]
-struct Passes(Mutex<HashMap<[u8; 32], Visitor>>);
+struct Credentials(Mutex<HashMap<[u8; 32], Visitor>>);
 
 #[derive(Default)]
 pub struct Gate {
-    tickets: Passes,
-    cookies: Passes,
-    keys: Passes,
+    tickets: Credentials,
+    cookies: Credentials,
+    keys: Credentials,
 }
 
-impl Passes {
+impl Credentials {
     fn issue(&self, operator: Caller, life: Duration) -> String {
         let (secret, mut passes) = ([(); 2].map(|()| Uuid::new_v4().simple().to_string()).concat(), self.0.locked());
         passes.retain(|_, visitor| visitor.until > Instant::now());
@@ -82,7 +82,7 @@ fn text<'a>(request: &'a Request, name: &str) -> Option<&'a str> {
 }
 
 /// Two daemons on one machine must not overwrite each other's.
-fn cookie_name(site: &Site) -> String {
+fn cookie_name(site: &DashboardState) -> String {
     format!("convoi-{}", site.address.port())
 }
 
@@ -96,7 +96,7 @@ fn check_site(request: &Request) -> Result<()> {
     foreign.map_or(Ok(()), |origin| Err(fail!("forbidden-dashboard", site = origin)))
 }
 
-fn sign_in(site: &Site, request: &Request) -> Result<Response> {
+fn sign_in(site: &DashboardState, request: &Request) -> Result<Response> {
     let ticket = site.gate.tickets.check(request.uri().query().unwrap_or_default(), true);
     let Visitor { operator, .. } = ticket.ok_or_else(|| fail!("unauthorized-ticket"))?;
     let [cookie, key] =
@@ -105,7 +105,7 @@ fn sign_in(site: &Site, request: &Request) -> Result<Response> {
     Ok(([(header::SET_COOKIE, cookie.to_string())], Redirect::to(&format!("/#key={key}"))).into_response())
 }
 
-fn admit(site: &Site, request: &Request) -> Option<Visitor> {
+fn admit(site: &DashboardState, request: &Request) -> Option<Visitor> {
     let cookies = Cookie::split_parse(text(request, "cookie")?).flatten().filter(|it| it.name() == cookie_name(site));
     let mut visitor = cookies.into_iter().find_map(|cookie| site.gate.cookies.check(cookie.value(), false))?;
     if request.uri().path().starts_with("/api/") {
@@ -115,7 +115,7 @@ fn admit(site: &Site, request: &Request) -> Option<Visitor> {
     Some(visitor)
 }
 
-fn turn_away(site: &Site, request: &Request, error: &Error) -> Response {
+fn reject(site: &DashboardState, request: &Request, error: &Error) -> Response {
     let configured = || site.app.live_setup.last().ok()?.config.language;
     let asked = |name| Language::parse(text(request, name)?.split([',', ';']).next()?);
     let shown = error.show(asked(LANGUAGE_HEADER).or_else(configured).or(asked("accept-language")).unwrap_or_default());
@@ -126,7 +126,7 @@ fn turn_away(site: &Site, request: &Request, error: &Error) -> Response {
     }
 }
 
-pub async fn guard(State(site): State<Arc<Site>>, mut request: Request, next: Next) -> Response {
+pub async fn guard(State(site): State<Arc<DashboardState>>, mut request: Request, next: Next) -> Response {
     let answered = match (check_site(&request), admit(&site, &request)) {
         (Err(error), _) => Err(error),
         _ if request.uri().path() == SIGN_IN => sign_in(&site, &request).map(Some),
@@ -139,7 +139,7 @@ pub async fn guard(State(site): State<Arc<Site>>, mut request: Request, next: Ne
     let mut response = match answered {
         Ok(Some(response)) => response,
         Ok(None) => next.run(request).await,
-        Err(error) => turn_away(&site, &request, &error),
+        Err(error) => reject(&site, &request, &error),
     };
     let headers = HEADERS.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
     response.headers_mut().extend(headers);

@@ -33,10 +33,10 @@ const PAGES: &[(&str, &str)] = pages![
 pub struct Dashboard {
     app: Arc<App>,
     /// Nothing listens until the operator first asks.
-    site: OnceCell<Arc<Site>>,
+    site: OnceCell<Arc<DashboardState>>,
 }
 
-struct Site {
+struct DashboardState {
     app: Arc<App>,
     address: SocketAddr,
     gate: Gate,
@@ -67,12 +67,12 @@ impl Dashboard {
         self.site.get().is_some_and(|site| Arc::strong_count(&site.viewers) > 1)
     }
 
-    async fn listen(&self) -> Result<Arc<Site>> {
+    async fn listen(&self) -> Result<Arc<DashboardState>> {
         let wanted = SocketAddr::from((Ipv4Addr::LOCALHOST, self.app.setup()?.config.dashboard.port.unwrap_or(0)));
         let taken = |cause| fail!("listen_refused-here", address = wanted.to_string(), cause = &cause);
         let listener = tokio::net::TcpListener::bind(wanted).await.map_err(taken)?;
         let (app, address) = (self.app.clone(), listener.local_addr().map_err(taken)?);
-        let site = Arc::new(Site { app, address, gate: Gate::default(), viewers: Arc::default() });
+        let site = Arc::new(DashboardState { app, address, gate: Gate::default(), viewers: Arc::default() });
         let routes = Router::new()
             .route("/", get(page))
             .route("/{name}", get(page))

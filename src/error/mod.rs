@@ -46,7 +46,7 @@ impl Error {
     }
 
     /// Trouble with a connection, which a job that has begun waits out.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.code(), Code::Unreachable | Code::SessionRefused) || self.is(Case::SilentShell)
     }
 

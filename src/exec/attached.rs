@@ -7,17 +7,17 @@ use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep_until};
 
 use super::control::Control;
-use super::ending::{Ending, Exit, Stop};
-use super::marks::Said;
+use super::ending::{CommandResult, Exit, Stop};
+use super::executor::Run;
+use super::marks::Frame;
 use super::prompts::Prompter;
-use super::steps::Run;
 use super::{Dialog, Sudo};
 use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::Launch;
 use crate::model::state::Event;
 use crate::output::TAIL_BYTES;
-use crate::ssh::{Heard, Lane, Request};
+use crate::ssh::{ChannelEvent, Lane, Request};
 
 /// After the command's end, a process that it left behind may hold the channel open.
 const LINGER: Duration = Duration::from_secs(1);
@@ -32,7 +32,7 @@ struct Overflow {
 }
 
 /// The shell that can stop the command, and its order to do so.
-type Stopper = (Box<Control>, String);
+type Canceller = (Box<Control>, String);
 
 impl Run<'_> {
     pub(super) async fn run_attached(
@@ -41,7 +41,7 @@ impl Run<'_> {
         sudo: Option<Sudo>,
         reason: Message,
     ) -> Result<()> {
-        let pool = &self.commander.shells.pool;
+        let pool = &self.command_executor.shells.pool;
         let dialog = Dialog::open(pool, self.target, Lane::Command, sudo.as_ref(), self.commands.pty).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
             return Ok(());
@@ -59,12 +59,12 @@ impl Run<'_> {
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
         }
-        self.commander.shells.pool.reach(self.target, Lane::Command).await?;
+        self.command_executor.shells.pool.reach(self.target, Lane::Command).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
             return Ok(());
         }
         let request = Request::Command { line: commands.steps[self.step].command.clone(), terminal: commands.pty };
-        match self.commander.shells.pool.session(self.target, Lane::Command, request).await {
+        match self.command_executor.shells.pool.session(self.target, Lane::Command, request).await {
             Ok(session) => self.attend(Dialog::plain(session), None).await,
             Err(error) => self.record(vec![Event::Withdraw]).await.and(Err(error)),
         }
@@ -87,13 +87,13 @@ impl Run<'_> {
         None
     }
 
-    async fn attend(&mut self, mut dialog: Dialog, mut stopper: Option<Stopper>) -> Result<()> {
+    async fn attend(&mut self, mut dialog: Dialog, mut stopper: Option<Canceller>) -> Result<()> {
         // Nothing on the server keeps this output for later.
         self.sink.may_drop = true;
         let mut is_fed = stopper.is_none();
         let mut prompter = is_fed.then(|| self.feed(&dialog)).flatten();
         let (mut overflows, mut ending) =
-            (<[Overflow; 2]>::default(), Ending::unknown(fail!("outcome_unknown-attached")));
+            (<[Overflow; 2]>::default(), CommandResult::unknown(fail!("outcome_unknown-attached")));
         let mut deadline = Instant::now() + self.timeout().unwrap_or(NEVER).min(NEVER);
         let (mut exited_at, mut is_open, mut is_stopping, mut signals) = (None, true, false, 0);
         let mut may_have_changed = true;
@@ -111,14 +111,14 @@ impl Run<'_> {
                 () = self.changes.raised() => may_have_changed = true,
                 heard = dialog.hear(), if is_open => {
                     match heard {
-                        Some(Heard::Data(stream, bytes)) => {
+                        Some(ChannelEvent::Data(stream, bytes)) => {
                             prompter.iter_mut().for_each(|prompter| prompter.hear(&bytes));
                             self.keep(stream, &bytes, &mut overflows[stream])?
                         }
-                        Some(Heard::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
-                        Some(Heard::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
-                        Some(Heard::Eof) => {}
-                        Some(Heard::Refused) => {
+                        Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
+                        Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
+                        Some(ChannelEvent::Eof) => {}
+                        Some(ChannelEvent::Refused) => {
                             let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
                             return self.record(vec![Event::Withdraw]).await.and(Err(refused));
                         }
@@ -131,9 +131,9 @@ impl Run<'_> {
                     deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
                 }
                 said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
-                    Some(Said::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
-                    Some(Said::Other(_)) => {}
-                    None => return self.finish(Ending::unknown(fail!("outcome_unknown-unstoppable"))).await,
+                    Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
+                    Some(Frame::Other(_)) => {}
+                    None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await,
                 },
                 () = sleep_until(deadline), if is_open => {
                     if exited_at.is_some() {
@@ -167,7 +167,7 @@ impl Run<'_> {
             ending.output[stream].incomplete = is_cut;
         }
         if let Some((control, _)) = stopper {
-            self.commander.shells.give_back(self.target, control);
+            self.command_executor.shells.give_back(self.target, control);
         }
         self.finish(ending).await
     }

@@ -8,13 +8,13 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
-use super::marks::{self, Marked, Said};
+use super::marks::{self, Frame, MarkedSession};
 use crate::error::{Case, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::Place;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
-use crate::ssh::{Heard, KEEP_IN_A_CROWD, Lane, Pool, Request, Target};
+use crate::ssh::{ChannelEvent, KEEP_IN_A_CROWD, Lane, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
 
@@ -27,7 +27,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 const NOISE_BYTES: usize = 2048;
 
 pub struct Control {
-    pub channel: Marked,
+    pub channel: MarkedSession,
     /// Or why the server cannot hold a command's folder.
     pub place: Result<Place, Message>,
     pub shell: String,
@@ -41,7 +41,7 @@ pub enum Access {
 }
 
 #[derive(Default)]
-struct Site {
+struct ServerShells {
     idle: Vec<(Instant, Box<Control>)>,
     plain: Option<(Instant, Message)>,
     swept: Option<Instant>,
@@ -50,7 +50,7 @@ struct Site {
 pub struct Shells {
     pub pool: Arc<Pool>,
     store: Arc<Store>,
-    sites: Arc<Mutex<HashMap<Target, Site>>>,
+    sites: Arc<Mutex<HashMap<Target, ServerShells>>>,
 }
 
 impl Control {
@@ -69,7 +69,7 @@ impl Shells {
         Self { pool, store, sites: Arc::default() }
     }
 
-    fn site<T>(&self, target: &Target, visit: impl FnOnce(&mut Site) -> T) -> T {
+    fn on_server<T>(&self, target: &Target, visit: impl FnOnce(&mut ServerShells) -> T) -> T {
         visit(self.sites.locked().entry(target.clone()).or_default())
     }
 
@@ -77,13 +77,13 @@ impl Shells {
         if target.server.shell == ShellChoice::None {
             return Ok(Access::Plain(msg!("attached-configured")));
         }
-        while let Some((_, mut control)) = self.site(target, |site| site.idle.pop()) {
+        while let Some((_, mut control)) = self.on_server(target, |on_server| on_server.idle.pop()) {
             if control.is_alive() {
                 return Ok(Access::Shell(control));
             }
         }
-        let remembered =
-            self.site(target, |site| site.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
+        let remembered = self
+            .on_server(target, |on_server| on_server.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
         if let Some((_, reason)) = remembered {
             return Ok(Access::Plain(reason));
         }
@@ -102,7 +102,7 @@ impl Shells {
             return;
         }
         let (since, is_crowded) = (Instant::now(), control.channel.session.connection.is_one_too_many());
-        self.site(target, |site| site.idle.push((since, control)));
+        self.on_server(target, |on_server| on_server.idle.push((since, control)));
         let (sites, target) = (self.sites.clone(), target.clone());
         tokio::spawn(async move {
             for (wait, spared) in [if is_crowded { (KEEP_IN_A_CROWD, 0) } else { (KEEP_EXTRA, 1) }, (KEEP_LAST, 0)] {
@@ -122,12 +122,13 @@ impl Shells {
         let (nonce, server) = (marks::nonce(), &target.server);
         // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
         let line = format!("sh -c '{}; exec sh'", marks::echo(&nonce, "ready"));
-        let mut channel = Marked::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
-        let limit = server.connect_timeout + channel.session.connection.patience();
+        let mut channel =
+            MarkedSession::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
+        let limit = server.connect_timeout + channel.session.connection.max_wait();
         let (mut noise, mut shell, mut greeted) = (Vec::new(), String::new(), false);
         let place = loop {
             let Ok(said) = timeout(limit, channel.next()).await else {
-                channel.session.connection.sever();
+                channel.session.connection.abort();
                 return Err(if greeted {
                     fail!("unreachable-lost", address = server.address())
                 } else {
@@ -135,7 +136,7 @@ impl Shells {
                 });
             };
             match said {
-                Some(Said::Mark(_, word, rest)) => match word.as_str() {
+                Some(Frame::Mark(_, word, rest)) => match word.as_str() {
                     "ready" => {
                         greeted = true;
                         channel.session.outbox.send(self.introduction(target, &nonce));
@@ -148,9 +149,11 @@ impl Shells {
                     }
                     _ => break Err(msg!("attached-unfit", cause = rest)),
                 },
-                Some(Said::Other(Heard::Data(_, bytes))) if noise.len() < NOISE_BYTES => noise.extend(bytes),
-                Some(Said::Other(Heard::Refused)) => return Err(fail!("no_shell-refused", alias = &server.alias)),
-                Some(Said::Other(_)) => {}
+                Some(Frame::Other(ChannelEvent::Data(_, bytes))) if noise.len() < NOISE_BYTES => noise.extend(bytes),
+                Some(Frame::Other(ChannelEvent::Refused)) => {
+                    return Err(fail!("no_shell-refused", alias = &server.alias));
+                }
+                Some(Frame::Other(_)) => {}
                 None if greeted || channel.session.connection.is_closed() => {
                     return Err(fail!("unreachable-lost", address = server.address()));
                 }
@@ -161,9 +164,9 @@ impl Shells {
     }
 
     fn introduction(&self, target: &Target, nonce: &str) -> String {
-        let is_due = self.site(target, |site| {
-            let is_due = site.swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY);
-            site.swept = if is_due { Some(Instant::now()) } else { site.swept };
+        let is_due = self.on_server(target, |on_server| {
+            let is_due = on_server.swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY);
+            on_server.swept = if is_due { Some(Instant::now()) } else { on_server.swept };
             is_due
         });
         let lines = LIBRARY.iter().flat_map(|file| file.lines()).filter(|line| !line.trim_start().starts_with('#'));
@@ -172,7 +175,7 @@ impl Shells {
     }
 
     /// A folder that no job here knows may be another controller's, so it goes only when old.
-    fn sweep(&self, channel: &Marked, listed: &str) {
+    fn sweep(&self, channel: &MarkedSession, listed: &str) {
         let (name, age) = listed.split_once(' ').unwrap_or((listed, ""));
         let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/'))
         else {
@@ -188,7 +191,7 @@ impl Shells {
             return Err(fail!("sftp_only", alias = &target.server.alias));
         }
         let reason = msg!("attached-no_shell", answer = answer);
-        self.site(target, |site| site.plain = Some((Instant::now(), reason.clone())));
+        self.on_server(target, |on_server| on_server.plain = Some((Instant::now(), reason.clone())));
         Ok(Access::Plain(reason))
     }
 

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::marks::{self, LAST_MARK, Marked, Said};
+use super::marks::{self, Frame, LAST_MARK, MarkedSession};
 use crate::config::secret;
 use crate::error::{Error, Result, fail};
 use crate::model::server::Server;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
-use crate::ssh::{Heard, Lane, Pool, Request, Session, Target};
+use crate::ssh::{ChannelEvent, Lane, Pool, Request, Session, Target};
 
 /// The least of the codes that shells give to a death by a signal.
 const KILLED: u32 = 128;
@@ -34,7 +34,7 @@ pub struct Reply {
 }
 
 pub struct Dialog {
-    channel: Marked,
+    channel: MarkedSession,
     nonce: String,
     terminal: bool,
     /// Whether each lane has passed what the login and sudo print.
@@ -73,7 +73,7 @@ impl Dialog {
     pub async fn open(pool: &Pool, target: &Target, lane: Lane, sudo: Option<&Sudo>, terminal: bool) -> Result<Self> {
         let nonce = marks::nonce();
         let request = Request::Command { line: format!("sh -c '{}'", bootstrap(&nonce, terminal)), terminal };
-        let channel = Marked::new(pool.session(target, lane, request).await?, &nonce);
+        let channel = MarkedSession::new(pool.session(target, lane, request).await?, &nonce);
         let mut dialog = Self { channel, nonce, terminal, started: [false; 2], pid: None };
         dialog.pid = dialog.until_ready(&target.server, None).await?.parse().ok();
         if let Some(sudo) = sudo {
@@ -88,7 +88,7 @@ impl Dialog {
 
     /// For a session that is the command itself.
     pub fn plain(session: Session) -> Self {
-        let channel = Marked::unmarked(session);
+        let channel = MarkedSession::unmarked(session);
         Self { channel, nonce: String::new(), terminal: false, started: [true; 2], pid: None }
     }
 
@@ -102,16 +102,20 @@ impl Dialog {
         loop {
             let said = timeout(limit, self.channel.next()).await;
             match said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))? {
-                Some(Said::Mark(_, word, rest)) if word == "ready" => return Ok(rest),
-                Some(Said::Mark(..)) => match sudo.and_then(|sudo| sudo.password.as_ref()) {
+                Some(Frame::Mark(_, word, rest)) if word == "ready" => return Ok(rest),
+                Some(Frame::Mark(..)) => match sudo.and_then(|sudo| sudo.password.as_ref()) {
                     Some(password) if !std::mem::replace(&mut asked, true) => {
                         self.session().outbox.send(format!("{password}\n"))
                     }
                     _ => return Err(Sudo::refusal(if asked { "wrong" } else { "missing" }, server, "")),
                 },
-                Some(Said::Other(Heard::Data(_, bytes))) if preamble.len() < PREAMBLE_BYTES => preamble.extend(bytes),
-                Some(Said::Other(Heard::Refused)) => return Err(fail!("no_shell-refused", alias = &server.alias)),
-                Some(Said::Other(_)) => {}
+                Some(Frame::Other(ChannelEvent::Data(_, bytes))) if preamble.len() < PREAMBLE_BYTES => {
+                    preamble.extend(bytes)
+                }
+                Some(Frame::Other(ChannelEvent::Refused)) => {
+                    return Err(fail!("no_shell-refused", alias = &server.alias));
+                }
+                Some(Frame::Other(_)) => {}
                 None if self.session().connection.is_closed() => {
                     return Err(fail!("unreachable-lost", address = server.address()));
                 }
@@ -135,21 +139,21 @@ impl Dialog {
     }
 
     /// What the script does. Its start is heard as empty data on stdout.
-    pub async fn hear(&mut self) -> Option<Heard> {
+    pub async fn hear(&mut self) -> Option<ChannelEvent> {
         loop {
             match self.channel.next().await? {
-                Said::Mark(lane, ..) => {
+                Frame::Mark(lane, ..) => {
                     self.started[lane] = true;
-                    return Some(Heard::Data(lane, bytes::Bytes::new()));
+                    return Some(ChannelEvent::Data(lane, bytes::Bytes::new()));
                 }
-                Said::Other(Heard::Data(lane, _)) if !self.started[lane] => {}
-                Said::Other(heard) => return Some(heard),
+                Frame::Other(ChannelEvent::Data(lane, _)) if !self.started[lane] => {}
+                Frame::Other(heard) => return Some(heard),
             }
         }
     }
 
     /// For a script that goes on printing marks, under the nonce that comes with the channel.
-    pub(super) fn into_marked(self) -> (Marked, String) {
+    pub(super) fn into_marked(self) -> (MarkedSession, String) {
         (self.channel, self.nonce)
     }
 
@@ -161,10 +165,10 @@ impl Dialog {
         let (mut streams, mut code, mut is_cut) = (<[Vec<u8>; 2]>::default(), None, false);
         while let Some(heard) = self.hear().await {
             match heard {
-                Heard::Data(stream, bytes) if streams[stream].len() < limit => streams[stream].extend(bytes),
-                Heard::Data(_, bytes) => is_cut |= !bytes.is_empty(),
-                Heard::Exit(status) => code = Some(status),
-                Heard::Signal(_) => code = Some(KILLED),
+                ChannelEvent::Data(stream, bytes) if streams[stream].len() < limit => streams[stream].extend(bytes),
+                ChannelEvent::Data(_, bytes) => is_cut |= !bytes.is_empty(),
+                ChannelEvent::Exit(status) => code = Some(status),
+                ChannelEvent::Signal(_) => code = Some(KILLED),
                 _ => {}
             }
         }

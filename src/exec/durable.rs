@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::control::Control;
-use super::ending::{Ending, Exit};
-use super::marks::{self, Said};
+use super::ending::{CommandResult, Exit};
+use super::executor::Run;
+use super::marks::{self, Frame};
 use super::report::Report;
-use super::steps::Run;
 use super::{Sudo, script};
 use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
@@ -16,7 +16,7 @@ use crate::model::job::{Launch, Place};
 use crate::model::state::Event;
 use crate::output::TAIL_BYTES;
 use crate::shell::quote;
-use crate::ssh::Heard;
+use crate::ssh::ChannelEvent;
 
 /// A command that ends sooner sends its output with its status, and costs the server no `tail`.
 const LIVE_AFTER: Duration = Duration::from_millis(50);
@@ -28,7 +28,7 @@ const SLOWEST_UPLOAD: usize = 50_000;
 
 #[derive(Default)]
 struct Following {
-    ending: Ending,
+    ending: CommandResult,
     /// Where each lane's next byte belongs in its stream.
     positions: [Option<u64>; 2],
     sent: [bool; 2],
@@ -42,7 +42,7 @@ struct Following {
 impl Run<'_> {
     pub(super) async fn launch(&mut self, mut control: Box<Control>, place: Place, sudo: Option<Sudo>) -> Result<()> {
         if !self.record_launch(Launch::Durable(place)).await? {
-            self.commander.shells.give_back(self.target, control);
+            self.command_executor.shells.give_back(self.target, control);
             return Ok(());
         }
         let order = self.launch_order(&control, sudo.as_ref());
@@ -53,7 +53,7 @@ impl Run<'_> {
                 self.record(vec![Event::Withdraw]).await?;
                 self.run_attached(control, sudo, msg!("attached-unfit", cause = detail)).await
             }
-            _ => self.see_through(control, &answer, fail!("outcome_unknown-folder"), "once").await,
+            _ => self.run_to_end(control, &answer, fail!("outcome_unknown-folder"), "once").await,
         }
     }
 
@@ -73,7 +73,7 @@ impl Run<'_> {
             return self.record(vec![Event::Withdraw]).await.map(drop);
         }
         let cause = if rebooted { fail!("outcome_unknown-reboot") } else { fail!("outcome_unknown-folder") };
-        self.see_through(control, &answer, cause, "resent").await
+        self.run_to_end(control, &answer, cause, "resent").await
     }
 
     fn launch_order(&self, control: &Control, sudo: Option<&Sudo>) -> String {
@@ -101,21 +101,21 @@ impl Run<'_> {
         control.order(&format!("cv_turn={} {}; {order}", marks::nonce(), self.offsets()));
         let connection = control.channel.session.connection.clone();
         // `cv_follow` may wait five seconds for another shell's launch.
-        let limit = connection.patience() + Duration::from_secs(5 + (order.len() / SLOWEST_UPLOAD) as u64);
+        let limit = connection.max_wait() + Duration::from_secs(5 + (order.len() / SLOWEST_UPLOAD) as u64);
         loop {
             match timeout(limit, control.channel.next()).await {
-                Ok(Some(Said::Mark(_, word, rest))) => return Ok((word, rest)),
+                Ok(Some(Frame::Mark(_, word, rest))) => return Ok((word, rest)),
                 Ok(Some(_)) => {}
                 Ok(None) => return Err(self.lost()),
                 Err(_) => {
-                    connection.sever();
+                    connection.abort();
                     return Err(self.lost());
                 }
             }
         }
     }
 
-    async fn see_through(
+    async fn run_to_end(
         &mut self,
         mut control: Box<Control>,
         answer: &str,
@@ -124,20 +124,20 @@ impl Run<'_> {
     ) -> Result<()> {
         let ending = match answer {
             "following" => self.follow(&mut control, if_gone).await?,
-            "unstarted" => Ending::default(),
-            _ => Ending::unknown(if_gone),
+            "unstarted" => CommandResult::default(),
+            _ => CommandResult::unknown(if_gone),
         };
         self.finish(ending).await?;
         control.order(&format!("cv_forget {} {sendings}", self.name));
-        self.commander.shells.give_back(self.target, control);
+        self.command_executor.shells.give_back(self.target, control);
         Ok(())
     }
 
-    async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<Ending> {
+    async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<CommandResult> {
         let mut state = Following::default();
         // A server that was slow to answer will be slow to run even a short command.
         let live_at = Instant::now() + LIVE_AFTER + (control.asked_at.elapsed() * 2).min(LONGEST_BEFORE_LIVE);
-        let patience = control.channel.session.connection.patience() + self.target.server.longest_silence();
+        let max_wait = control.channel.session.connection.max_wait() + self.target.server.longest_silence();
         let mut may_have_changed = true;
         while state.sent != [true; 2] {
             if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {
@@ -162,21 +162,21 @@ impl Run<'_> {
                     self.ask_for_rest(control, &mut state);
                 }
                 said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
-                    Said::Mark(lane, word, rest) => {
+                    Frame::Mark(lane, word, rest) => {
                         if let Some(report) = Report::parse(&word, &rest) {
                             self.note(control, &mut state, lane, report, &if_gone)?;
                         }
                     }
-                    Said::Other(Heard::Data(lane, bytes)) => {
+                    Frame::Other(ChannelEvent::Data(lane, bytes)) => {
                         if let Some(position) = &mut state.positions[lane] {
                             self.sink.write(lane, *position, &bytes)?;
                             *position = position.saturating_add(bytes.len() as u64);
                         }
                     }
-                    Said::Other(_) => return Err(self.lost()),
+                    Frame::Other(_) => return Err(self.lost()),
                 },
                 // The command has ended, so silence means a stuck shell, and another can take over.
-                () = sleep(patience), if !is_waiting => return Err(self.lost()),
+                () = sleep(max_wait), if !is_waiting => return Err(self.lost()),
             }
         }
         Ok(state.ending)

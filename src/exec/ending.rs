@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Sudo;
+use super::executor::Run;
 use super::script::BAD_CWD;
-use super::steps::Run;
 use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Extent, StepEnd};
@@ -29,7 +29,7 @@ pub enum Stop {
 }
 
 #[derive(Default)]
-pub struct Ending {
+pub struct CommandResult {
     pub exit: Exit,
     pub stop: Option<Stop>,
     /// Why sudo did not let the command start.
@@ -40,7 +40,7 @@ pub struct Ending {
     pub warnings: Vec<Message>,
 }
 
-impl Ending {
+impl CommandResult {
     pub fn unknown(cause: Error) -> Self {
         let cut_short = Extent { incomplete: true, ..Extent::default() };
         Self { exit: Exit::Unknown(cause), output: [cut_short.clone(), cut_short], ..Self::default() }
@@ -49,7 +49,7 @@ impl Ending {
 
 impl Run<'_> {
     /// The step's record, and the job's outcome unless another step follows.
-    pub(super) fn judge(&self, mut ending: Ending) -> (StepEnd, Option<Outcome>) {
+    pub(super) fn judge(&self, mut ending: CommandResult) -> (StepEnd, Option<Outcome>) {
         let (step, count) = (&self.commands.steps[self.step], self.commands.steps.len());
         let error = self.error_of(&ending);
         let place = |error: Error, step: usize| match count {
@@ -92,7 +92,7 @@ impl Run<'_> {
         (StepEnd { at, exit_code, signal, error, output: ending.output, warnings: ending.warnings }, outcome)
     }
 
-    fn error_of(&self, ending: &Ending) -> Option<Error> {
+    fn error_of(&self, ending: &CommandResult) -> Option<Error> {
         let stream = usize::from(!self.commands.pty);
         let last_words = || self.sink.last_words(stream, self.starts[stream]);
         Some(match (&ending.exit, ending.stop, &ending.sudo_verdict) {

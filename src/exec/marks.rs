@@ -5,26 +5,26 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use uuid::Uuid;
 
-use crate::ssh::{Heard, Session};
+use crate::ssh::{ChannelEvent, Session};
 
 /// The mark after which a lane holds nothing but the command's bytes.
 pub const LAST_MARK: &str = "go";
 const LONGEST_MARK: usize = 4096;
 
 #[derive(Debug)]
-pub enum Said {
+pub enum Frame {
     /// On stdout (0) or stderr (1): a first word, and the rest of its line.
     Mark(usize, String, String),
-    Other(Heard),
+    Other(ChannelEvent),
 }
 
-pub struct Marked {
+pub struct MarkedSession {
     pub session: Session,
-    lanes: [Lane; 2],
-    waiting: VecDeque<Said>,
+    lanes: [StreamSplitter; 2],
+    waiting: VecDeque<Frame>,
 }
 
-struct Lane {
+struct StreamSplitter {
     number: usize,
     prefix: Option<Vec<u8>>,
     held: Vec<u8>,
@@ -44,12 +44,12 @@ pub fn echo(nonce: &str, words: &str) -> String {
     format!("echo \"\x1e\"\"{nonce} {words}\"")
 }
 
-impl Lane {
+impl StreamSplitter {
     fn new(number: usize, nonce: &str) -> Self {
         Self { number, prefix: Some(prefix(nonce).into_bytes()), held: Vec::new() }
     }
 
-    fn split(&mut self, bytes: Bytes, found: &mut VecDeque<Said>) {
+    fn split(&mut self, bytes: Bytes, found: &mut VecDeque<Frame>) {
         let mut rest =
             if self.held.is_empty() { bytes } else { [std::mem::take(&mut self.held), bytes.into()].concat().into() };
         while !rest.is_empty() {
@@ -59,7 +59,7 @@ impl Lane {
             });
             let length = start.unwrap_or(rest.len());
             if length > 0 {
-                found.push_back(Said::Other(Heard::Data(self.number, rest.split_to(length))));
+                found.push_back(Frame::Other(ChannelEvent::Data(self.number, rest.split_to(length))));
                 continue;
             }
             let newline = memchr::memchr(b'\n', &rest[..rest.len().min(LONGEST_MARK)]);
@@ -73,33 +73,33 @@ impl Lane {
             if word == LAST_MARK {
                 self.prefix = None;
             }
-            found.push_back(Said::Mark(self.number, word, words.next().unwrap_or_default()));
+            found.push_back(Frame::Mark(self.number, word, words.next().unwrap_or_default()));
         }
     }
 }
 
-impl Marked {
+impl MarkedSession {
     pub fn new(session: Session, nonce: &str) -> Self {
-        Self { session, lanes: [0, 1].map(|number| Lane::new(number, nonce)), waiting: VecDeque::new() }
+        Self { session, lanes: [0, 1].map(|number| StreamSplitter::new(number, nonce)), waiting: VecDeque::new() }
     }
 
     pub fn unmarked(session: Session) -> Self {
         Self {
             session,
-            lanes: [0, 1].map(|number| Lane { number, prefix: None, held: Vec::new() }),
+            lanes: [0, 1].map(|number| StreamSplitter { number, prefix: None, held: Vec::new() }),
             waiting: VecDeque::new(),
         }
     }
 
     /// `None` once the channel has closed. It loses nothing when cancelled.
-    pub async fn next(&mut self) -> Option<Said> {
+    pub async fn next(&mut self) -> Option<Frame> {
         loop {
             if let Some(said) = self.waiting.pop_front() {
                 return Some(said);
             }
             match self.session.hear().await? {
-                Heard::Data(lane, bytes) => self.lanes[lane].split(bytes, &mut self.waiting),
-                other => return Some(Said::Other(other)),
+                ChannelEvent::Data(lane, bytes) => self.lanes[lane].split(bytes, &mut self.waiting),
+                other => return Some(Frame::Other(other)),
             }
         }
     }
@@ -110,15 +110,15 @@ impl Marked {
 pub fn fuzz(input: &[u8]) {
     let Some((size, stream)) = input.split_first() else { return };
     let read = |size: usize| {
-        let (mut lane, mut found) = (Lane::new(0, "n"), VecDeque::new());
+        let (mut lane, mut found) = (StreamSplitter::new(0, "n"), VecDeque::new());
         stream.chunks(size).for_each(|packet| lane.split(Bytes::copy_from_slice(packet), &mut found));
         assert!(lane.held.len() <= LONGEST_MARK);
         let (mut output, mut marks) = (Vec::new(), Vec::new());
         for said in found {
             match said {
-                Said::Mark(_, word, rest) => marks.push((output.len(), word, rest)),
-                Said::Other(Heard::Data(_, bytes)) => output.extend(bytes),
-                Said::Other(_) => {}
+                Frame::Mark(_, word, rest) => marks.push((output.len(), word, rest)),
+                Frame::Other(ChannelEvent::Data(_, bytes)) => output.extend(bytes),
+                Frame::Other(_) => {}
             }
         }
         (output, marks)
@@ -148,12 +148,12 @@ mod tests {
             packet in 1..20usize,
         ) {
             let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
-            let (mut lane, mut found) = (Lane::new(0, "abc"), VecDeque::new());
+            let (mut lane, mut found) = (StreamSplitter::new(0, "abc"), VecDeque::new());
             stream.as_bytes().chunks(packet).for_each(|chunk| lane.split(Bytes::copy_from_slice(chunk), &mut found));
             let read: String = found.iter().map(|said| match said {
-                Said::Mark(_, word, rest) => format!("<{word}|{rest}>"),
-                Said::Other(Heard::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-                Said::Other(other) => format!("{other:?}"),
+                Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),
+                Frame::Other(ChannelEvent::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+                Frame::Other(other) => format!("{other:?}"),
             }).collect();
             prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
         }

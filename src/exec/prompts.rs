@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::steps::Run;
+use super::executor::Run;
 use crate::output::text::decode;
 use crate::policy::Permit;
 use crate::ssh::Outbox;
@@ -85,7 +85,7 @@ impl Terminals {
 impl Prompter {
     pub(super) fn start(run: &Run, outbox: Outbox, responses: &[(String, String)]) -> Self {
         let (id, terminals, signals) =
-            (run.job.id, run.commander.terminals.clone(), run.commander.store.signals.clone());
+            (run.job.id, run.command_executor.terminals.clone(), run.command_executor.store.signals.clone());
         let encoding = run.target.server.encoding.unwrap_or(encoding_rs::UTF_8);
         terminals.0.locked().insert(id, Terminal { outbox, encoding, unanswered: Vec::new(), prompt: None });
         signals.raise(&[Topic::State(id)]);

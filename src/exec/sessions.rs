@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::marks::{self, Marked, Said};
+use super::marks::{self, Frame, MarkedSession};
 use super::{Dialog, script};
 use crate::error::{Result, fail};
 use crate::masks::{self, Masks};
@@ -15,7 +15,7 @@ use crate::model::server::ShellChoice;
 use crate::model::spec::Commands;
 use crate::policy::Permit;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
-use crate::ssh::{Heard, Lane, Pool, Target};
+use crate::ssh::{ChannelEvent, Lane, Pool, Target};
 use crate::sync::Lock;
 
 const IDLE: Duration = Duration::from_secs(30 * 60);
@@ -34,14 +34,14 @@ const ON_INTERRUPT: &str = "case ${BASH_VERSION-} in '') trap : USR1; trap 'trap
     *) trap 'kill -s INT $$' USR1;; esac";
 
 #[derive(Default)]
-pub struct Sessions(Mutex<BTreeMap<String, Arc<Session>>>);
+pub struct Sessions(Mutex<BTreeMap<String, Arc<ShellSession>>>);
 
-pub struct Session {
+pub struct ShellSession {
     pub alias: String,
     pub opened: Instant,
     pub default_timeout: Option<Duration>,
     pub state: watch::Sender<State>,
-    orders: mpsc::UnboundedSender<Order>,
+    orders: mpsc::UnboundedSender<Instruction>,
 }
 
 pub struct State {
@@ -60,17 +60,17 @@ pub enum Phase {
     Idle,
     Running,
     /// Until its caller collects it.
-    Ended(Finish),
+    Ended(CommandEnd),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Finish {
+pub enum CommandEnd {
     Exited(u32),
     TimedOut(Duration),
     Lost,
 }
 
-enum Order {
+enum Instruction {
     Run(String, Option<Duration>),
     Close,
 }
@@ -82,19 +82,19 @@ pub struct Settings {
     pub kept_bytes: usize,
 }
 
-struct Keeper {
-    session: Arc<Session>,
+struct SessionDriver {
+    session: Arc<ShellSession>,
     pool: Arc<Pool>,
     target: Target,
     settings: Settings,
-    channel: Marked,
+    channel: MarkedSession,
     nonce: String,
     pid: u32,
     own_masks: Masks,
 }
 
 impl Sessions {
-    pub fn all(&self) -> Vec<(String, Arc<Session>)> {
+    pub fn all(&self) -> Vec<(String, Arc<ShellSession>)> {
         let mut all = self.0.locked();
         all.retain(|_, session| !session.state.borrow().is_closed || session.state.borrow().active_at.elapsed() < IDLE);
         all.iter().map(|(id, session)| (id.clone(), session.clone())).collect()
@@ -102,7 +102,7 @@ impl Sessions {
 
     pub async fn close(&self, id: &str) {
         let Some(session) = self.0.locked().remove(id) else { return };
-        drop(session.orders.send(Order::Close));
+        drop(session.orders.send(Instruction::Close));
         session.orders.closed().await;
     }
 
@@ -132,10 +132,16 @@ impl Sessions {
         let (output, is_cut, is_masked, commands, is_closed) = Default::default();
         let state = State { output, is_cut, is_masked, commands, active_at, phase: Phase::Idle, is_closed };
         let (alias, default_timeout) = (server.alias.clone(), settings.default_timeout);
-        let session =
-            Arc::new(Session { alias, opened: active_at, default_timeout, state: watch::Sender::new(state), orders });
+        let session = Arc::new(ShellSession {
+            alias,
+            opened: active_at,
+            default_timeout,
+            state: watch::Sender::new(state),
+            orders,
+        });
         let own_masks = Masks::of_login(&server);
-        let mut keeper = Keeper { session: session.clone(), pool, target, settings, channel, nonce, pid, own_masks };
+        let mut keeper =
+            SessionDriver { session: session.clone(), pool, target, settings, channel, nonce, pid, own_masks };
         keeper.channel.session.outbox.send("eval \"exec $cv_marks>&1\"");
         keeper.ask_status(0);
         let greeted = timeout(server.connect_timeout, keeper.until_status(0)).await;
@@ -156,17 +162,17 @@ impl Sessions {
     }
 }
 
-impl Session {
+impl ShellSession {
     /// False while an earlier command runs, or has not been collected.
     pub fn run(&self, command: String, limit: Option<Duration>, _: &Permit) -> bool {
         self.state.send_if_modified(|state| {
-            let is_free = state.phase == Phase::Idle && self.orders.send(Order::Run(command, limit)).is_ok();
+            let is_free = state.phase == Phase::Idle && self.orders.send(Instruction::Run(command, limit)).is_ok();
             is_free.then(|| (state.phase, state.commands) = (Phase::Running, state.commands + 1)).is_some()
         })
     }
 }
 
-impl Keeper {
+impl SessionDriver {
     /// On a line of its own, since a syntax error or an interrupt drops the rest of a line.
     fn ask_status(&self, number: u64) {
         let mark = marks::echo(&self.nonce, &format!("{number} $?"));
@@ -177,10 +183,10 @@ impl Keeper {
     async fn until_status(&mut self, number: u64) -> Result<u32, Option<u32>> {
         loop {
             match self.channel.next().await.ok_or(None)? {
-                Said::Mark(_, word, status) if word == number.to_string() => return status.parse().map_err(|_| None),
-                Said::Other(Heard::Data(_, bytes)) => self.keep(&bytes),
-                Said::Other(Heard::Exit(code)) => return Err(Some(code)),
-                Said::Other(Heard::Signal(_)) => return Err(None),
+                Frame::Mark(_, word, status) if word == number.to_string() => return status.parse().map_err(|_| None),
+                Frame::Other(ChannelEvent::Data(_, bytes)) => self.keep(&bytes),
+                Frame::Other(ChannelEvent::Exit(code)) => return Err(Some(code)),
+                Frame::Other(ChannelEvent::Signal(_)) => return Err(None),
                 _ => {}
             }
         }
@@ -209,7 +215,7 @@ impl Keeper {
         let kill = format!("{interrupt}; kill -s KILL $(grep -l {name} /proc/[0-9]*/environ | cut -d/ -f3)");
         for script in [interrupt, kill] {
             let signal = self.signal(script);
-            let patience = self.settings.kill_after + self.channel.session.connection.patience();
+            let max_wait = self.settings.kill_after + self.channel.session.connection.max_wait();
             let answered = async {
                 // The output must be read meanwhile, and no signal may be left on its way to the next command.
                 tokio::select! {
@@ -220,7 +226,7 @@ impl Keeper {
                 self.ask_status(number);
                 self.until_status(number).await
             };
-            if let Ok(answer) = timeout(patience, answered).await {
+            if let Ok(answer) = timeout(max_wait, answered).await {
                 return answer.is_ok();
             }
         }
@@ -233,8 +239,8 @@ impl Keeper {
         &mut self,
         command: &str,
         limit: Option<Duration>,
-        queue: &mut mpsc::UnboundedReceiver<Order>,
-    ) -> (Finish, bool) {
+        queue: &mut mpsc::UnboundedReceiver<Instruction>,
+    ) -> (CommandEnd, bool) {
         let number = self.session.state.borrow().commands;
         let name = format!("CONVOI_SHELL={}/{number}/", self.pid);
         let text = crate::shell::quote(&format!(" {command}"));
@@ -243,24 +249,24 @@ impl Keeper {
         let deadline = Instant::now() + limit.unwrap_or_default();
         tokio::select! {
             status = self.until_status(number) => match status {
-                Ok(code) => (Finish::Exited(code), true),
-                Err(code) => (code.map_or(Finish::Lost, Finish::Exited), false),
+                Ok(code) => (CommandEnd::Exited(code), true),
+                Err(code) => (code.map_or(CommandEnd::Lost, CommandEnd::Exited), false),
             },
             () = sleep_until(deadline), if limit.is_some() => {
-                (Finish::TimedOut(limit.unwrap_or_default()), self.interrupt(number, &name).await)
+                (CommandEnd::TimedOut(limit.unwrap_or_default()), self.interrupt(number, &name).await)
             }
             _ = queue.recv() => {
                 self.interrupt(number, &name).await;
-                (Finish::Lost, false)
+                (CommandEnd::Lost, false)
             }
         }
     }
 
-    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Order>) {
+    async fn serve(mut self, mut queue: mpsc::UnboundedReceiver<Instruction>) {
         let mut is_open = true;
         while is_open {
             let (command, limit) = tokio::select! {
-                Some(order) = queue.recv() => if let Order::Run(command, limit) = order { (command, limit) } else { break },
+                Some(order) = queue.recv() => if let Instruction::Run(command, limit) = order { (command, limit) } else { break },
                 _ = timeout(IDLE, self.until_status(NEVER)) => break,
             };
             let finish;
@@ -272,7 +278,7 @@ impl Keeper {
         self.channel.session.outbox.end();
         self.session.state.send_modify(|state| {
             state.is_closed = true;
-            state.phase = if state.phase == Phase::Running { Phase::Ended(Finish::Lost) } else { state.phase };
+            state.phase = if state.phase == Phase::Running { Phase::Ended(CommandEnd::Lost) } else { state.phase };
             queue.close();
         });
     }

@@ -14,7 +14,7 @@ const MOST_TOKENS: usize = 5_000_000;
 const TOKEN: &str = r#"#[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\$\{|[^\s;{}])(?:\$\{|[^\s;{])*|[;{}]"#;
 
 #[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
-pub struct Site {
+pub struct VirtualHost {
     names: Vec<String>,
     listen: Vec<String>,
     root: Option<String>,
@@ -92,10 +92,10 @@ fn inline<'a>(
     }
 }
 
-fn parse(dump: &str) -> Option<Vec<Site>> {
+fn parse(dump: &str) -> Option<Vec<VirtualHost>> {
     let (files, mut tokens) = (files(dump)?, Vec::new());
     inline(&files, &files.first()?.1, 0, &mut tokens)?;
-    let (mut sites, mut upstreams) = (Vec::<(Site, Vec<_>)>::new(), HashMap::<&str, Vec<&str>>::new());
+    let (mut sites, mut upstreams) = (Vec::<(VirtualHost, Vec<_>)>::new(), HashMap::<&str, Vec<&str>>::new());
     let (mut blocks, mut words) = (Vec::<Vec<&str>>::new(), Vec::new());
     for token in tokens {
         match token {
@@ -133,11 +133,13 @@ fn parse(dump: &str) -> Option<Vec<Site>> {
             upstreams.get(address).cloned().unwrap_or_else(|| vec![if address.is_empty() { rest } else { address }]);
         addresses.into_iter().map(|it| backend(location.clone(), it, url.starts_with("https"))).collect::<Vec<_>>()
     };
-    let traced =
-        |(site, passes): (Site, Vec<_>)| Site { backends: passes.into_iter().flat_map(backends).collect(), ..site };
+    let traced = |(site, passes): (VirtualHost, Vec<_>)| VirtualHost {
+        backends: passes.into_iter().flat_map(backends).collect(),
+        ..site
+    };
     Some(sites.into_iter().map(traced).collect())
 }
 
-pub fn fact() -> Fact<Vec<Site>> {
+pub fn fact() -> Fact<Vec<VirtualHost>> {
     Fact { probe: Probe::of(["nginx", "-T"]), parse }
 }

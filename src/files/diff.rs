@@ -13,7 +13,7 @@ use crate::output::text::decode;
 /// As git decides.
 const SNIFFED_BYTES: usize = 8000;
 /// Past it the diff is still right, and no longer the shortest.
-const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_WAIT: Duration = Duration::from_secs(2);
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Difference {
@@ -47,7 +47,7 @@ pub fn between(old: &Version, new: &Version, room: Option<usize>, own_masks: &Ma
         return Difference { binary: Some(true), ..Difference::default() };
     }
     let (before, after) = (decode(before, old.encoding), decode(after, new.encoding));
-    let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&before.text, &after.text);
+    let lines = TextDiff::configure().timeout(MAX_WAIT).diff_lines(&before.text, &after.text);
     let count = |tag| Some(lines.iter_all_changes().filter(|change| change.tag() == tag).count());
     let mut difference = Difference {
         added: count(ChangeTag::Insert),

@@ -7,7 +7,7 @@ pub mod tree;
 pub mod write;
 
 use futures::{StreamExt, stream};
-pub use read::{Lines, Regular, sha256};
+pub use read::{Lines, RegularFile, sha256};
 
 const SMALL_FILE: u64 = 64 << 10;
 const SMALL_AT_ONCE: usize = 64;

@@ -16,7 +16,7 @@ const BYTES_AHEAD: u64 = 4 << 20;
 const FIRST_LOOK_BACK: u64 = 32 << 10;
 
 #[derive(Clone)]
-pub struct Regular {
+pub struct RegularFile {
     pub files: Arc<dyn Filesystem>,
     pub path: PathBuf,
     pub meta: Meta,
@@ -32,7 +32,7 @@ pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
-impl Regular {
+impl RegularFile {
     pub fn new(files: &Arc<dyn Filesystem>, path: PathBuf, meta: Option<Meta>) -> Result<Self> {
         match meta {
             Some(meta) if meta.kind == FileKind::File => Ok(Self { files: files.clone(), path, meta }),

@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 
 use crate::error::{Code, Error, Result, fail};
 use crate::fs::{FileKind, Meta};
-use crate::transfer::{End, Excludes};
+use crate::transfer::{Endpoint, Excludes};
 
 const LISTINGS_AT_ONCE: usize = 16;
 const MOST_ENTRIES: usize = 1_000_000;
@@ -29,10 +29,10 @@ pub struct Tree {
 
 /// It concerns the whole server, and not one path.
 pub fn is_fatal(error: &Error) -> bool {
-    error.may_pass() || matches!(error.code(), Code::SftpEnded | Code::Timeout)
+    error.is_transient() || matches!(error.code(), Code::SftpEnded | Code::Timeout)
 }
 
-pub fn check_folder(top: &End, meta: Option<Meta>) -> Result<()> {
+pub fn check_folder(top: &Endpoint, meta: Option<Meta>) -> Result<()> {
     match meta.map(|meta| meta.kind) {
         Some(FileKind::Folder) => Ok(()),
         None | Some(FileKind::Link) => Err(fail!("not_found", side = top.files.side(), path = &top.path)),
@@ -41,7 +41,7 @@ pub fn check_folder(top: &End, meta: Option<Meta>) -> Result<()> {
 }
 
 impl Walk {
-    pub async fn children(&self, top: &End, folder: &Path) -> Result<Vec<(PathBuf, Meta)>> {
+    pub async fn children(&self, top: &Endpoint, folder: &Path) -> Result<Vec<(PathBuf, Meta)>> {
         if folder.iter().count() > self.depth {
             return Err(fail!("too_large-depth", side = top.files.side(), path = top.join(folder), limit = self.depth));
         }
@@ -49,7 +49,7 @@ impl Walk {
         Ok(listed.filter(|(path, meta)| !self.excludes.covers(path, meta.kind)).collect())
     }
 
-    pub async fn whole(&self, top: &End) -> Result<Tree> {
+    pub async fn whole(&self, top: &Endpoint) -> Result<Tree> {
         let (mut tree, mut folders, mut listings) = (Tree::default(), vec![PathBuf::new()], FuturesUnordered::new());
         loop {
             while let Some(folder) = (listings.len() < LISTINGS_AT_ONCE).then(|| folders.pop()).flatten() {

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::tree::is_fatal;
-use super::{Regular, locks, sha256};
+use super::{RegularFile, locks, sha256};
 use crate::error::{Error, Result, fail};
 use crate::fs::{Access, AclCopy, Attributes, FileKind, Filesystem, Meta};
 use crate::i18n::{Message, msg};
@@ -83,7 +83,7 @@ async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &Path, seen: Seen<'_
     let now = files.stat(path, false).await?;
     let mut is_same = now.map(|now| now.version()) == seen.meta.map(|seen| seen.version());
     if is_same && let Some(content) = seen.content {
-        is_same = Regular::new(files, path.to_owned(), now)?.hash().await? == sha256(content);
+        is_same = RegularFile::new(files, path.to_owned(), now)?.hash().await? == sha256(content);
     }
     if is_same { Ok(()) } else { Err(fail!("hash_mismatch-meanwhile", side = files.side(), path = path)) }
 }

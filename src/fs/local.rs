@@ -16,7 +16,7 @@ use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 
-use super::fence::{Fence, open_folder};
+use super::sandbox::{Sandbox, open_folder};
 use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
@@ -25,14 +25,14 @@ use crate::sync::blocking;
 const CHUNK: usize = 1 << 20;
 
 /// With a fence, for an agent.
-pub struct Local(pub Option<Arc<Fence>>);
+pub struct Local(pub Option<Arc<Sandbox>>);
 
 /// A name in a folder that is held open, so that no link put on the way afterwards can redirect its use.
 struct Entry<'a> {
     folder: OwnedFd,
     name: &'a OsStr,
     path: &'a Path,
-    fence: Option<&'a Fence>,
+    sandbox: Option<&'a Sandbox>,
 }
 
 enum Fault {
@@ -92,13 +92,13 @@ impl<E: Into<io::Error>> From<E> for Fault {
 }
 
 impl<'a> Entry<'a> {
-    fn find(fence: Option<&'a Fence>, path: &'a Path) -> Result<Self, Fault> {
+    fn find(sandbox: Option<&'a Sandbox>, path: &'a Path) -> Result<Self, Fault> {
         let (way, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
-        let folder = match fence {
-            Some(fence) => fence.parent(path).map_err(Fault::Refused)??,
+        let folder = match sandbox {
+            Some(sandbox) => sandbox.parent(path).map_err(Fault::Refused)??,
             None => open_folder(CWD, way.as_os_str(), OFlags::empty())?,
         };
-        Ok(Self { folder, name, path, fence })
+        Ok(Self { folder, name, path, sandbox })
     }
 
     /// A file that was swapped for a link or a FIFO is neither followed nor waited for.
@@ -113,12 +113,12 @@ impl<'a> Entry<'a> {
             Access::Create { mode } => return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?),
             Access::Continue => self.open_as(OFlags::WRONLY, 0)?,
         };
-        self.fence.map_or(Ok(()), |fence| fence.check_content(self.path, &file)).map_err(Fault::Refused)?;
+        self.sandbox.map_or(Ok(()), |sandbox| sandbox.check_content(self.path, &file)).map_err(Fault::Refused)?;
         Ok(file)
     }
 
     fn check_expendable(&self) -> Result<(), Fault> {
-        match self.fence.map(|_| self.open(Access::Read)) {
+        match self.sandbox.map(|_| self.open(Access::Read)) {
             Some(Err(refused @ Fault::Refused(_))) => Err(refused),
             _ => Ok(()),
         }
@@ -161,9 +161,9 @@ impl Local {
         path: &Path,
         work: impl FnOnce(Entry) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        let (fence, path) = (self.0.clone(), path.to_owned());
+        let (sandbox, path) = (self.0.clone(), path.to_owned());
         blocking(move || {
-            Entry::find(fence.as_deref(), &path).and_then(work).map_err(|fault| match fault {
+            Entry::find(sandbox.as_deref(), &path).and_then(work).map_err(|fault| match fault {
                 Fault::System(cause) => explain(&path, &cause),
                 Fault::Refused(error) => error,
             })
@@ -248,8 +248,8 @@ impl Filesystem for Local {
 
     async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>> {
         // A glob may lead through links.
-        let real = match self.0.clone().map(|fence| (fence, path.to_owned())) {
-            Some((fence, path)) => blocking(move || fence.admit(&path)).await?,
+        let real = match self.0.clone().map(|sandbox| (sandbox, path.to_owned())) {
+            Some((sandbox, path)) => blocking(move || sandbox.admit(&path)).await?,
             None => self.real_path(path).await?,
         };
         self.with(&real, |entry| entry.children()).await
@@ -278,7 +278,7 @@ impl Filesystem for Local {
     async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy> {
         let from = from.to_owned();
         self.with(to, move |to| {
-            Ok(copy_acl(&Entry::find(to.fence, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
+            Ok(copy_acl(&Entry::find(to.sandbox, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
         })
         .await
     }
@@ -299,7 +299,7 @@ impl Filesystem for Local {
 
     async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
         let from = from.to_owned();
-        self.with(to, move |to| Entry::find(to.fence, &from)?.rename_to(&to, replace)).await.map(|()| true)
+        self.with(to, move |to| Entry::find(to.sandbox, &from)?.rename_to(&to, replace)).await.map(|()| true)
     }
 
     async fn set(&self, path: &Path, attributes: Attributes) -> Result<()> {

@@ -1,7 +1,7 @@
 //! One interface to files, here and on servers.
 
-mod fence;
 mod local;
+mod sandbox;
 mod sftp;
 
 use std::ffi::OsString;
@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-pub use fence::Fence;
 pub use local::Local;
+pub use sandbox::Sandbox;
 pub use sftp::Remote;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use sftp::fuzz;

@@ -9,11 +9,11 @@ use crate::error::{Result, fail};
 use crate::exec::Dialog;
 use crate::inventory::setup::Setup;
 use crate::model::server::Server;
-use crate::policy::Deed;
+use crate::policy::Action;
 use crate::ssh::{Lane, Target};
 use crate::sync::Lock;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 const ANSWER_BYTES: usize = 16 << 10;
 
 /// By server and account, where no name stands for the login. Each home comes as written and with its links resolved.
@@ -23,12 +23,12 @@ pub struct Homes(Mutex<HashMap<(Arc<Server>, String), Vec<String>>>);
 impl Guard {
     /// `account` is a plain name, or empty.
     async fn ask_for_home(&self, target: &Target, account: &str) -> Result<Vec<String>> {
-        if !self.commander.shells.has_shell(target).await? {
+        if !self.command_executor.shells.has_shell(target).await? {
             return Ok(Vec::new());
         }
         let dialog = Dialog::open(&self.pool, target, Lane::Command, None, false).await?;
         let script = format!("printf '%s\\n' ~{account}; cd ~{account} && pwd -P");
-        let reply = tokio::time::timeout(PATIENCE, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
+        let reply = tokio::time::timeout(MAX_WAIT, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
         let reply = reply.ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
         let lines = String::from_utf8_lossy(&reply.streams[0]);
         Ok(lines.lines().filter(|line| line.starts_with('/')).map(str::to_owned).collect())
@@ -39,14 +39,14 @@ impl Guard {
         &self,
         setup: &Arc<Setup>,
         target: &Target,
-        twins: &[String],
-        deed: &mut Deed,
+        same_host: &[String],
+        action: &mut Action,
     ) -> Result<()> {
-        if !twins.iter().chain([&target.server.alias]).any(|alias| setup.bench(alias).has_path_rules()) {
+        if !same_host.iter().chain([&target.server.alias]).any(|alias| setup.rules_for(alias).has_path_rules()) {
             return Ok(());
         }
-        let (known, mut homes) = (self.twins_in(setup), Vec::new());
-        for (spelling, account) in deed.homes_named() {
+        let (known, mut homes) = (self.same_host_index(setup), Vec::new());
+        for (spelling, account) in action.homes_named() {
             let key = (target.server.clone(), account);
             let cached = known.homes.0.locked().get(&key).cloned();
             let folders = match cached {
@@ -58,7 +58,7 @@ impl Guard {
                 known.homes.0.locked().insert(key, folders);
             }
         }
-        deed.spell_out_homes(&homes);
+        action.spell_out_homes(&homes);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::Site;
+use super::HttpState;
 use crate::config::http::Http;
 use crate::config::secret;
 use crate::error::{Code, Error, Result, fail};
@@ -90,13 +90,13 @@ fn check_site(request: &Request, http: &Http) -> Result<()> {
         .map_or(Ok(()), |it| Err(fail!("forbidden-origin", origin = it)))
 }
 
-fn admit(site: &Site, http: &Http, secrets: &Secrets, request: &Request) -> Result<Bearer> {
+fn admit(state: &HttpState, http: &Http, secrets: &Secrets, request: &Request) -> Result<Bearer> {
     check_site(request, http)?;
     let text = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
     let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
     let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
     let token = given.and_then(|given| secrets.get(&Sha256::digest(given)[..])).ok_or_else(|| fail!("unauthorized"))?;
-    if !site.gate.spend(token, http.rate) {
+    if !state.gate.spend(token, http.rate) {
         return Err(fail!("too_fast", limit = http.rate));
     } else if text(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(http.body) {
         return Err(fail!("too_large-body", limit = Value::Bytes(http.body)));
@@ -104,8 +104,8 @@ fn admit(site: &Site, http: &Http, secrets: &Secrets, request: &Request) -> Resu
     Ok(Bearer { token: token.clone(), body: http.body })
 }
 
-async fn turn_away(site: &Site, error: Error) -> Response {
-    site.app.counters.count_turned_away(error.code().name());
+async fn reject(state: &HttpState, error: Error) -> Response {
+    state.app.counters.count_rejected(error.code().name());
     let (status, extra) = match error.code() {
         Code::Forbidden => (StatusCode::FORBIDDEN, None),
         Code::Unauthorized => (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, "Bearer")])),
@@ -114,14 +114,14 @@ async fn turn_away(site: &Site, error: Error) -> Response {
         _ => (StatusCode::SERVICE_UNAVAILABLE, None),
     };
     if matches!(error.code(), Code::Forbidden | Code::Unauthorized)
-        && site.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND)
+        && state.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND)
     {
         let (who, code) = (Some("http".to_owned()), Some(error.code().name().to_owned()));
         let (event, verdict, outcome) = (Event::Outcome, Some("deny"), Some(Status::Failed));
         let record = Record { event, id: uuid::Uuid::new_v4(), who, verdict, outcome, code, ..Record::default() };
-        drop(site.app.store.record(record).await);
+        drop(state.app.store.record(record).await);
     }
-    let configured = site.app.live_setup.last().ok().and_then(|setup| setup.config.language);
+    let configured = state.app.live_setup.last().ok().and_then(|setup| setup.config.language);
     let body = serde_json::json!({"error": error.show(configured.unwrap_or_else(Language::of_system))}).to_string();
     (status, extra, [(header::CONTENT_TYPE, "application/json")], body).into_response()
 }
@@ -136,15 +136,15 @@ async fn checked(request: Request, bearer: Bearer) -> Result<Request> {
     Ok(Request::from_parts(parts, body.into()))
 }
 
-pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+pub async fn guard(State(state): State<Arc<HttpState>>, request: Request, next: Next) -> Response {
     let admitted = async {
-        let setup = site.app.setup()?;
-        let secrets = site.gate.secrets(&setup).await;
-        let bearer = admit(&site, &setup.config.http, &secrets, &request)?;
+        let setup = state.app.setup()?;
+        let secrets = state.gate.secrets(&setup).await;
+        let bearer = admit(&state, &setup.config.http, &secrets, &request)?;
         checked(request, bearer).await
     };
     match admitted.await {
         Ok(request) => next.run(request).await,
-        Err(error) => turn_away(&site, error).await,
+        Err(error) => reject(&state, error).await,
     }
 }

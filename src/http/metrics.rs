@@ -7,19 +7,19 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 
-use super::Site;
+use super::HttpState;
 use crate::model::job::ENDED;
 
-pub async fn health(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let (status, body) = match site.app.store.check_health() {
+pub async fn health(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
+    let (status, body) = match state.app.store.check_health() {
         Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code().name()})),
     };
     (status, [(header::CONTENT_TYPE, "application/json")], body.to_string())
 }
 
-pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
-    let (app, mut text) = (&site.app, String::new());
+pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
+    let (app, mut text) = (&state.app, String::new());
     let (counts, totals) = (app.counters.read(), app.store.totals().unwrap_or_default());
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
@@ -36,7 +36,7 @@ pub async fn serve(State(site): State<Arc<Site>>) -> impl IntoResponse {
         (format!("{{tool=\"{tool}\",outcome=\"{}\"}}", if *is_answered { "answered" } else { "refused" }), *count)
     };
     family("calls_total", "counter", counts.calls.iter().map(call).collect());
-    let refused = counts.turned_away.iter().map(|(code, count)| (format!("{{code=\"{code}\"}}"), *count));
+    let refused = counts.rejected.iter().map(|(code, count)| (format!("{{code=\"{code}\"}}"), *count));
     family("http_refused_total", "counter", refused.collect());
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text)
 }

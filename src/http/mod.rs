@@ -30,14 +30,14 @@ use gate::{Bearer, Gate};
 
 type Service = StreamableHttpService<Handler, LocalSessionManager>;
 
-struct Site {
+struct HttpState {
     app: Arc<App>,
     gate: Gate,
     /// One for each token, so that no session can pass from one token to another.
     services: Mutex<HashMap<String, Arc<(Service, DropGuard)>>>,
 }
 
-impl Site {
+impl HttpState {
     fn service(&self, token: &str, body: u64) -> (Service, DropGuard) {
         let caller = Arc::new(Caller {
             token: Some(token.to_owned()),
@@ -52,12 +52,16 @@ impl Site {
     }
 }
 
-async fn mcp(State(site): State<Arc<Site>>, Extension(bearer): Extension<Bearer>, mut request: Request) -> Response {
+async fn mcp(
+    State(state): State<Arc<HttpState>>,
+    Extension(bearer): Extension<Bearer>,
+    mut request: Request,
+) -> Response {
     let service = {
-        let mut services = site.services.locked();
+        let mut services = state.services.locked();
         services
             .entry(bearer.token.clone())
-            .or_insert_with(|| Arc::new(site.service(&bearer.token, bearer.body)))
+            .or_insert_with(|| Arc::new(state.service(&bearer.token, bearer.body)))
             .clone()
     };
     let hung_up = HangUp::default();
@@ -93,7 +97,7 @@ pub async fn check_files(http: &Http) -> Result<()> {
     check_tokens(http, |secret| !matches!(secret, Secret::Variable(_)))
 }
 
-async fn listen(site: &Arc<Site>, http: &Http) -> Result<Option<Listening>> {
+async fn listen(state: &Arc<HttpState>, http: &Http) -> Result<Option<Listening>> {
     let Some(address) = http.listen else { return Ok(None) };
     let (tls, handle) = (certificate(http).await?, axum_server::Handle::new());
     let bound = tokio::net::TcpListener::bind(address).await;
@@ -101,9 +105,9 @@ async fn listen(site: &Arc<Site>, http: &Http) -> Result<Option<Listening>> {
     let routes = Router::new()
         .route("/mcp", any(mcp))
         .route("/metrics", get(metrics::serve))
-        .layer(axum::middleware::from_fn_with_state(site.clone(), gate::guard))
+        .layer(axum::middleware::from_fn_with_state(state.clone(), gate::guard))
         .route("/healthz", get(metrics::health))
-        .with_state(site.clone())
+        .with_state(state.clone())
         .into_make_service();
     let server = axum_server::Server::<std::net::SocketAddr>::from_listener(listener).handle(handle.clone());
     let (server, secured) = (server.acceptor(axum_server::accept::NoDelayAcceptor::new()), tls.clone());
@@ -119,22 +123,22 @@ async fn listen(site: &Arc<Site>, http: &Http) -> Result<Option<Listening>> {
 
 /// What is listening, and under which settings.
 pub struct Listener {
-    site: Arc<Site>,
+    state: Arc<HttpState>,
     applied: Http,
     listening: Option<Listening>,
 }
 
 impl Listener {
     pub fn new(app: Arc<App>) -> Self {
-        let site = Arc::new(Site { app, gate: Gate::default(), services: Mutex::default() });
-        Self { site, applied: Http::default(), listening: None }
+        let state = Arc::new(HttpState { app, gate: Gate::default(), services: Mutex::default() });
+        Self { state, applied: Http::default(), listening: None }
     }
 
     async fn apply(&mut self, http: &Http) -> Result<()> {
-        let (old, site) = (std::mem::replace(&mut self.applied, http.clone()), &self.site);
+        let (old, state) = (std::mem::replace(&mut self.applied, http.clone()), &self.state);
         // The sessions of a token end with it, or with its secret.
         let secret = |http: &Http, name: &String| http.tokens.get(name).map(|token| token.secret.clone());
-        site.services.locked().retain(|name, _| secret(&old, name) == secret(http, name) && old.body == http.body);
+        state.services.locked().retain(|name, _| secret(&old, name) == secret(http, name) && old.body == http.body);
         let is_same = (old.listen, old.tls.is_some()) == (http.listen, http.tls.is_some());
         match (self.listening.take_if(|_| !is_same), &self.listening) {
             (_, Some(Listening(_, tls, _))) => {
@@ -148,21 +152,21 @@ impl Listener {
             }
             (None, None) => {}
         }
-        self.listening = listen(site, http).await?;
+        self.listening = listen(state, http).await?;
         Ok(())
     }
 
     pub async fn catch_up(&mut self) {
-        let Ok(setup) = self.site.app.live_setup.last() else { return };
+        let Ok(setup) = self.state.app.live_setup.last() else { return };
         let trouble =
             self.apply(&setup.config.http).await.and_then(|()| check_tokens(&setup.config.http, |_| true)).err();
         trouble.iter().for_each(|error| tracing::error!(%error, "HTTP is not served as configured"));
-        self.site.app.live_setup.set_http_trouble(trouble);
+        self.state.app.live_setup.set_http_trouble(trouble);
     }
 
     pub async fn follow(mut self) {
         loop {
-            self.site.app.live_setup.reloaded.notified().await;
+            self.state.app.live_setup.reloaded.notified().await;
             self.catch_up().await;
         }
     }

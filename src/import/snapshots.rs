@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Import, typed, wait};
 use crate::error::{Result, fail};
-use crate::snapshots::{Content, Entry, Exact, Objects, Snapshot};
+use crate::snapshots::{Content, Entry, Objects, RawPath, Snapshot};
 
 #[derive(Default, Deserialize)]
 struct Index {
@@ -40,20 +40,28 @@ impl Import<'_> {
         }
         let content = Objects::at(self.folder.join("infra_snapshots/objects")).open(&hash)?;
         let size = content.metadata().map_err(crate::error::Error::internal)?.len();
-        self.app.vault.objects.add(&hash, content)?;
+        self.app.snapshot_store.objects.add(&hash, content)?;
         let modified = (mtime.unwrap_or(0.0) / 1000.0) as u32;
-        Ok(Entry { path: Exact(path.into()), content: Content::File { hash, size }, mode: None, owner: None, modified })
+        Ok(Entry {
+            path: RawPath(path.into()),
+            content: Content::File { hash, size },
+            mode: None,
+            owner: None,
+            modified,
+        })
     }
 
     fn snapshot(&self, Old { id, source_alias: alias, timestamp, tag, message, paths, files }: Old) -> Result<()> {
-        let vault = &self.app.vault;
-        if crate::model::room::check_name("id", &id).map(|()| vault.has(&id))? {
+        let snapshot_store = &self.app.snapshot_store;
+        if crate::model::room::check_name("id", &id).map(|()| snapshot_store.has(&id))? {
             return Ok(());
         }
-        let _in_use = wait(vault.in_use.read());
+        let _in_use = wait(snapshot_store.in_use.read());
         let entries = files.into_iter().map(|file| self.entry(file)).collect::<Result<_>>()?;
         let created_at = Timestamp::from_millisecond(timestamp).unwrap_or_default();
-        vault.seal(Snapshot { id, alias, created_at, tag, message, paths, ..Snapshot::default() }, entries).map(drop)
+        snapshot_store
+            .seal(Snapshot { id, alias, created_at, tag, message, paths, ..Snapshot::default() }, entries)
+            .map(drop)
     }
 
     pub(super) fn snapshots(&mut self) {

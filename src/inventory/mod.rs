@@ -1,11 +1,11 @@
 //! Every server that the operator's files and the agents' records name, merged.
 
 mod ansible;
-mod closed;
 mod groups;
+mod protected;
 pub mod records;
 mod resolve;
-mod ruled;
+mod rule_profiles;
 mod select;
 pub mod setup;
 mod ssh_config;
@@ -56,7 +56,7 @@ pub struct Inventory {
     pub groups: BTreeMap<String, BTreeSet<String>>,
     /// What is wrong apart from single servers, which carry their own error.
     pub problems: Vec<Error>,
-    pub closed: closed::Closed,
+    pub closed: protected::ProtectedPaths,
     /// The deny patterns among the records.
     pub blocklist: Rules,
     ssh: crate::config::Ssh,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 use super::Inventory;
-use super::ruled::Ruled;
+use super::rule_profiles::RuleProfiles;
 use crate::config::files::Watched;
 use crate::config::{self, Config, Declared};
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::sync::Lock;
 pub struct Setup {
     pub config: Config,
     pub inventory: Inventory,
-    pub ruled: Ruled,
+    pub ruled: RuleProfiles,
 }
 
 impl Setup {
@@ -28,7 +28,7 @@ impl Setup {
             _ => config::parse(&watched.read(config_file)?)?,
         };
         let mut inventory = Inventory::load(&config, declared, config_file, records, watched);
-        Ok(Self { ruled: Ruled::new(&config, &mut inventory), config, inventory })
+        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory })
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::closed::Closed;
+use super::protected::ProtectedPaths;
 use super::{Entry, Origin};
 use crate::config::files::{self, Watched};
 use crate::config::servers::check_alias;
@@ -20,7 +20,7 @@ pub fn aliases(
     named: bool,
     problems: &mut Vec<Error>,
     watched: &mut Watched,
-    closed: &mut Closed,
+    closed: &mut ProtectedPaths,
 ) -> Vec<(String, Entry)> {
     let mut found = Vec::new();
     let mut seen = HashSet::new();

@@ -23,7 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::app::App;
 use crate::error::{Code, Error, Result, ShownError, fail};
-use crate::hello::{AGAIN_KEY, VERSION};
+use crate::handshake::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::pipeline::{Answer, Call, Caller};
 use crate::sync::Lock;

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{Context, Handler, elicitation, is_modern, tasks};
 use crate::error::Result;
-use crate::hello::{CALL_KEY, CallTag};
+use crate::handshake::{CALL_KEY, CallTag};
 use crate::i18n::Language;
 use crate::masks::hidden;
 use crate::model::now;
@@ -98,7 +98,7 @@ impl Handler {
             (call, answer) = Box::pin(self.attend(self.again(asked.id)?, &request, arguments, context)).await;
         }
         let answer = answer?;
-        let may_be_task = crate::tools::registry::find(&request.name).is_ok_and(crate::pipeline::Tool::gives_orders)
+        let may_be_task = crate::tools::registry::find(&request.name).is_ok_and(crate::pipeline::Tool::starts_jobs)
             && tasks::are_wanted(context);
         Ok(match may_be_task.then(|| tasks::started(&call, &answer)).flatten() {
             Some(task) => CallToolResponse::Task(CreateTaskResult::new(task)),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::is_default;
 use super::job::{Job, Status};
-use super::stage::Verdict;
+use super::stage::DependencyResult;
 use crate::i18n::{Message, msg};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,10 +94,10 @@ impl Batch {
         }
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<DependencyResult> {
         self.status().has_ended().then(|| match self.failures() {
-            0 => Verdict::Completed,
-            _ => Verdict::Failed(self.failure.clone().unwrap_or_else(|| msg!("blame-unknown", id = self.id))),
+            0 => DependencyResult::Completed,
+            _ => DependencyResult::Failed(self.failure.clone().unwrap_or_else(|| msg!("blame-unknown", id = self.id))),
         })
     }
 
@@ -121,8 +121,8 @@ impl Batch {
             throttle.active = (throttle.active + is_active(job)).saturating_sub(before.map_or(0, is_active));
         }
         match job.verdict() {
-            Some(Verdict::Unneeded) => self.unneeded += 1,
-            Some(Verdict::Failed(failure)) => _ = self.failure.get_or_insert(failure),
+            Some(DependencyResult::Unneeded) => self.unneeded += 1,
+            Some(DependencyResult::Failed(failure)) => _ = self.failure.get_or_insert(failure),
             _ => {}
         }
     }

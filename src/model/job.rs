@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::is_default;
-use super::stage::Seat;
+use super::stage::StageSlot;
 use crate::error::Error;
 use crate::i18n::Message;
 
@@ -100,8 +100,8 @@ pub struct Job {
     /// Its reminder has been posted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reminded: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub seat: Option<Seat>,
+    #[serde(rename = "seat", default, skip_serializing_if = "is_default")]
+    pub slot: Option<StageSlot>,
     /// Its stage has not let it go yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,

@@ -14,7 +14,7 @@ const LONGEST_NAME: usize = 200;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Door {
+pub enum RoomState {
     #[default]
     Open,
     /// Its last member left. A join opens it again.
@@ -26,7 +26,7 @@ pub enum Door {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Room {
     pub name: String,
-    pub door: Door,
+    pub door: RoomState,
     pub members: u64,
     /// Its posts are numbered from 1. These many are gone, and these many were ever made.
     pub expired: u64,
@@ -49,7 +49,7 @@ pub struct Member {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Post {
+pub struct RoomMessage {
     pub id: Uuid,
     pub at: Timestamp,
     pub body: Body,
@@ -66,13 +66,13 @@ pub enum Body {
     /// About a job or a batch.
     Event {
         id: Uuid,
-        happening: Happening,
+        happening: JobEvent,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Happening {
+pub enum JobEvent {
     Ended,
     Reminder,
     Approval,

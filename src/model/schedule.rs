@@ -68,12 +68,12 @@ pub struct Schedule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub due_at: Timestamp,
-    pub outcome: Firing,
+    pub outcome: RunOutcome,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Firing {
+pub enum RunOutcome {
     Started(Uuid),
     /// This job or batch had not ended.
     Overlapped(Uuid),
@@ -83,8 +83,8 @@ pub enum Firing {
 }
 
 impl Schedule {
-    pub fn record(&mut self, due_at: Timestamp, outcome: Firing) {
-        if let Firing::Started(id) = outcome {
+    pub fn record(&mut self, due_at: Timestamp, outcome: RunOutcome) {
+        if let RunOutcome::Started(id) = outcome {
             self.latest = [Some(id), self.latest[0]];
         }
         self.runs.push_front(Run { due_at, outcome });
@@ -99,7 +99,7 @@ impl Schedule {
         let starts = self.missed == Missed::RunOnce || elapsed(latest, now) <= GRACE;
         let missed = earlier + u64::from(!starts);
         if missed > 0 {
-            self.record(first, Firing::Missed(missed));
+            self.record(first, RunOutcome::Missed(missed));
         }
         self.next_at = clock.next_after(latest);
         Ok(starts.then_some(latest))

@@ -55,14 +55,14 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
+pub struct StageSlot {
     pub stage: Uuid,
     pub position: u32,
 }
 
 /// How something ended, for whatever waited on it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
+pub enum DependencyResult {
     Completed,
     Unneeded,
     /// With the failure at the root, however long the chain of skips.
@@ -110,19 +110,21 @@ impl Job {
         self.error.as_ref().is_some_and(|error| error.code() == Code::NotNeeded)
     }
 
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<DependencyResult> {
         let blame = |cause: &Error| {
             let blame = msg!("blame-job", id = self.id, alias = &self.alias, cause = cause.clone());
             self.name.as_ref().map_or(blame.clone(), |name| msg!("blame-step", name = name, failure = blame))
         };
         match (self.status, &self.error) {
             (status, _) if !status.has_ended() => None,
-            (Status::Completed, _) => Some(Verdict::Completed),
-            _ if self.is_unneeded() => Some(Verdict::Unneeded),
+            (Status::Completed, _) => Some(DependencyResult::Completed),
+            _ if self.is_unneeded() => Some(DependencyResult::Unneeded),
             (Status::Skipped, Some(error)) if error.part("failure").is_some() => {
-                error.part("failure").map(Verdict::Failed)
+                error.part("failure").map(DependencyResult::Failed)
             }
-            (_, error) => Some(Verdict::Failed(error.as_ref().map_or(msg!("blame-unknown", id = self.id), blame))),
+            (_, error) => {
+                Some(DependencyResult::Failed(error.as_ref().map_or(msg!("blame-unknown", id = self.id), blame)))
+            }
         }
     }
 }
@@ -134,7 +136,7 @@ impl Stage {
     }
 
     /// Takes a job in, whatever its state.
-    pub fn seat(&mut self, job: &Job, position: u32) {
+    pub fn slot(&mut self, job: &Job, position: u32) {
         self.seats = self.seats.max(position.saturating_add(1));
         self.kept += 1;
         self.unfinished += 1;
@@ -150,9 +152,9 @@ impl Stage {
         self.active = self.active.saturating_sub((!job.held).into());
         self.canaries_left = self.canaries_left.saturating_sub(is_canary.into());
         match verdict {
-            Verdict::Completed => {}
-            Verdict::Unneeded => self.is_unneeded = true,
-            Verdict::Failed(failure) => {
+            DependencyResult::Completed => {}
+            DependencyResult::Unneeded => self.is_unneeded = true,
+            DependencyResult::Failed(failure) => {
                 self.failures += 1;
                 if is_canary {
                     self.failed_canary.get_or_insert_with(|| failure.clone());
@@ -163,13 +165,15 @@ impl Stage {
     }
 
     /// A dependency has ended.
-    pub fn hear(&mut self, id: Uuid, need: Need, verdict: &Verdict) {
+    pub fn hear(&mut self, id: Uuid, need: Need, verdict: &DependencyResult) {
         match (need, verdict) {
-            (Need::End, _) | (_, Verdict::Completed) => {}
-            (Need::Completion, Verdict::Unneeded) => _ = self.barred_by.get_or_insert(msg!("blame-unneeded", id = id)),
-            (Need::Completion, Verdict::Failed(failure)) => _ = self.barred_by.get_or_insert(failure.clone()),
-            (Need::Step, Verdict::Unneeded) => self.follows_unneeded = true,
-            (Need::Step, Verdict::Failed(failure)) => _ = self.upstream.get_or_insert(failure.clone()),
+            (Need::End, _) | (_, DependencyResult::Completed) => {}
+            (Need::Completion, DependencyResult::Unneeded) => {
+                _ = self.barred_by.get_or_insert(msg!("blame-unneeded", id = id))
+            }
+            (Need::Completion, DependencyResult::Failed(failure)) => _ = self.barred_by.get_or_insert(failure.clone()),
+            (Need::Step, DependencyResult::Unneeded) => self.follows_unneeded = true,
+            (Need::Step, DependencyResult::Failed(failure)) => _ = self.upstream.get_or_insert(failure.clone()),
         }
     }
 
@@ -212,11 +216,11 @@ impl Stage {
     }
 
     /// Given only once its own dependencies have ended, so that a clean-up never overtakes what came before it.
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn verdict(&self) -> Option<DependencyResult> {
         (self.is_due() && self.unfinished == 0).then(|| match &self.failure {
-            Some(failure) => Verdict::Failed(failure.clone()),
-            None if self.is_unneeded => Verdict::Unneeded,
-            None => Verdict::Completed,
+            Some(failure) => DependencyResult::Failed(failure.clone()),
+            None if self.is_unneeded => DependencyResult::Unneeded,
+            None => DependencyResult::Completed,
         })
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use super::Call;
 use super::audit::{NAMED_SERVERS, reason};
 use crate::error::{Case, Error, Result};
-use crate::guard::{self, deeds};
+use crate::guard::{self, actions};
 use crate::i18n::{Message, msg};
 use crate::model::audit::{Event, Record};
 use crate::model::job::{Job, Status};
 use crate::model::spec::{Side, Spec};
-use crate::policy::{Deed, Verdict};
+use crate::policy::{Action, Verdict};
 use crate::store::Submission;
 
 /// For more servers, other aliases of their machines are looked for only at each launch.
@@ -35,25 +35,25 @@ impl Admission {
     }
 }
 
-async fn twins(call: &Call, alias: &str) -> Vec<String> {
-    if !call.app.guard.twins_in(&call.setup).may_matter(alias) {
+async fn same_host(call: &Call, alias: &str) -> Vec<String> {
+    if !call.app.guard.same_host_index(&call.setup).may_matter(alias) {
         return Vec::new();
     }
     // A server that cannot be resolved fails at its launch, with that cause.
-    let found = async { call.app.guard.twins(&call.setup, &call.unguarded_target(alias).await?, None).await };
+    let found = async { call.app.guard.same_host(&call.setup, &call.unguarded_target(alias).await?, None).await };
     Box::pin(found).await.unwrap_or_default()
 }
 
-async fn verdicts(call: &Call, deeds: &[(Side, Deed)], jobs: &[Job], identifies: bool) -> Result<Vec<Verdict>> {
+async fn verdicts(call: &Call, actions: &[(Side, Action)], jobs: &[Job], identifies: bool) -> Result<Vec<Verdict>> {
     let (mut known, mut verdicts) = (HashMap::new(), Vec::new());
     for job in jobs {
         let mut verdict = Verdict::Allow;
-        for (at, (side, deed)) in deeds.iter().enumerate() {
+        for (at, (side, action)) in actions.iter().enumerate() {
             let alias = side.alias(&job.alias);
             call.setup.check_scope(call.caller.token.as_deref(), alias)?;
-            let twins = if identifies { twins(call, alias).await } else { Vec::new() };
-            let same = (at, call.setup.ruled.profile(alias), twins.clone());
-            let judged = known.entry(same).or_insert_with(|| guard::judge(&call.setup, alias, &twins, deed));
+            let same_host = if identifies { same_host(call, alias).await } else { Vec::new() };
+            let same = (at, call.setup.ruled.profile(alias), same_host.clone());
+            let judged = known.entry(same).or_insert_with(|| guard::judge(&call.setup, alias, &same_host, action));
             verdict = verdict.and(|| judged.clone());
         }
         verdicts.push(verdict);
@@ -62,23 +62,23 @@ async fn verdicts(call: &Call, deeds: &[(Side, Deed)], jobs: &[Job], identifies:
 }
 
 /// What a dry run adds to the verdict, which a real job learns only at its launch.
-async fn resolve_homes(call: &Call, alias: &str, deed: &mut Deed) {
+async fn resolve_homes(call: &Call, alias: &str, action: &mut Action) {
     if let Ok(target) = call.unguarded_target(alias).await {
-        drop(call.app.guard.resolve_homes(&call.setup, &target, &[], deed).await);
+        drop(call.app.guard.resolve_homes(&call.setup, &target, &[], action).await);
     }
 }
 
 pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> Result<Admission> {
     let (mut admission, total) = (Admission::default(), submission.jobs().count());
     for (spec, jobs) in &submission.parts {
-        let mut deeds = deeds(spec, 0..usize::MAX);
-        if let ([(_, deed)], [job], true) = (&mut deeds[..], &jobs[..], is_dry_run) {
-            Box::pin(resolve_homes(call, &job.alias, deed)).await;
+        let mut actions = actions(spec, 0..usize::MAX);
+        if let ([(_, action)], [job], true) = (&mut actions[..], &jobs[..], is_dry_run) {
+            Box::pin(resolve_homes(call, &job.alias, action)).await;
         }
         // As for a workflow or a retry, whose jobs have tools of their own.
         let outer = call.asked.tool.as_deref().filter(|tool| spec.tool.as_deref() != Some(tool));
-        deeds.extend(outer.map(|tool| (Side::Target, Deed::of_tool(Some(tool)))));
-        let verdicts = verdicts(call, &deeds, jobs, total <= MOST_IDENTIFIED).await?;
+        actions.extend(outer.map(|tool| (Side::Target, Action::of_tool(Some(tool)))));
+        let verdicts = verdicts(call, &actions, jobs, total <= MOST_IDENTIFIED).await?;
         // A read-only server in a batch fails its own job, even when all of them are.
         let is_readonly = |error: &Error| submission.batch.is_some() && error.is(Case::ReadOnlyServer);
         let is_wholly_denied = verdicts.iter().all(|it| matches!(it, Verdict::Deny(error) if !is_readonly(error)));
@@ -99,7 +99,7 @@ pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> 
 }
 
 async fn hold(call: &Call, spec: &Spec, jobs: &mut [Job], question: &Message) {
-    let sides = deeds(spec, 0..0);
+    let sides = actions(spec, 0..0);
     for job in jobs {
         let endpoints = guard::endpoints(&call.setup, &job.alias, &sides).await.unwrap_or_default();
         job.approval = Some(Box::new(guard::request(&call.setup, question.clone(), endpoints)));

@@ -171,7 +171,7 @@ impl Call {
     }
 
     /// A token is not told what went wrong on a server that it does not have.
-    fn discreet<'a>(&self, message: &'a Message) -> Cow<'a, Message> {
+    fn within_scope<'a>(&self, message: &'a Message) -> Cow<'a, Message> {
         let Some(scope) = self.scope() else { return Cow::Borrowed(message) };
         let is_foreign =
             |(name, value): &(_, Value)| *name == "alias" && !matches!(value, Value::Text(it) if scope.contains(it));
@@ -182,18 +182,18 @@ impl Call {
         };
         for (_, value) in &mut told.args {
             if let Value::Message(inner) = value {
-                *inner = self.discreet(inner).into_owned();
+                *inner = self.within_scope(inner).into_owned();
             }
         }
         Cow::Owned(told)
     }
 
     pub fn say(&self, message: &Message) -> String {
-        self.language().say(&self.discreet(message))
+        self.language().say(&self.within_scope(message))
     }
 
     pub fn show(&self, error: &Error) -> ShownError {
-        Error(self.discreet(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
+        Error(self.within_scope(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
     }
 
     pub fn warn(&self, warning: Message) {

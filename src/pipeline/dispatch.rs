@@ -54,7 +54,7 @@ async fn run(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Resu
             }
             (planned?(Permit::grant()).await?, true)
         }
-        Handler::Job(_) => match submit(&call, tool.order(&call, arguments)?).await? {
+        Handler::Job(_) => match submit(&call, tool.request(&call, arguments)?).await? {
             Submitted::Stored(found) => return Answer::of_started(&call, found).await,
             Submitted::DryRun(plan) => (untyped(plan)?, true),
         },
@@ -80,7 +80,7 @@ async fn run_between_records(call: Arc<Call>, tool: &'static Tool, arguments: Ar
 async fn run_audited(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
     match tool.effect {
         // A tool that starts jobs is recorded in the commit that stores them.
-        effect if !effect.is_audited() || tool.gives_orders() => run(call, tool, arguments).await,
+        effect if !effect.is_audited() || tool.starts_jobs() => run(call, tool, arguments).await,
         // A client that leaves must not stop it half way.
         Effect::Acts => tokio::spawn(run_between_records(call, tool, arguments)).await.map_err(Error::internal)?,
         _ => Box::pin(run_between_records(call, tool, arguments)).await,
@@ -98,7 +98,8 @@ fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Arguments, V
         call.check_unlimited()?;
     }
     let is_exempt = tool.is_for_operator() || call.is_operator_looking(tool);
-    let mut verdict = if is_exempt { Verdict::Allow } else { call.setup.bench("").tool(tool.name).unless_denied()? };
+    let mut verdict =
+        if is_exempt { Verdict::Allow } else { call.setup.rules_for("").tool(tool.name).unless_denied()? };
     let arguments = arguments?;
     for (name, value) in WITHOUT_EFFECT {
         call.warn_if_ignored(name, arguments.get(name) == Some(&value.into()));
@@ -112,7 +113,7 @@ fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Arguments, V
 
 async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
     let (arguments, verdict) = check(call, tool, arguments)?;
-    if tool.gives_orders() {
+    if tool.starts_jobs() {
         // Its jobs wait for any approval in the queue.
         return run_audited(call.clone(), tool, arguments).await;
     }

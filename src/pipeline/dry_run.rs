@@ -28,13 +28,13 @@ pub struct DryRun {
     total: usize,
     aliases: Vec<String>,
     cmd: Option<String>,
-    plans: Option<Vec<Plan>>,
-    steps: Option<Vec<Step>>,
+    plans: Option<Vec<PlannedJob>>,
+    steps: Option<Vec<PlannedStep>>,
     error: Option<ShownError>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Plan {
+struct PlannedJob {
     alias: String,
     #[serde(flatten)]
     preview: Preview,
@@ -43,7 +43,7 @@ struct Plan {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Step {
+struct PlannedStep {
     name: Option<String>,
     work: String,
     total: usize,
@@ -52,25 +52,25 @@ struct Step {
 }
 
 /// What needs an approval is not looked at, since a plan shows the names of files.
-async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> Plan {
+async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> PlannedJob {
     let alias = job.alias.clone();
     let previewed = async {
         let target = call.unguarded_target(&alias).await?;
         match call.app.guard.clear(&call.setup, job, spec, &target).await? {
-            Clearance::Go(guard) => call.app.mover.preview(transfer, &target, &call.setup, guard).await,
+            Clearance::Go(guard) => call.app.transfer_executor.preview(transfer, &target, &call.setup, guard).await,
             Clearance::Ask(approval) => Ok((Preview::default(), vec![approval.reason], None)),
         }
     };
     let (preview, warnings, error) =
         previewed.await.unwrap_or_else(|error| (Preview::default(), Vec::new(), Some(error)));
     let warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
-    Plan { alias, preview, warnings, error: error.map(|error| call.show(&error)) }
+    PlannedJob { alias, preview, warnings, error: error.map(|error| call.show(&error)) }
 }
 
-fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<Step> {
+fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<PlannedStep> {
     let (plan, job) = (spec.plan.as_ref()?, jobs.first()?);
     let after = Some(plan.awaited.clone()).filter(|awaited| !awaited.is_empty());
-    Some(Step { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
+    Some(PlannedStep { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
 }
 
 pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {

@@ -11,33 +11,33 @@ use super::limits::check_path;
 use super::{Call, Role};
 use crate::error::{Result, fail};
 use crate::exec::Sudo;
-use crate::files::Regular;
+use crate::files::RegularFile;
 use crate::files::diff::Version;
 use crate::files::tree::Walk;
-use crate::fs::{Fence, Local, Meta, Remote};
+use crate::fs::{Local, Meta, Remote, Sandbox};
 use crate::guard::path_guard;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Side, Transfer};
-use crate::policy::{Deed, Usage};
+use crate::policy::{Action, Usage};
 use crate::ssh::Lane;
-use crate::transfer::{End, Excludes};
+use crate::transfer::{Endpoint, Excludes};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Whereabouts {
+pub enum LocationKind {
     Local,
     Remote,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub struct Place {
-    pub r#type: Whereabouts,
+    pub r#type: LocationKind,
     pub alias: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Source {
-    pub r#type: Whereabouts,
+    pub r#type: LocationKind,
     pub path: String,
     pub alias: Option<String>,
     pub label: Option<String>,
@@ -46,26 +46,26 @@ pub struct Source {
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Origin {
     server: String,
-    r#type: Whereabouts,
+    r#type: LocationKind,
     path: String,
     pub label: String,
 }
 
 /// One machine's files, as far as the call may use them.
 #[derive(Clone)]
-pub struct Site {
+pub struct FileAccess {
     pub alias: Option<String>,
     pub sudo: Option<String>,
-    pub home: End,
+    pub home: Endpoint,
     pub encoding: &'static Encoding,
     pub own_masks: Arc<Masks>,
 }
 
-/// A path on a site, with its links followed.
+/// A path on one machine, with its links followed.
 #[derive(Clone)]
 pub struct Located {
-    pub site: Site,
-    pub end: End,
+    pub access: FileAccess,
+    pub end: Endpoint,
     pub meta: Option<Meta>,
     pub origin: Origin,
 }
@@ -74,7 +74,7 @@ pub fn server_name(alias: Option<&String>) -> String {
     alias.map_or("localhost", String::as_str).to_owned()
 }
 
-impl Whereabouts {
+impl LocationKind {
     pub fn of(alias: Option<&String>) -> Self {
         alias.map_or(Self::Local, |_| Self::Remote)
     }
@@ -82,13 +82,13 @@ impl Whereabouts {
 
 impl Place {
     pub fn of(alias: Option<String>) -> Self {
-        Self { r#type: Whereabouts::of(alias.as_ref()), alias }
+        Self { r#type: LocationKind::of(alias.as_ref()), alias }
     }
 }
 
 impl Source {
     pub fn new(alias: Option<String>, path: String) -> Self {
-        Self { r#type: Whereabouts::of(alias.as_ref()), path, alias, label: None }
+        Self { r#type: LocationKind::of(alias.as_ref()), path, alias, label: None }
     }
 
     pub fn origin(&self) -> Origin {
@@ -98,7 +98,7 @@ impl Source {
     }
 }
 
-impl Site {
+impl FileAccess {
     /// Returns whether it found a secret.
     pub fn hide(&self, bytes: &mut [u8]) -> bool {
         masks::current().hide_bytes(bytes) | self.own_masks.hide_bytes(bytes)
@@ -113,18 +113,18 @@ impl Site {
         Ok(self.home.files.absolute(&if self.alias.is_none() { call.local_path(typed)? } else { typed.to_owned() }))
     }
 
-    pub async fn find(&self, call: &Call, typed: &str) -> Result<(End, Option<Meta>)> {
+    pub async fn find(&self, call: &Call, typed: &str) -> Result<(Endpoint, Option<Meta>)> {
         self.home.at(self.absolute(call, typed)?).resolved().await
     }
 }
 
 impl Located {
-    pub fn file(&self) -> Result<Regular> {
-        Regular::new(&self.end.files, self.end.path.clone(), self.meta)
+    pub fn file(&self) -> Result<RegularFile> {
+        RegularFile::new(&self.end.files, self.end.path.clone(), self.meta)
     }
 
     pub fn version(&self, bytes: Option<Vec<u8>>) -> Version {
-        Version { label: self.origin.label.clone(), bytes, encoding: self.site.encoding }
+        Version { label: self.origin.label.clone(), bytes, encoding: self.access.encoding }
     }
 }
 
@@ -145,28 +145,36 @@ impl Call {
         self.setup.config.local.roots.clone().unwrap_or_else(working_folder)
     }
 
-    pub fn fence(&self) -> Option<Arc<Fence>> {
-        (self.caller.role == Role::Agent).then(|| Arc::new(self.app.mover.fence(&self.roots(), &self.setup)))
+    pub fn sandbox(&self) -> Option<Arc<Sandbox>> {
+        (self.caller.role == Role::Agent)
+            .then(|| Arc::new(self.app.transfer_executor.sandbox(&self.roots(), &self.setup)))
     }
 
-    pub async fn site(&self, place: &Place, sudo: Option<String>, paths: &[String], usage: Usage) -> Result<Site> {
+    pub async fn access(
+        &self,
+        place: &Place,
+        sudo: Option<String>,
+        paths: &[String],
+        usage: Usage,
+    ) -> Result<FileAccess> {
         paths.iter().try_for_each(|path| check_path("path", path))?;
         let alias = match (place.r#type, &place.alias) {
-            (Whereabouts::Remote, Some(alias)) => self.one_server("alias", alias)?,
-            (Whereabouts::Remote, None) => return Err(fail!("missing_argument", name = "alias")),
-            (Whereabouts::Local, Some(_)) => return Err(fail!("bad_argument-local_alias")),
-            (Whereabouts::Local, None) => {
+            (LocationKind::Remote, Some(alias)) => self.one_server("alias", alias)?,
+            (LocationKind::Remote, None) => return Err(fail!("missing_argument", name = "alias")),
+            (LocationKind::Local, Some(_)) => return Err(fail!("bad_argument-local_alias")),
+            (LocationKind::Local, None) => {
                 if sudo.is_some() {
                     self.warn(crate::i18n::msg!("warning-local_sudo"));
                 }
-                let fence = self.fence();
-                let home = End { files: Arc::new(Local(fence.clone())), fence, rules: None, path: "/".into() };
-                return Ok(Site { alias: None, sudo: None, home, encoding: UTF_8, own_masks: Arc::default() });
+                let sandbox = self.sandbox();
+                let home = Endpoint { files: Arc::new(Local(sandbox.clone())), sandbox, rules: None, path: "/".into() };
+                return Ok(FileAccess { alias: None, sudo: None, home, encoding: UTF_8, own_masks: Arc::default() });
             }
         };
-        let deed =
-            |deed: Deed| paths.iter().fold(deed, |deed, path| deed.touching(path, usage)).elevated(sudo.as_ref());
-        let (target, twins) = self.target_and_twins(&alias, Lane::Bulk, deed).await?;
+        let action = |action: Action| {
+            paths.iter().fold(action, |action, path| action.touching(path, usage)).elevated(sudo.as_ref())
+        };
+        let (target, same_host) = self.target_and_same_host(&alias, Lane::Bulk, action).await?;
         let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
         let files = Arc::new(
             Remote::connect(
@@ -177,10 +185,10 @@ impl Call {
             )
             .await?,
         );
-        let names = vec![(Side::Target, [vec![alias.clone()], twins].concat())];
+        let names = vec![(Side::Target, [vec![alias.clone()], same_host].concat())];
         let rules = path_guard(&self.setup, names, self.is_approved).map(|it| (it, Side::Target, usage));
-        Ok(Site {
-            home: End { files, fence: None, rules, path: Path::new("/").into() },
+        Ok(FileAccess {
+            home: Endpoint { files, sandbox: None, rules, path: Path::new("/").into() },
             encoding: self.setup.inventory.encoding_of(&alias),
             own_masks: Arc::new(Masks::of_login(&target.server)),
             alias: Some(alias),
@@ -190,9 +198,9 @@ impl Call {
 
     pub async fn locate(&self, source: &Source, sudo: Option<String>, usage: Usage) -> Result<Located> {
         let place = Place { r#type: source.r#type, alias: source.alias.clone() };
-        let site = self.site(&place, sudo, std::slice::from_ref(&source.path), usage).await?;
-        let (end, meta) = site.find(self, &source.path).await?;
-        Ok(Located { site, end, meta, origin: source.origin() })
+        let access = self.access(&place, sudo, std::slice::from_ref(&source.path), usage).await?;
+        let (end, meta) = access.find(self, &source.path).await?;
+        Ok(Located { access, end, meta, origin: source.origin() })
     }
 
     pub fn walk(&self, is_recursive: bool, ignored: &[String]) -> Result<Walk> {
@@ -209,13 +217,14 @@ impl Call {
 /// Refuses at once what the transfer itself checks again when it runs.
 pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
     let roots = call.roots();
-    let fence = call.app.mover.fence(&roots, &call.setup);
+    let sandbox = call.app.transfer_executor.sandbox(&roots, &call.setup);
     transfer.roots = Some(roots);
     let mut locations = transfer
         .pairs
         .iter()
         .flat_map(|pair| [&pair.source, &pair.destination])
         .filter(|location| location.side == Side::Local);
-    locations
-        .try_for_each(|location| fence.admit(&crate::config::files::resolve(&location.path, Path::new("/"))).map(drop))
+    locations.try_for_each(|location| {
+        sandbox.admit(&crate::config::files::resolve(&location.path, Path::new("/"))).map(drop)
+    })
 }

@@ -41,7 +41,7 @@ pub enum Failures {
 }
 
 /// The same work on one server or several.
-pub struct Step {
+pub struct RequestedStep {
     pub tool: Option<String>,
     pub work: Work,
     pub kind: Kind,
@@ -56,8 +56,8 @@ pub struct Step {
     pub when: When,
 }
 
-pub struct Order {
-    pub steps: Vec<Step>,
+pub struct JobRequest {
+    pub steps: Vec<RequestedStep>,
     /// The options of a workflow as a whole. Any other call has one step, which holds its options.
     pub workflow: Option<Options>,
     pub follows_rollback: bool,
@@ -137,7 +137,7 @@ impl From<Rollout> for Options {
     }
 }
 
-impl Step {
+impl RequestedStep {
     /// Those that it copies from, too.
     pub fn servers(&self) -> impl Iterator<Item = &String> {
         let pairs = if let Work::Transfer(transfer) = &self.work { &transfer.pairs[..] } else { &[] };
@@ -153,13 +153,13 @@ impl Step {
     }
 }
 
-impl From<Step> for Order {
-    fn from(step: Step) -> Self {
+impl From<RequestedStep> for JobRequest {
+    fn from(step: RequestedStep) -> Self {
         Self { steps: vec![step], workflow: None, follows_rollback: false, retry_of: None }
     }
 }
 
-impl Order {
+impl JobRequest {
     pub fn options(&self) -> &Options {
         self.workflow.as_ref().unwrap_or_else(|| &self.steps[0].options)
     }

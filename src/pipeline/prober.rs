@@ -5,34 +5,34 @@ use std::time::Duration;
 use super::Call;
 use crate::error::Result;
 use crate::facts::{Answer, Fact, Probe};
-use crate::policy::{Deed, Permit};
+use crate::policy::{Action, Permit};
 use crate::ssh::{Lane, Target};
 
-pub const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
+pub const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(30);
 
-pub struct Asker<'a> {
+pub struct Prober<'a> {
     pub call: &'a Call,
     pub alias: String,
     pub sudo: Option<String>,
-    pub patience: Duration,
+    pub max_wait: Duration,
 }
 
 impl Call {
-    pub fn asker(&self, alias: &str, sudo: Option<String>) -> Result<Asker<'_>> {
-        Ok(Asker { call: self, alias: self.one_server("alias", alias)?, sudo, patience: DEFAULT_PATIENCE })
+    pub fn prober(&self, alias: &str, sudo: Option<String>) -> Result<Prober<'_>> {
+        Ok(Prober { call: self, alias: self.one_server("alias", alias)?, sudo, max_wait: DEFAULT_MAX_WAIT })
     }
 }
 
-impl Asker<'_> {
-    /// `deed` says what the probe amounts to.
-    pub async fn run(&self, probe: &Probe, deed: impl FnOnce(Deed) -> Deed) -> Result<Answer> {
-        let target = self.call.target(&self.alias, Lane::Command, deed).await?;
-        probe.run(&self.call.app.pool, &target, self.sudo.as_ref(), self.patience).await
+impl Prober<'_> {
+    /// `action` says what the probe amounts to.
+    pub async fn run(&self, probe: &Probe, action: impl FnOnce(Action) -> Action) -> Result<Answer> {
+        let target = self.call.target(&self.alias, Lane::Command, action).await?;
+        probe.run(&self.call.app.pool, &target, self.sudo.as_ref(), self.max_wait).await
     }
 
     /// For a probe that only reads.
     pub async fn look(&self, probe: &Probe) -> Result<Answer> {
-        self.run(probe, |deed| deed.looking(&probe.command(), self.sudo.as_deref())).await
+        self.run(probe, |action| action.looking(&probe.command(), self.sudo.as_deref())).await
     }
 
     pub async fn learn<T>(&self, fact: Fact<T>) -> Result<T> {
@@ -41,5 +41,5 @@ impl Asker<'_> {
 }
 /// For a probe that changes the server, which `Call::target` has judged in the tool's plan.
 pub async fn change(call: &Call, target: &Target, probe: &Probe, _: &Permit) -> Result<String> {
-    probe.output(probe.run(&call.app.pool, target, None, DEFAULT_PATIENCE).await?)
+    probe.output(probe.run(&call.app.pool, target, None, DEFAULT_MAX_WAIT).await?)
 }

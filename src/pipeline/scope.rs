@@ -12,7 +12,7 @@ use crate::inventory::Selection;
 use crate::model::batch::Batch;
 use crate::model::documents::Document;
 use crate::model::job::{Job, Kind, Status};
-use crate::policy::{Deed, Verdict};
+use crate::policy::{Action, Verdict};
 use crate::ssh::{Lane, Target};
 use crate::store::{Arguments, Found, Scope};
 use crate::sync::Lock;
@@ -92,7 +92,7 @@ impl Call {
     }
 
     /// For a tool that starts no job. Where a rule asks, the pipeline answers the error by getting an approval.
-    pub fn abide(&self, verdict: Verdict) -> Result<()> {
+    pub fn enforce(&self, verdict: Verdict) -> Result<()> {
         match verdict.unless_denied()? {
             Verdict::Ask(reason) if !self.is_approved => Err(fail!("denied-unapproved", reason = reason)),
             _ => Ok(()),
@@ -100,25 +100,25 @@ impl Call {
     }
 
     /// The way to a server for a tool that starts no job.
-    pub async fn target(&self, alias: &str, lane: Lane, deed: impl FnOnce(Deed) -> Deed) -> Result<Target> {
-        Ok(self.target_and_twins(alias, lane, deed).await?.0)
+    pub async fn target(&self, alias: &str, lane: Lane, action: impl FnOnce(Action) -> Action) -> Result<Target> {
+        Ok(self.target_and_same_host(alias, lane, action).await?.0)
     }
 
-    pub async fn target_and_twins(
+    pub async fn target_and_same_host(
         &self,
         alias: &str,
         lane: Lane,
-        deed: impl FnOnce(Deed) -> Deed,
+        action: impl FnOnce(Action) -> Action,
     ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
         self.reached.locked().insert(alias.to_owned());
         let tool = self.asked.tool.as_deref().filter(|_| self.asked.is_ruled);
-        let mut deed = deed(Deed::of_tool(tool));
-        guard::judge(&self.setup, alias, &[], &deed).unless_denied()?;
+        let mut action = action(Action::of_tool(tool));
+        guard::judge(&self.setup, alias, &[], &action).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
-        let twins = self.app.guard.twins(&self.setup, &target, Some(lane)).await?;
-        self.app.guard.resolve_homes(&self.setup, &target, &twins, &mut deed).await?;
-        self.abide(guard::judge(&self.setup, alias, &twins, &deed)).map(|()| (target, twins))
+        let same_host = self.app.guard.same_host(&self.setup, &target, Some(lane)).await?;
+        self.app.guard.resolve_homes(&self.setup, &target, &same_host, &mut action).await?;
+        self.enforce(guard::judge(&self.setup, alias, &same_host, &action)).map(|()| (target, same_host))
     }
 
     /// Takes the id of a job or a batch, or a unique start of one.
@@ -150,7 +150,7 @@ impl Call {
             self.reached.locked().extend(servers.clone());
         }
         Ok(Verdict::strictest(
-            servers.iter().filter(|_| has_rules).map(|alias| self.setup.bench(alias).named_tool(tool)),
+            servers.iter().filter(|_| has_rules).map(|alias| self.setup.rules_for(alias).named_tool(tool)),
         ))
     }
 

@@ -1,4 +1,4 @@
-//! From an order to stored jobs: what every call that starts jobs has in common.
+//! From a job request to stored jobs: what every call that starts jobs has in common.
 
 use std::future::ready;
 
@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::call::seconds;
 use super::dry_run::{DryRun, dry_run};
-use super::job_request::{DEFAULT_WAIT, Options, Order, Step, capped};
+use super::job_request::{DEFAULT_WAIT, JobRequest, Options, RequestedStep, capped};
 use super::limits::{check_dependencies, check_total};
 use super::views::View;
 use super::{Call, Role, admission};
@@ -17,9 +17,9 @@ use crate::error::{Code, Error, Result, fail};
 use crate::i18n::shorten;
 use crate::model::batch::{Batch, Throttle};
 use crate::model::job::{Job, SUMMARY_CHARS, Status};
-use crate::model::room::{Door, check_name};
+use crate::model::room::{RoomState, check_name};
 use crate::model::spec::{Spec, Work};
-use crate::model::stage::{Need, Plan, Rollout, Seat};
+use crate::model::stage::{Need, Plan, Rollout, StageSlot};
 use crate::model::{later, now};
 use crate::store::{Found, Submission};
 
@@ -64,21 +64,21 @@ fn room(call: &Call, options: &Options) -> Result<Option<String>> {
     let Some(name) = &options.notify_room else { return Ok(None) };
     check_name("notify_room", name)?;
     call.app.store.check_room_count(name)?;
-    let locked = call.app.store.room(name)?.filter(|room| room.door == Door::Locked);
+    let locked = call.app.store.room(name)?.filter(|room| room.door == RoomState::Locked);
     locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
 }
 
 /// Stored with each key, so what an earlier release hashed for the same call must stay as it was.
-fn fingerprint(call: &Call, order: &Order) -> Result<String> {
+fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
     let mut hash = Sha256::new();
-    for step in &order.steps {
-        let Step { work, targets, repeats, options, .. } = step;
+    for step in &request.steps {
+        let RequestedStep { work, targets, repeats, options, .. } = step;
         let (priority, retries) = (options.priority.unwrap_or(0), options.retries.unwrap_or(0));
         let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
         hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
         let (after, rollout) = (awaited(call, options)?, options.rollout()?);
         if step.name.is_some() || !after.is_empty() || rollout != Rollout::default() {
-            let arrangement = (&step.name, &step.after, step.when, after, rollout, order.options().concurrency);
+            let arrangement = (&step.name, &step.after, step.when, after, rollout, request.options().concurrency);
             hash.update(serde_json::to_vec(&arrangement).map_err(Error::internal)?);
         }
     }
@@ -86,7 +86,13 @@ fn fingerprint(call: &Call, order: &Order) -> Result<String> {
 }
 
 /// `stages` are the id and name of each step of a workflow. `None` when nothing can hold the step's jobs back.
-fn plan(call: &Call, step: &Step, stages: &[(Uuid, String)], at: usize, origin: &Origin) -> Result<Option<Plan>> {
+fn plan(
+    call: &Call,
+    step: &RequestedStep,
+    stages: &[(Uuid, String)],
+    at: usize,
+    origin: &Origin,
+) -> Result<Option<Plan>> {
     let (outside, rollout) = (awaited(call, &step.options)?, step.options.rollout()?);
     let follows = origin.follows.filter(|_| step.after.is_empty());
     if stages.is_empty() && outside.is_empty() && follows.is_none() && rollout == Rollout::default() {
@@ -106,8 +112,8 @@ fn plan(call: &Call, step: &Step, stages: &[(Uuid, String)], at: usize, origin: 
     }))
 }
 
-fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
-    let Step { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
+fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
+    let RequestedStep { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
     let model = Job {
         kind,
         summary: shorten(&summary, SUMMARY_CHARS),
@@ -125,7 +131,7 @@ fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Sp
         id: if common.batch.is_some() { Uuid::new_v4() } else { call.id },
         alias,
         retry_of: repeats.get(position as usize).copied().flatten(),
-        seat: plan.as_ref().map(|plan| Seat { stage: plan.stage, position }),
+        slot: plan.as_ref().map(|plan| StageSlot { stage: plan.stage, position }),
         ..model
     };
     let jobs = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
@@ -133,11 +139,11 @@ fn part(call: &Call, step: Step, plan: Option<Plan>, common: &Job) -> Result<(Sp
 }
 
 /// Checks all that can be known beforehand, and stores nothing.
-pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submission> {
-    check_total(call, order.total())?;
-    let dependencies = |step: &Step| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
-    check_dependencies(call, order.steps.iter().map(dependencies).sum())?;
-    let mut options = order.options().clone();
+pub fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<Submission> {
+    check_total(call, request.total())?;
+    let dependencies = |step: &RequestedStep| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
+    check_dependencies(call, request.steps.iter().map(dependencies).sum())?;
+    let mut options = request.options().clone();
     if options.idempotency_key.as_ref().is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
         return Err(fail!("bad_argument-key", limit = LONGEST_KEY));
     }
@@ -146,16 +152,16 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
         // Each token has keys of its own.
         call.caller.token.iter().for_each(|token| *key = format!("{token}\0{key}"));
     }
-    let key = options.idempotency_key.clone().map(|key| fingerprint(call, &order).map(|print| (key, print)));
-    for step in &mut order.steps {
+    let key = options.idempotency_key.clone().map(|key| fingerprint(call, &request).map(|print| (key, print)));
+    for step in &mut request.steps {
         if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
             super::file_access::confine(call, transfer)?;
         }
     }
-    let is_workflow = order.workflow.is_some();
+    let is_workflow = request.workflow.is_some();
     let common = Job {
         created_at: now(),
-        batch: order.is_batch().then_some(call.id),
+        batch: request.is_batch().then_some(call.id),
         idempotency_key: options.idempotency_key.clone(),
         schedule: origin.schedule.clone(),
         ..Job::default()
@@ -165,16 +171,16 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
         id: call.id,
         created_at: common.created_at,
         is_workflow,
-        follows_rollback: order.follows_rollback,
-        retry_of: order.retry_of,
+        follows_rollback: request.follows_rollback,
+        retry_of: request.retry_of,
         room: room(call, &options)?,
         schedule: origin.schedule.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
         ..Batch::default()
     };
-    let named = order.steps.iter().filter(|_| is_workflow);
+    let named = request.steps.iter().filter(|_| is_workflow);
     let stages: Vec<_> = named.map(|step| (Uuid::new_v4(), step.name.clone().unwrap_or_default())).collect();
-    let parts = order.steps.into_iter().enumerate().map(|(at, step)| {
+    let parts = request.steps.into_iter().enumerate().map(|(at, step)| {
         let plan = plan(call, &step, &stages, at, origin)?;
         part(call, step, plan, &common)
     });
@@ -189,10 +195,10 @@ pub fn prepare(call: &Call, mut order: Order, origin: &Origin) -> Result<Submiss
 }
 
 /// Returns once the jobs need the caller's attention, or its wait is over.
-pub async fn submit(call: &Call, order: Order) -> Result<Submitted> {
+pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let (store, is_dry, wait) =
-        (&call.app.store, order.options().dry_run, order.options().wait.unwrap_or(DEFAULT_WAIT));
-    let submission = prepare(call, order, &Origin::default())?;
+        (&call.app.store, request.options().dry_run, request.options().wait.unwrap_or(DEFAULT_WAIT));
+    let submission = prepare(call, request, &Origin::default())?;
     if is_dry {
         return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
     }

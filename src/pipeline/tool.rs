@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::job_request::Order;
+use super::job_request::JobRequest;
 use super::submit::Started;
 use super::{Call, Toolset, arguments, schema};
 use crate::error::{Error, Result};
@@ -43,7 +43,7 @@ impl Effect {
 
 type Pending<T> = BoxFuture<'static, Result<T>>;
 type Handle<T> = Box<dyn Fn(Arc<Call>, Value) -> Pending<T> + Send + Sync>;
-type Request = Box<dyn Fn(&Call, Value) -> Result<Order> + Send + Sync>;
+type Request = Box<dyn Fn(&Call, Value) -> Result<JobRequest> + Send + Sync>;
 /// A change that has been planned and judged, and that only lacks its permit.
 pub type Planned = Box<dyn FnOnce(Permit) -> Pending<Value> + Send>;
 
@@ -118,7 +118,7 @@ impl Tool {
     }
 
     /// A tool that only says which jobs to start, and so can also be a workflow's step or a schedule's call.
-    pub fn job<A>(name: &'static str, toolset: Toolset, request: fn(&Call, A) -> Result<Order>) -> Self
+    pub fn job<A>(name: &'static str, toolset: Toolset, request: fn(&Call, A) -> Result<JobRequest>) -> Self
     where
         A: DeserializeOwned + JsonSchema + 'static,
     {
@@ -146,17 +146,17 @@ impl Tool {
         self.toolset == Toolset::Operator
     }
 
-    pub fn gives_orders(&self) -> bool {
+    pub fn starts_jobs(&self) -> bool {
         matches!(self.handler, Handler::Job(_))
     }
 
     /// Takes normalised arguments.
-    pub fn order(&self, call: &Call, arguments: Arguments) -> Result<Order> {
+    pub fn request(&self, call: &Call, arguments: Arguments) -> Result<JobRequest> {
         let Handler::Job(request) = &self.handler else { return Err(Error::internal(self.name)) };
-        let mut order = request(call, arguments.into())?;
-        for step in &mut order.steps {
+        let mut request = request(call, arguments.into())?;
+        for step in &mut request.steps {
             step.tool.get_or_insert_with(|| self.name.to_owned());
         }
-        Ok(order)
+        Ok(request)
     }
 }

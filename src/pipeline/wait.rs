@@ -47,7 +47,7 @@ impl Call {
 
     /// It has ended, or has come to a prompt since the call began.
     pub fn needs_attention(&self, found: &Found) -> bool {
-        let prompt = self.app.commander.terminals.prompt(found.id());
+        let prompt = self.app.command_executor.terminals.prompt(found.id());
         found.status().has_ended() || prompt.is_some_and(|(_, since)| since >= self.began)
     }
 

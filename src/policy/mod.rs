@@ -1,19 +1,19 @@
-//! The operator's rules: from a deed to allow, ask or deny. Pure, and knowing nothing of who asks.
+//! The operator's rules: from an action to allow, ask or deny. Pure, and knowing nothing of who asks.
 
-mod deed;
-mod judge;
+mod action;
 mod pattern;
 mod permit;
+mod rule_set;
 mod script;
 mod words;
 mod wrappers;
 
 use std::sync::LazyLock;
 
-pub use deed::{Deed, Usage};
-pub use judge::Bench;
+pub use action::{Action, Usage};
 pub use pattern::{CommandPattern, PathPattern, name_pattern};
 pub use permit::Permit;
+pub use rule_set::RuleSet;
 
 use crate::error::Error;
 use crate::i18n::{Message, msg};
@@ -130,14 +130,14 @@ pub fn fuzz(input: &[u8]) {
         allowing.commands.allow = rules(&["ls", "cat /var/log/*", "sudo id", "A=*"], CommandPattern::new);
         [denying, allowing]
     });
-    let mut deed = Deed::default().running_somewhere(&String::from_utf8_lossy(input));
-    let homes: Vec<_> = deed.homes_named().into_iter().map(|(spelling, _)| (spelling, "/srv/app".into())).collect();
-    deed.spell_out_homes(&homes);
-    let script = deed.script.as_ref().unwrap();
+    let mut action = Action::default().running_somewhere(&String::from_utf8_lossy(input));
+    let homes: Vec<_> = action.homes_named().into_iter().map(|(spelling, _)| (spelling, "/srv/app".into())).collect();
+    action.spell_out_homes(&homes);
+    let script = action.script.as_ref().unwrap();
     assert!(script.commands.iter().all(|command| command.words[0].is_known));
     let names_it = script.commands.iter().any(|command| command.words[0].text == "wipe-demo");
     for rules in &*RULES {
-        let verdict = Bench { alias: "web", rules: vec![rules], readonly: false, has_defaults: true }.judge(&deed);
+        let verdict = RuleSet { alias: "web", rules: vec![rules], readonly: false, has_defaults: true }.judge(&action);
         assert!(!names_it || matches!(verdict, Verdict::Deny(_)));
         assert!(script.opaque.is_none() || verdict != Verdict::Allow);
     }

@@ -38,7 +38,7 @@ thread_local! {
 }
 
 #[derive(Debug)]
-pub struct Simple {
+pub struct SimpleCommand {
     /// The program, which is known, and its arguments.
     pub words: Vec<Word>,
     /// It only runs what is listed after it.
@@ -49,7 +49,7 @@ pub struct Simple {
 
 #[derive(Debug, Default)]
 pub struct Script {
-    pub commands: Vec<Simple>,
+    pub commands: Vec<SimpleCommand>,
     /// As `NAME=value`.
     pub assignments: Vec<String>,
     /// With whether each is written.
@@ -114,7 +114,7 @@ impl Script {
         let elevated_by = sudo.map(|user| {
             let as_user = (user != "root").then_some(["-u", user]).into_iter().flatten();
             let words = ["sudo"].into_iter().chain(as_user).map(Word::known).collect();
-            self.commands.push(Simple { words, is_transparent: true, elevated_by: None });
+            self.commands.push(SimpleCommand { words, is_transparent: true, elevated_by: None });
             self.commands.len() - 1
         });
         self.read(text, elevated_by, 0);
@@ -273,7 +273,7 @@ impl Script {
         let (inner, shown) = (wrappers::inner(name, &words[1..]), spell(&words[..words.len().min(4)]));
         let runs_more = inner.iter().any(|inner| !matches!(inner, Inner::Assignment(_)));
         let (is_transparent, is_sudo) = (runs_more && is_standard && wrappers::is_transparent(name), name == "sudo");
-        self.commands.push(Simple { words, is_transparent, elevated_by });
+        self.commands.push(SimpleCommand { words, is_transparent, elevated_by });
         elevated_by = is_sudo.then(|| self.commands.len() - 1).or(elevated_by);
         for inner in inner {
             match inner {

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 
 use crate::config::{Queue, Rooms};
 use crate::error::Result;
-use crate::exec::Commander;
+use crate::exec::CommandExecutor;
 use crate::guard::Guard;
 use crate::inventory::setup::{LiveSetup, Setup};
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
@@ -20,10 +20,10 @@ use crate::model::state::Event;
 use crate::model::{elapsed, now};
 use crate::store::{Found, Scope, Store};
 use crate::sync::{Lock, TaskGroup};
-use crate::transfer::Mover;
+use crate::transfer::TransferExecutor;
 use picker::Picker;
 pub use retention::Retention;
-pub use timers::keep_appointments;
+pub use timers::run_timer_loop;
 
 /// Timers stand still while a laptop sleeps, and the clock does not.
 const LONGEST_TIMER: Duration = Duration::from_secs(60);
@@ -33,8 +33,8 @@ pub struct Services {
     pub store: Arc<Store>,
     pub live_setup: Arc<LiveSetup>,
     pub guard: Arc<Guard>,
-    pub commander: Arc<Commander>,
-    pub mover: Arc<Mover>,
+    pub command_executor: Arc<CommandExecutor>,
+    pub transfer_executor: Arc<TransferExecutor>,
     pub retention: Arc<Retention>,
 }
 
@@ -42,8 +42,8 @@ pub struct Scheduler {
     store: Arc<Store>,
     live_setup: Arc<LiveSetup>,
     guard: Arc<Guard>,
-    commander: Arc<Commander>,
-    mover: Arc<Mover>,
+    command_executor: Arc<CommandExecutor>,
+    transfer_executor: Arc<TransferExecutor>,
     retention: Arc<Retention>,
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
@@ -55,13 +55,15 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(Services { store, live_setup, guard, commander, mover, retention }: Services) -> Self {
+    pub fn new(
+        Services { store, live_setup, guard, command_executor, transfer_executor, retention }: Services,
+    ) -> Self {
         Self {
             store,
             live_setup,
             guard,
-            commander,
-            mover,
+            command_executor,
+            transfer_executor,
             retention,
             latest_agent: Mutex::default(),
             picker: Mutex::default(),
@@ -85,8 +87,8 @@ impl Scheduler {
         if let Err(error) = self.setup() {
             tracing::error!(%error, "no job can start");
         }
-        self.tasks.spawn(self.clone().ring_alarms());
-        self.tasks.spawn(self.clone().keep_time());
+        self.tasks.spawn(self.clone().run_alarms());
+        self.tasks.spawn(self.clone().run_start_timer());
         self.tasks.spawn(self.retention.clone().expire());
         self.tasks.spawn(self.retention.clone().expire_rooms());
         Ok(())
@@ -129,7 +131,7 @@ impl Scheduler {
             } else if job.status.has_ended() {
                 self.picker.locked().withdraw(job);
                 if job.kind == Kind::Transfer {
-                    self.mover.forget(job.id);
+                    self.transfer_executor.forget(job.id);
                 }
                 self.retention.may_expire.notify_one();
             }
@@ -144,7 +146,7 @@ impl Scheduler {
         }
     }
 
-    async fn keep_time(self: Arc<Self>) {
+    async fn run_start_timer(self: Arc<Self>) {
         loop {
             let next = self.picker.locked().next_time();
             match next {

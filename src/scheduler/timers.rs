@@ -17,7 +17,7 @@ const AT_ONCE: usize = 256;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 
 /// For ever: `upcoming` gives the earliest so many, and `keep` must take one off the list.
-pub async fn keep_appointments<T, F: Future<Output = Result<()>>>(
+pub async fn run_timer_loop<T, F: Future<Output = Result<()>>>(
     store: &Store,
     topic: Topic,
     upcoming: impl Fn(usize) -> Result<Vec<(Timestamp, T)>>,
@@ -46,11 +46,11 @@ pub async fn keep_appointments<T, F: Future<Output = Result<()>>>(
 }
 
 impl Scheduler {
-    pub(super) async fn ring_alarms(self: Arc<Self>) {
+    pub(super) async fn run_alarms(self: Arc<Self>) {
         let store = &self.store;
         let upcoming =
             |limit| Ok(store.next_alarms(limit)?.iter().filter_map(|job| Some((job.alarm()?, job.id))).collect());
         let ring = |id| async move { store.transition(id, vec![Event::Ring]).await.map(drop) };
-        keep_appointments(store, Topic::Alarms, upcoming, ring).await;
+        run_timer_loop(store, Topic::Alarms, upcoming, ring).await;
     }
 }

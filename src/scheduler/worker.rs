@@ -26,10 +26,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(300);
 
 /// Whether a job that has begun its work waits this trouble out.
-fn outlasts(job: &Job, error: &Error) -> bool {
+fn waits_out(job: &Job, error: &Error) -> bool {
     let has_begun = job.status == Status::Running && (job.kind == Kind::Transfer || !job.steps().is_empty());
     has_open_step(job)
-        || (has_begun && (error.may_pass() || error.code() == Code::Storage))
+        || (has_begun && (error.is_transient() || error.code() == Code::Storage))
         || error.is(Case::DataDiskFull)
         || error.is(Case::AuditNotWritten)
 }
@@ -87,7 +87,7 @@ impl Scheduler {
             Err(error) => error,
         };
         let job = self.store.job(id)?;
-        if !outlasts(&job, &error) {
+        if !waits_out(&job, &error) {
             let report = self.last_report(&job, &error);
             let end = Event::End { outcome: Outcome::Failed(error), retry_after };
             return self.store.transition(id, report.into_iter().chain([end]).collect()).await.map(|_| Next::LookAgain);
@@ -105,7 +105,7 @@ impl Scheduler {
 
     fn last_report(&self, job: &Job, cause: &Error) -> Option<Event> {
         let is_under_way = job.kind == Kind::Transfer && job.status == Status::Running;
-        is_under_way.then(|| self.mover.last_report(job, cause).ok()).flatten().map(Event::Report)
+        is_under_way.then(|| self.transfer_executor.last_report(job, cause).ok()).flatten().map(Event::Report)
     }
 
     /// Gives up a job whose server is out of reach.
@@ -158,10 +158,10 @@ impl Scheduler {
                 return Ok(asked.map_or(Next::LookAgain, |_| Next::Leave));
             }
             (_, Work::Commands(commands)) => {
-                self.commander.advance(job, commands, &target, &setup.config, retry_after).await
+                self.command_executor.advance(job, commands, &target, &setup.config, retry_after).await
             }
             (Clearance::Go(guard), Work::Transfer(transfer)) => {
-                Box::pin(self.mover.advance(job, transfer, &target, setup, guard, retry_after)).await
+                Box::pin(self.transfer_executor.advance(job, transfer, &target, setup, guard, retry_after)).await
             }
             (_, Work::Permit { .. }) => Err(Error::internal("permit")),
         }

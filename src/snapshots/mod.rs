@@ -20,7 +20,7 @@ use tokio::sync::RwLock;
 pub use objects::Objects;
 
 use crate::error::{Error, Result, fail};
-use crate::files::{Regular, several};
+use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Filesystem, Meta};
 use crate::sync::blocking;
 
@@ -48,19 +48,19 @@ pub struct Snapshot {
 /// A path is bytes, which JSON cannot hold.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
-pub struct Exact(pub PathBuf);
+pub struct RawPath(pub PathBuf);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Folder,
-    Link(Exact),
+    Link(RawPath),
     File { hash: String, size: u64 },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
-    pub path: Exact,
+    pub path: RawPath,
     pub content: Content,
     /// Unknown in a snapshot that was imported.
     pub mode: Option<u32>,
@@ -69,21 +69,21 @@ pub struct Entry {
 }
 
 #[derive(Clone)]
-pub struct Vault {
+pub struct SnapshotStore {
     folder: PathBuf,
     pub objects: Objects,
     /// Shared by whatever uses contents, and held alone to remove some.
     pub in_use: Arc<RwLock<()>>,
 }
 
-impl From<String> for Exact {
+impl From<String> for RawPath {
     fn from(text: String) -> Self {
         Self(OsString::from_vec(percent_decode_str(&text).collect()).into())
     }
 }
 
-impl From<Exact> for String {
-    fn from(path: Exact) -> Self {
+impl From<RawPath> for String {
+    fn from(path: RawPath) -> Self {
         percent_encode(path.0.as_os_str().as_bytes(), ESCAPED_IN_PATHS).to_string()
     }
 }
@@ -101,7 +101,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
         .map_err(|cause| fail!("snapshot_damaged", path = path, cause = cause.to_string()))
 }
 
-impl Vault {
+impl SnapshotStore {
     pub fn new(folder: PathBuf) -> Self {
         Self { objects: Objects(folder.join("objects")), folder, in_use: Arc::default() }
     }
@@ -162,11 +162,11 @@ impl Vault {
     async fn capture(&self, files: &Arc<dyn Filesystem>, path: PathBuf, meta: Meta) -> Result<(Entry, bool)> {
         let (content, is_new) = match meta.kind {
             FileKind::Folder => (Content::Folder, false),
-            FileKind::Link => (Content::Link(Exact(files.read_link(&path).await?)), false),
-            _ => self.objects.take(&Regular::new(files, path.clone(), Some(meta))?).await?,
+            FileKind::Link => (Content::Link(RawPath(files.read_link(&path).await?)), false),
+            _ => self.objects.take(&RegularFile::new(files, path.clone(), Some(meta))?).await?,
         };
         let Meta { mode, owner, modified, .. } = meta;
-        Ok((Entry { path: Exact(path), content, mode: Some(mode), owner, modified }, is_new))
+        Ok((Entry { path: RawPath(path), content, mode: Some(mode), owner, modified }, is_new))
     }
 
     /// All of `found` or nothing, and how many contents were new. The caller holds `in_use`.
@@ -185,26 +185,33 @@ impl Vault {
         let taken: Vec<_> = several(sized, capture).await.into_iter().flatten().collect();
         failure.get().cloned().map_or(Ok(()), Err)?;
         let new = taken.iter().filter(|(_, is_new)| *is_new).filter_map(|(entry, _)| entry.file());
-        let (new, vault) = (new.collect::<HashSet<_>>().len(), self.clone());
-        blocking(move || Ok((vault.seal(snapshot, taken.into_iter().map(|(entry, _)| entry).collect())?, new))).await
+        let (new, snapshot_store) = (new.collect::<HashSet<_>>().len(), self.clone());
+        blocking(move || Ok((snapshot_store.seal(snapshot, taken.into_iter().map(|(entry, _)| entry).collect())?, new)))
+            .await
     }
 
     /// Removes the snapshot, if one is named, and all that no other needs, such as what a failure left behind.
     /// Returns how many contents and bytes were freed.
     pub async fn sweep(&self, id: Option<String>) -> Result<(u64, u64)> {
-        let (alone, vault) = (self.in_use.clone().write_owned().await, self.clone());
+        let (alone, snapshot_store) = (self.in_use.clone().write_owned().await, self.clone());
         blocking(move || {
             let (_alone, mut used) = (alone, HashSet::new());
-            for other in vault.list()?.iter().filter(|other| Some(&other.id) != id.as_ref()) {
-                used.extend(vault.entries(&other.id)?.iter().filter_map(Entry::file).map(|(hash, _)| hash.clone()));
+            for other in snapshot_store.list()?.iter().filter(|other| Some(&other.id) != id.as_ref()) {
+                used.extend(
+                    snapshot_store.entries(&other.id)?.iter().filter_map(Entry::file).map(|(hash, _)| hash.clone()),
+                );
             }
-            if let Some(header) = id.map(|id| vault.path(&id, "json")) {
-                let removed = std::fs::remove_file(&header).and_then(|()| File::open(&vault.folder)?.sync_all());
+            if let Some(header) = id.map(|id| snapshot_store.path(&id, "json")) {
+                let removed =
+                    std::fs::remove_file(&header).and_then(|()| File::open(&snapshot_store.folder)?.sync_all());
                 removed.map_err(|cause| Error::of_own_file(&header, &cause))?;
             }
             let is_stray = |path: &&PathBuf| path.is_file() && !path.with_extension("json").exists();
-            objects::children(&vault.folder)?.iter().filter(is_stray).for_each(|path| drop(std::fs::remove_file(path)));
-            vault.objects.keep_only(&used)
+            objects::children(&snapshot_store.folder)?
+                .iter()
+                .filter(is_stray)
+                .for_each(|path| drop(std::fs::remove_file(path)));
+            snapshot_store.objects.keep_only(&used)
         })
         .await
     }

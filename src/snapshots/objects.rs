@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::Content;
 use crate::error::{Error, Result, fail};
-use crate::files::{Regular, sha256};
+use crate::files::{RegularFile, sha256};
 use crate::sync::blocking;
 
 const HELD_BYTES: u64 = 1 << 20;
@@ -84,7 +84,7 @@ impl Objects {
     }
 
     /// Also says whether the content was new.
-    pub async fn take(&self, file: &Regular) -> Result<(Content, bool)> {
+    pub async fn take(&self, file: &RegularFile) -> Result<(Content, bool)> {
         let objects = self.clone();
         if let Some(hash) = file.hash_in_place().await?
             && let Ok(Ok(kept)) = self.checked(hash.clone()).await.map(|kept| kept.metadata())

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::{Content, Entry, Objects};
 use crate::error::{Result, fail};
-use crate::files::{Regular, several, write};
+use crate::files::{RegularFile, several, write};
 use crate::fs::{Attributes, FileKind, Meta};
 use crate::i18n::Message;
 use crate::policy::Permit;
-use crate::transfer::End;
+use crate::transfer::Endpoint;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Action {
+pub enum RestoreStep {
     Keep,
     Create,
     Replace,
@@ -23,21 +23,21 @@ pub struct Planned {
     /// With the links on the way to it resolved.
     pub path: PathBuf,
     pub found: Option<Meta>,
-    pub action: Result<Action>,
+    pub action: Result<RestoreStep>,
     pub warning: Option<Message>,
     is_top: bool,
 }
 
-async fn place(side: &End, path: &Path) -> Result<PathBuf> {
+async fn place(side: &Endpoint, path: &Path) -> Result<PathBuf> {
     let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(path.to_owned()) };
     let place = side.files.real_place(parent).await?.join(name);
-    side.fence.as_ref().map(|fence| fence.admit(&place)).transpose().map(|_| place)
+    side.sandbox.as_ref().map(|sandbox| sandbox.admit(&place)).transpose().map(|_| place)
 }
 
-async fn compare(side: &End, planned: &mut Planned) -> Result<Action> {
+async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> {
     let (entry, path, files) = (&planned.entry, &planned.path, &side.files);
     planned.found = files.stat(path, false).await?;
-    let Some(found) = planned.found else { return Ok(Action::Create) };
+    let Some(found) = planned.found else { return Ok(RestoreStep::Create) };
     let has_owner = entry.owner.is_none_or(|owner| found.owner == Some(owner));
     let has_attributes = has_owner && entry.mode.is_none_or(|mode| mode == found.mode);
     let is_same = match (&entry.content, found.kind) {
@@ -48,15 +48,15 @@ async fn compare(side: &End, planned: &mut Planned) -> Result<Action> {
         }
         (Content::Link(target), FileKind::Link) => has_owner && files.read_link(path).await? == target.0,
         (Content::File { hash, size }, FileKind::File) if has_attributes && *size == found.size => {
-            Regular::new(files, path.clone(), Some(found))?.hash().await? == *hash
+            RegularFile::new(files, path.clone(), Some(found))?.hash().await? == *hash
         }
         _ => false,
     };
-    Ok(if is_same { Action::Keep } else { Action::Replace })
+    Ok(if is_same { RestoreStep::Keep } else { RestoreStep::Replace })
 }
 
 /// `entries` are sorted. It fails if a rule closes any of their paths.
-pub async fn plan(side: &End, objects: &Objects, entries: Vec<Entry>) -> Result<Vec<Planned>> {
+pub async fn plan(side: &Endpoint, objects: &Objects, entries: Vec<Entry>) -> Result<Vec<Planned>> {
     let (mut folders, mut all) = (HashMap::<PathBuf, PathBuf>::new(), Vec::new());
     for entry in entries {
         let stored = &entry.path.0;
@@ -71,7 +71,7 @@ pub async fn plan(side: &End, objects: &Objects, entries: Vec<Entry>) -> Result<
             here.check_leaf(Path::new(""))?;
         }
         let size = entry.file().map_or(0, |(_, size)| size);
-        all.push((size, Planned { entry, path, found: None, action: Ok(Action::Keep), warning: None, is_top }));
+        all.push((size, Planned { entry, path, found: None, action: Ok(RestoreStep::Keep), warning: None, is_top }));
     }
     let examine = |mut planned: Planned| async move {
         planned.action = compare(side, &mut planned).await;
@@ -102,7 +102,7 @@ fn block_below_failures(all: &mut [Planned]) {
 
 impl Planned {
     pub fn changes(&self) -> bool {
-        self.action.as_ref().is_ok_and(|action| *action != Action::Keep)
+        self.action.as_ref().is_ok_and(|action| *action != RestoreStep::Keep)
     }
 
     fn attributes(&self) -> Attributes {
@@ -114,7 +114,7 @@ impl Planned {
         }
     }
 
-    async fn prepare(&self, side: &End) -> Result<()> {
+    async fn prepare(&self, side: &Endpoint) -> Result<()> {
         if let Some(parent) = self.path.parent().filter(|_| self.is_top) {
             side.files.ensure_folder(parent).await?;
         }
@@ -122,7 +122,7 @@ impl Planned {
         if self.entry.content == Content::Folder { side.files.make_folder(&self.path, 0o700).await } else { Ok(()) }
     }
 
-    async fn write(&self, side: &End, objects: &Objects) -> Result<Option<Message>> {
+    async fn write(&self, side: &Endpoint, objects: &Objects) -> Result<Option<Message>> {
         match self.entry.content.clone() {
             Content::Folder => side.files.set(&self.path, self.attributes()).await.map(|()| None),
             Content::Link(target) => {
@@ -135,7 +135,7 @@ impl Planned {
         }
     }
 
-    async fn apply(&mut self, side: &End, objects: &Objects) {
+    async fn apply(&mut self, side: &Endpoint, objects: &Objects) {
         match self.write(side, objects).await {
             Ok(warning) => self.warning = warning,
             Err(error) => self.action = Err(error),
@@ -144,8 +144,8 @@ impl Planned {
 }
 
 /// Each failure takes the place of its action.
-pub async fn execute(side: &End, objects: &Objects, all: &mut [Planned], _: &Permit) {
-    for planned in all.iter_mut().filter(|planned| planned.action == Ok(Action::Create)) {
+pub async fn execute(side: &Endpoint, objects: &Objects, all: &mut [Planned], _: &Permit) {
+    for planned in all.iter_mut().filter(|planned| planned.action == Ok(RestoreStep::Create)) {
         if let Err(error) = planned.prepare(side).await {
             planned.action = Err(error);
         }

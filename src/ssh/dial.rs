@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::forwarding::Arrival;
-use super::transport::{self, Severable, Stream};
+use super::transport::{self, AbortableStream, Stream};
 use super::{HostKey, Lane, Target, algorithms, login, trust};
 use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
@@ -22,7 +22,7 @@ const LOGIN_TIME: Duration = Duration::from_secs(90);
 const BACKLOG: usize = 512;
 
 pub struct Link {
-    pub handle: Handle<Gate>,
+    pub handle: Handle<HostKeyVerifier>,
     pub severed: CancellationToken,
     pub host_key: Option<HostKey>,
     /// It closes with the connection.
@@ -35,7 +35,7 @@ pub struct Link {
 pub type Tunnel = (Box<dyn Stream>, Box<dyn Any + Send + Sync>);
 
 /// Checks the host key, which russh asks for before it sends any credential.
-pub struct Gate {
+pub struct HostKeyVerifier {
     server: Arc<Server>,
     check: KeyCheck,
     shown: Arc<OnceLock<HostKey>>,
@@ -63,7 +63,7 @@ impl From<russh::Error> for Refusal {
     }
 }
 
-impl client::Handler for Gate {
+impl client::Handler for HostKeyVerifier {
     type Error = Refusal;
 
     async fn server_channel_open_forwarded_tcpip(
@@ -131,9 +131,9 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, che
     };
     let shown = Arc::<OnceLock<_>>::default();
     let (sender, arrivals) = mpsc::channel(BACKLOG);
-    let gate = Gate { server: server.clone(), check, shown: shown.clone(), arrivals: sender };
+    let gate = HostKeyVerifier { server: server.clone(), check, shown: shown.clone(), arrivals: sender };
     let greeted =
-        timeout_at(deadline, client::connect_stream(config, Severable::new(stream, severed.clone()), gate)).await;
+        timeout_at(deadline, client::connect_stream(config, AbortableStream::new(stream, severed.clone()), gate)).await;
     match greeted
         .map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))?
     {

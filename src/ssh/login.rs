@@ -5,7 +5,7 @@ use russh::keys::{HashAlg, PrivateKeyWithHashAlg};
 use tokio::time::timeout;
 
 use super::Target;
-use super::dial::{Gate, explain};
+use super::dial::{HostKeyVerifier, explain};
 use super::identities::{self, Holder, Identities, Identity};
 use crate::config::secret::reveal;
 use crate::error::{Code, Error, Result, fail};
@@ -15,7 +15,7 @@ use crate::model::server::{Method, Secret, Server};
 const MOST_CHALLENGES: usize = 16;
 
 struct Login<'a> {
-    handle: &'a mut Handle<Gate>,
+    handle: &'a mut Handle<HostKeyVerifier>,
     server: &'a Server,
     identities: Identities,
     /// The methods with which the server would go on.
@@ -31,7 +31,7 @@ async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result
     timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
 }
 
-pub async fn log_in(handle: &mut Handle<Gate>, target: &Target) -> Result<()> {
+pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, target: &Target) -> Result<()> {
     let server = &*target.server;
     let mut answer =
         Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);

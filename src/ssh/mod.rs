@@ -22,7 +22,7 @@ pub use host_key::{Holders, HostKey};
 pub use known_hosts::fuzz;
 pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
 pub use public_key::PublicKey;
-pub use session::{Heard, Outbox, Request, Session};
+pub use session::{ChannelEvent, Outbox, Request, Session};
 pub use transport::Stream;
 
 use crate::model::server::Server;

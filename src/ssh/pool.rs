@@ -30,7 +30,7 @@ const MOST_KEPT: u64 = 1280;
 const DESCRIPTORS_FOR_EACH_KEPT: u64 = 8;
 /// Lets what was last sent leave.
 pub const KEEP_IN_A_CROWD: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(3);
+const MAX_WAIT: Duration = Duration::from_secs(3);
 
 /// Transfers have their own connections, so that a command never queues behind their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,17 +41,17 @@ pub enum Lane {
 
 #[derive(Default)]
 pub struct Pool {
-    sites: Mutex<HashMap<(Target, Lane), Arc<Site>>>,
+    sites: Mutex<HashMap<(Target, Lane), Arc<ServerConnections>>>,
     handshakes: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
-    census: Census,
+    census: ConnectionCount,
 }
 
 /// Each open connection holds a copy.
 #[derive(Clone, Default)]
-struct Census(Arc<()>);
+struct ConnectionCount(Arc<()>);
 
 #[derive(Default)]
-struct Site {
+struct ServerConnections {
     connections: Mutex<Vec<Arc<Connection>>>,
     /// Held while dialling. Those who waited for a dial that failed share its error.
     dialling: tokio::sync::Mutex<Option<(Instant, Error)>>,
@@ -59,8 +59,8 @@ struct Site {
 
 pub struct Connection {
     link: Link,
-    site: Weak<Site>,
-    census: Census,
+    connections_to: Weak<ServerConnections>,
+    census: ConnectionCount,
     sessions: AtomicUsize,
     most_sessions: AtomicUsize,
     users: AtomicUsize,
@@ -89,7 +89,7 @@ impl Connection {
         self.link.host_key.as_ref()
     }
 
-    pub fn sever(&self) {
+    pub fn abort(&self) {
         self.link.severed.cancel();
     }
 
@@ -99,8 +99,8 @@ impl Connection {
     }
 
     /// How long a prompt answer may take before the connection counts as stalled.
-    pub fn patience(&self) -> Duration {
-        PATIENCE + self.round_trip() * 4
+    pub fn max_wait(&self) -> Duration {
+        MAX_WAIT + self.round_trip() * 4
     }
 }
 
@@ -122,8 +122,8 @@ async fn close_when_idle(connection: Weak<Connection>, leases_given: usize) -> O
     {
         sleep(wait).await;
         let connection = connection.upgrade()?;
-        let site = connection.site.upgrade()?;
-        let mut connections = site.connections.locked();
+        let connections_to = connection.connections_to.upgrade()?;
+        let mut connections = connections_to.connections.locked();
         connections.retain(|other| !other.is_closed());
         if connection.leases_given.load(SeqCst) != leases_given {
             return None;
@@ -135,7 +135,7 @@ async fn close_when_idle(connection: Weak<Connection>, leases_given: usize) -> O
     None
 }
 
-impl Site {
+impl ServerConnections {
     fn lease(&self, slots: usize) -> Option<Lease> {
         let mut connections = self.connections.locked();
         connections.retain(|connection| !connection.is_closed());
@@ -156,18 +156,18 @@ impl Pool {
         Self { sites: Mutex::default(), handshakes: self.handshakes.clone(), census: self.census.clone() }
     }
 
-    fn site(&self, target: &Target, lane: Lane) -> Arc<Site> {
+    fn connections_to(&self, target: &Target, lane: Lane) -> Arc<ServerConnections> {
         self.sites.locked().entry((target.clone(), lane)).or_default().clone()
     }
 
     fn lease<'a>(&'a self, target: &'a Target, lane: Lane, slots: usize) -> BoxFuture<'a, Result<Lease>> {
         async move {
-            let (site, asked_at) = (self.site(target, lane), Instant::now());
-            if let Some(lease) = site.lease(slots) {
+            let (connections_to, asked_at) = (self.connections_to(target, lane), Instant::now());
+            if let Some(lease) = connections_to.lease(slots) {
                 return Ok(lease);
             }
-            let mut last_failure = site.dialling.lock().await;
-            if let Some(lease) = site.lease(slots) {
+            let mut last_failure = connections_to.dialling.lock().await;
+            if let Some(lease) = connections_to.lease(slots) {
                 return Ok(lease);
             }
             if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| *at >= asked_at) {
@@ -177,11 +177,11 @@ impl Pool {
                 .dial(target, lane)
                 .await
                 .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
-            let mut connections = site.connections.locked();
+            let mut connections = connections_to.connections.locked();
             let most = connections.iter().map(|other| other.most_sessions.load(SeqCst)).max().unwrap_or(MOST_SESSIONS);
             let connection = Arc::new(Connection {
                 link,
-                site: Arc::downgrade(&site),
+                connections_to: Arc::downgrade(&connections_to),
                 census: self.census.clone(),
                 sessions: slots.into(),
                 most_sessions: most.into(),
@@ -241,7 +241,7 @@ impl Pool {
                 Ok(Err(cause)) => failure = dial::explain(jump, &cause),
                 Err(_) => break,
             }
-            lease.connection.sever();
+            lease.connection.abort();
         }
         Err(failure.within(place()))
     }
@@ -253,8 +253,8 @@ impl Pool {
     /// For each open connection, its server and how many sessions it carries.
     pub fn open_sessions(&self) -> Vec<(String, usize)> {
         let mut all = Vec::new();
-        for ((target, _), site) in self.sites.locked().iter() {
-            let connections = site.connections.locked();
+        for ((target, _), connections_to) in self.sites.locked().iter() {
+            let connections = connections_to.connections.locked();
             let open = connections.iter().filter(|connection| !connection.is_closed());
             all.extend(open.map(|connection| (target.server.alias.clone(), connection.sessions.load(SeqCst))));
         }
@@ -290,7 +290,7 @@ impl Pool {
 
     /// A further session, where a connection that is already open has room for it.
     pub async fn spare_session(&self, target: &Target, lane: Lane, request: Request) -> Option<Session> {
-        open(self.site(target, lane).lease(1)?, &target.server, request).await.ok()?
+        open(self.connections_to(target, lane).lease(1)?, &target.server, request).await.ok()?
     }
 
     /// Replaces the known keys of the server by the one that it shows, if that has this fingerprint.
@@ -310,7 +310,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
         }
         let asked_at = Instant::now();
         // A first session can be slow: sshd is still setting the login up.
-        let limit = if connection.round_trip.locked().is_some() { connection.patience() } else { PATIENCE * 10 }
+        let limit = if connection.round_trip.locked().is_some() { connection.max_wait() } else { MAX_WAIT * 10 }
             .max(server.connect_timeout);
         match timeout(limit, connection.link.handle.channel_open_session()).await {
             Ok(Ok(mut channel)) => {
@@ -328,7 +328,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
             }
             Ok(Err(russh::Error::ChannelOpenFailure(_))) => {}
             _ => {
-                connection.sever();
+                connection.abort();
                 return Err(fail!("unreachable-lost", address = server.address()));
             }
         }
@@ -338,7 +338,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
         0 => {
             // Slots that commands left behind still hold are freed with the connection.
             if connection.users.load(SeqCst) == 0 {
-                connection.sever();
+                connection.abort();
             }
             Err(fail!("session_refused", address = server.address()))
         }

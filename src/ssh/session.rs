@@ -26,7 +26,7 @@ impl Request {
 }
 
 #[derive(Debug)]
-pub enum Heard {
+pub enum ChannelEvent {
     /// On stdout (0) or stderr (1).
     Data(usize, Bytes),
     Exit(u32),
@@ -84,16 +84,16 @@ impl Session {
     }
 
     /// `None` once the channel or its connection has closed.
-    pub async fn hear(&mut self) -> Option<Heard> {
+    pub async fn hear(&mut self) -> Option<ChannelEvent> {
         loop {
             return Some(match self.reader.wait().await? {
-                ChannelMsg::Data { data } => Heard::Data(0, data),
-                ChannelMsg::ExtendedData { data, .. } => Heard::Data(1, data),
-                ChannelMsg::ExitStatus { exit_status } => Heard::Exit(exit_status),
-                ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => Heard::Signal(name),
-                ChannelMsg::ExitSignal { signal_name, .. } => Heard::Signal(format!("{signal_name:?}")),
-                ChannelMsg::Eof => Heard::Eof,
-                ChannelMsg::Failure => Heard::Refused,
+                ChannelMsg::Data { data } => ChannelEvent::Data(0, data),
+                ChannelMsg::ExtendedData { data, .. } => ChannelEvent::Data(1, data),
+                ChannelMsg::ExitStatus { exit_status } => ChannelEvent::Exit(exit_status),
+                ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => ChannelEvent::Signal(name),
+                ChannelMsg::ExitSignal { signal_name, .. } => ChannelEvent::Signal(format!("{signal_name:?}")),
+                ChannelMsg::Eof => ChannelEvent::Eof,
+                ChannelMsg::Failure => ChannelEvent::Refused,
                 ChannelMsg::Close => return None,
                 _ => continue,
             });

@@ -68,17 +68,17 @@ pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Strea
 }
 
 /// russh has no way to abandon a connection whose peer has gone silent; failing its stream is one.
-pub struct Severable {
+pub struct AbortableStream {
     stream: Box<dyn Stream>,
     severed: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-impl Severable {
+impl AbortableStream {
     pub fn new(stream: Box<dyn Stream>, severed: CancellationToken) -> Self {
         Self { stream, severed: Box::pin(severed.cancelled_owned()) }
     }
 
-    fn unless_severed<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    fn unless_aborted<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         match progress {
             Poll::Pending => self.severed.as_mut().poll(context).map(|()| Err(io::ErrorKind::ConnectionAborted.into())),
             ready => ready,
@@ -86,26 +86,26 @@ impl Severable {
     }
 }
 
-impl AsyncRead for Severable {
+impl AsyncRead for AbortableStream {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let progress = Pin::new(&mut self.stream).poll_read(context, buffer);
-        self.unless_severed(context, progress)
+        self.unless_aborted(context, progress)
     }
 }
 
-impl AsyncWrite for Severable {
+impl AsyncWrite for AbortableStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let progress = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.unless_severed(context, progress)
+        self.unless_aborted(context, progress)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         let progress = Pin::new(&mut self.stream).poll_flush(context);
-        self.unless_severed(context, progress)
+        self.unless_aborted(context, progress)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
         let progress = Pin::new(&mut self.stream).poll_shutdown(context);
-        self.unless_severed(context, progress)
+        self.unless_aborted(context, progress)
     }
 }

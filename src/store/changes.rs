@@ -12,7 +12,7 @@ use crate::model::audit::{self, Record};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
 use crate::model::now;
-use crate::model::room::Happening;
+use crate::model::room::JobEvent;
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{self, Event};
@@ -55,7 +55,7 @@ pub struct Claim {
 }
 
 /// One of a batch's endings: the job's number, and the millisecond at which it was recorded.
-pub type Ending = (u64, i64);
+pub type JobEnding = (u64, i64);
 
 pub struct Submission {
     /// Of the one job, or of the batch.
@@ -138,7 +138,7 @@ impl Transaction<'_> {
 
     fn tally(&mut self, batch: &mut Batch, before: Option<&Job>, job: &Job) -> Result<()> {
         batch.tally(before, job);
-        let ending: Ending = (job.number, now().as_millisecond());
+        let ending: JobEnding = (job.number, now().as_millisecond());
         if job.status.has_ended() { self.put(keys::batch_ending(batch.id, batch.ended()), &ending) } else { Ok(()) }
     }
 
@@ -152,13 +152,13 @@ impl Transaction<'_> {
         job.number = totals.last_number;
         self.list(&job, totals);
         batch.map(|batch| self.tally(batch, None, &job)).transpose()?;
-        if let Some((stage, seat)) = stage.zip(job.seat) {
-            stage.seat(&job, seat.position);
-            self.put(keys::seat(seat.stage, seat.position), &job.number)?;
+        if let Some((stage, slot)) = stage.zip(job.slot) {
+            stage.slot(&job, slot.position);
+            self.put(keys::slot(slot.stage, slot.position), &job.number)?;
         }
         self.put(keys::id(job.id.as_bytes()), &job.number)?;
         self.put(keys::job(job.number), &job)?;
-        self.stir(job);
+        self.notify(job);
         Ok(())
     }
 
@@ -223,7 +223,7 @@ impl Transaction<'_> {
             }
             self.put_batch(&batch)?;
         }
-        asker.map(|job| self.announce(&Job { id, ..job }, Happening::Approval)).transpose()?;
+        asker.map(|job| self.announce(&Job { id, ..job }, JobEvent::Approval)).transpose()?;
         self.record(record);
         self.put(keys::TOTALS, &totals)?;
         Ok(id)
@@ -255,27 +255,27 @@ impl Transaction<'_> {
             self.put(keys::TOTALS, &totals)?;
         }
         if job.reminded && !before.reminded {
-            self.announce(&job, Happening::Reminder)?;
+            self.announce(&job, JobEvent::Reminder)?;
         }
         if (job.status, job.held, job.remind_at) != (before.status, before.held, before.remind_at) {
-            self.spread(&before, &job)?;
+            self.propagate(&before, &job)?;
         }
         Ok(Some(job))
     }
 
     /// What follows from a job's change, for its batch, its stage, its rooms and whatever waits for it.
-    fn spread(&mut self, before: &Job, job: &Job) -> Result<()> {
+    fn propagate(&mut self, before: &Job, job: &Job) -> Result<()> {
         if before.status != Status::Running && (job.status.has_ended() || (job.is_ready() && !before.is_ready())) {
-            self.stir(job.clone());
+            self.notify(job.clone());
         }
         if (before.status, job.status) == (Status::Pending, Status::AwaitingApproval) {
             self.record(Record::about(job, audit::Event::Asked));
-            self.announce(job, Happening::Approval)?;
+            self.announce(job, JobEvent::Approval)?;
         }
         if let Some(verdict) = job.verdict() {
             self.record(Record::about(job, audit::Event::Ended));
-            self.announce(job, Happening::Ended)?;
-            self.vacate_seat(job)?;
+            self.announce(job, JobEvent::Ended)?;
+            self.vacate_slot(job)?;
             self.tell_dependents(job.id, &verdict)?;
         }
         let Some(mut batch) = self.batch(job.batch)? else { return Ok(()) };
@@ -285,7 +285,7 @@ impl Transaction<'_> {
         }
         if let Some(verdict) = batch.verdict() {
             batch.completed_at = Some(now());
-            batch.room.as_ref().map(|room| self.post_event(room, batch.id, Happening::Ended)).transpose()?;
+            batch.room.as_ref().map(|room| self.post_event(room, batch.id, JobEvent::Ended)).transpose()?;
             self.tell_dependents(batch.id, &verdict)?;
         }
         self.put_batch(&batch)

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::job::Job;
 use crate::model::spec::Spec;
-use crate::model::stage::{Seat, Stage};
+use crate::model::stage::{Stage, StageSlot};
 
 /// A job with all that is stored beside it, as `export` writes it.
 #[derive(Serialize, Deserialize)]
@@ -24,9 +24,9 @@ pub struct Archived {
 }
 
 impl Transaction<'_> {
-    fn unseat(&mut self, seat: Seat) -> Result<()> {
-        self.remove(keys::seat(seat.stage, seat.position));
-        let Some(mut stage) = self.stage(seat.stage)? else { return Ok(()) };
+    fn leave_slot(&mut self, slot: StageSlot) -> Result<()> {
+        self.remove(keys::slot(slot.stage, slot.position));
+        let Some(mut stage) = self.stage(slot.stage)? else { return Ok(()) };
         stage.kept = stage.kept.saturating_sub(1);
         if stage.kept > 0 {
             return self.put_stage(&stage);
@@ -48,7 +48,7 @@ impl Transaction<'_> {
         self.unlist(job, totals);
         self.remove(keys::job(job.number));
         self.remove(keys::id(job.id.as_bytes()));
-        job.seat.map(|seat| self.unseat(seat)).transpose()?;
+        job.slot.map(|slot| self.leave_slot(slot)).transpose()?;
         if let Some(mut batch) = self.batch(job.batch)? {
             batch.kept = batch.kept.saturating_sub(1);
             if batch.kept > 0 {
@@ -75,10 +75,10 @@ impl Transaction<'_> {
         let number = totals.last_number + 1;
         job.batch = batch.as_ref().map(|batch| batch.id);
         let mut batch = self.batch(job.batch)?.or_else(|| Some(Batch { spec: number, ..batch?.emptied() }));
-        job.seat = job.seat.filter(|seat| spec.plan.as_ref().is_some_and(|plan| plan.stage == seat.stage));
-        let mut stage = match (job.seat, &spec.plan) {
-            (Some(seat), Some(plan)) => self.stage(seat.stage)?.or_else(|| {
-                self.mark(keys::join(keys::UNLINKED, seat.stage.as_bytes()));
+        job.slot = job.slot.filter(|slot| spec.plan.as_ref().is_some_and(|plan| plan.stage == slot.stage));
+        let mut stage = match (job.slot, &spec.plan) {
+            (Some(slot), Some(plan)) => self.stage(slot.stage)?.or_else(|| {
+                self.mark(keys::join(keys::UNLINKED, slot.stage.as_bytes()));
                 Some(Stage::new(plan, number, job.batch))
             }),
             _ => None,

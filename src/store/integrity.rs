@@ -3,7 +3,7 @@
 use super::changes::{Totals, progress_checksum};
 use super::database::{Database, FORMAT, Summary};
 use super::witness::Witness;
-use super::{Files, Head, Reader, Scope, keys, trail};
+use super::{Files, Head, Reader, Scope, audit_log, keys};
 use crate::error::{Result, fail};
 use crate::model::audit::Event;
 use crate::model::job::UNFINISHED;
@@ -29,7 +29,7 @@ fn check_against_audit(reader: &Reader, files: &Files) -> Result<()> {
     if head.seq == 0 && reader.database().format()?.is_none() {
         return Ok(());
     }
-    trail::each_after(&files.audit, head.seq, |record| {
+    audit_log::each_after(&files.audit, head.seq, |record| {
         if record.event != Event::Ended || record.exit_code.is_none() {
             return Ok(());
         }

@@ -82,7 +82,7 @@ pub fn stage(id: Uuid) -> Vec<u8> {
 }
 
 /// Leads to the number of a stage's job.
-pub fn seat(stage: Uuid, position: u32) -> Vec<u8> {
+pub fn slot(stage: Uuid, position: u32) -> Vec<u8> {
     numbered(b"m", stage, position.into())
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::changes::{Ending, Totals};
+use super::changes::{JobEnding, Totals};
 use super::database::{Database, Writes};
 use super::{Reader, Scope, keys, spec_files};
 use crate::error::{Error, Result};
@@ -54,7 +54,7 @@ fn index_alarms_and_endings(reader: &Reader) -> Result<()> {
         let mut jobs = reader.all(&Scope::Batch(batch.id), &ENDED)?;
         jobs.sort_by_key(|job| job.completed_at);
         for (job, rank) in jobs.iter().rev().zip((1..=batch.ended()).rev()) {
-            let ending: Ending = (job.number, job.completed_at.unwrap_or_default().as_millisecond());
+            let ending: JobEnding = (job.number, job.completed_at.unwrap_or_default().as_millisecond());
             pending.put(keys::batch_ending(batch.id, rank), &ending)?;
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! The queue on disk. No sled type leaves this module.
 
-mod census;
+mod audit_log;
 mod changes;
 mod compaction;
+mod counts;
 mod database;
 mod documents;
 mod history;
@@ -20,7 +21,6 @@ mod schedules;
 mod signals;
 mod spec_files;
 mod stages;
-mod trail;
 mod tree;
 mod witness;
 mod writer;
@@ -28,6 +28,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use audit_log::{Head, each_after as each_audit_record, verify as verify_audit};
 pub use changes::{Claim, Submission, Totals, weight};
 pub use documents::AnyDocument;
 pub use history::Archived;
@@ -37,7 +38,6 @@ pub use rooms::Visit;
 pub use salvage::Damaged;
 pub use schedules::Arguments;
 pub use signals::{Listener, Signals, Topic};
-pub use trail::{Head, each_after as each_audit_record, verify as verify_audit};
 
 use crate::error::{Result, fail};
 use crate::model::documents::Tunnel;
@@ -102,7 +102,7 @@ impl Store {
     fn start(reader: Reader, audit: &Path) -> Result<Self> {
         let head = reader.database().get(keys::AUDIT)?.unwrap_or_default();
         let last_lines = reader.database().get(keys::AUDIT_LINES)?.unwrap_or_default();
-        let trail = trail::Trail::new(audit.to_owned(), head, last_lines);
+        let audit_log = audit_log::AuditLog::new(audit.to_owned(), head, last_lines);
         let signals = Arc::<Signals>::default();
         let shared = Arc::new(Shared {
             reader,
@@ -110,7 +110,7 @@ impl Store {
             observer: Default::default(),
             room_capacity: u64::MAX.into(),
         });
-        Ok(Self { writer: Writer::start(shared.clone(), trail)?, shared, signals, audit_path: audit.to_owned() })
+        Ok(Self { writer: Writer::start(shared.clone(), audit_log)?, shared, signals, audit_path: audit.to_owned() })
     }
 
     /// Returns once all is on disk, and its files can be moved.
@@ -171,6 +171,6 @@ impl Store {
     /// An unfinished job, a schedule that will run again, or a tunnel.
     pub fn has_work_ahead(&self) -> Result<bool> {
         let has_tunnels = !self.document_names::<Tunnel>()?.is_empty();
-        Ok(self.totals()?.unfinished > 0 || !self.next_firings(1)?.is_empty() || has_tunnels)
+        Ok(self.totals()?.unfinished > 0 || !self.next_runs(1)?.is_empty() || has_tunnels)
     }
 }

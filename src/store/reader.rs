@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::changes::Ending;
+use super::changes::JobEnding;
 use super::database::Database;
 use super::{Scope, Totals, keys};
 use crate::error::{Result, fail};
@@ -169,7 +169,7 @@ impl Reader {
         self.jobs_at(&self.database().keys(keys::all(keys::ALARMS), false, limit)?)
     }
 
-    fn ending(&self, batch: &Batch, rank: u64) -> Result<Option<Ending>> {
+    fn ending(&self, batch: &Batch, rank: u64) -> Result<Option<JobEnding>> {
         self.database().get(&keys::batch_ending(batch.id, rank))
     }
 

@@ -10,7 +10,7 @@ use super::{Store, Topic, keys};
 use crate::error::{Result, fail};
 use crate::model::job::Job;
 use crate::model::now;
-use crate::model::room::{Body, Door, Happening, JOBS_ROOM, Member, Post, Room};
+use crate::model::room::{Body, JOBS_ROOM, JobEvent, Member, Room, RoomMessage, RoomState};
 
 const REMEMBERED_DELIVERIES: usize = 16;
 const EXPIRED_IN_A_COMMIT: u64 = 5000;
@@ -26,7 +26,7 @@ pub struct Visit {
 }
 
 pub struct Delivery {
-    pub post: Option<Post>,
+    pub post: Option<RoomMessage>,
     pub cursor: u64,
     /// Posts that expired before the member read them.
     pub missed: u64,
@@ -52,9 +52,9 @@ impl Visit {
 impl Room {
     pub fn check_open(&self) -> Result<()> {
         match self.door {
-            Door::Open => Ok(()),
-            Door::Deserted => Err(fail!("room_closed", room = &self.name)),
-            Door::Locked => Err(fail!("room_closed-locked", room = &self.name)),
+            RoomState::Open => Ok(()),
+            RoomState::Deserted => Err(fail!("room_closed", room = &self.name)),
+            RoomState::Locked => Err(fail!("room_closed-locked", room = &self.name)),
         }
     }
 }
@@ -77,21 +77,21 @@ impl Transaction<'_> {
         self.put(keys::member(member.id), &Member { seen_at: now(), ..member })
     }
 
-    fn post(&self, room: &str, number: u64) -> Result<Option<Post>> {
+    fn post(&self, room: &str, number: u64) -> Result<Option<RoomMessage>> {
         self.get(&keys::post(room, number))
     }
 
     fn expire_oldest(&mut self, room: &mut Room) -> Result<()> {
         room.expired += 1;
-        if let Some(Post { id, body: Body::Words { .. }, .. }) = self.post(&room.name, room.expired)? {
+        if let Some(RoomMessage { id, body: Body::Words { .. }, .. }) = self.post(&room.name, room.expired)? {
             self.remove(keys::sent(id));
         }
         self.remove(keys::post(&room.name, room.expired));
         Ok(())
     }
 
-    fn append(&mut self, mut room: Room, id: Uuid, body: Body) -> Result<Post> {
-        let post = Post { id, at: now().max(room.active_at), body };
+    fn append(&mut self, mut room: Room, id: Uuid, body: Body) -> Result<RoomMessage> {
+        let post = RoomMessage { id, at: now().max(room.active_at), body };
         (room.posted, room.active_at) = (room.posted + 1, post.at);
         self.put(keys::post(&room.name, room.posted), &post)?;
         while room.posted - room.expired > self.shared.room_capacity.load(Relaxed) {
@@ -100,7 +100,7 @@ impl Transaction<'_> {
         self.put_room(&room).map(|()| post)
     }
 
-    fn say(&mut self, room: Room, call: Uuid, words: Body) -> Result<Post> {
+    fn say(&mut self, room: Room, call: Uuid, words: Body) -> Result<RoomMessage> {
         if let Some(sent) = self.get(&keys::sent(call))?.map_or(Ok(None), |number| self.post(&room.name, number))? {
             return Ok(sent);
         }
@@ -108,16 +108,16 @@ impl Transaction<'_> {
         self.append(room, call, words)
     }
 
-    pub(super) fn post_event(&mut self, room: &str, id: Uuid, happening: Happening) -> Result<()> {
+    pub(super) fn post_event(&mut self, room: &str, id: Uuid, happening: JobEvent) -> Result<()> {
         let room = self.room_or_new(room)?;
         // Nobody could ever be given these, and a busy queue would pay for each.
-        if room.door == Door::Locked || (room.name == JOBS_ROOM && room.members == 0) {
+        if room.door == RoomState::Locked || (room.name == JOBS_ROOM && room.members == 0) {
             return Ok(());
         }
         self.append(room, Uuid::new_v4(), Body::Event { id, happening }).map(drop)
     }
 
-    pub(super) fn announce(&mut self, job: &Job, happening: Happening) -> Result<()> {
+    pub(super) fn announce(&mut self, job: &Job, happening: JobEvent) -> Result<()> {
         let mut rooms = std::iter::once(JOBS_ROOM).chain(job.room.as_deref().filter(|room| *room != JOBS_ROOM));
         rooms.try_for_each(|room| self.post_event(room, job.id, happening))
     }
@@ -135,7 +135,7 @@ impl Transaction<'_> {
         member.read = start.max(room.expired);
         while post.is_none() && member.read < room.posted {
             member.read += 1;
-            let is_own = |post: &Post| matches!(post.body, Body::Words { member, .. } if member == own);
+            let is_own = |post: &RoomMessage| matches!(post.body, Body::Words { member, .. } if member == own);
             post = self.post(&room.name, member.read)?.filter(|post| !is_own(post));
         }
         if post.is_some() {
@@ -149,8 +149,8 @@ impl Transaction<'_> {
     fn dismiss(&mut self, member: &Member) -> Result<()> {
         let mut room = self.room_or_new(&member.room)?;
         room.members = room.members.saturating_sub(1);
-        if room.members == 0 && room.door == Door::Open && room.name != JOBS_ROOM {
-            room.door = Door::Deserted;
+        if room.members == 0 && room.door == RoomState::Open && room.name != JOBS_ROOM {
+            room.door = RoomState::Deserted;
         }
         self.put_room(&Room { active_at: now().max(room.active_at), ..room })
     }
@@ -164,7 +164,8 @@ impl Transaction<'_> {
         {
             self.expire_oldest(&mut room)?;
         }
-        if room.members == 0 && room.expired == room.posted && room.active_at < before && room.door != Door::Locked {
+        if room.members == 0 && room.expired == room.posted && room.active_at < before && room.door != RoomState::Locked
+        {
             self.remove(keys::room(name));
         } else if room.expired > start {
             self.put(keys::room(name), &room)?;
@@ -196,7 +197,7 @@ impl Store {
         self.each_record(keys::ROOMS, gather).map(|()| rooms)
     }
 
-    pub fn post(&self, room: &str, number: u64) -> Result<Option<Post>> {
+    pub fn post(&self, room: &str, number: u64) -> Result<Option<RoomMessage>> {
         self.database().get(&keys::post(room, number))
     }
 
@@ -213,12 +214,12 @@ impl Store {
             let mut room = transaction.room_or_new(&room)?;
             if let Some(member) = transaction.get(&keys::member(id))? {
                 return Ok((member, room));
-            } else if room.door == Door::Locked {
+            } else if room.door == RoomState::Locked {
                 room.check_open()?;
             } else if room.members >= MOST_MEMBERS {
                 return Err(fail!("too_large-members", room = room.name, limit = MOST_MEMBERS));
             }
-            (room.door, room.members, room.active_at) = (Door::Open, room.members + 1, now().max(room.active_at));
+            (room.door, room.members, room.active_at) = (RoomState::Open, room.members + 1, now().max(room.active_at));
             let member = Member { id, room: room.name.clone(), name, read: room.posted, ..Member::default() };
             transaction.put_member(member.clone())?;
             transaction.put_room(&room).map(|()| (member, room))
@@ -226,7 +227,7 @@ impl Store {
         self.writer.write(join).await
     }
 
-    pub async fn send(&self, visit: Visit, text: String) -> Result<Post> {
+    pub async fn send(&self, visit: Visit, text: String) -> Result<RoomMessage> {
         self.database().check_room()?;
         let send = move |transaction: &mut Transaction| {
             let (member, room) = transaction.visit(&visit)?;
@@ -238,7 +239,7 @@ impl Store {
     }
 
     /// For the operator, who need not join.
-    pub async fn send_as(&self, room: String, sender: String, text: String, call: Uuid) -> Result<Post> {
+    pub async fn send_as(&self, room: String, sender: String, text: String, call: Uuid) -> Result<RoomMessage> {
         self.database().check_room()?;
         let send = move |transaction: &mut Transaction| {
             let found: Room = transaction.get(&keys::room(&room))?.ok_or_else(|| fail!("unknown_room", room = room))?;
@@ -268,7 +269,7 @@ impl Store {
         self.writer.write(leave).await
     }
 
-    pub async fn set_door(&self, room: String, door: Door) -> Result<()> {
+    pub async fn set_door(&self, room: String, door: RoomState) -> Result<()> {
         let set = move |transaction: &mut Transaction| {
             let found: Room = transaction.get(&keys::room(&room))?.ok_or_else(|| fail!("unknown_room", room = room))?;
             transaction.put_room(&Room { door, ..found })

@@ -47,7 +47,7 @@ impl Store {
     }
 
     /// The earliest runs to come, each with its schedule's name.
-    pub fn next_firings(&self, limit: usize) -> Result<Vec<(Timestamp, String)>> {
+    pub fn next_runs(&self, limit: usize) -> Result<Vec<(Timestamp, String)>> {
         let keys = self.database().keys(keys::all(keys::FIRINGS), false, limit)?;
         let firings = keys.iter().filter_map(|key| keys::time_and_rest(key));
         Ok(firings.map(|(at, name)| (at, String::from_utf8_lossy(name).into_owned())).collect())

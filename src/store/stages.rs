@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::i18n::msg;
 use crate::model::batch::Batch;
 use crate::model::job::Job;
-use crate::model::stage::{Need, Plan, Stage, Verdict};
+use crate::model::stage::{DependencyResult, Need, Plan, Stage};
 use crate::model::state::Event;
 
 impl Transaction<'_> {
@@ -28,12 +28,12 @@ impl Transaction<'_> {
     }
 
     /// What is no longer stored cannot be shown to have completed.
-    fn verdict(&self, id: Uuid, need: Need) -> Result<Option<Verdict>> {
+    fn verdict(&self, id: Uuid, need: Need) -> Result<Option<DependencyResult>> {
         let found = match need {
             Need::Step => self.stage(id)?.map(|stage| stage.verdict()),
             _ => self.job(id)?.map(|job| job.verdict()).or(self.batch(Some(id))?.map(|batch| batch.verdict())),
         };
-        Ok(found.unwrap_or_else(|| Some(Verdict::Failed(msg!("blame-forgotten", id = id)))))
+        Ok(found.unwrap_or_else(|| Some(DependencyResult::Failed(msg!("blame-forgotten", id = id)))))
     }
 
     /// Stores a stage, with what it waits for.
@@ -54,7 +54,7 @@ impl Transaction<'_> {
         self.put_stage(&stage)
     }
 
-    pub(super) fn tell_dependents(&mut self, id: Uuid, verdict: &Verdict) -> Result<()> {
+    pub(super) fn tell_dependents(&mut self, id: Uuid, verdict: &DependencyResult) -> Result<()> {
         let Some(count) = self.get::<u64>(&keys::dependent(id, 0))? else { return Ok(()) };
         for rank in 1..=count {
             if let Some((dependent, need)) = self.get(&keys::dependent(id, rank))? {
@@ -68,8 +68,8 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn vacate_seat(&mut self, job: &Job) -> Result<()> {
-        job.seat.map_or(Ok(()), |seat| self.edit_stage(seat.stage, |stage| stage.note_end(job, seat.position)))
+    pub(super) fn vacate_slot(&mut self, job: &Job) -> Result<()> {
+        job.slot.map_or(Ok(()), |slot| self.edit_stage(slot.stage, |stage| stage.note_end(job, slot.position)))
     }
 
     /// Gives the room that a job has left to the stage that has waited longest.
@@ -80,8 +80,8 @@ impl Transaction<'_> {
         throttle.stalled.pop_front().map_or(Ok(()), |id| self.edit_stage(id, |stage| stage.is_stalled = false))
     }
 
-    fn seated(&self, stage: Uuid, position: u32) -> Result<Option<Job>> {
-        self.get(&keys::seat(stage, position))?.map_or(Ok(None), |number| self.get(&keys::job(number)))
+    fn with_slot(&self, stage: Uuid, position: u32) -> Result<Option<Job>> {
+        self.get(&keys::slot(stage, position))?.map_or(Ok(None), |number| self.get(&keys::job(number)))
     }
 
     /// A loop over a list, since a chain of skips can be as long as the queue.
@@ -101,7 +101,7 @@ impl Transaction<'_> {
             stage.is_halted = true;
             self.put_stage(&stage)?;
             for position in 0..stage.seats {
-                let job = self.seated(stage.id, position)?;
+                let job = self.with_slot(stage.id, position)?;
                 job.map(|job| self.change(job, vec![Event::Skip(reason.clone())])).transpose()?;
             }
         } else if stage.may_offer_turn() {
@@ -124,7 +124,7 @@ impl Transaction<'_> {
                 stage.is_stalled = true;
                 return self.put_batch(&batch);
             }
-            let job = self.seated(stage.id, stage.next)?;
+            let job = self.with_slot(stage.id, stage.next)?;
             let released = job.map_or(Ok(None), |job| self.change(job, vec![Event::Release]))?;
             stage.active += u32::from(released.is_some());
             (stage.next, stage.has_opened) = (stage.next + 1, true);

@@ -13,9 +13,9 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::audit_log::AuditLog;
 use super::database::Writes;
 use super::signals::{Signals, Topic};
-use super::trail::Trail;
 use super::{Reader, keys};
 use crate::error::{Error, Result, fail};
 use crate::model::audit::{Event, Record};
@@ -49,7 +49,7 @@ pub struct Transaction<'a> {
 struct Effects {
     writes: Writes,
     topics: Vec<Topic>,
-    stirred: Vec<Job>,
+    notified: Vec<Job>,
     records: Vec<Record>,
 }
 
@@ -85,8 +85,8 @@ impl Transaction<'_> {
     }
 
     /// Shows the observer a job that has come to need a worker, or has ended without one, after the commit.
-    pub fn stir(&mut self, job: Job) {
-        self.effects.stirred.push(job);
+    pub fn notify(&mut self, job: Job) {
+        self.effects.notified.push(job);
     }
 }
 
@@ -100,13 +100,13 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn start(shared: Arc<Shared>, trail: Trail) -> Result<Self> {
+    pub fn start(shared: Arc<Shared>, audit_log: AuditLog) -> Result<Self> {
         let (sender, changes) = mpsc::channel();
         let stopped = CancellationToken::new();
         let on_exit = stopped.clone().drop_guard();
         let run = move || {
             let _on_exit = on_exit;
-            serve(&shared, trail, &changes);
+            serve(&shared, audit_log, &changes);
         };
         std::thread::Builder::new().name("store".into()).spawn(run).map_err(Error::internal)?;
         Ok(Self { changes: sender, stopped })
@@ -139,7 +139,7 @@ impl Writer {
 
 /// A request is recorded before its commit, so that nothing runs unrecorded. What became of a job is recorded after,
 /// from lines that the commit holds, so that a crash in between makes it neither false nor doubled.
-fn commit(shared: &Shared, trail: &mut Trail, mut writes: Writes, records: &[Record]) -> Result<()> {
+fn commit(shared: &Shared, audit_log: &mut AuditLog, mut writes: Writes, records: &[Record]) -> Result<()> {
     let database = shared.reader.database();
     if writes.is_empty() && records.is_empty() {
         return Ok(());
@@ -149,26 +149,26 @@ fn commit(shared: &Shared, trail: &mut Trail, mut writes: Writes, records: &[Rec
         return database.commit(writes);
     }
     let (results, requests): (Vec<_>, Vec<_>) = records.iter().partition(|record| record.event.is_about_a_job());
-    trail.append(&requests)?;
-    let (head, lines) = trail.seal(&results)?;
+    audit_log.append(&requests)?;
+    let (head, lines) = audit_log.seal(&results)?;
     writes.insert(keys::AUDIT.to_vec(), Some(serde_json::to_vec(&head).map_err(Error::internal)?));
     if !lines.is_empty() {
         writes.insert(keys::AUDIT_LINES.to_vec(), Some(serde_json::to_vec(&lines).map_err(Error::internal)?));
     }
     database.commit(writes)?;
-    trail.add_committed(head, lines);
+    audit_log.add_committed(head, lines);
     Ok(())
 }
 
 /// Does the upkeep that is due, for as long as no change waits. `None` once the store has been dropped.
-fn next_change(shared: &Shared, trail: &mut Trail, changes: &Receiver<Change>) -> Option<Change> {
+fn next_change(shared: &Shared, audit_log: &mut AuditLog, changes: &Receiver<Change>) -> Option<Change> {
     let database = shared.reader.database();
     loop {
         let was_compacting = database.is_compacting();
         if let Err(error) = database.maintain() {
             tracing::error!(%error, "upkeep of the store failed");
         }
-        let patience = match (database.is_compacting(), trail.catch_up()) {
+        let max_wait = match (database.is_compacting(), audit_log.catch_up()) {
             (true, _) => Duration::ZERO,
             (false, Err(_)) => AUDIT_RETRY,
             (false, Ok(())) => Duration::MAX,
@@ -176,24 +176,24 @@ fn next_change(shared: &Shared, trail: &mut Trail, changes: &Receiver<Change>) -
         if was_compacting && !database.is_compacting() {
             shared.signals.raise(&[Topic::Compacted]);
         }
-        match changes.recv_timeout(patience) {
+        match changes.recv_timeout(max_wait) {
             Err(RecvTimeoutError::Timeout) => {}
             received => return received.ok(),
         }
     }
 }
 
-fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
-    while let Some(first) = next_change(shared, &mut trail, changes) {
+fn serve(shared: &Shared, mut audit_log: AuditLog, changes: &Receiver<Change>) {
+    while let Some(first) = next_change(shared, &mut audit_log, changes) {
         let (mut group, mut answers) = (Effects::default(), Vec::new());
         for change in std::iter::once(first).chain(changes.try_iter()) {
             let mut transaction =
                 Transaction { shared, group: &group.writes, effects: Effects::default(), unsettled: IndexSet::new() };
             answers.push(change(&mut transaction));
-            let Effects { writes, topics, stirred, records } = transaction.effects;
+            let Effects { writes, topics, notified, records } = transaction.effects;
             group.writes.extend(writes);
             group.topics.extend(topics);
-            group.stirred.extend(stirred);
+            group.notified.extend(notified);
             group.records.extend(records);
             if group.writes.len() >= LARGEST_GROUP {
                 break;
@@ -201,10 +201,10 @@ fn serve(shared: &Shared, mut trail: Trail, changes: &Receiver<Change>) {
         }
         let has_writes = !group.writes.is_empty() || !group.records.is_empty();
         let was_compacting = shared.reader.database().is_compacting();
-        let committed = commit(shared, &mut trail, group.writes, &group.records);
+        let committed = commit(shared, &mut audit_log, group.writes, &group.records);
         if let (Ok(()), Some(observer), true) = (&committed, shared.observer.get(), has_writes) {
             let endings = group.records.iter().filter(|record| record.event == Event::Ended);
-            observer(group.stirred, endings.filter_map(|record| record.outcome).collect());
+            observer(group.notified, endings.filter_map(|record| record.outcome).collect());
         }
         group.topics.extend((has_writes && committed.is_ok()).then_some(Topic::Commit));
         if was_compacting && !shared.reader.database().is_compacting() {

@@ -17,8 +17,8 @@ mod tunnels;
 
 use std::sync::Arc;
 
-pub use schedules::runs::keep_schedules;
-pub use tunnels::keeper::keep_tunnels;
+pub use schedules::runs::run_schedules;
+pub use tunnels::supervisor::reconcile_tunnels;
 
 use crate::error::Result;
 use crate::pipeline::{self, Answer, Call};

@@ -80,8 +80,8 @@ pub fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
 }
 
 /// The tool of a workflow's step or of a schedule.
-pub fn starter(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
-    let is_fit = |tool: &&Tool| tool.gives_orders() && !unfit.contains(&tool.name);
+pub fn job_tool(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
+    let is_fit = |tool: &&Tool| tool.starts_jobs() && !unfit.contains(&tool.name);
     Some(usable(call, name)?).filter(is_fit).ok_or_else(|| {
         let fit = TOOLS.iter().filter(is_fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
         fail!("bad_argument-tool", name = name, fit = fit.collect::<Vec<_>>())

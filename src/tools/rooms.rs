@@ -8,15 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, fail};
 use crate::i18n::msg;
-use crate::model::room::{Body, Post, check_name};
+use crate::model::room::{Body, RoomMessage, check_name};
 use crate::model::{elapsed, now};
-use crate::pipeline::views::room_message::{self, CONVOI, PostView};
+use crate::pipeline::views::room_message::{self, CONVOI, RoomMessageView};
 use crate::pipeline::wait::Subject;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::store::Visit;
 
-const DEFAULT_PATIENCE: f64 = 60.0;
-const PATIENCE: (f64, f64) = (1.0, 300.0);
+const DEFAULT_MAX_WAIT: f64 = 60.0;
+const MAX_WAIT: (f64, f64) = (1.0, 300.0);
 /// A member that only listens is noted as present this often, at the cost of a write.
 const PRESENCE: Duration = Duration::from_secs(3600);
 
@@ -73,9 +73,9 @@ pub struct Listen {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Heard {
+pub struct Received {
     #[serde(flatten)]
-    post: PostView,
+    post: RoomMessageView,
     timeout: Option<bool>,
     warnings: Option<Vec<String>>,
 }
@@ -86,8 +86,8 @@ pub struct Left {
     message: String,
 }
 
-impl From<Post> for Sent {
-    fn from(post: Post) -> Self {
+impl From<RoomMessage> for Sent {
+    fn from(post: RoomMessage) -> Self {
         Self { success: true, message_id: post.id.to_string(), timestamp: post.at.to_string() }
     }
 }
@@ -134,11 +134,11 @@ pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<S
     call.app.store.send(visit(&call, membership), message).await.map(Sent::from)
 }
 
-pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Heard> {
+pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Received> {
     let (store, visit) = (&call.app.store, &visit(&call, membership));
     let (asked, missed) = (read_cursor(cursor.as_ref(), &visit.room)?, &std::sync::atomic::AtomicU64::new(0));
     let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
-    let is_visible = &|post: &Post| match (&post.body, call.scope()) {
+    let is_visible = &|post: &RoomMessage| match (&post.body, call.scope()) {
         (Body::Event { id, .. }, Some(_)) => store.get(*id).is_ok_and(|found| call.sees(&found)),
         _ => true,
     };
@@ -163,17 +163,17 @@ pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Liste
             }
         }
     };
-    let deadline = call.deadline(timeout.unwrap_or(DEFAULT_PATIENCE).clamp(PATIENCE.0, PATIENCE.1));
+    let deadline = call.deadline(timeout.unwrap_or(DEFAULT_MAX_WAIT).clamp(MAX_WAIT.0, MAX_WAIT.1));
     let subject = Subject::Room(visit.room.clone());
     let (post, cursor) = call.watch(subject, deadline, look, |(post, _)| post.is_some()).await?;
     let missed = missed.load(std::sync::atomic::Ordering::Relaxed);
     let warnings = (missed > 0).then(|| vec![call.say(&msg!("warning-messages_expired", count = missed))]);
     let Some(post) = post else {
-        let mut silence = PostView::default();
+        let mut silence = RoomMessageView::default();
         (silence.message, silence.cursor) = (call.say(&msg!("room-silent")), cursor.to_string());
-        return Ok(Heard { post: silence, timeout: Some(true), warnings });
+        return Ok(Received { post: silence, timeout: Some(true), warnings });
     };
-    Ok(Heard { post: room_message::view(&call, post, cursor, true).await?, timeout: None, warnings })
+    Ok(Received { post: room_message::view(&call, post, cursor, true).await?, timeout: None, warnings })
 }
 
 pub async fn leave(call: Arc<Call>, membership: Membership) -> Result<Left> {

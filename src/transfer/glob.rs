@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::End;
+use super::Endpoint;
 use super::exclude::matcher;
 use crate::error::{Error, Result, fail};
 use crate::fs::FileKind;
@@ -23,7 +23,7 @@ pub struct Expansion {
 
 impl Expansion {
     /// Even the names in a folder that a rule closes must stay unseen.
-    async fn may_enter(&mut self, source: &End, folder: &Path) -> Result<bool> {
+    async fn may_enter(&mut self, source: &Endpoint, folder: &Path) -> Result<bool> {
         if source.rules.is_none() {
             return Ok(true);
         }
@@ -37,7 +37,7 @@ impl Expansion {
         }
     }
 
-    async fn folders_below(&mut self, source: &End, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
+    async fn folders_below(&mut self, source: &Endpoint, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
         let (deepest, mut folders, mut visited) = (top.iter().count() + depth, vec![top], 0);
         while let Some(folder) = folders.get(visited).cloned() {
             if folder.iter().count() > deepest {
@@ -56,7 +56,7 @@ impl Expansion {
     }
 }
 
-fn check_count(source: &End, count: usize) -> Result<()> {
+fn check_count(source: &Endpoint, count: usize) -> Result<()> {
     if count > MOST_MATCHES {
         return Err(fail!("too_large-matches", side = source.files.side(), path = &source.path, limit = MOST_MATCHES));
     }
@@ -64,7 +64,7 @@ fn check_count(source: &End, count: usize) -> Result<()> {
 }
 
 /// A part of the path that exists as written is no pattern.
-pub async fn expand(source: &End, depth: usize) -> Result<Expansion> {
+pub async fn expand(source: &Endpoint, depth: usize) -> Result<Expansion> {
     let (files, mut expansion) = (&source.files, Expansion::default());
     let (mut found, mut parts) = (vec![PathBuf::new()], source.path.iter().peekable());
     while let Some(part) = parts.next() {

@@ -54,7 +54,7 @@ pub struct Begun {
 
 /// What earlier passes left.
 #[derive(Default)]
-pub struct Past {
+pub struct EarlierPasses {
     pub begun: HashMap<Key, Begun>,
     pub landed: HashMap<Key, Landed>,
     pub made: HashSet<Key>,
@@ -83,7 +83,7 @@ pub fn is_temporary(name: &OsStr) -> bool {
     digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }
 
-impl Past {
+impl EarlierPasses {
     pub fn read(path: &Path) -> Result<Self> {
         let mut past = Self::default();
         let file = match File::open(path) {

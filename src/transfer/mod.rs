@@ -1,20 +1,20 @@
 //! Moving files between this machine and servers.
 
 mod copy;
+mod destination;
 mod exclude;
+mod executor;
 mod flow;
 mod glob;
 mod journal;
-mod landing;
-mod mover;
 mod pass;
 mod plan;
-mod tally;
+mod report;
 
+pub use destination::{Endpoint, PathGuard};
 pub use exclude::Excludes;
+pub use executor::TransferExecutor;
 pub use flow::Progress;
-pub use landing::{End, PathGuard};
-pub use mover::Mover;
 pub use plan::Preview;
 
 use crate::error::{Case, Code, Error};

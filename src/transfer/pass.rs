@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::copy::Copy;
 use super::flow::{Flow, Progress};
 use super::interrupts;
-use super::journal::{Journal, Past};
+use super::journal::{EarlierPasses, Journal};
 use super::plan::{Item, Plan};
-use super::tally::Tally;
+use super::report::ReportBuilder;
 use crate::error::{Code, Result, fail};
 use crate::fs::{Attributes, FileKind, Filesystem};
 use crate::i18n::msg;
@@ -29,9 +29,9 @@ const LARGE_FILES_AT_ONCE: usize = 2;
 pub struct Pass<'a> {
     pub transfer: &'a Transfer,
     pub plan: &'a Plan,
-    pub past: &'a Past,
+    pub past: &'a EarlierPasses,
     pub journal: &'a Journal,
-    pub tally: &'a Tally,
+    pub tally: &'a ReportBuilder,
     pub flow: &'a Flow,
     pub stop: &'a CancellationToken,
     pub trusts_source_modes: bool,
@@ -208,8 +208,8 @@ impl<'a> Pass<'a> {
     }
 
     /// Never after a failure: what seems to be missing from the source may only have been unreadable.
-    async fn delete(&'a self, doomed: &'a [Item]) -> Result<()> {
-        if self.tally.has_failures() && !doomed.is_empty() {
+    async fn delete(&'a self, to_delete: &'a [Item]) -> Result<()> {
+        if self.tally.has_failures() && !to_delete.is_empty() {
             self.tally.warn(msg!("warning-not_deleted"));
             return Ok(());
         }
@@ -222,7 +222,7 @@ impl<'a> Pass<'a> {
             }
             Ok(())
         };
-        for level in by_depth(self.plan, doomed).into_values().rev() {
+        for level in by_depth(self.plan, to_delete).into_values().rev() {
             self.each(level, REQUESTS_AT_ONCE, &remove).await?;
         }
         Ok(())

@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::destination::{Endpoint, Root, Route};
 use super::exclude::Excludes;
-use super::journal::{self, Past};
-use super::landing::{End, Root, Route};
-use super::tally::Tally;
+use super::journal::{self, EarlierPasses};
+use super::report::ReportBuilder;
 use crate::error::{Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
@@ -55,8 +55,8 @@ pub struct Preview {
 pub struct Planner<'a> {
     pub job: Uuid,
     pub transfer: &'a Transfer,
-    pub past: &'a Past,
-    pub tally: &'a Tally,
+    pub past: &'a EarlierPasses,
+    pub tally: &'a ReportBuilder,
     pub depth: usize,
 }
 
@@ -103,7 +103,7 @@ impl Plan {
     }
 }
 
-async fn list(end: &End, relative: &Path, is_needed: bool) -> Result<Listing> {
+async fn list(end: &Endpoint, relative: &Path, is_needed: bool) -> Result<Listing> {
     let mut entries = if is_needed { end.files.list(&end.join(relative)).await? } else { Vec::new() };
     entries.retain(|(name, _)| !journal::is_temporary(name));
     Ok(entries)
@@ -131,8 +131,8 @@ impl Planner<'_> {
                 count => fail!("exists-several", side = root.to.files.side(), path = first, count = count),
             });
         }
-        for doomed in [&mut plan.extras, &mut plan.obstacles] {
-            doomed.retain(|item| spared.is_empty() || !spared.contains(&(item.root, item.relative.to_path_buf())));
+        for to_delete in [&mut plan.extras, &mut plan.obstacles] {
+            to_delete.retain(|item| spared.is_empty() || !spared.contains(&(item.root, item.relative.to_path_buf())));
         }
         self.check_overlaps(&mut plan)?;
         self.drop_equal_links(&mut plan).await?;
@@ -169,7 +169,7 @@ impl Planner<'_> {
             let fate = |name: &OsString| if arriving.contains(&folded(name)) { Visit::Obstacle } else { visit };
             for (name, meta) in sources {
                 while let Some((extra, meta)) = found.pop_if(|(other, _)| *other < name) {
-                    self.doom(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
+                    self.plan_deletion(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
                 }
                 let (existing, relative) =
                     (found.pop_if(|(other, _)| *other == name).map(|(_, meta)| meta), relative.join(name));
@@ -180,12 +180,12 @@ impl Planner<'_> {
                 }
             }
             for (extra, meta) in found {
-                self.doom(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
+                self.plan_deletion(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
             }
         }
     }
 
-    fn check_reach(&self, end: &End, relative: &Path, kind: FileKind) -> Result<()> {
+    fn check_reach(&self, end: &Endpoint, relative: &Path, kind: FileKind) -> Result<()> {
         if kind == FileKind::Folder && relative.iter().count() > self.depth {
             return Err(fail!(
                 "too_large-depth",
@@ -200,7 +200,7 @@ impl Planner<'_> {
         end.check_inner(relative)
     }
 
-    fn doom(
+    fn plan_deletion(
         &self,
         walk: &mut Walk,
         excludes: &Excludes,
@@ -223,8 +223,8 @@ impl Planner<'_> {
         if meta.kind == FileKind::Folder {
             walk.queue.push_back((root, relative.clone(), visit));
         }
-        let doomed = if visit == Visit::Obstacle { &mut walk.plan.obstacles } else { &mut walk.plan.extras };
-        doomed.push(Item { root, relative: relative.into(), meta, existing: None });
+        let to_delete = if visit == Visit::Obstacle { &mut walk.plan.obstacles } else { &mut walk.plan.extras };
+        to_delete.push(Item { root, relative: relative.into(), meta, existing: None });
         Ok(())
     }
 

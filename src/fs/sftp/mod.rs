@@ -58,7 +58,7 @@ pub struct Remote {
     pool: Arc<Pool>,
     target: Target,
     sudo: Option<Sudo>,
-    patience: Option<Duration>,
+    max_wait: Option<Duration>,
     main: Channel,
     channels: Mutex<Vec<Channel>>,
     /// How many channels have been asked for, granted or not.
@@ -81,12 +81,12 @@ fn only_name(reply: Reply) -> Option<PathBuf> {
 }
 
 impl Remote {
-    /// `patience` is for each reply. A job needs none, since it has a timeout and can be cancelled.
+    /// `max_wait` is for each reply. A job needs none, since it has a timeout and can be cancelled.
     pub async fn connect(
         pool: &Arc<Pool>,
         target: &Target,
         sudo: Option<Sudo>,
-        patience: Option<Duration>,
+        max_wait: Option<Duration>,
     ) -> Result<Self> {
         let dialog = match &sudo {
             Some(sudo) => Dialog::open(pool, target, Lane::Bulk, Some(sudo), false)
@@ -97,7 +97,7 @@ impl Remote {
         let round_trip = dialog.session().connection.round_trip();
         let host_key = dialog.session().connection.host_key().map(|key| format!("{key:?}"));
         let machine = host_key.unwrap_or_else(|| target.server.address());
-        let (wire, extensions) = Wire::start(dialog, &target.server, patience).await?;
+        let (wire, extensions) = Wire::start(dialog, &target.server, max_wait).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
         let (here, limits) = (Path::new("."), offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS))));
@@ -114,7 +114,7 @@ impl Remote {
             pool: pool.clone(),
             target: target.clone(),
             sudo,
-            patience,
+            max_wait,
             channels: Mutex::new(vec![main.clone()]),
             main,
             width_tried: 1.into(),
@@ -148,7 +148,7 @@ impl Remote {
 
     /// A call that starts no job must not wait for ever on a shell that has stalled.
     async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
-        let Some(limit) = self.patience else { return Ok(answer.await) };
+        let Some(limit) = self.max_wait else { return Ok(answer.await) };
         let late = |_| fail!("timeout-sftp", alias = &self.target.server.alias, limit = limit);
         tokio::time::timeout(limit, answer).await.map_err(late)
     }
@@ -166,7 +166,7 @@ impl Remote {
         }
         let spare = |_| async {
             let session = self.pool.spare_session(&self.target, Lane::Bulk, ssh::Request::Sftp).await?;
-            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.patience).await.ok()?;
+            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.max_wait).await.ok()?;
             Some(Channel { wire: Arc::new(wire), side: self.main.side.clone() })
         };
         let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
@@ -316,7 +316,7 @@ impl Filesystem for Remote {
 
     async fn remove_leftover(&self, path: &Path) -> Result<()> {
         match self.remove(path, FileKind::File).await {
-            Err(error) if error.may_pass() || error.code() == Code::SftpEnded => {
+            Err(error) if error.is_transient() || error.code() == Code::SftpEnded => {
                 let connect = || async {
                     let again = Self::connect(&self.pool, &self.target, self.sudo.clone(), Some(CLEAN_UP_TIME));
                     tokio::time::timeout(CLEAN_UP_TIME, again).await.unwrap_or(Err(error)).map(Box::new)

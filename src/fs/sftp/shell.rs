@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::exec::Dialog;
 use crate::fs::{AclCopy, Digest};
 use crate::shell::quote_bytes;
-use crate::ssh::{Heard, Outbox};
+use crate::ssh::{ChannelEvent, Outbox};
 use crate::sync::Lock;
 
 const FUNCTIONS: &str = include_str!("shell.sh");
@@ -67,7 +67,7 @@ impl Shell {
 async fn read(mut dialog: Dialog, waiting: Waiting) {
     let mut line = Vec::new();
     while let Some(heard) = dialog.hear().await {
-        let Heard::Data(0, bytes) = heard else { continue };
+        let ChannelEvent::Data(0, bytes) = heard else { continue };
         for byte in bytes {
             if byte != b'\n' {
                 line.extend((line.len() < LONGEST_LINE).then_some(byte));

@@ -13,7 +13,7 @@ use super::packet::{Reply, Request, Verb};
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Dialog;
 use crate::model::server::Server;
-use crate::ssh::{Heard, Outbox};
+use crate::ssh::{ChannelEvent, Outbox};
 use crate::sync::Lock;
 
 const PROTOCOL_VERSION: u32 = 3;
@@ -29,7 +29,7 @@ struct Pending {
 
 pub struct Wire {
     /// How long a reply may take, and the error after that.
-    patience: Option<(Duration, Error)>,
+    max_wait: Option<(Duration, Error)>,
     outbox: Outbox,
     pending: Arc<Mutex<Pending>>,
     _reader: AbortOnDropHandle<()>,
@@ -51,14 +51,14 @@ impl Reader {
                 return Ok(gathered.freeze());
             }
             match self.dialog.hear().await {
-                Some(Heard::Data(0, bytes)) => self.unread = bytes,
-                Some(Heard::Data(_, bytes)) if self.complaint.len() < COMPLAINT_BYTES => {
+                Some(ChannelEvent::Data(0, bytes)) => self.unread = bytes,
+                Some(ChannelEvent::Data(_, bytes)) if self.complaint.len() < COMPLAINT_BYTES => {
                     self.complaint += &String::from_utf8_lossy(&bytes)
                 }
-                Some(Heard::Data(..) | Heard::Eof) => {}
-                Some(Heard::Refused) => return Err(fail!("sftp_unavailable", alias = &self.server.alias)),
-                Some(Heard::Exit(code)) => return Err(self.ended(&format!("exit {code}"))),
-                Some(Heard::Signal(name)) => return Err(self.ended(&name)),
+                Some(ChannelEvent::Data(..) | ChannelEvent::Eof) => {}
+                Some(ChannelEvent::Refused) => return Err(fail!("sftp_unavailable", alias = &self.server.alias)),
+                Some(ChannelEvent::Exit(code)) => return Err(self.ended(&format!("exit {code}"))),
+                Some(ChannelEvent::Signal(name)) => return Err(self.ended(&name)),
                 None => return Err(fail!("unreachable-lost", address = self.server.address())),
             }
         }
@@ -94,9 +94,9 @@ impl Reader {
 
 impl Wire {
     /// Also returns the extensions that the server offers.
-    pub async fn start(dialog: Dialog, server: &Arc<Server>, patience: Option<Duration>) -> Result<(Self, Vec<Bytes>)> {
+    pub async fn start(dialog: Dialog, server: &Arc<Server>, max_wait: Option<Duration>) -> Result<(Self, Vec<Bytes>)> {
         let (outbox, limit) =
-            (dialog.session().outbox.clone(), server.connect_timeout + dialog.session().connection.patience());
+            (dialog.session().outbox.clone(), server.connect_timeout + dialog.session().connection.max_wait());
         // The version stands where other requests have their id.
         let [greeting, _] = Request::new(Verb::Init).encode(PROTOCOL_VERSION);
         outbox.send(greeting);
@@ -112,8 +112,8 @@ impl Wire {
         }
         let pending = Arc::<Mutex<Pending>>::default();
         let reader = AbortOnDropHandle::new(tokio::spawn(reader.deliver(pending.clone())));
-        let patience = patience.map(|limit| (limit, fail!("timeout-sftp", alias = &server.alias, limit = limit)));
-        Ok((Self { patience, outbox, pending, _reader: reader }, greeting.offers()))
+        let max_wait = max_wait.map(|limit| (limit, fail!("timeout-sftp", alias = &server.alias, limit = limit)));
+        Ok((Self { max_wait, outbox, pending, _reader: reader }, greeting.offers()))
     }
 
     /// Sends at once, whether or not the reply is awaited, so that requests keep their order.
@@ -128,9 +128,9 @@ impl Wire {
             pending.replies.insert(id, sender);
             request.encode(id).into_iter().filter(|part| !part.is_empty()).for_each(|part| self.outbox.send(part));
         }
-        let patience = self.patience.clone();
+        let max_wait = self.max_wait.clone();
         async {
-            let replied = match patience {
+            let replied = match max_wait {
                 Some((limit, late)) => Box::pin(timeout(limit, reply)).await.map_err(|_| late)?,
                 None => reply.await,
             };

@@ -134,8 +134,8 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         signal: deciding.and_then(|end| end.signal.clone()),
         error: failure(call, job),
         transfer: report.map(counts).unwrap_or_default(),
-        progress: call.app.mover.progress(job.id).filter(|_| job.status == Status::Running),
-        prompt: call.app.commander.terminals.prompt(job.id).map(|(prompt, _)| prompt),
+        progress: call.app.transfer_executor.progress(job.id).filter(|_| job.status == Status::Running),
+        prompt: call.app.command_executor.terminals.prompt(job.id).map(|(prompt, _)| prompt),
         reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
         durable: (!job.steps().is_empty())
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),

@@ -42,7 +42,8 @@ pub async fn whole(call: &Arc<Call>, found: Found) -> Result<View> {
 pub fn note(call: &Call, found: &Found) -> Note {
     match found {
         Found::Job(job) => {
-            let bytes = call.app.mover.progress(job.id).map(|progress| (progress.bytes, progress.total_bytes));
+            let bytes =
+                call.app.transfer_executor.progress(job.id).map(|progress| (progress.bytes, progress.total_bytes));
             Note {
                 message: call.say(&sentences::reminder(call, job).unwrap_or_else(|| sentences::state(call, job))),
                 bytes,

@@ -12,7 +12,7 @@ use crate::error::{Code, Result};
 use crate::i18n::{Message, msg};
 use crate::model::elapsed;
 use crate::model::job::{Attempt, Job, Status};
-use crate::model::room::{Body, Happening, Post};
+use crate::model::room::{Body, JobEvent, RoomMessage};
 use crate::pipeline::Call;
 use crate::store::Found;
 use crate::sync::blocking;
@@ -21,43 +21,43 @@ use crate::sync::blocking;
 pub const CONVOI: &str = "convoi";
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct PostView {
+pub struct RoomMessageView {
     pub message: String,
     sender: Option<String>,
     timestamp: Option<String>,
     message_id: Option<String>,
     pub cursor: String,
-    event: Option<Happening>,
+    event: Option<JobEvent>,
     job: Option<Box<JobView>>,
     batch: Option<Box<BatchView>>,
 }
 
 /// The job when it asked for an approval or its reminder came due, which was at `at`.
-fn as_it_was(mut job: Job, happening: Happening, at: Timestamp) -> Job {
-    if happening == Happening::Ended {
+fn as_it_was(mut job: Job, happening: JobEvent, at: Timestamp) -> Job {
+    if happening == JobEvent::Ended {
         return job;
     }
     let is_running = |attempt: &Attempt| attempt.ended_at.is_none_or(|end| end > at);
     job.attempts
-        .retain(|attempt| attempt.started_at <= at && (happening == Happening::Reminder || !is_running(attempt)));
+        .retain(|attempt| attempt.started_at <= at && (happening == JobEvent::Reminder || !is_running(attempt)));
     let awaited_approval = job.status == Status::AwaitingApproval && job.attempts.is_empty();
     job.status = match job.attempts.last_mut().filter(|attempt| is_running(attempt)) {
         Some(attempt) => {
             (attempt.ended_at, attempt.error, attempt.transfer) = (None, None, None);
             Status::Running
         }
-        None if happening == Happening::Approval || awaited_approval => Status::AwaitingApproval,
+        None if happening == JobEvent::Approval || awaited_approval => Status::AwaitingApproval,
         None => Status::Pending,
     };
-    if let Some(approval) = job.approval.as_mut().filter(|_| happening == Happening::Approval) {
+    if let Some(approval) = job.approval.as_mut().filter(|_| happening == JobEvent::Approval) {
         approval.by = None;
     }
     Job { error: None, completed_at: None, retried_as: None, cancel_asked: false, ..job }
 }
 
-fn job_sentence(call: &Call, job: &Job, happening: Happening, at: Timestamp) -> Message {
+fn job_sentence(call: &Call, job: &Job, happening: JobEvent, at: Timestamp) -> Message {
     let state = match (happening, sentences::reminder(call, job), job.started_at()) {
-        (Happening::Ended | Happening::Approval, ..) => sentences::state(call, job),
+        (JobEvent::Ended | JobEvent::Approval, ..) => sentences::state(call, job),
         (_, Some(standing), _) => standing,
         (_, None, Some(start)) if job.status == Status::Running => {
             msg!("reminder-was_running", duration = elapsed(start, at))
@@ -71,21 +71,21 @@ fn job_sentence(call: &Call, job: &Job, happening: Happening, at: Timestamp) -> 
 }
 
 /// `is_whole` adds the job or batch that an event is about.
-pub async fn view(call: &Arc<Call>, post: Post, cursor: u64, is_whole: bool) -> Result<PostView> {
-    let mut view = PostView {
+pub async fn view(call: &Arc<Call>, post: RoomMessage, cursor: u64, is_whole: bool) -> Result<RoomMessageView> {
+    let mut view = RoomMessageView {
         timestamp: Some(post.at.to_string()),
         message_id: Some(post.id.to_string()),
         cursor: cursor.to_string(),
-        ..PostView::default()
+        ..RoomMessageView::default()
     };
     let (id, happening) = match post.body {
-        Body::Words { sender, text, .. } => return Ok(PostView { message: text, sender: Some(sender), ..view }),
+        Body::Words { sender, text, .. } => return Ok(RoomMessageView { message: text, sender: Some(sender), ..view }),
         Body::Event { id, happening } => (id, happening),
     };
     (view.sender, view.event) = (Some(CONVOI.into()), Some(happening));
     let found = match call.app.store.get(id) {
         Err(error) if error.code() == Code::UnknownId => {
-            return Ok(PostView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
+            return Ok(RoomMessageView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
         }
         found => found?,
     };
@@ -95,7 +95,7 @@ pub async fn view(call: &Arc<Call>, post: Post, cursor: u64, is_whole: bool) -> 
             view.message = call.say(&job_sentence(call, &job, happening, post.at));
             Found::Job(Box::new(job))
         }
-        Found::Batch(batch) if happening == Happening::Approval => {
+        Found::Batch(batch) if happening == JobEvent::Approval => {
             let state = msg!("batch-awaiting_approval", count = batch.total(), id = batch.id);
             view.message = call.say(&msg!("event-batch", id = batch.id, state = state));
             if is_whole {

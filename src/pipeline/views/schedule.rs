@@ -7,7 +7,7 @@ use super::sentences;
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::job::Status;
-use crate::model::schedule::{Firing, Missed, Overlap, Run, Schedule};
+use crate::model::schedule::{Missed, Overlap, Run, RunOutcome, Schedule};
 use crate::model::timing::{MOST_COUNTED, Timing, zone};
 use crate::pipeline::Call;
 use crate::store::{Arguments, Found};
@@ -48,7 +48,7 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
     let said =
         |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
     match &run.outcome {
-        Firing::Started(id) => {
+        RunOutcome::Started(id) => {
             let found = call.app.store.get(*id).ok().filter(|found| call.sees(found));
             let state = match &found {
                 Some(Found::Job(job)) => sentences::state(call, job),
@@ -57,12 +57,12 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
             };
             RunView { id: Some(id.to_string()), status: found.map(|found| found.status()), ..said("started", state) }
         }
-        Firing::Overlapped(id) => said("overlapped", msg!("schedule-overlapped", id = *id)),
-        Firing::Missed(count) => {
+        RunOutcome::Overlapped(id) => said("overlapped", msg!("schedule-overlapped", id = *id)),
+        RunOutcome::Missed(count) => {
             let many = (*count >= MOST_COUNTED).then(|| msg!("schedule-missed_many", count = *count));
             RunView { count: Some(*count), ..said("missed", many.unwrap_or(msg!("schedule-missed", count = *count))) }
         }
-        Firing::Refused(error) => {
+        RunOutcome::Refused(error) => {
             let refusal = msg!("schedule-refused", cause = error.clone());
             RunView { error: Some(call.show(error)), ..said("refused", refusal) }
         }

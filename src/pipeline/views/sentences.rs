@@ -52,7 +52,7 @@ pub fn state(call: &Call, job: &Job) -> Message {
 }
 
 fn held(call: &Call, job: &Job) -> Message {
-    let stage = job.seat.and_then(|seat| Some((call.app.store.stage(seat.stage).ok()??, seat.position)));
+    let stage = job.slot.and_then(|slot| Some((call.app.store.stage(slot.stage).ok()??, slot.position)));
     match stage {
         Some((stage, _)) if stage.waiting.is_none() => msg!("job-restoring"),
         Some((stage, _)) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
@@ -78,7 +78,7 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
         );
         return if job.cancel_asked { msg!("job-cancel_kept", state = message) } else { message };
     }
-    match call.app.mover.progress(job.id) {
+    match call.app.transfer_executor.progress(job.id) {
         _ if job.cancel_asked => msg!("job-cancelling", alias = alias),
         Some(progress) => {
             let (done, total, rate) = (
@@ -99,7 +99,7 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
                 .filter(|eta| *eta > 0)
                 .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
         }
-        None if call.app.commander.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
+        None if call.app.command_executor.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
         None if job.kind == Kind::Sequence => {
             msg!("job-running_step", alias = alias, duration = duration, step = job.steps().len().max(1))
         }

@@ -11,7 +11,7 @@ use crate::fs::Meta;
 use crate::model::documents::id_of_call;
 use crate::model::now;
 use crate::pipeline::Call;
-use crate::pipeline::file_access::Site;
+use crate::pipeline::file_access::FileAccess;
 use crate::snapshots::Snapshot;
 
 pub const LISTED_PATHS: usize = 20;
@@ -22,23 +22,23 @@ pub struct Backup {
     tag: Option<String>,
 }
 
-pub fn header(call: &Call, site: &Site, paths: Vec<String>) -> Snapshot {
+pub fn header(call: &Call, access: &FileAccess, paths: Vec<String>) -> Snapshot {
     Snapshot {
         id: id_of_call("snap", call.began_at, call.id),
-        alias: site.alias.clone(),
-        sudo: site.sudo.clone(),
-        home: shown(&site.home.files.home()),
+        alias: access.alias.clone(),
+        sudo: access.sudo.clone(),
+        home: shown(&access.home.files.home()),
         created_at: now(),
         paths,
         ..Snapshot::default()
     }
 }
 
-/// Of what a call is about to replace. The caller holds the vault's `in_use`.
-pub async fn back_up(call: &Call, site: &Site, found: Vec<(PathBuf, Meta)>) -> Result<Backup> {
+/// Of what a call is about to replace. The caller holds the snapshot store's `in_use`.
+pub async fn back_up(call: &Call, access: &FileAccess, found: Vec<(PathBuf, Meta)>) -> Result<Backup> {
     let paths = found.iter().take(LISTED_PATHS).map(|(path, _)| shown(path)).collect();
     let tag = Some(format!("auto-backup-{}", call.began_at.as_millisecond()));
-    let snapshot = Snapshot { tag, ..header(call, site, paths) };
-    let (Snapshot { id, tag, .. }, _) = call.app.vault.take(snapshot, &site.home.files, found).await?;
+    let snapshot = Snapshot { tag, ..header(call, access, paths) };
+    let (Snapshot { id, tag, .. }, _) = call.app.snapshot_store.take(snapshot, &access.home.files, found).await?;
     Ok(Backup { snapshot_id: id, tag })
 }

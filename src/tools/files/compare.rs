@@ -7,13 +7,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::read::Text;
-use super::{Form, Room, comparable};
+use super::{DiffBudget, Form, comparable};
 use crate::error::{Case, Result, ShownError, fail};
 use crate::files::diff::Difference;
 use crate::files::{several, sha256};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Located, Origin, Source, Whereabouts};
+use crate::pipeline::file_access::{Located, LocationKind, Origin, Source};
 use crate::pipeline::limits::check_total;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
@@ -133,9 +133,9 @@ async fn fetch(call: &Call, source: &Source, sudo: &Option<String>) -> Result<Fe
     Ok(Fetched { located, bytes, hash, size })
 }
 
-async fn differ(room: &mut Room, old: &Fetched, new: &Fetched) -> Result<Difference> {
+async fn differ(room: &mut DiffBudget, old: &Fetched, new: &Fetched) -> Result<Difference> {
     let [before, after] = [old, new].map(|it| it.located.version(it.bytes.clone()));
-    room.difference(before, after, &[&old.located.site.own_masks, &new.located.site.own_masks]).await
+    room.difference(before, after, &[&old.located.access.own_masks, &new.located.access.own_masks]).await
 }
 
 pub async fn two(call: Arc<Call>, Two { source1, source2, sudo }: Two) -> Result<Compared> {
@@ -146,7 +146,7 @@ pub async fn two(call: Arc<Call>, Two { source1, source2, sudo }: Two) -> Result
         difference: if identical {
             Difference::default()
         } else {
-            differ(&mut Room::new(&call, true), &old, &new).await?
+            differ(&mut DiffBudget::new(&call, true), &old, &new).await?
         },
         identical,
         source1: old.located.origin,
@@ -162,7 +162,7 @@ pub async fn two(call: Arc<Call>, Two { source1, source2, sudo }: Two) -> Result
 fn expand(call: &Call, sources: Vec<Source>) -> Result<Vec<Source>> {
     let mut all = Vec::new();
     for source in sources {
-        let alias = source.alias.clone().filter(|_| source.r#type == Whereabouts::Remote);
+        let alias = source.alias.clone().filter(|_| source.r#type == LocationKind::Remote);
         match alias.and_then(|alias| call.select(&[alias]).ok()).filter(|selection| !selection.single) {
             Some(group) => all.extend(group.aliases.into_iter().map(|it| Source::new(Some(it), source.path.clone()))),
             None => all.push(source),
@@ -194,7 +194,8 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
     }
     versions.sort_by(|_, left, _, right| right.len().cmp(&left.len()));
     let labels = |all: &[&Source]| call.first_of("sources", LISTED_SOURCES, all.iter().map(|it| it.origin().label));
-    let (mut room, first) = (Room::new(call, include_diff != Some(false)), fetch(call, versions[0][0], sudo).await?);
+    let (mut room, first) =
+        (DiffBudget::new(call, include_diff != Some(false)), fetch(call, versions[0][0], sudo).await?);
     let (mut groups, mut drifts, mut content_room) = (Vec::new(), Vec::new(), call.setup.config.limits.stdin);
     for (hash, members) in call.first_of("groups", LISTED_VERSIONS, &versions) {
         let other = if groups.is_empty() { None } else { Some(fetch(call, members[0], sudo).await?) };
@@ -208,7 +209,7 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
         }
         let text = version.bytes.clone().filter(|_| include_content && *size <= content_room).map(|mut bytes| {
             content_room -= size;
-            let is_masked = located.site.hide(&mut bytes);
+            let is_masked = located.access.hide(&mut bytes);
             Text::new(call, located, &bytes, Form::Utf8, is_masked)
         });
         if include_content && text.is_none() {

@@ -6,11 +6,11 @@ use std::sync::{Arc, OnceLock};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{LISTED, PathError, Room, comparable, shown};
+use super::{DiffBudget, LISTED, PathError, comparable, shown};
 use crate::error::{Error, Result};
 use crate::files::diff::{Difference, Version};
 use crate::files::tree::{Tree, Walk, check_folder, is_fatal};
-use crate::files::{Regular, several};
+use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
@@ -101,8 +101,8 @@ impl Half {
         missing.map(|(path, meta)| shown(path) + if meta.kind == FileKind::Folder { "/" } else { "" }).collect()
     }
 
-    fn file(&self, path: &Path) -> Result<Regular> {
-        Regular::new(&self.located.end.files, self.located.end.join(path), self.tree.entries.get(path).copied())
+    fn file(&self, path: &Path) -> Result<RegularFile> {
+        RegularFile::new(&self.located.end.files, self.located.end.join(path), self.tree.entries.get(path).copied())
     }
 
     /// What must be equal on both sides.
@@ -146,7 +146,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let mut verdicts = several(in_both.collect(), print).await;
     verdicts.sort_by(|left, right| left.0.cmp(&right.0));
     let mut errors: Vec<_> = left.tree.errors.clone().into_iter().chain(right.tree.errors.clone()).collect();
-    let (mut identical, mut modified, mut room) = (Vec::new(), Vec::new(), Room::new(&call, asked.include_diff));
+    let (mut identical, mut modified, mut room) = (Vec::new(), Vec::new(), DiffBudget::new(&call, asked.include_diff));
     for (path, verdict) in verdicts {
         match verdict {
             Err(error) if is_fatal(&error) => return Err(error),
@@ -157,7 +157,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
                 let (hash1, hash2, mut difference) = (hash(old), hash(new), Difference::default());
                 if hash1.is_some() && hash2.is_some() && modified.len() < LISTED {
                     let (old, new) = tokio::try_join!(left.version(&call, &path), right.version(&call, &path))?;
-                    let masks = [left, right].map(|half| &half.located.site.own_masks);
+                    let masks = [left, right].map(|half| &half.located.access.own_masks);
                     difference = room.difference(old, new, &masks).await?;
                 }
                 modified.push(Modified { path: shown(&path), hash1, hash2, difference });

@@ -17,8 +17,8 @@ use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::file_access::{Origin, Source};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
-use crate::snapshots::Exact;
-use crate::transfer::End;
+use crate::snapshots::RawPath;
+use crate::transfer::Endpoint;
 
 const DEFAULT_PAGE: usize = 200;
 const LARGEST_PAGE: usize = 1000;
@@ -59,7 +59,7 @@ struct Entry {
     error: Option<ShownError>,
 }
 
-async fn entry(top: &End, path: &Path, meta: Meta) -> Entry {
+async fn entry(top: &Endpoint, path: &Path, meta: Meta) -> Entry {
     let target = if meta.kind == FileKind::Link { top.files.read_link(&top.join(path)).await.ok() } else { None };
     let (uid, gid) = meta.owner.unzip();
     Entry {
@@ -98,13 +98,13 @@ pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo
     let (top, walk, limit) =
         (&located.end, call.walk(recursive, &[])?, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
     check_folder(top, located.meta)?;
-    let cursor = cursor.map_or_else(PathBuf::new, |cursor| Exact::from(cursor).0);
+    let cursor = cursor.map_or_else(PathBuf::new, |cursor| RawPath::from(cursor).0);
     let mut waiting = last_first(walk.children(top, Path::new("")).await?);
     let (mut entries, mut last) = (Vec::new(), PathBuf::new());
     while let Some((path, meta)) = waiting.pop() {
         let place = masked(&path);
         if entries.len() >= limit && place != last {
-            return Ok(Listing { origin: located.origin, entries, next_cursor: Some(Exact(last).into()) });
+            return Ok(Listing { origin: located.origin, entries, next_cursor: Some(RawPath(last).into()) });
         }
         let mut trouble = top.check_inner(&path).err();
         if recursive

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Code, Error, Result, ShownError};
-use crate::files::Regular;
+use crate::files::RegularFile;
 use crate::files::diff::{self, Difference, Version};
 use crate::masks::Masks;
 use crate::pipeline::Call;
@@ -48,7 +48,7 @@ impl PathError {
 }
 
 /// `None` for a file that is too large to be compared line by line.
-async fn comparable(call: &Call, file: &Regular) -> Result<Option<Vec<u8>>> {
+async fn comparable(call: &Call, file: &RegularFile) -> Result<Option<Vec<u8>>> {
     match file.whole(call.setup.config.limits.stdin).await {
         Err(error) if error.code() == Code::TooLarge => Ok(None),
         bytes => bytes.map(Some),
@@ -56,9 +56,9 @@ async fn comparable(call: &Call, file: &Regular) -> Result<Option<Vec<u8>>> {
 }
 
 /// How much diff one result may still hold.
-pub struct Room(Option<usize>);
+pub struct DiffBudget(Option<usize>);
 
-impl Room {
+impl DiffBudget {
     pub fn new(call: &Call, is_wanted: bool) -> Self {
         Self(is_wanted.then_some(call.setup.config.limits.output_page as usize))
     }

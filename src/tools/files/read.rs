@@ -86,12 +86,12 @@ impl Text {
         let (content, encoding, is_lossy) = if asked == Form::Base64 || is_detected {
             (BASE64_STANDARD.encode(bytes), Form::Base64, false)
         } else {
-            let text = decode(bytes, located.site.encoding);
+            let text = decode(bytes, located.access.encoding);
             (text.text, Form::Utf8, text.lossy)
         };
         let notes = [
             is_detected.then(|| msg!("file-binary")),
-            is_lossy.then(|| msg!("file-lossy", encoding = located.site.encoding.name())),
+            is_lossy.then(|| msg!("file-lossy", encoding = located.access.encoding.name())),
             is_masked.then(|| msg!("file-masked")),
         ];
         Self {
@@ -111,15 +111,15 @@ fn count_lines(bytes: &[u8]) -> Option<usize> {
 
 /// Also says whether a secret was hidden, even one that only reaches into the range.
 async fn range(located: &Located, start: u64, length: u64, form: Form) -> Result<(Vec<u8>, bool, Extent)> {
-    let (before, after) = (located.site.margin().min(start), located.site.margin() + 1);
+    let (before, after) = (located.access.margin().min(start), located.access.margin() + 1);
     let wide = located.file()?.part(start - before..start + length + after).await?;
     let mut hidden = wide.clone();
-    located.site.hide(&mut hidden);
+    located.access.hide(&mut hidden);
     let from = wide.len().min(before as usize);
     let mut to = wide.len().min(from + length as usize);
     let is_end = to == wide.len();
     if form == Form::Utf8 && !is_end && !is_binary(&wide[from..to]) {
-        to = Some(from + whole_length(&wide[from..to], located.site.encoding)).filter(|it| *it > from).unwrap_or(to);
+        to = Some(from + whole_length(&wide[from..to], located.access.encoding)).filter(|it| *it > from).unwrap_or(to);
     }
     let next = Some(start + (to - from) as u64);
     let extent = Extent { byte_offset: Some(start), next_byte_offset: next, eof: Some(is_end), ..Extent::default() };
@@ -166,7 +166,7 @@ pub async fn part_of(call: &Call, source: &Source, part: Part, sudo: Option<Stri
             (bytes, Extent { hash, ..Extent::default() })
         }
     };
-    is_masked |= located.site.hide(&mut bytes);
+    is_masked |= located.access.hide(&mut bytes);
     Ok(Content {
         text: Text::new(call, &located, &bytes, form, is_masked),
         origin: located.origin,

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::{Backup, back_up};
-use super::{Form, Room, comparable};
+use super::{DiffBudget, Form, comparable};
 use crate::error::{Case, Result, fail};
 use crate::files::diff::Difference;
 use crate::files::{locks, sha256, write};
@@ -18,7 +18,7 @@ use crate::i18n::msg;
 use crate::masks::{self, Masks};
 use crate::output::text::decode;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Located, Origin, Site, Source};
+use crate::pipeline::file_access::{FileAccess, Located, Origin, Source};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::{Permit, Usage};
@@ -35,7 +35,7 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
-struct Manner {
+struct WriteOptions {
     source: Source,
     encoding: Option<Form>,
     #[serde(default)]
@@ -49,7 +49,7 @@ struct Manner {
 #[derive(Deserialize, JsonSchema)]
 pub struct Write {
     #[serde(flatten)]
-    manner: Manner,
+    options: WriteOptions,
     content: String,
     create_dirs: Option<bool>,
 }
@@ -57,7 +57,7 @@ pub struct Write {
 #[derive(Deserialize, JsonSchema)]
 pub struct Edit {
     #[serde(flatten)]
-    manner: Manner,
+    options: WriteOptions,
     old_string: Option<String>,
     new_string: Option<String>,
     #[serde(default)]
@@ -81,7 +81,7 @@ pub struct Written {
 }
 
 /// A file that no other call is changing through the same alias.
-pub struct Held {
+pub struct LockedFile {
     pub located: Located,
     /// `None` for a file that is missing, or too large to be held.
     old: Option<Vec<u8>>,
@@ -95,9 +95,9 @@ pub async fn locate_for_writing(call: &Call, source: &Source, sudo: Option<Strin
     Ok(located)
 }
 
-impl Held {
+impl LockedFile {
     pub async fn take(call: &Call, mut located: Located) -> Result<Self> {
-        let turn = locks::lock(&format!("alias {:?}", located.site.alias), located.end.path.as_os_str()).await;
+        let turn = locks::lock(&format!("alias {:?}", located.access.alias), located.end.path.as_os_str()).await;
         located.meta = located.end.files.stat(&located.end.path, false).await?;
         let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
         Ok(Self { located, old, _turn: turn })
@@ -130,7 +130,7 @@ impl Held {
     }
 
     fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
-        let encoding = self.located.site.encoding;
+        let encoding = self.located.access.encoding;
         let bytes = match (form, encoding.encode(text)) {
             (Some(Form::Base64), _) => BASE64_STANDARD
                 .decode(text.split_ascii_whitespace().collect::<String>())
@@ -151,38 +151,39 @@ impl Held {
     async fn finish(
         self,
         call: &Call,
-        manner: &Manner,
+        options: &WriteOptions,
         new: Vec<u8>,
         shows_diff: bool,
         permit: &Permit,
     ) -> Result<Written> {
-        let (Located { site, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
-        if Masks::joined([&*masks::current(), &site.own_masks].into_iter()).is_written_back(old, &new) {
+        let (Located { access, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
+        if Masks::joined([&*masks::current(), &access.own_masks].into_iter()).is_written_back(old, &new) {
             return Err(fail!("masked_content", path = &end.path));
         }
         let (changes, mut backup) = (self.old.as_ref() != Some(&new), None);
         let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
         let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
-        if changes && !manner.dry_run {
-            if let Some(meta) = meta.filter(|_| manner.backup) {
-                let _in_use = call.app.vault.in_use.read().await;
-                backup = Some(back_up(call, site, vec![(end.path.clone(), meta)]).await?);
+        if changes && !options.dry_run {
+            if let Some(meta) = meta.filter(|_| options.backup) {
+                let _in_use = call.app.snapshot_store.in_use.read().await;
+                backup = Some(back_up(call, access, vec![(end.path.clone(), meta)]).await?);
             }
             self.replace(call, &new, None, permit).await?;
         }
         let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
-        if shows_diff || manner.dry_run {
+        if shows_diff || options.dry_run {
             let old = self.located.version(meta.map_or(Some(Vec::new()), |_| self.old.clone()));
-            difference =
-                Room::new(call, true).difference(old, self.located.version(Some(new)), &[&site.own_masks]).await?;
+            difference = DiffBudget::new(call, true)
+                .difference(old, self.located.version(Some(new)), &[&access.own_masks])
+                .await?;
         }
         Ok(Written {
             hash,
             size,
-            applied: !manner.dry_run,
+            applied: !options.dry_run,
             existed: meta.is_some(),
-            dry_run: manner.dry_run.then_some(true),
-            would_write: manner.dry_run.then_some(changes),
+            dry_run: options.dry_run.then_some(true),
+            would_write: options.dry_run.then_some(changes),
             difference,
             backup,
             warnings: warning.map(|warning| vec![call.say(&warning)]),
@@ -191,13 +192,13 @@ impl Held {
     }
 }
 
-async fn hold(call: &Call, located: &Located, manner: &Manner) -> Result<Held> {
-    let held = Held::take(call, located.clone()).await?;
-    held.check_hash(manner.expected_hash.as_ref()).await.map(|()| held)
+async fn hold(call: &Call, located: &Located, options: &WriteOptions) -> Result<LockedFile> {
+    let held = LockedFile::take(call, located.clone()).await?;
+    held.check_hash(options.expected_hash.as_ref()).await.map(|()| held)
 }
 
 /// `change` reads the file anew each time.
-pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
+pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
     for _ in 1..MOST_TRIES {
         match change().await {
             Err(error) if error.is(Case::ChangedMeanwhile) => {}
@@ -208,45 +209,45 @@ pub async fn until_undisturbed<T, F: Future<Output = Result<T>>>(change: impl Fn
 }
 
 async fn write_once(call: &Call, located: &Located, asked: &Write, permit: &Permit) -> Result<Written> {
-    let Write { manner, content, create_dirs } = asked;
-    let held = hold(call, located, manner).await?;
-    let (new, end) = (held.bytes(call, "content", content, manner.encoding)?, &held.located.end);
-    if manner.source.path.ends_with('/') {
-        return Err(fail!("not_a_file-regular", side = end.files.side(), path = &manner.source.path));
+    let Write { options, content, create_dirs } = asked;
+    let held = hold(call, located, options).await?;
+    let (new, end) = (held.bytes(call, "content", content, options.encoding)?, &held.located.end);
+    if options.source.path.ends_with('/') {
+        return Err(fail!("not_a_file-regular", side = end.files.side(), path = &options.source.path));
     }
     match end.path.parent().filter(|_| held.located.meta.is_none()) {
         Some(parent) if *create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
-        Some(parent) if !manner.dry_run => end.files.ensure_folder(parent).await?,
+        Some(parent) if !options.dry_run => end.files.ensure_folder(parent).await?,
         _ => {}
     }
-    held.finish(call, manner, new, false, permit).await
+    held.finish(call, options, new, false, permit).await
 }
 
 async fn plan_write(call: Arc<Call>, asked: Write) -> Result<(Located, Write)> {
-    let sudo = SudoChoice::user(asked.manner.sudo.clone())?;
-    Ok((locate_for_writing(&call, &asked.manner.source, sudo).await?, asked))
+    let sudo = SudoChoice::user(asked.options.sudo.clone())?;
+    Ok((locate_for_writing(&call, &asked.options.source, sudo).await?, asked))
 }
 
 async fn write(call: Arc<Call>, (located, asked): (Located, Write), permit: Permit) -> Result<Written> {
-    until_undisturbed(|| write_once(&call, &located, &asked, &permit)).await
+    retry_if_changed(|| write_once(&call, &located, &asked, &permit)).await
 }
 
 /// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
 fn occurrences<'a>(
-    site: &Site,
+    access: &FileAccess,
     content: &'a [u8],
     old: &'a [u8],
     is_text: bool,
 ) -> impl Iterator<Item = usize> + use<'a> {
     let mut inside = vec![false; content.len() + 1];
-    let secrets = [masks::current().places(content), site.own_masks.places(content)].concat();
+    let secrets = [masks::current().places(content), access.own_masks.places(content)].concat();
     secrets.into_iter().for_each(|secret| inside[secret.start + 1..secret.end].fill(true));
     // Only in these can the end of one character be another.
-    if is_text && site.encoding != encoding_rs::UTF_8 && !site.encoding.is_single_byte() {
+    if is_text && access.encoding != encoding_rs::UTF_8 && !access.encoding.is_single_byte() {
         let mut at = 0;
         while at < content.len() {
             let is_whole =
-                |length: &usize| content.get(at..at + length).is_some_and(|it| !decode(it, site.encoding).lossy);
+                |length: &usize| content.get(at..at + length).is_some_and(|it| !decode(it, access.encoding).lossy);
             let length = (1..=4).find(is_whole).unwrap_or(1);
             inside[at + 1..at + length].fill(true);
             at += length;
@@ -260,7 +261,7 @@ fn occurrences<'a>(
 
 fn substitute(
     call: &Call,
-    held: &Held,
+    held: &LockedFile,
     content: &[u8],
     [old, new]: [&[u8]; 2],
     everywhere: bool,
@@ -268,7 +269,7 @@ fn substitute(
 ) -> Result<Vec<u8>> {
     let (path, mut places, mut count) = (&held.located.end.path, Vec::new(), 0);
     // Checking each of a long text's overlaps with itself would take quadratic time.
-    for at in occurrences(&held.located.site, content, old, is_text) {
+    for at in occurrences(&held.located.access, content, old, is_text) {
         places.extend(places.last().is_none_or(|last| at >= last + old.len()).then_some(at));
         count += 1;
         if (count - places.len()).saturating_mul(old.len()) > MOST_COMPARED {
@@ -318,9 +319,9 @@ impl Edit {
 }
 
 async fn edit_once(call: &Call, located: &Located, asked: &Edit, permit: &Permit) -> Result<Written> {
-    let (change, manner) = (asked.change()?, &asked.manner);
-    let held = hold(call, located, manner).await?;
-    let bytes = |name, text: &str| held.bytes(call, name, text, manner.encoding);
+    let (change, options) = (asked.change()?, &asked.options);
+    let held = hold(call, located, options).await?;
+    let bytes = |name, text: &str| held.bytes(call, name, text, options.encoding);
     let content = held.content(call).await?;
     let new = match change {
         Change::Substitute { old, new } => {
@@ -328,19 +329,19 @@ async fn edit_once(call: &Call, located: &Located, asked: &Edit, permit: &Permit
             if old.is_empty() {
                 return Err(fail!("bad_argument-empty", name = "old_string"));
             }
-            substitute(call, &held, content, [&old, &new], asked.replace_all, manner.encoding != Some(Form::Base64))?
+            substitute(call, &held, content, [&old, &new], asked.replace_all, options.encoding != Some(Form::Base64))?
         }
         Change::Whole(content) => bytes("new_content", content)?,
     };
-    held.finish(call, manner, new, true, permit).await
+    held.finish(call, options, new, true, permit).await
 }
 
 async fn plan_edit(call: Arc<Call>, asked: Edit) -> Result<(Located, Edit)> {
     asked.change()?;
-    let sudo = SudoChoice::user(asked.manner.sudo.clone())?;
-    Ok((locate_for_writing(&call, &asked.manner.source, sudo).await?, asked))
+    let sudo = SudoChoice::user(asked.options.sudo.clone())?;
+    Ok((locate_for_writing(&call, &asked.options.source, sudo).await?, asked))
 }
 
 async fn edit(call: Arc<Call>, (located, asked): (Located, Edit), permit: Permit) -> Result<Written> {
-    until_undisturbed(|| edit_once(&call, &located, &asked, &permit)).await
+    retry_if_changed(|| edit_once(&call, &located, &asked, &permit)).await
 }

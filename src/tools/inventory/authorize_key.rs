@@ -15,7 +15,7 @@ use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::Permit;
 use crate::ssh::PublicKey;
 use crate::tools::files::shown;
-use crate::tools::files::write::{Held, locate_for_writing};
+use crate::tools::files::write::{LockedFile, locate_for_writing};
 
 const USUAL_FILE: &str = ".ssh/authorized_keys";
 
@@ -87,7 +87,7 @@ async fn home_of(call: &Call, alias: &str, user: &str) -> Result<String> {
         && user.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     let unknown = || fail!("not_found-account", user = user, alias = alias);
     let probe = is_plain.then(|| Probe::of(["sh", "-c", &format!("echo ~{user}")])).ok_or_else(unknown)?;
-    let home = probe.output(call.asker(alias, None)?.run(&probe, |deed| deed).await?)?;
+    let home = probe.output(call.prober(alias, None)?.run(&probe, |action| action).await?)?;
     Some(home.trim_end().to_owned()).filter(|home| home.starts_with('/')).ok_or_else(unknown)
 }
 
@@ -120,7 +120,7 @@ async fn authorize(
     KeyPlan { file, key, comment, dry_run }: KeyPlan,
     permit: Permit,
 ) -> Result<Authorized> {
-    let held = Held::take(&call, file).await?;
+    let held = LockedFile::take(&call, file).await?;
     let (end, mut content) = (&held.located.end, Vec::new());
     if held.located.meta.is_some() {
         content = held.content(&call).await?.clone();

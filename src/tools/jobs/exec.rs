@@ -12,7 +12,7 @@ use crate::model::job::Kind;
 use crate::model::spec::{Commands, StepSpec, Work};
 use crate::pipeline::arguments::{Names, SudoChoice, plain};
 use crate::pipeline::call::time_limit;
-use crate::pipeline::job_request::{self, DEFAULT_TIMEOUT, Options, Order};
+use crate::pipeline::job_request::{self, DEFAULT_TIMEOUT, JobRequest, Options};
 use crate::pipeline::limits::{check_size, check_typed};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::shell::is_variable_name;
@@ -32,7 +32,7 @@ const LONG_COMMANDS_IN_A_SEQUENCE: u64 = 8;
 const MOST_OK_CODES: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
-struct Surroundings {
+struct ExecOptions {
     cwd: Option<String>,
     #[serde(default)]
     env: BTreeMap<String, String>,
@@ -63,7 +63,7 @@ pub struct Interactive {
     #[serde(default)]
     responses: BTreeMap<String, String>,
     #[serde(flatten)]
-    surroundings: Surroundings,
+    exec_options: ExecOptions,
     // There is always a terminal, and never an answer of ours.
     #[serde(rename = "interactive")]
     _interactive: Option<bool>,
@@ -78,24 +78,24 @@ pub struct Exec {
     #[serde(flatten)]
     unattended: Unattended,
     #[serde(flatten)]
-    surroundings: Surroundings,
+    exec_options: ExecOptions,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Sequence {
     alias: Names,
-    commands: Vec<Step>,
+    commands: Vec<SequenceStep>,
     #[serde(default)]
     continue_on_error: bool,
     #[serde(flatten)]
     unattended: Unattended,
     #[serde(flatten)]
-    surroundings: Surroundings,
+    exec_options: ExecOptions,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged)]
-enum Step {
+enum SequenceStep {
     Plain(String),
     Detailed {
         command: String,
@@ -116,43 +116,46 @@ impl Unattended {
     }
 }
 
-fn only_step(command: String, surroundings: &Surroundings) -> Vec<StepSpec> {
-    vec![StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: false }]
+fn only_step(command: String, exec_options: &ExecOptions) -> Vec<StepSpec> {
+    vec![StepSpec { command, timeout: limit(exec_options.timeout), continue_on_error: false }]
 }
 
-pub fn exec(call: &Call, Exec { alias, cmd, unattended, surroundings }: Exec) -> Result<Order> {
-    start(call, alias, Kind::Exec, unattended.running(call, only_step(cmd, &surroundings)), surroundings)
+pub fn exec(call: &Call, Exec { alias, cmd, unattended, exec_options }: Exec) -> Result<JobRequest> {
+    start(call, alias, Kind::Exec, unattended.running(call, only_step(cmd, &exec_options)), exec_options)
 }
 
-pub fn interactive(call: &Call, Interactive { alias, cmd, responses, surroundings, .. }: Interactive) -> Result<Order> {
+pub fn interactive(
+    call: &Call,
+    Interactive { alias, cmd, responses, exec_options, .. }: Interactive,
+) -> Result<JobRequest> {
     call.check_count(responses.len())?;
     for (prompt, answer) in &responses {
         plain("responses", prompt).and(check_typed(call, "responses", answer))?;
     }
-    let (steps, responses) = (only_step(cmd, &surroundings), Some(responses.into_iter().collect()));
-    start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, surroundings)
+    let (steps, responses) = (only_step(cmd, &exec_options), Some(responses.into_iter().collect()));
+    start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, exec_options)
 }
 
-pub fn sequence(call: &Call, asked: Sequence) -> Result<Order> {
-    let Sequence { alias, commands, continue_on_error: by_default, unattended, surroundings } = asked;
+pub fn sequence(call: &Call, asked: Sequence) -> Result<JobRequest> {
+    let Sequence { alias, commands, continue_on_error: by_default, unattended, exec_options } = asked;
     let step = |step| match step {
-        Step::Plain(command) => {
-            StepSpec { command, timeout: limit(surroundings.timeout), continue_on_error: by_default }
+        SequenceStep::Plain(command) => {
+            StepSpec { command, timeout: limit(exec_options.timeout), continue_on_error: by_default }
         }
-        Step::Detailed { command, timeout, continue_on_error } => StepSpec {
+        SequenceStep::Detailed { command, timeout, continue_on_error } => StepSpec {
             command,
-            timeout: limit(timeout.or(surroundings.timeout)),
+            timeout: limit(timeout.or(exec_options.timeout)),
             continue_on_error: continue_on_error.unwrap_or(by_default),
         },
     };
-    start(call, alias, Kind::Sequence, unattended.running(call, commands.into_iter().map(step).collect()), surroundings)
+    start(call, alias, Kind::Sequence, unattended.running(call, commands.into_iter().map(step).collect()), exec_options)
 }
 
 pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {
     check_size(name, command.len(), call.setup.config.limits.command, "command").and(plain(name, command))
 }
 
-pub fn check_surroundings(call: &Call, Commands { cwd, env, stdin, .. }: &Commands) -> Result<()> {
+pub fn check_exec_options(call: &Call, Commands { cwd, env, stdin, .. }: &Commands) -> Result<()> {
     let limits = &call.setup.config.limits;
     check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
     check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
@@ -169,8 +172,8 @@ pub fn check_surroundings(call: &Call, Commands { cwd, env, stdin, .. }: &Comman
     Ok(())
 }
 
-fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, surroundings: Surroundings) -> Result<Order> {
-    let Surroundings { cwd, env, sudo, ok_codes, options, .. } = surroundings;
+fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, exec_options: ExecOptions) -> Result<JobRequest> {
+    let ExecOptions { cwd, env, sudo, ok_codes, options, .. } = exec_options;
     let (steps, name) = (&commands.steps, if kind == Kind::Sequence { "commands" } else { "cmd" });
     steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
     call.check_count(steps.len())?;
@@ -185,6 +188,6 @@ fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, surroundings
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
     let commands =
         Commands { cwd: cwd.filter(|cwd| !cwd.is_empty()), env, sudo: SudoChoice::user(sudo)?, ok_codes, ..commands };
-    check_surroundings(call, &commands)?;
-    Ok(job_request::Step::new(Work::Commands(commands), kind, summary, call.targets(&alias)?, options).into())
+    check_exec_options(call, &commands)?;
+    Ok(job_request::RequestedStep::new(Work::Commands(commands), kind, summary, call.targets(&alias)?, options).into())
 }

@@ -154,7 +154,7 @@ fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>>
     backward(call, &Scope::All, statuses, |job| {
         if job.kind == Kind::Approval || job.is_imported() || job.is_outline() || job.retried {
             return true;
-        } else if job.seat.is_some() {
+        } else if job.slot.is_some() {
             // It would run without what paces and guards it.
             call.warn(msg!("warning-retry_skips_stages"));
         } else if found.len() == limit {

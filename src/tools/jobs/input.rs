@@ -39,13 +39,13 @@ async fn plan_input(call: Arc<Call>, asked: Input) -> Result<(Job, Input)> {
     if let Some(text) = &asked.text {
         check_typed(&call, "text", text)?;
     }
-    call.target(&job.alias, Lane::Command, |deed| deed.typing(&asked.text)).await?;
+    call.target(&job.alias, Lane::Command, |action| action.typing(&asked.text)).await?;
     Ok((job, asked))
 }
 
 async fn input(call: Arc<Call>, (job, asked): (Job, Input), permit: Permit) -> Result<View> {
     let Input { text, eof, wait, .. } = asked;
-    let terminals = &call.app.commander.terminals;
+    let terminals = &call.app.command_executor.terminals;
     let is_settled = |job: &Job| job.status.has_ended() || terminals.is_open(job.id);
     call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || ready(call.app.store.job(job.id)), is_settled).await?;
     if !terminals.enter(job.id, text.as_deref(), eof, &permit) {

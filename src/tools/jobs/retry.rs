@@ -13,12 +13,12 @@ use crate::model::job::{Job, Kind, Status};
 use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Need, Plan, When};
 use crate::pipeline::call::time_limit;
-use crate::pipeline::job_request::{Options, Order, Step};
+use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::store::Found;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_retry", Toolset::Default, order)]
+    vec![Tool::job("task_retry", Toolset::Default, request)]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,7 +125,7 @@ impl Retrier<'_> {
     }
 
     /// `spec` is that of the first job. What the call leaves open stays as it was.
-    fn again(&self, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec) -> Result<Step> {
+    fn again(&self, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec) -> Result<RequestedStep> {
         if let Some(job) = jobs.iter().find(|job| !job.status.has_ended()) {
             return Err(fail!("not_retryable-unfinished", id = job.id));
         } else if let Some(job) = jobs.iter().find(|job| job.is_outline()) {
@@ -148,18 +148,23 @@ impl Retrier<'_> {
         };
         let concurrency = self.asked.options.concurrency.or(before.concurrency);
         let options = Options { concurrency, ..self.asked.options.clone().within(&before) };
-        let step = Step::new(work, first.kind, first.summary.clone(), Selection { aliases, single: false }, options);
+        let step =
+            RequestedStep::new(work, first.kind, first.summary.clone(), Selection { aliases, single: false }, options);
         // Before the tool was stored with each job, its kind told.
         let by_kind = match first.kind {
             Kind::Sequence => "task_exec_sequence",
             Kind::Transfer => "task_transfer",
             _ => "task_exec",
         };
-        Ok(Step { tool: tool.or(Some(by_kind.into())), repeats: jobs.iter().map(|job| Some(job.id)).collect(), ..step })
+        Ok(RequestedStep {
+            tool: tool.or(Some(by_kind.into())),
+            repeats: jobs.iter().map(|job| Some(job.id)).collect(),
+            ..step
+        })
     }
 
     /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.
-    fn workflow(&self, batch: Batch) -> Result<Order> {
+    fn workflow(&self, batch: Batch) -> Result<JobRequest> {
         let batch = self.latest_batch(batch)?;
         let jobs = self.jobs_of(&batch)?;
         if !batch.status().has_ended() {
@@ -191,7 +196,7 @@ impl Retrier<'_> {
                 positions.insert(plan.stage, steps.len());
                 let mut step = self.again(&chosen, spec)?;
                 step.options.concurrency = plan.rollout.concurrency.map(u64::from);
-                steps.push(Step { name: jobs[0].name.clone(), after, when: plan.when, ..step });
+                steps.push(RequestedStep { name: jobs[0].name.clone(), after, when: plan.when, ..step });
             }
         }
         if steps.is_empty() {
@@ -201,10 +206,10 @@ impl Retrier<'_> {
         let concurrency = options.concurrency.or(batch.throttle.as_ref().map(|throttle| throttle.most.into()));
         let notify_room = options.notify_room.clone().or_else(|| batch.room.clone());
         let workflow = Some(Options { concurrency, notify_room, ..options.clone() });
-        Ok(Order { steps, workflow, follows_rollback, retry_of: Some(batch.id) })
+        Ok(JobRequest { steps, workflow, follows_rollback, retry_of: Some(batch.id) })
     }
 
-    fn batch(&self, batch: Batch) -> Result<Order> {
+    fn batch(&self, batch: Batch) -> Result<JobRequest> {
         let jobs = self.outstanding(&batch)?;
         if jobs.is_empty() && batch.status() == Status::Completed {
             return Err(fail!("not_retryable-completed", id = batch.id));
@@ -213,10 +218,10 @@ impl Retrier<'_> {
         // A job that was retried by itself has left the rollout's pacing behind.
         let paced = jobs.iter().find(|job| job.batch.is_some()).unwrap_or(first);
         let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.app.store.spec(paced)?)?;
-        Ok(Order { retry_of: Some(self.latest_batch(batch)?.id), ..step.into() })
+        Ok(JobRequest { retry_of: Some(self.latest_batch(batch)?.id), ..step.into() })
     }
 
-    fn job(&self, job: Job) -> Result<Order> {
+    fn job(&self, job: Job) -> Result<JobRequest> {
         if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
             return Err(fail!("not_retryable-step", id = job.id, step = step, workflow = workflow));
         }
@@ -233,7 +238,7 @@ impl Retrier<'_> {
     }
 }
 
-pub fn order(call: &Call, asked: Retry) -> Result<Order> {
+pub fn request(call: &Call, asked: Retry) -> Result<JobRequest> {
     let (found, retrier) = (call.find(&asked.id)?, Retrier { call, asked: &asked });
     if !found.status().has_ended() {
         return Err(fail!("not_retryable-unfinished", id = found.id()));

@@ -8,7 +8,7 @@ use crate::model::job::Kind;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
 use crate::pipeline::arguments::{Names, SudoChoice};
 use crate::pipeline::call::time_limit;
-use crate::pipeline::job_request::{Options, Order, Step};
+use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::check_path;
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::transfer::Excludes;
@@ -33,7 +33,7 @@ struct Paths {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Manner {
+struct TransferOptions {
     alias: Names,
     direction: Direction,
     #[serde(default)]
@@ -57,7 +57,7 @@ struct Manner {
 #[derive(Deserialize, JsonSchema)]
 pub struct One {
     #[serde(flatten)]
-    manner: Manner,
+    transfer_options: TransferOptions,
     #[serde(flatten)]
     paths: Paths,
 }
@@ -65,21 +65,21 @@ pub struct One {
 #[derive(Deserialize, JsonSchema)]
 pub struct Several {
     #[serde(flatten)]
-    manner: Manner,
+    transfer_options: TransferOptions,
     files: Vec<Paths>,
     source_alias: Option<String>,
 }
 
-pub fn one(call: &Call, One { manner, paths }: One) -> Result<Order> {
-    start(call, manner, vec![paths])
+pub fn one(call: &Call, One { transfer_options, paths }: One) -> Result<JobRequest> {
+    start(call, transfer_options, vec![paths])
 }
 
-pub fn several(call: &Call, Several { manner, mut files, source_alias }: Several) -> Result<Order> {
+pub fn several(call: &Call, Several { transfer_options, mut files, source_alias }: Several) -> Result<JobRequest> {
     files
         .iter_mut()
         .filter(|paths| paths.source_alias.is_none())
         .for_each(|paths| paths.source_alias.clone_from(&source_alias));
-    start(call, manner, files)
+    start(call, transfer_options, files)
 }
 
 fn located(name: &str, side: Side, path: String) -> Result<Location> {
@@ -108,8 +108,9 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
     })
 }
 
-fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
-    let Manner { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } = manner;
+fn start(call: &Call, transfer_options: TransferOptions, files: Vec<Paths>) -> Result<JobRequest> {
+    let TransferOptions { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } =
+        transfer_options;
     let targets = call.targets(&alias)?;
     call.check_count(files.len().max(exclude.len()))?;
     Excludes::new(&exclude)?;
@@ -135,5 +136,5 @@ fn start(call: &Call, manner: Manner, files: Vec<Paths>) -> Result<Order> {
         roots: None,
         folder_per_server: direction == Direction::Download && !targets.single,
     };
-    Ok(Step::new(Work::Transfer(transfer), Kind::Transfer, summary, targets, options).into())
+    Ok(RequestedStep::new(Work::Transfer(transfer), Kind::Transfer, summary, targets, options).into())
 }

@@ -15,8 +15,8 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::store::Found;
 use crate::sync::blocking;
 
-const DEFAULT_PATIENCE: f64 = 300.0;
-const LONGEST_PATIENCE: f64 = 600.0;
+const DEFAULT_MAX_WAIT: f64 = 300.0;
+const LONGEST_WAIT: f64 = 600.0;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -129,7 +129,7 @@ fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
     })
 }
 
-async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Result<Waited> {
+async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, max_wait: f64) -> Result<Waited> {
     let (store, batch) = (&call.app.store, call.one_batch(id)?);
     let read = |typed: &String| {
         let cursor = typed.trim().parse().ok().filter(|cursor| *cursor <= batch.ended());
@@ -142,7 +142,7 @@ async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Res
         Ok((batch, next))
     };
     let is_enough = |(batch, next): &(Batch, Option<_>)| next.is_some() || batch.status().has_ended();
-    let (batch, next) = call.watch(batch.id.into(), call.deadline(patience), look, is_enough).await?;
+    let (batch, next) = call.watch(batch.id.into(), call.deadline(max_wait), look, is_enough).await?;
     let Some((rank, job)) = next else {
         return blocking(move || Ok(Waited::Batch(Box::new(whole_batch(&call, &batch, cursor)?)))).await;
     };
@@ -156,13 +156,13 @@ async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, patience: f64) -> Res
 }
 
 pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
-    let patience = asked.timeout_seconds.unwrap_or(DEFAULT_PATIENCE).min(LONGEST_PATIENCE);
+    let max_wait = asked.timeout_seconds.unwrap_or(DEFAULT_MAX_WAIT).min(LONGEST_WAIT);
     call.warn_if_ignored("cursor", asked.cursor.is_some() && asked.task_id.is_some());
     match (&asked.task_id, &asked.batch_id) {
         (Some(_), Some(_)) => Err(fail!("bad_argument-together", first = "task_id", second = "batch_id")),
         (None, None) => Err(fail!("missing_argument-either", first = "task_id", second = "batch_id")),
-        (None, Some(id)) => on_batch(call, id, &asked, patience).await,
-        (Some(id), None) => match call.await_end(call.one_job(id)?.id, patience).await? {
+        (None, Some(id)) => on_batch(call, id, &asked, max_wait).await,
+        (Some(id), None) => match call.await_end(call.one_job(id)?.id, max_wait).await? {
             Found::Job(job) => Ok(Waited::Task(Box::new(one_task(&call, &job)?))),
             Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
         },
@@ -170,5 +170,5 @@ pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
 }
 
 pub async fn by_id(call: Arc<Call>, ById { id }: ById) -> Result<View> {
-    views::whole(&call, call.await_end(call.find(&id)?.id(), LONGEST_PATIENCE).await?).await
+    views::whole(&call, call.await_end(call.find(&id)?.id(), LONGEST_WAIT).await?).await
 }

@@ -9,13 +9,13 @@ use crate::error::{Code, Result, fail, nearest};
 use crate::i18n::msg;
 use crate::model::room::check_name;
 use crate::model::stage::When;
-use crate::pipeline::job_request::{Options, Order, Step};
+use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::{check_dependencies, check_total};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::store::Arguments;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_workflow", Toolset::Default, order)]
+    vec![Tool::job("task_workflow", Toolset::Default, request)]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,7 +60,7 @@ fn edges(steps: &[Asked]) -> Result<Vec<BTreeSet<usize>>> {
 
 /// Each step after those that it waits for, and otherwise as given; or a cycle, with its first step repeated.
 fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
-    let (mut order, mut is_placed, mut is_on_path) = (Vec::new(), vec![false; edges.len()], vec![false; edges.len()]);
+    let (mut request, mut is_placed, mut is_on_path) = (Vec::new(), vec![false; edges.len()], vec![false; edges.len()]);
     for start in 0..edges.len() {
         let mut path = vec![(start, edges[start].iter())];
         while let Some((at, rest)) = path.last_mut().filter(|_| !is_placed[start]) {
@@ -72,24 +72,24 @@ fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
                 Some(&earlier) => path.push((earlier, edges[earlier].iter())),
                 None => {
                     is_placed[*at] = true;
-                    order.push(*at);
+                    request.push(*at);
                     path.pop();
                 }
             }
         }
     }
-    Ok(order)
+    Ok(request)
 }
 
 fn read(call: &Call, asked: &mut Asked, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
-    let tool = crate::tools::registry::starter(call, &asked.tool, &["task_workflow", "task_retry"])?;
+    let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry"])?;
     let mut arguments = tool.normalise(std::mem::take(&mut asked.arguments))?;
     timeout.into_iter().for_each(|timeout| _ = arguments.entry("timeout").or_insert(timeout.into()));
     Ok((tool, arguments))
 }
 
-fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options) -> Result<Step> {
-    let mut step = tool.order(call, std::mem::take(arguments))?.steps.remove(0);
+fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options) -> Result<RequestedStep> {
+    let mut step = tool.request(call, std::mem::take(arguments))?.steps.remove(0);
     if let Some(name) = step.options.of_a_whole_call() {
         return Err(fail!("bad_argument-in_step", name = name));
     }
@@ -98,7 +98,7 @@ fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options
     step.options.start_time().and(step.options.rollout()).map(|_| step)
 }
 
-pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workflow) -> Result<Order> {
+pub fn request(call: &Call, Workflow { steps: mut asked, timeout, options }: Workflow) -> Result<JobRequest> {
     match (asked.len(), call.setup.config.limits.steps) {
         (0, _) => return Err(fail!("bad_argument-empty", name = "steps")),
         (count, limit) if count > limit => return Err(fail!("too_large-steps", count = count, limit = limit)),
@@ -126,7 +126,7 @@ pub fn order(call: &Call, Workflow { steps: mut asked, timeout, options }: Workf
         check_total(call, total)?;
         positions[at] = steps.len();
         let after = edges[at].iter().map(|earlier| positions[*earlier]).collect();
-        steps.push(Step { name: Some(asked[at].name.clone()), after, when: asked[at].when, ..step });
+        steps.push(RequestedStep { name: Some(asked[at].name.clone()), after, when: asked[at].when, ..step });
     }
-    Ok(Order { steps, workflow: Some(options), follows_rollback: false, retry_of: None })
+    Ok(JobRequest { steps, workflow: Some(options), follows_rollback: false, retry_of: None })
 }

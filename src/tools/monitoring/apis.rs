@@ -116,10 +116,10 @@ pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Done> {
 }
 
 async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {
-    let (asker, probe) = (call.asker(server, None)?, network::request(api));
+    let (prober, probe) = (call.prober(server, None)?, network::request(api));
     let answer = match api.health_check_method {
-        Some(HttpMethod::Post) => asker.run(&probe, |deed| deed.running_somewhere(&probe.command())).await?,
-        _ => asker.look(&probe).await?,
+        Some(HttpMethod::Post) => prober.run(&probe, |action| action.running_somewhere(&probe.command())).await?,
+        _ => prober.look(&probe).await?,
     };
     let response = Response::of(&answer);
     let error = probe.output(answer).err().or(response.refusal().map(|code| fail!("http_status", code = code)));

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::logbook;
+use crate::log_buffer;
 use crate::model::documents::{Api, Note, Project};
 use crate::model::job::{Kind, Status};
 use crate::pipeline::arguments::Nothing;
@@ -132,10 +132,10 @@ pub async fn logs(call: Arc<Call>, Search { level, search, limit, .. }: Search) 
         Level::Debug => tracing::Level::DEBUG,
     });
     let search = search.unwrap_or_default().to_lowercase();
-    let found = logbook::lines()
+    let found = log_buffer::lines()
         .into_iter()
         .filter(|line| wanted.is_none_or(|wanted| line.level == wanted) && line.text.to_lowercase().contains(&search));
-    let view = |logbook::Line { at, level, text }| Line {
+    let view = |log_buffer::Line { at, level, text }| Line {
         level: level.as_str().to_lowercase(),
         message: text,
         timestamp: at.to_string(),

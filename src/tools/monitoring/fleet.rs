@@ -102,7 +102,7 @@ fn problems(health: &Health) -> Vec<Message> {
 }
 
 async fn probe(call: &Call, alias: &str) -> Result<Health> {
-    let (pool, target) = (&call.app.pool, call.target(alias, Lane::Command, |deed| deed).await?);
+    let (pool, target) = (&call.app.pool, call.target(alias, Lane::Command, |action| action).await?);
     let in_milliseconds = |round_trip: Duration| Some(round_trip.as_micros() as f64 / 1000.0);
     if target.server.shell == ShellChoice::None {
         let session = pool.session(&target, Lane::Command, Request::Sftp).await?;

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::server::Services;
 use crate::error::{Result, fail};
 use crate::facts::network::{self, Listener};
-use crate::facts::nginx::{self, Backend, Site};
+use crate::facts::nginx::{self, Backend, VirtualHost};
 use crate::model::documents::Note;
 use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::call::seconds;
-use crate::pipeline::prober::{Asker, DEFAULT_PATIENCE};
+use crate::pipeline::prober::{DEFAULT_MAX_WAIT, Prober};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::tools::inventory::servers::{self, ServerView};
 
@@ -54,7 +54,7 @@ struct Described {
 #[derive(Serialize, JsonSchema)]
 struct Topology {
     listeners: Option<Vec<Listener>>,
-    nginx: Option<Vec<Site>>,
+    nginx: Option<Vec<VirtualHost>>,
     #[serde(flatten)]
     services: Services,
 }
@@ -70,13 +70,13 @@ fn trace(backend: &mut Backend, listeners: Option<&Vec<Listener>>, services: &Se
     backend.pm2_app = app.map(|app| app.name.clone());
 }
 
-async fn topology(asker: &Asker<'_>) -> Result<Topology> {
+async fn topology(prober: &Prober<'_>) -> Result<Topology> {
     let (services, listeners, sites) =
-        tokio::join!(Services::of(asker), asker.learn(network::listeners()), asker.learn(nginx::fact()));
+        tokio::join!(Services::of(prober), prober.learn(network::listeners()), prober.learn(nginx::fact()));
     let mut services = services?;
-    let listeners = services.part(asker.call, "listeners", listeners)?;
-    let mut nginx = services.part(asker.call, "nginx", sites)?;
-    let backends = nginx.iter_mut().flatten().flat_map(|site| &mut site.backends);
+    let listeners = services.part(prober.call, "listeners", listeners)?;
+    let mut nginx = services.part(prober.call, "nginx", sites)?;
+    let backends = nginx.iter_mut().flatten().flat_map(|access| &mut access.backends);
     backends.for_each(|backend| trace(backend, listeners.as_ref(), &services));
     Ok(Topology { listeners, nginx, services })
 }
@@ -96,8 +96,8 @@ pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }
             None
         }
         (Some(alias), _) => {
-            let patience = timeout_ms.map_or(DEFAULT_PATIENCE, |millis| seconds(millis / 1000.0));
-            Some(topology(&Asker { patience, ..call.asker(&alias, SudoChoice::user(sudo)?)? }).await?)
+            let max_wait = timeout_ms.map_or(DEFAULT_MAX_WAIT, |millis| seconds(millis / 1000.0));
+            Some(topology(&Prober { max_wait, ..call.prober(&alias, SudoChoice::user(sudo)?)? }).await?)
         }
     };
     Ok(Overview { servers: listed.into_iter().map(described).collect::<Result<_>>()?, count, topology })

@@ -11,7 +11,7 @@ use crate::facts::services::{self, App, Container, Unit};
 use crate::facts::{Fact, fail2ban};
 use crate::pipeline::arguments::{SudoChoice, plain};
 use crate::pipeline::file_access::Source;
-use crate::pipeline::prober::Asker;
+use crate::pipeline::prober::Prober;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::ssh::Lane;
 use crate::tools::files::read::{Content, Part, part_of};
@@ -38,7 +38,7 @@ pub struct OnServer {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Stocktaking {
+pub struct InventoryArguments {
     #[serde(flatten)]
     server: OnServer,
     // Nothing is cached, and nothing is verbose.
@@ -56,7 +56,7 @@ pub struct Jail {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Ending {
+pub struct LogOptions {
     #[serde(flatten)]
     server: OnServer,
     #[schemars(range(min = 1))]
@@ -66,7 +66,7 @@ pub struct Ending {
 #[derive(Deserialize, JsonSchema)]
 pub struct Pm2Logs {
     #[serde(flatten)]
-    ending: Ending,
+    log_options: LogOptions,
     app: Option<String>,
     #[serde(default)]
     errors: bool,
@@ -75,7 +75,7 @@ pub struct Pm2Logs {
 #[derive(Deserialize, JsonSchema)]
 pub struct DockerLogs {
     #[serde(flatten)]
-    ending: Ending,
+    log_options: LogOptions,
     container: String,
     since: Option<String>,
     #[serde(default)]
@@ -85,7 +85,7 @@ pub struct DockerLogs {
 #[derive(Deserialize, JsonSchema)]
 pub struct Tail {
     #[serde(flatten)]
-    ending: Ending,
+    log_options: LogOptions,
     filepath: String,
 }
 
@@ -111,7 +111,7 @@ struct Unavailable {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Stock {
+pub struct ServerInventory {
     alias: String,
     resources: Option<Resources>,
     #[serde(flatten)]
@@ -119,25 +119,26 @@ pub struct Stock {
 }
 
 impl OnServer {
-    fn asker(self, call: &Call) -> Result<Asker<'_>> {
-        call.asker(&self.alias, SudoChoice::user(self.sudo)?)
+    fn prober(self, call: &Call) -> Result<Prober<'_>> {
+        call.prober(&self.alias, SudoChoice::user(self.sudo)?)
     }
 }
 
 impl Services {
     /// Fails when the server itself is refused or out of reach.
-    pub async fn of(asker: &Asker<'_>) -> Result<Self> {
-        let target = asker.call.target(&asker.alias, Lane::Command, |deed| deed.elevated(asker.sudo.as_ref())).await?;
-        asker.call.app.pool.reach(&target, Lane::Command).await?;
+    pub async fn of(prober: &Prober<'_>) -> Result<Self> {
+        let target =
+            prober.call.target(&prober.alias, Lane::Command, |action| action.elevated(prober.sudo.as_ref())).await?;
+        prober.call.app.pool.reach(&target, Lane::Command).await?;
         let (systemd, docker, pm2) = tokio::join!(
-            asker.learn(services::systemd()),
-            asker.learn(services::docker()),
-            asker.learn(services::pm2())
+            prober.learn(services::systemd()),
+            prober.learn(services::docker()),
+            prober.learn(services::pm2())
         );
         let mut all = Self::default();
-        all.systemd = all.part(asker.call, "systemd", systemd)?;
-        all.docker = all.part(asker.call, "docker", docker)?;
-        all.pm2 = all.part(asker.call, "pm2", pm2)?;
+        all.systemd = all.part(prober.call, "systemd", systemd)?;
+        all.docker = all.part(prober.call, "docker", docker)?;
+        all.pm2 = all.part(prober.call, "pm2", pm2)?;
         Ok(all)
     }
 
@@ -155,60 +156,66 @@ impl Services {
 }
 
 /// A rule about `sh` is not about this.
-async fn resources_of(asker: &Asker<'_>) -> Result<Resources> {
+async fn resources_of(prober: &Prober<'_>) -> Result<Resources> {
     let fact = resources::fact();
-    fact.read(asker.run(&fact.probe, |deed| deed.elevated(asker.sudo.as_ref())).await?)
+    fact.read(prober.run(&fact.probe, |action| action.elevated(prober.sudo.as_ref())).await?)
 }
 
 pub async fn resources(call: Arc<Call>, server: OnServer) -> Result<Resources> {
-    resources_of(&server.asker(&call)?).await
+    resources_of(&server.prober(&call)?).await
 }
 
 pub async fn services(call: Arc<Call>, server: OnServer) -> Result<Services> {
-    Services::of(&server.asker(&call)?).await
+    Services::of(&server.prober(&call)?).await
 }
 
-pub async fn inventory(call: Arc<Call>, Stocktaking { server, .. }: Stocktaking) -> Result<Stock> {
-    let asker = server.asker(&call)?;
-    let (services, resources) = tokio::join!(Services::of(&asker), resources_of(&asker));
+pub async fn inventory(
+    call: Arc<Call>,
+    InventoryArguments { server, .. }: InventoryArguments,
+) -> Result<ServerInventory> {
+    let prober = server.prober(&call)?;
+    let (services, resources) = tokio::join!(Services::of(&prober), resources_of(&prober));
     let mut services = services?;
-    Ok(Stock { resources: services.part(&call, "resources", resources)?, alias: asker.alias, services })
+    Ok(ServerInventory { resources: services.part(&call, "resources", resources)?, alias: prober.alias, services })
 }
 
 pub async fn fail2ban(call: Arc<Call>, Jail { mut server, jail }: Jail) -> Result<fail2ban::Status> {
     jail.iter().try_for_each(|jail| plain("jail", jail))?;
     let user = call.unguarded_target(&call.one_server("alias", &server.alias)?).await?.server.user.clone();
     server.sudo.get_or_insert(SudoChoice::Root(user != "root"));
-    server.asker(&call)?.learn(fail2ban::fact(jail.as_deref())).await
+    server.prober(&call)?.learn(fail2ban::fact(jail.as_deref())).await
 }
 
-async fn logs(asker: &Asker<'_>, fact: Fact<String>) -> Result<Logs> {
-    asker.learn(fact).await.map(|output| Logs { line_count: output.lines().count(), output })
+async fn logs(prober: &Prober<'_>, fact: Fact<String>) -> Result<Logs> {
+    prober.learn(fact).await.map(|output| Logs { line_count: output.lines().count(), output })
 }
 
-pub async fn pm2_logs(call: Arc<Call>, Pm2Logs { ending, app, errors }: Pm2Logs) -> Result<Logs> {
-    let (asker, mut id) = (ending.server.asker(&call)?, None);
+pub async fn pm2_logs(call: Arc<Call>, Pm2Logs { log_options, app, errors }: Pm2Logs) -> Result<Logs> {
+    let (prober, mut id) = (log_options.server.prober(&call)?, None);
     // PM2 answers an unknown name with no lines and no error.
     if let Some(name) = app {
-        let apps = asker.learn(services::pm2()).await?;
+        let apps = prober.learn(services::pm2()).await?;
         let found = apps.iter().find(|app| app.name == name).or(apps.iter().find(|app| app.id.to_string() == name));
         let nearest = nearest(&name, apps.iter().map(|app| app.name.as_str()), 3);
         id = Some(found.ok_or_else(|| fail!("unknown_name", name = &name, nearest = nearest))?.id);
     }
-    logs(&asker, services::pm2_logs(id, ending.lines.unwrap_or(DEFAULT_LOG_LINES), errors)).await
+    logs(&prober, services::pm2_logs(id, log_options.lines.unwrap_or(DEFAULT_LOG_LINES), errors)).await
 }
 
 pub async fn docker_logs(
     call: Arc<Call>,
-    DockerLogs { ending, container, since, timestamps }: DockerLogs,
+    DockerLogs { log_options, container, since, timestamps }: DockerLogs,
 ) -> Result<Logs> {
     plain("container", &container).and(since.iter().try_for_each(|since| plain("since", since)))?;
     let fact =
-        services::docker_logs(&container, ending.lines.unwrap_or(DEFAULT_LOG_LINES), since.as_deref(), timestamps);
-    logs(&ending.server.asker(&call)?, fact).await
+        services::docker_logs(&container, log_options.lines.unwrap_or(DEFAULT_LOG_LINES), since.as_deref(), timestamps);
+    logs(&log_options.server.prober(&call)?, fact).await
 }
 
-pub async fn tail(call: Arc<Call>, Tail { ending: Ending { server, lines }, filepath }: Tail) -> Result<Content> {
+pub async fn tail(
+    call: Arc<Call>,
+    Tail { log_options: LogOptions { server, lines }, filepath }: Tail,
+) -> Result<Content> {
     let part = Part { tail: lines.or(Some(DEFAULT_FILE_LINES)), ..Part::default() };
     part_of(&call, &Source::new(Some(server.alias), filepath), part, SudoChoice::user(server.sudo)?).await
 }

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, fail};
 use crate::i18n::msg;
-use crate::model::room::{Door, JOBS_ROOM, Room};
+use crate::model::room::{JOBS_ROOM, Room, RoomState};
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::Done;
-use crate::pipeline::views::room_message::{self, PostView};
+use crate::pipeline::views::room_message::{self, RoomMessageView};
 use crate::pipeline::wait::Subject;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::tools::rooms::{Sent, check_message, check_sender, read_cursor};
@@ -50,7 +50,7 @@ pub struct Read {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Transcript {
-    messages: Vec<PostView>,
+    messages: Vec<RoomMessageView>,
     cursor: String,
 }
 
@@ -69,7 +69,7 @@ pub struct Lock {
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     let view = |room: Room| RoomView {
-        status: if room.door == Door::Open { "open" } else { "closed" },
+        status: if room.door == RoomState::Open { "open" } else { "closed" },
         members: room.members,
         messages: room.posted - room.expired,
         active_at: room.active_at.to_string(),
@@ -112,8 +112,8 @@ pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Res
 pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Done> {
     let (door, done) = match locked {
         true if room_id == JOBS_ROOM => return Err(fail!("bad_argument-jobs_room")),
-        true => (Door::Locked, msg!("room-locked", room = &room_id)),
-        false => (Door::Open, msg!("room-opened", room = &room_id)),
+        true => (RoomState::Locked, msg!("room-locked", room = &room_id)),
+        false => (RoomState::Open, msg!("room-opened", room = &room_id)),
     };
     call.app.store.set_door(room_id, door).await.map(|()| Done { message: call.say(&done) })
 }

@@ -15,8 +15,8 @@ use crate::pipeline::arguments::Names;
 use crate::pipeline::views::{Done, unless_empty};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::sync::blocking;
-use crate::tools::keep_tunnels;
 use crate::tools::monitoring::apis::check_api;
+use crate::tools::reconcile_tunnels;
 
 const CHECKED_AT_ONCE: usize = 64;
 
@@ -137,7 +137,7 @@ pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Import
     let importer = call.clone();
     let import = move || import::import(folder.into(), &importer.app, &importer.setup.inventory, check_api);
     let import::Imported { servers, groups, counts, skipped, warnings } = blocking(import).await?;
-    keep_tunnels(call.app.clone()).await?;
+    reconcile_tunnels(call.app.clone()).await?;
     Ok(Imported {
         message: call.say(&msg!("server-imported", servers = servers.len(), groups = groups.len())),
         skipped: skipped.iter().map(|error| call.show(error)).collect(),

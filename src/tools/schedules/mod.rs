@@ -95,24 +95,24 @@ fn timing(asked: &Set) -> Result<Option<Timing>> {
 }
 
 /// Tries the call as a run would make it. Returns its arguments in their normal form, and its summary.
-async fn rehearse(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
-    let tool = super::registry::starter(call, tool, &["task_retry"])?;
+async fn preview(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
+    let tool = super::registry::job_tool(call, tool, &["task_retry"])?;
     let arguments = tool.normalise(arguments)?;
-    let order = tool.order(call, arguments.clone())?;
-    let of_one_run = order.steps.iter().find_map(|step| match &step.options {
+    let request = tool.request(call, arguments.clone())?;
+    let of_one_run = request.steps.iter().find_map(|step| match &step.options {
         options if options.run_at.is_some() => Some("run_at"),
         options => options.after.as_ref().filter(|after| !after.is_empty()).map(|_| "after"),
     });
-    if let Some(name) = order.options().of_a_whole_call().or(of_one_run) {
+    if let Some(name) = request.options().of_a_whole_call().or(of_one_run) {
         return Err(fail!("bad_argument-in_schedule", name = name));
     }
-    call.warn_if_ignored("arguments.wait", order.options().wait.is_some());
-    let summary = shorten(&order.summary(), SUMMARY_CHARS);
-    call.setup.bench("").tool(tool.name).unless_denied()?;
-    let servers = order.steps.iter().flat_map(crate::pipeline::job_request::Step::servers);
-    call.abide(Verdict::strictest(servers.map(|alias| call.setup.bench(alias).named_tool("schedule_set"))))?;
+    call.warn_if_ignored("arguments.wait", request.options().wait.is_some());
+    let summary = shorten(&request.summary(), SUMMARY_CHARS);
+    call.setup.rules_for("").tool(tool.name).unless_denied()?;
+    let servers = request.steps.iter().flat_map(crate::pipeline::job_request::RequestedStep::servers);
+    call.enforce(Verdict::strictest(servers.map(|alias| call.setup.rules_for(alias).named_tool("schedule_set"))))?;
     let admission =
-        crate::pipeline::admission::examine(call, &prepare(call, order, &Origin::default())?, false).await?;
+        crate::pipeline::admission::examine(call, &prepare(call, request, &Origin::default())?, false).await?;
     admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }
 
@@ -129,7 +129,7 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
     let stored = || call.app.store.schedule_arguments(&asked.name);
     let rehearsed = takes_over.then_some(async {
         let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
-        rehearse(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
+        preview(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
     });
     let (arguments, summary) = futures::future::OptionFuture::from(rehearsed).await.transpose()?.unzip();
     let timing = timing(asked)?.or(known.map(|known| known.timing.clone()));
@@ -183,12 +183,12 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
 /// To a limited token, one whose servers it has all.
 fn is_visible(call: &Call, schedule: &Schedule) -> bool {
     let has_its_servers = || {
-        let order = runs::rehearse(&call.app, schedule).ok()?;
+        let request = runs::preview(&call.app, schedule).ok()?;
         Some(
-            order
+            request
                 .steps
                 .iter()
-                .flat_map(crate::pipeline::job_request::Step::servers)
+                .flat_map(crate::pipeline::job_request::RequestedStep::servers)
                 .all(|alias| call.sees_server(alias)),
         )
     };

@@ -9,16 +9,16 @@ use crate::error::{Code, Result};
 use crate::model::audit::Record;
 use crate::model::job::Status;
 use crate::model::now;
-use crate::model::schedule::{Firing, Overlap, Schedule};
-use crate::pipeline::job_request::Order;
+use crate::model::schedule::{Overlap, RunOutcome, Schedule};
+use crate::pipeline::job_request::JobRequest;
 use crate::pipeline::submit::{Origin, prepare};
 use crate::pipeline::{Call, admission};
-use crate::scheduler::keep_appointments;
+use crate::scheduler::run_timer_loop;
 use crate::store::{Submission, Topic};
 
-pub async fn keep_schedules(app: Arc<App>) {
+pub async fn run_schedules(app: Arc<App>) {
     let store = &app.store;
-    keep_appointments(store, Topic::Schedules, |limit| store.next_firings(limit), |name| fire(&app, name)).await;
+    run_timer_loop(store, Topic::Schedules, |limit| store.next_runs(limit), |name| fire(&app, name)).await;
 }
 
 fn as_owner(app: &Arc<App>, schedule: &Schedule) -> Result<Call> {
@@ -26,17 +26,17 @@ fn as_owner(app: &Arc<App>, schedule: &Schedule) -> Result<Call> {
 }
 
 /// What a run would be asked to do now.
-pub fn rehearse(app: &Arc<App>, schedule: &Schedule) -> Result<Order> {
+pub fn preview(app: &Arc<App>, schedule: &Schedule) -> Result<JobRequest> {
     crate::tools::registry::find(&schedule.tool)?
-        .order(&as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?)
+        .request(&as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?)
 }
 
 async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
     let arguments = app.store.schedule_arguments(&schedule.name)?;
     let call = as_owner(app, schedule)?.of_tool(&schedule.tool, &arguments);
     let admitted = async {
-        let order = crate::tools::registry::usable(&call, &schedule.tool)?.order(&call, arguments)?;
-        admission::admit(&call, prepare(&call, order, origin)?).await
+        let request = crate::tools::registry::usable(&call, &schedule.tool)?.request(&call, arguments)?;
+        admission::admit(&call, prepare(&call, request, origin)?).await
     };
     let admitted = admitted.await;
     if let Err(error) = &admitted {
@@ -45,7 +45,7 @@ async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Sub
     admitted
 }
 
-async fn decide(app: &Arc<App>, schedule: &Schedule) -> (Firing, Option<Submission>) {
+async fn decide(app: &Arc<App>, schedule: &Schedule) -> (RunOutcome, Option<Submission>) {
     let unfinished = |id: Option<_>| app.store.get(id?).ok().filter(|found| !found.status().has_ended());
     let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
         (Overlap::Allow, _) | (_, [None, None]) => None,
@@ -53,20 +53,20 @@ async fn decide(app: &Arc<App>, schedule: &Schedule) -> (Firing, Option<Submissi
         (Overlap::Queue, [Some(only), None] | [None, Some(only)]) if only.status() == Status::Running => {
             Some(only.id())
         }
-        (_, [Some(other), _] | [_, Some(other)]) => return (Firing::Overlapped(other.id()), None),
+        (_, [Some(other), _] | [_, Some(other)]) => return (RunOutcome::Overlapped(other.id()), None),
     };
     match run(app, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
-        Ok(submission) => (Firing::Started(submission.id), Some(submission)),
-        Err(error) => (Firing::Refused(error), None),
+        Ok(submission) => (RunOutcome::Started(submission.id), Some(submission)),
+        Err(error) => (RunOutcome::Refused(error), None),
     }
 }
 
 async fn fire(app: &Arc<App>, name: String) -> Result<()> {
     let Some(seen) = app.store.schedule(&name)? else { return Ok(()) };
     let mut schedule = seen.clone();
-    let commit = |mut schedule: Schedule, run: Option<(Timestamp, Firing)>, submission| {
+    let commit = |mut schedule: Schedule, run: Option<(Timestamp, RunOutcome)>, submission| {
         if let Some((due_at, outcome)) = run {
-            if let Firing::Refused(error) = &outcome {
+            if let RunOutcome::Refused(error) = &outcome {
                 tracing::warn!(code = error.code().name(), "a scheduled run was refused");
             }
             schedule.record(due_at, outcome);
@@ -79,13 +79,15 @@ async fn fire(app: &Arc<App>, name: String) -> Result<()> {
             let (outcome, submission) = decide(app, &schedule).await;
             match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
                 Err(full) if full.code() == Code::TooLarge => {
-                    commit(schedule, Some((due_at, Firing::Refused(full))), None).await
+                    commit(schedule, Some((due_at, RunOutcome::Refused(full))), None).await
                 }
                 committed => committed,
             }
         }
         // Its time zone has left this machine.
-        Err(error) => commit(Schedule { next_at: None, ..schedule }, Some((now(), Firing::Refused(error))), None).await,
+        Err(error) => {
+            commit(Schedule { next_at: None, ..schedule }, Some((now(), RunOutcome::Refused(error))), None).await
+        }
     }
     .map(drop)
 }

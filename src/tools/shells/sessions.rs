@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ShownError, fail};
-use crate::exec::sessions::{Finish, Phase, Session, Settings};
+use crate::exec::sessions::{CommandEnd, Phase, Settings, ShellSession};
 use crate::i18n::msg;
 use crate::model::documents::id_of_call;
 use crate::model::spec::Commands;
@@ -17,7 +17,7 @@ use crate::pipeline::call::{LONGEST_TIME, time_limit};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Permit;
 use crate::ssh::{Lane, Target};
-use crate::tools::jobs::exec::{check_command, check_surroundings};
+use crate::tools::jobs::exec::{check_command, check_exec_options};
 
 const DEFAULT_TIMEOUT: f64 = 300.0;
 
@@ -99,11 +99,11 @@ pub struct Closed {
     id: String,
 }
 
-fn visible(call: &Call) -> impl Iterator<Item = (String, Arc<Session>)> {
+fn visible(call: &Call) -> impl Iterator<Item = (String, Arc<ShellSession>)> {
     call.app.sessions.all().into_iter().filter(|(_, session)| call.sees_server(&session.alias))
 }
 
-fn find(call: &Call, id: &str) -> Result<Arc<Session>> {
+fn find(call: &Call, id: &str) -> Result<Arc<ShellSession>> {
     visible(call).find(|(known, _)| known == id).map(|(_, it)| it).ok_or_else(|| fail!("unknown_session", id = id))
 }
 
@@ -113,8 +113,8 @@ async fn plan_create(
 ) -> Result<(String, Target, Settings)> {
     let (alias, config) = (call.one_server("alias", &alias)?, &call.setup.config);
     let surroundings = Commands { cwd: workdir.filter(|folder| !folder.is_empty()), env, ..Commands::default() };
-    check_surroundings(&call, &surroundings)?;
-    let target = call.target(&alias, Lane::Command, |deed| deed.running(&surroundings, 0..0)).await?;
+    check_exec_options(&call, &surroundings)?;
+    let target = call.target(&alias, Lane::Command, |action| action.running(&surroundings, 0..0)).await?;
     let settings = Settings {
         surroundings,
         default_timeout: time_limit(cmd_timeout.unwrap_or(DEFAULT_TIMEOUT)),
@@ -134,17 +134,17 @@ async fn create(
     Ok(Created { id, alias, ready: true })
 }
 
-async fn plan_exec(call: Arc<Call>, asked: Exec) -> Result<(Arc<Session>, Exec)> {
+async fn plan_exec(call: Arc<Call>, asked: Exec) -> Result<(Arc<ShellSession>, Exec)> {
     let session = find(&call, &asked.session_id)?;
     if !asked.command.is_empty() {
         check_command(&call, "command", &asked.command)?;
-        call.target(&session.alias, Lane::Command, |deed| deed.running_somewhere(&asked.command)).await?;
+        call.target(&session.alias, Lane::Command, |action| action.running_somewhere(&asked.command)).await?;
     }
     Ok((session, asked))
 }
 
 /// An empty command only collects the one before it.
-async fn exec(call: Arc<Call>, (session, asked): (Arc<Session>, Exec), permit: Permit) -> Result<Executed> {
+async fn exec(call: Arc<Call>, (session, asked): (Arc<ShellSession>, Exec), permit: Permit) -> Result<Executed> {
     let Exec { session_id: id, command, timeout, .. } = asked;
     if !command.is_empty() {
         let limit = timeout.map_or(session.default_timeout, time_limit);
@@ -179,21 +179,21 @@ async fn exec(call: Arc<Call>, (session, asked): (Arc<Session>, Exec), permit: P
         Phase::Running => {
             return Ok(Executed { running: Some(true), message: Some(call.say(&msg!("shell-running"))), ..executed });
         }
-        Phase::Ended(Finish::Exited(code)) => {
+        Phase::Ended(CommandEnd::Exited(code)) => {
             executed.exit_code = Some(code);
             (code != 0).then(|| fail!("exit_status", code = code))
         }
-        Phase::Ended(Finish::TimedOut(limit)) => {
+        Phase::Ended(CommandEnd::TimedOut(limit)) => {
             executed.timed_out = true;
             Some(fail!("timeout", limit = limit))
         }
-        Phase::Ended(Finish::Lost) => Some(fail!("outcome_unknown-session")),
+        Phase::Ended(CommandEnd::Lost) => Some(fail!("outcome_unknown-session")),
     };
     Ok(Executed { error: error.map(|error| call.show(&error)), ..executed })
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    let view = |(id, session): (String, Arc<Session>)| {
+    let view = |(id, session): (String, Arc<ShellSession>)| {
         let state = session.state.borrow();
         SessionView {
             id,

@@ -10,9 +10,9 @@ use crate::facts::{Fact, Probe};
 use crate::i18n::{Message, msg};
 use crate::pipeline::arguments::plain;
 use crate::pipeline::limits::check_typed;
-use crate::pipeline::prober::{Asker, change};
+use crate::pipeline::prober::{Prober, change};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::policy::{Deed, Permit};
+use crate::policy::{Action, Permit};
 use crate::ssh::{Lane, Target};
 
 const SCROLLBACK: usize = 200;
@@ -99,18 +99,18 @@ fn session(line: &str) -> Option<Session> {
     })
 }
 
-async fn sessions(asker: &Asker<'_>) -> Result<Vec<Session>> {
+async fn sessions(prober: &Prober<'_>) -> Result<Vec<Session>> {
     let fact = Fact { probe: tmux(["list-sessions", "-F", LISTING]), parse: |it| it.lines().map(session).collect() };
-    let answer = asker.look(&fact.probe).await?;
+    let answer = prober.look(&fact.probe).await?;
     let signs = ["no server running", "No such file or directory", "server exited"];
     if signs.iter().any(|sign| answer.stderr.contains(sign)) { Ok(Vec::new()) } else { fact.read(answer) }
 }
 
-async fn id_of(asker: &Asker<'_>, name: &str) -> Result<String> {
-    let all = sessions(asker).await?;
+async fn id_of(prober: &Prober<'_>, name: &str) -> Result<String> {
+    let all = sessions(prober).await?;
     let nearest = || nearest(name, all.iter().map(|session| session.name.as_str()), 3);
     let found = all.iter().find(|session| session.name == name).map(|session| session.id.clone());
-    found.ok_or_else(|| fail!("unknown_session-tmux", name = name, alias = &asker.alias, nearest = nearest()))
+    found.ok_or_else(|| fail!("unknown_session-tmux", name = name, alias = &prober.alias, nearest = nearest()))
 }
 
 /// A terminal would act on a control character, and so run something other than what the rules have read.
@@ -136,8 +136,8 @@ async fn enter(call: &Call, SessionPlan { target, id, text, .. }: &SessionPlan, 
     if said.trim().is_empty() { Ok(()) } else { Err(fail!("no_terminal-tmux")) }
 }
 
-fn typing(deed: Deed, verb: &str, text: &str) -> Deed {
-    Deed { is_unbounded: true, ..deed.running_somewhere(text).typing([&format!("tmux {verb}")]) }
+fn typing(action: Action, verb: &str, text: &str) -> Action {
+    Action { is_unbounded: true, ..action.running_somewhere(text).typing([&format!("tmux {verb}")]) }
 }
 
 fn done(call: &Call, session: String, message: &Message) -> Done {
@@ -153,7 +153,7 @@ async fn plan_create(call: Arc<Call>, Create { alias, name, start_cmd }: Create)
     let alias = call.one_server("alias", &alias)?;
     let text = start_cmd.unwrap_or_default();
     check_keys(&call, "start_cmd", &text)?;
-    let judged = |deed| typing(typing(deed, "new-session", ""), "send-keys", &text);
+    let judged = |action| typing(typing(action, "new-session", ""), "send-keys", &text);
     let target = call.target(&alias, Lane::Command, judged).await?;
     Ok(SessionPlan { target, name, id: String::new(), text })
 }
@@ -173,9 +173,9 @@ async fn create(call: Arc<Call>, mut plan: SessionPlan, permit: Permit) -> Resul
 
 async fn plan_exec(call: Arc<Call>, Exec { named: Named { alias, session }, cmd }: Exec) -> Result<SessionPlan> {
     check_keys(&call, "cmd", &cmd)?;
-    let asker = call.asker(&alias, None)?;
-    let id = id_of(&asker, &session).await?;
-    let target = call.target(&asker.alias, Lane::Command, |deed| typing(deed, "send-keys", &cmd)).await?;
+    let prober = call.prober(&alias, None)?;
+    let id = id_of(&prober, &session).await?;
+    let target = call.target(&prober.alias, Lane::Command, |action| typing(action, "send-keys", &cmd)).await?;
     Ok(SessionPlan { target, name: session, id, text: cmd })
 }
 
@@ -185,12 +185,12 @@ async fn exec(call: Arc<Call>, plan: SessionPlan, permit: Permit) -> Result<Done
 }
 
 pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Done> {
-    let asker = call.asker(&alias, None)?;
-    let pane_id = id_of(&asker, &session).await? + ":";
+    let prober = call.prober(&alias, None)?;
+    let pane_id = id_of(&prober, &session).await? + ":";
     let probe = tmux(["capture-pane", "-p", "-J", "-S", &format!("-{SCROLLBACK}"), "-t", &pane_id]);
-    let pane = probe.output(asker.look(&probe).await?)?;
+    let pane = probe.output(prober.look(&probe).await?)?;
     let probe = tmux(["display-message", "-p", "-t", &pane_id, "#{history_size}"]);
-    let history = probe.output(asker.look(&probe).await?)?.trim().parse().unwrap_or(0);
+    let history = probe.output(prober.look(&probe).await?)?.trim().parse().unwrap_or(0);
     if history > SCROLLBACK {
         call.warn(msg!("warning-scrollback_cut", count = history - SCROLLBACK));
     }
@@ -198,13 +198,13 @@ pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Do
 }
 
 pub async fn list(call: Arc<Call>, OnServer { alias }: OnServer) -> Result<Listing> {
-    Ok(Listing { sessions: sessions(&call.asker(&alias, None)?).await? })
+    Ok(Listing { sessions: sessions(&call.prober(&alias, None)?).await? })
 }
 
 async fn plan_kill(call: Arc<Call>, Named { alias, session }: Named) -> Result<(Target, Probe, String)> {
-    let asker = call.asker(&alias, None)?;
-    let probe = tmux(["kill-session", "-t", &id_of(&asker, &session).await?]);
-    let target = call.target(&asker.alias, Lane::Command, |deed| deed.running_somewhere(&probe.command())).await?;
+    let prober = call.prober(&alias, None)?;
+    let probe = tmux(["kill-session", "-t", &id_of(&prober, &session).await?]);
+    let target = call.target(&prober.alias, Lane::Command, |action| action.running_somewhere(&probe.command())).await?;
     Ok((target, probe, session))
 }
 

@@ -16,7 +16,7 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::snapshots::{Content, Entry, Snapshot};
 use crate::sync::blocking;
 use crate::tools::files::folders::Modified;
-use crate::tools::files::{LISTED, Room, shown};
+use crate::tools::files::{DiffBudget, LISTED, shown};
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::immediate("snapshot_diff", Toolset::Snapshots, Effect::Reads, compare)]
@@ -58,7 +58,7 @@ async fn load(call: &Arc<Call>, name: &str) -> Result<(Snapshot, BTreeMap<PathBu
 
 async fn version(call: &Call, snapshot: &Snapshot, entry: &Entry) -> Result<Version> {
     let hash = entry.file().filter(|(_, size)| *size <= call.setup.config.limits.stdin).map(|(hash, _)| hash.clone());
-    let objects = call.app.vault.objects.clone();
+    let objects = call.app.snapshot_store.objects.clone();
     let read = move |hash: String| {
         let mut bytes = Vec::new();
         objects.open(&hash)?.read_to_end(&mut bytes).map(|_| bytes).map_err(Error::internal)
@@ -82,14 +82,14 @@ fn differ(old: &Entry, new: &Entry) -> bool {
 }
 
 pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }: Two) -> Result<Compared> {
-    let _in_use = call.app.vault.in_use.read().await;
+    let _in_use = call.app.snapshot_store.in_use.read().await;
     let ((first, before), (second, after)) = (load(&call, &snapshot1).await?, load(&call, &snapshot2).await?);
     let [mut added, mut removed] = [(&after, &before), (&before, &after)].map(|(has, lacks)| {
         has.keys().filter(|path| !lacks.contains_key(*path)).map(|it| shown(it)).collect::<Vec<_>>()
     });
     let in_both = before.values().filter_map(|old| Some((old, after.get(&old.path.0)?)));
     let (changed, same): (Vec<_>, Vec<_>) = in_both.partition(|(old, new)| differ(old, new));
-    let (mut modified, mut room) = (Vec::new(), Room::new(&call, include_diff));
+    let (mut modified, mut room) = (Vec::new(), DiffBudget::new(&call, include_diff));
     let masks = [own_masks(&call, &first).await, own_masks(&call, &second).await];
     for (old, new) in changed.iter().take(LISTED) {
         let [hash1, hash2] = [old, new].map(|entry| entry.file().map(|(hash, _)| hash.clone()));

@@ -16,11 +16,11 @@ use crate::error::{Case, Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Place, Site, Whereabouts, server_name};
+use crate::pipeline::file_access::{FileAccess, LocationKind, Place, server_name};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::policy::{Deed, Usage};
+use crate::policy::{Action, Usage};
 use crate::snapshots::{Entry, Snapshot};
 use crate::sync::blocking;
 
@@ -60,7 +60,7 @@ pub struct Created {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct List {
-    source_type: Option<Whereabouts>,
+    source_type: Option<LocationKind>,
     source_alias: Option<String>,
     tag: Option<String>,
     #[schemars(range(min = 1))]
@@ -78,7 +78,7 @@ pub struct Listing {
 struct Summary {
     id: String,
     server: String,
-    source_type: Whereabouts,
+    source_type: LocationKind,
     tag: Option<String>,
     message: Option<String>,
     timestamp: i64,
@@ -106,7 +106,7 @@ impl Summary {
         Self {
             id,
             server: server_name(alias.as_ref()),
-            source_type: Whereabouts::of(alias.as_ref()),
+            source_type: LocationKind::of(alias.as_ref()),
             tag,
             message,
             timestamp: created_at.as_millisecond(),
@@ -119,8 +119,8 @@ impl Summary {
 }
 
 async fn visible(call: &Call) -> Result<Vec<Snapshot>> {
-    let vault = call.app.vault.clone();
-    let all = blocking(move || vault.list()).await?.into_iter();
+    let snapshot_store = call.app.snapshot_store.clone();
+    let all = blocking(move || snapshot_store.list()).await?.into_iter();
     Ok(all.filter(|snapshot| snapshot.alias.as_ref().is_none_or(|alias| call.sees_server(alias))).collect())
 }
 
@@ -139,18 +139,19 @@ async fn find(call: &Call, name: &str) -> Result<Snapshot> {
 async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) -> Result<Vec<Entry>> {
     let (call, snapshot) = (call.clone(), snapshot.clone());
     blocking(move || {
-        let (vault, fence) = (&call.app.vault, call.fence());
-        let mut entries = vault.entries(&snapshot.id)?;
+        let (snapshot_store, sandbox) = (&call.app.snapshot_store, call.sandbox());
+        let mut entries = snapshot_store.entries(&snapshot.id)?;
         entries.retain(|entry| wanted.is_empty() || wanted.iter().any(|top| entry.path.0.starts_with(top)));
         if let Some(alias) = &snapshot.alias {
-            let touching = |deed: Deed, entry: &Entry| deed.stored(&shown(&entry.path.0), &snapshot.home);
-            let deed = entries.iter().fold(Deed::default().elevated(snapshot.sudo.as_ref()), touching);
-            call.abide(call.setup.bench(alias).judge(&deed))?;
-        } else if let Some(fence) = fence {
+            let touching = |action: Action, entry: &Entry| action.stored(&shown(&entry.path.0), &snapshot.home);
+            let action = entries.iter().fold(Action::default().elevated(snapshot.sudo.as_ref()), touching);
+            call.enforce(call.setup.rules_for(alias).judge(&action))?;
+        } else if let Some(sandbox) = sandbox {
             for entry in &entries {
-                fence.check_place(&entry.path.0)?;
-                let content = entry.file().and_then(|(hash, _)| std::fs::File::open(vault.objects.path(hash)).ok());
-                content.map_or(Ok(()), |content| fence.check_content(&entry.path.0, &content))?;
+                sandbox.check_place(&entry.path.0)?;
+                let content =
+                    entry.file().and_then(|(hash, _)| std::fs::File::open(snapshot_store.objects.path(hash)).ok());
+                content.map_or(Ok(()), |content| sandbox.check_content(&entry.path.0, &content))?;
             }
         }
         Ok(entries)
@@ -159,12 +160,12 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) ->
 }
 
 /// A path such as `current` is kept as the link that it is, beside what it leads to.
-async fn named_link(call: &Call, site: &Site, typed: &str) -> Result<Option<(PathBuf, Meta)>> {
-    let (path, files) = (site.absolute(call, typed)?, &site.home.files);
+async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Option<(PathBuf, Meta)>> {
+    let (path, files) = (access.absolute(call, typed)?, &access.home.files);
     let meta = files.stat(&path, false).await?.filter(|meta| meta.kind == FileKind::Link);
     let Some((meta, (parent, name))) = meta.zip(path.parent().zip(path.file_name())) else { return Ok(None) };
     let place = files.real_place(parent).await?.join(name);
-    site.home.fence.iter().try_for_each(|fence| fence.check_place(&place)).map(|()| Some((place, meta)))
+    access.home.sandbox.iter().try_for_each(|sandbox| sandbox.check_place(&place)).map(|()| Some((place, meta)))
 }
 
 pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
@@ -174,10 +175,10 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     tag.iter().try_for_each(|tag| crate::model::room::check_name("tag", tag))?;
     check_size("message", message.as_ref().map_or(0, String::len), call.setup.config.limits.message, "message")?;
     let walk = call.walk(recursive != Some(false), &ignore_patterns)?;
-    let site = call.site(&source, SudoChoice::user(sudo)?, &paths, Usage::Read).await?;
-    let (mut found, mut tops, files) = (BTreeMap::new(), Vec::new(), &site.home.files);
+    let access = call.access(&source, SudoChoice::user(sudo)?, &paths, Usage::Read).await?;
+    let (mut found, mut tops, files) = (BTreeMap::new(), Vec::new(), &access.home.files);
     for typed in &paths {
-        let (top, meta) = site.find(&call, typed).await?;
+        let (top, meta) = access.find(&call, typed).await?;
         let meta = meta.ok_or_else(|| fail!("not_found", side = files.side(), path = &top.path))?;
         if meta.kind == FileKind::Folder {
             let (tree, ()) = tokio::join!(walk.whole(&top), files.expect_many());
@@ -186,24 +187,25 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
             tree.errors.into_values().min_by_key(|error| error.is(Case::NeedsApproval)).map_or(Ok(()), Err)?;
             found.extend(tree.entries.into_iter().map(|(path, meta)| (top.join(&path), meta)));
         }
-        found.extend(named_link(&call, &site, typed).await?);
+        found.extend(named_link(&call, &access, typed).await?);
         tops.push(shown(&top.path));
         found.insert(top.path, meta);
     }
     let (special, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, meta)| meta.kind == FileKind::Special);
     let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
-    let (vault, snapshot) = (&call.app.vault, Snapshot { tag, message, ..header(&call, &site, tops) });
+    let (snapshot_store, snapshot) =
+        (&call.app.snapshot_store, Snapshot { tag, message, ..header(&call, &access, tops) });
     call.app.store.check_health()?;
-    let in_use = vault.in_use.read().await;
-    let taken = vault.take(snapshot, files, found).await;
+    let in_use = snapshot_store.in_use.read().await;
+    let taken = snapshot_store.take(snapshot, files, found).await;
     drop(in_use);
     if taken.is_err() {
-        drop(vault.sweep(None).await);
+        drop(snapshot_store.sweep(None).await);
     }
     let (snapshot, new) = taken?;
     Ok(Created {
         snapshot_id: snapshot.id,
-        server: server_name(site.alias.as_ref()),
+        server: server_name(access.alias.as_ref()),
         files_count: snapshot.files,
         total_bytes: snapshot.bytes,
         new_objects: new as u64,
@@ -216,7 +218,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
 pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit }: List) -> Result<Listing> {
     let mut all = visible(&call).await?;
     all.retain(|it| {
-        source_type.is_none_or(|wanted| wanted == Whereabouts::of(it.alias.as_ref()))
+        source_type.is_none_or(|wanted| wanted == LocationKind::of(it.alias.as_ref()))
             && (source_alias.is_none() || source_alias == it.alias)
             && (tag.is_none() || tag == it.tag)
     });
@@ -231,6 +233,6 @@ pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit 
 
 pub async fn delete(call: Arc<Call>, Delete { snapshot_id }: Delete) -> Result<Deleted> {
     let Snapshot { id, .. } = find(&call, &snapshot_id).await?;
-    let (freed_objects, freed_bytes) = call.app.vault.sweep(Some(id.clone())).await?;
+    let (freed_objects, freed_bytes) = call.app.snapshot_store.sweep(Some(id.clone())).await?;
     Ok(Deleted { deleted: true, snapshot_id: id, freed_objects, freed_bytes })
 }

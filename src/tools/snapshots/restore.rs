@@ -10,10 +10,10 @@ use super::{entries, find};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Place, Site, server_name};
+use crate::pipeline::file_access::{FileAccess, Place, server_name};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::{Permit, Usage};
-use crate::snapshots::restore::{self, Action, Planned};
+use crate::snapshots::restore::{self, Planned, RestoreStep};
 use crate::tools::files::backup::{Backup, back_up};
 use crate::tools::files::{LISTED, PathError, shown};
 
@@ -65,7 +65,7 @@ struct Counts {
 
 struct RestorePlan {
     snapshot_id: String,
-    site: Site,
+    access: FileAccess,
     plan: Vec<Planned>,
     dry_run: bool,
     /// Keeps the snapshot's contents from being deleted meanwhile.
@@ -74,41 +74,41 @@ struct RestorePlan {
 
 async fn plan_restore(call: Arc<Call>, asked: Restore) -> Result<RestorePlan> {
     let Restore { snapshot_id, target, paths, dry_run, force, sudo } = asked;
-    let (vault, dry_run) = (&call.app.vault, dry_run != Some(false));
+    let (snapshot_store, dry_run) = (&call.app.snapshot_store, dry_run != Some(false));
     call.check_count(paths.len())?;
-    let in_use = vault.in_use.clone().read_owned().await;
+    let in_use = snapshot_store.in_use.clone().read_owned().await;
     let snapshot = find(&call, &snapshot_id).await?;
     if !dry_run && !force {
         return Err(fail!("confirmation_required"));
     }
     let tops = if paths.is_empty() { &snapshot.paths } else { &paths };
-    let site = call.site(&target, SudoChoice::user(sudo)?, tops, Usage::Written).await?;
-    let wanted = paths.iter().map(|path| site.absolute(&call, path)).collect::<Result<Vec<_>>>()?;
+    let access = call.access(&target, SudoChoice::user(sudo)?, tops, Usage::Written).await?;
+    let wanted = paths.iter().map(|path| access.absolute(&call, path)).collect::<Result<Vec<_>>>()?;
     let mut entries = entries(&call, &snapshot, wanted.clone()).await?;
     if let Some(path) = wanted.iter().find(|top| !entries.iter().any(|entry| entry.path.0.starts_with(top))) {
         return Err(fail!("not_found-in_snapshot", path = path, id = snapshot.id));
     }
     // On another machine the same numbers are other people.
-    entries.iter_mut().filter(|_| site.alias != snapshot.alias).for_each(|entry| entry.owner = None);
-    let plan = restore::plan(&site.home, &vault.objects, entries).await?;
-    Ok(RestorePlan { snapshot_id: snapshot.id, site, plan, dry_run, in_use })
+    entries.iter_mut().filter(|_| access.alias != snapshot.alias).for_each(|entry| entry.owner = None);
+    let plan = restore::plan(&access.home, &snapshot_store.objects, entries).await?;
+    Ok(RestorePlan { snapshot_id: snapshot.id, access, plan, dry_run, in_use })
 }
 
 async fn restore(call: Arc<Call>, planned: RestorePlan, permit: Permit) -> Result<Restored> {
-    let RestorePlan { snapshot_id, site, mut plan, dry_run, in_use: _in_use } = planned;
+    let RestorePlan { snapshot_id, access, mut plan, dry_run, in_use: _in_use } = planned;
     let mut backup = None;
     if !dry_run {
         let replaced = plan.iter().filter(|planned| planned.changes());
         let replaced: Vec<_> = replaced.filter_map(|planned| Some((planned.path.clone(), planned.found?))).collect();
         if !replaced.is_empty() {
-            backup = Some(back_up(&call, &site, replaced).await?);
+            backup = Some(back_up(&call, &access, replaced).await?);
         }
-        restore::execute(&site.home, &call.app.vault.objects, &mut plan, &permit).await;
+        restore::execute(&access.home, &call.app.snapshot_store.objects, &mut plan, &permit).await;
         plan.iter().filter_map(|planned| planned.warning.clone()).for_each(|warning| call.warn(warning));
     }
     let failures = || plan.iter().filter_map(|planned| Some((&planned.path, planned.action.as_ref().err()?)));
     let (changes, kept) =
-        (plan.iter().filter(|it| it.changes()), plan.iter().filter(|it| it.action == Ok(Action::Keep)));
+        (plan.iter().filter(|it| it.changes()), plan.iter().filter(|it| it.action == Ok(RestoreStep::Keep)));
     let (restored, skipped, errors) = (changes.clone().count(), kept.clone().count(), failures().count());
     let change = |planned: &Planned| Change {
         path: shown(&planned.path),
@@ -124,7 +124,7 @@ async fn restore(call: Arc<Call>, planned: RestorePlan, permit: Permit) -> Resul
     Ok(Restored {
         message: call.say(&message),
         dry_run,
-        target: server_name(site.alias.as_ref()),
+        target: server_name(access.alias.as_ref()),
         snapshot_id,
         restored: call.first_of("restored", LISTED, changes.map(change)),
         skipped: call.first_of("skipped", LISTED, kept.map(|planned| shown(&planned.path))),

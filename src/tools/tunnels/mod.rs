@@ -1,7 +1,7 @@
 //! `tunnel_create`, `tunnel_list` and `tunnel_close`.
 
-pub mod keeper;
 pub mod ports;
+pub mod supervisor;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -94,14 +94,14 @@ async fn plan_create(call: Arc<Call>, Create { name, mut route, key_path }: Crea
     check_name("name", &name)?;
     route.via = call.one_server("via", &route.via)?;
     route.source = route.source.map(|source| call.one_server("source", &source)).transpose()?;
-    let cleared = keeper::clear(&call, &route).await?;
+    let cleared = supervisor::clear(&call, &route).await?;
     // That would open this machine's own network to a server.
     if let Some((host, _)) =
         cleared.destination.filter(|_| cleared.dials_from.is_none() && call.caller.role == Role::Agent)
         && host != "localhost"
         && !host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     {
-        call.abide(Verdict::Ask(msg!("ask-tunnel", host = host, alias = &route.via)))?;
+        call.enforce(Verdict::Ask(msg!("ask-tunnel", host = host, alias = &route.via)))?;
     }
     Ok((name, route))
 }
@@ -112,7 +112,7 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
         return Err(fail!("exists-tunnel", name = name));
     }
     let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
-    keeper::open(app, &name, tunnel.clone(), &permit).await;
+    supervisor::open(app, &name, tunnel.clone(), &permit).await;
     let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
     let stored = match health.state.clone() {
         Some(Err(error)) => Err(error),
@@ -125,7 +125,7 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    keeper::keep_tunnels(call.app.clone()).await?;
+    supervisor::reconcile_tunnels(call.app.clone()).await?;
     let (mut tunnels, deadline) = (Vec::new(), Instant::now() + SETTLING);
     for (name, tunnel) in call.app.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
         let health = settled(&call, &name, deadline).await;

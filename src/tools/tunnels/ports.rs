@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::keeper::keep_tunnels;
+use super::supervisor::reconcile_tunnels;
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::documents::TunnelPort;
@@ -43,7 +43,7 @@ pub fn check(call: &Call, port: u16) -> Result<()> {
 pub async fn add(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
     if check(&call, port).is_err() {
         if call.caller.role == Role::Agent {
-            call.abide(Verdict::Ask(msg!("ask-port", port = port)))?;
+            call.enforce(Verdict::Ask(msg!("ask-port", port = port)))?;
         }
         call.app.store.put_document(&port.to_string(), TunnelPort {}).await?;
     }
@@ -55,6 +55,6 @@ pub async fn remove(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
         return Err(fail!("denied-operators_port", port = port));
     }
     call.app.store.remove_document::<TunnelPort>(&port.to_string()).await?;
-    keep_tunnels(call.app.clone()).await?;
+    reconcile_tunnels(call.app.clone()).await?;
     allowed(&call)
 }

@@ -11,13 +11,13 @@ use crate::masks;
 use crate::model::server::Secret;
 
 #[derive(Default)]
-pub struct Closed {
+pub struct ProtectedPaths {
     pub paths: BTreeSet<PathBuf>,
     /// A file that came to match one would be read.
     pub patterns: Vec<glob::Pattern>,
 }
 
-impl Closed {
+impl ProtectedPaths {
     /// With the files that ssh looks for beside a key.
     pub fn add_key(&mut self, key: &Path) {
         let beside =

@@ -43,7 +43,7 @@ struct Link {
 /// Sealed lines, each with its number.
 pub type Lines = Vec<(u64, String)>;
 
-pub struct Trail {
+pub struct AuditLog {
     path: PathBuf,
     head: Head,
     /// Committed, and perhaps not in the file yet.
@@ -65,7 +65,7 @@ fn last_link(file: &mut File) -> io::Result<(Option<Link>, u64)> {
     Ok((last.and_then(|line| serde_json::from_slice(line).ok()), start + whole as u64))
 }
 
-impl Trail {
+impl AuditLog {
     /// `last_lines` are those of the latest commit that had any, which a crash may have kept from the file.
     pub fn new(path: PathBuf, head: Head, last_lines: Lines) -> Self {
         // A file that is empty has been rotated, and the lines are in the earlier one.

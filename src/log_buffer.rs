@@ -23,9 +23,9 @@ pub struct Line {
     pub text: String,
 }
 
-pub struct Logbook;
+pub struct LogBuffer;
 
-impl<S: Subscriber> Layer<S> for Logbook {
+impl<S: Subscriber> Layer<S> for LogBuffer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut line = Line { at: crate::model::now(), level: *event.metadata().level(), text: String::new() };
         let _ = DefaultFields::new().format_fields(Writer::new(&mut line.text), event);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::exclude::Excludes;
 use super::glob;
 use crate::error::{Result, fail};
-use crate::fs::{Fence, FileKind, Filesystem, Meta};
+use crate::fs::{FileKind, Filesystem, Meta, Sandbox};
 use crate::model::spec::Side;
 use crate::policy::Usage;
 
@@ -14,17 +14,17 @@ use crate::policy::Usage;
 pub type PathGuard = Arc<dyn Fn(&Side, &[&str], &Usage) -> Result<()> + Send + Sync>;
 
 #[derive(Clone)]
-pub struct End {
+pub struct Endpoint {
     pub files: Arc<dyn Filesystem>,
-    pub fence: Option<Arc<Fence>>,
+    pub sandbox: Option<Arc<Sandbox>>,
     pub rules: Option<(PathGuard, Side, Usage)>,
     pub path: PathBuf,
 }
 
 /// A file or a folder, and the exact path that it takes.
 pub struct Root {
-    pub from: End,
-    pub to: End,
+    pub from: Endpoint,
+    pub to: Endpoint,
     pub meta: Meta,
     pub existing: Option<Meta>,
     /// The name of a glob's match, with which its paths start as exclusions see them.
@@ -32,13 +32,13 @@ pub struct Root {
 }
 
 pub struct Route {
-    pub from: End,
-    pub to: End,
+    pub from: Endpoint,
+    pub to: Endpoint,
     /// The destination was written as a folder.
     pub into_folder: bool,
 }
 
-impl End {
+impl Endpoint {
     pub fn at(&self, path: PathBuf) -> Self {
         Self { path, ..self.clone() }
     }
@@ -61,17 +61,18 @@ impl End {
 
     pub fn check_inner(&self, relative: &Path) -> Result<()> {
         self.check_rules(&self.join(relative), None)?;
-        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_inner(&self.join(relative)))
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_inner(&self.join(relative)))
     }
 
     /// For what is, or is to become, a file or a link.
     pub fn check_leaf(&self, relative: &Path) -> Result<()> {
-        self.fence.as_ref().map_or(Ok(()), |fence| fence.check_leaf(&self.join(relative)))
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_leaf(&self.join(relative)))
     }
 
     /// A link that the caller named is followed, unlike those inside a tree.
     pub async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
-        let mut path = self.fence.as_ref().map_or_else(|| Ok(self.path.clone()), |fence| fence.admit(&self.path))?;
+        let mut path =
+            self.sandbox.as_ref().map_or_else(|| Ok(self.path.clone()), |sandbox| sandbox.admit(&self.path))?;
         if self.rules.is_some() {
             path = self.files.real_place(&path).await?;
             self.at(path.clone()).check_inner(Path::new(""))?;
@@ -120,7 +121,7 @@ impl Route {
         Ok(vec![Ok(Root { from, to, meta, existing, prefix: PathBuf::new() })])
     }
 
-    async fn matches(&self, folder: &End, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
+    async fn matches(&self, folder: &Endpoint, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
         let glob::Expansion { matches: paths, refusals } = glob::expand(&self.from, depth).await?;
         if paths.is_empty() && refusals.is_empty() {
             return Err(fail!("not_found-glob", side = self.from.files.side(), path = &self.from.path));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::control::{Access, Control, Shells};
-use super::ending::Ending;
+use super::ending::CommandResult;
 use super::{Sudo, script};
 use crate::config::Config;
 use crate::error::{Result, fail};
@@ -17,7 +17,7 @@ use crate::output::{Outputs, Sink};
 use crate::ssh::Target;
 use crate::store::{Listener, Store, Topic};
 
-pub struct Commander {
+pub struct CommandExecutor {
     pub shells: Shells,
     pub store: Arc<Store>,
     pub outputs: Arc<Outputs>,
@@ -26,7 +26,7 @@ pub struct Commander {
 
 /// One step, while the daemon is in touch with it.
 pub(super) struct Run<'a> {
-    pub commander: &'a Commander,
+    pub command_executor: &'a CommandExecutor,
     pub config: &'a Config,
     pub target: &'a Target,
     pub commands: &'a Commands,
@@ -43,7 +43,7 @@ pub(super) struct Run<'a> {
     retry_after: Duration,
 }
 
-impl Commander {
+impl CommandExecutor {
     /// Starts the next step or takes up the open one, and records its end. After an error, call again.
     pub async fn advance(
         &self,
@@ -58,7 +58,7 @@ impl Commander {
         let step = attempt.map_or(0, |attempt| attempt.steps.iter().filter(|step| step.end.is_some()).count());
         let open_step = attempt.and_then(|attempt| attempt.steps.get(step)).cloned();
         let mut run = Run {
-            commander: self,
+            command_executor: self,
             config,
             target,
             commands,
@@ -72,7 +72,9 @@ impl Commander {
             job,
         };
         match open_step.map(|step| (step.launch, step.confirmed)) {
-            Some((Launch::Attached(_), _)) => run.finish(Ending::unknown(fail!("outcome_unknown-attached"))).await,
+            Some((Launch::Attached(_), _)) => {
+                run.finish(CommandResult::unknown(fail!("outcome_unknown-attached"))).await
+            }
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
                 Access::Shell(control) => {
                     // A secret that comes from a command can be masked only once this daemon has fetched it.
@@ -89,7 +91,7 @@ impl Commander {
 impl Run<'_> {
     async fn access(&mut self) -> Result<Access> {
         self.sink.own_masks = Masks::of_login(&self.target.server);
-        self.commander.shells.take(self.target).await
+        self.command_executor.shells.take(self.target).await
     }
 
     async fn begin(&mut self) -> Result<()> {
@@ -127,7 +129,7 @@ impl Run<'_> {
 
     /// False when the job has moved on meanwhile, as after a cancel.
     pub async fn record(&mut self, events: Vec<Event>) -> Result<bool> {
-        Ok(self.commander.store.transition(self.job.id, events).await?.map(|job| self.job = job).is_some())
+        Ok(self.command_executor.store.transition(self.job.id, events).await?.map(|job| self.job = job).is_some())
     }
 
     pub async fn record_launch(&mut self, launch: Launch) -> Result<bool> {
@@ -136,10 +138,10 @@ impl Run<'_> {
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.commander.store.job(self.job.id).is_ok_and(|job| job.cancel_asked)
+        self.command_executor.store.job(self.job.id).is_ok_and(|job| job.cancel_asked)
     }
 
-    pub async fn finish(&mut self, ending: Ending) -> Result<()> {
+    pub async fn finish(&mut self, ending: CommandResult) -> Result<()> {
         self.sink.sync().await?;
         let (end, outcome) = self.judge(ending);
         let end_job = outcome.map(|outcome: Outcome| Event::End { outcome, retry_after: self.retry_after });

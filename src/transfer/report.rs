@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use super::interrupts;
-use super::journal::{Landed, Past};
+use super::journal::{EarlierPasses, Landed};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::{TransferReport, Verified};
@@ -15,9 +15,9 @@ const LISTED_FAILURES: usize = 1000;
 const WARNINGS_OF_A_KIND: usize = 5;
 
 #[derive(Default)]
-pub struct Tally(Mutex<TransferReport>);
+pub struct ReportBuilder(Mutex<TransferReport>);
 
-impl Tally {
+impl ReportBuilder {
     pub fn count(&self, change: impl FnOnce(&mut TransferReport)) {
         change(&mut self.0.locked());
     }
@@ -31,7 +31,7 @@ impl Tally {
     }
 
     /// Counts what earlier passes landed, when no plan could be made to do so.
-    pub fn recall(&self, past: &Past) {
+    pub fn recall(&self, past: &EarlierPasses) {
         self.count(|report| *report = TransferReport { files_deleted: past.deleted, ..TransferReport::default() });
         past.landed.values().for_each(|landed| self.landed(*landed));
     }

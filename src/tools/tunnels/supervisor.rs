@@ -11,7 +11,7 @@ use crate::error::{Result, fail};
 use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::job::back_off;
 use crate::pipeline::Call;
-use crate::policy::{Deed, Permit};
+use crate::policy::{Action, Permit};
 use crate::ssh::Lane;
 use crate::tunnels::{Health, Route, carry};
 
@@ -34,7 +34,8 @@ pub fn destination(route: &TunnelRoute) -> Result<Option<(String, u16)>> {
 pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
     let destination = destination(asked)?;
     ports::check(call, asked.listen_port)?;
-    let target = async |alias| call.target(alias, Lane::Command, |deed| Deed { is_unbounded: true, ..deed }).await;
+    let target =
+        async |alias| call.target(alias, Lane::Command, |action| Action { is_unbounded: true, ..action }).await;
     let far = Some(target(&asked.via).await?);
     let near = if let Some(source) = &asked.source { Some(target(source).await?) } else { None };
     let (listens_on, dials_from) = if asked.r#type == TunnelKind::Remote { (far, near) } else { (near, far) };
@@ -72,12 +73,12 @@ async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
     app.tunnels.start(name, |health| keep(app.clone(), tunnel, health)).await;
 }
 
-/// Starts the stored tunnels that have no keeper, and closes those that the rules have come to refuse.
-pub async fn keep_tunnels(app: Arc<App>) -> Result<()> {
+/// Starts the stored tunnels that have no supervisor, and closes those that the rules have come to refuse.
+pub async fn reconcile_tunnels(app: Arc<App>) -> Result<()> {
     let _alone = app.tunnels.changing.lock().await;
     for (name, tunnel) in app.store.documents::<Tunnel>()? {
         let state = app.tunnels.health(&name).map(|health| health.borrow().state.clone());
-        let is_refused = async || clear_again(&app, &tunnel).await.is_err_and(|error| !error.may_pass());
+        let is_refused = async || clear_again(&app, &tunnel).await.is_err_and(|error| !error.is_transient());
         if state.is_none() || (state == Some(Some(Ok(()))) && is_refused().await) {
             start(&app, &name, tunnel).await;
         }

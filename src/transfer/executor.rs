@@ -8,16 +8,16 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::destination::{Endpoint, PathGuard, Route};
 use super::flow::{Flow, Progress};
 use super::interrupts;
-use super::journal::{Journal, Past};
-use super::landing::{End, PathGuard, Route};
+use super::journal::{EarlierPasses, Journal};
 use super::pass::Pass;
 use super::plan::{Planner, Preview};
-use super::tally::Tally;
+use super::report::ReportBuilder;
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Sudo;
-use crate::fs::{Fence, FileKind, Filesystem, Local, Remote};
+use crate::fs::{FileKind, Filesystem, Local, Remote, Sandbox};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Status, TransferReport};
@@ -34,7 +34,7 @@ const PASSES: usize = 3;
 /// How long a stopped transfer waits for a server that is connected and does not answer.
 const GRACE: Duration = Duration::from_secs(45);
 
-pub struct Mover {
+pub struct TransferExecutor {
     pub pool: Arc<Pool>,
     pub store: Arc<Store>,
     pub journals: PathBuf,
@@ -45,11 +45,11 @@ pub struct Mover {
 
 /// The sides of one transfer, each connected when it is first needed.
 struct Sides<'a> {
-    mover: &'a Mover,
+    transfer_executor: &'a TransferExecutor,
     transfer: &'a Transfer,
     target: &'a Target,
     setup: &'a Setup,
-    fence: Option<Arc<Fence>>,
+    sandbox: Option<Arc<Sandbox>>,
     guard: Option<PathGuard>,
     connected: HashMap<Side, Arc<dyn Filesystem>>,
 }
@@ -61,10 +61,10 @@ impl Sides<'_> {
             return Ok(files.clone());
         }
         let files: Arc<dyn Filesystem> = match side {
-            Side::Local => Arc::new(Local(self.fence.clone())),
+            Side::Local => Arc::new(Local(self.sandbox.clone())),
             Side::Target => Arc::new(
                 Remote::connect(
-                    &self.mover.pool,
+                    &self.transfer_executor.pool,
                     self.target,
                     Sudo::of(self.transfer.sudo.as_ref(), &self.target.server).await?,
                     None,
@@ -74,7 +74,7 @@ impl Sides<'_> {
             Side::Server(alias) => {
                 let source = Target { server: self.setup.inventory.resolve(alias).await?, ..self.target.clone() };
                 Arc::new(
-                    Remote::connect(&self.mover.pool, &source, None, None)
+                    Remote::connect(&self.transfer_executor.pool, &source, None, None)
                         .await
                         .map_err(|error| error.within(msg!("place-server", alias = alias)))?,
                 )
@@ -83,12 +83,12 @@ impl Sides<'_> {
         Ok(self.connected.entry(side.clone()).or_insert(files).clone())
     }
 
-    async fn end(&mut self, location: &Location, usage: Usage) -> Result<End> {
+    async fn end(&mut self, location: &Location, usage: Usage) -> Result<Endpoint> {
         let files = self.files(&location.side).await?;
-        Ok(End {
+        Ok(Endpoint {
             path: files.absolute(&location.path),
             files,
-            fence: self.fence.clone().filter(|_| location.side == Side::Local),
+            sandbox: self.sandbox.clone().filter(|_| location.side == Side::Local),
             rules: self
                 .guard
                 .clone()
@@ -115,7 +115,7 @@ impl Sides<'_> {
     }
 }
 
-impl Mover {
+impl TransferExecutor {
     pub fn progress(&self, job: Uuid) -> Option<Progress> {
         self.flows.locked().get(&job).map(|flow| flow.progress())
     }
@@ -130,9 +130,9 @@ impl Mover {
         drop(std::fs::remove_file(self.journal_path(job)));
     }
 
-    pub fn fence(&self, roots: &[PathBuf], setup: &Setup) -> Fence {
+    pub fn sandbox(&self, roots: &[PathBuf], setup: &Setup) -> Sandbox {
         let closed = &setup.inventory.closed;
-        Fence::new(roots, self.protected.iter().chain(&closed.paths), &closed.patterns)
+        Sandbox::new(roots, self.protected.iter().chain(&closed.paths), &closed.patterns)
     }
 
     fn sides<'a>(
@@ -142,8 +142,8 @@ impl Mover {
         setup: &'a Setup,
         guard: Option<PathGuard>,
     ) -> Sides<'a> {
-        let fence = transfer.roots.as_ref().map(|roots| Arc::new(self.fence(roots, setup)));
-        Sides { mover: self, transfer, target, setup, fence, guard, connected: HashMap::new() }
+        let sandbox = transfer.roots.as_ref().map(|roots| Arc::new(self.sandbox(roots, setup)));
+        Sides { transfer_executor: self, transfer, target, setup, sandbox, guard, connected: HashMap::new() }
     }
 
     /// What a transfer would do, with its warnings and the failure that is already certain.
@@ -154,11 +154,11 @@ impl Mover {
         setup: &Setup,
         guard: Option<PathGuard>,
     ) -> Result<(Preview, Vec<Message>, Option<Error>)> {
-        let (routes, tally) = (self.sides(transfer, target, setup, guard).routes().await?, Tally::default());
+        let (routes, tally) = (self.sides(transfer, target, setup, guard).routes().await?, ReportBuilder::default());
         let planner = Planner {
             job: Uuid::nil(),
             transfer,
-            past: &Past::default(),
+            past: &EarlierPasses::default(),
             tally: &tally,
             depth: setup.config.limits.tree_depth,
         };
@@ -199,10 +199,10 @@ impl Mover {
         }
         let (mut passes, is_first_pass) = (0, !self.journal_path(job.id).exists());
         let (tally, error) = loop {
-            let tally = Tally::default();
+            let tally = ReportBuilder::default();
             passes += 1;
             match self.until_stopped(&job, &mut sides, &tally).await {
-                Err(error) if error.may_pass() => return Err(error),
+                Err(error) if error.is_transient() => return Err(error),
                 Err(error) if error.code() == Code::SftpEnded => {
                     sides.connected.clear();
                     if passes == PASSES {
@@ -228,7 +228,7 @@ impl Mover {
             .map(drop)
     }
 
-    async fn until_stopped(&self, job: &Job, sides: &mut Sides<'_>, tally: &Tally) -> Result<()> {
+    async fn until_stopped(&self, job: &Job, sides: &mut Sides<'_>, tally: &ReportBuilder) -> Result<()> {
         let (limit, stop) = (sides.transfer.timeout, CancellationToken::new());
         let spent = job.attempts.last().map_or(Duration::ZERO, |attempt| elapsed(attempt.started_at, now()));
         let cancelled = async {
@@ -248,9 +248,15 @@ impl Mover {
         tokio::time::timeout(GRACE, pass).await.ok().and_then(Result::ok).ok_or(reason)
     }
 
-    async fn pass(&self, job: &Job, sides: &mut Sides<'_>, tally: &Tally, stop: &CancellationToken) -> Result<()> {
+    async fn pass(
+        &self,
+        job: &Job,
+        sides: &mut Sides<'_>,
+        tally: &ReportBuilder,
+        stop: &CancellationToken,
+    ) -> Result<()> {
         let (transfer, depth, path) = (sides.transfer, sides.setup.config.limits.tree_depth, self.journal_path(job.id));
-        let past = Past::read(&path)?;
+        let past = EarlierPasses::read(&path)?;
         let planned = stop.run_until_cancelled(async {
             let routes = sides.routes().await?;
             if job.out_of_reach.is_some() {
@@ -281,12 +287,12 @@ impl Mover {
     }
 
     /// Removes the temporary files that are left. The job waits for a server that is out of reach.
-    async fn sweep(&self, job: Uuid, sides: &mut Sides<'_>, tally: &Tally) -> Result<()> {
-        let litter = Past::read(&self.journal_path(job))?.begun;
+    async fn sweep(&self, job: Uuid, sides: &mut Sides<'_>, tally: &ReportBuilder) -> Result<()> {
+        let litter = EarlierPasses::read(&self.journal_path(job))?.begun;
         let Some(pair) = sides.transfer.pairs.first().filter(|_| !litter.is_empty()) else { return Ok(()) };
         let files = sides.files(&pair.destination.side).await;
         let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
-            Err(error) if error.may_pass() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             Err(error) if error.code() != Code::NotFound => {
                 let is_gone = !interrupts(&error)
                     && async { files.clone()?.stat(path, false).await }.await.is_ok_and(|found| found.is_none());
@@ -311,7 +317,7 @@ impl Mover {
 
     /// For a transfer that ends without its server: what it had done, and what it leaves behind.
     pub fn last_report(&self, job: &Job, cause: &Error) -> Result<TransferReport> {
-        let (past, tally) = (Past::read(&self.journal_path(job.id))?, Tally::default());
+        let (past, tally) = (EarlierPasses::read(&self.journal_path(job.id))?, ReportBuilder::default());
         tally.recall(&past);
         let Work::Transfer(transfer) = self.store.spec(job)?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);

@@ -19,7 +19,7 @@ const TO_CROSS: OFlags = OFlags::PATH;
 const TO_CROSS: OFlags = OFlags::RDONLY;
 const SNIFFED_BYTES: usize = 512;
 
-pub struct Fence {
+pub struct Sandbox {
     roots: Vec<PathBuf>,
     /// Closed even inside a root: through them an agent could give itself more.
     protected: Vec<PathBuf>,
@@ -48,7 +48,7 @@ pub fn open_folder(from: impl rustix::fd::AsFd, path: &OsStr, flags: OFlags) -> 
     Ok(openat(from, path, TO_CROSS | OFlags::DIRECTORY | OFlags::CLOEXEC | flags, Mode::empty())?)
 }
 
-impl Fence {
+impl Sandbox {
     pub fn new<'a>(
         roots: &[PathBuf],
         protected: impl Iterator<Item = &'a PathBuf>,

@@ -1,8 +1,8 @@
-//! Judging a deed under the rules of one server. `deny` comes first, then an allow list, then `ask`.
+//! Judging an action under the rules of one server. `deny` comes first, then an allow list, then `ask`.
 
-use super::deed::{Deed, Touch, Usage};
+use super::action::{Action, PathAccess, Usage};
 use super::pattern::Match;
-use super::script::{Script, Simple};
+use super::script::{Script, SimpleCommand};
 use super::words::{Word, spell};
 use super::{DEFAULTS, Lists, Rule, Rules, Verdict};
 use crate::error::fail;
@@ -12,7 +12,7 @@ use crate::i18n::{Message, msg};
 const HARMLESS_VARIABLES: [&str; 8] = ["LANG", "LANGUAGE", "LC_ALL", "TZ", "TERM", "COLUMNS", "LINES", "NO_COLOR"];
 
 /// All the rules that hold for one server.
-pub struct Bench<'a> {
+pub struct RuleSet<'a> {
     pub alias: &'a str,
     pub rules: Vec<&'a Rules>,
     pub readonly: bool,
@@ -23,7 +23,7 @@ fn citation<P>(rule: &Rule<P>) -> Message {
     msg!("rule", pattern = &rule.text, place = rule.place.clone())
 }
 
-impl<'a> Bench<'a> {
+impl<'a> RuleSet<'a> {
     fn all<P: 'a>(&self, list: impl Fn(&'a Rules) -> &'a Vec<Rule<P>>) -> impl Iterator<Item = &'a Rule<P>> {
         self.rules.iter().flat_map(move |rules| list(rules))
     }
@@ -100,11 +100,11 @@ impl<'a> Bench<'a> {
     }
 
     /// With the `sudo` that runs it in front, as a rule may write it.
-    fn elevated(command: &Simple) -> Option<Vec<Word>> {
+    fn elevated(command: &SimpleCommand) -> Option<Vec<Word>> {
         command.elevated_by.map(|_| [&[Word::known("sudo")], &command.words[..]].concat())
     }
 
-    fn command(&self, command: &Simple) -> Verdict {
+    fn command(&self, command: &SimpleCommand) -> Verdict {
         let (elevated, what) = (Self::elevated(command), || spell(&command.words));
         let catches = |pattern: &super::CommandPattern| {
             pattern.catches(&command.words).max(elevated.as_ref().map_or(Match::No, |words| pattern.catches(words)))
@@ -123,7 +123,7 @@ impl<'a> Bench<'a> {
         let first = self.all(|rules| &rules.commands.allow).next();
         first.map(drop).or(self.readonly.then_some(()))?;
         let permits = |words: &[Word]| self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits(words));
-        let is_allowed = |command: &&Simple| {
+        let is_allowed = |command: &&SimpleCommand| {
             command.is_transparent
                 || permits(&command.words)
                 || Self::elevated(command).is_some_and(|words| permits(&words))
@@ -175,17 +175,17 @@ impl<'a> Bench<'a> {
         self.rules.iter().any(|rules| !rules.paths.is_empty())
     }
 
-    pub fn judge(&self, deed: &Deed) -> Verdict {
+    pub fn judge(&self, action: &Action) -> Verdict {
         let has_path_rules = self.has_path_rules();
-        let touches = deed.touches.iter().filter(|touch| has_path_rules || touch.usage != Usage::Named);
-        let path = |Touch { path, usage, is_certain }: &Touch| self.path(&[path], usage, *is_certain);
-        let script = |script| if deed.is_fact { self.commands(script) } else { self.script(script) };
-        let tool = deed.tool.as_deref();
+        let touches = action.touches.iter().filter(|touch| has_path_rules || touch.usage != Usage::Named);
+        let path = |PathAccess { path, usage, is_certain }: &PathAccess| self.path(&[path], usage, *is_certain);
+        let script = |script| if action.is_fact { self.commands(script) } else { self.script(script) };
+        let tool = action.tool.as_deref();
         (tool.map_or(Verdict::Allow, |tool| self.tool(tool)))
-            .and(|| deed.script.as_ref().map_or(Verdict::Allow, script))
-            .and(|| Verdict::strictest(deed.placed.iter().map(|words| self.by_default(words))))
-            .and(|| deed.typed.as_ref().map_or(Verdict::Allow, |typed| self.commands(typed)))
-            .and(|| if deed.is_unbounded { self.unbounded(tool.unwrap_or_default()) } else { Verdict::Allow })
+            .and(|| action.script.as_ref().map_or(Verdict::Allow, script))
+            .and(|| Verdict::strictest(action.placed.iter().map(|words| self.by_default(words))))
+            .and(|| action.typed.as_ref().map_or(Verdict::Allow, |typed| self.commands(typed)))
+            .and(|| if action.is_unbounded { self.unbounded(tool.unwrap_or_default()) } else { Verdict::Allow })
             .and(|| Verdict::strictest(touches.map(path)))
     }
 }

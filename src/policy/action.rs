@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::pattern::{is_option, may_climb, tidy};
-use super::script::{Script, Simple, program_name};
+use super::script::{Script, SimpleCommand, program_name};
 use super::words::Word;
 use crate::i18n::msg;
 use crate::model::spec::{Commands, Side, StepSpec, Transfer};
@@ -18,7 +18,7 @@ pub enum Usage {
 }
 
 #[derive(Debug)]
-pub struct Touch {
+pub struct PathAccess {
     /// From `/` or `~`, and tidied.
     pub path: String,
     pub usage: Usage,
@@ -27,10 +27,10 @@ pub struct Touch {
 }
 
 #[derive(Debug, Default)]
-pub struct Deed {
+pub struct Action {
     pub tool: Option<String>,
     pub script: Option<Script>,
-    pub touches: Vec<Touch>,
+    pub touches: Vec<PathAccess>,
     /// Its commands that take whole folders, with their operands from `/` or `~`.
     pub placed: Vec<Vec<Word>>,
     /// What it types into a program, which may be a shell.
@@ -107,21 +107,21 @@ fn from_home(word: &Word) -> Option<String> {
     Some(tidy(&format!("~/{}", rest.or_else(|| Some(text.strip_prefix("/home/")?.split_once('/')?.1))?)))
 }
 
-impl Touch {
+impl PathAccess {
     /// A path that a word may stand for. Only `deny` and `ask` look at it.
     fn perhaps(path: String) -> Self {
         Self { path, usage: Usage::Named, is_certain: false }
     }
 }
 
-impl Deed {
+impl Action {
     pub fn of_tool(tool: Option<&str>) -> Self {
         Self { tool: tool.map(str::to_owned), ..Self::default() }
     }
 
     /// Where a link leads is judged later, file by file.
     pub fn touching(mut self, path: &str, usage: Usage) -> Self {
-        self.touches.push(Touch { path: located(path, None), usage, is_certain: true });
+        self.touches.push(PathAccess { path: located(path, None), usage, is_certain: true });
         self
     }
 
@@ -130,7 +130,7 @@ impl Deed {
         let from_home = path.strip_prefix(home).filter(|rest| !home.is_empty() && rest.starts_with('/'));
         from_home
             .iter()
-            .fold(self, |deed, rest| deed.touching(&format!("~{rest}"), Usage::Named))
+            .fold(self, |action, rest| action.touching(&format!("~{rest}"), Usage::Named))
             .touching(path, Usage::Read)
     }
 
@@ -163,13 +163,18 @@ impl Deed {
     }
 
     /// Follows each `cd`, as if all succeeded. Returns the folders that they lead to.
-    fn follow_folders(&mut self, commands: &[Simple], start: Option<&str>, locator: &mut Locator) -> IndexSet<String> {
+    fn follow_folders(
+        &mut self,
+        commands: &[SimpleCommand],
+        start: Option<&str>,
+        locator: &mut Locator,
+    ) -> IndexSet<String> {
         let (mut folder, mut entered) = (start.map(str::to_owned), IndexSet::new());
-        for Simple { words, .. } in commands {
+        for SimpleCommand { words, .. } in commands {
             let operands = || words[1..].iter().filter(|word| !is_option(&word.text));
             if folder.is_some() && folder.as_deref() != start {
                 let paths = operands().filter_map(|word| locator.place(word, folder.as_deref()));
-                self.touches.extend(paths.map(Touch::perhaps));
+                self.touches.extend(paths.map(PathAccess::perhaps));
             }
             match program_name(&words[0].text).0 {
                 "cd" | "pushd" => {
@@ -209,7 +214,7 @@ impl Deed {
             for folder in self.follow_folders(&script.commands[first_command..], start, &mut locator) {
                 let targets = script.redirections[first_redirection..].iter();
                 self.touches.extend(
-                    targets.map_while(|(word, _)| locator.locate(&word.text, Some(&folder))).map(Touch::perhaps),
+                    targets.map_while(|(word, _)| locator.locate(&word.text, Some(&folder))).map(PathAccess::perhaps),
                 );
             }
         }
@@ -218,15 +223,15 @@ impl Deed {
             let is_certain = word.literal().is_some()
                 && !may_climb(word)
                 && (word.text.starts_with('/') || !(moves || word.text.starts_with('~') || commands.cwd.is_some()));
-            Some(Touch { path: locator.locate(&word.text, commands.cwd.as_deref())?, usage, is_certain })
+            Some(PathAccess { path: locator.locate(&word.text, commands.cwd.as_deref())?, usage, is_certain })
         };
         let arguments = || script.commands.iter().flat_map(|command| &command.words[1..]);
         self.touches
             .extend(arguments().filter(|word| word.is_known).filter_map(|word| touch(&value_of(word), Usage::Named)));
         let words = || arguments().chain(script.redirections.iter().map(|(word, _)| word));
-        self.touches.extend(words().filter_map(from_home).map(Touch::perhaps));
+        self.touches.extend(words().filter_map(from_home).map(PathAccess::perhaps));
         let in_other_homes = words().map(|word| &word.text).filter(|text| account_of(text).is_some());
-        self.touches.extend(in_other_homes.map(|path| Touch::perhaps(path.clone())));
+        self.touches.extend(in_other_homes.map(|path| PathAccess::perhaps(path.clone())));
         let usage = |is_written| if is_written { Usage::Written } else { Usage::Read };
         self.touches
             .extend(script.redirections.iter().filter_map(|(word, is_written)| touch(word, usage(*is_written))));
@@ -254,7 +259,7 @@ impl Deed {
     /// Adds the other spellings of its paths, given each home's spelling and folder.
     pub fn spell_out_homes(&mut self, homes: &[(String, String)]) {
         let mut others = IndexSet::new();
-        for Touch { path, .. } in &self.touches {
+        for PathAccess { path, .. } in &self.touches {
             let absolute = homes.iter().filter_map(|(spelling, folder)| replace_start(path, spelling, folder));
             for path in absolute.chain([path.clone()]) {
                 let own_homes = homes.iter().filter(|(spelling, folder)| spelling == "~" && folder != "/");
@@ -262,14 +267,15 @@ impl Deed {
                 others.insert(path);
             }
         }
-        self.touches.extend(others.into_iter().map(Touch::perhaps));
+        self.touches.extend(others.into_iter().map(PathAccess::perhaps));
     }
 
     pub fn copying(self, transfer: &Transfer, side: &Side) -> Self {
         let ends =
             transfer.pairs.iter().flat_map(|pair| [(&pair.source, Usage::Read), (&pair.destination, Usage::Written)]);
-        let deed =
-            ends.filter(|(end, _)| end.side == *side).fold(self, |deed, (end, usage)| deed.touching(&end.path, usage));
-        deed.elevated(transfer.sudo.as_ref().filter(|_| *side == Side::Target))
+        let action = ends
+            .filter(|(end, _)| end.side == *side)
+            .fold(self, |action, (end, usage)| action.touching(&end.path, usage));
+        action.elevated(transfer.sudo.as_ref().filter(|_| *side == Side::Target))
     }
 }

@@ -6,7 +6,7 @@ use super::Inventory;
 use super::setup::Setup;
 use crate::config::Config;
 use crate::error::{Error, Result, fail, nearest};
-use crate::policy::Bench;
+use crate::policy::RuleSet;
 
 /// What holds for a server beyond the general rules.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -18,7 +18,7 @@ pub struct Profile {
 }
 
 #[derive(Default)]
-pub struct Ruled {
+pub struct RuleProfiles {
     profiles: HashMap<String, Profile>,
     pub by_profile: BTreeMap<Profile, Vec<String>>,
     /// The servers of each token that does not have them all.
@@ -35,7 +35,7 @@ impl Profile {
     }
 }
 
-impl Ruled {
+impl RuleProfiles {
     /// A name that stands for nothing is a problem of the inventory: the server that it meant has no rules.
     pub fn new(config: &Config, inventory: &mut Inventory) -> Self {
         let mut ruled = Self::default();
@@ -81,11 +81,11 @@ impl Ruled {
 }
 
 impl Setup {
-    pub fn bench<'a>(&'a self, alias: &'a str) -> Bench<'a> {
+    pub fn rules_for<'a>(&'a self, alias: &'a str) -> RuleSet<'a> {
         let (policy, profile) = (&self.config.policy, self.ruled.profile(alias));
         let scoped = profile.scopes.iter().map(|at| &policy.scoped[*at].rules);
         let rules = scoped.chain([&policy.general, &self.inventory.blocklist]).collect();
-        Bench { alias, rules, readonly: profile.readonly, has_defaults: policy.defaults }
+        RuleSet { alias, rules, readonly: profile.readonly, has_defaults: policy.defaults }
     }
 
     /// The servers that a token is limited to, if it is. A token that has left the config has no rights.

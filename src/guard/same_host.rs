@@ -21,7 +21,7 @@ const AT_ONCE: usize = 16;
 const LOOKUP_TIME: Duration = Duration::from_secs(2);
 
 /// A server that has rules of its own.
-struct Ruled {
+struct RuledServer {
     server: Arc<Server>,
     addresses: Vec<SocketAddr>,
     scanned: OnceCell<HostKey>,
@@ -30,10 +30,10 @@ struct Ruled {
 type Found = (Watched, Vec<String>);
 
 /// Holds for one reading of the configuration.
-pub struct Twins {
+pub struct SameHostAliases {
     pub setup: Arc<Setup>,
     pub(super) homes: super::homes::Homes,
-    ruled: OnceCell<(Vec<Ruled>, BTreeSet<PathBuf>)>,
+    ruled: OnceCell<(Vec<RuledServer>, BTreeSet<PathBuf>)>,
     found: Mutex<HashMap<(String, Option<HostKey>), Found>>,
 }
 
@@ -55,7 +55,7 @@ fn has_same_endpoint(left: &Server, right: &Server) -> bool {
     left.host.eq_ignore_ascii_case(&right.host) && left.port == right.port && has_same_way
 }
 
-impl Ruled {
+impl RuledServer {
     /// For an agent's record, whose address may be any of the machine's. No credential is sent.
     async fn shows(&self, key: &HostKey, pool: &Pool, asker: &Target) -> bool {
         if HostKey::known_for(&self.server).is_ok_and(|known| known.iter().any(|it| it.is_comparable(key))) {
@@ -66,7 +66,7 @@ impl Ruled {
     }
 }
 
-impl Twins {
+impl SameHostAliases {
     pub fn new(setup: Arc<Setup>) -> Self {
         Self { setup, homes: Default::default(), ruled: OnceCell::new(), found: Mutex::default() }
     }
@@ -77,10 +77,10 @@ impl Twins {
         !own.is_separate && self.setup.ruled.by_profile.keys().any(|other| other.adds_to(own))
     }
 
-    async fn gather(&self) -> (Vec<Ruled>, BTreeSet<PathBuf>) {
+    async fn gather(&self) -> (Vec<RuledServer>, BTreeSet<PathBuf>) {
         let locate = |alias: String| async move {
             let server = self.setup.inventory.resolve(&alias).await.ok()?;
-            Some(Ruled { addresses: addresses(&server).await, server, scanned: OnceCell::new() })
+            Some(RuledServer { addresses: addresses(&server).await, server, scanned: OnceCell::new() })
         };
         let aliases: Vec<_> = self.setup.ruled.by_profile.values().flatten().cloned().collect();
         let located: Vec<_> = stream::iter(aliases).map(locate).buffered(AT_ONCE).collect().await;
@@ -93,17 +93,17 @@ impl Twins {
     /// One alias for each further set of rules. `shown` is the key that the server has just proved, once connected.
     pub async fn of(&self, target: &Target, shown: Option<HostKey>, pool: &Pool) -> Result<Vec<String>> {
         let (server, asked) = (&target.server, (target.server.alias.clone(), shown.clone()));
-        if let Some((_, twins)) = self.found.locked().get(&asked).filter(|(files, _)| !files.changed()) {
-            return Ok(twins.clone());
+        if let Some((_, same_host)) = self.found.locked().get(&asked).filter(|(files, _)| !files.changed()) {
+            return Ok(same_host.clone());
         }
         let (ruled, files) = self.ruled.get_or_init(|| self.gather()).await;
         let mut watched = Watched::default();
         files.iter().for_each(|file| watched.add(file));
         let keys = [HostKey::known_for(server)?, Vec::from_iter(shown.clone())].concat();
         let (holders, own_addresses) = (Holders::of(&keys, files.iter().map(AsRef::as_ref))?, addresses(server).await);
-        let profile = |ruled: &Ruled| self.setup.ruled.profile(&ruled.server.alias);
+        let profile = |ruled: &RuledServer| self.setup.ruled.profile(&ruled.server.alias);
         let others = ruled.iter().filter(|other| profile(other).adds_to(self.setup.ruled.profile(&server.alias)));
-        let (mut twins, strangers): (Vec<_>, Vec<_>) = others.partition(|other| {
+        let (mut same_host, strangers): (Vec<_>, Vec<_>) = others.partition(|other| {
             has_same_endpoint(server, &other.server)
                 || other.addresses.iter().any(|address| own_addresses.contains(address))
                 || holders.include(&other.server)
@@ -112,12 +112,14 @@ impl Twins {
         if let Some(key) = shown.as_ref().filter(|_| is_record) {
             let scans: Vec<_> = strangers.iter().map(|other| other.shows(key, pool, target)).collect();
             let answers: Vec<_> = stream::iter(scans).buffered(AT_ONCE).collect().await;
-            twins.extend(strangers.into_iter().zip(answers).filter_map(|(other, is_twin)| is_twin.then_some(other)));
+            same_host.extend(
+                strangers.into_iter().zip(answers).filter_map(|(other, is_same_host)| is_same_host.then_some(other)),
+            );
         }
         let mut profiles = BTreeSet::new();
-        twins.retain(|twin| profiles.insert(profile(twin)));
-        let twins: Vec<_> = twins.iter().map(|twin| twin.server.alias.clone()).collect();
-        self.found.locked().insert(asked, (watched, twins.clone()));
-        Ok(twins)
+        same_host.retain(|other_alias| profiles.insert(profile(other_alias)));
+        let same_host: Vec<_> = same_host.iter().map(|other_alias| other_alias.server.alias.clone()).collect();
+        self.found.locked().insert(asked, (watched, same_host.clone()));
+        Ok(same_host)
     }
 }
