@@ -19,7 +19,8 @@ mod tests {
 
     fn mutated(seed: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
         let mut input = seed.to_vec();
-        let (from, to) = (random.usize(..seed.len()), random.usize(..seed.len()));
+        let from = random.usize(..seed.len());
+        let to = random.usize(..seed.len());
         match random.u8(..3) {
             0 => input[to] = seed[from],
             1 => input.truncate(to),
@@ -39,7 +40,9 @@ mod tests {
             assert!(!paths.is_empty(), "{name} has no seed");
             for seed in paths.iter().map(|path| std::fs::read(path).unwrap()) {
                 target(&seed);
-                (0..MUTATIONS).for_each(|_| target(&mutated(&seed, &mut random)));
+                for _ in (0..MUTATIONS) {
+                    target(&mutated(&seed, &mut random));
+                }
             }
         }
     }

@@ -10,7 +10,9 @@ pub fn check_values(text: &[u8]) -> Result<()> {
     if text.len() <= MOST_VALUES {
         return Ok(());
     }
-    let (mut values, mut is_in_string, mut is_escaped) = (0, false, false);
+    let mut values = 0;
+    let mut is_in_string = false;
+    let mut is_escaped = false;
     for byte in text {
         match byte {
             _ if is_escaped => is_escaped = false,

@@ -97,7 +97,9 @@ impl Masks {
     /// Returns whether it found one.
     pub fn hide_bytes(&self, bytes: &mut [u8]) -> bool {
         let places = self.places(bytes);
-        places.iter().for_each(|place| bytes[place.clone()].fill(b'*'));
+        for place in places.iter() {
+            bytes[place.clone()].fill(b'*');
+        }
         !places.is_empty()
     }
 
@@ -118,12 +120,15 @@ impl Masks {
         let runs = |bytes: &[u8]| {
             let mut counts = HashMap::<usize, usize>::new();
             let lengths = bytes.split(|byte| *byte != b'*').map(<[u8]>::len).filter(|length| *length >= SHORTEST);
-            lengths.for_each(|length| *counts.entry(length).or_default() += 1);
+            for length in lengths {
+                *counts.entry(length).or_default() += 1;
+            }
             counts
         };
         let mut read = old.to_vec();
         self.hide_bytes(&mut read);
-        let (before, as_read) = (runs(old), runs(&read));
+        let before = runs(old);
+        let as_read = runs(&read);
         runs(new).iter().any(|(length, count)| {
             let is_mask = as_read.get(length) > before.get(length) || self.sorted.iter().any(|it| it.len() == *length);
             is_mask && Some(count) > before.get(length)

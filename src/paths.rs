@@ -62,7 +62,8 @@ impl Paths {
     }
 
     pub fn remember_config(&self) -> Result<()> {
-        let (file, config) = (self.data.join("config-path"), self.config());
+        let file = self.data.join("config-path");
+        let config = self.config();
         if self.remembered_config().as_ref() == Some(&config) {
             return Ok(());
         }

@@ -151,7 +151,8 @@ pub async fn carry<F: Future<Output = Result<()>>>(
     admit: impl Fn() -> F,
 ) -> Result<std::convert::Infallible> {
     let exit = OptionFuture::from(route.dials_from.as_ref().map(|target| pool.forwarder(target))).await;
-    let (exit, entrance) = (exit.transpose()?.map(Arc::new), Entrance::open(pool, route).await?);
+    let exit = exit.transpose()?.map(Arc::new);
+    let entrance = Entrance::open(pool, route).await?;
     let mut streams = JoinSet::new();
     loop {
         health.send_modify(|health| (health.state, health.open_streams) = (Some(Ok(())), streams.len()));

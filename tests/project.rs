@@ -12,22 +12,33 @@ const LAYERS: &str = "masks
 i18n shell
     error
     disk json sync model
-    logbook policy store
+    log_buffer policy store
     config
     paths inventory output ssh
     exec tunnels
     facts fs
     transfer
     files
-    snapshots
+    snapshots guard
     scheduler
-    import
-    ops
-    hello
+    app
+    import pipeline
+    tools
+    backup handshake
     mcp client dashboard
     http
     daemon
     cli fuzzing";
+
+/// The same, within `tools`. Any family may look a tool up in the registry, as a workflow does for its steps.
+const TOOL_FAMILIES: &str = "blocklist files help jobs rooms schedules tunnels
+    inventory shells snapshots
+    monitoring projects
+    operator";
+
+fn layer(layers: &str, module: &str) -> usize {
+    layers.lines().position(|line| line.split_whitespace().any(|it| it == module)).expect(module)
+}
 
 /// With `CONVOI_REGENERATE` set, it writes the page first.
 #[track_caller]
@@ -168,8 +179,7 @@ fn every_link_of_the_manual_leads_somewhere() {
 
 #[test]
 fn imports_go_one_way_and_each_library_stays_in_its_module() {
-    let layer =
-        |module: &str| LAYERS.lines().position(|line| line.split_whitespace().any(|it| it == module)).expect(module);
+    let layer = |module: &str| layer(LAYERS, module);
     let path = Regex::new(r"\b(crate|sled|russh|russh_sftp)::([a-z0-9_]+|\{)?").unwrap();
     for file in project("cd src; find . -name '*.rs' ! -name main.rs ! -name lib.rs | cut -c3-").lines() {
         let (module, source) =
@@ -189,6 +199,27 @@ fn imports_go_one_way_and_each_library_stays_in_its_module() {
             assert!(is_fit, "{file} uses {}", &found[0]);
         }
     }
+}
+
+#[test]
+fn families_of_tools_use_each_other_one_way() {
+    let path = Regex::new(r"\b(crate::tools|super)::([a-z_]+)::").unwrap();
+    let families: Vec<_> = TOOL_FAMILIES.split_whitespace().collect();
+    for file in project("cd src/tools; find . -name '*.rs' ! -path ./mod.rs ! -name registry.rs | cut -c3-").lines() {
+        let family = file.split(['/', '.']).next().unwrap();
+        let is_at_the_top = !file.contains('/') || file.ends_with("/mod.rs");
+        for found in path.captures_iter(&project(&format!("cat src/tools/{file}"))) {
+            let other = &found[2];
+            if (is_at_the_top || &found[1] != "super") && other != family && families.contains(&other) {
+                assert!(layer(TOOL_FAMILIES, other) < layer(TOOL_FAMILIES, family), "{file} uses {other}");
+            }
+        }
+    }
+}
+
+#[test]
+fn only_the_pipeline_grants_permits() {
+    assert_eq!(project("grep -rl 'Permit::grant' src"), "src/pipeline/dispatch.rs");
 }
 
 #[test]

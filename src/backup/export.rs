@@ -83,7 +83,8 @@ fn write_job(app: &App, job: Job, write: &mut impl FnMut(Line) -> Result<()>) ->
         let log = app.outputs.log(&job, attempt, stream)?;
         let mut run = log.run_from(0);
         while !run.is_empty() {
-            let (end, masked) = (run.end.min(run.start + PIECE_BYTES), app.outputs.is_masked(&job, attempt));
+            let end = run.end.min(run.start + PIECE_BYTES);
+            let masked = app.outputs.is_masked(&job, attempt);
             write(Line::Output {
                 id: job.id,
                 attempt,
@@ -114,8 +115,12 @@ fn set_aside(job: Job) -> Job {
 
 /// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.
 pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
-    let (runtime, mut text) = (Handle::current(), Vec::new());
-    let (mut waiting, mut waiting_bytes, mut added, mut seen) = (Vec::new(), 0, 0, 0);
+    let runtime = Handle::current();
+    let mut text = Vec::new();
+    let mut waiting = Vec::new();
+    let mut waiting_bytes = 0;
+    let mut added = 0;
+    let mut seen = 0;
     let mut schedules = Vec::new();
     let mut sink: Option<((Uuid, usize), Sink)> = None;
     for number in 1u64.. {

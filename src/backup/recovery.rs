@@ -93,7 +93,9 @@ fn conclude(job: &mut Job, ending: Option<&PastRecord>, outputs: &Outputs) {
         None => (Status::Crashed, Some(fail!("outcome_unknown-store")), now()),
     };
     let (attempts, mut output) = outputs.found_on_disk(job.id);
-    output.iter_mut().for_each(|extent| extent.incomplete |= status == Status::Crashed);
+    for extent in output.iter_mut() {
+        extent.incomplete |= status == Status::Crashed;
+    }
     let started_at = job.started_at().unwrap_or(job.created_at);
     let end = StepEnd {
         at,
@@ -175,9 +177,12 @@ fn outline(id: Uuid, alias: &str, batch: Option<Uuid>, call: Option<&PastRecord>
 
 /// The jobs that the store lacks, oldest first. `known` has the ids of its own jobs and batches.
 fn lost_jobs<'a>(history: &'a History, known: &HashSet<Uuid>) -> Vec<(Archived, Option<&'a PastRecord>)> {
-    let (mut lost, mut ended_on, mut batches) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut lost = Vec::new();
+    let mut ended_on = HashSet::new();
+    let mut batches = HashSet::new();
     for ending in history.endings.values().filter(|ending| !known.contains(&ending.id)) {
-        let (call, alias) = (ending.batch_id.unwrap_or(ending.id), ending.servers.first().map_or("", String::as_str));
+        let call = ending.batch_id.unwrap_or(ending.id);
+        let alias = ending.servers.first().map_or("", String::as_str);
         ended_on.insert((call, alias));
         batches.extend(ending.batch_id);
         if alias != crate::model::job::NO_SERVER {
@@ -202,7 +207,8 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
     let outputs = Outputs { folder: paths.output(), signals: Default::default() };
     let store = damaged.start_replacement().await?;
     let mut recovery = Recovery { damaged_files: damaged.kept_in.clone(), ..Recovery::default() };
-    let (mut known, mut waiting) = (HashSet::new(), Vec::new());
+    let mut known = HashSet::new();
+    let mut waiting = Vec::new();
     let mut lost_retries = LostRetries::new(history.calls.values(), history.endings.values());
 
     for (mut archived, has_spec) in damaged.jobs() {
@@ -246,7 +252,8 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
             .replace_schedule(None, Schedule { paused: true, next_at: None, ..schedule }, Some(arguments), None)
             .await?;
     }
-    let (who, tool) = (Some("operator".to_owned()), Some("recover".to_owned()));
+    let who = Some("operator".to_owned());
+    let tool = Some("recover".to_owned());
     store.record(Record { id: Uuid::new_v4(), who, tool, ..Record::default() }).await?;
     damaged.replace(store).await?;
     Ok(Some(Recovery { other_calls: history.other_calls, ..recovery }))

@@ -35,7 +35,8 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         ),
         None => Box::new(std::io::stdout()),
     };
-    let (mut out, mut line) = (std::io::BufWriter::new(out), Vec::new());
+    let mut out = std::io::BufWriter::new(out);
+    let mut line = Vec::new();
     let (jobs, _) = loop {
         line.clear();
         if stream.read_until(b'\n', &mut line).await.unwrap_or(0) == 0 {

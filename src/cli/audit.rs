@@ -53,14 +53,18 @@ fn row(language: Language, record: &Value) -> Vec<String> {
     let what = record.get("tool").map_or(cell(&record["event"]), |tool| format!("{} {}", text(tool), cell(arguments)));
     let reason = serde_json::from_value::<Message>(record["reason"].clone()).map(|reason| language.say(&reason));
     let outcome = [cell(&record["outcome"]), reason.unwrap_or_else(|_| cell(&record["code"]))].join(" ");
-    let (time, id) = (show::relative(language, &record["at"]), text(&record["id"]).chars().take(SHORT_ID).collect());
-    let (who, servers) = (cell(&record["who"]), shorten(&cell(&record["servers"]), 40));
+    let time = show::relative(language, &record["at"]);
+    let id = text(&record["id"]).chars().take(SHORT_ID).collect();
+    let who = cell(&record["who"]);
+    let servers = shorten(&cell(&record["servers"]), 40);
     vec![time, id, who, servers, shorten(&what, 80), cell(&record["verdict"]), outcome]
 }
 
 fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let limit = parsed(arguments, "limit", |given| given.parse().ok())?.unwrap_or(DEFAULT_LIMIT);
-    let (language, mut latest, mut total) = (cli.language(), VecDeque::new(), 0_usize);
+    let language = cli.language();
+    let mut latest = VecDeque::new();
+    let mut total = 0_usize;
     each_match(cli, arguments, |_, record| {
         total += 1;
         latest.push_back(record);
@@ -81,8 +85,10 @@ fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 async fn verify(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     // First, so that what is written meanwhile only adds to the file.
     let head = Operator::connect(cli).await?.call("operator/audit_head", json!({})).await?;
-    let (head, mut reached) = (serde_json::from_value::<Head>(head).map_err(Error::internal)?, Head::default());
-    let (earlier, current) = (arguments.get_many::<PathBuf>("file").into_iter().flatten(), cli.dialer.paths.audit());
+    let head = serde_json::from_value::<Head>(head).map_err(Error::internal)?;
+    let mut reached = Head::default();
+    let earlier = arguments.get_many::<PathBuf>("file").into_iter().flatten();
+    let current = cli.dialer.paths.audit();
     earlier
         .chain(Some(&current).filter(|it| it.exists()))
         .try_for_each(|file| verify_audit(file, &mut reached, &head))?;

@@ -151,7 +151,8 @@ pub async fn attend(
     mut interrupts: Signal,
     with_names: bool,
 ) -> CliResult {
-    let (id, language) = (id_of(started), operator.language());
+    let id = id_of(started);
+    let language = operator.language();
     let cancel = async {
         interrupts.recv().await;
         show::remark(&language.say(&msg!("cli-cancelling", id = id)));

@@ -9,6 +9,43 @@ use clap_complete::ArgValueCandidates;
 use crate::error::{Error, fail};
 use crate::i18n::{Language, msg};
 
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Verb {
+    Mcp,
+    Exec,
+    Cp,
+    Sync,
+    Jobs,
+    Status,
+    Logs,
+    Wait,
+    Cancel,
+    Retry,
+    Servers,
+    Approve,
+    Deny,
+    Audit,
+    Schedules,
+    Rooms,
+    Call,
+    Dashboard,
+    Init,
+    Completions,
+    Man,
+    Check,
+    Import,
+    Export,
+    Restore,
+    Recover,
+    Daemon,
+    Help,
+}
+
+fn command(verb: Verb) -> Command {
+    Command::new(<&str>::from(verb))
+}
+
 fn flag(name: &'static str) -> Arg {
     Arg::new(name).long(name).action(ArgAction::SetTrue)
 }
@@ -47,13 +84,9 @@ fn server_flags() -> [Arg; 3] {
     [option("timeout", "TIME").short('t'), flag("sudo"), option("sudo-user", "USER")]
 }
 
-fn transfer(name: &'static str) -> Command {
+fn transfer(verb: Verb) -> Command {
     let manner = [flag("verify"), option("exclude", "PATTERN").action(ArgAction::Append), option("limit-rate", "SIZE")];
-    Command::new(name)
-        .args([operand("source"), operand("destination")])
-        .args(manner)
-        .args(server_flags())
-        .args(job_flags())
+    command(verb).args([operand("source"), operand("destination")]).args(manner).args(server_flags()).args(job_flags())
 }
 
 fn schedules() -> Command {
@@ -71,7 +104,7 @@ fn schedules() -> Command {
         flag("sudo").requires("cmd"),
     ];
     let verbs = [Command::new("list"), named("set").args(timing).args(work)];
-    Command::new("schedules").subcommands(verbs).subcommands(["show", "pause", "resume", "remove"].map(named))
+    command(Verb::Schedules).subcommands(verbs).subcommands(["show", "pause", "resume", "remove"].map(named))
 }
 
 fn audit() -> Command {
@@ -86,12 +119,12 @@ fn audit() -> Command {
     let filtered = |verb| Command::new(verb).args(filters.map(|(name, value)| option(name, value)));
     let verify = Command::new("verify").arg(path(operand("file").required(false).num_args(1..)));
     let verbs = [filtered("list").arg(option("limit", "N")), filtered("export"), verify];
-    filtered("audit").arg(option("limit", "N")).subcommands(verbs)
+    filtered(Verb::Audit.into()).arg(option("limit", "N")).subcommands(verbs)
 }
 
 fn rooms() -> Command {
     let in_room = |verb| Command::new(verb).arg(operand("room"));
-    Command::new("rooms").subcommands([
+    command(Verb::Rooms).subcommands([
         Command::new("list"),
         in_room("read").args([flag("follow").short('f'), option("cursor", "CURSOR")]),
         in_room("send").args([operand("message").num_args(1..), option("as", "NAME")]),
@@ -101,7 +134,7 @@ fn rooms() -> Command {
 }
 
 fn verbs() -> Vec<Command> {
-    let with_id = |name| Command::new(name).arg(operand("id"));
+    let with_id = |verb| command(verb).arg(operand("id"));
     let surroundings = [
         option("cwd", "DIR"),
         option("env", "NAME=VALUE").short('e').action(ArgAction::Append),
@@ -128,48 +161,48 @@ fn verbs() -> Vec<Command> {
         Command::new("trust").args([operand("alias"), operand("fingerprint")]),
     ];
     vec![
-        Command::new("mcp").arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),
-        Command::new("exec")
+        command(Verb::Mcp).arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),
+        command(Verb::Exec)
             .args([operand("target"), operand("cmd").num_args(1..).trailing_var_arg(true)])
             .args(surroundings)
             .args(server_flags())
             .args(job_flags()),
-        transfer("cp").args([flag("force").short('f'), flag("recursive").short('r').hide(true)]),
-        transfer("sync").arg(flag("delete")),
-        Command::new("jobs").args([
+        transfer(Verb::Cp).args([flag("force").short('f'), flag("recursive").short('r').hide(true)]),
+        transfer(Verb::Sync).arg(flag("delete")),
+        command(Verb::Jobs).args([
             option("status", "STATUS"),
             option("alias", "TARGET"),
             option("batch-id", "ID"),
             option("limit", "N"),
             option("cursor", "CURSOR"),
         ]),
-        with_id("status"),
-        with_id("logs").arg(flag("follow").short('f')),
-        with_id("wait"),
-        with_id("cancel").arg(flag("abandon")),
-        with_id("retry").args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
-        Command::new("servers").subcommands(server_verbs),
-        with_id("approve").arg(flag("yes").short('y')),
-        with_id("deny").arg(option("reason", "TEXT")),
+        with_id(Verb::Status),
+        with_id(Verb::Logs).arg(flag("follow").short('f')),
+        with_id(Verb::Wait),
+        with_id(Verb::Cancel).arg(flag("abandon")),
+        with_id(Verb::Retry).args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
+        command(Verb::Servers).subcommands(server_verbs),
+        with_id(Verb::Approve).arg(flag("yes").short('y')),
+        with_id(Verb::Deny).arg(option("reason", "TEXT")),
         audit(),
         schedules(),
         rooms(),
-        Command::new("call").args([
+        command(Verb::Call).args([
             operand("tool"),
             operand("arguments").value_name("JSON").required(false),
             flag("wait"),
         ]),
-        Command::new("dashboard").arg(flag("no-open")),
-        Command::new("init").arg(flag("clients")),
-        Command::new("completions").arg(operand("shell").value_name("bash|zsh|fish")),
-        Command::new("man").arg(path(operand("folder").value_name("DIR").required(false))),
-        Command::new("check").args([flag("connect"), operand("target").required(false)]),
-        Command::new("import").arg(path(operand("folder").value_name("DIR"))),
-        Command::new("export").arg(path(operand("file").required(false))),
-        Command::new("restore").args([path(operand("file").required(false)), flag("resume")]),
-        Command::new("recover"),
-        Command::new("daemon").subcommand_required(true).subcommands(daemon_verbs),
-        Command::new("help").arg(operand("verb").required(false).num_args(1..)),
+        command(Verb::Dashboard).arg(flag("no-open")),
+        command(Verb::Init).arg(flag("clients")),
+        command(Verb::Completions).arg(operand("shell").value_name("bash|zsh|fish")),
+        command(Verb::Man).arg(path(operand("folder").value_name("DIR").required(false))),
+        command(Verb::Check).args([flag("connect"), operand("target").required(false)]),
+        command(Verb::Import).arg(path(operand("folder").value_name("DIR"))),
+        command(Verb::Export).arg(path(operand("file").required(false))),
+        command(Verb::Restore).args([path(operand("file").required(false)), flag("resume")]),
+        command(Verb::Recover),
+        command(Verb::Daemon).subcommand_required(true).subcommands(daemon_verbs),
+        command(Verb::Help).arg(operand("verb").required(false).num_args(1..)),
     ]
 }
 
@@ -190,16 +223,14 @@ fn describe(mut command: Command, key: &str, language: Language) -> Command {
     let command = command.mut_args(|argument| {
         place += 1;
         let argument = if argument.is_positional() { argument.display_order(place) } else { argument };
-        let (own, heading) = (
-            format!("flag{key}-{}", argument.get_id()),
-            if argument.is_global_set() {
-                "cli-global"
-            } else if argument.is_positional() {
-                "cli-operands"
-            } else {
-                "cli-flags"
-            },
-        );
+        let own = format!("flag{key}-{}", argument.get_id());
+        let heading = if argument.is_global_set() {
+            "cli-global"
+        } else if argument.is_positional() {
+            "cli-operands"
+        } else {
+            "cli-flags"
+        };
         let of_family = format!("flag-{}-{}", key.split('-').nth(1).unwrap_or_default(), argument.get_id());
         let known = [own, of_family].into_iter().find(|key| language.knows(key));
         let help = language.text(&known.unwrap_or_else(|| format!("flag-{}", argument.get_id())));

@@ -23,7 +23,8 @@ const COMPLETING: &str = "CONVOI_COMPLETE";
 
 /// The program by its whole path, since a desktop client has no shell's PATH; and the files, unless they are the usual.
 fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
-    let (paths, usual) = (&cli.dialer.paths, Paths::new(None, None));
+    let paths = &cli.dialer.paths;
+    let usual = Paths::new(None, None);
     let named =
         [("--data-dir", Some(&paths.data).filter(|it| **it != usual.data)), ("--config", paths.named_config.as_ref())];
     let flags = named.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.to_string_lossy()])).flatten();
@@ -33,11 +34,10 @@ fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
 
 fn clients(cli: &Cli) -> [(&'static str, String); 5] {
     let words = command_line(cli, &["mcp"]);
-    let (line, server) = (
-        words.iter().map(|it| shell::word(it)).collect::<Vec<_>>().join(" "),
-        json!({"command": words[0], "args": words[1..]}),
-    );
-    let (listed, mut named) = (json!({"mcpServers": {"convoi": server}}).to_string(), server);
+    let line = words.iter().map(|it| shell::word(it)).collect::<Vec<_>>().join(" ");
+    let server = json!({"command": words[0], "args": words[1..]});
+    let listed = json!({"mcpServers": {"convoi": server}}).to_string();
+    let mut named = server;
     named["name"] = "convoi".into();
     [
         ("claude_code", format!("claude mcp add --scope user convoi -- {line}")),
@@ -49,7 +49,9 @@ fn clients(cli: &Cli) -> [(&'static str, String); 5] {
 }
 
 pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (path, language, clients) = (cli.dialer.paths.config(), cli.language(), clients(cli));
+    let path = cli.dialer.paths.config();
+    let language = cli.language();
+    let clients = clients(cli);
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
@@ -120,14 +122,17 @@ pub fn complete_if_asked() {
 }
 
 pub fn completions(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (name, shells, mut script) = (word(arguments, "shell").unwrap_or_default(), Shells::builtins(), Vec::new());
+    let name = word(arguments, "shell").unwrap_or_default();
+    let shells = Shells::builtins();
+    let mut script = Vec::new();
     let shell = shells.completer(name).ok_or_else(|| fail!("usage-value", word = "SHELL", given = name))?;
     shell.write_registration(COMPLETING, "convoi", "convoi", "convoi", &mut script).map_err(Error::internal)?;
     print(cli, &String::from_utf8_lossy(&script))
 }
 
 pub fn man(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (command, mut page) = (grammar::described(cli.language()), Vec::new());
+    let command = grammar::described(cli.language());
+    let mut page = Vec::new();
     let Some(folder) = arguments.get_one::<PathBuf>("folder") else {
         clap_mangen::Man::new(command).render(&mut page).map_err(Error::internal)?;
         return print(cli, &String::from_utf8_lossy(&page));

@@ -63,7 +63,8 @@ impl Printer {
 
     /// Prints as much as `job` is said to have written.
     async fn catch_up(&mut self, operator: &mut Operator, source: &mut Source, job: &Value) -> Result<(), Failure> {
-        let (attempts, length) = (job["attempts"].as_u64(), job["bytes"][self.stream].as_u64().unwrap_or(0));
+        let attempts = job["attempts"].as_u64();
+        let length = job["bytes"][self.stream].as_u64().unwrap_or(0);
         while source.pager.attempt < attempts || source.pager.offset < length {
             let page = source.pager.next(operator, 0).await?;
             self.take(source, &page.bytes);
@@ -82,7 +83,8 @@ impl Printer {
 }
 
 fn source(job: &Value, stream: usize) -> Source {
-    let (id, step) = (text(&job["id"]), job["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default());
+    let id = text(&job["id"]);
+    let step = job["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
     Source {
         id: id.to_owned(),
         prefix: show::harmless(&format!("{step}{}: ", text(&job["alias"]))).into_bytes(),

@@ -32,6 +32,7 @@ use crate::error::{Code, Error, Result, ShownError};
 use crate::i18n::Language;
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
+use grammar::Verb;
 
 const USAGE: u8 = 2;
 /// For verbs that pass a command's own code on, Convoi's failures take the code that ssh gives its own.
@@ -88,10 +89,8 @@ impl Cli {
             };
             words.iter().enumerate().find_map(after).or_else(|| std::env::var(variable).ok())
         };
-        let (data, config) = (
-            value("--data-dir", "CONVOI_DATA_DIR").map(PathBuf::from),
-            value("--config", "CONVOI_CONFIG").map(PathBuf::from),
-        );
+        let data = value("--data-dir", "CONVOI_DATA_DIR").map(PathBuf::from);
+        let config = value("--config", "CONVOI_CONFIG").map(PathBuf::from);
         Self::new(
             data,
             config,
@@ -119,14 +118,14 @@ impl Cli {
         }
     }
 
-    async fn run(&mut self, verb: &str, arguments: &ArgMatches) -> CliResult {
+    async fn run(&mut self, verb: Verb, arguments: &ArgMatches) -> CliResult {
         arguments
             .get_one::<String>("lang")
             .filter(|tag| !tag.is_empty())
             .map(|tag| config::language(tag))
             .transpose()?;
         match verb {
-            "mcp" => {
+            Verb::Mcp => {
                 // Its stdout belongs to the protocol.
                 self.json = false;
                 let toolsets = arguments
@@ -136,29 +135,30 @@ impl Cli {
                     Caller { role: Role::Agent, toolsets: toolsets.transpose()?, ..self.dialer.caller.clone() };
                 Ok(bridge::run(Dialer { caller, ..self.dialer.clone() }).await.map(|()| 0)?)
             }
-            "exec" => start::exec(self, arguments).await,
-            "cp" | "sync" => start::transfer(self, arguments, verb == "sync").await,
-            "retry" => start::retry(self, arguments).await,
-            "jobs" => queue::jobs(self, arguments).await,
-            "status" | "cancel" => queue::about(self, arguments, verb).await,
-            "approve" | "deny" => queue::decide(self, arguments, verb == "approve").await,
-            "audit" => audit::run(self, arguments).await,
-            "logs" => queue::logs(self, arguments).await,
-            "wait" => queue::wait(self, arguments).await,
-            "call" => queue::call(self, arguments).await,
-            "servers" => setup::servers(self, arguments).await,
-            "schedules" => schedules::run(self, arguments).await,
-            "rooms" => rooms::run(self, arguments).await,
-            "init" => install::init(self, arguments),
-            "completions" => install::completions(self, arguments),
-            "man" => install::man(self, arguments),
-            "dashboard" => dashboard::open(self, arguments).await,
-            "check" => setup::check(self, arguments).await,
-            "import" => setup::import(self, arguments).await,
-            "recover" => recover::run(self).await,
-            "export" => archive::export(self, arguments).await,
-            "restore" => archive::restore(self, arguments).await,
-            _ => setup::daemon(self, arguments).await,
+            Verb::Exec => start::exec(self, arguments).await,
+            Verb::Cp | Verb::Sync => start::transfer(self, arguments, verb == Verb::Sync).await,
+            Verb::Retry => start::retry(self, arguments).await,
+            Verb::Jobs => queue::jobs(self, arguments).await,
+            Verb::Status | Verb::Cancel => queue::about(self, arguments, verb).await,
+            Verb::Approve | Verb::Deny => queue::decide(self, arguments, verb == Verb::Approve).await,
+            Verb::Audit => audit::run(self, arguments).await,
+            Verb::Logs => queue::logs(self, arguments).await,
+            Verb::Wait => queue::wait(self, arguments).await,
+            Verb::Call => queue::call(self, arguments).await,
+            Verb::Servers => setup::servers(self, arguments).await,
+            Verb::Schedules => schedules::run(self, arguments).await,
+            Verb::Rooms => rooms::run(self, arguments).await,
+            Verb::Init => install::init(self, arguments),
+            Verb::Completions => install::completions(self, arguments),
+            Verb::Man => install::man(self, arguments),
+            Verb::Dashboard => dashboard::open(self, arguments).await,
+            Verb::Check => setup::check(self, arguments).await,
+            Verb::Import => setup::import(self, arguments).await,
+            Verb::Recover => recover::run(self).await,
+            Verb::Export => archive::export(self, arguments).await,
+            Verb::Restore => archive::restore(self, arguments).await,
+            Verb::Daemon => setup::daemon(self, arguments).await,
+            Verb::Help => Ok(0),
         }
     }
 }
@@ -184,16 +184,15 @@ pub fn main() -> u8 {
     let Some((verb, arguments)) = matches.as_ref().ok().and_then(ArgMatches::subcommand) else {
         return explain_usage(&words);
     };
-    if verb == "help" {
+    let Ok(verb) = verb.parse::<Verb>() else { return explain_usage(&words) };
+    if verb == Verb::Help {
         words.iter().position(|word| word == "help").map(|at| words.remove(at));
         return explain_usage(&[words, vec!["--help".into()]].concat());
     }
-    let (path, language) = (
-        |name| arguments.get_one::<PathBuf>(name).cloned(),
-        arguments.get_one::<String>("lang").and_then(|tag| Language::parse(tag)),
-    );
+    let path = |name| arguments.get_one::<PathBuf>(name).cloned();
+    let language = arguments.get_one::<String>("lang").and_then(|tag| Language::parse(tag));
     let mut cli = Cli::new(path("data-dir"), path("config"), language, arguments.get_flag("json"));
-    let is_daemon = verb == "daemon" && arguments.subcommand_name() == Some("run");
+    let is_daemon = verb == Verb::Daemon && arguments.subcommand_name() == Some("run");
     let mut builder = if is_daemon {
         tokio::runtime::Builder::new_multi_thread()
     } else {
@@ -214,7 +213,7 @@ pub fn main() -> u8 {
         cli.complain(failure);
         if is_usage {
             USAGE
-        } else if matches!(verb, "exec" | "wait" | "retry") {
+        } else if matches!(verb, Verb::Exec | Verb::Wait | Verb::Retry) {
             OWN_FAILURE
         } else {
             1

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Read};
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
+use super::grammar::Verb;
 use super::operator::Operator;
 use super::start::word;
 use super::{Cli, CliResult, Failure, follow, results, show};
@@ -19,7 +20,8 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let filters = ["status", "alias", "batch-id", "limit", "cursor"]
         .map(|name| (name.replace('-', "_"), Value::from(word(arguments, name))));
     let mut operator = Operator::connect(cli).await?;
-    let (listing, language) = (operator.call("task_queue", filters.into_iter().collect()).await?, operator.language());
+    let listing = operator.call("task_queue", filters.into_iter().collect()).await?;
+    let language = operator.language();
     operator.warn(&listing);
     let row = |job: &Value| {
         let age = show::relative(language, &job["created_at"]);
@@ -45,13 +47,13 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     Ok(0)
 }
 
-pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> CliResult {
+pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: Verb) -> CliResult {
     let mut call = json!({"id": word(arguments, "id")});
-    if verb == "cancel" {
+    if verb == Verb::Cancel {
         call["abandon"] = arguments.get_flag("abandon").into();
     }
     let mut operator = Operator::connect(cli).await?;
-    let result = operator.call(&format!("task_{verb}"), call).await?;
+    let result = operator.call(&format!("task_{}", <&str>::from(verb)), call).await?;
     if cli.json {
         show::json(&result)
     } else {
@@ -61,7 +63,8 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: &str) -> CliResult {
 }
 
 pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (id, keeps_up) = (word(arguments, "id").unwrap_or_default(), arguments.get_flag("follow"));
+    let id = word(arguments, "id").unwrap_or_default();
+    let keeps_up = arguments.get_flag("follow");
     let mut operator = Operator::connect(cli).await?;
     let mut found = operator.call("task_status", json!({"id": id})).await?;
     let is_job = found.get("id").is_some();
@@ -103,7 +106,8 @@ fn read_arguments(given: Option<&str>) -> Result<Value, Failure> {
 }
 
 pub async fn call(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (tool, fields) = (word(arguments, "tool").unwrap_or_default(), read_arguments(word(arguments, "arguments"))?);
+    let tool = word(arguments, "tool").unwrap_or_default();
+    let fields = read_arguments(word(arguments, "arguments"))?;
     let mut operator = Operator::connect(cli).await?;
     let result = match operator.call(tool, fields).await {
         Err(Failure::FromDaemon(error)) => json!({"error": error}),
@@ -125,11 +129,13 @@ pub async fn call(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 
 /// On a terminal, an approval shows the request and asks first.
 pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> CliResult {
-    let (mut operator, id) = (Operator::connect(cli).await?, word(arguments, "id"));
+    let mut operator = Operator::connect(cli).await?;
+    let id = word(arguments, "id");
     let mut decision = json!({"id": id, "approve": approves, "reason": word(arguments, "reason")});
     let asks = approves && !arguments.get_flag("yes") && !cli.json && std::io::stdin().is_terminal();
     if asks && let Some(approval) = operator.call("task_status", json!({"id": id})).await?.get("approval") {
-        let (question, mut answer) = (operator.language().say(&msg!("cli-confirm")), String::new());
+        let question = operator.language().say(&msg!("cli-confirm"));
+        let mut answer = String::new();
         show::line(&format!(
             "{}\n\n{}\n\n{question}",
             show::text(&approval["reason"]),

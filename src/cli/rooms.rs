@@ -18,8 +18,10 @@ fn print(post: &Value) {
 }
 
 async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> CliResult {
-    let (keeps_up, mut cursor) = (arguments.get_flag("follow"), Value::from(word(arguments, "cursor")));
-    let (room, mut wait) = (word(arguments, "room").unwrap_or_default(), 0);
+    let keeps_up = arguments.get_flag("follow");
+    let mut cursor = Value::from(word(arguments, "cursor"));
+    let room = word(arguments, "room").unwrap_or_default();
+    let mut wait = 0;
     loop {
         let asked = json!({"room_id": room, "cursor": cursor, "wait": wait});
         let page = match operator.call("operator/room_read", asked).await {
@@ -41,7 +43,8 @@ async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> Cli
 
 pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
-    let (mut operator, room) = (Operator::connect(cli).await?, word(arguments, "room"));
+    let mut operator = Operator::connect(cli).await?;
+    let room = word(arguments, "room");
     let result = match verb {
         "read" => return read(cli, &mut operator, arguments).await,
         "send" => {
@@ -52,7 +55,8 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         "list" => operator.call("operator/rooms", json!({})).await?,
         _ => operator.call("operator/room_lock", json!({"room_id": room, "locked": verb == "close"})).await?,
     };
-    let (language, rooms) = (operator.language(), items(&result["rooms"]));
+    let language = operator.language();
+    let rooms = items(&result["rooms"]);
     let row = |room: &Value| {
         let facts = ["room_id", "status", "members", "messages"].map(|field| cell(&room[field]));
         facts.into_iter().chain([show::relative(language, &room["active_at"])]).collect()

@@ -18,7 +18,9 @@ fn timing(language: Language, schedule: &Value) -> String {
 fn print(language: Language, schedule: &Value) {
     show::line(&format!("{}  {}  {}", text(&schedule["name"]), timing(language, schedule), text(&schedule["work"])));
     show::line(text(&schedule["message"]));
-    items(&schedule["next_runs"]).iter().skip(1).for_each(|time| show::line(&format!("  {}", text(time))));
+    for time in items(&schedule["next_runs"]).iter().skip(1) {
+        show::line(&format!("  {}", text(time)));
+    }
     let runs = items(&schedule["runs"]);
     let row = |run: &Value| ["due_at", "id", "message"].map(|field| cell(&run[field])).into();
     if !runs.is_empty() {
@@ -32,7 +34,8 @@ fn setting(arguments: &ArgMatches) -> Value {
         .into_iter()
         .collect();
     if let Some(alias) = word(arguments, "target") {
-        let (cmd, sudo) = (command_line(arguments), arguments.get_flag("sudo"));
+        let cmd = command_line(arguments);
+        let sudo = arguments.get_flag("sudo");
         call["tool"] = "task_exec".into();
         call["arguments"] = json!({"alias": alias, "cmd": cmd, "sudo": sudo});
     }
@@ -41,7 +44,8 @@ fn setting(arguments: &ArgMatches) -> Value {
 
 pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
-    let (mut operator, name) = (Operator::connect(cli).await?, word(arguments, "name"));
+    let mut operator = Operator::connect(cli).await?;
+    let name = word(arguments, "name");
     let result = match verb {
         "list" => operator.call_for_all("schedule_list", json!({}), "schedules").await?,
         "remove" => operator.call("schedule_remove", json!({"name": name})).await?,
@@ -55,7 +59,8 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
     };
     operator.warn(&result);
-    let (language, schedules) = (operator.language(), items(&result["schedules"]));
+    let language = operator.language();
+    let schedules = items(&result["schedules"]);
     let row = |schedule: &Value| {
         let next = schedule["next_runs"].get(0).map_or(cell(&schedule["message"]), |at| show::relative(language, at));
         let last = cell(&schedule["runs"][0]["message"]);

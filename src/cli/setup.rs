@@ -25,7 +25,8 @@ pub fn tell(cli: &Cli, message: &Message, mut result: Value) {
 
 pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
-    let (mut operator, alias) = (Operator::connect(cli).await?, word(arguments, "target"));
+    let mut operator = Operator::connect(cli).await?;
+    let alias = word(arguments, "target");
     let result = match verb {
         "trust" => {
             operator
@@ -39,7 +40,8 @@ pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         _ => operator.call_for_all("server_list", json!({"alias": alias}), "servers").await?,
     };
     operator.warn(&result);
-    let (servers, language) = (items(&result["servers"]).iter(), operator.language());
+    let servers = items(&result["servers"]).iter();
+    let language = operator.language();
     let remark =
         |server: &Value| [&server["error"]["message"], &server["problems"], &server["warnings"]].map(cell).concat();
     let row = |server: &Value, fields: &[&str]| {
@@ -74,7 +76,9 @@ pub async fn servers(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 }
 
 pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (paths, language, target) = (&cli.dialer.paths, cli.language(), word(arguments, "target"));
+    let paths = &cli.dialer.paths;
+    let language = cli.language();
+    let target = word(arguments, "target");
     if paths.named_config.is_some() && !paths.config().exists() {
         return Err(fail!("bad_config-missing", path = paths.config()).into());
     }
@@ -104,7 +108,9 @@ pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
                 .iter()
                 .filter(|_| server["ok"] == true)
                 .for_each(|passed| show::line(&language.say(passed)));
-            items(&server["warnings"]).iter().for_each(|warning| show::line(&format!("  {}", text(warning))));
+            for warning in items(&server["warnings"]).iter() {
+                show::line(&format!("  {}", text(warning)));
+            }
         }
     }
     let faults = problems.len() + servers.iter().filter(|server| server["ok"] != true).count();
@@ -142,7 +148,8 @@ async fn run_daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 }
 
 pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (paths, (verb, arguments)) = (&cli.dialer.paths, arguments.subcommand().unwrap_or(("status", arguments)));
+    let paths = &cli.dialer.paths;
+    let (verb, arguments) = arguments.subcommand().unwrap_or(("status", arguments));
     let welcome = match verb {
         "run" => return run_daemon(cli, arguments).await,
         "service" => return super::install::service(cli, arguments),

@@ -114,7 +114,9 @@ pub fn error(error: &Value) {
 }
 
 pub fn warnings(result: &Value) {
-    items(&result["warnings"]).iter().for_each(|warning| remark(text(warning)));
+    for warning in items(&result["warnings"]).iter() {
+        remark(text(warning));
+    }
 }
 
 /// Each heading is the sentence `column-NAME`.
@@ -127,7 +129,9 @@ pub fn table(language: Language, columns: &[&str], rows: impl Iterator<Item = Ve
         row.max_height(2);
         table.add_row(row);
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 1)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 1));
+    }
     write(0, (table.trim_fmt() + "\n").as_bytes());
 }
 
@@ -149,7 +153,8 @@ pub fn trouble(job: &Value) {
 
 /// All but its output.
 pub fn job_summary(job: &Value) {
-    let (names, work) = (format!("{}  {}  ", text(&job["id"]), text(&job["alias"])), [&job["cmd"], &job["paths"]]);
+    let names = format!("{}  {}  ", text(&job["id"]), text(&job["alias"]));
+    let work = [&job["cmd"], &job["paths"]];
     line_with_status(&names, &job["status"], &format!("  {}", work.map(text).concat()));
     line(&job.get("error").map_or_else(|| cell(&job["message"]), explained));
     let notes = items(&job["failed_files"])
@@ -158,7 +163,9 @@ pub fn job_summary(job: &Value) {
         .chain(job.get("prompt"))
         .chain(job.get("reminder"))
         .chain(items(&job["warnings"]));
-    notes.for_each(|note| line(text(note)));
+    for note in notes {
+        line(text(note));
+    }
     for step in items(&job["results"]) {
         line(&format!("{:>3}  {:<9}  {}", cell(&step["step"]), text(&step["status"]), text(&step["command"])));
     }
@@ -173,18 +180,28 @@ pub fn group_name(group: &Value, aliases: &[Value]) -> String {
 pub fn group_heading(group: &Value, aliases: &[Value], has_more: bool) {
     let more = if has_more { format!(", … ({})", group["count"]) } else { String::new() };
     line_with_status(&format!("=== {}{more}: ", group_name(group, aliases)), &group["status"], "");
-    group.get("message").into_iter().for_each(|message| line(text(message)));
+    for message in group.get("message") {
+        line(text(message));
+    }
 }
 
 pub fn group_trouble(group: &Value) {
-    group.get("error").into_iter().for_each(|error| line(&explained(error)));
-    items(&group["warnings"]).iter().for_each(|warning| line(text(warning)));
+    for error in group.get("error") {
+        line(&explained(error));
+    }
+    for warning in items(&group["warnings"]).iter() {
+        line(text(warning));
+    }
 }
 
 pub fn batch_summary(batch: &Value) {
-    batch["approval"].get("reason").into_iter().for_each(|reason| line(text(reason)));
+    for reason in batch["approval"].get("reason") {
+        line(text(reason));
+    }
     block("request", &batch["approval"]["request"]);
-    batch.get("reminder").into_iter().chain(items(&batch["warnings"])).for_each(|note| line(text(note)));
+    for note in batch.get("reminder").into_iter().chain(items(&batch["warnings"])) {
+        line(text(note));
+    }
     line(&format!("{}  {}", text(&batch["batch_id"]), text(&batch["message"])));
 }
 

@@ -83,9 +83,12 @@ fn show_dry_run(language: Language, result: &Value) {
     for plan in show::items(&result["plans"]) {
         let count = |name: &str| plan[name].as_u64().unwrap_or(0);
         for (sign, list) in [('+', "copy"), ('-', "delete")] {
-            show::items(&plan[list]).iter().for_each(|path| show::line(&format!("{sign} {}", show::text(path))));
+            for path in show::items(&plan[list]).iter() {
+                show::line(&format!("{sign} {}", show::text(path)));
+            }
         }
-        let (alias, size) = (show::text(&plan["alias"]), i18n::Value::Bytes(count("bytes_to_copy")));
+        let alias = show::text(&plan["alias"]);
+        let size = i18n::Value::Bytes(count("bytes_to_copy"));
         show::line(&language.say(&msg!(
             "cli-plan",
             alias = alias,
@@ -97,12 +100,15 @@ fn show_dry_run(language: Language, result: &Value) {
         show::warnings(plan);
     }
     show::line(&format!("{} ({})", show::text(&result["message"]), show::cell(&result["aliases"])));
-    result.get("reason").into_iter().for_each(|reason| show::line(show::text(reason)));
+    for reason in result.get("reason") {
+        show::line(show::text(reason));
+    }
     show::trouble(result);
 }
 
 fn read_input() -> Result<String> {
-    let (mut text, most) = (String::new(), LONGEST_MESSAGE as u64 / 6);
+    let mut text = String::new();
+    let most = LONGEST_MESSAGE as u64 / 6;
     std::io::stdin()
         .take(most + 1)
         .read_to_string(&mut text)
@@ -155,7 +161,8 @@ pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 
 /// As with scp, a colon before any slash names a server. That of `group:` or of an IPv6 address does not count.
 fn split_place(place: &str) -> (Option<&str>, &str) {
-    let (mut depth, head) = (0, place.split('/').next().unwrap_or_default());
+    let mut depth = 0;
+    let head = place.split('/').next().unwrap_or_default();
     let separates = |&(at, c): &(usize, char)| {
         depth += i32::from(c == '[') - i32::from(c == ']');
         c == ':' && depth == 0 && at > 0 && head[..at].rsplit([',', '!']).next() != Some("group")

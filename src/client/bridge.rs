@@ -82,12 +82,15 @@ fn line(message: &Value) -> Vec<u8> {
 }
 
 pub async fn run(dialer: Dialer) -> Result<()> {
-    let (mut link, (sender, mut input)) = (Link::open(dialer).await?, mpsc::channel(16));
+    let mut link = Link::open(dialer).await?;
+    let (sender, mut input) = mpsc::channel(16);
     std::thread::spawn(move || {
         let mut stdin = std::io::stdin().lock();
         while read_message(&mut stdin).is_some_and(|message| sender.blocking_send(message).is_ok()) {}
     });
-    let (mut leaves_at, mut read, mut outgoing) = (None, Vec::new(), Vec::new());
+    let mut leaves_at = None;
+    let mut read = Vec::new();
+    let mut outgoing = Vec::new();
     while leaves_at.is_none() || link.is_waiting() {
         if link.is_broken() {
             outgoing.extend(link.mend().await.iter().flat_map(line));

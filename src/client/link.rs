@@ -161,7 +161,9 @@ impl Link {
 
     /// Connects again and repeats what is unanswered. Returns the answers to the requests that it gives up.
     pub async fn mend(&mut self) -> Vec<Value> {
-        self.unanswered.values_mut().for_each(|(_, sendings)| *sendings += 1);
+        for (_, sendings) in self.unanswered.values_mut() {
+            *sendings += 1;
+        }
         let (hopeless, kept) = std::mem::take(&mut self.unanswered)
             .into_iter()
             .partition::<IndexMap<_, _>, _>(|(_, (_, sendings))| *sendings > MOST_SENDINGS);

@@ -43,10 +43,9 @@ impl Dialer {
     pub async fn greet(&self, intent: Intent) -> Result<Option<Connection>> {
         let Ok(stream) = UnixStream::connect(self.paths.socket()?).await else { return Ok(None) };
         let role = if intent == Intent::Stop { Role::Operator } else { self.caller.role };
-        let (mut stream, hello) = (
-            BufReader::new(stream),
-            Hello { intent, caller: Caller { role, ..self.caller.clone() }, config: self.paths.named_config.clone() },
-        );
+        let mut stream = BufReader::new(stream);
+        let hello =
+            Hello { intent, caller: Caller { role, ..self.caller.clone() }, config: self.paths.named_config.clone() };
         let exchange = async {
             handshake::send(&mut stream, &hello).await.and(handshake::receive::<Result<Welcome>>(&mut stream).await)
         };
@@ -63,7 +62,8 @@ impl Dialer {
     /// Returns the daemon that was running, once it has gone.
     pub async fn stop(&self) -> Result<Option<Welcome>> {
         let Some((_, welcome)) = self.greet(Intent::Stop).await? else { return Ok(None) };
-        let (deadline, pid) = (Instant::now() + MAX_WAIT, welcome.pid);
+        let deadline = Instant::now() + MAX_WAIT;
+        let pid = welcome.pid;
         // Another client may start the next daemon at once, and the lock is then that one's.
         while self.paths.lock_file("daemon")?.try_lock_shared().is_err()
             && self.greet(Intent::Status).await?.is_none_or(|(_, other)| other.pid == pid)
@@ -77,7 +77,9 @@ impl Dialer {
     }
 
     pub async fn connect(&self, intent: Intent) -> Result<Connection> {
-        let (deadline, mut turn, mut has_replaced) = (Instant::now() + MAX_WAIT, None, false);
+        let deadline = Instant::now() + MAX_WAIT;
+        let mut turn = None;
+        let mut has_replaced = false;
         while Instant::now() < deadline {
             match self.greet(intent).await? {
                 Some((_, welcome)) if is_older(&welcome.version) && !std::mem::replace(&mut has_replaced, true) => {

@@ -44,7 +44,10 @@ impl Default for Http {
 }
 
 fn token(node: &Node) -> Result<Token> {
-    let (mut secret, mut servers, mut toolsets, mut elicitation) = (None, None, None, false);
+    let mut secret = None;
+    let mut servers = None;
+    let mut toolsets = None;
+    let mut elicitation = false;
     for entry in node.entries()? {
         match entry.name {
             "secret" => secret = Some(entry.secret()?),
@@ -59,7 +62,10 @@ fn token(node: &Node) -> Result<Token> {
 
 impl Http {
     pub(super) fn read(node: &Node) -> Result<Self> {
-        let (mut http, mut certificate, mut key, mut allow_plain) = (Self::default(), None, None, false);
+        let mut http = Self::default();
+        let mut certificate = None;
+        let mut key = None;
+        let mut allow_plain = false;
         for entry in node.entries()? {
             match entry.name {
                 "listen" => {

@@ -157,7 +157,8 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "servers",
     ];
     let document = reader::parse(file)?;
-    let (mut config, mut declared) = (Config::default(), Declared::default());
+    let mut config = Config::default();
+    let mut declared = Declared::default();
     for node in Node::root(file, &document).entries()? {
         match node.name {
             "language" => config.language = Some(language(&node.text()?).map_err(|error| node.blame(error))?),

@@ -65,7 +65,8 @@ fn read_list(rules: &mut Rules, node: &Node, other_keys: &[&str]) -> Result<()> 
 }
 
 fn scoped(node: &Node, is_group: bool) -> Result<Scoped> {
-    let (mut rules, mut separate) = (Rules::default(), false);
+    let mut rules = Rules::default();
+    let mut separate = false;
     for entry in node.entries()? {
         match entry.name {
             "separate" => separate = entry.boolean()?,

@@ -57,13 +57,15 @@ pub async fn serve(
     let welcome = welcome(&app, &hello);
     handshake::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     let record = |tool: &str| {
-        let (who, tool) = (Some("operator".into()), Some(tool.to_owned()));
+        let who = Some("operator".into());
+        let tool = Some(tool.to_owned());
         Record { id: uuid::Uuid::new_v4(), who, pid: peer.pid(), tool, ..Record::default() }
     };
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
         (Intent::Mcp, role) => {
             hello.caller.is_command_line = role == Role::Operator;
-            let ((reader, mut writer), handler) = (stream.into_split(), Handler::new(app, Arc::new(hello.caller)));
+            let (reader, mut writer) = stream.into_split();
+            let handler = Handler::new(app, Arc::new(hello.caller));
             let mut gone = Some(handler.gone.clone().drop_guard());
             let reader = InspectReader::new(reader, move |bytes| drop(gone.take_if(|_| bytes.is_empty())));
             // Answers that are ready together then leave in one write.

@@ -94,7 +94,8 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         let _ = rustix::process::setsid();
     }
     let listen = |kind| signal(kind).map_err(Error::internal);
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     let opened = open(paths, on_demand);
     if on_demand {
         drop(
@@ -102,7 +103,9 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
                 .map(|()| std::io::Write::write_all(&mut std::io::stdout(), b"\n")),
         );
     }
-    let (daemon, stop, mut clients) = (opened?, CancellationToken::new(), JoinSet::new());
+    let daemon = opened?;
+    let stop = CancellationToken::new();
+    let mut clients = JoinSet::new();
     let sources_of_work = TaskGroup::default();
     sources_of_work.spawn(crate::tools::run_schedules(daemon.app.clone()));
     sources_of_work.spawn(crate::tools::reconcile_tunnels(daemon.app.clone()));

@@ -52,7 +52,8 @@ pub async fn call(
     Path(tool): Path<String>,
     Json(arguments): Json<Arguments>,
 ) -> Json<Value> {
-    let (language, operator) = (language(&site, &visitor), Arc::new(visitor.operator));
+    let language = language(&site, &visitor);
+    let operator = Arc::new(visitor.operator);
     let answer = match Call::new(site.app.clone(), operator) {
         Ok(call) if CALLS.contains(&tool.as_str()) => crate::tools::call(Arc::new(call), &tool, arguments).await,
         Ok(_) => Err(fail!("forbidden-call", tool = tool)),

@@ -58,14 +58,16 @@ pub struct Gate {
 
 impl Credentials {
     fn issue(&self, operator: Caller, life: Duration) -> String {
-        let (secret, mut passes) = ([(); 2].map(|()| Uuid::new_v4().simple().to_string()).concat(), self.0.locked());
+        let secret = [(); 2].map(|()| Uuid::new_v4().simple().to_string()).concat();
+        let mut passes = self.0.locked();
         passes.retain(|_, visitor| visitor.until > Instant::now());
         passes.insert(Sha256::digest(&secret).into(), Visitor { operator, until: Instant::now() + life });
         secret
     }
 
     fn check(&self, secret: &str, spends: bool) -> Option<Visitor> {
-        let (digest, mut passes) = (<[u8; 32]>::from(Sha256::digest(secret)), self.0.locked());
+        let digest = <[u8; 32]>::from(Sha256::digest(secret));
+        let mut passes = self.0.locked();
         let visitor = if spends { passes.remove(&digest) } else { passes.get(&digest).cloned() };
         visitor.filter(|visitor| visitor.until > Instant::now())
     }

@@ -71,7 +71,8 @@ impl Dashboard {
         let wanted = SocketAddr::from((Ipv4Addr::LOCALHOST, self.app.setup()?.config.dashboard.port.unwrap_or(0)));
         let taken = |cause| fail!("listen_refused-here", address = wanted.to_string(), cause = &cause);
         let listener = tokio::net::TcpListener::bind(wanted).await.map_err(taken)?;
-        let (app, address) = (self.app.clone(), listener.local_addr().map_err(taken)?);
+        let app = self.app.clone();
+        let address = listener.local_addr().map_err(taken)?;
         let site = Arc::new(DashboardState { app, address, gate: Gate::default(), viewers: Arc::default() });
         let routes = Router::new()
             .route("/", get(page))

@@ -78,7 +78,8 @@ impl Error {
         let hint = (is_operator.then(|| language.attribute(&self.0, "operator")).flatten())
             .or_else(|| language.attribute(&self.0, "hint"))
             .or_else(|| Some(self.cause()?.show_to(is_operator, language).hint));
-        let (message, hint) = (hidden(language.say(&self.0)), hidden(hint.unwrap_or_default()));
+        let message = hidden(language.say(&self.0));
+        let hint = hidden(hint.unwrap_or_default());
         ShownError { code: self.code().name().to_owned(), message, hint }
     }
 

@@ -75,7 +75,8 @@ impl Run<'_> {
         if let Some(responses) = &self.commands.responses {
             return Some(Prompter::start(self, dialog.session().outbox.clone(), responses));
         }
-        let (outbox, input) = (&dialog.session().outbox, self.commands.stdin.clone().unwrap_or_default());
+        let outbox = &dialog.session().outbox;
+        let input = self.commands.stdin.clone().unwrap_or_default();
         // On a terminal, Ctrl-D ends the input only at the start of a line.
         let end = if input.is_empty() || input.ends_with('\n') { "\x04" } else { "\x04\x04" };
         outbox.send(input);
@@ -92,10 +93,13 @@ impl Run<'_> {
         self.sink.may_drop = true;
         let mut is_fed = stopper.is_none();
         let mut prompter = is_fed.then(|| self.feed(&dialog)).flatten();
-        let (mut overflows, mut ending) =
-            (<[Overflow; 2]>::default(), CommandResult::unknown(fail!("outcome_unknown-attached")));
+        let mut overflows = <[Overflow; 2]>::default();
+        let mut ending = CommandResult::unknown(fail!("outcome_unknown-attached"));
         let mut deadline = Instant::now() + self.timeout().unwrap_or(NEVER).min(NEVER);
-        let (mut exited_at, mut is_open, mut is_stopping, mut signals) = (None, true, false, 0);
+        let mut exited_at = None;
+        let mut is_open = true;
+        let mut is_stopping = false;
+        let mut signals = 0;
         let mut may_have_changed = true;
         while is_open || is_stopping {
             if std::mem::take(&mut may_have_changed)
@@ -107,53 +111,55 @@ impl Run<'_> {
             }
             let next_look = prompter.as_ref().and_then(|prompter| prompter.next_look).map(|(at, _)| sleep_until(at));
             tokio::select! {
-                Some(()) = OptionFuture::from(next_look) => prompter.iter_mut().for_each(Prompter::look),
-                () = self.changes.raised() => may_have_changed = true,
-                heard = dialog.hear(), if is_open => {
-                    match heard {
-                        Some(ChannelEvent::Data(stream, bytes)) => {
-                            prompter.iter_mut().for_each(|prompter| prompter.hear(&bytes));
-                            self.keep(stream, &bytes, &mut overflows[stream])?
-                        }
-                        Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
-                        Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
-                        Some(ChannelEvent::Eof) => {}
-                        Some(ChannelEvent::Refused) => {
-                            let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
-                            return self.record(vec![Event::Withdraw]).await.and(Err(refused));
-                        }
-                        None => is_open = false,
-                    }
-                    if !std::mem::replace(&mut is_fed, true) {
-                        prompter = self.feed(&dialog);
-                    }
-                    prompter.take_if(|_| exited_at.is_some() || ending.stop.is_some());
-                    deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
-                }
-                said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
-                    Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
-                    Some(Frame::Other(_)) => {}
-                    None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await,
-                },
-                () = sleep_until(deadline), if is_open => {
-                    if exited_at.is_some() {
-                        ending.warnings.push(msg!("warning-background"));
-                        is_open = false;
-                        continue;
-                    }
-                    ending.stop.get_or_insert(Stop::Timeout);
-                    deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.config.queue.kill_after + LINGER };
-                    match &stopper {
-                        Some((control, order)) => {
-                            control.order(order);
-                            is_stopping = true;
-                        }
-                        None if signals < 2 => dialog.session().signal(signals == 1),
-                        None => (ending.exit, is_open) = (Exit::Unknown(fail!("outcome_unknown-unstoppable")), false),
-                    }
-                    signals += 1;
-                }
+                            Some(()) = OptionFuture::from(next_look) => prompter.iter_mut().for_each(Prompter::look),
+                            () = self.changes.raised() => may_have_changed = true,
+                            heard = dialog.hear(), if is_open => {
+                                match heard {
+                                    Some(ChannelEvent::Data(stream, bytes)) => {
+                                        for prompter in prompter.iter_mut() {
+            prompter.hear(&bytes);
             }
+                                        self.keep(stream, &bytes, &mut overflows[stream])?
+                                    }
+                                    Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
+                                    Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
+                                    Some(ChannelEvent::Eof) => {}
+                                    Some(ChannelEvent::Refused) => {
+                                        let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
+                                        return self.record(vec![Event::Withdraw]).await.and(Err(refused));
+                                    }
+                                    None => is_open = false,
+                                }
+                                if !std::mem::replace(&mut is_fed, true) {
+                                    prompter = self.feed(&dialog);
+                                }
+                                prompter.take_if(|_| exited_at.is_some() || ending.stop.is_some());
+                                deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
+                            }
+                            said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
+                                Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
+                                Some(Frame::Other(_)) => {}
+                                None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await,
+                            },
+                            () = sleep_until(deadline), if is_open => {
+                                if exited_at.is_some() {
+                                    ending.warnings.push(msg!("warning-background"));
+                                    is_open = false;
+                                    continue;
+                                }
+                                ending.stop.get_or_insert(Stop::Timeout);
+                                deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.config.queue.kill_after + LINGER };
+                                match &stopper {
+                                    Some((control, order)) => {
+                                        control.order(order);
+                                        is_stopping = true;
+                                    }
+                                    None if signals < 2 => dialog.session().signal(signals == 1),
+                                    None => (ending.exit, is_open) = (Exit::Unknown(fail!("outcome_unknown-unstoppable")), false),
+                                }
+                                signals += 1;
+                            }
+                        }
         }
         let is_cut = exited_at.is_none() || dialog.session().connection.is_closed();
         for (stream, overflow) in overflows.iter_mut().enumerate() {

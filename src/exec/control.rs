@@ -101,9 +101,11 @@ impl Shells {
         if control.place.is_err() {
             return;
         }
-        let (since, is_crowded) = (Instant::now(), control.channel.session.connection.is_one_too_many());
+        let since = Instant::now();
+        let is_crowded = control.channel.session.connection.is_one_too_many();
         self.on_server(target, |on_server| on_server.idle.push((since, control)));
-        let (sites, target) = (self.sites.clone(), target.clone());
+        let sites = self.sites.clone();
+        let target = target.clone();
         tokio::spawn(async move {
             for (wait, spared) in [if is_crowded { (KEEP_IN_A_CROWD, 0) } else { (KEEP_EXTRA, 1) }, (KEEP_LAST, 0)] {
                 sleep(wait).await;
@@ -119,13 +121,16 @@ impl Shells {
     }
 
     async fn open(&self, target: &Target) -> Result<Access> {
-        let (nonce, server) = (marks::nonce(), &target.server);
+        let nonce = marks::nonce();
+        let server = &target.server;
         // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
         let line = format!("sh -c '{}; exec sh'", marks::echo(&nonce, "ready"));
         let mut channel =
             MarkedSession::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
         let limit = server.connect_timeout + channel.session.connection.max_wait();
-        let (mut noise, mut shell, mut greeted) = (Vec::new(), String::new(), false);
+        let mut noise = Vec::new();
+        let mut shell = String::new();
+        let mut greeted = false;
         let place = loop {
             let Ok(said) = timeout(limit, channel.next()).await else {
                 channel.session.connection.abort();

@@ -78,7 +78,8 @@ impl Dialog {
         dialog.pid = dialog.until_ready(&target.server, None).await?.parse().ok();
         if let Some(sudo) = sudo {
             let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
-            let (user, inner) = (quote_on_one_line(&sudo.user), quote_on_one_line(&bootstrap(&dialog.nonce, terminal)));
+            let user = quote_on_one_line(&sudo.user);
+            let inner = quote_on_one_line(&bootstrap(&dialog.nonce, terminal));
             let line = format!("exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n");
             dialog.session().outbox.send(with_prelude_if_needed(line));
             dialog.until_ready(&target.server, Some(sudo)).await?;
@@ -98,7 +99,8 @@ impl Dialog {
 
     async fn until_ready(&mut self, server: &Server, sudo: Option<&Sudo>) -> Result<String> {
         let limit = server.connect_timeout + if sudo.is_some() { SUDO_PATIENCE } else { Duration::ZERO };
-        let (mut preamble, mut asked) = (Vec::new(), false);
+        let mut preamble = Vec::new();
+        let mut asked = false;
         loop {
             let said = timeout(limit, self.channel.next()).await;
             match said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))? {
@@ -162,7 +164,9 @@ impl Dialog {
         self.start(script);
         self.session().outbox.send(input.to_owned());
         self.session().outbox.end();
-        let (mut streams, mut code, mut is_cut) = (<[Vec<u8>; 2]>::default(), None, false);
+        let mut streams = <[Vec<u8>; 2]>::default();
+        let mut code = None;
+        let mut is_cut = false;
         while let Some(heard) = self.hear().await {
             match heard {
                 ChannelEvent::Data(stream, bytes) if streams[stream].len() < limit => streams[stream].extend(bytes),

@@ -50,7 +50,8 @@ impl CommandResult {
 impl Run<'_> {
     /// The step's record, and the job's outcome unless another step follows.
     pub(super) fn judge(&self, mut ending: CommandResult) -> (StepEnd, Option<Outcome>) {
-        let (step, count) = (&self.commands.steps[self.step], self.commands.steps.len());
+        let step = &self.commands.steps[self.step];
+        let count = self.commands.steps.len();
         let error = self.error_of(&ending);
         let place = |error: Error, step: usize| match count {
             1 => error,

@@ -121,8 +121,8 @@ impl Run<'_> {
     /// The shell variables that stopping the command needs.
     pub fn identity(&self, sudo: Option<&Sudo>) -> String {
         let quote = |text: Option<&String>| crate::shell::quote(text.map_or("", String::as_str));
-        let (user, password) =
-            (quote(sudo.map(|sudo| &sudo.user)), quote(sudo.and_then(|sudo| sudo.password.as_ref())));
+        let user = quote(sudo.map(|sudo| &sudo.user));
+        let password = quote(sudo.and_then(|sudo| sudo.password.as_ref()));
         let grace = self.config.queue.kill_after.as_millis().div_ceil(100);
         format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name)
     }

@@ -110,10 +110,14 @@ impl MarkedSession {
 pub fn fuzz(input: &[u8]) {
     let Some((size, stream)) = input.split_first() else { return };
     let read = |size: usize| {
-        let (mut lane, mut found) = (StreamSplitter::new(0, "n"), VecDeque::new());
-        stream.chunks(size).for_each(|packet| lane.split(Bytes::copy_from_slice(packet), &mut found));
+        let mut lane = StreamSplitter::new(0, "n");
+        let mut found = VecDeque::new();
+        for packet in stream.chunks(size) {
+            lane.split(Bytes::copy_from_slice(packet), &mut found);
+        }
         assert!(lane.held.len() <= LONGEST_MARK);
-        let (mut output, mut marks) = (Vec::new(), Vec::new());
+        let mut output = Vec::new();
+        let mut marks = Vec::new();
         for said in found {
             match said {
                 Frame::Mark(_, word, rest) => marks.push((output.len(), word, rest)),
@@ -140,22 +144,25 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded(500))]
+            #![proptest_config(crate::seeded(500))]
 
-        #[test]
-        fn marks_and_bytes_come_apart_however_the_packets_fall(
-            parts in prop::collection::vec("[\x1eab \n]{0,8}", 1..5),
-            packet in 1..20usize,
-        ) {
-            let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
-            let (mut lane, mut found) = (StreamSplitter::new(0, "abc"), VecDeque::new());
-            stream.as_bytes().chunks(packet).for_each(|chunk| lane.split(Bytes::copy_from_slice(chunk), &mut found));
-            let read: String = found.iter().map(|said| match said {
-                Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),
-                Frame::Other(ChannelEvent::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-                Frame::Other(other) => format!("{other:?}"),
-            }).collect();
-            prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
-        }
+            #[test]
+            fn marks_and_bytes_come_apart_however_the_packets_fall(
+                parts in prop::collection::vec("[\x1eab \n]{0,8}", 1..5),
+                packet in 1..20usize,
+            ) {
+                let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
+                let mut lane = StreamSplitter::new(0, "abc");
+    let mut found = VecDeque::new();
+                for chunk in stream.as_bytes().chunks(packet) {
+    lane.split(Bytes::copy_from_slice(chunk), &mut found);
     }
+                let read: String = found.iter().map(|said| match said {
+                    Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),
+                    Frame::Other(ChannelEvent::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+                    Frame::Other(other) => format!("{other:?}"),
+                }).collect();
+                prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
+            }
+        }
 }

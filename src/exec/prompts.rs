@@ -48,7 +48,8 @@ pub struct Prompter {
 fn last_line(output: &str) -> Option<(String, bool)> {
     let plain = anstream::adapter::strip_str(output).to_string();
     let mut lines = plain.rsplit(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty());
-    let (last, is_open) = (lines.next()?, !plain[plain.trim_end().len()..].contains(['\n', '\r']));
+    let last = lines.next()?;
+    let is_open = !plain[plain.trim_end().len()..].contains(['\n', '\r']);
     let is_bare = last.starts_with(['[', '(']) && last.contains('/') || !last.contains(char::is_alphanumeric);
     Some((lines.next().filter(|_| is_bare).map_or(last.to_owned(), |before| format!("{before} {last}")), is_open))
 }
@@ -75,7 +76,9 @@ impl Terminals {
     pub fn enter(&self, job: Uuid, text: Option<&str>, ends_input: bool, _: &Permit) -> bool {
         let mut terminals = self.0.locked();
         let Some(terminal) = terminals.get_mut(&job) else { return false };
-        text.into_iter().for_each(|text| terminal.enter(text));
+        for text in text {
+            terminal.enter(text);
+        }
         terminal.outbox.send(if ends_input { END_OF_INPUT } else { "" });
         terminal.prompt = None;
         true
@@ -84,8 +87,9 @@ impl Terminals {
 
 impl Prompter {
     pub(super) fn start(run: &Run, outbox: Outbox, responses: &[(String, String)]) -> Self {
-        let (id, terminals, signals) =
-            (run.job.id, run.command_executor.terminals.clone(), run.command_executor.store.signals.clone());
+        let id = run.job.id;
+        let terminals = run.command_executor.terminals.clone();
+        let signals = run.command_executor.store.signals.clone();
         let encoding = run.target.server.encoding.unwrap_or(encoding_rs::UTF_8);
         terminals.0.locked().insert(id, Terminal { outbox, encoding, unanswered: Vec::new(), prompt: None });
         signals.raise(&[Topic::State(id)]);
@@ -103,7 +107,8 @@ impl Prompter {
     }
 
     pub fn look(&mut self) {
-        let (mut terminals, is_last) = (self.terminals.0.locked(), self.next_look.take().is_some_and(|(_, last)| last));
+        let mut terminals = self.terminals.0.locked();
+        let is_last = self.next_look.take().is_some_and(|(_, last)| last);
         let Some(terminal) = terminals.get_mut(&self.id) else { return };
         let Some((line, is_open)) = last_line(&decode(&terminal.unanswered, terminal.encoding).text) else { return };
         let known = self.responses.iter().filter(|(prompt, _)| line.to_lowercase().contains(prompt));

@@ -117,21 +117,25 @@ impl Sessions {
         if self.all().iter().filter(|(_, session)| !session.state.borrow().is_closed).count() >= MOST_OPEN {
             return Err(fail!("too_large-sessions", limit = MOST_OPEN));
         }
-        let (server, dialog) = (target.server.clone(), Dialog::open(&pool, &target, Lane::Command, None, false).await?);
-        let (pid, (channel, nonce)) = (dialog.pid, dialog.into_marked());
+        let server = target.server.clone();
+        let dialog = Dialog::open(&pool, &target, Lane::Command, None, false).await?;
+        let pid = dialog.pid;
+        let (channel, nonce) = dialog.into_marked();
         let pid = pid.filter(|pid| *pid > 1).ok_or_else(|| fail!("no_shell-refused", alias = &server.alias))?;
         let shell = match &server.shell {
             ShellChoice::Program(program) => quote_on_one_line(program),
             _ => "$(command -v bash || echo sh)".into(),
         };
-        let (enter, exports) =
-            (script::enter(&settings.surroundings), script::exports(&settings.surroundings, &server));
+        let enter = script::enter(&settings.surroundings);
+        let exports = script::exports(&settings.surroundings, &server);
         let line = format!("cv_shell={shell};{enter} export PS1= PS2={exports}; {START}\n");
         channel.session.outbox.send(with_prelude_if_needed(line));
-        let ((orders, queue), active_at) = (mpsc::unbounded_channel(), Instant::now());
+        let (orders, queue) = mpsc::unbounded_channel();
+        let active_at = Instant::now();
         let (output, is_cut, is_masked, commands, is_closed) = Default::default();
         let state = State { output, is_cut, is_masked, commands, active_at, phase: Phase::Idle, is_closed };
-        let (alias, default_timeout) = (server.alias.clone(), settings.default_timeout);
+        let alias = server.alias.clone();
+        let default_timeout = settings.default_timeout;
         let session = Arc::new(ShellSession {
             alias,
             opened: active_at,
@@ -203,7 +207,8 @@ impl SessionDriver {
 
     /// Runs beside the reading of the shell's output, which would otherwise stall the connection.
     fn signal(&self, script: String) -> tokio::task::JoinHandle<Option<()>> {
-        let (pool, target) = (self.pool.clone(), self.target.clone());
+        let pool = self.pool.clone();
+        let target = self.target.clone();
         tokio::spawn(async move {
             Dialog::open(&pool, &target, Lane::Command, None, false).await.ok()?.ask(&script, "", 0).await.map(drop)
         })

@@ -54,7 +54,8 @@ impl Probe {
 
     fn script(&self, target: &Target) -> String {
         let words: Vec<_> = self.words.iter().map(|text| quote_on_one_line(text)).collect();
-        let (exports, is_up) = (exports(&Commands::default(), &target.server), self.is_up.unwrap_or("true"));
+        let exports = exports(&Commands::default(), &target.server);
+        let is_up = self.is_up.unwrap_or("true");
         with_prelude_if_needed(format!(
             "export LC_ALL=C{exports}; PATH=$PATH:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin; \
              command -v {} >/dev/null || {{ echo {MISSING} >&2; exit 127; }}; \
@@ -67,7 +68,8 @@ impl Probe {
 
     /// Whatever its exit code, once the program has run to its end.
     pub async fn run(&self, pool: &Pool, target: &Target, sudo: Option<&String>, limit: Duration) -> Result<Answer> {
-        let (server, program) = (&target.server, &self.words[0]);
+        let server = &target.server;
+        let program = &self.words[0];
         let sudo = Sudo::of(sudo, server).await?;
         let dialog = Dialog::open(pool, target, Lane::Command, sudo.as_ref(), false).await?;
         let reply = tokio::time::timeout(limit, dialog.ask(&self.script(target), &self.input, LARGEST_ANSWER)).await;

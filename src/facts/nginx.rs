@@ -93,10 +93,13 @@ fn inline<'a>(
 }
 
 fn parse(dump: &str) -> Option<Vec<VirtualHost>> {
-    let (files, mut tokens) = (files(dump)?, Vec::new());
+    let files = files(dump)?;
+    let mut tokens = Vec::new();
     inline(&files, &files.first()?.1, 0, &mut tokens)?;
-    let (mut sites, mut upstreams) = (Vec::<(VirtualHost, Vec<_>)>::new(), HashMap::<&str, Vec<&str>>::new());
-    let (mut blocks, mut words) = (Vec::<Vec<&str>>::new(), Vec::new());
+    let mut sites = Vec::<(VirtualHost, Vec<_>)>::new();
+    let mut upstreams = HashMap::<&str, Vec<&str>>::new();
+    let mut blocks = Vec::<Vec<&str>>::new();
+    let mut words = Vec::new();
     for token in tokens {
         match token {
             "{" => {

@@ -100,14 +100,16 @@ fn logs<'a>(words: impl IntoIterator<Item = &'a str>, is_up: Option<&'static str
 }
 
 pub fn docker_logs(container: &str, lines: u64, since: Option<&str>, has_timestamps: bool) -> Fact<String> {
-    let (tail, since) = (format!("--tail={lines}"), since.map(|since| format!("--since={since}")));
+    let tail = format!("--tail={lines}");
+    let since = since.map(|since| format!("--since={since}"));
     let options = since.as_deref().into_iter().chain(has_timestamps.then_some("--timestamps"));
     logs(["docker", "logs", &tail].into_iter().chain(options).chain(["--", container]), None)
 }
 
 /// By its id, since PM2 reads some names as patterns.
 pub fn pm2_logs(app: Option<u64>, lines: u64, only_errors: bool) -> Fact<String> {
-    let (lines, app) = (lines.to_string(), app.map(|id| id.to_string()));
+    let lines = lines.to_string();
+    let app = app.map(|id| id.to_string());
     let rest = only_errors.then_some("--err").into_iter().chain(app.as_deref());
     logs(["pm2", "logs", "--nostream", "--lines", &lines].into_iter().chain(rest), Some(PM2_IS_UP))
 }

@@ -46,7 +46,8 @@ pub fn between(old: &Version, new: &Version, room: Option<usize>, own_masks: &Ma
     if is_binary(before) || is_binary(after) {
         return Difference { binary: Some(true), ..Difference::default() };
     }
-    let (before, after) = (decode(before, old.encoding), decode(after, new.encoding));
+    let before = decode(before, old.encoding);
+    let after = decode(after, new.encoding);
     let lines = TextDiff::configure().timeout(MAX_WAIT).diff_lines(&before.text, &after.text);
     let count = |tag| Some(lines.iter_all_changes().filter(|change| change.tag() == tag).count());
     let mut difference = Difference {

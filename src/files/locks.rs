@@ -14,7 +14,8 @@ static LOCKS: LazyLock<Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>> = Lazy
 
 pub async fn lock(place: &str, name: &OsStr) -> OwnedMutexGuard<()> {
     let lock = {
-        let (mut locks, key) = (LOCKS.locked(), (place.to_owned(), name.to_owned()));
+        let mut locks = LOCKS.locked();
+        let key = (place.to_owned(), name.to_owned());
         locks.retain(|_, lock| lock.strong_count() > 0);
         let lock = locks.get(&key).and_then(Weak::upgrade).unwrap_or_default();
         locks.insert(key, Arc::downgrade(&lock));

@@ -18,7 +18,8 @@ pub async fn several<T, F: Future>(items: Vec<(u64, T)>, work: impl Fn(T) -> F) 
     let (small, large): (Vec<_>, Vec<_>) = items.into_iter().partition(|(size, _)| *size <= SMALL_FILE);
     let mut done = Vec::new();
     for (items, at_once) in [(small, SMALL_AT_ONCE), (large, LARGE_AT_ONCE)] {
-        let (mut waiting, mut running) = (items.into_iter(), stream::FuturesUnordered::new());
+        let mut waiting = items.into_iter();
+        let mut running = stream::FuturesUnordered::new();
         loop {
             while let Some((_, item)) = (running.len() < at_once).then(|| waiting.next()).flatten() {
                 running.push(work(item));

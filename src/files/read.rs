@@ -45,7 +45,8 @@ impl RegularFile {
 
     /// Until `visit` answers false. The size is only a guide: a log grows, and files in /proc have none.
     pub async fn scan(&self, range: Range<u64>, mut visit: impl FnMut(&[u8]) -> Result<bool> + Send) -> Result<()> {
-        let (chunk, size) = (self.files.chunk() as u64, self.meta.size);
+        let chunk = self.files.chunk() as u64;
+        let size = self.meta.size;
         if range.start == 0 && size < range.end && (1..chunk).contains(&size) {
             let (bytes, after) = self.files.get(&self.path, size as usize + 1).await?;
             if bytes.len() as u64 == after.map_or(size, |after| after.size) {
@@ -54,11 +55,13 @@ impl RegularFile {
         }
         let file = self.files.open(&self.path, Access::Read, size).await?;
         {
-            let (mut asked, mut next) = (FuturesOrdered::new(), range.start);
+            let mut asked = FuturesOrdered::new();
+            let mut next = range.start;
             loop {
                 let has_room = |count: usize| (count as u64) * chunk < BYTES_AHEAD;
                 while next < range.end && (asked.is_empty() || (next <= size && has_room(asked.len()))) {
-                    let (read, length) = (&file, chunk.min(range.end - next));
+                    let read = &file;
+                    let length = chunk.min(range.end - next);
                     asked.push_back(async move { (read.read_at(next, length as usize).await, length) });
                     next += length;
                 }
@@ -119,7 +122,10 @@ impl RegularFile {
 
     /// Counted from 0. A file larger than `limit` is read no further than its last wanted line.
     pub async fn lines(&self, wanted: Range<u64>, limit: u64) -> Result<Lines> {
-        let (mut kept, mut hash, mut ended, mut is_open) = (Vec::new(), Sha256::new(), 0, false);
+        let mut kept = Vec::new();
+        let mut hash = Sha256::new();
+        let mut ended = 0;
+        let mut is_open = false;
         let is_small = self.meta.size <= limit;
         let take = |bytes: &[u8]| {
             is_small.then(|| hash.update(bytes));

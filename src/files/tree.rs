@@ -50,7 +50,9 @@ impl Walk {
     }
 
     pub async fn whole(&self, top: &Endpoint) -> Result<Tree> {
-        let (mut tree, mut folders, mut listings) = (Tree::default(), vec![PathBuf::new()], FuturesUnordered::new());
+        let mut tree = Tree::default();
+        let mut folders = vec![PathBuf::new()];
+        let mut listings = FuturesUnordered::new();
         loop {
             while let Some(folder) = (listings.len() < LISTINGS_AT_ONCE).then(|| folders.pop()).flatten() {
                 listings.push(async move { (self.children(top, &folder).await, folder) });

@@ -50,7 +50,8 @@ async fn fill(
     let mode = if wanted.mode.is_some() { 0o600 } else { 0o666 };
     let file = files.open(draft, Access::Create { mode }, 0).await?;
     {
-        let (mut writes, mut offset) = (FuturesUnordered::new(), 0);
+        let mut writes = FuturesUnordered::new();
+        let mut offset = 0;
         loop {
             let mut bytes = Vec::new();
             let length = content.take(files.chunk() as u64).read_to_end(&mut bytes).map_err(Error::internal)?;

@@ -140,7 +140,8 @@ impl<'a> Entry<'a> {
     }
 
     fn children(&self) -> Result<Vec<(OsString, Meta)>, Fault> {
-        let (folder, mut entries) = (self.open_as(OFlags::RDONLY | OFlags::DIRECTORY, 0)?, Vec::new());
+        let folder = self.open_as(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
+        let mut entries = Vec::new();
         for entry in Dir::read_from(&folder)? {
             let entry = entry?;
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
@@ -161,7 +162,8 @@ impl Local {
         path: &Path,
         work: impl FnOnce(Entry) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        let (sandbox, path) = (self.0.clone(), path.to_owned());
+        let sandbox = self.0.clone();
+        let path = path.to_owned();
         blocking(move || {
             Entry::find(sandbox.as_deref(), &path).and_then(work).map_err(|fault| match fault {
                 Fault::System(cause) => explain(&path, &cause),
@@ -266,7 +268,8 @@ impl Filesystem for Local {
     }
 
     async fn own_link(&self, path: &Path, (user, group): (u32, u32)) -> Result<()> {
-        let (user, group) = (Some(Uid::from_raw(user)), Some(Gid::from_raw(group)));
+        let user = Some(Uid::from_raw(user));
+        let group = Some(Gid::from_raw(group));
         self.with(path, move |it| Ok(rustix::fs::chownat(&it.folder, it.name, user, group, AtFlags::SYMLINK_NOFOLLOW)?))
             .await
     }
@@ -317,7 +320,8 @@ impl Filesystem for Local {
 
     async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)> {
         self.with(path, move |entry| {
-            let (file, mut bytes) = (entry.open(Access::Read)?, Vec::with_capacity(length));
+            let file = entry.open(Access::Read)?;
+            let mut bytes = Vec::with_capacity(length);
             (&file).take(length as u64).read_to_end(&mut bytes)?;
             Ok((bytes.into(), Some(meta(&file.metadata()?))))
         })
@@ -335,7 +339,9 @@ impl Filesystem for Local {
 
     async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
         self.with(path, |entry| {
-            let (mut file, mut hash, mut block) = (entry.open(Access::Read)?, Sha256::new(), vec![0; 64 << 10]);
+            let mut file = entry.open(Access::Read)?;
+            let mut hash = Sha256::new();
+            let mut block = vec![0; 64 << 10];
             loop {
                 match file.read(&mut block)? {
                     0 => return Ok(Some(hash.finalize().into())),
@@ -350,7 +356,8 @@ impl Filesystem for Local {
 #[async_trait]
 impl OpenFile for LocalFile {
     async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let (file, mut bytes) = (self.file.clone(), Vec::with_capacity(length));
+        let file = self.file.clone();
+        let mut bytes = Vec::with_capacity(length);
         at(&self.path, move |_| {
             while bytes.len() < length {
                 let position = offset + bytes.len() as u64;

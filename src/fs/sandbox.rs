@@ -55,7 +55,8 @@ impl Sandbox {
         patterns: &[glob::Pattern],
     ) -> Self {
         let roots: Vec<_> = roots.iter().filter_map(|root| real(root)).collect();
-        let (mut spellings, mut inodes) = (indexmap::IndexSet::new(), HashSet::new());
+        let mut spellings = indexmap::IndexSet::new();
+        let mut inodes = HashSet::new();
         for path in protected {
             // Each link on the way to a protected path is as good as the path.
             let spelling = |ancestor| Some(real(ancestor)?.join(path.strip_prefix(ancestor).ok()?));

@@ -45,7 +45,8 @@ impl Guard {
         if !same_host.iter().chain([&target.server.alias]).any(|alias| setup.rules_for(alias).has_path_rules()) {
             return Ok(());
         }
-        let (known, mut homes) = (self.same_host_index(setup), Vec::new());
+        let known = self.same_host_index(setup);
+        let mut homes = Vec::new();
         for (spelling, account) in action.homes_named() {
             let key = (target.server.clone(), account);
             let cached = known.homes.0.locked().get(&key).cloned();

@@ -101,7 +101,8 @@ impl Guard {
     pub async fn clear(&self, setup: &Arc<Setup>, job: &Job, spec: &Spec, target: &Target) -> Result<Clearance> {
         let next = job.steps().len();
         let mut actions = actions(spec, if job.status == Status::Running { next..next + 1 } else { 0..usize::MAX });
-        let (mut verdict, mut sides) = (Verdict::Allow, Vec::new());
+        let mut verdict = Verdict::Allow;
+        let mut sides = Vec::new();
         for (side, action) in &mut actions {
             let alias = side.alias(&job.alias);
             setup.check_scope(spec.token.as_deref(), alias)?;

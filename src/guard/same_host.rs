@@ -92,15 +92,19 @@ impl SameHostAliases {
 
     /// One alias for each further set of rules. `shown` is the key that the server has just proved, once connected.
     pub async fn of(&self, target: &Target, shown: Option<HostKey>, pool: &Pool) -> Result<Vec<String>> {
-        let (server, asked) = (&target.server, (target.server.alias.clone(), shown.clone()));
+        let server = &target.server;
+        let asked = (target.server.alias.clone(), shown.clone());
         if let Some((_, same_host)) = self.found.locked().get(&asked).filter(|(files, _)| !files.changed()) {
             return Ok(same_host.clone());
         }
         let (ruled, files) = self.ruled.get_or_init(|| self.gather()).await;
         let mut watched = Watched::default();
-        files.iter().for_each(|file| watched.add(file));
+        for file in files.iter() {
+            watched.add(file);
+        }
         let keys = [HostKey::known_for(server)?, Vec::from_iter(shown.clone())].concat();
-        let (holders, own_addresses) = (Holders::of(&keys, files.iter().map(AsRef::as_ref))?, addresses(server).await);
+        let holders = Holders::of(&keys, files.iter().map(AsRef::as_ref))?;
+        let own_addresses = addresses(server).await;
         let profile = |ruled: &RuledServer| self.setup.ruled.profile(&ruled.server.alias);
         let others = ruled.iter().filter(|other| profile(other).adds_to(self.setup.ruled.profile(&server.alias)));
         let (mut same_host, strangers): (Vec<_>, Vec<_>) = others.partition(|other| {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Request, State};
@@ -9,8 +10,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
 use super::HttpState;
 use crate::config::http::Http;
@@ -32,8 +33,8 @@ type Secrets = HashMap<[u8; 32], String>;
 #[derive(Default)]
 pub struct Gate {
     secrets: tokio::sync::Mutex<Option<(Arc<Setup>, Arc<Secrets>)>>,
-    /// For each token, how many requests it may still make, and when that was counted.
-    allowances: Mutex<HashMap<String, (f64, Instant)>>,
+    /// By token and rate, since the rate may be edited.
+    limiters: Mutex<HashMap<(String, usize), DefaultDirectRateLimiter>>,
 }
 
 #[derive(Clone)]
@@ -60,12 +61,10 @@ impl Gate {
     }
 
     fn spend(&self, token: &str, rate: usize) -> bool {
-        let mut allowances = self.allowances.locked();
-        let (left, at) = allowances.entry(token.to_owned()).or_insert((rate as f64, Instant::now()));
-        *left = (*left + std::mem::replace(at, Instant::now()).elapsed().as_secs_f64() * rate as f64).min(rate as f64);
-        let has_some = *left >= 1.0;
-        *left -= f64::from(u8::from(has_some));
-        has_some
+        let Some(per_second) = NonZeroU32::new(rate.try_into().unwrap_or(u32::MAX)) else { return false };
+        let mut limiters = self.limiters.locked();
+        let limiter = limiters.entry((token.to_owned(), rate));
+        limiter.or_insert_with(|| RateLimiter::direct(Quota::per_second(per_second))).check().is_ok()
     }
 }
 
@@ -116,8 +115,11 @@ async fn reject(state: &HttpState, error: Error) -> Response {
     if matches!(error.code(), Code::Forbidden | Code::Unauthorized)
         && state.gate.spend(STRANGERS, RECORDED_STRANGERS_A_SECOND)
     {
-        let (who, code) = (Some("http".to_owned()), Some(error.code().name().to_owned()));
-        let (event, verdict, outcome) = (Event::Outcome, Some("deny"), Some(Status::Failed));
+        let who = Some("http".to_owned());
+        let code = Some(error.code().name().to_owned());
+        let event = Event::Outcome;
+        let verdict = Some("deny");
+        let outcome = Some(Status::Failed);
         let record = Record { event, id: uuid::Uuid::new_v4(), who, verdict, outcome, code, ..Record::default() };
         drop(state.app.store.record(record).await);
     }

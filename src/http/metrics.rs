@@ -19,11 +19,15 @@ pub async fn health(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
 }
 
 pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
-    let (app, mut text) = (&state.app, String::new());
-    let (counts, totals) = (app.counters.read(), app.store.totals().unwrap_or_default());
+    let app = &state.app;
+    let mut text = String::new();
+    let counts = app.counters.read();
+    let totals = app.store.totals().unwrap_or_default();
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
-        samples.iter().for_each(|(labels, value)| _ = writeln!(text, "convoi_{name}{labels} {value}"));
+        for (labels, value) in samples.iter() {
+            writeln!(text, "convoi_{name}{labels} {value}");
+        }
     };
     family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);
     family("slots_taken", "gauge", vec![(String::new(), app.scheduler.slots_taken() as u64)]);

@@ -47,7 +47,8 @@ impl HttpState {
         // The gate has checked Host and Origin, against the config as it now stands.
         let config =
             StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(body as usize);
-        let (app, ended) = (self.app.clone(), config.cancellation_token.clone().drop_guard());
+        let app = self.app.clone();
+        let ended = config.cancellation_token.clone().drop_guard();
         (Service::new(move || Ok(Handler::new(app.clone(), caller.clone())), Arc::default(), config), ended)
     }
 }
@@ -99,7 +100,8 @@ pub async fn check_files(http: &Http) -> Result<()> {
 
 async fn listen(state: &Arc<HttpState>, http: &Http) -> Result<Option<Listening>> {
     let Some(address) = http.listen else { return Ok(None) };
-    let (tls, handle) = (certificate(http).await?, axum_server::Handle::new());
+    let tls = certificate(http).await?;
+    let handle = axum_server::Handle::new();
     let bound = tokio::net::TcpListener::bind(address).await;
     let listener = bound.map_err(|cause| fail!("bad_config-listen", address = address.to_string(), cause = &cause))?;
     let routes = Router::new()
@@ -110,7 +112,8 @@ async fn listen(state: &Arc<HttpState>, http: &Http) -> Result<Option<Listening>
         .with_state(state.clone())
         .into_make_service();
     let server = axum_server::Server::<std::net::SocketAddr>::from_listener(listener).handle(handle.clone());
-    let (server, secured) = (server.acceptor(axum_server::accept::NoDelayAcceptor::new()), tls.clone());
+    let server = server.acceptor(axum_server::accept::NoDelayAcceptor::new());
+    let secured = tls.clone();
     let serving = tokio::spawn(async move {
         let served = match secured {
             Some(tls) => server.map(|plain| RustlsAcceptor::new(tls).acceptor(plain)).serve(routes).await,
@@ -135,7 +138,8 @@ impl Listener {
     }
 
     async fn apply(&mut self, http: &Http) -> Result<()> {
-        let (old, state) = (std::mem::replace(&mut self.applied, http.clone()), &self.state);
+        let old = std::mem::replace(&mut self.applied, http.clone());
+        let state = &self.state;
         // The sessions of a token end with it, or with its secret.
         let secret = |http: &Http, name: &String| http.tokens.get(name).map(|token| token.secret.clone());
         state.services.locked().retain(|name, _| secret(&old, name) == secret(http, name) && old.body == http.body);
@@ -143,7 +147,9 @@ impl Listener {
         match (self.listening.take_if(|_| !is_same), &self.listening) {
             (_, Some(Listening(_, tls, _))) => {
                 let renewed = tls.as_ref().zip(certificate(http).await?);
-                renewed.into_iter().for_each(|(tls, renewed)| tls.reload_from_config(renewed.get_inner()));
+                for (tls, renewed) in renewed {
+                    tls.reload_from_config(renewed.get_inner());
+                }
                 return Ok(());
             }
             (Some(Listening(handle, _, serving)), _) => {
@@ -160,7 +166,9 @@ impl Listener {
         let Ok(setup) = self.state.app.live_setup.last() else { return };
         let trouble =
             self.apply(&setup.config.http).await.and_then(|()| check_tokens(&setup.config.http, |_| true)).err();
-        trouble.iter().for_each(|error| tracing::error!(%error, "HTTP is not served as configured"));
+        for error in trouble.iter() {
+            tracing::error!(%error, "HTTP is not served as configured");
+        }
         self.state.app.live_setup.set_http_trouble(trouble);
     }
 

@@ -99,7 +99,8 @@ impl Old {
             let paths = self.files.clone().unwrap_or_else(|| vec![self.paths.clone()]);
             let pairs: Vec<_> = paths.into_iter().map(|paths| self.pair(paths)).collect();
             let summary = pairs.iter().map(|pair| format!("{} → {}", pair.source.path, pair.destination.path));
-            let (summary, force) = (summary.collect::<Vec<_>>().join(", "), self.force == Some(true));
+            let summary = summary.collect::<Vec<_>>().join(", ");
+            let force = self.force == Some(true);
             return Ok((Kind::Transfer, summary, Work::Transfer(Transfer { pairs, force, ..Transfer::default() })));
         }
         let listed = self.commands.iter().flatten().filter_map(|step| step.as_str().or(step["command"].as_str()));
@@ -127,13 +128,18 @@ impl Old {
 
 impl Import<'_> {
     fn job(&self, old: &Old) -> Result<()> {
-        let (id, store, (kind, summary, work)) = (old.id(), &self.app.store, old.work()?);
+        let id = old.id();
+        let store = &self.app.store;
+        let (kind, summary, work) = old.work()?;
         if store.job(id).is_ok() {
             return Ok(());
         }
-        let (started_at, at, (status, error)) =
-            (old.created_at, old.updated_at.unwrap_or(old.created_at), old.outcome());
-        let (mut sink, mut steps, mut ends) = (self.app.outputs.sink(id, None, 1), Vec::new(), [0; 2]);
+        let started_at = old.created_at;
+        let at = old.updated_at.unwrap_or(old.created_at);
+        let (status, error) = old.outcome();
+        let mut sink = self.app.outputs.sink(id, None, 1);
+        let mut steps = Vec::new();
+        let mut ends = [0; 2];
         let count = if let Work::Commands(commands) = &work { commands.steps.len() } else { 0 };
         let own = (kind == Kind::Exec && status != Status::Cancelled).then_some(&old.ran);
         for ran in old.results.iter().flatten().chain(own).take(count) {
@@ -143,7 +149,8 @@ impl Import<'_> {
                 sink.write(stream, ends[stream], text.as_bytes())?;
                 ends[stream] += text.len() as u64;
             }
-            let (output, exit_code) = (ends.map(|end| Extent { end, ..Extent::default() }), ran.exit_code);
+            let output = ends.map(|end| Extent { end, ..Extent::default() });
+            let exit_code = ran.exit_code;
             let end = Some(StepEnd { at, exit_code, error: ran.failure(), output, ..StepEnd::default() });
             steps.push(Step { launch: Launch::Attached(msg!("attached-imported")), started_at, confirmed: true, end });
         }
@@ -171,7 +178,8 @@ impl Import<'_> {
         // The backup may still hold jobs that the queue has dropped, or all of them if the queue is damaged.
         let mut all: BTreeMap<String, Value> = self.read("queue.backup.json");
         all.extend(self.read::<BTreeMap<String, Value>>("queue.json"));
-        let (mut all, mut taken) = (Vec::from_iter(all), Vec::new());
+        let mut all = Vec::from_iter(all);
+        let mut taken = Vec::new();
         all.sort_by_cached_key(|(_, fields)| fields["createdAt"].to_string());
         for (id, fields) in all {
             let outcome = typed(fields).and_then(|old| self.job(&old));

@@ -80,7 +80,9 @@ impl Import<'_> {
     }
 
     fn add<T: Document + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
-        let (store, mark, opens_a_port) = (&self.app.store, format!("{kind} {name}"), kind.starts_with("tunnel"));
+        let store = &self.app.store;
+        let mark = format!("{kind} {name}");
+        let opens_a_port = kind.starts_with("tunnel");
         // What the operator has closed since the last import stays closed.
         if store.document::<ImportMark>(&mark).is_ok_and(|it| it.is_some())
             && matches!(store.document::<T>(name), Ok(None))
@@ -118,7 +120,8 @@ impl Import<'_> {
             self.add("tunnel_ports", &port.to_string(), typed::<u16>(port).map(|_| TunnelPort {}));
         }
         self.named("tunnels", "tunnels.json", |fields| {
-            let (OldTunnel { route, created_at }, (folder, token, agent)) = (typed(fields)?, Default::default());
+            let OldTunnel { route, created_at } = typed(fields)?;
+            let (folder, token, agent) = Default::default();
             Ok(Tunnel { route, created_at, owner: Owner { is_operator: true, folder, token }, agent })
         });
     }

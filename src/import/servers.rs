@@ -36,8 +36,12 @@ impl Import<'_> {
             (self.read("servers.json"), self.read("server_groups.json"));
         let Policies { command_blocklist } = self.read("policies.json");
         Records::edit(&self.app.live_setup.records, |records| {
-            servers.into_iter().for_each(|(alias, fields)| self.server(inventory, records, alias, &fields));
-            groups.into_iter().for_each(|(name, members)| self.group(inventory, records, name, members));
+            for (alias, fields) in servers {
+                self.server(inventory, records, alias, &fields);
+            }
+            for (name, members) in groups {
+                self.group(inventory, records, name, members);
+            }
             self.patterns(&mut records.blocklist, command_blocklist);
             Ok(())
         })

@@ -50,10 +50,14 @@ impl ProtectedPaths {
     }
 
     fn add_settings(&mut self, settings: &Settings) {
-        settings.key.iter().flatten().for_each(|key| self.add_key(key));
+        for key in settings.key.iter().flatten() {
+            self.add_key(key);
+        }
         self.paths.extend([&settings.certificate, &settings.known_hosts].into_iter().flatten().flatten().cloned());
         let commands = settings.proxy_command.iter().chain(&settings.ssh_arguments);
-        commands.for_each(|command| self.add_command(command, Path::new("/")));
+        for command in commands {
+            self.add_command(command, Path::new("/"));
+        }
     }
 }
 
@@ -92,7 +96,9 @@ impl Inventory {
         }
         masks::declare(secrets.into_iter().filter_map(|secret| secret::at_hand(secret)?.ok()).collect());
         let tls = config.http.tls.iter().flat_map(|(certificate, key)| [certificate, key]);
-        tls.for_each(|path| watched.add(path));
+        for path in tls {
+            watched.add(path);
+        }
         closed.paths.extend(watched.sources().chain(config.ssh.known_hosts.iter().flatten()).cloned());
         closed.paths.extend(std::env::current_exe());
     }

@@ -43,7 +43,8 @@ impl RuleProfiles {
             ruled.profiles.entry(alias.clone()).or_default().readonly = true;
         }
         for (at, scoped) in config.policy.scoped.iter().enumerate() {
-            let (name, groups) = (&scoped.name, &inventory.groups);
+            let name = &scoped.name;
+            let groups = &inventory.groups;
             let members = match scoped.is_group {
                 true => groups.get(name).map(|members| members.iter().collect::<Vec<_>>()).ok_or_else(|| {
                     fail!("unknown_group", name = name, nearest = nearest(name, groups.keys().map(String::as_str), 3))
@@ -82,7 +83,8 @@ impl RuleProfiles {
 
 impl Setup {
     pub fn rules_for<'a>(&'a self, alias: &'a str) -> RuleSet<'a> {
-        let (policy, profile) = (&self.config.policy, self.ruled.profile(alias));
+        let policy = &self.config.policy;
+        let profile = self.ruled.profile(alias);
         let scoped = profile.scopes.iter().map(|at| &policy.scoped[*at].rules);
         let rules = scoped.chain([&policy.general, &self.inventory.blocklist]).collect();
         RuleSet { alias, rules, readonly: profile.readonly, has_defaults: policy.defaults }

@@ -42,7 +42,9 @@ pub fn aliases(
             if keyword.ends_with("command") || keyword == "match" {
                 closed.add_command(rest, Path::new("/"));
             } else if keyword.ends_with("file") || keyword == "revokedhostkeys" {
-                shlex::split(rest).iter().flatten().for_each(|path| closed.add_template(path, Path::new("/")));
+                for path in shlex::split(rest).iter().flatten() {
+                    closed.add_template(path, Path::new("/"));
+                }
             }
             if keyword != "host" && keyword != "include" {
                 continue;

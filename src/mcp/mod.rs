@@ -76,7 +76,8 @@ impl Handler {
     async fn reply<T>(&self, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
         outcome.await.map_err(|error| {
             let shown = self.show(&error);
-            let (message, data) = (shown.message.clone(), Some(json!({"error": shown})));
+            let message = shown.message.clone();
+            let data = Some(json!({"error": shown}));
             match error.code() {
                 Code::Internal | Code::Storage | Code::StoreDamaged | Code::DiskFull => {
                     ErrorData::internal_error(message, data)
@@ -171,7 +172,8 @@ impl ServerHandler for Handler {
     }
 
     async fn complete(&self, request: CompleteRequestParams, _: Context) -> Reply<CompleteResult> {
-        let (name, typed) = (&request.argument.name, &request.argument.value);
+        let name = &request.argument.name;
+        let typed = &request.argument.value;
         let mut completion = CompletionInfo::default();
         completion.values = self.reply(async { resources::complete(&*self.call()?, name, typed) }).await?;
         completion.has_more = Some(completion.values.len() > MOST_COMPLETIONS);
@@ -180,10 +182,12 @@ impl ServerHandler for Handler {
     }
 
     async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Reply<()> {
-        let (uri, count) = (request.uri, self.subscriptions.locked().len());
+        let uri = request.uri;
+        let count = self.subscriptions.locked().len();
         self.reply(async { check_subscriptions(count + 1) }).await?;
         let mut subscription = self.reply_about(&uri, async { Subscription::open(&*self.call()?, &uri) }).await?;
-        let (ended, notice) = (self.gone.child_token(), ResourceUpdatedNotificationParam::new(&uri));
+        let ended = self.gone.child_token();
+        let notice = ResourceUpdatedNotificationParam::new(&uri);
         self.subscriptions.locked().insert(uri, ended.clone().drop_guard());
         let mut is_stale = context.meta.contains_key(AGAIN_KEY);
         tokio::spawn(ended.run_until_cancelled_owned(async move {
@@ -201,7 +205,8 @@ impl ServerHandler for Handler {
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        let (mut accepted, call) = (SubscriptionFilter::default(), self.call().ok());
+        let mut accepted = SubscriptionFilter::default();
+        let call = self.call().ok();
         let is_known = |uri: &&String| call.as_ref().is_some_and(|call| Subscription::open(call, uri).is_ok());
         let known = |uris: &Vec<String>| uris.iter().take(MOST_SUBSCRIPTIONS).filter(is_known).cloned().collect();
         accepted.resource_subscriptions = requested.resource_subscriptions.as_ref().map(known);
@@ -209,7 +214,8 @@ impl ServerHandler for Handler {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Reply<()> {
-        let (call, context) = (&self.reply(async { self.call() }).await?, &context);
+        let call = &self.reply(async { self.call() }).await?;
+        let context = &context;
         // The acknowledgement has gone already, so a first notice covers whatever changed before the listening began.
         let follow = |uri: &String| {
             let (uri, subscription) = (uri.clone(), Subscription::open(call, uri));

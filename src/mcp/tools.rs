@@ -44,8 +44,8 @@ impl Handler {
         let (sender, mut notes) = token.as_ref().map(|_| mpsc::channel::<Note>(1)).unzip();
         call.notes = sender;
         let call = Arc::new(call);
-        let (mut answer, mut progress) =
-            (Box::pin(crate::tools::call(call.clone(), &request.name, arguments)), 0.0_f64);
+        let mut answer = Box::pin(crate::tools::call(call.clone(), &request.name, arguments));
+        let mut progress = 0.0_f64;
         loop {
             tokio::select! {
                 biased;

@@ -67,7 +67,8 @@ impl Outputs {
         let attempt = (1..=MOST_ATTEMPTS).rfind(has_files).unwrap_or(1);
         let extent = |stream| {
             let path = self.path(id, attempt, stream);
-            let (length, fence) = (path.metadata().map_or(0, |file| file.len()), read_fence(&path));
+            let length = path.metadata().map_or(0, |file| file.len());
+            let fence = read_fence(&path);
             Extent { end: fence.unwrap_or(length).min(length), gap: None, incomplete: fence.is_some() }
         };
         (attempt, STREAMS.map(extent))

@@ -57,7 +57,8 @@ impl Sink {
     /// Bytes that are already there are left alone, so a server may send any part twice.
     pub fn write(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> Result<()> {
         let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
-        let (offset, bytes) = (offset + known, &bytes[known as usize..]);
+        let offset = offset + known;
+        let bytes = &bytes[known as usize..];
         if bytes.is_empty() || self.has_dropped[stream] {
             return Ok(());
         }
@@ -96,7 +97,9 @@ impl Sink {
         if !places.is_empty() {
             File::create(&self.masked_flag)?;
         }
-        places.into_iter().for_each(|place| window[place].fill(b'*'));
+        for place in places {
+            window[place].fill(b'*');
+        }
         file.write_all_at(&window, start)
     }
 

@@ -82,6 +82,7 @@ pub fn excerpt(
     let tail = &tail[tail.len() - affordable(tail.iter().rev(), budget / 2)..];
     let tail = &tail[broken_start(tail, encoding)..];
     let note = language.say(&msg!("output-omitted", size = Value::Bytes(length - (head.len() + tail.len()) as u64)));
-    let (head, tail) = (decode(&head, encoding), decode(tail, encoding));
+    let head = decode(&head, encoding);
+    let tail = decode(tail, encoding);
     Ok(Text { text: format!("{}\n{note}\n{}", head.text, tail.text), lossy: head.lossy || tail.lossy, cut: true })
 }

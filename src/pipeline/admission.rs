@@ -45,7 +45,8 @@ async fn same_host(call: &Call, alias: &str) -> Vec<String> {
 }
 
 async fn verdicts(call: &Call, actions: &[(Side, Action)], jobs: &[Job], identifies: bool) -> Result<Vec<Verdict>> {
-    let (mut known, mut verdicts) = (HashMap::new(), Vec::new());
+    let mut known = HashMap::new();
+    let mut verdicts = Vec::new();
     for job in jobs {
         let mut verdict = Verdict::Allow;
         for (at, (side, action)) in actions.iter().enumerate() {
@@ -69,7 +70,8 @@ async fn resolve_homes(call: &Call, alias: &str, action: &mut Action) {
 }
 
 pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> Result<Admission> {
-    let (mut admission, total) = (Admission::default(), submission.jobs().count());
+    let mut admission = Admission::default();
+    let total = submission.jobs().count();
     for (spec, jobs) in &submission.parts {
         let mut actions = actions(spec, 0..usize::MAX);
         if let ([(_, action)], [job], true) = (&mut actions[..], &jobs[..], is_dry_run) {

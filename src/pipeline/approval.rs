@@ -95,7 +95,9 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
             facts.extend([("tool", Some(call.clone())), ("alias", Some(endpoints(first)).filter(|it| !it.is_empty()))])
         }
     }
-    facts.into_iter().for_each(|(name, value)| value.into_iter().for_each(|value| field(text, name, &value)));
+    for (name, value) in facts {
+        value.into_iter().for_each(|value| field(text, name, &value));
+    }
 }
 
 /// `None` when none of its jobs awaits an approval.
@@ -103,12 +105,15 @@ pub fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
     let jobs = call.members(found, &[Status::AwaitingApproval])?;
     let approvals: Vec<_> = jobs.iter().filter_map(|job| Some((job.id, job.approval.as_deref()?))).collect();
     let Some((_, first)) = approvals.first() else { return Ok(None) };
-    let (mut text, mut seal) = (String::new(), Sha256::new());
+    let mut text = String::new();
+    let mut seal = Sha256::new();
     for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
         text += if text.is_empty() { "" } else { "\n" };
         describe(&mut text, &call.app.store.spec(&jobs[0])?, jobs);
     }
-    approvals.iter().for_each(|(_, approval)| seal.update(approval.ticket));
+    for (_, approval) in approvals.iter() {
+        seal.update(approval.ticket);
+    }
     Ok(Some(Request {
         id: found.id(),
         reason: first.reason.clone(),
@@ -160,9 +165,12 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
     let endpoints = endpoints.join(", ");
     let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted} {endpoints}", call.who())));
     for secret in ["password", "api_key", "htpasswd_pass"] {
-        sorted.get_mut(secret).into_iter().for_each(|value| *value = "***".into());
+        for value in sorted.get_mut(secret) {
+            *value = "***".into();
+        }
     }
-    let (text, key) = (format!("{tool} {sorted}"), format!("\0permit\0{print}"));
+    let text = format!("{tool} {sorted}");
+    let key = format!("\0permit\0{print}");
     let job = Job {
         id: call.id,
         kind: Kind::Approval,
@@ -194,8 +202,10 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
             ..call.record(audit::Event::Call)
         },
     };
-    let (store, id) = (&call.app.store, call.app.store.submit(submission).await?);
-    let (look, is_decided) = (|| std::future::ready(store.job(id)), |job: &Job| job.status != Status::AwaitingApproval);
+    let store = &call.app.store;
+    let id = call.app.store.submit(submission).await?;
+    let look = || std::future::ready(store.job(id));
+    let is_decided = |job: &Job| job.status != Status::AwaitingApproval;
     let deadline = call.deadline(if call.may_ask_person { 0.0 } else { DEFAULT_WAIT });
     let job = call.watch(id.into(), deadline, look, is_decided).await?;
     match job.status {

@@ -54,7 +54,8 @@ pub fn plain(name: &str, text: &str) -> Result<()> {
 }
 
 pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Map<String, Value>> {
-    let (mut faults, place) = (Vec::new(), "");
+    let mut faults = Vec::new();
+    let place = "";
     let normal = object(schema, arguments, place, &mut faults);
     faults.sort_by_key(|fault| fault.code() != Code::UnknownArgument);
     faults.into_iter().next().map_or(Ok(normal), Err)
@@ -87,7 +88,8 @@ fn object(
         return fields;
     }
     let within = |name: &str| if place.is_empty() { name.to_owned() } else { format!("{place}.{name}") };
-    let (properties, mut normal) = (schema.get("properties").and_then(Value::as_object), Map::new());
+    let properties = schema.get("properties").and_then(Value::as_object);
+    let mut normal = Map::new();
     for (typed, value) in fields {
         let name = if properties.is_some() { snake_case(&typed) } else { typed.clone() };
         let Some(inner) = properties.map_or(schema.get("additionalProperties"), |known| known.get(&name)) else {

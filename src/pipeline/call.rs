@@ -158,7 +158,8 @@ impl Call {
     }
 
     pub fn owner(&self) -> Owner {
-        let (folder, token) = (self.caller.folder.clone(), self.caller.token.clone());
+        let folder = self.caller.folder.clone();
+        let token = self.caller.token.clone();
         Owner { is_operator: self.caller.role == Role::Operator, folder, token }
     }
 

@@ -68,13 +68,15 @@ async fn plan(call: &Call, spec: &Spec, transfer: &Transfer, job: &Job) -> Plann
 }
 
 fn step((spec, jobs): &(Spec, Vec<Job>)) -> Option<PlannedStep> {
-    let (plan, job) = (spec.plan.as_ref()?, jobs.first()?);
+    let plan = spec.plan.as_ref()?;
+    let job = jobs.first()?;
     let after = Some(plan.awaited.clone()).filter(|awaited| !awaited.is_empty());
     Some(PlannedStep { name: job.name.clone(), work: job.summary.clone(), total: jobs.len(), after, when: plan.when })
 }
 
 pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
-    let (admission, Submission { batch, parts, .. }) = (admission::examine(call, &submission, true).await?, submission);
+    let admission = admission::examine(call, &submission, true).await?;
+    let Submission { batch, parts, .. } = submission;
     let jobs = || parts.iter().flat_map(|(spec, jobs)| jobs.iter().map(move |job| (spec, job)));
     let aliases: IndexSet<_> = jobs().map(|(_, job)| job.alias.clone()).collect();
     // A step's files may be the work of an earlier step, so a workflow's transfers are not tried.

@@ -157,7 +157,9 @@ impl Call {
         paths: &[String],
         usage: Usage,
     ) -> Result<FileAccess> {
-        paths.iter().try_for_each(|path| check_path("path", path))?;
+        for path in paths.iter() {
+            check_path("path", path)?;
+        }
         let alias = match (place.r#type, &place.alias) {
             (LocationKind::Remote, Some(alias)) => self.one_server("alias", alias)?,
             (LocationKind::Remote, None) => return Err(fail!("missing_argument", name = "alias")),

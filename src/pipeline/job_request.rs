@@ -148,7 +148,8 @@ impl RequestedStep {
     }
 
     pub fn new(work: Work, kind: Kind, summary: String, targets: Selection, options: Options) -> Self {
-        let (repeats, after) = (Vec::new(), Vec::new());
+        let repeats = Vec::new();
+        let after = Vec::new();
         Self { tool: None, work, kind, summary, targets, options, repeats, name: None, after, when: When::Success }
     }
 }

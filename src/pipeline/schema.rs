@@ -57,7 +57,9 @@ pub fn input<T: JsonSchema>() -> Schema {
 pub fn output<T: JsonSchema>() -> Schema {
     fn gather(schema: &Value, properties: &mut Schema) {
         properties.extend(schema["properties"].as_object().cloned().unwrap_or_default());
-        schema["anyOf"].as_array().into_iter().flatten().for_each(|shape| gather(shape, properties));
+        for shape in schema["anyOf"].as_array().into_iter().flatten() {
+            gather(shape, properties);
+        }
     }
     let mut properties = Schema::new();
     gather(&generate::<T>(), &mut properties);

@@ -142,7 +142,8 @@ impl Call {
 
     /// For a tool that logs in nowhere: the `deny_tools` and `ask_tools` of the servers that it is about.
     pub fn judge_subject(&self, tool: &str, arguments: &Arguments) -> Result<Verdict> {
-        let (policy, mut servers) = (&self.setup.config.policy, self.named_servers());
+        let policy = &self.setup.config.policy;
+        let mut servers = self.named_servers();
         let has_rules = policy.scoped.iter().any(|scoped| !scoped.rules.tools.is_empty());
         let id = ["id", "task_id", "batch_id"].iter().find_map(|name| arguments.get(*name)?.as_str());
         if let Some(found) = id.filter(|_| has_rules || tool == "task_cancel").and_then(|id| self.find(id).ok()) {
@@ -173,7 +174,8 @@ impl Call {
     }
 
     pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let (store, is_limited) = (&self.app.store, self.scope().is_some());
+        let store = &self.app.store;
+        let is_limited = self.scope().is_some();
         let ids = store.ids_starting(typed, if is_limited { MOST_CANDIDATES } else { limit })?.into_iter();
         Ok(ids.filter(|id| !is_limited || store.get(*id).is_ok_and(|found| self.sees(&found))).take(limit).collect())
     }

@@ -53,7 +53,8 @@ pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
 }
 
 fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
-    let (typed, limit) = (options.after.as_deref().unwrap_or_default(), call.setup.config.limits.steps);
+    let typed = options.after.as_deref().unwrap_or_default();
+    let limit = call.setup.config.limits.steps;
     if typed.len() > limit {
         return Err(fail!("too_large-steps", count = typed.len(), limit = limit));
     }
@@ -73,10 +74,12 @@ fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
     let mut hash = Sha256::new();
     for step in &request.steps {
         let RequestedStep { work, targets, repeats, options, .. } = step;
-        let (priority, retries) = (options.priority.unwrap_or(0), options.retries.unwrap_or(0));
+        let priority = options.priority.unwrap_or(0);
+        let retries = options.retries.unwrap_or(0);
         let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
         hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
-        let (after, rollout) = (awaited(call, options)?, options.rollout()?);
+        let after = awaited(call, options)?;
+        let rollout = options.rollout()?;
         if step.name.is_some() || !after.is_empty() || rollout != Rollout::default() {
             let arrangement = (&step.name, &step.after, step.when, after, rollout, request.options().concurrency);
             hash.update(serde_json::to_vec(&arrangement).map_err(Error::internal)?);
@@ -93,7 +96,8 @@ fn plan(
     at: usize,
     origin: &Origin,
 ) -> Result<Option<Plan>> {
-    let (outside, rollout) = (awaited(call, &step.options)?, step.options.rollout()?);
+    let outside = awaited(call, &step.options)?;
+    let rollout = step.options.rollout()?;
     let follows = origin.follows.filter(|_| step.after.is_empty());
     if stages.is_empty() && outside.is_empty() && follows.is_none() && rollout == Rollout::default() {
         return Ok(None);
@@ -196,8 +200,9 @@ pub fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<
 
 /// Returns once the jobs need the caller's attention, or its wait is over.
 pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
-    let (store, is_dry, wait) =
-        (&call.app.store, request.options().dry_run, request.options().wait.unwrap_or(DEFAULT_WAIT));
+    let store = &call.app.store;
+    let is_dry = request.options().dry_run;
+    let wait = request.options().wait.unwrap_or(DEFAULT_WAIT);
     let submission = prepare(call, request, &Origin::default())?;
     if is_dry {
         return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
@@ -205,8 +210,8 @@ pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let id = store.submit(admission::admit(call, submission).await?).await?;
     call.keep_while_connected(id);
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
-    let (look, is_enough) =
-        (|| ready(store.get(id)), |found: &Found| call.needs_attention(found) || needs_person(found));
+    let look = || ready(store.get(id));
+    let is_enough = |found: &Found| call.needs_attention(found) || needs_person(found);
     let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
         // The job is stored, so the answer must name it.
         Err(error) if error.code() == Code::TooManyWaits => store.get(id)?,

@@ -89,7 +89,8 @@ impl Call {
     /// A token has only so many. The place is taken for as long as the value is kept.
     fn place_among_waits(&self) -> Result<Option<Arc<()>>> {
         let Some(token) = &self.caller.token else { return Ok(None) };
-        let (mut waits, limit) = (self.app.waits.locked(), self.setup.config.http.waits);
+        let mut waits = self.app.waits.locked();
+        let limit = self.setup.config.http.waits;
         let places = waits.entry(token.clone()).or_default();
         if Arc::strong_count(places) > limit {
             Err(fail!("too_many_waits", limit = limit))

@@ -136,12 +136,16 @@ impl Action {
 
     /// For work on files under sudo.
     pub fn elevated(mut self, sudo: Option<&String>) -> Self {
-        sudo.into_iter().for_each(|user| self.script.get_or_insert_default().add("", Some(user)));
+        for user in sudo {
+            self.script.get_or_insert_default().add("", Some(user));
+        }
         self
     }
 
     pub fn typing<'a>(mut self, texts: impl IntoIterator<Item = &'a String>) -> Self {
-        texts.into_iter().for_each(|text| self.typed.get_or_insert_default().add(text, None));
+        for text in texts {
+            self.typed.get_or_insert_default().add(text, None);
+        }
         Self { is_unbounded: self.is_unbounded || self.typed.is_some(), ..self }
     }
 
@@ -169,7 +173,8 @@ impl Action {
         start: Option<&str>,
         locator: &mut Locator,
     ) -> IndexSet<String> {
-        let (mut folder, mut entered) = (start.map(str::to_owned), IndexSet::new());
+        let mut folder = start.map(str::to_owned);
+        let mut entered = IndexSet::new();
         for SimpleCommand { words, .. } in commands {
             let operands = || words[1..].iter().filter(|word| !is_option(&word.text));
             if folder.is_some() && folder.as_deref() != start {
@@ -206,10 +211,14 @@ impl Action {
     }
 
     fn reading(mut self, commands: &Commands, steps: &[StepSpec], start: Option<&str>) -> Self {
-        let (mut script, mut locator) = (Script::default(), Locator { bytes_left: MOST_PATH_BYTES });
-        commands.env.iter().for_each(|(name, value)| script.assign(format!("{name}={value}")));
+        let mut script = Script::default();
+        let mut locator = Locator { bytes_left: MOST_PATH_BYTES };
+        for (name, value) in &commands.env {
+            script.assign(format!("{name}={value}"));
+        }
         for step in steps {
-            let (first_command, first_redirection) = (script.commands.len(), script.redirections.len());
+            let first_command = script.commands.len();
+            let first_redirection = script.redirections.len();
             script.add(&step.command, commands.sudo.as_deref());
             for folder in self.follow_folders(&script.commands[first_command..], start, &mut locator) {
                 let targets = script.redirections[first_redirection..].iter();

@@ -124,7 +124,8 @@ pub fn fuzz(input: &[u8]) {
             };
             texts.iter().map(rule).collect()
         }
-        let (mut denying, mut allowing) = (Rules::default(), Rules::default());
+        let mut denying = Rules::default();
+        let mut allowing = Rules::default();
         denying.commands.deny = rules(&["wipe-demo", "systemctl stop * --now", "rm -rf /srv/*"], CommandPattern::new);
         denying.paths.deny = rules(&["/srv/app/private", "~/.ssh", "*.key"], PathPattern::new);
         allowing.commands.allow = rules(&["ls", "cat /var/log/*", "sudo id", "A=*"], CommandPattern::new);

@@ -67,7 +67,8 @@ fn has_option(wanted: &Pattern, arguments: &[Word]) -> bool {
 
 /// In order. Between them may stand options and their values, and anything at all before a path or after a `*`.
 fn has_operands<'a>(wanted: impl Iterator<Item = &'a Pattern>, arguments: &[Word]) -> bool {
-    let (mut at, mut is_free) = (0, false);
+    let mut at = 0;
+    let mut is_free = false;
     for pattern in wanted {
         if pattern.as_str() == "*" {
             is_free = true;
@@ -104,8 +105,10 @@ impl CommandPattern {
 
     /// Broadly, for `deny` and `ask`: options in any order, further arguments, the program in any folder.
     pub fn catches(&self, words: &[Word]) -> Match {
-        let (program, arguments) = (&words[0].text, &words[1..]);
-        let (name, wanted) = (program_name(program).0, self.program.as_str());
+        let program = &words[0].text;
+        let arguments = &words[1..];
+        let name = program_name(program).0;
+        let wanted = self.program.as_str();
         let is_same_name = wanted.contains('/') && program_name(wanted).0 == name;
         if !self.program.matches(name) && !self.program.matches(program) && !is_same_name {
             return Match::No;
@@ -132,7 +135,8 @@ impl CommandPattern {
 
     /// Narrowly, for `allow`: word for word, but for a last `*`. A program alone takes any arguments.
     pub fn permits(&self, words: &[Word]) -> bool {
-        let (program, arguments) = (&words[0], &words[1..]);
+        let program = &words[0];
+        let arguments = &words[1..];
         let (name, is_standard) = program_name(&program.text);
         let within_folder = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let is_named = self.program.as_str() == "*"

@@ -105,7 +105,8 @@ impl<'a> RuleSet<'a> {
     }
 
     fn command(&self, command: &SimpleCommand) -> Verdict {
-        let (elevated, what) = (Self::elevated(command), || spell(&command.words));
+        let elevated = Self::elevated(command);
+        let what = || spell(&command.words);
         let catches = |pattern: &super::CommandPattern| {
             pattern.catches(&command.words).max(elevated.as_ref().map_or(Match::No, |words| pattern.catches(words)))
         };

@@ -100,7 +100,8 @@ fn has_odd_spacing(text: &str) -> bool {
 
 /// The grammar takes the words after a redirection's target for further targets.
 fn stray_arguments(redirect: Node, source: &str) -> Vec<Word> {
-    let (mut cursor, read) = (redirect.walk(), |node| Word::read(node, source));
+    let mut cursor = redirect.walk();
+    let read = |node| Word::read(node, source);
     let mut words: Vec<_> = redirect.children_by_field_name("destination", &mut cursor).skip(1).map(read).collect();
     words.extend(redirect.children_by_field_name("argument", &mut cursor).map(read));
     for nested in redirect.children_by_field_name("redirect", &mut cursor) {
@@ -140,7 +141,8 @@ impl Script {
             self.hide(msg!("opaque-syntax"));
         }
         // Not recursive, since the text chooses the tree's depth. Each node comes with the stray words that are its own.
-        let (mut pending, mut cursor) = (vec![(tree.root_node(), Vec::new(), depth)], tree.walk());
+        let mut pending = vec![(tree.root_node(), Vec::new(), depth)];
+        let mut cursor = tree.walk();
         while let Some((node, mut stray, outer)) = pending.pop() {
             let depth = outer + usize::from(NESTING.contains(&node.kind()));
             if depth > DEEPEST {
@@ -148,7 +150,8 @@ impl Script {
                 continue;
             }
             let is_command = self.visit(node, text, &mut stray, elevated_by, depth);
-            let (body, first) = (node.child_by_field_name("body"), pending.len());
+            let body = node.child_by_field_name("body");
+            let first = pending.len();
             let is_literal = |child: &Node| child.kind() == "heredoc_body" && is_quoted_heredoc(node, text);
             pending.extend(
                 node.named_children(&mut cursor).filter(|it| !is_literal(it)).map(|it| (it, Vec::new(), depth)),
@@ -176,7 +179,9 @@ impl Script {
         elevated_by: Option<usize>,
         depth: usize,
     ) -> bool {
-        let (kind, text, mut cursor) = (node.kind(), &source[node.byte_range()], node.walk());
+        let kind = node.kind();
+        let text = &source[node.byte_range()];
+        let mut cursor = node.walk();
         let is_named_variable =
             kind == "expansion" && crate::shell::is_variable_name(text.trim_matches(['$', '{', '}']));
         if !(is_named_variable || PLAIN.split(' ').any(|plain| plain == kind)) || text.starts_with("((") {
@@ -222,7 +227,8 @@ impl Script {
 
     fn redirect(&mut self, node: Node, source: &str) {
         let Some(target) = node.child_by_field_name("destination") else { return };
-        let (operator, word) = (&source[node.start_byte()..target.start_byte()], Word::read(target, source));
+        let operator = &source[node.start_byte()..target.start_byte()];
+        let word = Word::read(target, source);
         // For dash, `&>` ends the command, and the words after it are another.
         if operator.starts_with('&') && !stray_arguments(node, source).is_empty() {
             self.hide(msg!("opaque-syntax"));
@@ -270,9 +276,11 @@ impl Script {
             self.hide(msg!("opaque-syntax"));
         }
         self.examine_builtin(name, &words);
-        let (inner, shown) = (wrappers::inner(name, &words[1..]), spell(&words[..words.len().min(4)]));
+        let inner = wrappers::inner(name, &words[1..]);
+        let shown = spell(&words[..words.len().min(4)]);
         let runs_more = inner.iter().any(|inner| !matches!(inner, Inner::Assignment(_)));
-        let (is_transparent, is_sudo) = (runs_more && is_standard && wrappers::is_transparent(name), name == "sudo");
+        let is_transparent = runs_more && is_standard && wrappers::is_transparent(name);
+        let is_sudo = name == "sudo";
         self.commands.push(SimpleCommand { words, is_transparent, elevated_by });
         elevated_by = is_sudo.then(|| self.commands.len() - 1).or(elevated_by);
         for inner in inner {
@@ -353,29 +361,30 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded(400))]
+            #![proptest_config(crate::seeded(400))]
 
-        #[test]
-        fn what_bash_runs_is_seen_or_said_to_be_hidden(
-            spelling in prop::sample::select(&SPELLINGS[..]),
-            forms in prop::collection::vec(prop::sample::select(&FORMS[..]), 0..4),
-        ) {
-            let wrap = |text: String, (form, is_quoted): (&str, bool)| {
-                form.replace('@', &if is_quoted { crate::shell::quote(&text) } else { text })
-            };
-            let (text, folder) = (forms.into_iter().fold(spelling.to_owned(), wrap), tempfile::tempdir().unwrap());
-            let stand_in = folder.path().join("wipe-demo");
-            std::fs::write(&stand_in, "#!/bin/sh\n: >ran").unwrap();
-            std::fs::set_permissions(&stand_in, std::fs::Permissions::from_mode(0o755)).unwrap();
-            let mut bash = std::process::Command::new("bash");
-            bash.args(["-c", &text]).current_dir(&folder).env("PATH", "/usr/bin:/bin:.").output().unwrap();
-            let script = analysed(&text);
-            prop_assert!(!folder.path().join("ran").exists() || names_it(&script) || script.opaque.is_some(), "{text}");
-        }
+            #[test]
+            fn what_bash_runs_is_seen_or_said_to_be_hidden(
+                spelling in prop::sample::select(&SPELLINGS[..]),
+                forms in prop::collection::vec(prop::sample::select(&FORMS[..]), 0..4),
+            ) {
+                let wrap = |text: String, (form, is_quoted): (&str, bool)| {
+                    form.replace('@', &if is_quoted { crate::shell::quote(&text) } else { text })
+                };
+                let text = forms.into_iter().fold(spelling.to_owned(), wrap);
+    let folder = tempfile::tempdir().unwrap();
+                let stand_in = folder.path().join("wipe-demo");
+                std::fs::write(&stand_in, "#!/bin/sh\n: >ran").unwrap();
+                std::fs::set_permissions(&stand_in, std::fs::Permissions::from_mode(0o755)).unwrap();
+                let mut bash = std::process::Command::new("bash");
+                bash.args(["-c", &text]).current_dir(&folder).env("PATH", "/usr/bin:/bin:.").output().unwrap();
+                let script = analysed(&text);
+                prop_assert!(!folder.path().join("ran").exists() || names_it(&script) || script.opaque.is_some(), "{text}");
+            }
 
-        #[test]
-        fn no_text_makes_it_panic(text in r#"([ a-c0-2é\n\\'"`$(){}\[\]<>|&;#=*!-]|sudo |env |sh -c |find -exec |xargs -|<<E|eval ){0,40}"#) {
-            prop_assert!(analysed(&text).commands.iter().all(|command| command.words[0].is_known));
+            #[test]
+            fn no_text_makes_it_panic(text in r#"([ a-c0-2é\n\\'"`$(){}\[\]<>|&;#=*!-]|sudo |env |sh -c |find -exec |xargs -|<<E|eval ){0,40}"#) {
+                prop_assert!(analysed(&text).commands.iter().all(|command| command.words[0].is_known));
+            }
         }
-    }
 }

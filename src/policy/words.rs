@@ -25,7 +25,8 @@ impl Word {
     }
 
     pub fn read(node: Node, source: &str) -> Self {
-        let (mut word, text) = (Self::known(""), &source[node.byte_range()]);
+        let mut word = Self::known("");
+        let text = &source[node.byte_range()];
         let mut unquoted = String::new();
         let is_plain = word.append(node, source, &mut unquoted);
         // Braces make several words of one.
@@ -38,7 +39,8 @@ impl Word {
     }
 
     fn append(&mut self, node: Node, source: &str, unquoted: &mut String) -> bool {
-        let (text, mut cursor) = (&source[node.byte_range()], node.walk());
+        let text = &source[node.byte_range()];
+        let mut cursor = node.walk();
         match node.kind() {
             "command_name" | "concatenation" => {
                 node.children(&mut cursor).all(|part| self.append(part, source, unquoted))

@@ -67,7 +67,8 @@ type Options = Vec<(String, Option<String>)>;
 impl Wrapper {
     /// Its options with their values, and what follows them and its operands.
     fn split<'a>(&self, mut rest: &'a [Word]) -> Option<(Options, &'a [Word])> {
-        let (mut options, next) = (Options::new(), |rest: &mut &'a [Word]| rest.split_off_first()?.literal());
+        let mut options = Options::new();
+        let next = |rest: &mut &'a [Word]| rest.split_off_first()?.literal();
         while rest.first().is_some_and(|word| word.text.starts_with('-')) {
             match next(&mut rest)? {
                 "--" => break,

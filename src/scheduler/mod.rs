@@ -140,7 +140,8 @@ impl Scheduler {
     }
 
     fn dispatch(self: &Arc<Self>) {
-        let (mut picker, now) = (self.picker.locked(), now());
+        let mut picker = self.picker.locked();
+        let now = now();
         while let Some((id, alias)) = picker.take(now) {
             self.tasks.spawn(self.clone().work(id, alias));
         }

@@ -57,7 +57,9 @@ impl Picker {
     pub fn set_limits(&mut self, max_running: usize, max_per_server: usize) {
         self.max_running = max_running;
         if std::mem::replace(&mut self.max_per_server, max_per_server) != max_per_server {
-            self.lines.keys().cloned().collect::<Vec<_>>().into_iter().for_each(|alias| self.change(alias, |_| {}));
+            for alias in self.lines.keys().cloned().collect::<Vec<_>>() {
+                self.change(alias, |_| {});
+            }
         }
     }
 
@@ -90,7 +92,8 @@ impl Picker {
             self.change(alias, |line| _ = line.waiting.insert(ticket));
         }
         let alias = self.ready.first_key_value().filter(|_| self.running < self.max_running)?.1.clone();
-        let (mut taken, turn) = (None, self.turns + 1);
+        let mut taken = None;
+        let turn = self.turns + 1;
         self.change(alias.clone(), |line| {
             (taken, line.turn) = (line.waiting.pop_first(), turn);
             line.running += 1;
@@ -114,7 +117,8 @@ mod tests {
 
     #[test]
     fn priority_comes_first_and_servers_take_turns() {
-        let (mut picker, now) = (Picker::default(), Timestamp::UNIX_EPOCH);
+        let mut picker = Picker::default();
+        let now = Timestamp::UNIX_EPOCH;
         picker.set_limits(1, 8);
         for (number, (alias, priority)) in
             (1..).zip([("a", 0), ("a", 0), ("a", 0), ("b", 0), ("b", 0), ("c", 0), ("c", 5)])

@@ -93,7 +93,8 @@ impl Retention {
 
     /// Returns how long it is until the next job is due.
     async fn forget_due(&self) -> Result<Duration> {
-        let (queue, mut bytes) = (self.live_setup.last()?.config.queue.clone(), self.store.totals()?.bytes);
+        let queue = self.live_setup.last()?.config.queue.clone();
+        let mut bytes = self.store.totals()?.bytes;
         let age = |job: &Job| job.completed_at.map_or(Duration::ZERO, |at| elapsed(at, now()));
         let Some(oldest) = self.store.first_ended(1)?.pop() else { return Ok(LONGEST_SLEEP) };
         if age(&oldest) < queue.keep && bytes <= queue.keep_size {

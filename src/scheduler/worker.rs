@@ -78,7 +78,8 @@ impl Scheduler {
 
     /// An error means: pause, then look again.
     async fn take_step(self: &Arc<Self>, job: Job, failures: &mut usize) -> Result<Next> {
-        let (setup, id) = (self.setup()?, job.id);
+        let setup = self.setup()?;
+        let id = job.id;
         let delay = setup.config.queue.retry_delay;
         let retry_after = back_off(job.attempt_number().saturating_sub(1), delay, LONGEST_RETRY_DELAY.max(delay));
         let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;

@@ -153,7 +153,8 @@ impl SnapshotStore {
         entries.sort_by(|left, right| left.path.cmp(&right.path));
         let files = || entries.iter().filter_map(Entry::file);
         self.objects.sync_names(files().map(|(hash, _)| hash))?;
-        let (count, bytes) = (files().count() as u64, files().map(|(_, size)| size).sum());
+        let count = files().count() as u64;
+        let bytes = files().map(|(_, size)| size).sum();
         let snapshot = Snapshot { format: FORMAT, files: count, bytes, ..snapshot };
         self.write(&self.path(&snapshot.id, "entries"), &entries)?;
         self.write(&self.path(&snapshot.id, "json"), &snapshot).map(|()| snapshot)
@@ -185,7 +186,8 @@ impl SnapshotStore {
         let taken: Vec<_> = several(sized, capture).await.into_iter().flatten().collect();
         failure.get().cloned().map_or(Ok(()), Err)?;
         let new = taken.iter().filter(|(_, is_new)| *is_new).filter_map(|(entry, _)| entry.file());
-        let (new, snapshot_store) = (new.collect::<HashSet<_>>().len(), self.clone());
+        let new = new.collect::<HashSet<_>>().len();
+        let snapshot_store = self.clone();
         blocking(move || Ok((snapshot_store.seal(snapshot, taken.into_iter().map(|(entry, _)| entry).collect())?, new)))
             .await
     }
@@ -193,9 +195,11 @@ impl SnapshotStore {
     /// Removes the snapshot, if one is named, and all that no other needs, such as what a failure left behind.
     /// Returns how many contents and bytes were freed.
     pub async fn sweep(&self, id: Option<String>) -> Result<(u64, u64)> {
-        let (alone, snapshot_store) = (self.in_use.clone().write_owned().await, self.clone());
+        let alone = self.in_use.clone().write_owned().await;
+        let snapshot_store = self.clone();
         blocking(move || {
-            let (_alone, mut used) = (alone, HashSet::new());
+            let _alone = alone;
+            let mut used = HashSet::new();
             for other in snapshot_store.list()?.iter().filter(|other| Some(&other.id) != id.as_ref()) {
                 used.extend(
                     snapshot_store.entries(&other.id)?.iter().filter_map(Entry::file).map(|(hash, _)| hash.clone()),

@@ -38,7 +38,8 @@ impl Drop for Draft {
 }
 
 fn hash_of(file: &mut File) -> io::Result<String> {
-    let (mut hash, mut block) = (Sha256::new(), vec![0; 32 << 10]);
+    let mut hash = Sha256::new();
+    let mut block = vec![0; 32 << 10];
     loop {
         match file.read(&mut block)? {
             0 => return file.rewind().map(|()| hex::encode(hash.finalize())),
@@ -95,11 +96,14 @@ impl Objects {
             && let bytes = file.part(0..HELD_BYTES).await?
             && (bytes.len() as u64) < HELD_BYTES
         {
-            let (hash, size) = (sha256(&bytes), bytes.len() as u64);
+            let hash = sha256(&bytes);
+            let size = bytes.len() as u64;
             return blocking(move || objects.add(&hash, &bytes[..]).map(|new| (Content::File { hash, size }, new)))
                 .await;
         }
-        let (mut draft, mut hash, mut size) = (self.draft()?, Sha256::new(), 0);
+        let mut draft = self.draft()?;
+        let mut hash = Sha256::new();
+        let mut size = 0;
         let take = |bytes: &[u8]| {
             hash.update(bytes);
             size += bytes.len() as u64;
@@ -137,7 +141,8 @@ impl Objects {
     }
 
     pub(super) fn keep_only(&self, used: &HashSet<String>) -> Result<(u64, u64)> {
-        let (used, mut freed) = (used.iter().map(|hash| self.path(hash)).collect::<HashSet<_>>(), (0, 0));
+        let used = used.iter().map(|hash| self.path(hash)).collect::<HashSet<_>>();
+        let mut freed = (0, 0);
         for folder in children(&self.0)? {
             for path in children(&folder)?.into_iter().filter(|path| !used.contains(path)) {
                 let size = path.metadata().and_then(|file| std::fs::remove_file(&path).map(|()| file.len()));

@@ -35,7 +35,9 @@ async fn place(side: &Endpoint, path: &Path) -> Result<PathBuf> {
 }
 
 async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> {
-    let (entry, path, files) = (&planned.entry, &planned.path, &side.files);
+    let entry = &planned.entry;
+    let path = &planned.path;
+    let files = &side.files;
     planned.found = files.stat(path, false).await?;
     let Some(found) = planned.found else { return Ok(RestoreStep::Create) };
     let has_owner = entry.owner.is_none_or(|owner| found.owner == Some(owner));
@@ -57,7 +59,8 @@ async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> 
 
 /// `entries` are sorted. It fails if a rule closes any of their paths.
 pub async fn plan(side: &Endpoint, objects: &Objects, entries: Vec<Entry>) -> Result<Vec<Planned>> {
-    let (mut folders, mut all) = (HashMap::<PathBuf, PathBuf>::new(), Vec::new());
+    let mut folders = HashMap::<PathBuf, PathBuf>::new();
+    let mut all = Vec::new();
     for entry in entries {
         let stored = &entry.path.0;
         let inner = stored.parent().and_then(|parent| Some(folders.get(parent)?.join(stored.file_name()?)));

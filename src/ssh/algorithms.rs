@@ -32,7 +32,8 @@ fn choose<T>(option: &str, wanted: &[String], ours: Vec<T>, parse: impl Fn(&str)
 }
 
 pub fn preferred(server: &Server, known: &[Entry]) -> Result<Preferred> {
-    let (wanted, mut preferred) = (&server.algorithms, Preferred::default());
+    let wanted = &server.algorithms;
+    let mut preferred = Preferred::default();
     let mut ciphers = preferred.cipher.to_vec();
     ciphers.insert(usize::from(!has_aes_instructions()), cipher::AES_128_GCM);
     preferred.cipher = choose("Ciphers", &wanted.ciphers, ciphers, |name| cipher::Name::try_from(name).ok())?.into();

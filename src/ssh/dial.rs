@@ -116,7 +116,8 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, che
         move || config(&server, lane)
     })
     .await?;
-    let (severed, deadline) = (CancellationToken::new(), Instant::now() + server.connect_timeout);
+    let severed = CancellationToken::new();
+    let deadline = Instant::now() + server.connect_timeout;
     let guard = severed.clone().drop_guard();
     let (stream, jump, complaint): (Box<dyn Stream>, _, _) = match (tunnel, &server.via) {
         (Some((stream, jump)), _) => (stream, Some(jump), None),

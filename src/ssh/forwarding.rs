@@ -23,7 +23,8 @@ pub struct Forwarder {
 impl Forwarder {
     /// From the server.
     pub async fn connect(&self, host: &str, port: u16) -> Result<Box<dyn Stream>> {
-        let (server, address) = (&self.server, format!("{host}:{port}"));
+        let server = &self.server;
+        let address = format!("{host}:{port}");
         let open = self.link.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
         match timeout(server.connect_timeout, open).await {
             Ok(Ok(channel)) => Ok(Box::new(channel.into_stream())),

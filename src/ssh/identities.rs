@@ -89,8 +89,10 @@ async fn ask_agent(target: &Target) -> Result<(AgentClient<UnixStream>, Vec<Agen
 
 /// In OpenSSH's order: certificates, listed keys that the agent holds, its other keys, then files.
 pub async fn gather(target: &Target) -> Identities {
-    let (login, mut found) = (&target.server.login, Identities::default());
-    let (mut agent_keys, mut certificates) = (Vec::new(), Vec::new());
+    let login = &target.server.login;
+    let mut found = Identities::default();
+    let mut agent_keys = Vec::new();
+    let mut certificates = Vec::new();
     let mut held = Vec::new();
     match ask_agent(target).await {
         Ok((agent, identities)) => (found.agent, held) = (Some(agent), identities),

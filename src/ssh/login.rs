@@ -156,7 +156,8 @@ impl Login<'_> {
     }
 
     fn secret_for(&self, prompt: &str) -> Option<&Secret> {
-        let (prompt, login) = (prompt.to_lowercase(), &self.server.login);
+        let prompt = prompt.to_lowercase();
+        let login = &self.server.login;
         let answer = login.answers.iter().find(|(part, _)| prompt.contains(part)).map(|(_, secret)| secret);
         answer.or(login.password.as_ref().filter(|_| prompt.contains("password") || prompt.contains("mot de passe")))
     }
@@ -218,7 +219,9 @@ impl Login<'_> {
         if let Some(problem) = self.identities.problems.first() {
             return problem.clone();
         }
-        let (user, address, accepted) = (&self.server.user, self.server.address(), self.accepted.clone());
+        let user = &self.server.user;
+        let address = self.server.address();
+        let accepted = self.accepted.clone();
         let mut tried = self.tried.clone();
         if self.passed.is_empty() {
             tried.extend(self.identities.no_agent.clone());

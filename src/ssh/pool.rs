@@ -162,7 +162,8 @@ impl Pool {
 
     fn lease<'a>(&'a self, target: &'a Target, lane: Lane, slots: usize) -> BoxFuture<'a, Result<Lease>> {
         async move {
-            let (connections_to, asked_at) = (self.connections_to(target, lane), Instant::now());
+            let connections_to = self.connections_to(target, lane);
+            let asked_at = Instant::now();
             if let Some(lease) = connections_to.lease(slots) {
                 return Ok(lease);
             }
@@ -268,7 +269,8 @@ impl Pool {
 
     /// The key that the server shows, which is neither checked nor recorded.
     pub async fn scan(&self, target: &Target) -> Result<HostKey> {
-        let (tunnel, mut server) = (self.tunnel(target, Lane::Command).await?, Server::clone(&target.server));
+        let tunnel = self.tunnel(target, Lane::Command).await?;
+        let mut server = Server::clone(&target.server);
         // So that it chooses the type of key that it shows to a stranger.
         (server.trust.user_files, server.trust.global_files, server.algorithms.host_keys) = Default::default();
         let link = dial::greet(&Arc::new(server), Lane::Command, tunnel, KeyCheck::None).await?;
@@ -276,7 +278,8 @@ impl Pool {
     }
 
     pub async fn session(&self, target: &Target, lane: Lane, request: Request) -> Result<Session> {
-        let (mut failures, server) = (0, &target.server);
+        let mut failures = 0;
+        let server = &target.server;
         loop {
             let lease = self.lease(target, lane, 1).await?;
             match open(lease, server, request.clone()).await {

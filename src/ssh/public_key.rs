@@ -33,7 +33,9 @@ impl PublicKey {
 
     pub fn line(&self, comment: Option<&str>) -> String {
         let mut key = self.0.clone();
-        comment.into_iter().for_each(|comment| key.set_comment(comment));
+        for comment in comment {
+            key.set_comment(comment);
+        }
         key.to_openssh().unwrap_or_default()
     }
 

@@ -65,8 +65,11 @@ impl Outbox {
 
 impl Session {
     pub(super) fn start(channel: Channel<Msg>, lease: Lease, request: Request) -> Self {
-        let ((reader, writer), (sender, queue)) = (channel.split(), mpsc::unbounded_channel());
-        let (writer, closed, connection) = (Arc::new(writer), CancellationToken::new(), lease.connection.clone());
+        let (reader, writer) = channel.split();
+        let (sender, queue) = mpsc::unbounded_channel();
+        let writer = Arc::new(writer);
+        let closed = CancellationToken::new();
+        let connection = lease.connection.clone();
         let session = Self {
             outbox: Outbox(sender),
             connection,
@@ -128,7 +131,8 @@ async fn write(
         Request::Sftp => writer.request_subsystem(true, "sftp").await?,
         Request::Command { line, .. } => writer.exec(true, line).await?,
     }
-    let (mut waiting, mut packet) = (Vec::new(), Vec::new());
+    let mut waiting = Vec::new();
+    let mut packet = Vec::new();
     while queue.recv_many(&mut waiting, 1024).await > 0 {
         for outgoing in waiting.drain(..) {
             match outgoing {

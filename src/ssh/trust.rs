@@ -42,7 +42,9 @@ pub fn parts(shown: &PublicKeyOrCertificate) -> (&KeyData, Option<&Certificate>)
 pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&str>) -> Result<()> {
     let _alone = DECIDING.locked();
     let (key, certificate) = parts(shown);
-    let (name, offered, entries) = (server.known_name(), fingerprint(key), entries(server)?);
+    let name = server.known_name();
+    let offered = fingerprint(key);
+    let entries = entries(server)?;
     let marked = |marker| entries.iter().filter(move |entry| entry.marker == marker);
     for key in std::iter::once(key).chain(certificate.map(Certificate::signature_key)) {
         if let Some(place) = revocation(server, &entries, key)? {
@@ -53,8 +55,10 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         if vouched != offered {
             return Err(fail!("host_key_changed-not_vouched", host = name, offered = offered, vouched = vouched));
         }
-        let mut outdated = marked(Marker::None).filter(|entry| server.trust.user_files.contains(&entry.file));
-        outdated.try_for_each(|entry| withdraw(entry, &name))?;
+        let outdated = marked(Marker::None).filter(|entry| server.trust.user_files.contains(&entry.file));
+        for entry in outdated {
+            withdraw(entry, &name)?;
+        }
         return remember(server, key);
     }
     let is_authority =
@@ -99,7 +103,8 @@ fn revocation(server: &Server, entries: &[Entry], key: &KeyData) -> Result<Optio
 
 fn flaw(server: &Server, certificate: &Certificate) -> Option<Message> {
     let name = server.trust.alias.as_ref().unwrap_or(&server.host).to_lowercase();
-    let (principals, second) = (certificate.valid_principals(), now().as_second().unsigned_abs());
+    let principals = certificate.valid_principals();
+    let second = now().as_second().unsigned_abs();
     if !(certificate.valid_after()..certificate.valid_before()).contains(&second) {
         Some(msg!("flaw-dates"))
     } else if !principals.is_empty() && !principals.contains(&name) {

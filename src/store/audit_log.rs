@@ -58,7 +58,8 @@ fn seal(unsealed: &[u8]) -> String {
 
 /// The file's last whole record, and where that ends.
 fn last_link(file: &mut File) -> io::Result<(Option<Link>, u64)> {
-    let (start, mut tail) = (file.metadata()?.len().saturating_sub(TAIL_BYTES), Vec::new());
+    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
+    let mut tail = Vec::new();
     file.seek(io::SeekFrom::Start(start)).and_then(|_| file.read_to_end(&mut tail))?;
     let whole = memchr::memrchr(b'\n', &tail).map_or(0, |end| end + 1);
     let last = tail[..whole].trim_ascii_end().rsplit(|byte| *byte == b'\n').next();
@@ -90,7 +91,9 @@ impl AuditLog {
 
     /// The lines that would follow the head, and the head after them.
     pub fn seal(&self, records: &[&Record]) -> Result<(Head, Lines)> {
-        let (mut head, mut lines, at) = (self.head.clone(), Lines::new(), now());
+        let mut head = self.head.clone();
+        let mut lines = Lines::new();
+        let at = now();
         for record in records {
             let line = Line { seq: head.seq + 1, at, record, prev: &head.hash };
             let mut text = serde_json::to_string(&line).map_err(Error::internal)?;
@@ -169,7 +172,8 @@ pub fn each_after(path: &Path, seq: u64, mut visit: impl FnMut(PastRecord) -> Re
 /// Follows the chain through one file from `reached`, as far as `head`.
 pub fn verify(path: &Path, reached: &mut Head, head: &Head) -> Result<()> {
     let unreadable = |cause: io::Error| fail!("bad_config-unreadable", path = path, cause = &cause);
-    let (mut file, mut line) = (io::BufReader::new(File::open(path).map_err(unreadable)?), Vec::new());
+    let mut file = io::BufReader::new(File::open(path).map_err(unreadable)?);
+    let mut line = Vec::new();
     for number in 1_u64.. {
         line.clear();
         if (&mut file).take(TAIL_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {

@@ -80,7 +80,8 @@ pub fn weight(job: &Job) -> u64 {
     if !job.status.has_ended() {
         return 0;
     }
-    let (mut in_sled, mut in_files) = (JOB_BYTES + job.summary.len() as u64, 0);
+    let mut in_sled = JOB_BYTES + job.summary.len() as u64;
+    let mut in_files = 0;
     if job.spec_bytes > LARGEST_INLINE as u64 {
         in_files += job.spec_bytes.next_multiple_of(BLOCK_BYTES);
     } else {
@@ -122,7 +123,9 @@ impl Transaction<'_> {
     }
 
     fn list(&mut self, job: &Job, totals: &mut Totals) {
-        keys::listings(job).into_iter().for_each(|key| self.mark(key));
+        for key in keys::listings(job) {
+            self.mark(key);
+        }
         totals.add(job);
         self.touch(Topic::Server(job.alias.as_str().into()));
         self.touch(Topic::Queue);
@@ -132,7 +135,9 @@ impl Transaction<'_> {
     }
 
     pub(super) fn unlist(&mut self, job: &Job, totals: &mut Totals) {
-        keys::listings(job).into_iter().for_each(|key| self.remove(key));
+        for key in keys::listings(job) {
+            self.remove(key);
+        }
         totals.subtract(job);
     }
 
@@ -203,7 +208,9 @@ impl Transaction<'_> {
         if totals.unfinished as usize + parts.iter().map(|(_, jobs)| jobs.len()).sum::<usize>() > most_unfinished {
             return Err(fail!("too_large-queue", limit = most_unfinished));
         }
-        batch.iter_mut().for_each(|batch| batch.spec = totals.last_number + 1);
+        for batch in batch.iter_mut() {
+            batch.spec = totals.last_number + 1;
+        }
         for (spec, jobs) in parts {
             let number = totals.last_number + 1;
             let stored = serde_json::value::to_raw_value(&spec).map_err(Error::internal)?;
@@ -320,7 +327,8 @@ impl Store {
     /// A person's decision on several jobs, in one commit with its record.
     pub async fn decide(&self, events: Vec<(Uuid, Event)>, record: Record) -> Result<()> {
         let decide = move |transaction: &mut Transaction| {
-            let (id, mut has_applied) = (record.id, false);
+            let id = record.id;
+            let mut has_applied = false;
             transaction.record(record);
             for (job, event) in events {
                 has_applied |= transaction.transition(job, vec![event])?.is_some();

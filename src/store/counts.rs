@@ -15,7 +15,9 @@ impl Store {
         loop {
             let mut keys = self.database().keys(range.clone(), false, KEYS_AT_ONCE + 1)?;
             let next = (keys.len() > KEYS_AT_ONCE).then(|| keys.pop()).flatten();
-            keys.iter().for_each(|key| visit(key));
+            for key in keys.iter() {
+                visit(key);
+            }
             let Some(next) = next else { return Ok(()) };
             range.start = next;
         }
@@ -33,7 +35,8 @@ impl Store {
 
     /// The minute, in Unix seconds, and the status of each job that has ended since that second.
     pub fn each_ending(&self, since: i64, mut visit: impl FnMut(i64, Status)) -> Result<()> {
-        let (mut endings, mut unusual) = (Vec::new(), HashMap::new());
+        let mut endings = Vec::new();
+        let mut unusual = HashMap::new();
         let range = keys::ending(since, 0)..keys::ending(i64::MAX, 0);
         self.each_key(range, |key| endings.push((keys::ending_second(key), keys::number_ending(key))))?;
         let Some(first) = endings.iter().map(|(_, number)| *number).min() else { return Ok(()) };
@@ -41,7 +44,9 @@ impl Store {
             self.each_number(status, first, |number| _ = unusual.insert(number, status))?;
         }
         let status = |number| unusual.get(&number).copied().unwrap_or(Status::Completed);
-        endings.into_iter().for_each(|(second, number)| visit(second, status(number)));
+        for (second, number) in endings {
+            visit(second, status(number));
+        }
         Ok(())
     }
 }

@@ -244,7 +244,8 @@ impl Database {
         }
         let mut writing = self.writing.locked();
         let mut summary = Summary { commits: writing.summary.commits + 1, ..writing.summary };
-        let (mut before, mut unused_files) = (Writes::new(), Vec::new());
+        let mut before = Writes::new();
+        let mut unused_files = Vec::new();
         for (key, value) in &mut writes {
             let earlier = self.with(|sled| packing::get(sled, key))?;
             if let Some(value) = value {
@@ -269,7 +270,9 @@ impl Database {
             tracing::error!(%error, "the witness is behind");
         }
         self.set_before(Writes::new());
-        unused_files.iter().for_each(|key| self.spec_files.remove(key));
+        for key in unused_files.iter() {
+            self.spec_files.remove(key);
+        }
         Ok(())
     }
 
@@ -336,7 +339,8 @@ impl Database {
     pub fn start_compaction_if_due(&self) -> Result<()> {
         let mut writing = self.writing.locked();
         writing.bytes_since_size_check = 0;
-        let (live, taken) = (writing.summary.bytes, self.with_tree(|tree| Ok(tree.bytes_on_disk()))?);
+        let live = writing.summary.bytes;
+        let taken = self.with_tree(|tree| Ok(tree.bytes_on_disk()))?;
         let is_due = taken > SLACK_BYTES + live * MOST_OVERHEAD.max(2 * writing.least_overhead);
         if is_due && writing.compaction.is_none() {
             let needed = SLACK_BYTES + live * MOST_OVERHEAD;

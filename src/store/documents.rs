@@ -50,10 +50,12 @@ impl Store {
         edit: impl FnOnce(&mut Option<T>) -> Result<R> + Send + 'static,
     ) -> Result<R> {
         self.database().check_room()?;
-        let (key, name) = (keys::document(T::KIND, name), name.to_owned());
+        let key = keys::document(T::KIND, name);
+        let name = name.to_owned();
         let change = move |transaction: &mut Transaction| {
             let mut document = transaction.get(&key)?;
-            let (is_new, answer) = (document.is_none(), edit(&mut document)?);
+            let is_new = document.is_none();
+            let answer = edit(&mut document)?;
             let Some(document) = document else {
                 transaction.remove(key);
                 return Ok(answer);

@@ -55,7 +55,9 @@ impl Transaction<'_> {
                 return self.put_batch(&batch);
             }
             self.remove(keys::batch(batch.id.as_bytes()));
-            (1..=batch.ended()).for_each(|rank| self.remove(keys::batch_ending(batch.id, rank)));
+            for rank in 1..=batch.ended() {
+                self.remove(keys::batch_ending(batch.id, rank));
+            }
         }
         self.remove(keys::spec(job.spec));
         if let Some(key) = job.idempotency_key.as_deref().map(keys::idempotency) {
@@ -116,7 +118,9 @@ impl Store {
     pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
         let forget = move |transaction: &mut Transaction| {
             let mut totals = transaction.totals()?;
-            jobs.iter().try_for_each(|job| transaction.forget(job, &mut totals))?;
+            for job in jobs.iter() {
+                transaction.forget(job, &mut totals)?;
+            }
             transaction.put(keys::TOTALS, &totals)
         };
         self.writer.write(forget).await

@@ -61,7 +61,8 @@ pub fn check_unfinished_jobs(reader: &Reader) -> Result<()> {
 
 /// Gives the summary that the next commit goes on from.
 pub fn check_at_start(reader: &Reader, files: &Files) -> Result<Summary> {
-    let (database, stored) = (reader.database(), reader.database().stored_summary()?);
+    let database = reader.database();
+    let stored = reader.database().stored_summary()?;
     let is_current = database.format()? == Some(FORMAT);
     check_latest(reader, files)?;
     if is_current && stored.bytes > LARGEST_READ_WHOLE {

@@ -25,7 +25,9 @@ impl Store {
             }
             let old = keys::ACTED.to_vec()..keys::acted(now() - REMEMBERED, Uuid::nil());
             let old = transaction.shared.reader.database().keys(old, false, FORGOTTEN_AT_ONCE)?;
-            old.into_iter().for_each(|key| transaction.remove(key));
+            for key in old {
+                transaction.remove(key);
+            }
             transaction.record(record);
             transaction.put(key, &true)
         };

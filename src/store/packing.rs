@@ -29,7 +29,9 @@ pub fn each_entry(tree: &Db, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> 
     for entry in tree.iter() {
         let (key, value) = entry?;
         if shared_length(&key).is_some() {
-            unpack(&value).for_each(|(rest, value)| visit(&[&key, rest].concat(), value));
+            for (rest, value) in unpack(&value) {
+                visit(&[&key, rest].concat(), value);
+            }
         } else {
             visit(&key, &value);
         }
@@ -56,7 +58,8 @@ pub fn keys(tree: &Db, range: &Range<Vec<u8>>, backward: bool) -> impl Iterator<
 }
 
 pub fn batch(tree: &Db, writes: &Writes) -> Result<Batch> {
-    let (mut batch, mut packs) = (Batch::default(), BTreeMap::<&[u8], Vec<_>>::new());
+    let mut batch = Batch::default();
+    let mut packs = BTreeMap::<&[u8], Vec<_>>::new();
     for (key, value) in writes {
         match (shared_length(key), value) {
             (Some(length), _) => packs.entry(&key[..length]).or_default().push((&key[length..], value)),
@@ -91,32 +94,33 @@ mod tests {
     use crate::model::job::Status;
 
     proptest! {
-        #![proptest_config(crate::seeded(30))]
+            #![proptest_config(crate::seeded(30))]
 
-        #[test]
-        fn packed_keys_behave_as_plain_ones(
-            rounds in prop::collection::vec(prop::collection::vec((0..900u64, any::<bool>()), 0..300), 1..4),
-            (low, span, backward) in (0..900u64, 1..900u64, any::<bool>()),
-        ) {
-            let id = |number: u64| keys::id(&(u128::from(number) << 108).to_be_bytes());
-            let kinds: [&dyn Fn(u64) -> Vec<u8>; 3] = [&|number| keys::index(&Scope::All, Status::Failed, number), &id, &keys::job];
-            let (tree, mut plain) = (sled::Config::new().temporary(true).open().unwrap(), Writes::new());
-            for round in rounds {
-                let write = |&(number, is_set): &(u64, bool)| kinds.map(|key| (key(number), is_set.then(|| number.to_string().into_bytes())));
-                let writes: Writes = round.iter().flat_map(write).collect();
-                tree.apply_batch(batch(&tree, &writes).unwrap()).unwrap();
-                plain.extend(writes);
-            }
-            for (key, value) in &plain {
-                prop_assert_eq!(&get(&tree, key).unwrap(), value);
-            }
-            for range in kinds.map(|key| key(low)..key(low + span)) {
-                let mut expected: Vec<_> = plain.range(range.clone()).filter(|(_, value)| value.is_some()).map(|(key, _)| key.clone()).collect();
-                if backward {
-                    expected.reverse();
+            #[test]
+            fn packed_keys_behave_as_plain_ones(
+                rounds in prop::collection::vec(prop::collection::vec((0..900u64, any::<bool>()), 0..300), 1..4),
+                (low, span, backward) in (0..900u64, 1..900u64, any::<bool>()),
+            ) {
+                let id = |number: u64| keys::id(&(u128::from(number) << 108).to_be_bytes());
+                let kinds: [&dyn Fn(u64) -> Vec<u8>; 3] = [&|number| keys::index(&Scope::All, Status::Failed, number), &id, &keys::job];
+                let tree = sled::Config::new().temporary(true).open().unwrap();
+    let mut plain = Writes::new();
+                for round in rounds {
+                    let write = |&(number, is_set): &(u64, bool)| kinds.map(|key| (key(number), is_set.then(|| number.to_string().into_bytes())));
+                    let writes: Writes = round.iter().flat_map(write).collect();
+                    tree.apply_batch(batch(&tree, &writes).unwrap()).unwrap();
+                    plain.extend(writes);
                 }
-                prop_assert_eq!(keys(&tree, &range, backward).collect::<Result<Vec<_>>>().unwrap(), expected);
+                for (key, value) in &plain {
+                    prop_assert_eq!(&get(&tree, key).unwrap(), value);
+                }
+                for range in kinds.map(|key| key(low)..key(low + span)) {
+                    let mut expected: Vec<_> = plain.range(range.clone()).filter(|(_, value)| value.is_some()).map(|(key, _)| key.clone()).collect();
+                    if backward {
+                        expected.reverse();
+                    }
+                    prop_assert_eq!(keys(&tree, &range, backward).collect::<Result<Vec<_>>>().unwrap(), expected);
+                }
             }
         }
-    }
 }

@@ -86,7 +86,8 @@ impl Reader {
 
     /// Of jobs and of batches, so many of each.
     pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let (digits, mut ids) = (typed.trim().replace('-', ""), Vec::new());
+        let digits = typed.trim().replace('-', "");
+        let mut ids = Vec::new();
         let bound =
             |filler: &str| hex::decode(digits.clone() + &filler.repeat(32_usize.checked_sub(digits.len())?)).ok();
         let Some((low, high)) = bound("0").zip(bound("f")) else { return Ok(ids) };

@@ -131,7 +131,8 @@ impl Transaction<'_> {
         if start > room.posted {
             return Err(fail!("bad_argument-room_cursor", cursor = start, room = room.name));
         }
-        let (mut post, own) = (None, Some(member.id));
+        let mut post = None;
+        let own = Some(member.id);
         member.read = start.max(room.expired);
         while post.is_none() && member.read < room.posted {
             member.read += 1;

@@ -96,7 +96,8 @@ impl Damaged {
 
     /// From each end, as far as the damage.
     fn readable_keys(&self, kind: &[u8]) -> BTreeSet<Vec<u8>> {
-        let (mut range, mut found) = (keys::all(kind), BTreeSet::new());
+        let mut range = keys::all(kind);
+        let mut found = BTreeSet::new();
         for backward in [false, true] {
             let next = |range| self.reader.as_ref()?.database().keys(range, backward, 1).ok()?.pop();
             while let Some(key) = next(range.clone()) {

@@ -24,7 +24,9 @@ impl Transaction<'_> {
 
     fn put_schedule(&mut self, before: Option<&Schedule>, schedule: &Schedule) -> Result<()> {
         self.unindex(before);
-        schedule.next_at.into_iter().for_each(|at| self.mark(keys::firing(at, &schedule.name)));
+        for at in schedule.next_at {
+            self.mark(keys::firing(at, &schedule.name));
+        }
         self.put(keys::schedule(&schedule.name), schedule)
     }
 }

@@ -43,7 +43,9 @@ impl Signals {
 
     pub fn raise(&self, topics: &[Topic]) {
         let senders = self.0.locked();
-        topics.iter().filter_map(|topic| senders.get(topic)).for_each(|sender| sender.send_replace(()));
+        for sender in topics.iter().filter_map(|topic| senders.get(topic)) {
+            sender.send_replace(());
+        }
     }
 }
 

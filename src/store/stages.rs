@@ -64,7 +64,9 @@ impl Transaction<'_> {
                 })?;
             }
         }
-        (0..=count).for_each(|rank| self.remove(keys::dependent(id, rank)));
+        for rank in 0..=count {
+            self.remove(keys::dependent(id, rank));
+        }
         Ok(())
     }
 

@@ -64,7 +64,8 @@ impl Tree {
         let sled = Arc::new(guarded(path, || config.open())?);
         let file = File::open(path.join("db")).map_err(|cause| Error::of_own_file(path, &cause))?;
         let tree = Self { path: path.to_owned(), sled, file, flush_began: Arc::default() };
-        let (sled, flush_began) = (Arc::downgrade(&tree.sled), tree.flush_began.clone());
+        let sled = Arc::downgrade(&tree.sled);
+        let flush_began = tree.flush_began.clone();
         std::thread::Builder::new().spawn(|| wake_stuck_flushes(sled, flush_began)).map_err(Error::internal)?;
         Ok(tree)
     }

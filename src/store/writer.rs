@@ -185,7 +185,8 @@ fn next_change(shared: &Shared, audit_log: &mut AuditLog, changes: &Receiver<Cha
 
 fn serve(shared: &Shared, mut audit_log: AuditLog, changes: &Receiver<Change>) {
     while let Some(first) = next_change(shared, &mut audit_log, changes) {
-        let (mut group, mut answers) = (Effects::default(), Vec::new());
+        let mut group = Effects::default();
+        let mut answers = Vec::new();
         for change in std::iter::once(first).chain(changes.try_iter()) {
             let mut transaction =
                 Transaction { shared, group: &group.writes, effects: Effects::default(), unsettled: IndexSet::new() };

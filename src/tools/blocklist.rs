@@ -57,7 +57,8 @@ pub async fn add(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blockl
     }
     CommandPattern::new(&pattern)?;
     blocking(move || {
-        let (by_agent, limit) = (call.caller.role == Role::Agent, call.setup.config.limits.steps);
+        let by_agent = call.caller.role == Role::Agent;
+        let limit = call.setup.config.limits.steps;
         Records::edit(&call.app.live_setup.records, |Records { blocklist, .. }| {
             match blocklist.iter().position(|blocked| blocked.pattern == pattern) {
                 Some(at) => blocklist[at].by_agent &= by_agent,

@@ -135,8 +135,10 @@ pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<S
 }
 
 pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Received> {
-    let (store, visit) = (&call.app.store, &visit(&call, membership));
-    let (asked, missed) = (read_cursor(cursor.as_ref(), &visit.room)?, &std::sync::atomic::AtomicU64::new(0));
+    let store = &call.app.store;
+    let visit = &visit(&call, membership);
+    let asked = read_cursor(cursor.as_ref(), &visit.room)?;
+    let missed = &std::sync::atomic::AtomicU64::new(0);
     let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
     let is_visible = &|post: &RoomMessage| match (&post.body, call.scope()) {
         (Body::Event { id, .. }, Some(_)) => store.get(*id).is_ok_and(|found| call.sees(&found)),

@@ -50,10 +50,12 @@ struct Written {
 
 impl<'a> Copy<'a> {
     pub fn new(pass: &'a Pass<'a>, item: &'a Item) -> Self {
-        let (root, destination) = (&pass.plan.roots[item.root], pass.plan.destination(item));
+        let root = &pass.plan.roots[item.root];
+        let destination = pass.plan.destination(item);
         let key = pass.journal.key(&destination);
         let temporary = journal::temporary(destination.parent().unwrap_or(&destination), key);
-        let (from, to) = (&*root.from.files, &*root.to.files);
+        let from = &*root.from.files;
+        let to = &*root.to.files;
         Self {
             pass,
             item,
@@ -154,7 +156,8 @@ impl<'a> Copy<'a> {
     }
 
     async fn file(&self) -> Result<()> {
-        let (transfer, mut meta) = (self.pass.transfer, self.item.meta);
+        let transfer = self.pass.transfer;
+        let mut meta = self.item.meta;
         let begun = self.pass.past.begun.get(&self.key);
         if transfer.sync
             && transfer.verify
@@ -176,7 +179,8 @@ impl<'a> Copy<'a> {
         {
             offset = 0;
         }
-        let (mut must_hash, mut growths) = (transfer.verify || offset > 0, 0);
+        let mut must_hash = transfer.verify || offset > 0;
+        let mut growths = 0;
         for turn in 0..TRIES {
             if offset == 0 {
                 self.begin(&meta, turn > 0 || begun.is_some()).await?;
@@ -302,7 +306,8 @@ impl<'a> Copy<'a> {
     async fn unsized_file(&self, meta: Meta) -> Result<Written> {
         let reader = self.from.open(&self.source, Access::Read, 0).await?;
         let writer = self.to.open(&self.temporary, Access::Create { mode: meta.mode & 0o777 }, 0).await?;
-        let (mut length, mut hash) = (0, Sha256::new());
+        let mut length = 0;
+        let mut hash = Sha256::new();
         while length <= LARGEST_UNSIZED {
             let bytes = reader.read_at(length as u64, self.chunk()).await?;
             if bytes.is_empty() {
@@ -322,7 +327,8 @@ impl<'a> Copy<'a> {
     }
 
     async fn in_chunks(&self, meta: Meta, start: u64) -> Result<Written> {
-        let (chunk, rest) = (self.chunk(), meta.size - start);
+        let chunk = self.chunk();
+        let rest = meta.size - start;
         if start > 0 {
             // It may have been given its final, read-only mode just before the interruption.
             drop(
@@ -332,8 +338,8 @@ impl<'a> Copy<'a> {
             );
         }
         let access = if start == 0 { Access::Create { mode: meta.mode & 0o777 | 0o600 } } else { Access::Continue };
-        let (reading, writing) =
-            (self.from.open(&self.source, Access::Read, rest), self.to.open(&self.temporary, access, rest));
+        let reading = self.from.open(&self.source, Access::Read, rest);
+        let writing = self.to.open(&self.temporary, access, rest);
         let (writer, reader) = if self.from.is_safe_to_open() {
             let (reader, writer) = tokio::join!(reading, writing);
             let reader = reader?;
@@ -344,7 +350,8 @@ impl<'a> Copy<'a> {
         };
         self.counted.fetch_add(start, Relaxed);
         self.pass.flow.adjust(|progress| progress.bytes += start);
-        let (from, to) = (&*reader, &*writer);
+        let from = &*reader;
+        let to = &*writer;
         let send = |offset: u64| async move {
             let length = (meta.size - offset).min(chunk as u64) as usize;
             let _memory = self.pass.flow.admit(length).await?;
@@ -400,10 +407,12 @@ impl<'a> Copy<'a> {
         if let Some(digest) = files.digest(path).await? {
             return Ok((digest, Verified::Sha256));
         }
-        let (size, chunk) = (files.existing(path, false).await?.size, self.pass.flow.chunk(files.chunk()));
+        let size = files.existing(path, false).await?.size;
+        let chunk = self.pass.flow.chunk(files.chunk());
         let file = files.open(path, Access::Read, size).await?;
         let read = |offset: u64| {
-            let (file, length) = (&file, (size - offset).min(chunk as u64) as usize);
+            let file = &file;
+            let length = (size - offset).min(chunk as u64) as usize;
             async move {
                 let _memory = self.pass.flow.admit(length).await?;
                 file.read_at(offset, length).await

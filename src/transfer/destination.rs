@@ -130,7 +130,8 @@ impl Route {
             let name = PathBuf::from(
                 path.file_name().ok_or_else(|| fail!("not_a_file", side = self.from.files.side(), path = &path))?,
             );
-            let (source, destination) = (self.from.at(path), folder.at(folder.path.join(&name)));
+            let source = self.from.at(path);
+            let destination = folder.at(folder.path.join(&name));
             let ((from, meta), (to, existing)) = tokio::try_join!(source.resolved(), destination.resolved_inside())?;
             let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
             Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing, prefix: name }))

@@ -30,7 +30,8 @@ fn pattern(text: &str) -> Result<Glob> {
 
 impl Excludes {
     pub fn new(patterns: &[String]) -> Result<Self> {
-        let (mut any, mut folders) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        let mut any = GlobSetBuilder::new();
+        let mut folders = GlobSetBuilder::new();
         for text in patterns {
             pattern(text)?;
             let bare = text.trim_end_matches('/');

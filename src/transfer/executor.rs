@@ -100,8 +100,8 @@ impl Sides<'_> {
     async fn routes(&mut self) -> Result<Vec<Route>> {
         let mut routes = Vec::new();
         for pair in &self.transfer.pairs {
-            let (from, mut to) =
-                (self.end(&pair.source, Usage::Read).await?, self.end(&pair.destination, Usage::Written).await?);
+            let from = self.end(&pair.source, Usage::Read).await?;
+            let mut to = self.end(&pair.destination, Usage::Written).await?;
             if self.transfer.folder_per_server {
                 to.path.push(&self.target.server.alias);
             }
@@ -154,7 +154,8 @@ impl TransferExecutor {
         setup: &Setup,
         guard: Option<PathGuard>,
     ) -> Result<(Preview, Vec<Message>, Option<Error>)> {
-        let (routes, tally) = (self.sides(transfer, target, setup, guard).routes().await?, ReportBuilder::default());
+        let routes = self.sides(transfer, target, setup, guard).routes().await?;
+        let tally = ReportBuilder::default();
         let planner = Planner {
             job: Uuid::nil(),
             transfer,
@@ -197,7 +198,8 @@ impl TransferExecutor {
             };
             job = started;
         }
-        let (mut passes, is_first_pass) = (0, !self.journal_path(job.id).exists());
+        let mut passes = 0;
+        let is_first_pass = !self.journal_path(job.id).exists();
         let (tally, error) = loop {
             let tally = ReportBuilder::default();
             passes += 1;
@@ -229,7 +231,8 @@ impl TransferExecutor {
     }
 
     async fn until_stopped(&self, job: &Job, sides: &mut Sides<'_>, tally: &ReportBuilder) -> Result<()> {
-        let (limit, stop) = (sides.transfer.timeout, CancellationToken::new());
+        let limit = sides.transfer.timeout;
+        let stop = CancellationToken::new();
         let spent = job.attempts.last().map_or(Duration::ZERO, |attempt| elapsed(attempt.started_at, now()));
         let cancelled = async {
             let mut changes = self.store.signals.listen(Topic::State(job.id));
@@ -255,7 +258,9 @@ impl TransferExecutor {
         tally: &ReportBuilder,
         stop: &CancellationToken,
     ) -> Result<()> {
-        let (transfer, depth, path) = (sides.transfer, sides.setup.config.limits.tree_depth, self.journal_path(job.id));
+        let transfer = sides.transfer;
+        let depth = sides.setup.config.limits.tree_depth;
+        let path = self.journal_path(job.id);
         let past = EarlierPasses::read(&path)?;
         let planned = stop.run_until_cancelled(async {
             let routes = sides.routes().await?;
@@ -308,7 +313,9 @@ impl TransferExecutor {
         swept.map_or_else(
             |_| {
                 let cause = fail!("sftp_unavailable-silent", alias = &sides.target.server.alias, limit = GRACE);
-                paths.iter().for_each(|path| tally.warn(msg!("warning-litter", path = path, cause = cause.clone())));
+                for path in paths.iter() {
+                    tally.warn(msg!("warning-litter", path = path, cause = cause.clone()));
+                }
                 Ok(())
             },
             |swept| swept.map(drop),
@@ -317,7 +324,8 @@ impl TransferExecutor {
 
     /// For a transfer that ends without its server: what it had done, and what it leaves behind.
     pub fn last_report(&self, job: &Job, cause: &Error) -> Result<TransferReport> {
-        let (past, tally) = (EarlierPasses::read(&self.journal_path(job.id))?, ReportBuilder::default());
+        let past = EarlierPasses::read(&self.journal_path(job.id))?;
+        let tally = ReportBuilder::default();
         tally.recall(&past);
         let Work::Transfer(transfer) = self.store.spec(job)?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);

@@ -38,7 +38,9 @@ impl Expansion {
     }
 
     async fn folders_below(&mut self, source: &Endpoint, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
-        let (deepest, mut folders, mut visited) = (top.iter().count() + depth, vec![top], 0);
+        let deepest = top.iter().count() + depth;
+        let mut folders = vec![top];
+        let mut visited = 0;
         while let Some(folder) = folders.get(visited).cloned() {
             if folder.iter().count() > deepest {
                 return Err(fail!("too_large-depth", side = source.files.side(), path = folder, limit = depth));
@@ -65,10 +67,14 @@ fn check_count(source: &Endpoint, count: usize) -> Result<()> {
 
 /// A part of the path that exists as written is no pattern.
 pub async fn expand(source: &Endpoint, depth: usize) -> Result<Expansion> {
-    let (files, mut expansion) = (&source.files, Expansion::default());
-    let (mut found, mut parts) = (vec![PathBuf::new()], source.path.iter().peekable());
+    let files = &source.files;
+    let mut expansion = Expansion::default();
+    let mut found = vec![PathBuf::new()];
+    let mut parts = source.path.iter().peekable();
     while let Some(part) = parts.next() {
-        let (text, is_last, mut next) = (part.to_string_lossy(), parts.peek().is_none(), Vec::new());
+        let text = part.to_string_lossy();
+        let is_last = parts.peek().is_none();
+        let mut next = Vec::new();
         for folder in found {
             let literal = folder.join(part);
             if !has_wildcard(&text) && !is_last {

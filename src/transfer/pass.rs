@@ -62,7 +62,9 @@ impl<'a> Pass<'a> {
         at_once: usize,
         work: impl Fn(&'a Item) -> F,
     ) -> Result<()> {
-        let (mut items, mut running, mut outcome) = (items.into_iter(), FuturesUnordered::new(), Ok(()));
+        let mut items = items.into_iter();
+        let mut running = FuturesUnordered::new();
+        let mut outcome = Ok(());
         loop {
             while outcome.is_ok()
                 && running.len() < at_once
@@ -102,7 +104,8 @@ impl<'a> Pass<'a> {
 
     pub async fn run(&'a self) -> Result<()> {
         let plan = self.plan;
-        let (done, to_do) = (self.tally.report(), plan.preview(0));
+        let done = self.tally.report();
+        let to_do = plan.preview(0);
         self.flow.begin(Progress {
             bytes: done.bytes_copied,
             total_bytes: done.bytes_copied.saturating_add(to_do.bytes_to_copy),
@@ -168,7 +171,8 @@ impl<'a> Pass<'a> {
     }
 
     async fn make_folder(&self, folder: &Item) -> Result<()> {
-        let (files, path) = (self.files(folder), self.plan.destination(folder));
+        let files = self.files(folder);
+        let path = self.plan.destination(folder);
         if folder.relative.as_os_str().is_empty() {
             self.journal.made(self.journal.key(&path))?;
         }

@@ -91,7 +91,8 @@ impl Plan {
 
     pub fn preview(&self, files_to_skip: u64) -> Preview {
         let show = |item| self.destination(item).to_string_lossy().into_owned();
-        let (copied, deleted) = (self.files.iter().chain(&self.links), self.obstacles.iter().chain(&self.extras));
+        let copied = self.files.iter().chain(&self.links);
+        let deleted = self.obstacles.iter().chain(&self.extras);
         Preview {
             files_to_copy: copied.clone().count() as u64,
             bytes_to_copy: self.files.iter().fold(0, |sum, item| item.meta.size.saturating_add(sum)),
@@ -111,7 +112,8 @@ async fn list(end: &Endpoint, relative: &Path, is_needed: bool) -> Result<Listin
 
 impl Planner<'_> {
     pub async fn plan(&self, routes: &[Route]) -> Result<Plan> {
-        let (excludes, mut walk) = (Excludes::new(&self.transfer.exclude)?, Walk::default());
+        let excludes = Excludes::new(&self.transfer.exclude)?;
+        let mut walk = Walk::default();
         for route in routes {
             for root in
                 self.tally.note(&route.from.path, route.roots(&excludes, self.depth).await)?.into_iter().flatten()
@@ -143,7 +145,8 @@ impl Planner<'_> {
         let mut listings = FuturesUnordered::new();
         loop {
             while let Some((root, relative, visit)) = walk.queue.pop_front_if(|_| listings.len() < LISTINGS_AT_ONCE) {
-                let (from, to) = (walk.plan.roots[root].from.clone(), walk.plan.roots[root].to.clone());
+                let from = walk.plan.roots[root].from.clone();
+                let to = walk.plan.roots[root].to.clone();
                 listings.push(async move {
                     let sides = tokio::try_join!(
                         list(&from, &relative, matches!(visit, Visit::New | Visit::Both)),
@@ -171,8 +174,8 @@ impl Planner<'_> {
                 while let Some((extra, meta)) = found.pop_if(|(other, _)| *other < name) {
                     self.plan_deletion(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
                 }
-                let (existing, relative) =
-                    (found.pop_if(|(other, _)| *other == name).map(|(_, meta)| meta), relative.join(name));
+                let existing = found.pop_if(|(other, _)| *other == name).map(|(_, meta)| meta);
+                let relative = relative.join(name);
                 let is_excluded =
                     |meta: Meta| excludes.covers(&walk.plan.roots[root].prefix.join(&relative), meta.kind);
                 if !is_excluded(meta) && !existing.is_some_and(is_excluded) {
@@ -230,7 +233,8 @@ impl Planner<'_> {
 
     fn place(&self, walk: &mut Walk, mut item: Item) -> Result<()> {
         let Root { from, to, .. } = &walk.plan.roots[item.root];
-        let (kind, may_replace) = (item.meta.kind, self.transfer.force || self.transfer.sync);
+        let kind = item.meta.kind;
+        let may_replace = self.transfer.force || self.transfer.sync;
         let other_kind = item.existing.map(|found| found.kind).filter(|_| kind == FileKind::Folder).unwrap_or(kind);
         if let Err(error) =
             self.check_reach(from, &item.relative, kind).and_then(|()| self.check_reach(to, &item.relative, other_kind))
@@ -248,8 +252,8 @@ impl Planner<'_> {
             let destination = to.join(&item.relative);
             let key = (!self.past.landed.is_empty() || !self.past.begun.is_empty())
                 .then(|| journal::key(self.job, &destination));
-            let (landed, begun) =
-                (key.and_then(|key| self.past.landed.get(&key)), key.and_then(|key| self.past.begun.get(&key)));
+            let landed = key.and_then(|key| self.past.landed.get(&key));
+            let begun = key.and_then(|key| self.past.begun.get(&key));
             // Somebody else may have written there since, and that is no more ours to replace than any file.
             let holds = |size, modified| {
                 existing.kind == kind
@@ -328,13 +332,15 @@ impl Planner<'_> {
     }
 
     async fn drop_equal_links(&self, plan: &mut Plan) -> Result<()> {
-        let (links, mut differing) = (std::mem::take(&mut plan.links), Vec::new());
+        let links = std::mem::take(&mut plan.links);
+        let mut differing = Vec::new();
         let is_equal = async |item: &Item| {
             let Root { from, to, .. } = &plan.roots[item.root];
             if !self.transfer.sync || item.existing.is_none_or(|found| found.kind != FileKind::Link) {
                 return false;
             }
-            let (source, destination) = (plan.source(item), plan.destination(item));
+            let source = plan.source(item);
+            let destination = plan.destination(item);
             tokio::try_join!(from.files.read_link(&source), to.files.read_link(&destination))
                 .is_ok_and(|(left, right)| left.as_os_str() == right.as_os_str())
         };

@@ -33,7 +33,9 @@ impl ReportBuilder {
     /// Counts what earlier passes landed, when no plan could be made to do so.
     pub fn recall(&self, past: &EarlierPasses) {
         self.count(|report| *report = TransferReport { files_deleted: past.deleted, ..TransferReport::default() });
-        past.landed.values().for_each(|landed| self.landed(*landed));
+        for landed in past.landed.values() {
+            self.landed(*landed);
+        }
     }
 
     /// The weakest check is the one that holds for the whole transfer.

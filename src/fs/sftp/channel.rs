@@ -111,8 +111,9 @@ impl Handle {
     }
 
     pub fn read(&self, path: &Path, offset: u64, length: usize) -> impl Future<Output = Result<Bytes>> + use<> {
-        let (reply, channel, path) =
-            (self.channel.wire.ask(Request::read(&self.id, offset, length)), self.channel.clone(), path.to_owned());
+        let reply = self.channel.wire.ask(Request::read(&self.id, offset, length));
+        let channel = self.channel.clone();
+        let path = path.to_owned();
         async move {
             match reply.await? {
                 reply if has_status(&reply, StatusCode::Eof) => Ok(Bytes::new()),

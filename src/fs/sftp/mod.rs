@@ -100,7 +100,8 @@ impl Remote {
         let (wire, extensions) = Wire::start(dialog, &target.server, max_wait).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
-        let (here, limits) = (Path::new("."), offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS))));
+        let here = Path::new(".");
+        let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
         let asked_at = Instant::now();
         let home = main.ask(here, Request::new(Verb::RealPath).path(here), only_name).await?;
         // A new connection's own figure includes the set-up of its login.
@@ -183,7 +184,8 @@ impl Remote {
         if self.stat(to, false).await?.is_some_and(|found| found.kind == FileKind::Folder) {
             return Err(fail!("exists-other_kind", side = self.side(), path = to));
         }
-        let (aside, wire) = (from.with_extension("old"), &self.main.wire);
+        let aside = from.with_extension("old");
+        let wire = &self.main.wire;
         let rename = |from: &Path, onto: &Path| wire.ask(Request::new(Verb::Rename).path(from).path(onto));
         // Sent together, so that no cut falls between them.
         drop((wire.ask(Request::new(Verb::Remove).path(&aside)), rename(to, &aside)));
@@ -262,7 +264,8 @@ impl Filesystem for Remote {
         let channel = self.channel();
         let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
         let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
-        let (mut entries, mut asked) = (Vec::new(), VecDeque::from([read(), read()]));
+        let mut entries = Vec::new();
+        let mut asked = VecDeque::from([read(), read()]);
         let mut name_bytes = 0;
         while let Some(reply) = asked.pop_front() {
             let reply = reply.await?;
@@ -377,7 +380,8 @@ impl Filesystem for Remote {
         let stripes = if is_striped { (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize } else { 1 };
         let channel = self.channel();
         let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
-        let (first, is_other) = (first?, |other: &&Channel| !Arc::ptr_eq(&other.wire, &channel.wire));
+        let first = first?;
+        let is_other = |other: &&Channel| !Arc::ptr_eq(&other.wire, &channel.wire);
         let channels: Vec<_> = self.channels.locked().iter().filter(is_other).take(stripes - 1).cloned().collect();
         let others =
             try_join_all(channels.iter().map(|channel| channel.open(path, Access::Continue))).await.unwrap_or_default();

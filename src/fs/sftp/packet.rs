@@ -147,7 +147,8 @@ impl Reply {
         let count = self.body.try_get_u32().ok().filter(|_| self.kind == Self::NAMES)?;
         let body = &mut self.body;
         let mut entry = || {
-            let (name, _long_form) = (string(body)?, string(body)?);
+            let name = string(body)?;
+            let _long_form = string(body)?;
             Some((OsString::from_vec(name.to_vec()), meta(body)?))
         };
         (0..count).map(|_| entry()).collect()
@@ -172,7 +173,9 @@ fn meta(body: &mut Bytes) -> Option<Meta> {
     let flags = u32::from_be_bytes(*body.first_chunk()?);
     let found: FileAttributes = russh_sftp::de::from_bytes(body).ok()?;
     if flags & HAS_EXTENDED_ATTRIBUTES != 0 {
-        (0..body.try_get_u32().ok()?).try_for_each(|_| string(body).and(string(body)).map(drop))?;
+        for _ in 0..body.try_get_u32().ok()? {
+            string(body).and(string(body)).map(drop)?;
+        }
     }
     let mode = found.permissions.unwrap_or(0);
     Some(Meta {

@@ -29,7 +29,8 @@ pub struct Shell {
 impl Shell {
     pub fn start(dialog: Dialog) -> Self {
         dialog.start("exec sh");
-        let (outbox, waiting) = (dialog.session().outbox.clone(), Arc::new(Mutex::new(Some(VecDeque::new()))));
+        let outbox = dialog.session().outbox.clone();
+        let waiting = Arc::new(Mutex::new(Some(VecDeque::new())));
         outbox.send(FUNCTIONS);
         Self { outbox, _reader: AbortOnDropHandle::new(tokio::spawn(read(dialog, waiting.clone()))), waiting }
     }

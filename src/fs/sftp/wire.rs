@@ -71,7 +71,9 @@ impl Reader {
     async fn next(&mut self) -> Result<(u32, Reply)> {
         let head = self.take(9).await?;
         let mut fields = head.clone();
-        let (length, kind, id) = (fields.get_u32() as usize, fields.get_u8(), fields.get_u32());
+        let length = fields.get_u32() as usize;
+        let kind = fields.get_u8();
+        let id = fields.get_u32();
         if !(5..=LARGEST_REPLY).contains(&length) {
             let text = String::from_utf8_lossy(&[head, self.unread.clone()].concat()).trim().to_owned();
             return Err(fail!("sftp_unavailable-noise", alias = &self.server.alias, answer = text));
@@ -87,7 +89,9 @@ impl Reader {
             }
         };
         let mut pending = pending.locked();
-        pending.replies.drain().for_each(|(_, waiting)| drop(waiting.send(Err(error.clone()))));
+        for (_, waiting) in pending.replies.drain() {
+            drop(waiting.send(Err(error.clone())));
+        }
         pending.ended = Some(error);
     }
 }
@@ -95,8 +99,8 @@ impl Reader {
 impl Wire {
     /// Also returns the extensions that the server offers.
     pub async fn start(dialog: Dialog, server: &Arc<Server>, max_wait: Option<Duration>) -> Result<(Self, Vec<Bytes>)> {
-        let (outbox, limit) =
-            (dialog.session().outbox.clone(), server.connect_timeout + dialog.session().connection.max_wait());
+        let outbox = dialog.session().outbox.clone();
+        let limit = server.connect_timeout + dialog.session().connection.max_wait();
         // The version stands where other requests have their id.
         let [greeting, _] = Request::new(Verb::Init).encode(PROTOCOL_VERSION);
         outbox.send(greeting);
@@ -126,7 +130,9 @@ impl Wire {
             let id = pending.next_id;
             pending.next_id = id.wrapping_add(1);
             pending.replies.insert(id, sender);
-            request.encode(id).into_iter().filter(|part| !part.is_empty()).for_each(|part| self.outbox.send(part));
+            for part in request.encode(id).into_iter().filter(|part| !part.is_empty()) {
+                self.outbox.send(part);
+            }
         }
         let max_wait = self.max_wait.clone();
         async {

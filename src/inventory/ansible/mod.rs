@@ -67,7 +67,8 @@ impl Reading {
             return Err(too_large());
         }
         self.expanded_bytes += expansion.count * of_each;
-        let (port, names) = (expansion.port, expansion.names());
+        let port = expansion.port;
+        let names = expansion.names();
         for name in names {
             check_alias(&name)?;
             self.groups.add_member(group, &name);
@@ -144,8 +145,9 @@ pub fn read(
     watched: &mut Watched,
 ) -> Vec<(String, Entry)> {
     let mut reading = Reading::default();
-    let (mut host_files, mut group_files, mut folders) =
-        (VariableFiles::default(), VariableFiles::default(), HashSet::new());
+    let mut host_files = VariableFiles::default();
+    let mut group_files = VariableFiles::default();
+    let mut folders = HashSet::new();
     let files: Vec<_> = sources.iter().flat_map(|source| inventory_files(source, watched)).collect();
     for path in files {
         let outcome = watched.read(&path).and_then(|file| match file.text.trim_start() {

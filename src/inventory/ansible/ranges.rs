@@ -47,7 +47,8 @@ pub fn parse(pattern: &str, listed: usize) -> Result<Expansion<'_>> {
         rest = address;
     }
 
-    let (mut parts, mut count) = (Vec::new(), 1);
+    let mut parts = Vec::new();
+    let mut count = 1;
     while let Some((before, after)) = rest.split_once('[') {
         let bad = || fail!("bad_config-range", pattern = pattern);
         let (range, after) = after.split_once(']').ok_or_else(bad)?;

@@ -21,10 +21,12 @@ pub fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
     if let Found::Job(job) = found
         && let Some(given) = job.approval.as_ref().filter(|approval| approval.by.is_some())
     {
-        let (reason, approved_by) = (call.say(&given.reason), given.by.clone());
+        let reason = call.say(&given.reason);
+        let approved_by = given.by.clone();
         return Ok(Some(ApprovalView { reason, request: None, expires_at: None, approved_by, seal: None }));
     }
-    let (is_operator, budget) = (call.caller.role == Role::Operator, call.setup.config.limits.result_output / 4);
+    let is_operator = call.caller.role == Role::Operator;
+    let budget = call.setup.config.limits.result_output / 4;
     Ok(approval::request(call, found)?.map(|request| ApprovalView {
         reason: call.say(&request.reason),
         expires_at: Some(request.expires_at.to_string()),

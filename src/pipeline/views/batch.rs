@@ -107,13 +107,16 @@ fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
 }
 
 fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail: Detail) -> Result<Group> {
-    let (logs, deciding, count) = (job::logs(call, job)?, job::deciding_step(job), aliases.len());
+    let logs = job::logs(call, job)?;
+    let deciding = job::deciding_step(job);
+    let count = aliases.len();
     let masked = call.app.outputs.is_masked(job, job.attempts.len()).then(|| msg!("warning-masked"));
     let mut warnings = job::warnings(job);
     let dropped = job::dropped(&logs);
     let is_incomplete = dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete"));
     warnings.extend(dropped.into_iter().chain(masked.clone()));
-    let (mut texts, mut source) = (None, None);
+    let mut texts = None;
+    let mut source = None;
     if detail == Detail::Everything {
         let [stdout_bytes, stderr_bytes] = logs.each_ref().map(|log| (job.kind != Kind::Transfer).then_some(log.total));
         let output_incomplete = is_incomplete.then_some(true);
@@ -181,7 +184,9 @@ fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<Ba
     let mut batch = batch.clone();
     if jobs.len() as u64 == batch.total() {
         batch = batch.emptied();
-        jobs.iter().for_each(|job| batch.tally(None, job));
+        for job in jobs.iter() {
+            batch.tally(None, job);
+        }
     }
     let troubled = jobs.iter().take_while(|job| job.status.has_ended() && job.status != Status::Completed).count();
     let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };

@@ -120,7 +120,8 @@ pub fn failure(call: &Call, job: &Job) -> Option<ShownError> {
 
 /// Without output, as listings show it.
 pub fn brief(call: &Call, job: &Job) -> JobView {
-    let (is_transfer, deciding) = (job.kind == Kind::Transfer, deciding_step(job));
+    let is_transfer = job.kind == Kind::Transfer;
+    let deciding = deciding_step(job);
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
     JobView {
         id: job.id.to_string(),
@@ -219,7 +220,8 @@ pub fn warnings(job: &Job) -> Vec<Message> {
 }
 
 pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
-    let (mut view, mut warnings) = (brief(call, job), [notes::warnings(call, &job.alias), warnings(job)].concat());
+    let mut view = brief(call, job);
+    let mut warnings = [notes::warnings(call, &job.alias), warnings(job)].concat();
     let attempts = job.attempts.iter().enumerate().skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS)).map(
         |(at, attempt)| AttemptView {
             attempt: at + 1,
@@ -234,8 +236,9 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
     call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
     view.attempts = unless_empty(attempts.collect());
     if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
-        let (mut bytes, failures) =
-            (0, report.failures.iter().map(|(path, error)| FailedFile { path: path.clone(), error: call.show(error) }));
+        let mut bytes = 0;
+        let failures =
+            report.failures.iter().map(|(path, error)| FailedFile { path: path.clone(), error: call.show(error) });
         let fits = |failure: &FailedFile| {
             bytes += failure.path.len() + failure.error.message.len() + failure.error.hint.len();
             bytes <= FAILURE_BYTES
@@ -246,7 +249,8 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
         view.transfer.failed_files = Some(listed);
     }
     if job.kind != Kind::Transfer && !job.attempts.is_empty() {
-        let (logs, budget) = (logs(call, job)?, call.setup.config.limits.result_output);
+        let logs = logs(call, job)?;
+        let budget = call.setup.config.limits.result_output;
         let [stdout, stderr] = excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
         (view.stdout_bytes, view.stderr_bytes, view.truncated) =
             (Some(logs[0].total), Some(logs[1].total), Some(stdout.cut || stderr.cut));

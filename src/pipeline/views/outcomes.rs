@@ -33,7 +33,8 @@ pub fn of(call: &Call, batch: &Batch) -> Result<Vec<Outcome>> {
     jobs.truncate(LISTED);
     let budget = call.setup.config.limits.result_output / jobs.len().max(1) as u64;
     let outcome = |job: &Job| {
-        let (logs, deciding) = (job::logs(call, job)?, job::deciding_step(job));
+        let logs = job::logs(call, job)?;
+        let deciding = job::deciding_step(job);
         let [stdout, stderr] = job::excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
         Ok(Outcome {
             id: job.id.to_string(),

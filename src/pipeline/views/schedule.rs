@@ -71,7 +71,8 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
 
 /// `is_whole` adds its arguments, unless they are too large for a reply, and all the runs that it remembers.
 pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<ScheduleView> {
-    let (clock, zone) = (schedule.timing.clock(&schedule.timezone).ok(), zone(&schedule.timezone).ok());
+    let clock = schedule.timing.clock(&schedule.timezone).ok();
+    let zone = zone(&schedule.timezone).ok();
     let local = |at: jiff::Timestamp| match zone.as_ref().filter(|_| schedule.timezone != "UTC") {
         Some(zone) => at.display_with_offset(zone.to_offset(at)).to_string(),
         None => at.to_string(),

@@ -14,13 +14,15 @@ pub fn duration(job: &Job) -> Option<Duration> {
 }
 
 pub fn state(call: &Call, job: &Job) -> Message {
-    let (alias, duration) = (&job.alias, duration(job).unwrap_or_default());
+    let alias = &job.alias;
+    let duration = duration(job).unwrap_or_default();
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
     match (job.status, &job.error, report) {
         (Status::Running, ..) => running(call, job, duration),
         (Status::Completed, ..) if job.kind == Kind::Approval => msg!("job-permit_used"),
         (Status::Completed, _, Some(report)) => {
-            let (size, skipped) = (Value::Bytes(report.bytes_copied), report.files_skipped);
+            let size = Value::Bytes(report.bytes_copied);
+            let skipped = report.files_skipped;
             let copied =
                 msg!("job-copied", count = report.files_copied, size = size, skipped = skipped, duration = duration);
             match report.files_deleted {
@@ -81,11 +83,9 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     match call.app.transfer_executor.progress(job.id) {
         _ if job.cancel_asked => msg!("job-cancelling", alias = alias),
         Some(progress) => {
-            let (done, total, rate) = (
-                Value::Bytes(progress.bytes),
-                Value::Bytes(progress.total_bytes),
-                Value::Bytes(progress.bytes_per_second),
-            );
+            let done = Value::Bytes(progress.bytes);
+            let total = Value::Bytes(progress.total_bytes);
+            let rate = Value::Bytes(progress.bytes_per_second);
             let message = msg!(
                 "job-copying",
                 done = done,
@@ -124,7 +124,8 @@ pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
 }
 
 pub fn batch_state(batch: &Batch) -> Message {
-    let (total, completed) = (batch.total(), batch.count(Status::Completed));
+    let total = batch.total();
+    let completed = batch.count(Status::Completed);
     match batch.status() {
         _ if batch.count(Status::AwaitingApproval) > 0 => {
             msg!("batch-awaiting_approval", count = batch.count(Status::AwaitingApproval), id = batch.id)

@@ -55,9 +55,10 @@ pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>
     let weight = |at: usize| if is_uneventful(at) { 1 } else { 4 };
     let weights: u64 = shown.iter().filter(|at| **at < job.steps().len()).map(|at| weight(*at)).sum();
     let view = |&at: &usize| {
-        let (step, starts) = (job.steps().get(at), at.checked_sub(1).and_then(ends).unwrap_or_default());
-        let (end, stops) =
-            (step.and_then(|step| step.end.as_ref()), ends(at).unwrap_or([logs[0].total, logs[1].total]));
+        let step = job.steps().get(at);
+        let starts = at.checked_sub(1).and_then(ends).unwrap_or_default();
+        let end = step.and_then(|step| step.end.as_ref());
+        let stops = ends(at).unwrap_or([logs[0].total, logs[1].total]);
         let budget = call.setup.config.limits.result_output * weight(at) / weights.max(1);
         let (stdout, stderr) = step
             .map(|_| excerpts(call, job, logs, [starts[0]..stops[0], starts[1]..stops[1]], budget))

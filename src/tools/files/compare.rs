@@ -173,15 +173,19 @@ fn expand(call: &Call, sources: Vec<Source>) -> Result<Vec<Source>> {
 }
 
 pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff, sudo }: Many) -> Result<Drifts> {
-    let (sources, sudo) = (expand(&call, sources)?, SudoChoice::user(sudo)?);
-    let (call, sudo, sources) = (&*call, &sudo, &sources);
+    let sources = expand(&call, sources)?;
+    let sudo = SudoChoice::user(sudo)?;
+    let call = &*call;
+    let sudo = &sudo;
+    let sources = &sources;
     let hash = |at: usize| async move {
         let hashed = async { call.locate(&sources[at], sudo.clone(), Usage::Read).await?.file()?.hash().await };
         (at, hashed.await)
     };
     let mut hashes = several((0..sources.len()).map(|at| (0, at)).collect(), hash).await;
     hashes.sort_by_key(|(at, _)| *at);
-    let (mut versions, mut errors) = (IndexMap::<String, Vec<&Source>>::new(), Vec::new());
+    let mut versions = IndexMap::<String, Vec<&Source>>::new();
+    let mut errors = Vec::new();
     for (at, hash) in hashes {
         match hash {
             Ok(hash) => versions.entry(hash).or_default().push(&sources[at]),
@@ -194,16 +198,19 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
     }
     versions.sort_by(|_, left, _, right| right.len().cmp(&left.len()));
     let labels = |all: &[&Source]| call.first_of("sources", LISTED_SOURCES, all.iter().map(|it| it.origin().label));
-    let (mut room, first) =
-        (DiffBudget::new(call, include_diff != Some(false)), fetch(call, versions[0][0], sudo).await?);
-    let (mut groups, mut drifts, mut content_room) = (Vec::new(), Vec::new(), call.setup.config.limits.stdin);
+    let mut room = DiffBudget::new(call, include_diff != Some(false));
+    let first = fetch(call, versions[0][0], sudo).await?;
+    let mut groups = Vec::new();
+    let mut drifts = Vec::new();
+    let mut content_room = call.setup.config.limits.stdin;
     for (hash, members) in call.first_of("groups", LISTED_VERSIONS, &versions) {
         let other = if groups.is_empty() { None } else { Some(fetch(call, members[0], sudo).await?) };
         let version @ Fetched { located, size, .. } = other.as_ref().unwrap_or(&first);
         if version.hash != *hash {
             return Err(fail!("hash_mismatch-meanwhile", side = located.end.files.side(), path = &located.end.path));
         } else if other.is_some() {
-            let (from, to) = (first.located.origin.label.clone(), located.origin.label.clone());
+            let from = first.located.origin.label.clone();
+            let to = located.origin.label.clone();
             let difference = differ(&mut room, &first, version).await?;
             drifts.push(Drift { from, to, affected_sources: labels(members), difference });
         }
@@ -215,10 +222,14 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
         if include_content && text.is_none() {
             call.warn(msg!("warning-content_left_out", label = &located.origin.label));
         }
-        let (count, sources, is_reference) = (members.len(), labels(members), other.is_none());
+        let count = members.len();
+        let sources = labels(members);
+        let is_reference = other.is_none();
         groups.push(Group { hash: hash.clone(), size: *size, count, sources, is_reference, text });
     }
-    let (total_sources, unique_versions, unreadable) = (sources.len(), versions.len(), errors.len());
+    let total_sources = sources.len();
+    let unique_versions = versions.len();
+    let unreadable = errors.len();
     let errors = call.first_of("errors", LISTED_SOURCES, errors).into_iter();
     Ok(Drifts {
         message: call.say(&msg!("file-versions", total = total_sources, count = unique_versions, unread = unreadable)),

@@ -125,7 +125,8 @@ impl Half {
 
 pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let walk = call.walk(asked.recursive != Some(false), &asked.ignore_patterns)?;
-    let (sudo, by_content) = (SudoChoice::user(asked.sudo)?, asked.compare_content != Some(false));
+    let sudo = SudoChoice::user(asked.sudo)?;
+    let by_content = asked.compare_content != Some(false);
     call.warn_if_ignored("include_diff", asked.include_diff && !by_content);
     let read = |source| Half::read(&call, source, &sudo, &walk);
     let (left, right) = &tokio::try_join!(read(&asked.source1), read(&asked.source2))?;
@@ -146,7 +147,9 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let mut verdicts = several(in_both.collect(), print).await;
     verdicts.sort_by(|left, right| left.0.cmp(&right.0));
     let mut errors: Vec<_> = left.tree.errors.clone().into_iter().chain(right.tree.errors.clone()).collect();
-    let (mut identical, mut modified, mut room) = (Vec::new(), Vec::new(), DiffBudget::new(&call, asked.include_diff));
+    let mut identical = Vec::new();
+    let mut modified = Vec::new();
+    let mut room = DiffBudget::new(&call, asked.include_diff);
     for (path, verdict) in verdicts {
         match verdict {
             Err(error) if is_fatal(&error) => return Err(error),
@@ -154,7 +157,9 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
             Ok(None) => identical.push(shown(&path)),
             Ok(Some((old, new))) => {
                 let hash = |(kind, print)| (by_content && kind == FileKind::File).then_some(print);
-                let (hash1, hash2, mut difference) = (hash(old), hash(new), Difference::default());
+                let hash1 = hash(old);
+                let hash2 = hash(new);
+                let mut difference = Difference::default();
                 if hash1.is_some() && hash2.is_some() && modified.len() < LISTED {
                     let (old, new) = tokio::try_join!(left.version(&call, &path), right.version(&call, &path))?;
                     let masks = [left, right].map(|half| &half.located.access.own_masks);
@@ -164,7 +169,8 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
             }
         }
     }
-    let (mut only1, mut only2) = (left.only_here(right), right.only_here(left));
+    let mut only1 = left.only_here(right);
+    let mut only2 = right.only_here(left);
     let [total1, total2] =
         [left, right].map(|it| it.leaves().filter(|(_, meta)| meta.kind != FileKind::Folder).count());
     let counts @ [only_in1, only_in2, changed, unread] = [only1.len(), only2.len(), modified.len(), errors.len()];

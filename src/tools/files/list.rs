@@ -95,12 +95,14 @@ fn last_first(mut children: Vec<(PathBuf, Meta)>) -> Vec<(PathBuf, Meta)> {
 /// Depth first and by name, so that a page lists only its own folders and those on the way to its cursor.
 pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo }: List) -> Result<Listing> {
     let located = call.locate(&source, SudoChoice::user(sudo)?, Usage::Read).await?;
-    let (top, walk, limit) =
-        (&located.end, call.walk(recursive, &[])?, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let top = &located.end;
+    let walk = call.walk(recursive, &[])?;
+    let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     check_folder(top, located.meta)?;
     let cursor = cursor.map_or_else(PathBuf::new, |cursor| RawPath::from(cursor).0);
     let mut waiting = last_first(walk.children(top, Path::new("")).await?);
-    let (mut entries, mut last) = (Vec::new(), PathBuf::new());
+    let mut entries = Vec::new();
+    let mut last = PathBuf::new();
     while let Some((path, meta)) = waiting.pop() {
         let place = masked(&path);
         if entries.len() >= limit && place != last {

@@ -64,7 +64,8 @@ impl DiffBudget {
     }
 
     pub async fn difference(&mut self, old: Version, new: Version, masks: &[&Arc<Masks>]) -> Result<Difference> {
-        let (room, masks) = (self.0, Masks::joined(masks.iter().map(|masks| &***masks)));
+        let room = self.0;
+        let masks = Masks::joined(masks.iter().map(|masks| &***masks));
         let difference = blocking(move || Ok(diff::between(&old, &new, room, &masks))).await?;
         self.0 = room.map(|room| room - difference.diff.as_ref().map_or(0, String::len));
         Ok(difference)

@@ -111,7 +111,8 @@ fn count_lines(bytes: &[u8]) -> Option<usize> {
 
 /// Also says whether a secret was hidden, even one that only reaches into the range.
 async fn range(located: &Located, start: u64, length: u64, form: Form) -> Result<(Vec<u8>, bool, Extent)> {
-    let (before, after) = (located.access.margin().min(start), located.access.margin() + 1);
+    let before = located.access.margin().min(start);
+    let after = located.access.margin() + 1;
     let wide = located.file()?.part(start - before..start + length + after).await?;
     let mut hidden = wide.clone();
     located.access.hide(&mut hidden);
@@ -133,25 +134,30 @@ pub async fn read(call: Arc<Call>, Read { source, part, sudo }: Read) -> Result<
 pub async fn part_of(call: &Call, source: &Source, part: Part, sudo: Option<String>) -> Result<Content> {
     let Part { encoding, offset, limit, byte_offset, byte_limit, tail } = part;
     let ways = [("offset", offset.or(limit)), ("byte_offset", byte_offset.or(byte_limit)), ("tail", tail)];
-    let (limits, chosen) = (&call.setup.config.limits, ways.iter().filter(|(_, given)| given.is_some()));
+    let limits = &call.setup.config.limits;
+    let chosen = ways.iter().filter(|(_, given)| given.is_some());
     let chosen: Vec<_> = chosen.map(|(name, _)| *name).collect();
     if let [first, second, ..] = chosen[..] {
         return Err(fail!("bad_argument-together", first = first, second = second));
     }
     check_size("byte_limit", byte_limit.unwrap_or(0) as usize, limits.stdin, "stdin")?;
-    let (located, form) = (call.locate(source, sudo, Usage::Read).await?, encoding.unwrap_or_default());
-    let (file, mut is_masked) = (located.file()?, false);
+    let located = call.locate(source, sudo, Usage::Read).await?;
+    let form = encoding.unwrap_or_default();
+    let file = located.file()?;
+    let mut is_masked = false;
     let (mut bytes, extent) = match chosen.first().copied() {
         Some("offset") => {
             let first = offset.unwrap_or(1) - 1;
             let wanted = first..first.saturating_add(limit.unwrap_or(u64::MAX));
             let Lines { bytes, whole } = file.lines(wanted, limits.stdin).await?;
-            let ((hash, total_lines), returned_lines) = (whole.unzip(), count_lines(&bytes));
+            let (hash, total_lines) = whole.unzip();
+            let returned_lines = count_lines(&bytes);
             (bytes, Extent { hash, total_lines, returned_lines, offset: Some(first + 1), limit, ..Extent::default() })
         }
         Some("tail") => {
             let (start, bytes) = file.tail(tail.unwrap_or(1) as usize, limits.stdin).await?;
-            let (next_byte_offset, returned_lines) = (Some(start + bytes.len() as u64), count_lines(&bytes));
+            let next_byte_offset = Some(start + bytes.len() as u64);
+            let returned_lines = count_lines(&bytes);
             (bytes, Extent { byte_offset: Some(start), next_byte_offset, returned_lines, ..Extent::default() })
         }
         Some(_) => {

@@ -119,7 +119,8 @@ impl LockedFile {
     /// `mode` is for a file that is new.
     pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>, _: &Permit) -> Result<()> {
         let Located { end, meta, .. } = &self.located;
-        let (mode, owner) = (meta.map(|meta| meta.mode).or(mode), meta.and_then(|meta| meta.owner));
+        let mode = meta.map(|meta| meta.mode).or(mode);
+        let owner = meta.and_then(|meta| meta.owner);
         let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
         let warning =
             write::file(&end.files, &end.path, seen, content, Attributes { mode, owner, modified: None }).await?;
@@ -156,11 +157,13 @@ impl LockedFile {
         shows_diff: bool,
         permit: &Permit,
     ) -> Result<Written> {
-        let (Located { access, end, meta, .. }, old) = (&self.located, self.old.as_deref().unwrap_or_default());
+        let Located { access, end, meta, .. } = &self.located;
+        let old = self.old.as_deref().unwrap_or_default();
         if Masks::joined([&*masks::current(), &access.own_masks].into_iter()).is_written_back(old, &new) {
             return Err(fail!("masked_content", path = &end.path));
         }
-        let (changes, mut backup) = (self.old.as_ref() != Some(&new), None);
+        let changes = self.old.as_ref() != Some(&new);
+        let mut backup = None;
         let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
         let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
         if changes && !options.dry_run {
@@ -170,7 +173,9 @@ impl LockedFile {
             }
             self.replace(call, &new, None, permit).await?;
         }
-        let (hash, size, mut difference) = (sha256(&new), new.len(), Difference::default());
+        let hash = sha256(&new);
+        let size = new.len();
+        let mut difference = Difference::default();
         if shows_diff || options.dry_run {
             let old = self.located.version(meta.map_or(Some(Vec::new()), |_| self.old.clone()));
             difference = DiffBudget::new(call, true)
@@ -211,7 +216,8 @@ pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(change: impl Fn(
 async fn write_once(call: &Call, located: &Located, asked: &Write, permit: &Permit) -> Result<Written> {
     let Write { options, content, create_dirs } = asked;
     let held = hold(call, located, options).await?;
-    let (new, end) = (held.bytes(call, "content", content, options.encoding)?, &held.located.end);
+    let new = held.bytes(call, "content", content, options.encoding)?;
+    let end = &held.located.end;
     if options.source.path.ends_with('/') {
         return Err(fail!("not_a_file-regular", side = end.files.side(), path = &options.source.path));
     }
@@ -241,7 +247,9 @@ fn occurrences<'a>(
 ) -> impl Iterator<Item = usize> + use<'a> {
     let mut inside = vec![false; content.len() + 1];
     let secrets = [masks::current().places(content), access.own_masks.places(content)].concat();
-    secrets.into_iter().for_each(|secret| inside[secret.start + 1..secret.end].fill(true));
+    for secret in secrets {
+        inside[secret.start + 1..secret.end].fill(true);
+    }
     // Only in these can the end of one character be another.
     if is_text && access.encoding != encoding_rs::UTF_8 && !access.encoding.is_single_byte() {
         let mut at = 0;
@@ -253,7 +261,8 @@ fn occurrences<'a>(
             at += length;
         }
     }
-    let (finder, mut from) = (memmem::Finder::new(old), 0);
+    let finder = memmem::Finder::new(old);
+    let mut from = 0;
     let all =
         std::iter::from_fn(move || finder.find(content.get(from..)?).map(|at| from + at).inspect(|at| from = at + 1));
     all.filter(move |at| !inside[*at] && !inside[at + old.len()])
@@ -267,7 +276,9 @@ fn substitute(
     everywhere: bool,
     is_text: bool,
 ) -> Result<Vec<u8>> {
-    let (path, mut places, mut count) = (&held.located.end.path, Vec::new(), 0);
+    let path = &held.located.end.path;
+    let mut places = Vec::new();
+    let mut count = 0;
     // Checking each of a long text's overlaps with itself would take quadratic time.
     for at in occurrences(&held.located.access, content, old, is_text) {
         places.extend(places.last().is_none_or(|last| at >= last + old.len()).then_some(at));
@@ -287,7 +298,8 @@ fn substitute(
     }
     let size = content.len() - places.len() * old.len() + places.len().saturating_mul(new.len());
     check_size("content", size, call.setup.config.limits.stdin, "stdin")?;
-    let (mut edited, mut from) = (Vec::with_capacity(size), 0);
+    let mut edited = Vec::with_capacity(size);
+    let mut from = 0;
     for at in places {
         edited.extend_from_slice(&content[std::mem::replace(&mut from, at + old.len())..at]);
         edited.extend_from_slice(new);
@@ -319,13 +331,15 @@ impl Edit {
 }
 
 async fn edit_once(call: &Call, located: &Located, asked: &Edit, permit: &Permit) -> Result<Written> {
-    let (change, options) = (asked.change()?, &asked.options);
+    let change = asked.change()?;
+    let options = &asked.options;
     let held = hold(call, located, options).await?;
     let bytes = |name, text: &str| held.bytes(call, name, text, options.encoding);
     let content = held.content(call).await?;
     let new = match change {
         Change::Substitute { old, new } => {
-            let (old, new) = (bytes("old_string", old)?, bytes("new_string", new)?);
+            let old = bytes("old_string", old)?;
+            let new = bytes("new_string", new)?;
             if old.is_empty() {
                 return Err(fail!("bad_argument-empty", name = "old_string"));
             }

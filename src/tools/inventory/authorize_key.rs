@@ -103,9 +103,11 @@ async fn plan_authorize(call: Arc<Call>, asked: Authorize) -> Result<KeyPlan> {
     if comment.as_ref().is_some_and(|comment| comment.contains(char::is_control)) {
         return Err(fail!("bad_argument-control", name = "comment"));
     }
-    let (alias, key) = (call.one_server("target_alias", &target_alias)?, key(&call, source).await?);
+    let alias = call.one_server("target_alias", &target_alias)?;
+    let key = key(&call, source).await?;
     let own_account = call.unguarded_target(&alias).await?.server.user.clone();
-    let (sudo, dry_run) = (user.filter(|user| *user != own_account), dry_run != Some(false));
+    let sudo = user.filter(|user| *user != own_account);
+    let dry_run = dry_run != Some(false);
     let path = match (authorized_keys_path, &sudo) {
         (Some(path), _) => path,
         (None, Some(user)) => format!("{}/{USUAL_FILE}", home_of(&call, &alias, user).await?),
@@ -121,7 +123,8 @@ async fn authorize(
     permit: Permit,
 ) -> Result<Authorized> {
     let held = LockedFile::take(&call, file).await?;
-    let (end, mut content) = (&held.located.end, Vec::new());
+    let end = &held.located.end;
+    let mut content = Vec::new();
     if held.located.meta.is_some() {
         content = held.content(&call).await?.clone();
     }
@@ -141,7 +144,8 @@ async fn authorize(
         (_, true) => msg!("key-would_add"),
         _ => msg!("key-added"),
     };
-    let (message, applied) = (call.say(&message), !already_present && !dry_run);
+    let message = call.say(&message);
+    let applied = !already_present && !dry_run;
     Ok(Authorized {
         message,
         path: shown(&end.path),

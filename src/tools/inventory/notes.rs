@@ -67,7 +67,8 @@ pub struct Removed {
 async fn revise(call: &Call, asked: Set) -> Result<Note> {
     let Set { alias, description, services, warnings, conventions, note, intervention } = asked;
     let revise = |slot: &mut Option<Note>| {
-        let (known, at) = (slot.take().unwrap_or_default(), now().to_string());
+        let known = slot.take().unwrap_or_default();
+        let at = now().to_string();
         let last = intervention.map(|summary| Intervention { at: at.clone(), summary });
         let revised = Note {
             description: description.or(known.description),

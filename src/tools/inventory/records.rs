@@ -64,7 +64,8 @@ async fn edit(
     blocking(move || {
         let message = Records::edit(&call.app.live_setup.records, |records| {
             let count = |records: &Records| records.servers.len() + records.groups.len();
-            let (before, message) = (count(records), change(&call, records)?);
+            let before = count(records);
+            let message = change(&call, records)?;
             if count(records) > before.max(MOST_RECORDS) {
                 return Err(fail!("too_large-records", limit = MOST_RECORDS));
             }
@@ -128,7 +129,9 @@ pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Done> {
     check_editable(&call, &alias)?;
     edit(call, move |call, records| {
         records.servers.remove(&alias).ok_or_else(|| call.setup.inventory.unknown(&alias))?;
-        records.groups.values_mut().for_each(|members| members.retain(|member| *member != alias));
+        for members in records.groups.values_mut() {
+            members.retain(|member| *member != alias);
+        }
         Ok(msg!("server-removed", alias = alias))
     })
     .await

@@ -71,7 +71,8 @@ struct Group {
 
 /// `ssh -G` costs a process, so Ansible's hosts are shown as written unless one is asked for by name.
 async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
-    let (inventory, entry) = (&call.setup.inventory, call.setup.inventory.entries.get(alias));
+    let inventory = &call.setup.inventory;
+    let entry = call.setup.inventory.entries.get(alias);
     let mut view = ServerView {
         alias: alias.to_owned(),
         groups: inventory.groups_of(alias),
@@ -106,7 +107,8 @@ async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
 }
 
 pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Result<Listing> {
-    let (inventory, limit) = (&call.setup.inventory, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let inventory = &call.setup.inventory;
+    let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let selection = alias.map(|alias| call.select(alias.as_slice())).transpose()?;
     let mut aliases: Vec<&String> =
         selection.as_ref().map_or_else(|| inventory.entries.keys().collect(), |chosen| chosen.aliases.iter().collect());

@@ -39,7 +39,8 @@ pub struct Remind {
 }
 
 pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
-    let (store, found) = (&call.app.store, call.find(&id)?);
+    let store = &call.app.store;
+    let found = call.find(&id)?;
     call.app.scheduler.cancel(&found).await?;
     if abandon {
         let running = call.members(&found, &[Status::Running])?;
@@ -49,13 +50,15 @@ pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Re
     let is_settled = |found: &Found| {
         found.status().has_ended() || (wait.is_none() && matches!(found, Found::Job(job) if job.out_of_reach.is_some()))
     };
-    let (look, deadline) = (|| std::future::ready(store.get(found.id())), call.deadline(wait.unwrap_or(DEFAULT_WAIT)));
+    let look = || std::future::ready(store.get(found.id()));
+    let deadline = call.deadline(wait.unwrap_or(DEFAULT_WAIT));
     views::whole(&call, call.watch(found.id().into(), deadline, look, is_settled).await?).await
 }
 
 pub async fn remind(call: Arc<Call>, Remind { id, remind_after }: Remind) -> Result<View> {
     let found = call.find(&id)?;
-    let (jobs, at) = (call.members(&found, &UNFINISHED)?, reminder_time(Some(remind_after)));
+    let jobs = call.members(&found, &UNFINISHED)?;
+    let at = reminder_time(Some(remind_after));
     try_join_all(jobs.iter().map(|job| call.app.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>())
         .await?;
     views::whole(&call, call.app.store.get(found.id())?).await

@@ -132,7 +132,8 @@ pub fn interactive(
     for (prompt, answer) in &responses {
         plain("responses", prompt).and(check_typed(call, "responses", answer))?;
     }
-    let (steps, responses) = (only_step(cmd, &exec_options), Some(responses.into_iter().collect()));
+    let steps = only_step(cmd, &exec_options);
+    let responses = Some(responses.into_iter().collect());
     start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, exec_options)
 }
 
@@ -159,7 +160,9 @@ pub fn check_exec_options(call: &Call, Commands { cwd, env, stdin, .. }: &Comman
     let limits = &call.setup.config.limits;
     check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
     check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
-    cwd.iter().try_for_each(|cwd| crate::pipeline::limits::check_path("cwd", cwd))?;
+    for cwd in cwd.iter() {
+        crate::pipeline::limits::check_path("cwd", cwd)?;
+    }
     for (name, value) in env {
         if !is_variable_name(name) {
             return Err(fail!("bad_argument-variable", name = name));
@@ -174,11 +177,15 @@ pub fn check_exec_options(call: &Call, Commands { cwd, env, stdin, .. }: &Comman
 
 fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, exec_options: ExecOptions) -> Result<JobRequest> {
     let ExecOptions { cwd, env, sudo, ok_codes, options, .. } = exec_options;
-    let (steps, name) = (&commands.steps, if kind == Kind::Sequence { "commands" } else { "cmd" });
+    let steps = &commands.steps;
+    let name = if kind == Kind::Sequence { "commands" } else { "cmd" };
     steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
     call.check_count(steps.len())?;
-    steps.iter().try_for_each(|step| check_command(call, name, &step.command))?;
-    let (length, most) = (steps.iter().map(|step| step.command.len()).sum(), call.setup.config.limits.command);
+    for step in steps.iter() {
+        check_command(call, name, &step.command)?;
+    }
+    let length = steps.iter().map(|step| step.command.len()).sum();
+    let most = call.setup.config.limits.command;
     check_size(name, length, most.saturating_mul(LONG_COMMANDS_IN_A_SEQUENCE), "command")?;
     if ok_codes.as_ref().is_some_and(|codes| codes.len() > MOST_OK_CODES) {
         return Err(fail!("too_large-list", name = "ok_codes", limit = MOST_OK_CODES));

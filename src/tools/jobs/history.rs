@@ -127,9 +127,12 @@ pub fn backward(call: &Call, scope: &Scope, statuses: &[Status], mut visit: impl
 }
 
 pub async fn history(call: Arc<Call>, History { alias, limit, offset, .. }: History) -> Result<Past> {
-    let (start, limit) = (offset.unwrap_or(0), limit.unwrap_or(DEFAULT_HISTORY).min(PAGE * 2));
+    let start = offset.unwrap_or(0);
+    let limit = limit.unwrap_or(DEFAULT_HISTORY).min(PAGE * 2);
     blocking(move || {
-        let (end, mut jobs, mut seen) = (start.saturating_add(limit), Vec::new(), 0);
+        let end = start.saturating_add(limit);
+        let mut jobs = Vec::new();
+        let mut seen = 0;
         backward(&call, &alias.clone().map_or(Scope::All, Scope::Alias), &Status::ALL, |job| {
             jobs.extend((start..end).contains(&seen).then(|| views::job::brief(&call, &job)));
             seen += 1;
@@ -206,13 +209,14 @@ pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: 
         Purged::Completed => &[Status::Completed],
         Purged::AllTerminal => &ENDED,
     };
-    let (age, store) = (seconds(older_than_days.unwrap_or(0.0) * 86_400.0), &call.app.store);
+    let age = seconds(older_than_days.unwrap_or(0.0) * 86_400.0);
+    let store = &call.app.store;
     // A batch that goes on needs all its jobs.
     let is_over = |batch: Uuid| store.get(batch).is_ok_and(|batch| batch.status().has_ended());
     let is_due =
         |job: &Job| job.completed_at.is_some_and(|at| elapsed(at, now()) >= age) && job.batch.is_none_or(is_over);
-    let (mut forgotten, mut before) =
-        (Forgotten { dry_run: dry_run != Some(false), count: 0, ids: Vec::new() }, u64::MAX);
+    let mut forgotten = Forgotten { dry_run: dry_run != Some(false), count: 0, ids: Vec::new() };
+    let mut before = u64::MAX;
     loop {
         let mut jobs = store.list(&Scope::All, statuses, Page::Before(before), PAGE)?;
         let Some(last) = jobs.last() else { break };

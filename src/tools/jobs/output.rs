@@ -123,7 +123,8 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
     if asked.tail.is_some() && asked.offset.is_some_and(|offset| offset > 0) {
         return Err(fail!("bad_argument-together", first = "tail", second = "offset"));
     }
-    let (id, deadline) = (chosen_job(&call, &asked)?, call.deadline(asked.wait.unwrap_or(0.0)));
+    let id = chosen_job(&call, &asked)?;
+    let deadline = call.deadline(asked.wait.unwrap_or(0.0));
     let pattern = asked.grep.as_deref().map(output::pattern).transpose()?;
     let reading =
         Arc::new(Reading { call: call.clone(), id, pattern, searched: asked.offset.unwrap_or(0).into(), asked });
@@ -136,14 +137,17 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
 
 impl Reading {
     fn page(&self) -> Result<Page> {
-        let (call, asked) = (&self.call, &self.asked);
-        let (job, usual) = (call.app.store.job(self.id)?, call.setup.config.limits.output_page);
+        let call = &self.call;
+        let asked = &self.asked;
+        let job = call.app.store.job(self.id)?;
+        let usual = call.setup.config.limits.output_page;
         let attempt = asked.attempt.unwrap_or(job.attempts.len().max(1));
         let log = call.app.outputs.log(&job, attempt, asked.stream as usize)?;
         let is_final = job.status.has_ended()
             || (asked.attempt.is_some()
                 && job.attempts.get(attempt - 1).is_some_and(|record| record.ended_at.is_some()));
-        let (encoding, as_text) = (call.setup.inventory.encoding_of(&job.alias), asked.encoding == Encoding::Text);
+        let encoding = call.setup.inventory.encoding_of(&job.alias);
+        let as_text = asked.encoding == Encoding::Text;
         let limit = asked.limit.unwrap_or(usual).min(if call.caller.role == Role::Operator {
             usual.max(OPERATOR_PAGE)
         } else {
@@ -153,7 +157,8 @@ impl Reading {
         // With a pattern, `tail` says how far back to search.
         let reach = if self.pattern.is_some() { output::TAIL_BYTES } else { limit };
         let start = asked.tail.map_or(Ok(self.searched.load(Relaxed)), |lines| log.start_of_tail(lines, reach))?;
-        let (run, mut warnings) = (log.run_from(start), Vec::new());
+        let run = log.run_from(start);
+        let mut warnings = Vec::new();
         if let Some(lines) = asked.tail.filter(|_| start > 0 && start == log.total.saturating_sub(reach)) {
             warnings.push(msg!("warning-tail_cut", count = lines, limit = Value::Bytes(reach)));
         }

@@ -131,7 +131,8 @@ impl Retrier<'_> {
         } else if let Some(job) = jobs.iter().find(|job| job.is_outline()) {
             return Err(fail!("not_retryable-outline", id = job.id));
         }
-        let (first, aliases) = (jobs[0], jobs.iter().map(|job| job.alias.clone()).collect::<Vec<_>>());
+        let first = jobs[0];
+        let aliases = jobs.iter().map(|job| job.alias.clone()).collect::<Vec<_>>();
         match (&mut work, self.asked.timeout.map(time_limit)) {
             (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
             (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
@@ -172,8 +173,11 @@ impl Retrier<'_> {
         } else if jobs.len() as u64 != batch.total() {
             return Err(fail!("not_retryable-forgotten", id = batch.id));
         }
-        let (mut steps, mut positions, mut verdicts) = (Vec::new(), HashMap::new(), HashMap::new());
-        let (mut left_alone, mut follows_rollback) = (HashSet::new(), batch.follows_rollback);
+        let mut steps = Vec::new();
+        let mut positions = HashMap::new();
+        let mut verdicts = HashMap::new();
+        let mut left_alone = HashSet::new();
+        let mut follows_rollback = batch.follows_rollback;
         for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
             let spec = self.call.app.store.spec(&jobs[0])?;
             let plan = spec.plan.clone().ok_or_else(|| fail!("not_retryable-outline", id = jobs[0].id))?;
@@ -225,7 +229,8 @@ impl Retrier<'_> {
         if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
             return Err(fail!("not_retryable-step", id = job.id, step = step, workflow = workflow));
         }
-        let (asked, job) = (job.id, self.latest(job)?);
+        let asked = job.id;
+        let job = self.latest(job)?;
         match (job.status, job.batch) {
             (Status::Completed, _) if job.id == asked => return Err(fail!("not_retryable-completed", id = asked)),
             (Status::Completed, _) => return Err(fail!("not_retryable-retry_completed", id = asked, retry = job.id)),
@@ -239,7 +244,8 @@ impl Retrier<'_> {
 }
 
 pub fn request(call: &Call, asked: Retry) -> Result<JobRequest> {
-    let (found, retrier) = (call.find(&asked.id)?, Retrier { call, asked: &asked });
+    let found = call.find(&asked.id)?;
+    let retrier = Retrier { call, asked: &asked };
     if !found.status().has_ended() {
         return Err(fail!("not_retryable-unfinished", id = found.id()));
     }

@@ -65,7 +65,8 @@ pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {
 }
 
 pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor, .. }: List) -> Result<Listing> {
-    let (store, limit) = (&call.app.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let store = &call.app.store;
+    let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let statuses = status.as_ref().map_or(&Status::ALL[..], std::slice::from_ref);
     let before = cursor
         .map_or(Ok(u64::MAX), |cursor| cursor.parse().map_err(|_| fail!("bad_argument-cursor", cursor = cursor)))?;
@@ -79,7 +80,8 @@ pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor
         Some(alias) if call.sees_server(&alias) && has_history(&alias) => Some(vec![alias]),
         alias => alias.map(|alias| call.select(&[alias])).transpose()?.map(|selection| selection.aliases),
     };
-    let (aliases, mut jobs) = (aliases.or_else(|| Some(call.scope()?.iter().cloned().collect())), Vec::new());
+    let aliases = aliases.or_else(|| Some(call.scope()?.iter().cloned().collect()));
+    let mut jobs = Vec::new();
     match (batch_id.map(|id| call.one_batch(&id)).transpose()?, aliases) {
         (Some(batch), Some(aliases)) => {
             let aliases: std::collections::HashSet<_> = aliases.into_iter().collect();

@@ -102,7 +102,8 @@ fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
 
 /// `cursor` is how many endings the caller has been told of.
 fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
-    let (state, running) = (views::sentences::batch_state(batch), batch.count(Status::Running));
+    let state = views::sentences::batch_state(batch);
+    let running = batch.count(Status::Running);
     let counted = WholeBatch {
         batch_id: batch.id.to_string(),
         status: batch.status(),
@@ -130,7 +131,8 @@ fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
 }
 
 async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, max_wait: f64) -> Result<Waited> {
-    let (store, batch) = (&call.app.store, call.one_batch(id)?);
+    let store = &call.app.store;
+    let batch = call.one_batch(id)?;
     let read = |typed: &String| {
         let cursor = typed.trim().parse().ok().filter(|cursor| *cursor <= batch.ended());
         cursor.ok_or_else(|| fail!("bad_argument-batch_cursor", cursor = typed, id = batch.id))

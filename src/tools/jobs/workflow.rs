@@ -60,7 +60,9 @@ fn edges(steps: &[Asked]) -> Result<Vec<BTreeSet<usize>>> {
 
 /// Each step after those that it waits for, and otherwise as given; or a cycle, with its first step repeated.
 fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
-    let (mut request, mut is_placed, mut is_on_path) = (Vec::new(), vec![false; edges.len()], vec![false; edges.len()]);
+    let mut request = Vec::new();
+    let mut is_placed = vec![false; edges.len()];
+    let mut is_on_path = vec![false; edges.len()];
     for start in 0..edges.len() {
         let mut path = vec![(start, edges[start].iter())];
         while let Some((at, rest)) = path.last_mut().filter(|_| !is_placed[start]) {
@@ -84,7 +86,9 @@ fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
 fn read(call: &Call, asked: &mut Asked, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
     let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry"])?;
     let mut arguments = tool.normalise(std::mem::take(&mut asked.arguments))?;
-    timeout.into_iter().for_each(|timeout| _ = arguments.entry("timeout").or_insert(timeout.into()));
+    for timeout in timeout {
+        arguments.entry("timeout").or_insert(timeout.into());
+    }
     Ok((tool, arguments))
 }
 
@@ -114,12 +118,15 @@ pub fn request(call: &Call, Workflow { steps: mut asked, timeout, options }: Wor
     {
         return Err(unknown.clone());
     }
-    let (mut calls, edges) = (calls.into_iter().collect::<Result<Vec<_>>>()?, edges(&asked)?);
+    let mut calls = calls.into_iter().collect::<Result<Vec<_>>>()?;
+    let edges = edges(&asked)?;
     let sorted = in_order(&edges).map_err(|cycle| {
         let names: Vec<_> = cycle.into_iter().map(|at| asked[at].name.as_str()).collect();
         fail!("bad_workflow-cycle", cycle = names.join(" → "))
     })?;
-    let (mut steps, mut positions, mut total) = (Vec::new(), vec![0; asked.len()], 0);
+    let mut steps = Vec::new();
+    let mut positions = vec![0; asked.len()];
+    let mut total = 0;
     for at in sorted {
         let step = step(call, &mut calls[at], &options).map_err(|error| error.within(place(&asked[at])))?;
         total += step.targets.aliases.len();

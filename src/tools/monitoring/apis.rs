@@ -103,7 +103,8 @@ pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Done> {
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     let without_secrets = |(name, api): (String, Api)| {
-        let (url, health_check_endpoint) = (public_url(&api.url), api.health_check_endpoint.as_deref().map(public_url));
+        let url = public_url(&api.url);
+        let health_check_endpoint = api.health_check_endpoint.as_deref().map(public_url);
         (name, Api { url, health_check_endpoint, api_key: None, htpasswd_pass: None, ..api })
     };
     Ok(Listing { apis: call.app.store.documents()?.into_iter().map(without_secrets).collect() })
@@ -116,7 +117,8 @@ pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Done> {
 }
 
 async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {
-    let (prober, probe) = (call.prober(server, None)?, network::request(api));
+    let prober = call.prober(server, None)?;
+    let probe = network::request(api);
     let answer = match api.health_check_method {
         Some(HttpMethod::Post) => prober.run(&probe, |action| action.running_somewhere(&probe.command())).await?,
         _ => prober.look(&probe).await?,

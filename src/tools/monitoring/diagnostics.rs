@@ -146,11 +146,14 @@ pub async fn logs(call: Arc<Call>, Search { level, search, limit, .. }: Search) 
 pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
     call.check_unlimited()?;
     blocking(move || {
-        let (store, mut stats) = (&call.app.store, Stats::default());
+        let store = &call.app.store;
+        let mut stats = Stats::default();
         for status in Status::ALL {
             stats.by_status.extend(Some((status, store.count(status)?)).filter(|(_, count)| *count > 0));
         }
-        let (mut durations, mut ended, mut completed) = (Vec::new(), 0, 0);
+        let mut durations = Vec::new();
+        let mut ended = 0;
+        let mut completed = 0;
         backward(&call, &Scope::All, &Status::ALL, |job| {
             *stats.by_type.entry(job.kind).or_default() += 1;
             durations
@@ -183,7 +186,8 @@ pub async fn pool(call: Arc<Call>, _: Nothing) -> Result<Connections> {
 
 pub async fn report(call: Arc<Call>, Verbosity { verbose }: Verbosity) -> Result<Report> {
     let Queue { stats, can_retry, .. } = queue(call.clone(), Nothing {}).await?;
-    let (store, inventory) = (&call.app.store, &call.setup.inventory);
+    let store = &call.app.store;
+    let inventory = &call.setup.inventory;
 
     Ok(Report {
         version: env!("CARGO_PKG_VERSION"),

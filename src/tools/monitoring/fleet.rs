@@ -102,7 +102,8 @@ fn problems(health: &Health) -> Vec<Message> {
 }
 
 async fn probe(call: &Call, alias: &str) -> Result<Health> {
-    let (pool, target) = (&call.app.pool, call.target(alias, Lane::Command, |action| action).await?);
+    let pool = &call.app.pool;
+    let target = call.target(alias, Lane::Command, |action| action).await?;
     let in_milliseconds = |round_trip: Duration| Some(round_trip.as_micros() as f64 / 1000.0);
     if target.server.shell == ShellChoice::None {
         let session = pool.session(&target, Lane::Command, Request::Sftp).await?;
@@ -147,8 +148,8 @@ async fn examine(call: &Call, alias: String, limit: Duration) -> Result<Health> 
 }
 
 pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fleet> {
-    let (aliases, most) =
-        (call.select(alias.unwrap_or(Names::One("all".into())).as_slice())?.aliases, call.setup.config.limits.targets);
+    let aliases = call.select(alias.unwrap_or(Names::One("all".into())).as_slice())?.aliases;
+    let most = call.setup.config.limits.targets;
     if aliases.len() > most {
         return Err(fail!("too_large-targets", count = aliases.len(), limit = most));
     }
@@ -158,8 +159,8 @@ pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fl
     servers.sort_by_cached_key(|health| {
         (health.reachable, health.error.is_none(), health.problems.is_none(), health.alias.clone())
     });
-    let (total, with_problems) =
-        (servers.len(), servers.iter().filter(|health| health.error.is_some() || health.problems.is_some()).count());
+    let total = servers.len();
+    let with_problems = servers.iter().filter(|health| health.error.is_some() || health.problems.is_some()).count();
     let servers = call.first_of("servers", call.unless_operator(LISTED), servers);
     let message = call.say(&msg!("fleet-summary", total = total, problems = with_problems));
     Ok(Fleet {

@@ -77,7 +77,9 @@ async fn topology(prober: &Prober<'_>) -> Result<Topology> {
     let listeners = services.part(prober.call, "listeners", listeners)?;
     let mut nginx = services.part(prober.call, "nginx", sites)?;
     let backends = nginx.iter_mut().flatten().flat_map(|access| &mut access.backends);
-    backends.for_each(|backend| trace(backend, listeners.as_ref(), &services));
+    for backend in backends {
+        trace(backend, listeners.as_ref(), &services);
+    }
     Ok(Topology { listeners, nginx, services })
 }
 

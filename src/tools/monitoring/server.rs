@@ -180,7 +180,9 @@ pub async fn inventory(
 }
 
 pub async fn fail2ban(call: Arc<Call>, Jail { mut server, jail }: Jail) -> Result<fail2ban::Status> {
-    jail.iter().try_for_each(|jail| plain("jail", jail))?;
+    for jail in jail.iter() {
+        plain("jail", jail)?;
+    }
     let user = call.unguarded_target(&call.one_server("alias", &server.alias)?).await?.server.user.clone();
     server.sudo.get_or_insert(SudoChoice::Root(user != "root"));
     server.prober(&call)?.learn(fail2ban::fact(jail.as_deref())).await
@@ -191,7 +193,8 @@ async fn logs(prober: &Prober<'_>, fact: Fact<String>) -> Result<Logs> {
 }
 
 pub async fn pm2_logs(call: Arc<Call>, Pm2Logs { log_options, app, errors }: Pm2Logs) -> Result<Logs> {
-    let (prober, mut id) = (log_options.server.prober(&call)?, None);
+    let prober = log_options.server.prober(&call)?;
+    let mut id = None;
     // PM2 answers an unknown name with no lines and no error.
     if let Some(name) = app {
         let apps = prober.learn(services::pm2()).await?;

@@ -104,7 +104,8 @@ pub struct Records {
 
 pub async fn activity(call: Arc<Call>, Scale { minutes }: Scale) -> Result<Activity> {
     blocking(move || {
-        let (store, width) = (&call.app.store, minutes * 60);
+        let store = &call.app.store;
+        let width = minutes * 60;
         let first = (now().as_second() / width + 1 - BARS) * width;
         let mut bars: Vec<_> = (0..BARS).map(|at| Bar { start: first + at * width, ..Bar::default() }).collect();
         store.each_ending(first, |second, status| {
@@ -124,7 +125,9 @@ pub async fn activity(call: Arc<Call>, Scale { minutes }: Scale) -> Result<Activ
 
 pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> {
     blocking(move || {
-        let (store, mut ids, mut stages) = (&call.app.store, Vec::<Option<Uuid>>::new(), Vec::new());
+        let store = &call.app.store;
+        let mut ids = Vec::<Option<Uuid>>::new();
+        let mut stages = Vec::new();
         for jobs in store.all(&Scope::Batch(call.one_batch(&id)?.id), &Status::ALL)?.chunk_by(|a, b| a.spec == b.spec) {
             let plan = store.spec(&jobs[0])?.plan;
             let awaited = plan.iter().flat_map(|plan| &plan.after);
@@ -148,7 +151,8 @@ pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> 
 /// Those that run, and then the latest others.
 pub async fn transfers(call: Arc<Call>, _: Nothing) -> Result<Transfers> {
     blocking(move || {
-        let (mut jobs, mut seen) = (call.app.store.all(&Scope::All, &[Status::Running])?, 0);
+        let mut jobs = call.app.store.all(&Scope::All, &[Status::Running])?;
+        let mut seen = 0;
         jobs.retain(|job| job.kind == Kind::Transfer);
         backward(&call, &Scope::All, &Status::ALL, |job| {
             jobs.extend(Some(job).filter(|job| job.kind == Kind::Transfer && job.status != Status::Running));
@@ -163,7 +167,8 @@ pub async fn transfers(call: Arc<Call>, _: Nothing) -> Result<Transfers> {
 /// Newest first. The cursor is a place in the file.
 pub async fn audit(call: Arc<Call>, AuditPage { cursor }: AuditPage) -> Result<Records> {
     blocking(move || {
-        let (path, mut bytes) = (&call.app.store.audit_path, Vec::new());
+        let path = &call.app.store.audit_path;
+        let mut bytes = Vec::new();
         let length = path.metadata().map_or(0, |file| file.len());
         let mut end = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(length).min(length);
         let start = end.saturating_sub(AUDIT_BYTES);
@@ -174,7 +179,8 @@ pub async fn audit(call: Arc<Call>, AuditPage { cursor }: AuditPage) -> Result<R
             std::fs::File::open(path).and_then(read).map_err(|cause| Error::of_own_file(path, &cause))?;
         }
         let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
-        let (whole, mut records) = (&lines[usize::from(start > 0 && lines.len() > 1)..], Vec::new());
+        let whole = &lines[usize::from(start > 0 && lines.len() > 1)..];
+        let mut records = Vec::new();
         for line in whole.iter().rev().take(LISTED) {
             end -= line.len() as u64;
             let Ok(mut record @ Value::Object(_)) = serde_json::from_slice(line) else { continue };

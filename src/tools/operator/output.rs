@@ -76,7 +76,8 @@ fn job_output(call: &Call, job: Job) -> Result<JobOutput> {
 }
 
 fn written(call: &Call, id: uuid::Uuid, mut endings: u64) -> Result<Written> {
-    let (store, mut jobs) = (&call.app.store, Vec::new());
+    let store = &call.app.store;
+    let mut jobs = Vec::new();
     let found = store.get(id)?;
     let mut has_more = false;
     match &found {

@@ -80,7 +80,8 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
 
 /// Without a cursor, the latest page. Whoever waits may do so before the room is made.
 pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Result<Transcript> {
-    let (store, cursor) = (&call.app.store, read_cursor(cursor.as_ref(), &room_id)?);
+    let store = &call.app.store;
+    let cursor = read_cursor(cursor.as_ref(), &room_id)?;
     let unmade = || wait.filter(|wait| *wait > 0.0).map(|_| Room::default());
     let look = || async { store.room(&room_id)?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
     let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
@@ -95,7 +96,8 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
         }
         _ => {}
     }
-    let (end, mut messages) = (room.posted.min(start + PAGE), Vec::new());
+    let end = room.posted.min(start + PAGE);
+    let mut messages = Vec::new();
     for number in start + 1..=end {
         if let Some(post) = store.post(&room_id, number)? {
             messages.push(room_message::view(&call, post, number, false).await?);

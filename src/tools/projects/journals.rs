@@ -78,7 +78,9 @@ pub struct Listing {
 }
 
 fn view(mut journal: Journal) -> JournalView {
-    journal.events.iter_mut().for_each(|event| event.call_id = None);
+    for event in &mut journal.events {
+        event.call_id = None;
+    }
     JournalView { status: if journal.ended_at.is_some() { "closed" } else { "active" }, journal }
 }
 
@@ -91,15 +93,20 @@ pub async fn start(
     Start { alias, project, tag, message, snapshot, paths }: Start,
 ) -> Result<JournalView> {
     let alias = alias.map(|alias| call.one_server("alias", &alias)).transpose()?;
-    project.iter().try_for_each(|name| call.document::<Project>(name).map(drop))?;
-    let (id, started_at) = (id_of_call("ws", call.began_at, call.id), now());
-    let (tag, mut snapshot_id) = (tag.unwrap_or_else(|| format!("work-{}", started_at.strftime("%F"))), None);
+    for name in project.iter() {
+        call.document::<Project>(name).map(drop)?;
+    }
+    let id = id_of_call("ws", call.began_at, call.id);
+    let started_at = now();
+    let tag = tag.unwrap_or_else(|| format!("work-{}", started_at.strftime("%F")));
+    let mut snapshot_id = None;
     call.warn_if_ignored("paths", !snapshot && !paths.is_empty());
     // Whoever asks for a snapshot counts on it, so there is no journal without it.
     if snapshot {
         let source = Place::of(Some(alias.clone().ok_or_else(|| fail!("missing_argument", name = "alias"))?));
-        let (tag, message, (recursive, ignore_patterns, sudo)) =
-            (Some(tag.clone()), message.clone(), Default::default());
+        let tag = Some(tag.clone());
+        let message = message.clone();
+        let (recursive, ignore_patterns, sudo) = Default::default();
         let asked = snapshots::Create { source, paths, tag, message, recursive, ignore_patterns, sudo };
         snapshot_id = Some(snapshots::create(call.clone(), asked).await?.snapshot_id);
     }

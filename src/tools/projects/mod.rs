@@ -84,7 +84,9 @@ pub struct Resolved {
 
 /// A token sees only its own servers among a project's.
 fn as_seen(call: &Call, mut project: Project) -> Project {
-    project.servers.iter_mut().for_each(|servers| servers.retain(|_, place| call.sees_server(&place.alias)));
+    for servers in &mut project.servers {
+        servers.retain(|_, place| call.sees_server(&place.alias));
+    }
     project
 }
 
@@ -155,7 +157,8 @@ pub async fn resolve(call: Arc<Call>, Role { name, role }: Role) -> Result<Resol
 pub async fn diff(call: Arc<Call>, Diff { role, include_diff, sudo, .. }: Diff) -> Result<Compared> {
     let Resolved { name, local, remote, ignore: ignore_patterns, .. } = resolve(call.clone(), role).await?;
     let (source1, source2) = local.zip(remote).ok_or_else(|| fail!("incomplete_project", name = name))?;
-    let (recursive, compare_content) = (None, None);
+    let recursive = None;
+    let compare_content = None;
     folders::compare(
         call,
         Folders { source1, source2, recursive, compare_content, include_diff, ignore_patterns, sudo },

@@ -162,7 +162,8 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
 
 pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
     check_name("name", &asked.name)?;
-    let (store, limit) = (&call.app.store, call.setup.config.limits.schedules);
+    let store = &call.app.store;
+    let limit = call.setup.config.limits.schedules;
     loop {
         let known = store.schedule(&asked.name)?;
         match &known {
@@ -208,7 +209,8 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
     if let Some(name) = name {
         return Ok(Listing { schedules: vec![schedule::view(&call, &find(&call, &name)?, true)?], next_cursor: None });
     }
-    let (store, limit) = (&call.app.store, limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    let store = &call.app.store;
+    let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let names = store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 })?;
     let stored = names.iter().filter_map(|name| store.schedule(name).transpose());
     let seen = stored.filter(|stored| stored.as_ref().map_or(true, |schedule| is_visible(&call, schedule)));

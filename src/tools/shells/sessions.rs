@@ -111,7 +111,8 @@ async fn plan_create(
     call: Arc<Call>,
     Create { alias, workdir, env, cmd_timeout }: Create,
 ) -> Result<(String, Target, Settings)> {
-    let (alias, config) = (call.one_server("alias", &alias)?, &call.setup.config);
+    let alias = call.one_server("alias", &alias)?;
+    let config = &call.setup.config;
     let surroundings = Commands { cwd: workdir.filter(|folder| !folder.is_empty()), env, ..Commands::default() };
     check_exec_options(&call, &surroundings)?;
     let target = call.target(&alias, Lane::Command, |action| action.running(&surroundings, 0..0)).await?;
@@ -157,9 +158,11 @@ async fn exec(call: Arc<Call>, (session, asked): (Arc<ShellSession>, Exec), perm
             });
         }
     }
-    let (mut states, deadline) = (session.state.subscribe(), call.deadline_in_silence(LONGEST_TIME));
+    let mut states = session.state.subscribe();
+    let deadline = call.deadline_in_silence(LONGEST_TIME);
     drop(tokio::time::timeout_at(deadline, states.wait_for(|state| state.phase != Phase::Running)).await);
-    let (mut executed, mut phase) = (Executed::default(), Phase::Idle);
+    let mut executed = Executed::default();
+    let mut phase = Phase::Idle;
     let encoding = call.setup.inventory.encoding_of(&session.alias);
     session.state.send_modify(|state| {
         phase = state.phase;

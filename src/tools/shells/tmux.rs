@@ -125,10 +125,11 @@ fn check_keys(call: &Call, name: &str, text: &str) -> Result<()> {
 
 /// Through a buffer, since tmux reads some words and a closing `;` as its own.
 async fn enter(call: &Call, SessionPlan { target, id, text, .. }: &SessionPlan, permit: &Permit) -> Result<()> {
-    let (buffer, pane) = (call.id.to_string(), format!("{id}:"));
+    let buffer = call.id.to_string();
+    let pane = format!("{id}:");
     // Pasting into a pane whose program has ended brings tmux 3.3 down, with all its sessions.
-    let (refuse, paste) =
-        (format!("delete-buffer -b {buffer} ; display -p dead"), format!("paste-buffer -d -b {buffer} -t '{pane}'"));
+    let refuse = format!("delete-buffer -b {buffer} ; display -p dead");
+    let paste = format!("paste-buffer -d -b {buffer} -t '{pane}'");
     let words =
         ["load-buffer", "-b", &buffer, "-", ";", "if-shell", "-F", "-t", &pane, "#{pane_dead}", &refuse, &paste];
     let probe = Probe { input: format!("{}\n", text.strip_suffix('\n').unwrap_or(text)), ..tmux(words) };

@@ -83,19 +83,22 @@ fn differ(old: &Entry, new: &Entry) -> bool {
 
 pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }: Two) -> Result<Compared> {
     let _in_use = call.app.snapshot_store.in_use.read().await;
-    let ((first, before), (second, after)) = (load(&call, &snapshot1).await?, load(&call, &snapshot2).await?);
+    let (first, before) = load(&call, &snapshot1).await?;
+    let (second, after) = load(&call, &snapshot2).await?;
     let [mut added, mut removed] = [(&after, &before), (&before, &after)].map(|(has, lacks)| {
         has.keys().filter(|path| !lacks.contains_key(*path)).map(|it| shown(it)).collect::<Vec<_>>()
     });
     let in_both = before.values().filter_map(|old| Some((old, after.get(&old.path.0)?)));
     let (changed, same): (Vec<_>, Vec<_>) = in_both.partition(|(old, new)| differ(old, new));
-    let (mut modified, mut room) = (Vec::new(), DiffBudget::new(&call, include_diff));
+    let mut modified = Vec::new();
+    let mut room = DiffBudget::new(&call, include_diff);
     let masks = [own_masks(&call, &first).await, own_masks(&call, &second).await];
     for (old, new) in changed.iter().take(LISTED) {
         let [hash1, hash2] = [old, new].map(|entry| entry.file().map(|(hash, _)| hash.clone()));
         let mut difference = Difference::default();
         if hash1.is_some() && hash2.is_some() {
-            let (old, new) = (version(&call, &first, old).await?, version(&call, &second, new).await?);
+            let old = version(&call, &first, old).await?;
+            let new = version(&call, &second, new).await?;
             difference = room.difference(old, new, &[&masks[0], &masks[1]]).await?;
         }
         modified.push(Modified { path: shown(&old.path.0), hash1, hash2, difference });

@@ -137,9 +137,11 @@ async fn find(call: &Call, name: &str) -> Result<Snapshot> {
 
 /// A snapshot gives a caller nothing that the rules would keep it from reading at the source.
 async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) -> Result<Vec<Entry>> {
-    let (call, snapshot) = (call.clone(), snapshot.clone());
+    let call = call.clone();
+    let snapshot = snapshot.clone();
     blocking(move || {
-        let (snapshot_store, sandbox) = (&call.app.snapshot_store, call.sandbox());
+        let snapshot_store = &call.app.snapshot_store;
+        let sandbox = call.sandbox();
         let mut entries = snapshot_store.entries(&snapshot.id)?;
         entries.retain(|entry| wanted.is_empty() || wanted.iter().any(|top| entry.path.0.starts_with(top)));
         if let Some(alias) = &snapshot.alias {
@@ -161,7 +163,8 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) ->
 
 /// A path such as `current` is kept as the link that it is, beside what it leads to.
 async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Option<(PathBuf, Meta)>> {
-    let (path, files) = (access.absolute(call, typed)?, &access.home.files);
+    let path = access.absolute(call, typed)?;
+    let files = &access.home.files;
     let meta = files.stat(&path, false).await?.filter(|meta| meta.kind == FileKind::Link);
     let Some((meta, (parent, name))) = meta.zip(path.parent().zip(path.file_name())) else { return Ok(None) };
     let place = files.real_place(parent).await?.join(name);
@@ -172,11 +175,15 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     let Create { source, paths, tag, message, recursive, ignore_patterns, sudo } = asked;
     call.check_count(paths.len())?;
     paths.first().ok_or_else(|| fail!("bad_argument-empty", name = "paths"))?;
-    tag.iter().try_for_each(|tag| crate::model::room::check_name("tag", tag))?;
+    for tag in tag.iter() {
+        crate::model::room::check_name("tag", tag)?;
+    }
     check_size("message", message.as_ref().map_or(0, String::len), call.setup.config.limits.message, "message")?;
     let walk = call.walk(recursive != Some(false), &ignore_patterns)?;
     let access = call.access(&source, SudoChoice::user(sudo)?, &paths, Usage::Read).await?;
-    let (mut found, mut tops, files) = (BTreeMap::new(), Vec::new(), &access.home.files);
+    let mut found = BTreeMap::new();
+    let mut tops = Vec::new();
+    let files = &access.home.files;
     for typed in &paths {
         let (top, meta) = access.find(&call, typed).await?;
         let meta = meta.ok_or_else(|| fail!("not_found", side = files.side(), path = &top.path))?;
@@ -193,8 +200,8 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     }
     let (special, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, meta)| meta.kind == FileKind::Special);
     let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
-    let (snapshot_store, snapshot) =
-        (&call.app.snapshot_store, Snapshot { tag, message, ..header(&call, &access, tops) });
+    let snapshot_store = &call.app.snapshot_store;
+    let snapshot = Snapshot { tag, message, ..header(&call, &access, tops) };
     call.app.store.check_health()?;
     let in_use = snapshot_store.in_use.read().await;
     let taken = snapshot_store.take(snapshot, files, found).await;

@@ -74,7 +74,8 @@ struct RestorePlan {
 
 async fn plan_restore(call: Arc<Call>, asked: Restore) -> Result<RestorePlan> {
     let Restore { snapshot_id, target, paths, dry_run, force, sudo } = asked;
-    let (snapshot_store, dry_run) = (&call.app.snapshot_store, dry_run != Some(false));
+    let snapshot_store = &call.app.snapshot_store;
+    let dry_run = dry_run != Some(false);
     call.check_count(paths.len())?;
     let in_use = snapshot_store.in_use.clone().read_owned().await;
     let snapshot = find(&call, &snapshot_id).await?;
@@ -104,12 +105,16 @@ async fn restore(call: Arc<Call>, planned: RestorePlan, permit: Permit) -> Resul
             backup = Some(back_up(&call, &access, replaced).await?);
         }
         restore::execute(&access.home, &call.app.snapshot_store.objects, &mut plan, &permit).await;
-        plan.iter().filter_map(|planned| planned.warning.clone()).for_each(|warning| call.warn(warning));
+        for warning in plan.iter().filter_map(|planned| planned.warning.clone()) {
+            call.warn(warning);
+        }
     }
     let failures = || plan.iter().filter_map(|planned| Some((&planned.path, planned.action.as_ref().err()?)));
-    let (changes, kept) =
-        (plan.iter().filter(|it| it.changes()), plan.iter().filter(|it| it.action == Ok(RestoreStep::Keep)));
-    let (restored, skipped, errors) = (changes.clone().count(), kept.clone().count(), failures().count());
+    let changes = plan.iter().filter(|it| it.changes());
+    let kept = plan.iter().filter(|it| it.action == Ok(RestoreStep::Keep));
+    let restored = changes.clone().count();
+    let skipped = kept.clone().count();
+    let errors = failures().count();
     let change = |planned: &Planned| Change {
         path: shown(&planned.path),
         size: planned.entry.file().map(|(_, size)| size),

@@ -107,7 +107,8 @@ async fn plan_create(call: Arc<Call>, Create { name, mut route, key_path }: Crea
 }
 
 async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: Permit) -> Result<TunnelView> {
-    let (app, _alone) = (&call.app, call.app.tunnels.changing.lock().await);
+    let app = &call.app;
+    let _alone = call.app.tunnels.changing.lock().await;
     if app.store.document::<Tunnel>(&name)?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
@@ -126,7 +127,8 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     supervisor::reconcile_tunnels(call.app.clone()).await?;
-    let (mut tunnels, deadline) = (Vec::new(), Instant::now() + SETTLING);
+    let mut tunnels = Vec::new();
+    let deadline = Instant::now() + SETTLING;
     for (name, tunnel) in call.app.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
         let health = settled(&call, &name, deadline).await;
         tunnels.push(view(&call, name, tunnel, health));
@@ -135,7 +137,8 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
 }
 
 pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
-    let (app, _alone) = (&call.app, call.app.tunnels.changing.lock().await);
+    let app = &call.app;
+    let _alone = call.app.tunnels.changing.lock().await;
     if !is_seen(&call, &call.document(&name)?) {
         return Err(fail!("unknown_name", name = name, nearest = Vec::<String>::new()));
     }
