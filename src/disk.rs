@@ -2,20 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::error::{Result, fail};
+use crate::platform;
 
 /// With less than this free, no new work is taken or started, so that running jobs can still record their end.
 pub const LOW_BYTES: u64 = 8 << 20;
 
 /// A filesystem that does not tell counts as having room.
 pub fn free_bytes(path: &Path) -> u64 {
-    match rustix::fs::statvfs(path) {
-        Ok(disk) if disk.f_blocks > 0 => disk.f_bavail.saturating_mul(disk.f_frsize),
-        _ => u64::MAX,
-    }
+    platform::free_bytes(path).unwrap_or(u64::MAX)
 }
 
 pub fn check_room(path: &Path, bytes: u64) -> Result<()> {
@@ -29,7 +26,7 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 /// After a crash, the file holds either what it held before or all of `content`.
 pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     let draft = path.with_added_extension("new");
-    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    let mut file = platform::private_file().write(true).create(true).truncate(true).open(&draft)?;
     if let Err(cause) = file.write_all(content).and_then(|()| file.sync_data()) {
         drop(std::fs::remove_file(&draft));
         return Err(cause);

@@ -29,6 +29,7 @@ mod model;
 mod output;
 mod paths;
 mod pipeline;
+mod platform;
 mod policy;
 mod scheduler;
 mod shell;

@@ -1,9 +1,8 @@
 //! Where Convoi keeps its own files.
 
 use std::ffi::OsString;
-use std::fs::{DirBuilder, File, Permissions};
+use std::fs::File;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
@@ -11,6 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::config::files::home;
 use crate::error::{Error, Result, fail};
+use crate::platform;
 
 /// macOS allows a socket's path 104 bytes.
 const LONGEST_SOCKET: usize = 100;
@@ -107,7 +107,7 @@ impl Paths {
             return Ok(inside);
         }
         // Not TMPDIR, which can differ between two clients of one daemon.
-        let folder = PathBuf::from(format!("/tmp/convoi-{}", rustix::process::geteuid().as_raw()));
+        let folder = PathBuf::from(format!("/tmp/convoi-{}", platform::user_id()));
         make_private(&folder, folder.symlink_metadata().is_ok_and(|found| found.is_symlink()))?;
         Ok(folder.join(hex::encode(&Sha256::digest(data.as_os_str().as_bytes())[..12])).with_extension("sock"))
     }
@@ -126,11 +126,10 @@ impl Paths {
 
     pub fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.data.join(name).with_extension("lock");
-        File::options()
+        platform::private_file()
             .write(true)
             .create(true)
             .truncate(false)
-            .mode(0o600)
             .open(&path)
             .map_err(|cause| Error::of_own_file(&path, &cause))
     }
@@ -139,12 +138,12 @@ impl Paths {
 /// A folder that holds other people's or other programs' files is refused, not closed to them.
 fn make_private(folder: &Path, is_suspect: bool) -> Result<()> {
     let failed = |cause| Error::of_own_file(folder, &cause);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+    platform::create_private_folder(folder).map_err(failed)?;
     let found = folder.metadata().map_err(failed)?;
-    if is_suspect || found.uid() != rustix::process::geteuid().as_raw() {
+    if is_suspect || !platform::is_owned_by_this_account(&found) {
         return Err(fail!("data_not_private", path = folder));
     }
-    if found.mode() & 0o077 == 0 {
+    if !platform::is_open_to_others(&found) {
         return Ok(());
     }
     let names: Vec<_> = folder.read_dir().map_err(failed)?.flatten().map(|entry| entry.file_name()).collect();
@@ -154,5 +153,5 @@ fn make_private(folder: &Path, is_suspect: bool) -> Result<()> {
     if !is_ours {
         return Err(fail!("data_not_private", path = folder));
     }
-    std::fs::set_permissions(folder, Permissions::from_mode(0o700)).map_err(failed)
+    platform::close_folder_to_others(folder).map_err(failed)
 }

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::support::*;
 
 /// A module may use only those on earlier lines.
-const LAYERS: &str = "masks
+const LAYERS: &str = "masks platform
 i18n shell
     error
     disk json sync model
@@ -214,6 +214,16 @@ fn families_of_tools_use_each_other_one_way() {
                 assert!(layer(TOOL_FAMILIES, other) < layer(TOOL_FAMILIES, family), "{file} uses {other}");
             }
         }
+    }
+}
+
+/// The local filesystem is itself written for Unix. `ffi` only lets paths be bytes.
+#[test]
+fn what_is_particular_to_unix_stays_in_platform() {
+    let unix = Regex::new(r"os::unix::(fs|net|process)|signal::unix|Unix(Stream|Listener)|rustix::|uzers::").unwrap();
+    for file in project("find src -name '*.rs' ! -path 'src/platform/*'").lines() {
+        let source = project(&format!("sed '/^#.cfg(test)/,$d' {file}"));
+        assert!(["src/fs/local.rs", "src/fs/sandbox.rs"].contains(&file) || !unix.is_match(&source), "{file}");
     }
 }
 

@@ -1,7 +1,6 @@
 //! `export` and `restore`. The daemon's last line says how either went.
 
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use clap::ArgMatches;
@@ -12,6 +11,7 @@ use super::{Cli, CliResult, show};
 use crate::error::{Error, Result, fail};
 use crate::handshake::{self, Intent};
 use crate::i18n::msg;
+use crate::platform;
 
 fn named_file(arguments: &ArgMatches) -> Option<&PathBuf> {
     arguments.get_one::<PathBuf>("file").filter(|path| path.as_os_str() != "-")
@@ -30,9 +30,9 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     // Under another name until it is whole, so that a failure leaves an earlier export alone.
     let unfinished = path.filter(|path| !path.exists() || path.is_file()).map(|path| path.with_added_extension("part"));
     let out: Box<dyn Write> = match unfinished.as_ref().or(path) {
-        Some(path) => Box::new(
-            std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path).map_err(failed)?,
-        ),
+        Some(path) => {
+            Box::new(platform::private_file().write(true).create(true).truncate(true).open(path).map_err(failed)?)
+        }
         None => Box::new(std::io::stdout()),
     };
     let mut out = std::io::BufWriter::new(out);

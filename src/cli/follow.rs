@@ -2,13 +2,13 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
-use tokio::signal::unix::Signal;
 
 use super::operator::Operator;
 use super::pages::{Form, Pager};
 use super::{Cli, CliResult, Failure, OWN_FAILURE, live_lines, results, show};
 use crate::error::{Code, Error};
 use crate::i18n::msg;
+use crate::platform;
 
 pub const PATIENCE_SECONDS: u64 = 3600;
 const TIMED_OUT: u8 = 124;
@@ -148,7 +148,7 @@ pub async fn attend(
     cli: &Cli,
     operator: &mut Operator,
     started: &Value,
-    mut interrupts: Signal,
+    mut interrupts: platform::Signal,
     with_names: bool,
 ) -> CliResult {
     let id = id_of(started);

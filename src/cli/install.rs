@@ -1,7 +1,6 @@
 //! What fits Convoi into a machine: the config file, the MCP clients' lines, a service, completions and the man page.
 
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use clap::ArgMatches;
@@ -17,7 +16,7 @@ use crate::error::{Error, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::paths::Paths;
-use crate::shell;
+use crate::{platform, shell};
 
 const COMPLETING: &str = "CONVOI_COMPLETE";
 
@@ -54,7 +53,7 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let clients = clients(cli);
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
-        let mut file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        let mut file = platform::private_file().write(true).create_new(true).open(&path)?;
         file.write_all((language.text("config-template") + "\n").as_bytes())
     };
     let message = match (!arguments.get_flag("clients")).then(write) {

@@ -48,7 +48,7 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let result = match verb {
         "read" => return read(cli, &mut operator, arguments).await,
         "send" => {
-            let sender = word(arguments, "as").map_or_else(crate::inventory::local_user, str::to_owned);
+            let sender = word(arguments, "as").map_or_else(crate::platform::user_name, str::to_owned);
             let message = words(arguments, "message").join(" ");
             operator.call("operator/room_send", json!({"room_id": room, "sender": sender, "message": message})).await?
         }

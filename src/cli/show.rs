@@ -180,13 +180,13 @@ pub fn group_name(group: &Value, aliases: &[Value]) -> String {
 pub fn group_heading(group: &Value, aliases: &[Value], has_more: bool) {
     let more = if has_more { format!(", … ({})", group["count"]) } else { String::new() };
     line_with_status(&format!("=== {}{more}: ", group_name(group, aliases)), &group["status"], "");
-    for message in group.get("message") {
+    if let Some(message) = group.get("message") {
         line(text(message));
     }
 }
 
 pub fn group_trouble(group: &Value) {
-    for error in group.get("error") {
+    if let Some(error) = group.get("error") {
         line(&explained(error));
     }
     for warning in items(&group["warnings"]).iter() {
@@ -195,7 +195,7 @@ pub fn group_trouble(group: &Value) {
 }
 
 pub fn batch_summary(batch: &Value) {
-    for reason in batch["approval"].get("reason") {
+    if let Some(reason) = batch["approval"].get("reason") {
         line(text(reason));
     }
     block("request", &batch["approval"]["request"]);

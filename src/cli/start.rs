@@ -1,18 +1,16 @@
 //! The verbs that start jobs: `exec`, `cp`, `sync` and `retry`.
 
-use std::io::{IsTerminal, Read};
+use std::io::Read;
 
 use clap::ArgMatches;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::FileType;
 use serde_json::{Value, json};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::operator::Operator;
 use super::{Cli, CliResult, follow, show};
 use crate::error::{Error, Result, fail};
 use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{self, Language, msg};
+use crate::platform;
 
 pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
     arguments.try_get_one::<String>(name).ok().flatten().map(String::as_str)
@@ -59,7 +57,7 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
     let mut operator = Operator::connect(cli).await?;
     let is_attended = !arguments.get_flag("detach") && !arguments.get_flag("dry-run");
     // From before the job exists, so that no Ctrl-C leaves it behind.
-    let interrupts = is_attended.then(|| signal(SignalKind::interrupt())).transpose().map_err(Error::internal)?;
+    let interrupts = is_attended.then(platform::interrupts).transpose().map_err(Error::internal)?;
     let mut started = operator.call(tool, call).await?;
     if started["status"] == "awaiting_approval" && arguments.get_flag("yes") {
         let decision = json!({"id": follow::id_of(&started), "approve": true, "seal": started["approval"]["seal"]});
@@ -100,7 +98,7 @@ fn show_dry_run(language: Language, result: &Value) {
         show::warnings(plan);
     }
     show::line(&format!("{} ({})", show::text(&result["message"]), show::cell(&result["aliases"])));
-    for reason in result.get("reason") {
+    if let Some(reason) = result.get("reason") {
         show::line(show::text(reason));
     }
     show::trouble(result);
@@ -114,17 +112,6 @@ fn read_input() -> Result<String> {
         .read_to_string(&mut text)
         .map_err(|cause| fail!("bad_argument-stdin", cause = &cause))?;
     if text.len() as u64 > most { Err(fail!("too_large-input", limit = i18n::Value::Bytes(most))) } else { Ok(text) }
-}
-
-/// A file or a pipe that holds bytes, or a pipe whose writer may yet send some.
-fn has_unread_input() -> bool {
-    let stdin = std::io::stdin();
-    let is_pipe = rustix::fs::fstat(&stdin).is_ok_and(|found| FileType::from_raw_mode(found.st_mode) == FileType::Fifo);
-    let is_open = || {
-        let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
-        poll(&mut watched, Some(&Timespec::default())).is_ok_and(|ready| ready == 0)
-    };
-    !stdin.is_terminal() && (rustix::io::ioctl_fionread(&stdin).is_ok_and(|bytes| bytes > 0) || (is_pipe && is_open()))
 }
 
 /// One word is a script; several are a program and its arguments, each of which stays whole.
@@ -153,7 +140,7 @@ pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     });
     let ending = submit(cli, arguments, "task_exec", call).await;
     // Afterwards, when a pipe has had time to be written to or closed.
-    if ending.is_ok() && !arguments.get_flag("stdin") && has_unread_input() {
+    if ending.is_ok() && !arguments.get_flag("stdin") && platform::has_unread_input() {
         show::remark(&cli.language().say(&msg!("cli-input_ignored")));
     }
     ending

@@ -5,7 +5,6 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
 use uuid::Uuid;
 
 use super::Dialer;
@@ -13,6 +12,7 @@ use crate::error::{Error, ShownError, fail};
 use crate::handshake::{self, AGAIN_KEY, CALL_KEY, CallTag, Intent};
 use crate::i18n::Language;
 use crate::model::now;
+use crate::platform::LocalStream;
 
 /// A call that brings the daemon down each time must not do so for ever.
 const MOST_SENDINGS: usize = 20;
@@ -29,7 +29,7 @@ struct Envelope {
 
 pub struct Link {
     dialer: Dialer,
-    stream: Option<BufReader<UnixStream>>,
+    stream: Option<BufReader<LocalStream>>,
     line: Vec<u8>,
     unsent: Vec<u8>,
     /// Goes into the id of each request of the daemon's. An answer to an earlier daemon must not pass for one to this.

@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use semver::Version;
 use tokio::io::BufReader;
-use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use link::Link;
@@ -18,6 +17,7 @@ use crate::error::{Code, Error, Result, fail};
 use crate::handshake::{self, Hello, Intent, VERSION, Welcome};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
+use crate::platform::LocalStream;
 use crate::sync::blocking;
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -32,7 +32,7 @@ pub struct Dialer {
     pub program: PathBuf,
 }
 
-pub type Connection = (BufReader<UnixStream>, Welcome);
+pub type Connection = (BufReader<LocalStream>, Welcome);
 
 fn is_older(version: &str) -> bool {
     Version::parse(version).ok() < Version::parse(VERSION).ok()
@@ -41,7 +41,7 @@ fn is_older(version: &str) -> bool {
 impl Dialer {
     /// `None` when no daemon answers.
     pub async fn greet(&self, intent: Intent) -> Result<Option<Connection>> {
-        let Ok(stream) = UnixStream::connect(self.paths.socket()?).await else { return Ok(None) };
+        let Ok(stream) = LocalStream::connect(self.paths.socket()?).await else { return Ok(None) };
         let role = if intent == Intent::Stop { Role::Operator } else { self.caller.role };
         let mut stream = BufReader::new(stream);
         let hello =

@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Result, fail};
 use crate::i18n::{Message, Value, msg};
+use crate::platform;
 
 const LARGEST_FILE: u64 = 64 << 20;
 
@@ -61,7 +61,7 @@ pub fn resolve(path: &str, base: &Path) -> PathBuf {
     }
 }
 
-type Stamp = Option<(u64, u64, i64, i64)>;
+type Stamp = Option<platform::FileVersion>;
 
 /// The files and folders that a reading depended on, present or not.
 #[derive(Default)]
@@ -96,5 +96,5 @@ impl Watched {
 }
 
 fn stamp(path: &Path) -> Stamp {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    path.metadata().ok().map(|file| platform::FileVersion::of(&file))
 }

@@ -3,13 +3,6 @@
 use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
-use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::BufReader;
-use tokio::net::UnixStream;
-use tokio_util::io::InspectReader;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
-
 use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
@@ -18,7 +11,13 @@ use crate::mcp::Handler;
 use crate::model::audit::Record;
 use crate::paths::is_same_file;
 use crate::pipeline::Role;
+use crate::platform::{self, LocalStream};
 use crate::sync::{Lock, blocking};
+use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::io::BufReader;
+use tokio_util::io::InspectReader;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 const OUTLET_BYTES: usize = 64 << 10;
 
@@ -39,13 +38,13 @@ fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
 }
 
 pub async fn serve(
-    mut stream: UnixStream,
+    mut stream: LocalStream,
     app: Arc<App>,
     dashboard: Arc<Dashboard>,
     stop: CancellationToken,
 ) -> Result<()> {
     let peer = stream.peer_cred().map_err(Error::internal)?;
-    if peer.uid() != rustix::process::geteuid().as_raw() {
+    if peer.uid() != platform::user_id() {
         return Ok(());
     }
     // The client sends nothing more until it is welcomed, so this buffer keeps nothing.

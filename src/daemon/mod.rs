@@ -2,14 +2,18 @@
 
 mod connection;
 
-use std::fs::{File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::UnixListener;
-use tokio::signal::unix::{SignalKind, signal};
+use crate::app::App;
+use crate::dashboard::Dashboard;
+use crate::error::{Error, Result, fail};
+use crate::handshake;
+use crate::paths::{Paths, is_same_file};
+use crate::platform::{self, LocalListener};
+use crate::store::Store;
+use crate::sync::TaskGroup;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -19,24 +23,14 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::app::App;
-use crate::dashboard::Dashboard;
-use crate::error::{Error, Result, fail};
-use crate::handshake;
-use crate::paths::{Paths, is_same_file};
-use crate::store::Store;
-use crate::sync::TaskGroup;
-
 const LOG_DAYS: usize = 7;
-/// macOS refuses more.
-const MOST_DESCRIPTORS: u64 = 10_240;
 /// Past this the daemon leaves all the same, which the next one recovers from as from a crash.
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(3);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 struct Daemon {
     app: Arc<App>,
-    listener: UnixListener,
+    listener: LocalListener,
     _lock: File,
 }
 
@@ -66,9 +60,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     paths.prepare()?;
     let lock = paths.lock_for_daemon()?;
     start_logging(paths, on_demand);
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.unwrap_or(u64::MAX).min(MOST_DESCRIPTORS).max(limit.current.unwrap_or(0));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+    platform::raise_descriptor_limit();
     let store = Store::open(&paths.store()).inspect_err(|error| tracing::error!(%error, "cannot open the store"))?;
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
@@ -78,9 +70,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     }
     paths.remember_config()?;
     let socket = paths.socket()?;
-    drop(std::fs::remove_file(&socket));
-    let listener = UnixListener::bind(&socket)
-        .and_then(|listener| std::fs::set_permissions(&socket, Permissions::from_mode(0o600)).map(|()| listener));
+    let listener = platform::listen_privately(&socket);
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
         app: App::start(paths, store)?,
@@ -91,11 +81,10 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
 /// One that a client started reports how its start went on stdout, logs to a file, and leaves when idle.
 pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     if on_demand {
-        let _ = rustix::process::setsid();
+        platform::detach();
     }
-    let listen = |kind| signal(kind).map_err(Error::internal);
-    let mut terminate = listen(SignalKind::terminate())?;
-    let mut interrupt = listen(SignalKind::interrupt())?;
+    let mut terminate = platform::terminations().map_err(Error::internal)?;
+    let mut interrupt = platform::interrupts().map_err(Error::internal)?;
     let opened = open(paths, on_demand);
     if on_demand {
         drop(

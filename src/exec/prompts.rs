@@ -76,7 +76,7 @@ impl Terminals {
     pub fn enter(&self, job: Uuid, text: Option<&str>, ends_input: bool, _: &Permit) -> bool {
         let mut terminals = self.0.locked();
         let Some(terminal) = terminals.get_mut(&job) else { return false };
-        for text in text {
+        if let Some(text) = text {
             terminal.enter(text);
         }
         terminal.outbox.send(if ends_input { END_OF_INPUT } else { "" });

@@ -26,7 +26,7 @@ pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
         for (labels, value) in samples.iter() {
-            writeln!(text, "convoi_{name}{labels} {value}");
+            let _ = writeln!(text, "convoi_{name}{labels} {value}");
         }
     };
     family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);

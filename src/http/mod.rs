@@ -147,7 +147,7 @@ impl Listener {
         match (self.listening.take_if(|_| !is_same), &self.listening) {
             (_, Some(Listening(_, tls, _))) => {
                 let renewed = tls.as_ref().zip(certificate(http).await?);
-                for (tls, renewed) in renewed {
+                if let Some((tls, renewed)) = renewed {
                     tls.reload_from_config(renewed.get_inner());
                 }
                 return Ok(());

@@ -19,7 +19,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-pub use resolve::local_user;
 pub use select::Selection;
 
 use crate::config::files::Watched;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -12,6 +11,7 @@ use crate::config::files::TextFile;
 use crate::config::servers::{Settings, check_alias, is_host_name};
 use crate::error::{Error, Result, fail};
 use crate::model::server::Secret;
+use crate::platform;
 use crate::sync::Lock;
 
 const FORMAT: u32 = 2;
@@ -83,8 +83,7 @@ impl Records {
         let answer = change(&mut records)?;
         let temporary = path.with_extension("new");
         let write = || {
-            let mut file =
-                std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&temporary)?;
+            let mut file = platform::private_file().write(true).create(true).truncate(true).open(&temporary)?;
             file.write_all(&serde_json::to_vec_pretty(&records)?)?;
             file.sync_all()?;
             std::fs::rename(&temporary, path)

@@ -12,13 +12,10 @@ use crate::config::servers::{Settings, is_host_name};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::server::{AgentChoice, Algorithms, Family, Login, Method, Server, ShellChoice, Trust, Via};
+use crate::platform;
 use crate::sync::Lock;
 
 const MOST_JUMPS: usize = 8;
-
-pub fn local_user() -> String {
-    uzers::get_current_username().unwrap_or_default().to_string_lossy().into_owned()
-}
 
 pub fn is_address(text: &str) -> bool {
     text.contains('@') && parse_address(text).is_some()
@@ -116,7 +113,7 @@ impl Inventory {
             alias: alias.to_owned(),
             host: host.to_owned(),
             port: 22,
-            user: local_user(),
+            user: platform::user_name(),
             via: Via::Direct,
             family: Family::Any,
             login: Login {

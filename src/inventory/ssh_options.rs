@@ -7,12 +7,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use uzers::os::unix::UserExt;
 
 use crate::config::files;
 use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::server::{AgentChoice, Algorithms, Family, Method, Server, Via};
+use crate::platform;
 
 /// A `Match exec` line can run anything.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -171,8 +171,7 @@ impl Options {
 
 /// `-F` also turns the system-wide file off, so it is passed only where `ssh` would look elsewhere.
 fn config_arguments(config: &Path) -> Vec<OsString> {
-    let account = uzers::get_user_by_uid(uzers::get_current_uid());
-    if account.is_some_and(|account| account.home_dir().join(".ssh/config") == config) {
+    if platform::account_home().is_some_and(|home| home.join(".ssh/config") == config) {
         return Vec::new();
     }
     vec!["-F".into(), if config.exists() { config.into() } else { "/dev/null".into() }]
@@ -212,10 +211,10 @@ pub fn expand(text: &str, server: &Server, render: fn(&str) -> String) -> String
             Some('n') => render(&server.alias),
             Some('k') => render(server.trust.alias.as_ref().unwrap_or(&server.alias)),
             Some('r') => render(&server.user),
-            Some('u') => render(&super::resolve::local_user()),
+            Some('u') => render(&platform::user_name()),
             Some('d') => render(&files::home().to_string_lossy()),
             Some('p') => server.port.to_string(),
-            Some('i') => uzers::get_current_uid().to_string(),
+            Some('i') => platform::user_id().to_string(),
             Some('%') | None => "%".to_owned(),
             Some(other) => format!("%{other}"),
         };

@@ -87,8 +87,9 @@ pub struct Stage {
     follows_unneeded: bool,
     /// A job of it has been let go, so its conditions held.
     pub has_opened: bool,
-    pub seats: u32,
-    /// The first seat that has not been offered its turn.
+    #[serde(rename = "seats")]
+    pub slots: u32,
+    /// The first slot that has not been offered its turn.
     pub next: u32,
     pub active: u32,
     canaries_left: u32,
@@ -136,8 +137,8 @@ impl Stage {
     }
 
     /// Takes a job in, whatever its state.
-    pub fn slot(&mut self, job: &Job, position: u32) {
-        self.seats = self.seats.max(position.saturating_add(1));
+    pub fn add_job(&mut self, job: &Job, position: u32) {
+        self.slots = self.slots.max(position.saturating_add(1));
         self.kept += 1;
         self.unfinished += 1;
         self.canaries_left += u32::from(position < self.rollout.canary);
@@ -165,7 +166,7 @@ impl Stage {
     }
 
     /// A dependency has ended.
-    pub fn hear(&mut self, id: Uuid, need: Need, verdict: &DependencyResult) {
+    pub fn note_dependency(&mut self, id: Uuid, need: Need, verdict: &DependencyResult) {
         match (need, verdict) {
             (Need::End, _) | (_, DependencyResult::Completed) => {}
             (Need::Completion, DependencyResult::Unneeded) => {
@@ -196,7 +197,7 @@ impl Stage {
     pub fn obstacle(&self) -> Option<Error> {
         let allowed = self.rollout.max_failures.map(|tolerance| match tolerance {
             Tolerance::Count(count) => count,
-            Tolerance::Percent(percent) => (f64::from(self.seats) * percent / 100.0) as u32,
+            Tolerance::Percent(percent) => (f64::from(self.slots) * percent / 100.0) as u32,
         });
         let canary = || Some(fail!("rollout_halted-canary", failure = self.failed_canary.clone()?));
         let too_many = || {
@@ -212,7 +213,7 @@ impl Stage {
 
     pub fn may_offer_turn(&self) -> bool {
         let has_room = self.rollout.concurrency.is_none_or(|most| self.active < most);
-        !self.is_halted && self.next < self.seats && has_room && !self.awaits_canaries(self.next)
+        !self.is_halted && self.next < self.slots && has_room && !self.awaits_canaries(self.next)
     }
 
     /// Given only once its own dependencies have ended, so that a clean-up never overtakes what came before it.
@@ -222,5 +223,102 @@ impl Stage {
             None if self.is_unneeded => DependencyResult::Unneeded,
             None => DependencyResult::Completed,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stage(when: When, rollout: Rollout, jobs: u32) -> Stage {
+        let plan = Plan { stage: Uuid::nil(), after: Vec::new(), awaited: String::new(), when, rollout };
+        let mut stage = Stage { waiting: Some(0), ..Stage::new(&plan, 1, None) };
+        for position in 0..jobs {
+            stage.add_job(&Job { held: true, ..Job::default() }, position);
+        }
+        stage
+    }
+
+    /// Lets go the jobs whose turn has come, as the store does, and gives their positions.
+    fn release(stage: &mut Stage) -> Vec<u32> {
+        let first = stage.next;
+        while stage.obstacle().is_none() && stage.may_offer_turn() {
+            stage.next += 1;
+            stage.active += 1;
+            stage.has_opened = true;
+        }
+        (first..stage.next).collect()
+    }
+
+    fn end(stage: &mut Stage, position: u32, status: Status) {
+        let error = (status != Status::Completed).then(|| fail!("exit_status", code = 1));
+        stage.note_end(&Job { status, error, ..Job::default() }, position);
+    }
+
+    fn obstacle(stage: &Stage) -> Option<Code> {
+        stage.obstacle().map(|error| error.code())
+    }
+
+    #[test]
+    fn all_canaries_complete_before_the_rest_go_a_few_at_a_time() {
+        let mut stage = stage(When::Success, Rollout { canary: 2, concurrency: Some(3), max_failures: None }, 6);
+        assert_eq!(release(&mut stage), [0, 1]);
+        end(&mut stage, 1, Status::Completed);
+        assert!(release(&mut stage).is_empty());
+        end(&mut stage, 0, Status::Completed);
+        assert_eq!(release(&mut stage), [2, 3, 4]);
+        end(&mut stage, 3, Status::Completed);
+        assert_eq!(release(&mut stage), [5]);
+        for position in [2, 4, 5] {
+            assert_eq!(stage.verdict(), None);
+            end(&mut stage, position, Status::Completed);
+        }
+        assert_eq!(stage.verdict(), Some(DependencyResult::Completed));
+    }
+
+    #[test]
+    fn a_failed_canary_halts_whatever_is_tolerated() {
+        for status in [Status::Failed, Status::Crashed, Status::Cancelled] {
+            let rollout = Rollout { canary: 1, concurrency: None, max_failures: Some(Tolerance::Count(9)) };
+            let mut stage = stage(When::Success, rollout, 3);
+            release(&mut stage);
+            end(&mut stage, 0, status);
+            assert_eq!(obstacle(&stage), Some(Code::RolloutHalted));
+        }
+    }
+
+    #[test]
+    fn a_rollout_halts_at_the_first_failure_past_its_tolerance() {
+        for (tolerance, tolerated) in
+            [(Tolerance::Count(0), 0), (Tolerance::Count(3), 3), (Tolerance::Percent(25.0), 2)]
+        {
+            let mut stage = stage(When::Success, Rollout { max_failures: Some(tolerance), ..Rollout::default() }, 10);
+            release(&mut stage);
+            for position in 0..=tolerated {
+                assert_eq!(obstacle(&stage), None, "{tolerance:?}");
+                end(&mut stage, position, Status::Failed);
+            }
+            assert_eq!(obstacle(&stage), Some(Code::RolloutHalted), "{tolerance:?}");
+        }
+    }
+
+    #[test]
+    fn when_decides_on_earlier_steps_and_never_excuses_an_outside_failure() {
+        use DependencyResult::{Completed, Failed, Unneeded};
+        let failed = || Failed(msg!("blame-hidden"));
+        for (when, need, result, expected) in [
+            (When::Success, Need::Step, Completed, None),
+            (When::Success, Need::Step, failed(), Some(Code::DependencyFailed)),
+            (When::Success, Need::Step, Unneeded, Some(Code::NotNeeded)),
+            (When::Failure, Need::Step, Completed, Some(Code::NotNeeded)),
+            (When::Failure, Need::Step, failed(), None),
+            (When::Always, Need::Step, failed(), None),
+            (When::Always, Need::Completion, failed(), Some(Code::DependencyFailed)),
+            (When::Success, Need::End, failed(), None),
+        ] {
+            let mut stage = stage(when, Rollout::default(), 1);
+            stage.note_dependency(Uuid::nil(), need, &result);
+            assert_eq!(obstacle(&stage), expected, "{when:?} {need:?} {result:?}");
+        }
     }
 }

@@ -119,4 +119,29 @@ mod tests {
     fn two_restricted_day_fields_add_up() {
         assert_eq!(days("0 3 2 * 1"), ["01-02", "01-04", "01-11"]);
     }
+
+    fn time(text: &str) -> Timestamp {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn a_change_of_clocks_neither_skips_nor_repeats_a_fixed_time() {
+        let clock = Timing::Cron("30 2 * * *".into()).clock("Europe/Berlin").unwrap();
+        assert_eq!(clock.next_after(time("2027-03-27T01:30:00Z")), Some(time("2027-03-28T01:00:00Z")));
+        assert_eq!(clock.next_after(time("2027-10-30T00:30:00Z")), Some(time("2027-10-31T00:30:00Z")));
+        assert_eq!(clock.next_after(time("2027-10-31T00:30:00Z")), Some(time("2027-11-01T01:30:00Z")));
+    }
+
+    #[test]
+    fn overdue_runs_are_counted_up_to_the_latest() {
+        let first = time("2027-01-01T00:00:00Z");
+        for timing in [Timing::Cron("0 * * * *".into()), Timing::Every(Duration::from_secs(3600))] {
+            let clock = timing.clock("UTC").unwrap();
+            assert_eq!(clock.overdue(first, first), (first, 0));
+            assert_eq!(clock.overdue(first, time("2027-01-01T03:59:59Z")), (time("2027-01-01T03:00:00Z"), 3));
+        }
+        let each_second = Timing::Cron("* * * * * *".into()).clock("UTC").unwrap();
+        let next_year = time("2028-01-01T00:00:00Z");
+        assert_eq!(each_second.overdue(first, next_year), (next_year, MOST_COUNTED));
+    }
 }

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::ErrorKind;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use regex::bytes::Regex;
 
 use crate::error::{Error, Result, fail};
+use crate::platform::AtOffset;
 
 /// Also the length past which a line is searched in pieces.
 const BLOCK: u64 = 1 << 20;

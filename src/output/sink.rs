@@ -1,18 +1,17 @@
 //! Writing an attempt's output.
 
-use std::fs::File;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use uuid::Uuid;
-
 use super::{MASKED, Outputs, STREAMS, fence_path};
 use crate::disk;
 use crate::error::{Code, Error, Result};
 use crate::masks::{self, Masks};
+use crate::platform::{self, AtOffset};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use uuid::Uuid;
 
 const LAST_WORDS_BYTES: u64 = 512;
 /// Past this length a stream leaves twice the usual room on the disk, so that short commands still work.
@@ -79,9 +78,8 @@ impl Sink {
     }
 
     fn write_masked(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-        let open = || {
-            File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(&self.paths[stream])
-        };
+        let open =
+            || platform::private_file().read(true).write(true).create(true).truncate(false).open(&self.paths[stream]);
         let file = match &self.files[stream] {
             Some(file) => file.clone(),
             None => self.files[stream].insert(Arc::new(open()?)).clone(),

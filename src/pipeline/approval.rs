@@ -165,7 +165,7 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
     let endpoints = endpoints.join(", ");
     let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted} {endpoints}", call.who())));
     for secret in ["password", "api_key", "htpasswd_pass"] {
-        for value in sorted.get_mut(secret) {
+        if let Some(value) = sorted.get_mut(secret) {
             *value = "***".into();
         }
     }

@@ -136,7 +136,7 @@ impl Action {
 
     /// For work on files under sudo.
     pub fn elevated(mut self, sudo: Option<&String>) -> Self {
-        for user in sudo {
+        if let Some(user) = sudo {
             self.script.get_or_insert_default().add("", Some(user));
         }
         self

@@ -190,3 +190,63 @@ impl<'a> RuleSet<'a> {
             .and(|| Verdict::strictest(touches.map(path)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::CommandPattern;
+    use super::*;
+
+    fn rules(deny: &[&str], ask: &[&str], allow: &[&str]) -> Rules {
+        let rule = |text: &&str| Rule {
+            pattern: CommandPattern::new(text).unwrap(),
+            text: (*text).into(),
+            place: msg!("place-defaults"),
+        };
+        let list = |texts: &[&str]| texts.iter().map(rule).collect();
+        Rules { commands: Lists { deny: list(deny), ask: list(ask), allow: list(allow) }, ..Rules::default() }
+    }
+
+    #[track_caller]
+    fn assert_verdicts(rules: Vec<&Rules>, cases: &[(&str, &str)]) {
+        let rule_set = RuleSet { alias: "web", rules, readonly: false, has_defaults: true };
+        for (command, expected) in cases {
+            let found = match rule_set.judge(&Action::default().running_somewhere(command)) {
+                Verdict::Allow => "allow",
+                Verdict::Ask(_) => "ask",
+                Verdict::Deny(_) => "deny",
+            };
+            assert_eq!(found, *expected, "{command}");
+        }
+    }
+
+    #[test]
+    fn deny_comes_first_then_the_allow_list_then_ask() {
+        let general = rules(&["demo stop"], &["demo restart", "other"], &[]);
+        let own = rules(&[], &[], &["demo *"]);
+        let cases = [
+            ("demo stop", "deny"),
+            ("other", "deny"),
+            ("demo restart", "ask"),
+            ("demo status", "allow"),
+            ("demo restart; demo stop", "deny"),
+        ];
+        assert_verdicts(vec![&general, &own], &cases);
+    }
+
+    #[test]
+    fn a_wrapped_command_is_caught_and_a_mention_is_not() {
+        let cases = [
+            ("sudo env A=1 /opt/demo stop", "deny"),
+            ("sh -c 'true && demo --now stop'", "deny"),
+            ("echo $(demo stop)", "deny"),
+            ("echo demo stop", "allow"),
+        ];
+        assert_verdicts(vec![&rules(&["demo stop"], &[], &[])], &cases);
+    }
+
+    #[test]
+    fn what_cannot_be_known_asks_and_an_allow_list_refuses_it() {
+        assert_verdicts(vec![&rules(&["demo stop"], &[], &[])], &[("demo $VERB", "ask"), ("$PROGRAM", "ask")]);
+        assert_verdicts(vec![&rules(&[], &[], &["demo status"])], &[("demo $VERB", "deny"), ("$PROGRAM", "deny")]);
+    }
+}

@@ -137,4 +137,46 @@ mod tests {
         assert_eq!(order, [7, 1, 4, 6, 2, 5, 3]);
         assert!(picker.lines.is_empty());
     }
+
+    fn job(number: u64, alias: &str) -> Job {
+        Job { id: Uuid::from_u128(number.into()), number, alias: alias.into(), ..Job::default() }
+    }
+
+    fn take_all(picker: &mut Picker, now: Timestamp) -> Vec<u128> {
+        std::iter::from_fn(|| picker.take(now)).map(|(id, _)| id.as_u128()).collect()
+    }
+
+    #[test]
+    fn a_full_server_holds_up_no_other_and_a_raised_limit_applies_at_once() {
+        let mut picker = Picker::default();
+        let now = Timestamp::UNIX_EPOCH;
+        picker.set_limits(10, 1);
+        picker.occupy("a".into());
+        for (number, alias) in [(1, "a"), (2, "a"), (3, "b")] {
+            picker.add(&job(number, alias), now);
+        }
+        assert_eq!(take_all(&mut picker, now), [3]);
+        picker.set_limits(10, 2);
+        assert_eq!(take_all(&mut picker, now), [1]);
+        picker.release("a".into());
+        assert_eq!(take_all(&mut picker, now), [2]);
+    }
+
+    #[test]
+    fn a_job_waits_for_its_time_and_a_withdrawn_one_never_goes() {
+        let mut picker = Picker::default();
+        let now = Timestamp::UNIX_EPOCH;
+        let later = Timestamp::from_second(60).unwrap();
+        picker.set_limits(10, 10);
+        let timed = |number| Job { run_at: Some(later), ..job(number, "a") };
+        for job in [timed(1), timed(2), job(3, "a")] {
+            picker.add(&job, now);
+        }
+        picker.withdraw(&timed(2));
+        picker.withdraw(&job(3, "a"));
+        assert!(take_all(&mut picker, now).is_empty());
+        assert_eq!(picker.next_time(), Some(later));
+        assert_eq!(take_all(&mut picker, later), [1]);
+        assert_eq!(picker.next_time(), None);
+    }
 }

@@ -1,6 +1,5 @@
 //! One job's worker. It keeps nothing that the store does not, so it can die at any point.
 
-use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +16,7 @@ use crate::model::job::{Job, Kind, Status, back_off};
 use crate::model::now;
 use crate::model::spec::Work;
 use crate::model::state::{Event, Outcome};
+use crate::platform;
 use crate::ssh::Target;
 use crate::store::Topic;
 use crate::sync::Lock;
@@ -126,7 +126,7 @@ impl Scheduler {
             return submitted;
         }
         let candidates = [submitted.clone(), setup.config.ssh.agent.clone(), self.latest_agent.locked().clone()];
-        candidates.into_iter().flatten().find(|socket| UnixStream::connect(socket).is_ok()).or(submitted)
+        candidates.into_iter().flatten().find(|socket| platform::is_listening(socket)).or(submitted)
     }
 
     async fn advance(&self, job: Job, setup: &Arc<Setup>, retry_after: Duration) -> Result<Next> {

@@ -8,7 +8,6 @@ use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey};
 use sha2::{Digest, Sha256};
-use tokio::net::UnixStream;
 
 use super::Target;
 use crate::config::files::TextFile;
@@ -17,6 +16,7 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::now;
 use crate::model::server::{AgentChoice, Login};
+use crate::platform::LocalStream;
 use crate::sync::{Lock, blocking};
 
 /// Decrypting a key takes a sixth of a second, which a fleet would pay for each server.
@@ -35,7 +35,7 @@ pub struct Identity {
 #[derive(Default)]
 pub struct Identities {
     pub list: Vec<Identity>,
-    pub agent: Option<AgentClient<UnixStream>>,
+    pub agent: Option<AgentClient<LocalStream>>,
     /// Why no agent takes part.
     pub no_agent: Option<Message>,
     pub problems: Vec<Error>,
@@ -70,7 +70,7 @@ fn public_half(path: &Path) -> Option<PublicKey> {
     private.map(|key| key.public_key().clone()).or_else(|| public(path)).or_else(|| public(&beside(path, ".pub")))
 }
 
-async fn ask_agent(target: &Target) -> Result<(AgentClient<UnixStream>, Vec<AgentIdentity>), Message> {
+async fn ask_agent(target: &Target) -> Result<(AgentClient<LocalStream>, Vec<AgentIdentity>), Message> {
     let (socket, whose) = match (&target.server.login.agent, &target.agent) {
         (AgentChoice::Socket(path), _) => (path, msg!("agent-configured")),
         (AgentChoice::Submitter, Some(path)) if target.is_scheduled => (path, msg!("agent-scheduled")),

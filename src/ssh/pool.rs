@@ -17,6 +17,7 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::job::back_off;
 use crate::model::server::{Server, Via};
+use crate::platform;
 use crate::sync::Lock;
 
 /// sshd's default MaxSessions. A lower one is learnt from a refusal.
@@ -81,7 +82,7 @@ impl Connection {
 
     /// So many are open that an idle one would take descriptors or memory that running jobs need.
     pub fn is_one_too_many(&self) -> bool {
-        let descriptors = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let descriptors = platform::descriptor_limit();
         Arc::strong_count(&self.census.0) as u64 > (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
     }
 

@@ -33,7 +33,7 @@ impl PublicKey {
 
     pub fn line(&self, comment: Option<&str>) -> String {
         let mut key = self.0.clone();
-        for comment in comment {
+        if let Some(comment) = comment {
             key.set_comment(comment);
         }
         key.to_openssh().unwrap_or_default()

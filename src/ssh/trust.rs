@@ -1,7 +1,6 @@
 //! Whether the key that a server shows is its own.
 
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -14,6 +13,7 @@ use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::now;
 use crate::model::server::Server;
+use crate::platform;
 use crate::sync::Lock;
 
 /// Two first connections at once must agree on one key.
@@ -128,8 +128,8 @@ fn remember(server: &Server, key: &KeyData) -> Result<()> {
     let opening = if known_hosts::read(path)?.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };
     let append = || {
         let key = PublicKey::from(key.clone()).to_openssh().map_err(std::io::Error::other)?;
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-        let mut file = std::fs::File::options().append(true).create(true).mode(0o600).open(path)?;
+        platform::create_private_folder(path.parent().unwrap_or(path))?;
+        let mut file = platform::private_file().append(true).create(true).open(path)?;
         file.write_all(format!("{opening}{hosts} {key}\n").as_bytes())
     };
     append().map_err(|cause| fail!("known_hosts-unwritable", path = path, cause = &cause))

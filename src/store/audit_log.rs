@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -12,6 +11,7 @@ use sha2::{Digest, Sha256};
 use crate::error::{Code, Error, Result, fail};
 use crate::model::audit::{PastRecord, Record};
 use crate::model::now;
+use crate::platform;
 
 const SEAL_START: &str = r#","hash":""#;
 const SEAL_BYTES: usize = SEAL_START.len() + 64 + "\"}\n".len();
@@ -113,7 +113,7 @@ impl AuditLog {
 
     /// Opened each time, so that the operator can move it away.
     fn open(&mut self) -> io::Result<File> {
-        let mut file = File::options().read(true).append(true).create(true).mode(0o600).open(&self.path)?;
+        let mut file = platform::private_file().read(true).append(true).create(true).open(&self.path)?;
         if !std::mem::take(&mut self.is_sound) {
             self.mend(&mut file)?;
         }

@@ -158,7 +158,7 @@ impl Transaction<'_> {
         self.list(&job, totals);
         batch.map(|batch| self.tally(batch, None, &job)).transpose()?;
         if let Some((stage, slot)) = stage.zip(job.slot) {
-            stage.slot(&job, slot.position);
+            stage.add_job(&job, slot.position);
             self.put(keys::slot(slot.stage, slot.position), &job.number)?;
         }
         self.put(keys::id(job.id.as_bytes()), &job.number)?;

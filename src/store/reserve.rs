@@ -4,9 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use rustix::fs::FallocateFlags;
-
 use crate::disk::free_bytes;
+use crate::platform;
 
 const BYTES: u64 = 4 << 20;
 
@@ -45,8 +44,7 @@ impl Reserve {
         }
         let Some((file, length)) = self.open() else { return };
         let more = BYTES.saturating_sub(length).min(free_bytes(&self.folder));
-        let allocated = rustix::fs::fallocate(&file, FallocateFlags::empty(), length, more);
-        let is_unsupported = allocated == Err(rustix::io::Errno::OPNOTSUPP);
+        let is_unsupported = matches!(platform::allocate(&file, length, more), Ok(false));
         self.is_whole.store(length >= BYTES || is_unsupported, Relaxed);
     }
 }

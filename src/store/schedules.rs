@@ -24,7 +24,7 @@ impl Transaction<'_> {
 
     fn put_schedule(&mut self, before: Option<&Schedule>, schedule: &Schedule) -> Result<()> {
         self.unindex(before);
-        for at in schedule.next_at {
+        if let Some(at) = schedule.next_at {
             self.mark(keys::firing(at, &schedule.name));
         }
         self.put(keys::schedule(&schedule.name), schedule)

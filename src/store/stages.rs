@@ -41,7 +41,7 @@ impl Transaction<'_> {
         let mut waiting = 0;
         for (id, need) in &plan.after {
             if let Some(verdict) = self.verdict(*id, *need)? {
-                stage.hear(*id, *need, &verdict);
+                stage.note_dependency(*id, *need, &verdict);
                 continue;
             }
             let rank = self.get::<u64>(&keys::dependent(*id, 0))?.unwrap_or(0) + 1;
@@ -59,7 +59,7 @@ impl Transaction<'_> {
         for rank in 1..=count {
             if let Some((dependent, need)) = self.get(&keys::dependent(id, rank))? {
                 self.edit_stage(dependent, |stage| {
-                    stage.hear(id, need, verdict);
+                    stage.note_dependency(id, need, verdict);
                     stage.waiting = stage.waiting.map(|waiting| waiting.saturating_sub(1));
                 })?;
             }
@@ -102,7 +102,7 @@ impl Transaction<'_> {
         } else if let Some(reason) = stage.obstacle().filter(|_| !stage.is_halted) {
             stage.is_halted = true;
             self.put_stage(&stage)?;
-            for position in 0..stage.seats {
+            for position in 0..stage.slots {
                 let job = self.with_slot(stage.id, position)?;
                 job.map(|job| self.change(job, vec![Event::Skip(reason.clone())])).transpose()?;
             }

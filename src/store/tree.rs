@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
@@ -10,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::replacement;
 use crate::error::{Error, Result, fail};
+use crate::platform;
 use crate::sync::Lock;
 
 const CACHE_BYTES: u64 = 8 << 20;
@@ -88,7 +88,7 @@ impl Tree {
     pub fn bytes_on_disk(&self) -> u64 {
         let blobs = self.path.join("blobs").read_dir().into_iter().flatten().flatten();
         let files = blobs.map(|blob| blob.metadata()).chain([self.file.metadata()]);
-        files.flatten().map(|file| file.blocks() * 512).sum()
+        files.flatten().map(|file| platform::allocated_bytes(&file)).sum()
     }
 
     /// Returns once the files can be opened again.

@@ -2,11 +2,10 @@
 //!
 //! It is written after its commit is on disk, so it is never ahead of a healthy store.
 
-use std::fs::File;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-
 use crate::error::{Error, Result};
+use crate::platform::{self, AtOffset};
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 pub struct Witness {
     path: PathBuf,
@@ -28,7 +27,7 @@ impl Witness {
 
     pub fn start(path: &Path, commits: u64) -> Result<Self> {
         let failed = |cause| Error::of_own_file(path, &cause);
-        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path).map_err(failed)?;
+        let file = platform::private_file().write(true).create(true).truncate(false).open(path).map_err(failed)?;
         let witness = Self { path: path.to_owned(), file };
         witness.write(commits)?;
         witness.file.set_len(line(commits).len() as u64).and_then(|()| witness.file.sync_data()).map_err(failed)?;

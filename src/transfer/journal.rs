@@ -5,7 +5,6 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
@@ -16,6 +15,7 @@ use uuid::Uuid;
 
 use crate::error::{Error, Result};
 use crate::model::job::Verified;
+use crate::platform;
 
 /// Stands for one destination of one job.
 pub type Key = u64;
@@ -120,10 +120,9 @@ impl EarlierPasses {
 
 impl Journal {
     pub fn open(path: &Path, job: Uuid) -> Result<Self> {
-        let file = File::options()
+        let file = platform::private_file()
             .append(true)
             .create(true)
-            .mode(0o600)
             .open(path)
             .map_err(|cause| Error::of_own_file(path, &cause))?;
         Ok(Self { job, path: path.to_owned(), file })

@@ -86,7 +86,7 @@ fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
 fn read(call: &Call, asked: &mut Asked, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
     let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry"])?;
     let mut arguments = tool.normalise(std::mem::take(&mut asked.arguments))?;
-    for timeout in timeout {
+    if let Some(timeout) = timeout {
         arguments.entry("timeout").or_insert(timeout.into());
     }
     Ok((tool, arguments))

@@ -9,6 +9,7 @@ use crate::error::{Result, fail};
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::{self, View};
 use crate::pipeline::{Call, Effect, Tool, Toolset, approval};
+use crate::platform;
 use crate::store::Head;
 
 pub fn tools() -> Vec<Tool> {
@@ -39,7 +40,7 @@ pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decid
     let found = call.find(&id)?;
     let request = approval::request(&call, &found)?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
     let request = request.ok_or_else(|| fail!("not_awaiting_approval", id = found.id()))?;
-    approval::decide(&call, &request, format!("operator:{}", crate::inventory::local_user()), approve, reason).await?;
+    approval::decide(&call, &request, format!("operator:{}", platform::user_name()), approve, reason).await?;
     Ok(Decided { request: request.text, view: views::whole(&call, call.app.store.get(found.id())?).await? })
 }
 

@@ -84,7 +84,7 @@ pub struct Resolved {
 
 /// A token sees only its own servers among a project's.
 fn as_seen(call: &Call, mut project: Project) -> Project {
-    for servers in &mut project.servers {
+    if let Some(servers) = &mut project.servers {
         servers.retain(|_, place| call.sees_server(&place.alias));
     }
     project
