@@ -40,7 +40,7 @@ mod tests {
             assert!(!paths.is_empty(), "{name} has no seed");
             for seed in paths.iter().map(|path| std::fs::read(path).unwrap()) {
                 target(&seed);
-                for _ in (0..MUTATIONS) {
+                for _ in 0..MUTATIONS {
                     target(&mutated(&seed, &mut random));
                 }
             }

@@ -28,6 +28,7 @@ pub fn check_values(text: &[u8]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::error::Code;
 
     #[test]
     fn values_count_and_text_does_not() {

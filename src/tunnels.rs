@@ -14,7 +14,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
 use crate::error::{Error, Result, fail};
-use crate::ssh::{Forwarder, Pool, Stream, Target};
+use crate::ssh::{ByteStream, Forwarder, Pool, Target};
 use crate::sync::Lock;
 
 const MOST_STREAMS: usize = 1000;
@@ -89,7 +89,7 @@ impl Entrance {
         forwarder.listen(route.address.ip(), route.address.port()).await.map(|()| Self::There(forwarder.into()))
     }
 
-    async fn accept(&self) -> Result<Box<dyn Stream>> {
+    async fn accept(&self) -> Result<Box<dyn ByteStream>> {
         match self {
             Self::There(forwarder) => forwarder.accept().await,
             Self::Here(listener) => listener.accept().await.and_then(|(it, _)| prompt(it)).map_err(Error::internal),
@@ -97,11 +97,11 @@ impl Entrance {
     }
 }
 
-fn prompt(socket: TcpStream) -> std::io::Result<Box<dyn Stream>> {
+fn prompt(socket: TcpStream) -> std::io::Result<Box<dyn ByteStream>> {
     socket.set_nodelay(true).map(|()| Box::new(socket) as _)
 }
 
-async fn dial(exit: Option<&Forwarder>, (host, port): (String, u16)) -> Result<Box<dyn Stream>> {
+async fn dial(exit: Option<&Forwarder>, (host, port): (String, u16)) -> Result<Box<dyn ByteStream>> {
     if let Some(forwarder) = exit {
         return forwarder.connect(&host, port).await;
     }
@@ -112,7 +112,7 @@ async fn dial(exit: Option<&Forwarder>, (host, port): (String, u16)) -> Result<B
 }
 
 /// The client's stream, and the one to where it asked to go.
-async fn socks(client: Box<dyn Stream>, exit: Option<&Forwarder>) -> Result<[Box<dyn Stream>; 2]> {
+async fn socks(client: Box<dyn ByteStream>, exit: Option<&Forwarder>) -> Result<[Box<dyn ByteStream>; 2]> {
     let garbled = |cause: fast_socks5::server::SocksServerError| fail!("bad_socks", cause = cause.to_string());
     let greet = async { Socks5ServerProtocol::accept_no_auth(client).await?.read_command().await };
     let greeted = timeout(MAX_WAIT, greet).await.map_err(|late| fail!("bad_socks", cause = late.to_string()))?;
@@ -128,7 +128,7 @@ async fn socks(client: Box<dyn Stream>, exit: Option<&Forwarder>) -> Result<[Box
 }
 
 async fn relay(
-    client: Box<dyn Stream>,
+    client: Box<dyn ByteStream>,
     exit: Option<Arc<Forwarder>>,
     destination: Option<(String, u16)>,
     health: watch::Sender<Health>,

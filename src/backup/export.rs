@@ -16,6 +16,7 @@ use crate::model::job::{Job, Status};
 use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
+use crate::model::stream::Stream;
 use crate::output::{Outputs, Sink};
 use crate::store::{AnyDocument, Archived, Arguments, Scope, Store};
 
@@ -79,7 +80,7 @@ pub fn export(app: &App, out: &mut impl Write) -> Result<u64> {
 }
 
 fn write_job(app: &App, job: Job, write: &mut impl FnMut(Line) -> Result<()>) -> Result<()> {
-    for (attempt, stream) in (1..=job.attempts.len()).flat_map(|attempt| [(attempt, 0), (attempt, 1)]) {
+    for (attempt, stream) in (1..=job.attempts.len()).flat_map(|attempt| Stream::BOTH.map(|stream| (attempt, stream))) {
         let log = app.outputs.log(&job, attempt, stream)?;
         let mut run = log.run_from(0);
         while !run.is_empty() {
@@ -88,7 +89,7 @@ fn write_job(app: &App, job: Job, write: &mut impl FnMut(Line) -> Result<()>) ->
             write(Line::Output {
                 id: job.id,
                 attempt,
-                stream,
+                stream: stream as usize,
                 offset: run.start,
                 masked,
                 data: BASE64_STANDARD.encode(log.read(run.start..end)?),
@@ -146,7 +147,7 @@ pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resum
             Line::Output { id, attempt, stream, offset, masked, data } if store.job(id).is_err() => {
                 let (_, open) = sink.get_or_insert_with(|| ((id, attempt), outputs.sink(id, None, attempt)));
                 open.write(
-                    stream.min(1),
+                    Stream::BOTH[stream.min(1)],
                     offset.min(1 << 60),
                     &BASE64_STANDARD.decode(data).map_err(|cause| bad(cause.to_string()))?,
                 )?;
@@ -202,7 +203,7 @@ pub fn fuzz(input: &[u8]) {
     for job in &jobs {
         store.spec(job).unwrap();
         job.batch.map(|id| store.get(id).unwrap().status());
-        for log in (0..2).filter_map(|stream| outputs.log(job, job.attempts.len(), stream).ok()) {
+        for log in Stream::BOTH.into_iter().filter_map(|stream| outputs.log(job, job.attempts.len(), stream).ok()) {
             let language = crate::i18n::Language::En;
             drop(crate::output::text::excerpt(&log, 0..log.total, 100, encoding_rs::UTF_8, language));
         }

@@ -15,6 +15,7 @@ use super::{Cli, CliResult};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Language, Message, msg, shorten};
 use crate::model::now;
+use crate::model::stream::Stream;
 use crate::store::{Head, verify_audit};
 
 const DEFAULT_LIMIT: usize = 50;
@@ -107,7 +108,11 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
             // A pipe gets the exact lines, which the hashes cover.
             let is_terminal = std::io::IsTerminal::is_terminal(&std::io::stdout());
             let print = |line: &str, record| {
-                if is_terminal { show::json(&record) } else { show::write(0, [line, "\n"].concat().as_bytes()) }
+                if is_terminal {
+                    show::json(&record)
+                } else {
+                    show::write(Stream::Stdout, [line, "\n"].concat().as_bytes())
+                }
             };
             Ok(each_match(cli, arguments, print).map(|()| 0)?)
         }

@@ -8,6 +8,7 @@ use super::pages::{Form, Pager};
 use super::{Cli, CliResult, Failure, OWN_FAILURE, live_lines, results, show};
 use crate::error::{Code, Error};
 use crate::i18n::msg;
+use crate::model::stream::Stream;
 use crate::platform;
 
 pub const PATIENCE_SECONDS: u64 = 3600;
@@ -68,7 +69,7 @@ pub fn exit_code_after_output(cli: &Cli, result: &Value) -> u8 {
     }
 }
 
-async fn copy_stream(cli: &Cli, id: &str, stream: usize, keeps_up: bool) -> Result<(), Failure> {
+async fn copy_stream(cli: &Cli, id: &str, stream: Stream, keeps_up: bool) -> Result<(), Failure> {
     let mut operator = Operator::connect(cli).await?;
     let mut pager = Pager::new(id, stream, Form::for_stream(stream), Some(1));
     loop {
@@ -83,7 +84,8 @@ async fn copy_stream(cli: &Cli, id: &str, stream: usize, keeps_up: bool) -> Resu
 }
 
 pub async fn copy_output(cli: &Cli, id: &str, keeps_up: bool) -> Result<(), Failure> {
-    tokio::try_join!(copy_stream(cli, id, 0, keeps_up), copy_stream(cli, id, 1, keeps_up)).map(drop)
+    tokio::try_join!(copy_stream(cli, id, Stream::Stdout, keeps_up), copy_stream(cli, id, Stream::Stderr, keeps_up))
+        .map(drop)
 }
 
 pub async fn until_ended(operator: &mut Operator, id: &str, with_bar: bool) -> Result<Value, Failure> {

@@ -15,6 +15,7 @@ use crate::config::files::Watched;
 use crate::error::{Error, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
+use crate::model::stream::Stream;
 use crate::paths::Paths;
 use crate::{platform, shell};
 
@@ -79,7 +80,7 @@ fn print(cli: &Cli, text: &str) -> CliResult {
     if cli.json {
         show::json(&json!({"text": text}))
     } else {
-        show::write(0, text.as_bytes())
+        show::write(Stream::Stdout, text.as_bytes())
     }
     Ok(0)
 }

@@ -10,6 +10,7 @@ use super::follow::PATIENCE_SECONDS;
 use super::operator::Operator;
 use super::pages::{Form, Pager};
 use super::show::{self, items, text};
+use crate::model::stream::Stream;
 
 /// A line is held until it ends, or grows to this length.
 const LONGEST_HELD_BYTES: usize = 64 << 10;
@@ -26,7 +27,7 @@ struct Source {
 
 /// stdout or stderr.
 struct Printer {
-    stream: usize,
+    stream: Stream,
     /// The job whose long line has been printed in part.
     open_line: Option<String>,
 }
@@ -64,7 +65,7 @@ impl Printer {
     /// Prints as much as `job` is said to have written.
     async fn catch_up(&mut self, operator: &mut Operator, source: &mut Source, job: &Value) -> Result<(), Failure> {
         let attempts = job["attempts"].as_u64();
-        let length = job["bytes"][self.stream].as_u64().unwrap_or(0);
+        let length = job["bytes"][self.stream as usize].as_u64().unwrap_or(0);
         while source.pager.attempt < attempts || source.pager.offset < length {
             let page = source.pager.next(operator, 0).await?;
             self.take(source, &page.bytes);
@@ -82,7 +83,7 @@ impl Printer {
     }
 }
 
-fn source(job: &Value, stream: usize) -> Source {
+fn source(job: &Value, stream: Stream) -> Source {
     let id = text(&job["id"]);
     let step = job["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
     Source {
@@ -95,14 +96,15 @@ fn source(job: &Value, stream: usize) -> Source {
 
 /// Returns once the job or batch has ended, and all of its output has been printed.
 pub async fn print(operator: &mut Operator, id: &str) -> Result<(), Failure> {
-    let mut printers = [0, 1].map(|stream| Printer { stream, open_line: None });
+    let mut printers = Stream::BOTH.map(|stream| Printer { stream, open_line: None });
     let mut sources = HashMap::<String, [Source; 2]>::new();
     let mut asked = json!({"id": id, "wait": PATIENCE_SECONDS});
     loop {
         let written = operator.call("operator/batch_output", asked.clone()).await?;
         for job in items(&written["jobs"]) {
             let id = text(&job["id"]);
-            let streams = sources.entry(id.to_owned()).or_insert_with(|| [0, 1].map(|stream| source(job, stream)));
+            let streams =
+                sources.entry(id.to_owned()).or_insert_with(|| Stream::BOTH.map(|stream| source(job, stream)));
             for (printer, source) in printers.iter_mut().zip(streams) {
                 printer.catch_up(operator, source, job).await?;
             }

@@ -9,9 +9,9 @@ use serde_json::json;
 use super::operator::Operator;
 use super::{Failure, show};
 use crate::error::Error;
+use crate::model::stream::Stream;
 
 const PAGE_BYTES: u64 = 1 << 20;
-pub const STREAMS: [&str; 2] = ["stdout", "stderr"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
@@ -23,8 +23,9 @@ pub enum Form {
 
 impl Form {
     /// A pipe or a file gets the exact bytes.
-    pub fn for_stream(stream: usize) -> Self {
-        let is_terminal = if stream == 0 { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
+    pub fn for_stream(stream: Stream) -> Self {
+        let is_terminal =
+            if stream == Stream::Stdout { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
         if is_terminal { Self::Harmless } else { Self::RawPath }
     }
 }
@@ -32,7 +33,7 @@ impl Form {
 /// A place in one stream of one job.
 pub struct Pager {
     id: String,
-    stream: usize,
+    stream: Stream,
     form: Form,
     /// `None` for the last.
     pub attempt: Option<u64>,
@@ -48,7 +49,7 @@ pub struct Page {
 }
 
 impl Pager {
-    pub fn new(id: &str, stream: usize, form: Form, attempt: Option<u64>) -> Self {
+    pub fn new(id: &str, stream: Stream, form: Form, attempt: Option<u64>) -> Self {
         Self { id: id.to_owned(), stream, form, attempt, offset: 0 }
     }
 
@@ -56,7 +57,7 @@ impl Pager {
     pub async fn next(&mut self, operator: &mut Operator, wait: u64) -> Result<Page, Failure> {
         let asked = json!({
             "id": self.id,
-            "stream": STREAMS[self.stream],
+            "stream": self.stream.name(),
             "attempt": self.attempt,
             "offset": self.offset,
             "limit": PAGE_BYTES,

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 pub use crate::i18n::harmless;
 use crate::i18n::{Language, msg};
+use crate::model::stream::Stream;
 use crate::model::{elapsed, now};
 
 const CLOSED_PIPE: i32 = 141;
@@ -48,11 +49,12 @@ pub fn has_open_line() -> bool {
 }
 
 /// A reader that has gone ends the program quietly, and any other failure to write ends it as a failure.
-pub fn write(stream: usize, bytes: &[u8]) {
-    if let (0, Some(last)) = (stream, bytes.last()) {
+pub fn write(stream: Stream, bytes: &[u8]) {
+    if let (Stream::Stdout, Some(last)) = (stream, bytes.last()) {
         HAS_OPEN_LINE.store(*last != b'\n', Relaxed);
     }
-    let mut out: Box<dyn Write> = if stream == 0 { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
+    let mut out: Box<dyn Write> =
+        if stream == Stream::Stdout { Box::new(std::io::stdout()) } else { Box::new(std::io::stderr()) };
     if let Err(cause) = out.write_all(bytes).and_then(|()| out.flush()) {
         let is_closed = cause.kind() == std::io::ErrorKind::BrokenPipe;
         drop((!is_closed).then(|| writeln!(std::io::stderr(), "convoi: {cause}")));
@@ -61,7 +63,7 @@ pub fn write(stream: usize, bytes: &[u8]) {
 }
 
 pub fn line(text: &str) {
-    write(0, (harmless(text) + "\n").as_bytes());
+    write(Stream::Stdout, (harmless(text) + "\n").as_bytes());
 }
 
 /// A status word in its colour, unless the output is no terminal or `NO_COLOR` is set. Anything else only as text.
@@ -80,12 +82,12 @@ fn painted(word: &str) -> String {
 }
 
 fn line_with_status(before: &str, status: &Value, after: &str) {
-    write(0, format!("{}{}{}\n", harmless(before), painted(text(status)), harmless(after)).as_bytes());
+    write(Stream::Stdout, format!("{}{}{}\n", harmless(before), painted(text(status)), harmless(after)).as_bytes());
 }
 
 /// For the person, beside whatever stdout carries.
 pub fn remark(text: &str) {
-    write(1, format!("convoi: {}\n", harmless(text)).as_bytes());
+    write(Stream::Stderr, format!("convoi: {}\n", harmless(text)).as_bytes());
 }
 
 pub fn json_text(value: &Value) -> String {
@@ -102,7 +104,7 @@ pub fn json_text(value: &Value) -> String {
 }
 
 pub fn json(value: &Value) {
-    write(0, (json_text(value) + "\n").as_bytes());
+    write(Stream::Stdout, (json_text(value) + "\n").as_bytes());
 }
 
 pub fn explained(error: &Value) -> String {
@@ -132,7 +134,7 @@ pub fn table(language: Language, columns: &[&str], rows: impl Iterator<Item = Ve
     for column in table.column_iter_mut() {
         column.set_padding((0, 1));
     }
-    write(0, (table.trim_fmt() + "\n").as_bytes());
+    write(Stream::Stdout, (table.trim_fmt() + "\n").as_bytes());
 }
 
 fn block(heading: &str, content: &Value) {

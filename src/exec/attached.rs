@@ -16,6 +16,7 @@ use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::Launch;
 use crate::model::state::Event;
+use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
 use crate::ssh::{ChannelEvent, Lane, Request};
 
@@ -162,7 +163,7 @@ impl Run<'_> {
                         }
         }
         let is_cut = exited_at.is_none() || dialog.session().connection.is_closed();
-        for (stream, overflow) in overflows.iter_mut().enumerate() {
+        for (stream, overflow) in Stream::BOTH.into_iter().zip(&mut overflows) {
             let gap =
                 self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
             if !gap.is_empty() {
@@ -178,7 +179,7 @@ impl Run<'_> {
         self.finish(ending).await
     }
 
-    fn keep(&mut self, stream: usize, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
+    fn keep(&mut self, stream: Stream, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
         let (kept, excess) = bytes.split_at(self.room.min(bytes.len() as u64) as usize);
         self.room -= kept.len() as u64;
         overflow.count += excess.len() as u64;

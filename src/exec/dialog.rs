@@ -144,11 +144,11 @@ impl Dialog {
     pub async fn hear(&mut self) -> Option<ChannelEvent> {
         loop {
             match self.channel.next().await? {
-                Frame::Mark(lane, ..) => {
-                    self.started[lane] = true;
-                    return Some(ChannelEvent::Data(lane, bytes::Bytes::new()));
+                Frame::Mark(stream, ..) => {
+                    self.started[stream] = true;
+                    return Some(ChannelEvent::Data(stream, bytes::Bytes::new()));
                 }
-                Frame::Other(ChannelEvent::Data(lane, _)) if !self.started[lane] => {}
+                Frame::Other(ChannelEvent::Data(stream, _)) if !self.started[stream] => {}
                 Frame::Other(heard) => return Some(heard),
             }
         }

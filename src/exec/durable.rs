@@ -14,6 +14,7 @@ use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::job::{Launch, Place};
 use crate::model::state::Event;
+use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
 use crate::shell::quote;
 use crate::ssh::ChannelEvent;
@@ -88,7 +89,7 @@ impl Run<'_> {
     }
 
     fn offsets(&self) -> String {
-        let [out, err] = [0, 1].map(|stream| self.sink.lengths[stream].saturating_sub(self.starts[stream]));
+        let [out, err] = Stream::BOTH.map(|stream| self.sink.lengths[stream].saturating_sub(self.starts[stream]));
         format!("cv_out={out} cv_err={err}")
     }
 
@@ -162,14 +163,14 @@ impl Run<'_> {
                     self.ask_for_rest(control, &mut state);
                 }
                 said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
-                    Frame::Mark(lane, word, rest) => {
+                    Frame::Mark(stream, word, rest) => {
                         if let Some(report) = Report::parse(&word, &rest) {
-                            self.note(control, &mut state, lane, report, &if_gone)?;
+                            self.note(control, &mut state, stream, report, &if_gone)?;
                         }
                     }
-                    Frame::Other(ChannelEvent::Data(lane, bytes)) => {
-                        if let Some(position) = &mut state.positions[lane] {
-                            self.sink.write(lane, *position, &bytes)?;
+                    Frame::Other(ChannelEvent::Data(stream, bytes)) => {
+                        if let Some(position) = &mut state.positions[stream] {
+                            self.sink.write(stream, *position, &bytes)?;
                             *position = position.saturating_add(bytes.len() as u64);
                         }
                     }
@@ -192,7 +193,7 @@ impl Run<'_> {
         &self,
         control: &Control,
         state: &mut Following,
-        lane: usize,
+        stream: Stream,
         report: Report,
         if_gone: &Error,
     ) -> Result<()> {
@@ -213,19 +214,19 @@ impl Run<'_> {
                     self.ask_for_rest(control, state);
                 }
             }
-            Report::At(offset) => state.positions[lane] = Some(self.starts[lane] + offset),
+            Report::At(offset) => state.positions[stream] = Some(self.starts[stream] + offset),
             Report::Overflow { kept, excess } => {
-                let gap_start = self.starts[lane] + kept;
+                let gap_start = self.starts[stream] + kept;
                 let gap = gap_start..gap_start + excess.saturating_sub(TAIL_BYTES);
-                state.positions[lane] = Some(gap.end);
+                state.positions[stream] = Some(gap.end);
                 if !gap.is_empty() {
-                    self.sink.fence(lane, gap.start)?;
-                    state.ending.output[lane].gap = Some(gap);
+                    self.sink.fence(stream, gap.start)?;
+                    state.ending.output[stream].gap = Some(gap);
                 }
             }
             Report::Sent { is_whole, sudo_verdict } => {
-                (state.sent[lane], state.positions[lane]) = (true, None);
-                state.ending.output[lane].incomplete = !is_whole;
+                (state.sent[stream], state.positions[stream]) = (true, None);
+                state.ending.output[stream].incomplete = !is_whole;
                 state.ending.sudo_verdict = sudo_verdict;
             }
         }

@@ -10,6 +10,7 @@ use crate::i18n::{Message, msg};
 use crate::model::job::{Extent, StepEnd};
 use crate::model::now;
 use crate::model::state::Outcome;
+use crate::model::stream::Stream;
 
 #[derive(Clone, Debug, Default)]
 pub enum Exit {
@@ -94,7 +95,7 @@ impl Run<'_> {
     }
 
     fn error_of(&self, ending: &CommandResult) -> Option<Error> {
-        let stream = usize::from(!self.commands.pty);
+        let stream = if self.commands.pty { Stream::Stdout } else { Stream::Stderr };
         let last_words = || self.sink.last_words(stream, self.starts[stream]);
         Some(match (&ending.exit, ending.stop, &ending.sudo_verdict) {
             (Exit::Unknown(cause), ..) => cause.clone(),

@@ -5,27 +5,28 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use uuid::Uuid;
 
+use crate::model::stream::Stream;
 use crate::ssh::{ChannelEvent, Session};
 
-/// The mark after which a lane holds nothing but the command's bytes.
+/// The mark after which a stream holds nothing but the command's bytes.
 pub const LAST_MARK: &str = "go";
 const LONGEST_MARK: usize = 4096;
 
 #[derive(Debug)]
 pub enum Frame {
-    /// On stdout (0) or stderr (1): a first word, and the rest of its line.
-    Mark(usize, String, String),
+    /// A first word, and the rest of its line.
+    Mark(Stream, String, String),
     Other(ChannelEvent),
 }
 
 pub struct MarkedSession {
     pub session: Session,
-    lanes: [StreamSplitter; 2],
+    splitters: [StreamSplitter; 2],
     waiting: VecDeque<Frame>,
 }
 
 struct StreamSplitter {
-    number: usize,
+    stream: Stream,
     prefix: Option<Vec<u8>>,
     held: Vec<u8>,
 }
@@ -45,8 +46,8 @@ pub fn echo(nonce: &str, words: &str) -> String {
 }
 
 impl StreamSplitter {
-    fn new(number: usize, nonce: &str) -> Self {
-        Self { number, prefix: Some(prefix(nonce).into_bytes()), held: Vec::new() }
+    fn new(stream: Stream, nonce: &str) -> Self {
+        Self { stream, prefix: Some(prefix(nonce).into_bytes()), held: Vec::new() }
     }
 
     fn split(&mut self, bytes: Bytes, found: &mut VecDeque<Frame>) {
@@ -59,7 +60,7 @@ impl StreamSplitter {
             });
             let length = start.unwrap_or(rest.len());
             if length > 0 {
-                found.push_back(Frame::Other(ChannelEvent::Data(self.number, rest.split_to(length))));
+                found.push_back(Frame::Other(ChannelEvent::Data(self.stream, rest.split_to(length))));
                 continue;
             }
             let newline = memchr::memchr(b'\n', &rest[..rest.len().min(LONGEST_MARK)]);
@@ -73,20 +74,24 @@ impl StreamSplitter {
             if word == LAST_MARK {
                 self.prefix = None;
             }
-            found.push_back(Frame::Mark(self.number, word, words.next().unwrap_or_default()));
+            found.push_back(Frame::Mark(self.stream, word, words.next().unwrap_or_default()));
         }
     }
 }
 
 impl MarkedSession {
     pub fn new(session: Session, nonce: &str) -> Self {
-        Self { session, lanes: [0, 1].map(|number| StreamSplitter::new(number, nonce)), waiting: VecDeque::new() }
+        Self {
+            session,
+            splitters: Stream::BOTH.map(|stream| StreamSplitter::new(stream, nonce)),
+            waiting: VecDeque::new(),
+        }
     }
 
     pub fn unmarked(session: Session) -> Self {
         Self {
             session,
-            lanes: [0, 1].map(|number| StreamSplitter { number, prefix: None, held: Vec::new() }),
+            splitters: Stream::BOTH.map(|stream| StreamSplitter { stream, prefix: None, held: Vec::new() }),
             waiting: VecDeque::new(),
         }
     }
@@ -98,7 +103,7 @@ impl MarkedSession {
                 return Some(said);
             }
             match self.session.hear().await? {
-                ChannelEvent::Data(lane, bytes) => self.lanes[lane].split(bytes, &mut self.waiting),
+                ChannelEvent::Data(stream, bytes) => self.splitters[stream].split(bytes, &mut self.waiting),
                 other => return Some(Frame::Other(other)),
             }
         }
@@ -110,12 +115,12 @@ impl MarkedSession {
 pub fn fuzz(input: &[u8]) {
     let Some((size, stream)) = input.split_first() else { return };
     let read = |size: usize| {
-        let mut lane = StreamSplitter::new(0, "n");
+        let mut splitter = StreamSplitter::new(Stream::Stdout, "n");
         let mut found = VecDeque::new();
         for packet in stream.chunks(size) {
-            lane.split(Bytes::copy_from_slice(packet), &mut found);
+            splitter.split(Bytes::copy_from_slice(packet), &mut found);
         }
-        assert!(lane.held.len() <= LONGEST_MARK);
+        assert!(splitter.held.len() <= LONGEST_MARK);
         let mut output = Vec::new();
         let mut marks = Vec::new();
         for said in found {
@@ -152,10 +157,10 @@ mod tests {
                 packet in 1..20usize,
             ) {
                 let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
-                let mut lane = StreamSplitter::new(0, "abc");
+                let mut splitter = StreamSplitter::new(Stream::Stdout, "abc");
     let mut found = VecDeque::new();
                 for chunk in stream.as_bytes().chunks(packet) {
-    lane.split(Bytes::copy_from_slice(chunk), &mut found);
+    splitter.split(Bytes::copy_from_slice(chunk), &mut found);
     }
                 let read: String = found.iter().map(|said| match said {
                     Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),

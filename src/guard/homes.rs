@@ -9,6 +9,7 @@ use crate::error::{Result, fail};
 use crate::exec::Dialog;
 use crate::inventory::setup::Setup;
 use crate::model::server::Server;
+use crate::model::stream::Stream;
 use crate::policy::Action;
 use crate::ssh::{Lane, Target};
 use crate::sync::Lock;
@@ -30,7 +31,7 @@ impl Guard {
         let script = format!("printf '%s\\n' ~{account}; cd ~{account} && pwd -P");
         let reply = tokio::time::timeout(MAX_WAIT, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
         let reply = reply.ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
-        let lines = String::from_utf8_lossy(&reply.streams[0]);
+        let lines = String::from_utf8_lossy(&reply.streams[Stream::Stdout]);
         Ok(lines.lines().filter(|line| line.starts_with('/')).map(str::to_owned).collect())
     }
 

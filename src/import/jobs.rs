@@ -13,6 +13,7 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::{msg, shorten};
 use crate::model::job::{Attempt, Extent, Job, Kind, Launch, SUMMARY_CHARS, Status, Step, StepEnd};
 use crate::model::spec::{Commands, Location, Pair, Side, Spec, StepSpec, Transfer, Work};
+use crate::model::stream::Stream;
 use crate::store::Archived;
 
 #[derive(Deserialize)]
@@ -144,7 +145,7 @@ impl Import<'_> {
         let own = (kind == Kind::Exec && status != Status::Cancelled).then_some(&old.ran);
         for ran in old.results.iter().flatten().chain(own).take(count) {
             for (stream, text) in
-                [&ran.output, &ran.stderr].map(|text| text.as_deref().unwrap_or_default()).iter().enumerate()
+                Stream::BOTH.into_iter().zip([&ran.output, &ran.stderr].map(|text| text.as_deref().unwrap_or_default()))
             {
                 sink.write(stream, ends[stream], text.as_bytes())?;
                 ends[stream] += text.len() as u64;

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::is_default;
 use super::stage::StageSlot;
+use super::stream::Stream;
 use crate::error::Error;
 use crate::i18n::Message;
 
@@ -291,21 +292,22 @@ impl Job {
 }
 
 impl Attempt {
-    pub fn extents(&self, stream: usize) -> impl Iterator<Item = &Extent> {
+    pub fn extents(&self, stream: Stream) -> impl Iterator<Item = &Extent> {
         self.steps.iter().filter_map(move |step| Some(&step.end.as_ref()?.output[stream]))
     }
 
     /// The length of each stream after the steps that have ended.
     pub fn output_ends(&self) -> [u64; 2] {
-        [0, 1].map(|stream| self.extents(stream).last().map_or(0, |extent| extent.end))
+        Stream::BOTH.map(|stream| self.extents(stream).last().map_or(0, |extent| extent.end))
     }
 
-    pub fn gaps(&self, stream: usize) -> Vec<Range<u64>> {
+    pub fn gaps(&self, stream: Stream) -> Vec<Range<u64>> {
         self.extents(stream).filter_map(|extent| extent.gap.clone()).collect()
     }
 
     pub fn kept_bytes(&self) -> u64 {
-        let dropped: u64 = (0..2).flat_map(|stream| self.gaps(stream)).map(|gap| gap.end - gap.start).sum();
+        let dropped: u64 =
+            Stream::BOTH.into_iter().flat_map(|stream| self.gaps(stream)).map(|gap| gap.end - gap.start).sum();
         self.output_ends().iter().sum::<u64>().saturating_sub(dropped)
     }
 }

@@ -10,6 +10,7 @@ pub mod server;
 pub mod spec;
 pub mod stage;
 pub mod state;
+pub mod stream;
 pub mod timing;
 pub mod toolset;
 

@@ -14,11 +14,11 @@ pub use sink::Sink;
 
 use crate::error::Result;
 use crate::model::job::{Extent, Job};
+use crate::model::stream::Stream;
 use crate::store::Signals;
 
 /// Past its limit, a stream keeps this much of its end.
 pub const TAIL_BYTES: u64 = 1 << 20;
-const STREAMS: [&str; 2] = ["stdout", "stderr"];
 const MASKED: &str = "masked";
 const MOST_ATTEMPTS: usize = 101;
 
@@ -41,11 +41,11 @@ impl Outputs {
     }
 
     /// `attempt` counts from 1.
-    pub fn log(&self, job: &Job, attempt: usize, stream: usize) -> Result<Log> {
+    pub fn log(&self, job: &Job, attempt: usize, stream: Stream) -> Result<Log> {
         let record = attempt.checked_sub(1).and_then(|index| job.attempts.get(index));
         let is_settled = record.is_none_or(|record| record.steps.iter().all(|step| step.end.is_some()));
         let total = is_settled.then(|| record.map_or(0, |record| record.output_ends()[stream]));
-        let path = self.path(job.id, attempt, STREAMS[stream]);
+        let path = self.path(job.id, attempt, stream.name());
         let mut log = Log::open(path.clone(), total, record.map(|record| record.gaps(stream)).unwrap_or_default())?;
         if !is_settled {
             let fence = read_fence(&path);
@@ -63,7 +63,8 @@ impl Outputs {
 
     /// For a job whose record was lost: its last attempt that wrote anything, and how far each stream is unbroken.
     pub fn found_on_disk(&self, id: Uuid) -> (usize, [Extent; 2]) {
-        let has_files = |attempt: &usize| STREAMS.iter().any(|stream| self.path(id, *attempt, stream).exists());
+        let has_files =
+            |attempt: &usize| Stream::BOTH.iter().any(|stream| self.path(id, *attempt, stream.name()).exists());
         let attempt = (1..=MOST_ATTEMPTS).rfind(has_files).unwrap_or(1);
         let extent = |stream| {
             let path = self.path(id, attempt, stream);
@@ -71,7 +72,7 @@ impl Outputs {
             let fence = read_fence(&path);
             Extent { end: fence.unwrap_or(length).min(length), gap: None, incomplete: fence.is_some() }
         };
-        (attempt, STREAMS.map(extent))
+        (attempt, Stream::BOTH.map(Stream::name).map(extent))
     }
 
     pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {
@@ -80,7 +81,7 @@ impl Outputs {
 
     pub fn remove(&self, job: &Job) {
         for attempt in 1..=job.attempts.len() {
-            for part in [STREAMS[0], STREAMS[1], MASKED] {
+            for part in [Stream::Stdout.name(), Stream::Stderr.name(), MASKED] {
                 let path = self.path(job.id, attempt, part);
                 if std::fs::remove_file(&path).is_ok() {
                     drop(std::fs::remove_file(fence_path(&path)));

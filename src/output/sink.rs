@@ -1,9 +1,10 @@
 //! Writing an attempt's output.
 
-use super::{MASKED, Outputs, STREAMS, fence_path};
+use super::{MASKED, Outputs, fence_path};
 use crate::disk;
 use crate::error::{Code, Error, Result};
 use crate::masks::{self, Masks};
+use crate::model::stream::Stream;
 use crate::platform::{self, AtOffset};
 use crate::store::{Signals, Topic};
 use crate::sync::blocking;
@@ -35,8 +36,8 @@ pub struct Sink {
 
 impl Outputs {
     pub fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Sink {
-        let paths = STREAMS.map(|stream| self.path(id, attempt, stream));
-        let lengths = [0, 1].map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
+        let paths = Stream::BOTH.map(|stream| self.path(id, attempt, stream.name()));
+        let lengths = Stream::BOTH.map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
         let masked_flag = self.path(id, attempt, MASKED);
         Sink {
             topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
@@ -54,7 +55,7 @@ impl Outputs {
 
 impl Sink {
     /// Bytes that are already there are left alone, so a server may send any part twice.
-    pub fn write(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub fn write(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> Result<()> {
         let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
         let offset = offset + known;
         let bytes = &bytes[known as usize..];
@@ -77,7 +78,7 @@ impl Sink {
         Ok(())
     }
 
-    fn write_masked(&mut self, stream: usize, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
+    fn write_masked(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
         let open =
             || platform::private_file().read(true).write(true).create(true).truncate(false).open(&self.paths[stream]);
         let file = match &self.files[stream] {
@@ -106,7 +107,7 @@ impl Sink {
     }
 
     /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
-    pub fn fence(&self, stream: usize, at: u64) -> Result<()> {
+    pub fn fence(&self, stream: Stream, at: u64) -> Result<()> {
         if self.has_dropped[stream] {
             return Ok(());
         }
@@ -115,7 +116,7 @@ impl Sink {
     }
 
     /// The end of a stream, from `start` at the earliest.
-    pub fn last_words(&self, stream: usize, start: u64) -> String {
+    pub fn last_words(&self, stream: Stream, start: u64) -> String {
         let start = start.max(self.lengths[stream].saturating_sub(LAST_WORDS_BYTES));
         let mut bytes = vec![0; self.lengths[stream].saturating_sub(start) as usize];
         let read = File::open(&self.paths[stream]).and_then(|file| file.read_exact_at(&mut bytes, start));
@@ -124,8 +125,11 @@ impl Sink {
 
     /// Comes before the commit that lets the server forget its copy.
     pub async fn sync(&self) -> Result<()> {
-        let written: Vec<_> =
-            (0..2).filter(|stream| self.lengths[*stream] > 0).map(|stream| self.paths[stream].clone()).collect();
+        let written: Vec<_> = Stream::BOTH
+            .into_iter()
+            .filter(|stream| self.lengths[*stream] > 0)
+            .map(|stream| self.paths[stream].clone())
+            .collect();
         let Some(folder) = written.first().and_then(|path| path.parent()).map(PathBuf::from) else { return Ok(()) };
         let sync = |path: &PathBuf| {
             File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::of_own_file(path, &cause))

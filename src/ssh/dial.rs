@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::forwarding::Arrival;
-use super::transport::{self, AbortableStream, Stream};
+use super::transport::{self, AbortableStream, ByteStream};
 use super::{HostKey, Lane, Target, algorithms, login, trust};
 use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
@@ -32,7 +32,7 @@ pub struct Link {
 }
 
 /// A stream through a jump host, and what keeps that host's connection open.
-pub type Tunnel = (Box<dyn Stream>, Box<dyn Any + Send + Sync>);
+pub type Tunnel = (Box<dyn ByteStream>, Box<dyn Any + Send + Sync>);
 
 /// Checks the host key, which russh asks for before it sends any credential.
 pub struct HostKeyVerifier {
@@ -119,7 +119,7 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, che
     let severed = CancellationToken::new();
     let deadline = Instant::now() + server.connect_timeout;
     let guard = severed.clone().drop_guard();
-    let (stream, jump, complaint): (Box<dyn Stream>, _, _) = match (tunnel, &server.via) {
+    let (stream, jump, complaint): (Box<dyn ByteStream>, _, _) = match (tunnel, &server.via) {
         (Some((stream, jump)), _) => (stream, Some(jump), None),
         (None, Via::Command(command)) => {
             let (stream, complaint) = transport::proxy(command, severed.clone())?;

@@ -7,7 +7,7 @@ use russh::client::{ChannelOpenHandle, Msg};
 use tokio::time::timeout;
 
 use super::dial::{self, Link};
-use super::transport::Stream;
+use super::transport::ByteStream;
 use crate::error::{Result, fail};
 use crate::model::server::Server;
 
@@ -22,7 +22,7 @@ pub struct Forwarder {
 
 impl Forwarder {
     /// From the server.
-    pub async fn connect(&self, host: &str, port: u16) -> Result<Box<dyn Stream>> {
+    pub async fn connect(&self, host: &str, port: u16) -> Result<Box<dyn ByteStream>> {
         let server = &self.server;
         let address = format!("{host}:{port}");
         let open = self.link.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
@@ -46,7 +46,7 @@ impl Forwarder {
     }
 
     /// Fails once the connection has ended.
-    pub async fn accept(&self) -> Result<Box<dyn Stream>> {
+    pub async fn accept(&self) -> Result<Box<dyn ByteStream>> {
         let arrival = self.link.arrivals.lock().await.recv().await;
         let (channel, consent) = *arrival.ok_or_else(|| fail!("unreachable-lost", address = self.server.address()))?;
         consent.accept().await;

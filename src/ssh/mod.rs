@@ -23,7 +23,7 @@ pub use known_hosts::fuzz;
 pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
 pub use public_key::PublicKey;
 pub use session::{ChannelEvent, Outbox, Request, Session};
-pub use transport::Stream;
+pub use transport::ByteStream;
 
 use crate::model::server::Server;
 

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::pool::{Connection, Lease};
+use crate::model::stream::Stream;
 
 /// Small messages that wait together leave in one packet.
 const PACKET_BYTES: usize = 32 << 10;
@@ -28,7 +29,7 @@ impl Request {
 #[derive(Debug)]
 pub enum ChannelEvent {
     /// On stdout (0) or stderr (1).
-    Data(usize, Bytes),
+    Data(Stream, Bytes),
     Exit(u32),
     Signal(String),
     Eof,
@@ -90,8 +91,8 @@ impl Session {
     pub async fn hear(&mut self) -> Option<ChannelEvent> {
         loop {
             return Some(match self.reader.wait().await? {
-                ChannelMsg::Data { data } => ChannelEvent::Data(0, data),
-                ChannelMsg::ExtendedData { data, .. } => ChannelEvent::Data(1, data),
+                ChannelMsg::Data { data } => ChannelEvent::Data(Stream::Stdout, data),
+                ChannelMsg::ExtendedData { data, .. } => ChannelEvent::Data(Stream::Stderr, data),
                 ChannelMsg::ExitStatus { exit_status } => ChannelEvent::Exit(exit_status),
                 ChannelMsg::ExitSignal { signal_name: Sig::Custom(name), .. } => ChannelEvent::Signal(name),
                 ChannelMsg::ExitSignal { signal_name, .. } => ChannelEvent::Signal(format!("{signal_name:?}")),

@@ -13,8 +13,8 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 use crate::error::{Result, fail};
 use crate::model::server::{Family, Server};
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 pub async fn socket(server: &Server) -> Result<TcpStream> {
     let unknown = |cause: String| fail!("unreachable-name", host = &server.host, cause = cause);
@@ -42,7 +42,7 @@ pub async fn socket(server: &Server) -> Result<TcpStream> {
 }
 
 /// Also gives the start of what the command writes to stderr, once it has ended.
-pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Stream>, JoinHandle<String>)> {
+pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn ByteStream>, JoinHandle<String>)> {
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", &format!("exec {command}")]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = shell.kill_on_drop(true).spawn().map_err(|cause| fail!("unreachable-proxy", cause = &cause))?;
@@ -69,12 +69,12 @@ pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn Strea
 
 /// russh has no way to abandon a connection whose peer has gone silent; failing its stream is one.
 pub struct AbortableStream {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn ByteStream>,
     severed: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
 impl AbortableStream {
-    pub fn new(stream: Box<dyn Stream>, severed: CancellationToken) -> Self {
+    pub fn new(stream: Box<dyn ByteStream>, severed: CancellationToken) -> Self {
         Self { stream, severed: Box::pin(severed.cancelled_owned()) }
     }
 

@@ -222,6 +222,7 @@ fn serve(shared: &Shared, mut audit_log: AuditLog, changes: &Receiver<Change>) {
 mod tests {
     use super::super::{Files, Store};
     use super::*;
+    use crate::error::Code;
 
     fn store(folder: &tempfile::TempDir) -> Store {
         let [queue, witness, audit] = ["queue", "witness", "audit"].map(|name| folder.path().join(name));

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::exec::Dialog;
 use crate::fs::{AclCopy, Digest};
+use crate::model::stream::Stream;
 use crate::shell::quote_bytes;
 use crate::ssh::{ChannelEvent, Outbox};
 use crate::sync::Lock;
@@ -68,7 +69,7 @@ impl Shell {
 async fn read(mut dialog: Dialog, waiting: Waiting) {
     let mut line = Vec::new();
     while let Some(heard) = dialog.hear().await {
-        let ChannelEvent::Data(0, bytes) = heard else { continue };
+        let ChannelEvent::Data(Stream::Stdout, bytes) = heard else { continue };
         for byte in bytes {
             if byte != b'\n' {
                 line.extend((line.len() < LONGEST_LINE).then_some(byte));

@@ -13,6 +13,7 @@ use super::packet::{Reply, Request, Verb};
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Dialog;
 use crate::model::server::Server;
+use crate::model::stream::Stream;
 use crate::ssh::{ChannelEvent, Outbox};
 use crate::sync::Lock;
 
@@ -51,7 +52,7 @@ impl Reader {
                 return Ok(gathered.freeze());
             }
             match self.dialog.hear().await {
-                Some(ChannelEvent::Data(0, bytes)) => self.unread = bytes,
+                Some(ChannelEvent::Data(Stream::Stdout, bytes)) => self.unread = bytes,
                 Some(ChannelEvent::Data(_, bytes)) if self.complaint.len() < COMPLAINT_BYTES => {
                     self.complaint += &String::from_utf8_lossy(&bytes)
                 }

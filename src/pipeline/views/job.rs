@@ -10,6 +10,7 @@ use super::{notes, sentences, unless_empty};
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
+use crate::model::stream::Stream;
 use crate::output::Log;
 use crate::output::text::{Text, excerpt};
 use crate::pipeline::Call;
@@ -174,7 +175,7 @@ fn counts(report: &TransferReport) -> TransferView {
 
 pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
     let log = |stream| call.app.outputs.log(job, job.attempts.len(), stream);
-    Ok([log(0)?, log(1)?])
+    Ok([log(Stream::Stdout)?, log(Stream::Stderr)?])
 }
 
 /// The warning for output that went past the limit.
@@ -186,8 +187,8 @@ pub fn dropped(logs: &[Log; 2]) -> Option<Message> {
 /// Both streams within one budget, of which each may use what the other leaves.
 pub fn excerpts(call: &Call, job: &Job, logs: &[Log; 2], ranges: [Range<u64>; 2], budget: u64) -> [Text; 2] {
     let lengths = ranges.clone().map(|range| range.end.saturating_sub(range.start));
-    [0, 1].map(|stream| {
-        let share = budget - lengths[1 - stream].min(budget / 2);
+    Stream::BOTH.map(|stream| {
+        let share = budget - lengths[stream.other()].min(budget / 2);
         let read = excerpt(
             &logs[stream],
             ranges[stream].clone(),

@@ -6,6 +6,7 @@ use crate::error::Code;
 use crate::i18n::{Message, Value, msg};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
+use crate::model::stream::Stream;
 use crate::model::{elapsed, now};
 use crate::pipeline::Call;
 
@@ -115,8 +116,10 @@ pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
     if job.kind == Kind::Transfer {
         return Some(msg!("reminder-transfer", duration = duration, state = state(call, job)));
     }
-    let written =
-        (0..2).filter_map(|stream| call.app.outputs.log(job, job.attempts.len(), stream).ok()?.last_written).max();
+    let written = Stream::BOTH
+        .into_iter()
+        .filter_map(|stream| call.app.outputs.log(job, job.attempts.len(), stream).ok()?.last_written)
+        .max();
     Some(match written {
         Some(at) => msg!("reminder-running", duration = duration, silence = at.elapsed().unwrap_or_default()),
         None => msg!("reminder-silent", duration = duration),

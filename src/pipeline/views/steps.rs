@@ -9,6 +9,7 @@ use crate::i18n::shorten;
 use crate::model::elapsed;
 use crate::model::job::{Job, Status};
 use crate::model::spec::Work;
+use crate::model::stream::Stream;
 use crate::output::Log;
 use crate::pipeline::Call;
 
@@ -50,7 +51,10 @@ pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>
     shown.truncate(LISTED_STEPS);
     shown.sort_unstable();
     let ends = |at: usize| {
-        job.steps().get(at).and_then(|step| step.end.as_ref()).map(|end| [0, 1].map(|stream| end.output[stream].end))
+        job.steps()
+            .get(at)
+            .and_then(|step| step.end.as_ref())
+            .map(|end| Stream::BOTH.map(|stream| end.output[stream].end))
     };
     let weight = |at: usize| if is_uneventful(at) { 1 } else { 4 };
     let weights: u64 = shown.iter().filter(|at| **at < job.steps().len()).map(|at| weight(*at)).sum();

@@ -14,6 +14,7 @@ use uuid::Uuid;
 use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
 use crate::model::job::Status;
+use crate::model::stream::Stream;
 use crate::output::{self, text};
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::wait::Subject;
@@ -27,14 +28,6 @@ const LONGEST_CHARACTER: u64 = 4;
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::immediate("task_output", Toolset::Default, Effect::Reads, page)]
-}
-
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Stream {
-    #[default]
-    Stdout,
-    Stderr,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -142,7 +135,7 @@ impl Reading {
         let job = call.app.store.job(self.id)?;
         let usual = call.setup.config.limits.output_page;
         let attempt = asked.attempt.unwrap_or(job.attempts.len().max(1));
-        let log = call.app.outputs.log(&job, attempt, asked.stream as usize)?;
+        let log = call.app.outputs.log(&job, attempt, asked.stream)?;
         let is_final = job.status.has_ended()
             || (asked.attempt.is_some()
                 && job.attempts.get(attempt - 1).is_some_and(|record| record.ended_at.is_some()));
@@ -204,7 +197,7 @@ impl Reading {
         let is_cut_short = job
             .attempts
             .get(attempt - 1)
-            .is_some_and(|record| record.extents(asked.stream as usize).any(|extent| extent.incomplete));
+            .is_some_and(|record| record.extents(asked.stream).any(|extent| extent.incomplete));
         warnings.extend(is_cut_short.then(|| msg!("warning-output_incomplete")));
         Ok(Page {
             data: decoded.text,

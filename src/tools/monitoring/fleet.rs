@@ -12,6 +12,7 @@ use crate::exec::Dialog;
 use crate::facts::resources::{self, Resources};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
+use crate::model::stream::Stream;
 use crate::pipeline::arguments::Names;
 use crate::pipeline::call::seconds;
 use crate::pipeline::views::unless_empty;
@@ -123,7 +124,7 @@ async fn probe(call: &Call, alias: &str) -> Result<Health> {
     drop(pool.spare_session(&target, Lane::Command, Request::command("exit")).await);
     Ok(Health {
         latency_ms: in_milliseconds(connection.round_trip()),
-        ..read(&String::from_utf8_lossy(&answer.streams[0]))
+        ..read(&String::from_utf8_lossy(&answer.streams[Stream::Stdout]))
     })
 }
 
