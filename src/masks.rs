@@ -32,16 +32,17 @@ fn known() -> MutexGuard<'static, Known> {
 }
 
 /// A secret as it is, and as it reads once quoted for JSON or for a shell.
-fn spellings(secret: &String) -> [String; 3] {
-    let json = Value::from(secret.as_str()).to_string();
-    [secret.clone(), json[1..json.len() - 1].to_owned(), secret.replace('\'', r"'\''")]
+fn spellings(secret: &str) -> [String; 3] {
+    let json = Value::from(secret).to_string();
+    [secret.to_owned(), json[1..json.len() - 1].to_owned(), secret.replace('\'', r"'\''")]
 }
 
 fn revise(change: impl FnOnce(&mut Known)) {
     let mut known = known();
     change(&mut known);
     let secrets = known.declared.iter().chain(known.fetched.iter().map(|(_, text)| text));
-    known.masks = Arc::new(Masks::new(secrets.filter(|secret| secret.len() >= SHORTEST).flat_map(spellings)));
+    known.masks =
+        Arc::new(Masks::new(secrets.filter(|secret| secret.len() >= SHORTEST).flat_map(|secret| spellings(secret))));
 }
 
 pub fn declare(secrets: Vec<String>) {

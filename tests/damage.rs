@@ -142,7 +142,7 @@ fn a_retry_that_only_the_audit_remembers_is_not_made_again() {
         mcp.call("task_workflow", json!({"steps": [step]}))["batch_id"].take(),
     ];
     let mut retry = |id: &Value| mcp.call("task_retry", json!({"id": &text(id)[..8]}));
-    let second_tries = ids.each_ref().map(|id| retry(id)).map(|it| it.get("id").unwrap_or(&it["batch_id"]).clone());
+    let second_tries = ids.each_ref().map(&mut retry).map(|it| it.get("id").unwrap_or(&it["batch_id"]).clone());
     convoi.sh("cp -a ../data/queue earlier");
     sshd.sh("touch /tmp/mended");
     ids.iter().for_each(|id| has(&retry(id), json!({"status": "completed"})));

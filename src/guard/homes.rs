@@ -17,9 +17,12 @@ use crate::sync::Lock;
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const ANSWER_BYTES: usize = 16 << 10;
 
-/// By server and account, where no name stands for the login. Each home comes as written and with its links resolved.
+/// On a server. An empty name stands for the login's own.
+type Account = (Arc<Server>, String);
+
+/// Each home comes as written and with its links resolved.
 #[derive(Default)]
-pub struct Homes(Mutex<HashMap<(Arc<Server>, String), Vec<String>>>);
+pub struct Homes(Mutex<HashMap<Account, Vec<String>>>);
 
 impl Guard {
     /// `account` is a plain name, or empty.

@@ -433,7 +433,7 @@ pub fn fuzz(input: &[u8]) {
     assert!(reply().meta().is_none_or(|meta| meta.mode <= 0o7777));
     assert!(reply().handle_or_data().is_none_or(|data| data.len() < body.len()));
     assert!(reply().offers().iter().map(Bytes::len).sum::<usize>() <= body.len());
-    drop((reply().extension::<LimitsExtension>(), reply().extension::<russh_sftp::extensions::Statvfs>()));
+    let _ = (reply().extension::<LimitsExtension>(), reply().extension::<russh_sftp::extensions::Statvfs>());
     let mut names = reply().names().unwrap_or_default();
     if unsafe_name(&mut names).is_none() {
         for (name, _) in &names {
