@@ -30,7 +30,7 @@ cv_has_acl() {
 
 # The second file may have an ACL from its folder, which the first lacks.
 cv_copy_acl() {
-    if cp --attributes-only --preserve=mode "$1" "$2" </dev/null >/dev/null; then
+    if cp --attributes-only --preserve=mode "$1" "$2" >/dev/null; then
         echo 'done'
     elif cv_acl=$(getfacl "$1") && printf '%s\n' "$cv_acl" | setfacl --set-file=- "$2" >/dev/null; then
         echo 'done'
