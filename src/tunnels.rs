@@ -42,7 +42,7 @@ pub struct Health {
 
 struct Kept {
     health: watch::Receiver<Health>,
-    keeper: JoinHandle<()>,
+    supervisor: JoinHandle<()>,
 }
 
 #[derive(Default)]
@@ -63,14 +63,14 @@ impl Tunnels {
     {
         self.stop(name).await;
         let (sender, health) = watch::channel(Health::default());
-        self.kept.locked().insert(name.to_owned(), Kept { health, keeper: tokio::spawn(keep(sender)) });
+        self.kept.locked().insert(name.to_owned(), Kept { health, supervisor: tokio::spawn(keep(sender)) });
     }
 
     /// Its port here is free afterwards.
     pub async fn stop(&self, name: &str) {
-        let Some(Kept { keeper, .. }) = self.kept.locked().remove(name) else { return };
-        keeper.abort();
-        drop(keeper.await);
+        let Some(Kept { supervisor, .. }) = self.kept.locked().remove(name) else { return };
+        supervisor.abort();
+        drop(supervisor.await);
     }
 }
 

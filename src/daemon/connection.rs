@@ -92,7 +92,7 @@ pub async fn serve(
                 .into_std()
                 .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))
                 .map_err(Error::internal)?;
-            let keeper = app.clone();
+            let same_app = app.clone();
             blocking(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
@@ -105,7 +105,7 @@ pub async fn serve(
                 out.write_all(b"\n").and_then(|()| out.flush()).map_err(Error::internal)
             })
             .await?;
-            crate::tools::reconcile_tunnels(keeper).await?;
+            crate::tools::reconcile_tunnels(same_app).await?;
         }
     }
     Ok(())

@@ -144,24 +144,24 @@ impl Sessions {
             orders,
         });
         let own_masks = Masks::of_login(&server);
-        let mut keeper =
+        let mut driver =
             SessionDriver { session: session.clone(), pool, target, settings, channel, nonce, pid, own_masks };
-        keeper.channel.session.outbox.send("eval \"exec $cv_marks>&1\"");
-        keeper.ask_status(0);
-        let greeted = timeout(server.connect_timeout, keeper.until_status(0)).await;
+        driver.channel.session.outbox.send("eval \"exec $cv_marks>&1\"");
+        driver.ask_status(0);
+        let greeted = timeout(server.connect_timeout, driver.until_status(0)).await;
         let mut said = Vec::new();
         session.state.send_modify(|state| said = std::mem::take(&mut state.output));
         match greeted.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = server.connect_timeout))? {
             Ok(_) => {}
             Err(Some(code)) if code == script::BAD_CWD.1 => {
-                return Err(fail!("bad_cwd", path = keeper.settings.surroundings.cwd.unwrap_or_default()));
+                return Err(fail!("bad_cwd", path = driver.settings.surroundings.cwd.unwrap_or_default()));
             }
             Err(_) => {
                 return Err(fail!("no_shell", alias = &server.alias, answer = String::from_utf8_lossy(&said).trim()));
             }
         }
         self.0.locked().insert(id, session);
-        tokio::spawn(keeper.serve(queue));
+        tokio::spawn(driver.serve(queue));
         Ok(())
     }
 }

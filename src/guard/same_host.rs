@@ -57,11 +57,11 @@ fn has_same_endpoint(left: &Server, right: &Server) -> bool {
 
 impl RuledServer {
     /// For an agent's record, whose address may be any of the machine's. No credential is sent.
-    async fn shows(&self, key: &HostKey, pool: &Pool, asker: &Target) -> bool {
+    async fn shows(&self, key: &HostKey, pool: &Pool, caller: &Target) -> bool {
         if HostKey::known_for(&self.server).is_ok_and(|known| known.iter().any(|it| it.is_comparable(key))) {
             return false;
         }
-        let target = Target { server: self.server.clone(), ..asker.clone() };
+        let target = Target { server: self.server.clone(), ..caller.clone() };
         self.scanned.get_or_try_init(|| pool.scan(&target)).await == Ok(key)
     }
 }

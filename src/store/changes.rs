@@ -178,7 +178,7 @@ impl Transaction<'_> {
 
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
     pub(super) fn submit(&mut self, submission: Submission) -> Result<Uuid> {
-        let asker = submission.jobs().next().filter(|job| job.status == Status::AwaitingApproval).cloned();
+        let unapproved = submission.jobs().next().filter(|job| job.status == Status::AwaitingApproval).cloned();
         let Submission { id, mut batch, parts, key, most_unfinished, record } = submission;
         if self.job(id)?.is_some() || self.batch(batch.as_ref().map(|_| id))?.is_some() {
             return Ok(id);
@@ -230,7 +230,7 @@ impl Transaction<'_> {
             }
             self.put_batch(&batch)?;
         }
-        asker.map(|job| self.announce(&Job { id, ..job }, JobEvent::Approval)).transpose()?;
+        unapproved.map(|job| self.announce(&Job { id, ..job }, JobEvent::Approval)).transpose()?;
         self.record(record);
         self.put(keys::TOTALS, &totals)?;
         Ok(id)
