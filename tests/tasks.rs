@@ -110,7 +110,7 @@ fn jobs_and_their_output_are_resources_with_subscriptions_that_outlast_a_restart
     let server = "convoi://servers/web/jobs";
     listener.send(
         "subscriptions/listen",
-        json!({"notifications": {"resourceSubscriptions": [job, server, "convoi://jobs/0"]}}),
+        json!({"notifications": {"resourceSubscriptions": [job, server, "convoi://jobs/00000000"]}}),
     );
     until("the listening has begun", || is_told(listener, server));
     convoi.kill();
@@ -129,7 +129,7 @@ fn jobs_and_their_output_are_resources_with_subscriptions_that_outlast_a_restart
     [job.as_str(), server]
         .iter()
         .for_each(|uri| mentions(&read(uri)["result"]["contents"][0]["text"], &["completed", &id]));
-    ["convoi://jobs/0", "file:///etc/passwd", "convoi://servers/jobs"]
+    ["convoi://jobs/00000000", "file:///etc/passwd", "convoi://servers/jobs"]
         .iter()
         .for_each(|uri| has(&read(uri), json!({"error": {"code": -32002}})));
     for (name, typed, values) in [("alias", "w", json!(["web"])), ("id", &id[..3], json!([id])), ("id", "é", json!([]))]

@@ -17,7 +17,8 @@ use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::stream::Stream;
 use crate::paths::Paths;
-use crate::{platform, shell};
+use crate::platform;
+use crate::shell;
 
 const COMPLETING: &str = "CONVOI_COMPLETE";
 
