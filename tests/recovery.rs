@@ -59,7 +59,7 @@ fn a_kill_at_each_step_of_the_launch_runs_the_command_once() {
             "claimed" | "ended" => relay.hold(&[Way::Down]),
             _ => {}
         }
-        let gate = if ["claimed", "confirmed"].contains(&step) { awaiting(&marker) } else { "true".into() };
+        let gate = if ["accepted", "claimed", "confirmed"].contains(&step) { awaiting(&marker) } else { "true".into() };
         let id = mcp.start("far", &format!("echo ran >>{marker}; echo before; {gate}; echo after; exit 3"), json!({}));
         match step {
             "accepted" => {}
