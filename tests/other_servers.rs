@@ -34,34 +34,34 @@ fn links_on_proftpd_never_touch_what_they_lead_to() {
     let lab = &mut Lab::default();
     add_proftpd(lab);
     let Lab { mcp, convoi, sshd, .. } = lab;
-    mcp.exec("web", "mkdir shared; echo precious >shared/db.sqlite; echo other >shared/other");
-    let shared = || sshd.sh("cd /home/tester/shared; grep -r . | sort");
-    let before = shared();
-    convoi.sh("mkdir app; ln -s ../shared/db.sqlite app/db");
+    mcp.exec("web", "mkdir common; echo precious >common/db.sqlite; echo other >common/other");
+    let common = || sshd.sh("cd /home/tester/common; grep -r . | sort");
+    let before = common();
+    convoi.sh("mkdir app; ln -s ../common/db.sqlite app/db");
     has(&mcp.upload("pro", "app", "app", json!({})), json!({"status": "completed"}));
     assert_eq!(
-        (sshd.sh("readlink -f /home/tester/app/db"), shared()),
-        ("/home/tester/shared/db.sqlite".into(), before.clone())
+        (sshd.sh("readlink -f /home/tester/app/db"), common()),
+        ("/home/tester/common/db.sqlite".into(), before.clone())
     );
     let place = json!({"type": "remote", "alias": "pro"});
     has(&mcp.call("snapshot_create", json!({"source": place, "paths": ["app"], "tag": "s"})), json!({"error": null}));
 
     for (change, expected) in [
-        ("ln -sf ../shared/other app/db", "other"),
+        ("ln -sf ../common/other app/db", "other"),
         ("rm app/db; echo plain >app/db", "plain"),
-        ("mkdir shared; ln -sf ../shared app/db", "a folder"),
-        ("ln -sfn ../shared/db.sqlite app/db", "precious"),
+        ("mkdir common; ln -sf ../common app/db", "a folder"),
+        ("ln -sfn ../common/db.sqlite app/db", "precious"),
     ] {
         convoi.sh(change);
         has(&mcp.upload("pro", "app", "app", json!({"sync": true, "delete": true})), json!({"status": "completed"}));
         let found = sshd.sh("cat /home/tester/app/db 2>/dev/null || echo a folder");
-        assert_eq!((found, shared()), (expected.into(), before.clone()), "{change}");
+        assert_eq!((found, common()), (expected.into(), before.clone()), "{change}");
     }
     convoi.sh("rm app/db");
     has(&mcp.upload("pro", "app", "app", json!({"sync": true, "delete": true})), json!({"files_deleted": 1}));
     let restore = json!({"snapshot_id": "s", "target": place, "dry_run": false, "force": true});
     has(&mcp.call("snapshot_restore", restore), json!({"error": null}));
-    assert_eq!((sshd.sh("ls -A /home/tester/app; cat /home/tester/app/db"), shared()), ("db\nprecious".into(), before));
+    assert_eq!((sshd.sh("ls -A /home/tester/app; cat /home/tester/app/db"), common()), ("db\nprecious".into(), before));
 }
 
 #[test]
