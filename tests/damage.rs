@@ -177,7 +177,7 @@ fn a_recovery_sets_aside_a_job_whose_stored_input_is_damaged() {
     convoi.kill();
     has(&mcp.status(&id), json!({"status": "pending"}));
     convoi.kill();
-    convoi.sh("printf y | dd of=../data/queue/specs/1 seek=5000 bs=1 conv=notrunc");
+    convoi.sh("printf y | dd of=../data/queue/specs/1 seek=500 bs=1 conv=notrunc");
     has(&convoi.json(&["recover"]), json!({"recovered": true, "unknown": 1}));
     assert_eq!(mcp.call("project_get", json!({"name": "19"}))["description"], note);
 }

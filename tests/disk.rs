@@ -20,6 +20,8 @@ fn keep_size_bounds_the_folder_whatever_jobs_carry_and_a_purge_gives_the_space_b
         // With the reserve of 4 MiB, the database's slack of 2, and the audit.
         until("the folder is within its bound", || mebibytes(&convoi, "data") <= 10 + 7);
     }
+    mcp.exec_with("web", "cat", json!({"stdin": "\0".repeat(8 << 20)}));
+    assert!(mebibytes(&convoi, "data") <= 10 + 7);
     convoi.json(&["call", "task_purge", PURGE]);
     assert!(mebibytes(&convoi, "data/queue") <= 7);
     convoi.kill();

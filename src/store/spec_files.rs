@@ -1,5 +1,10 @@
 //! Large specifications, each in a file of its own. sled would write one again with every change to its neighbours.
+//!
+//! They are compressed, since JSON takes six bytes for each control character of a command's input.
 
+use flate2::Compression;
+use flate2::bufread::{DeflateDecoder, DeflateEncoder};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use super::keys;
@@ -22,6 +27,11 @@ pub fn pointer_for(key: &[u8], value: &[u8]) -> Option<Vec<u8>> {
     is_large.then(|| [&[POINTER][..], &crc32fast::hash(value).to_be_bytes()].concat())
 }
 
+fn read_all(mut source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes).map(|_| bytes)
+}
+
 impl SpecFiles {
     pub fn new(queue: &Path) -> Self {
         Self(queue.join("specs"))
@@ -32,15 +42,16 @@ impl SpecFiles {
     }
 
     pub fn write(&self, key: &[u8], value: &[u8]) -> Result<()> {
-        let written = std::fs::create_dir_all(&self.0).and_then(|()| replace_file(&self.path(key), value));
+        let compressed = read_all(DeflateEncoder::new(value, Compression::fast())).map_err(Error::internal)?;
+        let written = std::fs::create_dir_all(&self.0).and_then(|()| replace_file(&self.path(key), &compressed));
         written.map_err(|cause| Error::of_own_file(&self.0, &cause))
     }
 
     pub fn read(&self, key: &[u8], pointer: &[u8]) -> Result<Vec<u8>> {
         let path = self.path(key);
-        match std::fs::read(&path) {
-            Ok(value) if pointer_for(key, &value).as_deref() == Some(pointer) => Ok(value),
-            Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(Error::of_own_file(&path, &cause)),
+        match std::fs::read(&path).map(|compressed| read_all(DeflateDecoder::new(&compressed[..]))) {
+            Ok(Ok(value)) if pointer_for(key, &value).as_deref() == Some(pointer) => Ok(value),
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::of_own_file(&path, &cause)),
             _ => Err(fail!("store_damaged-checksum", path = path)),
         }
     }
