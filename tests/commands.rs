@@ -81,6 +81,8 @@ fn a_background_process_neither_holds_the_job_nor_dies_with_it() {
     has(&mcp.exec("web", "sleep 240 & echo launched"), json!({"status": "completed", "stdout": "launched\n"}));
     let on_terminal = mcp.exec_with("web", "sleep 240 & test -t 1 && echo launched", json!({"pty": true}));
     has(&on_terminal, json!({"status": "completed", "stdout": "launched\r\n", "durable": false}));
+    has(&mcp.exec_with("web", "kill -9 $$", json!({"pty": true})), json!({"signal": "KILL", "stdout": ""}));
+    has(&mcp.exec_with("web", "exit 137", json!({"pty": true})), json!({"signal": null, "exit_code": 137}));
     convoi.kill();
     until("the sessions have closed", || !sshd.holds("pgrep -u tester sshd"));
     assert_eq!(sshd.processes("sleep 240"), 2);
@@ -290,6 +292,8 @@ fn a_command_gets_the_signals_umask_and_limits_that_ssh_gives() {
         lab.convoi.kill();
         for (alias, expected) in &expected {
             assert_eq!(text(&lab.mcp.exec(alias, script)["stdout"]), expected, "{alias} with {shell}");
+            let on_terminal = lab.mcp.exec_with(alias, script, json!({"pty": true}));
+            assert_eq!(text(&on_terminal["stdout"]).replace('\r', ""), *expected, "{alias} with {shell} and pty");
         }
         has(&lab.mcp.exec("plain", "sh -c 'kill -INT $$; echo survived'"), json!({"stdout": "", "status": "failed"}));
     }

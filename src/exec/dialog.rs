@@ -18,7 +18,13 @@ const PREAMBLE_BYTES: usize = 4096;
 const SUDO_PATIENCE: Duration = Duration::from_secs(30);
 /// While the script is read, the terminal must take a line of any length as it comes.
 const TERMINAL_RAW: &str = "stty -icanon -echo -isig -ixon -iexten -icrnl; ";
-const TERMINAL_COOKED: &str = "stty icanon isig icrnl; trap '' HUP; ";
+const TERMINAL_COOKED: &str = "stty icanon isig icrnl susp undef; ";
+/// When a terminal's first process ends, the foreground gets a HUP. So the script runs as a job of that shell, and
+/// what it leaves in the background lives on. The shell's notice tells a signal from `exit 143`, as in `run.sh`.
+const AS_A_JOB: [&str; 2] = [
+    r#"trap : TERM; cv_notice=$(mktemp 2>/dev/null) || cv_notice=/dev/null; exec 3>&2 4>"$cv_notice" 5<"$cv_notice"; [ -c "$cv_notice" ] || rm -f "$cv_notice"; { (exec 2>&3 3>&- 4>&- 5>&-; "#,
+    r#"); cv_code=$?; } 2>&4; trap - TERM; [ $cv_code -le 128 ] || ! read -r _ <&5 || kill -s "$(kill -l $cv_code)" $$; exit $cv_code"#,
+];
 
 #[derive(Clone)]
 pub struct Sudo {
@@ -68,11 +74,17 @@ fn bootstrap(nonce: &str, terminal: bool) -> String {
     format!("{prepare}{}; IFS= read -r s; eval \"$s\"", marks::echo(nonce, "ready $$"))
 }
 
+/// `-m` is for `AS_A_JOB`, and bash honours it only at its start.
+fn shell(terminal: bool) -> &'static str {
+    if terminal { "sh -mc" } else { "sh -c" }
+}
+
 impl Dialog {
     /// Stops just short of the script: nothing has run when this fails.
     pub async fn open(pool: &Pool, target: &Target, lane: Lane, sudo: Option<&Sudo>, terminal: bool) -> Result<Self> {
         let nonce = marks::nonce();
-        let request = Request::Command { line: format!("sh -c '{}'", bootstrap(&nonce, terminal)), terminal };
+        let request =
+            Request::Command { line: format!("{} '{}'", shell(terminal), bootstrap(&nonce, terminal)), terminal };
         let channel = MarkedSession::new(pool.session(target, lane, request).await?, &nonce);
         let mut dialog = Self { channel, nonce, terminal, started: [false; 2], pid: None };
         dialog.pid = dialog.until_ready(&target.server, None).await?.parse().ok();
@@ -80,7 +92,7 @@ impl Dialog {
             let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
             let user = quote_on_one_line(&sudo.user);
             let inner = quote_on_one_line(&bootstrap(&dialog.nonce, terminal));
-            let line = format!("exec sudo -S -p {prompt} -u {user} -- sh -c {inner}\n");
+            let line = format!("exec sudo -S -p {prompt} -u {user} -- {} {inner}\n", shell(terminal));
             dialog.session().outbox.send(with_prelude_if_needed(line));
             dialog.until_ready(&target.server, Some(sudo)).await?;
         }
@@ -136,8 +148,12 @@ impl Dialog {
     /// `script` is one line. Input may follow at once, except on a terminal.
     pub fn start(&self, script: &str) {
         let go = marks::echo(&self.nonce, LAST_MARK);
-        let opening = if self.terminal { format!("{TERMINAL_COOKED}{go}") } else { format!("{go}; {go} >&2") };
-        self.session().outbox.send(format!("{opening}; {script}\n"));
+        let [before, after] = AS_A_JOB;
+        self.session().outbox.send(if self.terminal {
+            format!("{TERMINAL_COOKED}{go}; {before}{script}{after}\n")
+        } else {
+            format!("{go}; {go} >&2; {script}\n")
+        });
     }
 
     /// What the script does. Its start is heard as empty data on stdout.
