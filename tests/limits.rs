@@ -120,3 +120,44 @@ fn what_is_ignored_or_cut_is_said() {
     let many = mcp.call("task_exec_sequence", json!({"alias": "web", "commands": vec![":"; 21], "dry_run": true}));
     assert!(text(&many["cmd"]).ends_with('…'));
 }
+
+#[test]
+fn a_command_that_is_slow_to_judge_holds_up_no_other_caller() {
+    let convoi = Convoi::new(&format!("{SERVER}\n[policy]\ndeny = ['wipe-demo']\ndeny_paths = ['private']"));
+    let mut mcp = convoi.mcp();
+    let slow = json!({"alias": "web", "commands": vec!["cd a\n".repeat(200_000); 2], "dry_run": true});
+    // More than the daemon has threads.
+    let mut slow_callers: Vec<_> = (0..4).map(|_| convoi.mcp()).collect();
+    let pid = convoi.pid().unwrap();
+    let before = convoi.processor_time(pid);
+    for caller in &mut slow_callers {
+        caller.begin("task_exec_sequence", slow.clone());
+    }
+    until("they are being judged", || convoi.processor_time(pid) > before + 1.0);
+    has(&mcp.call("task_queue", json!({})), json!({"jobs": []}));
+    assert!(slow_callers.iter().all(|caller| !caller.has_answer()), "the quick call waited for a slow one");
+}
+
+#[test]
+fn each_fixed_limit_of_a_call_or_a_file_refuses_by_its_name() {
+    let convoi = Convoi::new(&format!("{SERVER}\n[inventory]\nansible = ['hosts.ini']"));
+    convoi.write("hosts.ini", "");
+    let mut mcp = convoi.mcp();
+    let exec = |more| with(json!({"alias": "web", "cmd": "true"}), more);
+    for (tool, arguments, code, limit) in [
+        ("task_exec", exec(json!({"env": {"A": "a".repeat(100_000)}})), "too_large", "97.7 KiB"),
+        ("task_exec", exec(json!({"alias": "a".repeat(1025)})), "too_large", "1024"),
+        ("task_exec", exec(json!({"idempotency_key": "a".repeat(1025)})), "bad_argument", "1024"),
+        ("project_set", json!({"name": "a", "description": "a".repeat(1 << 20)}), "too_large", "1.0 MiB"),
+    ] {
+        fails(&mcp.call(tool, arguments), code, &[limit]);
+    }
+    convoi.write("hosts.ini", "h[1:1000001]");
+    mentions(&convoi.json(&["check"])["problems"], &["1000000"]);
+    convoi.sh("truncate -s 65M ../hosts.ini");
+    mentions(&convoi.json(&["check"])["problems"], &["64.0 MiB"]);
+    convoi.write("hosts.ini", "");
+    let hop = |n: usize| format!("[servers.hop{n}]\nhost = '127.0.0.1'\nport = 1\njump = 'hop{}'\n", n + 1);
+    convoi.add_config(&((0..9).map(hop).collect::<String>() + "[servers.hop9]\nhost = '127.0.0.1'\nport = 1"));
+    mentions(&mcp.exec("hop0", "true")["error"]["message"], &["8"]);
+}

@@ -64,6 +64,11 @@ impl Mcp {
         self.requests
     }
 
+    /// Takes the message, if one has come.
+    pub fn has_answer(&self) -> bool {
+        self.lines.try_recv().is_ok()
+    }
+
     /// The next message that is no notification: an answer, or a request of the server's.
     #[track_caller]
     pub fn reply(&mut self) -> Value {
