@@ -47,13 +47,18 @@ fn nobodys_access_changes() {
         json!({"snapshot_id": "s", "target": {"type": "remote", "alias": "web"}, "dry_run": false, "force": true});
     has(&mcp.call("snapshot_restore", restore), json!({"stats": {"restored": 2, "errors": 0}}));
     assert_eq!(access(), before);
-    let unseen = mcp.call("file_write", json!({"source": on("bare", &format!("{remote}/plain")), "content": "c"}));
+    let write = |name| json!({"source": on("bare", &format!("{remote}/{name}")), "content": "c\n"});
+    has(&mcp.call("file_write", write("listed")), json!({"applied": true, "atomic": false}));
+    assert_eq!((access(), sshd.sh(&format!("cd {remote}; ls -A; cat listed"))), (before, "listed\nplain\nc".into()));
+    let unseen = mcp.call("file_write", write("plain"));
+    has(&unseen, json!({"atomic": true}));
     mentions(&unseen["warnings"], &["Access control lists cannot be read"]);
 }
 
 #[test]
 fn a_draft_that_a_cut_leaves_is_removed_or_named() {
     let Lab { mcp, sshd, relay, .. } = &mut Lab::default();
+    let is_clean = || sshd.sh("cd /home/tester/d; ls -A; cat f") == "f\nold";
     mcp.exec("far", "mkdir d; head -c 6000000 /dev/urandom >d/f");
     mcp.call("snapshot_create", json!({"source": {"type": "remote", "alias": "far"}, "paths": ["d"], "tag": "s"}));
     mcp.exec("far", "echo old >d/f");
@@ -65,11 +70,11 @@ fn a_draft_that_a_cut_leaves_is_removed_or_named() {
     ] {
         relay.cut_after(2_000_000, false);
         assert!(mcp.call(tool, arguments.clone()).get("error").is_some());
-        assert_eq!(sshd.sh("cd /home/tester/d; ls -A; cat f"), "f\nold");
+        assert!(is_clean());
         relay.cut_after(2_000_000, true);
         let failure = mcp.call(tool, arguments);
-        mentions(&failure["error"]["message"], &[&sshd.sh("ls /home/tester/d/.convoi-*")]);
-        sshd.sh("rm /home/tester/d/.convoi-*");
+        mentions(&failure["error"]["message"], &["/home/tester/d/.convoi-"]);
+        until("the server has removed the draft", is_clean);
         relay.come_up();
     }
 }
@@ -88,4 +93,20 @@ fn an_edit_does_not_wait_for_a_stalled_one_and_neither_is_lost() {
     relay.release();
     has(&stalled.finish(), json!({"applied": true}));
     assert_eq!(sshd.sh("cat /home/tester/nginx.conf"), "A B");
+}
+
+#[test]
+fn the_server_removes_the_draft_of_a_daemon_that_is_killed() {
+    let Lab { mcp, sshd, relay, convoi } = &mut Lab::default();
+    mcp.exec("far", "mkdir d; echo old >d/f");
+    // It holds the edit between its draft and its rename.
+    sshd.sh("printf '#!/bin/sh\\ntouch /tmp/held; until [ -e /tmp/go ]; do sleep 0.05; done' >/usr/local/bin/cp
+        chmod 755 /usr/local/bin/cp");
+    mcp.begin("file_write", json!({"source": on("far", "d/f"), "content": "new"}));
+    until("the draft is written", || sshd.holds("test -e /tmp/held; ls /home/tester/d/.convoi-*"));
+    convoi.kill();
+    fails(&mcp.finish(), "outcome_unknown", &[]);
+    until("the connections have closed", || relay.open_connections() == 0);
+    sshd.sh("touch /tmp/go");
+    until("the draft has gone", || sshd.sh("cd /home/tester/d; ls -A; cat f") == "f\nold");
 }

@@ -12,6 +12,7 @@ place-defaults = built in; `[policy] defaults = false` turns it off
 place-blocklist = added by policy_blocklist_add
 place-audit = According to the audit
 place-draft_left = The draft { $path } may be left, and can be removed
+place-half_written = { $path } may be half written. Its whole new content is in { $draft }
 side-local = this machine
 side-server = { $alias }
 io-connection_refused = connection refused
@@ -727,6 +728,8 @@ error-missing_argument-new_string = old_string needs new_string. The file was no
     .hint = To delete the text, give an empty new_string.
 error-permission_denied-acl = { $path } on { $side } has an access control list that a new file could not be given, so it was not changed.
     .hint = Use sudo, or change it in place with a command.
+error-permission_denied-attributes = { $path } on { $side } has its new content, but this account could not give it the wanted owner, group and mode.
+    .hint = Pass sudo.
 error-bad_argument-base64 = "{ $name }" is not base64: { $cause }
     .hint = Leave encoding out for text.
 error-bad_argument-unencodable = "{ $name }" holds a character that the server's encoding, { $encoding }, lacks.

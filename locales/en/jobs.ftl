@@ -150,6 +150,7 @@ warning-growing = { $path } kept growing. The copy holds its first { $size }.
 warning-resent = The resumed copy of { $path } differed from its source, so it was sent again from the start.
 warning-litter = The temporary file { $path } could not be removed. { $cause }
 warning-acl_unknown = Access control lists cannot be read on { $side }. If a replaced file had one, it is gone, and the file's group has the rights that its mode shows.
+warning-overwritten = Access control lists cannot be read on { $side }, so the file was overwritten in place to keep any that it has.
 warning-only_copy = { $path } went away as it was read. Its only copy is kept as { $copy }.
 warning-unverified = { $path } went away as it was read, so only the size of its copy could be checked.
 warning-link_rewritten = { $side } rewrote the link { $path }, which leads to { $target }.

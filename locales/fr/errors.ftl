@@ -12,6 +12,7 @@ place-defaults = intégrée ; `[policy] defaults = false` la désactive
 place-blocklist = ajoutée par policy_blocklist_add
 place-audit = D'après l'audit
 place-draft_left = Le brouillon { $path } est peut-être resté, et peut être supprimé
+place-half_written = { $path } n'est peut-être écrit qu'à moitié. Son nouveau contenu complet est dans { $draft }
 side-local = cette machine
 side-server = { $alias }
 io-connection_refused = connexion refusée
@@ -727,6 +728,8 @@ error-missing_argument-new_string = old_string demande new_string. Le fichier n'
     .hint = Pour supprimer le texte, donnez un new_string vide.
 error-permission_denied-acl = { $path } sur { $side } a une liste de contrôle d'accès qu'un nouveau fichier n'a pas pu recevoir : il n'a donc pas été modifié.
     .hint = Utilisez sudo, ou modifiez-le sur place avec une commande.
+error-permission_denied-attributes = { $path } sur { $side } a son nouveau contenu, mais ce compte n'a pas pu lui donner le propriétaire, le groupe et le mode voulus.
+    .hint = Passez sudo.
 error-bad_argument-base64 = « { $name } » n'est pas du base64 : { $cause }
     .hint = Omettez encoding pour du texte.
 error-bad_argument-unencodable = « { $name } » contient un caractère absent de l'encodage du serveur, { $encoding }.

@@ -153,6 +153,7 @@ warning-growing = { $path } n'a cessé de grossir. La copie en contient le débu
 warning-resent = La copie reprise de { $path } différait de sa source : elle a été renvoyée depuis le début.
 warning-litter = Le fichier temporaire { $path } n'a pas pu être supprimé. { $cause }
 warning-acl_unknown = Les listes de contrôle d'accès ne peuvent pas être lues sur { $side }. Si un fichier remplacé en avait une, elle a disparu, et son groupe a les droits qu'indique son mode.
+warning-overwritten = Les listes de contrôle d'accès ne peuvent pas être lues sur { $side } : le fichier a été réécrit sur place, pour garder celle qu'il peut avoir.
 warning-only_copy = { $path } a disparu à sa lecture. Sa seule copie est gardée sous { $copy }.
 warning-unverified = { $path } a disparu à sa lecture : seule la taille de sa copie a pu être vérifiée.
 warning-link_rewritten = { $side } a réécrit le lien { $path }, qui mène à { $target }.

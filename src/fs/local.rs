@@ -112,6 +112,10 @@ impl<'a> Entry<'a> {
             Access::Read => self.open_as(OFlags::RDONLY, 0)?,
             Access::Create { mode } => return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?),
             Access::Continue => self.open_as(OFlags::WRONLY, 0)?,
+            Access::Overwrite => {
+                self.check_expendable()?;
+                return Ok(self.open_as(OFlags::WRONLY | OFlags::TRUNC, 0)?);
+            }
         };
         self.sandbox.map_or(Ok(()), |sandbox| sandbox.check_content(self.path, &file)).map_err(Fault::Refused)?;
         Ok(file)

@@ -55,6 +55,8 @@ pub enum Access {
         mode: u32,
     },
     Continue,
+    /// Empties a file that exists.
+    Overwrite,
 }
 
 #[derive(Debug)]
@@ -129,6 +131,9 @@ pub trait Filesystem: Send + Sync {
     async fn remove_leftover(&self, path: &Path) -> Result<()> {
         self.remove(path, FileKind::File).await
     }
+
+    /// Has the machine remove this file by itself if Convoi goes away, where it can.
+    async fn remove_if_abandoned(&self, _path: &Path) {}
 
     /// Says that many small requests are coming.
     async fn expect_many(&self) {}

@@ -133,7 +133,7 @@ impl Planned {
             }
             Content::File { hash, .. } => {
                 let (content, seen) = (objects.checked(hash).await?, write::Seen { meta: self.found, content: None });
-                write::file(&side.files, &self.path, seen, content, self.attributes()).await
+                Ok(write::file(&side.files, &self.path, seen, content, self.attributes()).await?.warning)
             }
         }
     }

@@ -331,6 +331,12 @@ impl Filesystem for Remote {
         }
     }
 
+    async fn remove_if_abandoned(&self, path: &Path) {
+        if let Some(shell) = self.shell().await {
+            drop(self.in_time(shell.remove_on_exit(path)).await);
+        }
+    }
+
     async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
         self.create(
             path,

@@ -56,6 +56,10 @@ impl Shell {
         self.ask("cv_links", &[path]).await?.parse().ok()
     }
 
+    pub async fn remove_on_exit(&self, path: &Path) {
+        self.ask("cv_remove_on_exit", &[path]).await;
+    }
+
     /// `None` when the shell has gone.
     pub async fn copy_acl(&self, from: &Path, to: &Path) -> Option<AclCopy> {
         Some(match self.ask("cv_copy_acl", &[from, to]).await?.as_str() {

@@ -41,3 +41,21 @@ cv_copy_acl() {
         case $(ls --help 2>&1) in *BusyBox*) echo unknown ;; *) echo 'done' ;; esac
     fi
 }
+
+# A draft that was put in its place has left its name, which is never used again.
+cv_drafts=0
+cv_remove_on_exit() {
+    cv_drafts=$((cv_drafts + 1))
+    eval "cv_draft_$cv_drafts=\$1"
+    echo
+}
+
+cv_remove_drafts() {
+    while [ "$cv_drafts" -gt 0 ]; do
+        eval "set -- \"\$cv_draft_$cv_drafts\""
+        if [ -e "$1" ] || [ -h "$1" ]; then rm -f "$1"; fi
+        cv_drafts=$((cv_drafts - 1))
+    done
+}
+trap cv_remove_drafts EXIT
+trap exit HUP PIPE

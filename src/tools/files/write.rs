@@ -72,6 +72,7 @@ pub struct Written {
     size: usize,
     applied: bool,
     existed: bool,
+    atomic: Option<bool>,
     dry_run: Option<bool>,
     would_write: Option<bool>,
     #[serde(flatten)]
@@ -116,18 +117,18 @@ impl LockedFile {
         Ok(old)
     }
 
-    /// `mode` is for a file that is new.
-    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>, _: &Permit) -> Result<()> {
+    /// `mode` is for a file that is new. Returns whether it was replaced in one step.
+    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>, _: &Permit) -> Result<bool> {
         let Located { end, meta, .. } = &self.located;
         let mode = meta.map(|meta| meta.mode).or(mode);
         let owner = meta.and_then(|meta| meta.owner);
         let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
-        let warning =
+        let write::Replaced { is_atomic, warning } =
             write::file(&end.files, &end.path, seen, content, Attributes { mode, owner, modified: None }).await?;
         if let Some(warning) = warning {
             call.warn(warning);
         }
-        Ok(())
+        Ok(is_atomic)
     }
 
     fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
@@ -164,6 +165,7 @@ impl LockedFile {
         }
         let changes = self.old.as_ref() != Some(&new);
         let mut backup = None;
+        let mut atomic = None;
         let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
         let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
         if changes && !options.dry_run {
@@ -171,7 +173,7 @@ impl LockedFile {
                 let _in_use = call.app.snapshot_store.in_use.read().await;
                 backup = Some(back_up(call, access, vec![(end.path.clone(), meta)]).await?);
             }
-            self.replace(call, &new, None, permit).await?;
+            atomic = Some(self.replace(call, &new, None, permit).await?);
         }
         let hash = sha256(&new);
         let size = new.len();
@@ -187,6 +189,7 @@ impl LockedFile {
             size,
             applied: !options.dry_run,
             existed: meta.is_some(),
+            atomic,
             dry_run: options.dry_run.then_some(true),
             would_write: options.dry_run.then_some(changes),
             difference,
