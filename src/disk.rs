@@ -15,7 +15,7 @@ pub fn free_bytes(path: &Path) -> u64 {
     platform::free_bytes(path).unwrap_or(u64::MAX)
 }
 
-pub fn check_room(path: &Path, bytes: u64) -> Result<()> {
+pub fn check_space(path: &Path, bytes: u64) -> Result<()> {
     if free_bytes(path) < bytes { Err(fail!("disk_full-data", path = path)) } else { Ok(()) }
 }
 

@@ -23,6 +23,23 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
+/// For long blocking work that waits on the store, which needs the threads of `blocking` itself.
+pub async fn on_own_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let runtime = Handle::current();
+    let (sender, outcome) = tokio::sync::oneshot::channel();
+    let run = move || {
+        let _within = runtime.enter();
+        drop(sender.send(work()));
+    };
+    std::thread::Builder::new().spawn(run).map_err(Error::internal)?;
+    outcome.await.map_err(Error::internal)?
+}
+
+/// For work that `on_own_thread` runs.
+pub fn wait<T>(work: impl Future<Output = T>) -> T {
+    Handle::current().block_on(work)
+}
+
 /// For work that borrows, and that may keep the processor busy: other tasks move to another thread meanwhile.
 pub fn without_blocking_others<T>(is_long: bool, work: impl FnOnce() -> T) -> T {
     let has_others =

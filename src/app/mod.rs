@@ -15,12 +15,13 @@ use crate::scheduler::{Retention, Scheduler, Services};
 use crate::snapshots::SnapshotStore;
 use crate::ssh::Pool;
 use crate::store::Store;
+use crate::transfer::Journals;
 use crate::transfer::TransferExecutor;
 use crate::tunnels::Tunnels;
 use counters::Counters;
 
 pub struct App {
-    pub store: Arc<Store>,
+    pub store: Arc<dyn Store>,
     pub outputs: Arc<Outputs>,
     pub snapshot_store: SnapshotStore,
     pub live_setup: Arc<LiveSetup>,
@@ -39,10 +40,9 @@ pub struct App {
 
 impl App {
     /// Takes up every unfinished job. There is no other way to start, so recovery is the ordinary path.
-    pub fn start(paths: &Paths, store: Store) -> Result<Arc<Self>> {
-        let store = Arc::new(store);
+    pub async fn start(paths: &Paths, store: Arc<dyn Store>) -> Result<Arc<Self>> {
         let pool = Arc::<Pool>::default();
-        let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals.clone() });
+        let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals().clone() });
         let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
         let command_executor = Arc::new(CommandExecutor {
             shells: Shells::new(pool.clone(), store.clone()),
@@ -53,7 +53,7 @@ impl App {
         let transfer_executor = Arc::new(TransferExecutor {
             pool: pool.clone(),
             store: store.clone(),
-            journals: paths.output(),
+            journals: Journals::new(paths.output()),
             protected: paths.protected(),
             flows: Mutex::default(),
         });
@@ -84,7 +84,7 @@ impl App {
             waits: Mutex::default(),
         });
         app.follow_commits();
-        app.scheduler.start()?;
+        app.scheduler.start().await?;
         Ok(app)
     }
 

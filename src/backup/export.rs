@@ -1,4 +1,4 @@
-//! The queue as JSON lines, written and read while jobs run. Both directions block.
+//! The queue as JSON lines, written and read while jobs run. Both directions need `sync::on_own_thread`.
 
 use std::io::{BufRead, Read, Write};
 use std::time::Duration;
@@ -6,11 +6,12 @@ use std::time::Duration;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
+
 use uuid::Uuid;
 
 use crate::app::App;
 use crate::error::{Code, Error, Result, fail};
+use crate::model::documents::Document;
 use crate::model::documents::Tunnel;
 use crate::model::job::{Job, Status};
 use crate::model::now;
@@ -18,7 +19,9 @@ use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
 use crate::model::stream::Stream;
 use crate::output::{Outputs, Sink};
+use crate::store::JobCursor;
 use crate::store::{AnyDocument, Archived, Arguments, Scope, Store};
+use crate::sync::wait;
 
 const FORMAT: u32 = 3;
 const PIECE_BYTES: u64 = 256 << 10;
@@ -61,21 +64,27 @@ pub fn export(app: &App, out: &mut impl Write) -> Result<u64> {
     };
     write(Line::ConvoiExport { format: FORMAT })?;
     let mut jobs = 0;
-    app.store.each(&Scope::All, &Status::ALL, |job| {
-        let exported = write_job(app, job.clone(), &mut write);
-        // Retention may have taken it meanwhile.
-        if exported.is_err() && app.store.job(job.id).is_err_and(|error| error.code() == Code::UnknownId) {
-            return Ok(());
-        }
-        jobs += 1;
-        exported
-    })?;
-    for name in app.store.schedule_names(None, usize::MAX)? {
-        if let Some(schedule) = app.store.schedule(&name)? {
-            write(Line::Schedule { schedule: Box::new(schedule), arguments: app.store.schedule_arguments(&name)? })?;
+    let store = &*app.store;
+    let mut cursor = JobCursor::oldest_first(store, Scope::All, &Status::ALL);
+    while let Some(job) = wait(cursor.next())? {
+        let id = job.id;
+        match write_job(app, job, &mut write) {
+            Ok(()) => jobs += 1,
+            // Retention has taken it meanwhile.
+            Err(_) if wait(store.job(id)).is_err_and(|error| error.code() == Code::UnknownId) => {}
+            Err(error) => return Err(error),
         }
     }
-    app.store.each_document(|document| write(Line::Document(document)))?;
+    for name in wait(store.schedule_names(None, usize::MAX))? {
+        if let Some(schedule) = wait(store.schedule(&name))? {
+            write(Line::Schedule { schedule: Box::new(schedule), arguments: wait(store.schedule_arguments(&name))? })?;
+        }
+    }
+    for (kind, name) in wait(store.document_keys())? {
+        if let Some(value) = wait(store.document_value(&kind, &name))? {
+            write(Line::Document(AnyDocument { kind, name, value }))?;
+        }
+    }
     write(Line::End { jobs }).map(|()| jobs)
 }
 
@@ -97,7 +106,7 @@ fn write_job(app: &App, job: Job, write: &mut impl FnMut(Line) -> Result<()>) ->
             run = log.run_from(end);
         }
     }
-    write(Line::Task(Box::new(app.store.archive(job)?)))
+    write(Line::Task(Box::new(wait(app.store.archive(job))?)))
 }
 
 fn parse(text: &[u8]) -> Result<Line, String> {
@@ -115,8 +124,7 @@ fn set_aside(job: Job) -> Job {
 }
 
 /// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.
-pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
-    let runtime = Handle::current();
+pub fn restore(store: &dyn Store, outputs: &Outputs, input: &mut impl BufRead, resume: bool) -> Result<(u64, u64)> {
     let mut text = Vec::new();
     let mut waiting = Vec::new();
     let mut waiting_bytes = 0;
@@ -137,21 +145,23 @@ pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resum
         if let Some((_, done)) =
             sink.take_if(|(open, _)| !matches!(&line, Line::Output { id, attempt, .. } if *open == (*id, *attempt)))
         {
-            runtime.block_on(done.sync())?;
+            wait(done.sync())?;
         }
         let is_last = matches!(line, Line::End { .. });
         match line {
             Line::ConvoiExport { format } if format > FORMAT => {
                 return Err(fail!("bad_archive-too_new", found = format, known = FORMAT));
             }
-            Line::Output { id, attempt, stream, offset, masked, data } if store.job(id).is_err() => {
-                let (_, open) = sink.get_or_insert_with(|| ((id, attempt), outputs.sink(id, None, attempt)));
-                open.write(
-                    Stream::BOTH[stream.min(1)],
-                    offset.min(1 << 60),
-                    &BASE64_STANDARD.decode(data).map_err(|cause| bad(cause.to_string()))?,
-                )?;
-                masked.then(|| open.flag_masked()).transpose()?;
+            Line::Output { id, attempt, stream, offset, masked, data } if wait(store.job(id)).is_err() => {
+                let (_, open) = match &mut sink {
+                    Some(open) => open,
+                    None => sink.insert(((id, attempt), wait(outputs.sink(id, None, attempt))?)),
+                };
+                let bytes = BASE64_STANDARD.decode(data).map_err(|cause| bad(cause.to_string()))?;
+                wait(open.write(Stream::BOTH[stream.min(1)], offset.min(1 << 60), &bytes))?;
+                if masked {
+                    wait(open.flag_masked())?;
+                }
             }
             Line::Task(archived) => {
                 seen += 1;
@@ -159,22 +169,22 @@ pub fn restore(store: &Store, outputs: &Outputs, input: &mut impl BufRead, resum
             }
             Line::Schedule { schedule, arguments } => schedules.push((*schedule, arguments)),
             // The exported queue may still hold the tunnel's port.
-            Line::Document(document) if resume || !document.is::<Tunnel>() => {
-                runtime.block_on(store.restore_document(document))?
+            Line::Document(AnyDocument { kind, name, value }) if resume || kind != Tunnel::KIND => {
+                wait(store.replace_document(&kind, &name, None, Some(value)))?;
             }
             Line::End { jobs } if jobs != seen => break,
             _ => {}
         }
         if is_last || waiting.len() >= JOBS_IN_A_COMMIT || waiting_bytes >= BYTES_IN_A_COMMIT {
-            added += runtime.block_on(store.restore(std::mem::take(&mut waiting)))?;
+            added += wait(store.restore(std::mem::take(&mut waiting)))?;
             waiting_bytes = 0;
         }
         if is_last {
-            runtime.block_on(store.finish_restore())?;
+            wait(store.finish_restore())?;
             for (schedule, arguments) in schedules {
                 // The exported queue may still be firing it.
                 let schedule = if resume { schedule } else { Schedule { paused: true, next_at: None, ..schedule } };
-                runtime.block_on(store.replace_schedule(None, schedule, Some(arguments), None))?;
+                wait(store.replace_schedule(None, schedule, Some(arguments), None))?;
             }
             return Ok((added, seen));
         }
@@ -193,22 +203,26 @@ pub fn fuzz(input: &[u8]) {
     if !lines.all(|line| parse(line).is_ok()) {
         return;
     }
-    let store = Store::open(&crate::store::Files { queue, witness, audit }).unwrap();
-    let outputs = Outputs { folder: folder.path().to_owned(), signals: store.signals.clone() };
+    let sled = crate::store::SledStore::open(&crate::store::Files { queue, witness, audit }).unwrap();
+    let store: &dyn Store = &sled;
+    let outputs = Outputs { folder: folder.path().to_owned(), signals: store.signals().clone() };
     let _within = runtime.enter();
-    let restored = restore(&store, &outputs, &mut &input[..], input.len().is_multiple_of(2));
+    let restored = restore(store, &outputs, &mut &input[..], input.len().is_multiple_of(2));
     assert!(restored.err().is_none_or(|error| error.code() != Code::Internal));
-    let jobs = store.all(&Scope::All, &Status::ALL).unwrap();
-    assert_eq!(store.totals().unwrap().unfinished, jobs.iter().filter(|job| !job.status.has_ended()).count() as u64);
+    let jobs = wait(store.all(&Scope::All, &Status::ALL)).unwrap();
+    assert_eq!(
+        wait(store.totals()).unwrap().unfinished,
+        jobs.iter().filter(|job| !job.status.has_ended()).count() as u64
+    );
     for job in &jobs {
-        store.spec(job).unwrap();
-        job.batch.map(|id| store.get(id).unwrap().status());
+        wait(store.spec(job)).unwrap();
+        job.batch.map(|id| wait(store.get(id)).unwrap().status());
         for log in Stream::BOTH.into_iter().filter_map(|stream| outputs.log(job, job.attempts.len(), stream).ok()) {
             let language = crate::i18n::Language::En;
             drop(crate::output::text::excerpt(&log, 0..log.total, 100, encoding_rs::UTF_8, language));
         }
         job.error.as_ref().map(|error| error.show(crate::i18n::Language::En));
     }
-    runtime.block_on(store.forget(jobs.into_iter().filter(|job| job.status.has_ended()).collect())).unwrap();
-    runtime.block_on(store.close());
+    wait(store.forget(jobs.into_iter().filter(|job| job.status.has_ended()).collect())).unwrap();
+    wait(sled.close());
 }

@@ -18,7 +18,7 @@ use crate::model::schedule::Schedule;
 use crate::model::spec::{Commands, Spec, Work};
 use crate::output::Outputs;
 use crate::paths::Paths;
-use crate::store::{Archived, Claim, Damaged, each_audit_record};
+use crate::store::{Archived, AuditStore, Damaged, IdempotencyRecord, JobStore, ScheduleStore, each_audit_record};
 
 const JOBS_IN_A_COMMIT: usize = 200;
 
@@ -170,7 +170,7 @@ fn outline(id: Uuid, alias: &str, batch: Option<Uuid>, call: Option<&PastRecord>
         spec: Spec { tool, token: token.map(str::to_owned), ..Spec::of(Work::Commands(Commands::default())) },
         batch: batch.map(|id| Batch { id, created_at: job.created_at, ..Batch::default() }),
         // No fingerprint matches, so a call that repeats the key is refused with this job's id.
-        claim: key.map(|_| Claim { id: batch.unwrap_or(id), fingerprint: String::new() }),
+        claim: key.map(|_| IdempotencyRecord { id: batch.unwrap_or(id), fingerprint: String::new() }),
         job,
     }
 }

@@ -12,7 +12,7 @@ use crate::model::audit::Record;
 use crate::paths::is_same_file;
 use crate::pipeline::Role;
 use crate::platform::{self, LocalStream};
-use crate::sync::{Lock, blocking};
+use crate::sync::{Lock, on_own_thread};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::BufReader;
 use tokio_util::io::InspectReader;
@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 const OUTLET_BYTES: usize = 64 << 10;
 
-fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
+async fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
     let config = app.live_setup.config_file.clone();
     match &hello.config {
         Some(named) if !matches!(hello.intent, Intent::Status | Intent::Stop) && !is_same_file(named, &config) => {
@@ -32,7 +32,7 @@ fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
             pid: std::process::id(),
             language: hello.caller.language(app.setup().ok().as_ref().map(|setup| &setup.config)),
             config,
-            unfinished_jobs: app.store.totals().map_or(0, |totals| totals.unfinished),
+            unfinished_jobs: app.store.totals().await.map_or(0, |totals| totals.unfinished),
         }),
     }
 }
@@ -53,7 +53,7 @@ pub async fn serve(
     if hello.caller.agent.is_some() {
         app.scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
     }
-    let welcome = welcome(&app, &hello);
+    let welcome = welcome(&app, &hello).await;
     handshake::send(&mut stream, &welcome).await.map_err(Error::internal)?;
     let record = |tool: &str| {
         let who = Some("operator".into());
@@ -93,11 +93,11 @@ pub async fn serve(
                 .and_then(|stream| stream.set_nonblocking(false).map(|()| stream))
                 .map_err(Error::internal)?;
             let same_app = app.clone();
-            blocking(move || {
+            on_own_thread(move || {
                 let mut out = BufWriter::new(&stream);
                 let counts = match intent {
                     Intent::Restore { resume } => {
-                        crate::backup::restore(&app.store, &app.outputs, &mut std::io::BufReader::new(&stream), resume)
+                        crate::backup::restore(&*app.store, &app.outputs, &mut std::io::BufReader::new(&stream), resume)
                     }
                     _ => crate::backup::export(&app, &mut out).map(|jobs| (jobs, jobs)),
                 };

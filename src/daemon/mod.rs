@@ -12,8 +12,10 @@ use crate::error::{Error, Result, fail};
 use crate::handshake;
 use crate::paths::{Paths, is_same_file};
 use crate::platform::{self, LocalListener};
+use crate::store::SledStore;
 use crate::store::Store;
 use crate::sync::TaskGroup;
+use crate::sync::blocking;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -56,15 +58,17 @@ fn start_logging(paths: &Paths, on_demand: bool) {
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
 }
 
-fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
+async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     paths.prepare()?;
     let lock = paths.lock_for_daemon()?;
     start_logging(paths, on_demand);
     platform::raise_descriptor_limit();
-    let store = Store::open(&paths.store()).inspect_err(|error| tracing::error!(%error, "cannot open the store"))?;
+    let files = paths.store();
+    let opened = blocking(move || SledStore::open(&files)).await;
+    let store = Arc::new(opened.inspect_err(|error| tracing::error!(%error, "cannot open the store"))?);
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
-        && store.has_work_ahead()?
+        && store.has_work_ahead().await?
     {
         return Err(fail!("config_mismatch", named = paths.config(), bound = bound));
     }
@@ -73,7 +77,7 @@ fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     let listener = platform::listen_privately(&socket);
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
-        app: App::start(paths, store)?,
+        app: App::start(paths, store).await?,
         _lock: lock,
     })
 }
@@ -85,7 +89,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     }
     let mut terminate = platform::terminations().map_err(Error::internal)?;
     let mut interrupt = platform::interrupts().map_err(Error::internal)?;
-    let opened = open(paths, on_demand);
+    let opened = open(paths, on_demand).await;
     if on_demand {
         drop(
             serde_json::to_writer(std::io::stdout(), &opened.as_ref().map(drop))
@@ -122,11 +126,11 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
                 let serves_http = daemon.app.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
-                if !serves_http && !dashboard.is_watched() && daemon.app.store.has_work_ahead() == Ok(false) {
+                if !serves_http && !dashboard.is_watched() && daemon.app.store.has_work_ahead().await == Ok(false) {
                     break;
                 }
             }
-            () = daemon.app.store.writer_stopped() => {
+            () = daemon.app.store.failed() => {
                 tracing::error!("the store takes no more writes, so the daemon stops");
                 std::process::exit(1)
             }

@@ -73,7 +73,7 @@ pub async fn changes(
     Extension(visitor): Extension<Visitor>,
     Query(Watched { job }): Query<Watched>,
 ) -> Body {
-    let signals = &site.app.store.signals;
+    let signals = &site.app.store.signals();
     let listeners = (signals.listen(Topic::Commit), job.map(|job| signals.listen(Topic::Output(job))));
     let until = visitor.until;
     let next = move |(site, viewer, (mut commits, mut output), is_first): (

@@ -106,7 +106,7 @@ impl Run<'_> {
             if std::mem::take(&mut may_have_changed)
                 && ending.stop.is_none()
                 && exited_at.is_none()
-                && self.is_cancelled()
+                && self.is_cancelled().await
             {
                 (ending.stop, deadline) = (Some(Stop::Cancel), Instant::now());
             }
@@ -120,7 +120,7 @@ impl Run<'_> {
                                         for prompter in prompter.iter_mut() {
             prompter.hear(&bytes);
             }
-                                        self.keep(stream, &bytes, &mut overflows[stream])?
+                                        self.keep(stream, &bytes, &mut overflows[stream]).await?
                                     }
                                     Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
                                     Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
@@ -140,7 +140,7 @@ impl Run<'_> {
                             said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
                                 Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
                                 Some(Frame::Other(_)) => {}
-                                None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await,
+                                None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await.map(drop),
                             },
                             () = sleep_until(deadline), if is_open => {
                                 if exited_at.is_some() {
@@ -167,24 +167,24 @@ impl Run<'_> {
             let gap =
                 self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
             if !gap.is_empty() {
-                self.sink.fence(stream, gap.start)?;
+                self.sink.fence(stream, gap.start).await?;
             }
-            self.sink.write(stream, gap.end, overflow.tail.make_contiguous())?;
+            self.sink.write(stream, gap.end, overflow.tail.make_contiguous()).await?;
             ending.output[stream].gap = Some(gap).filter(|gap| !gap.is_empty());
             ending.output[stream].incomplete = is_cut;
         }
         if let Some((control, _)) = stopper {
             self.command_executor.shells.give_back(self.target, control);
         }
-        self.finish(ending).await
+        self.finish(ending).await.map(drop)
     }
 
-    fn keep(&mut self, stream: Stream, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
-        let (kept, excess) = bytes.split_at(self.room.min(bytes.len() as u64) as usize);
-        self.room -= kept.len() as u64;
+    async fn keep(&mut self, stream: Stream, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
+        let (kept, excess) = bytes.split_at(self.output_quota.min(bytes.len() as u64) as usize);
+        self.output_quota -= kept.len() as u64;
         overflow.count += excess.len() as u64;
         overflow.tail.extend(excess);
         overflow.tail.drain(..overflow.tail.len().saturating_sub(TAIL_BYTES as usize));
-        self.sink.write(stream, self.sink.lengths[stream], kept)
+        self.sink.write(stream, self.sink.lengths[stream], kept).await
     }
 }

@@ -14,6 +14,7 @@ use crate::i18n::{Message, msg};
 use crate::model::job::Place;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
+use crate::ssh::Outbox;
 use crate::ssh::{ChannelEvent, KEEP_IN_A_CROWD, Lane, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
@@ -49,7 +50,7 @@ struct ServerShells {
 
 pub struct Shells {
     pub pool: Arc<Pool>,
-    store: Arc<Store>,
+    store: Arc<dyn Store>,
     sites: Arc<Mutex<HashMap<Target, ServerShells>>>,
 }
 
@@ -65,7 +66,7 @@ impl Control {
 }
 
 impl Shells {
-    pub fn new(pool: Arc<Pool>, store: Arc<Store>) -> Self {
+    pub fn new(pool: Arc<Pool>, store: Arc<dyn Store>) -> Self {
         Self { pool, store, sites: Arc::default() }
     }
 
@@ -147,7 +148,7 @@ impl Shells {
                         channel.session.outbox.send(self.introduction(target, &nonce));
                     }
                     "shell" => shell = rest,
-                    "left" => self.sweep(&channel, &rest),
+                    "left" => self.sweep(&channel.session.outbox, &rest).await,
                     "place" => {
                         let (folder, boot) = rest.split_once(' ').unwrap_or((&rest, ""));
                         break Ok(Place { folder: folder.to_owned(), boot: boot.to_owned() });
@@ -180,14 +181,14 @@ impl Shells {
     }
 
     /// A folder that no job here knows may be another controller's, so it goes only when old.
-    fn sweep(&self, channel: &MarkedSession, listed: &str) {
+    async fn sweep(&self, outbox: &Outbox, listed: &str) {
         let (name, age) = listed.split_once(' ').unwrap_or((listed, ""));
         let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/'))
         else {
             return;
         };
-        if self.store.job(id).map_or(age == "old", |job| job.status.has_ended()) {
-            channel.session.outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
+        if self.store.job(id).await.map_or(age == "old", |job| job.status.has_ended()) {
+            outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
         }
     }
 

@@ -84,7 +84,7 @@ impl Run<'_> {
         format!(
             "{input}{} cv_timeout={seconds} cv_cap={} cv_script={script}; cv_launch",
             self.identity(sudo),
-            self.room
+            self.output_quota
         )
     }
 
@@ -128,8 +128,9 @@ impl Run<'_> {
             "unstarted" => CommandResult::default(),
             _ => CommandResult::unknown(if_gone),
         };
-        self.finish(ending).await?;
-        control.order(&format!("cv_forget {} {sendings}", self.name));
+        if self.finish(ending).await? {
+            control.order(&format!("cv_forget {} {sendings}", self.name));
+        }
         self.command_executor.shells.give_back(self.target, control);
         Ok(())
     }
@@ -141,7 +142,7 @@ impl Run<'_> {
         let max_wait = control.channel.session.connection.max_wait() + self.target.server.longest_silence();
         let mut may_have_changed = true;
         while state.sent != [true; 2] {
-            if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled() {
+            if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled().await {
                 state.cancel_sent = true;
                 // A cancel must not wait for room on the disk.
                 self.sink.may_drop = true;
@@ -165,12 +166,12 @@ impl Run<'_> {
                 said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
                     Frame::Mark(stream, word, rest) => {
                         if let Some(report) = Report::parse(&word, &rest) {
-                            self.note(control, &mut state, stream, report, &if_gone)?;
+                            self.take_report(control, &mut state, stream, report, &if_gone).await?;
                         }
                     }
                     Frame::Other(ChannelEvent::Data(stream, bytes)) => {
                         if let Some(position) = &mut state.positions[stream] {
-                            self.sink.write(stream, *position, &bytes)?;
+                            self.sink.write(stream, *position, &bytes).await?;
                             *position = position.saturating_add(bytes.len() as u64);
                         }
                     }
@@ -189,7 +190,7 @@ impl Run<'_> {
         }
     }
 
-    fn note(
+    async fn take_report(
         &self,
         control: &Control,
         state: &mut Following,
@@ -220,7 +221,7 @@ impl Run<'_> {
                 let gap = gap_start..gap_start + excess.saturating_sub(TAIL_BYTES);
                 state.positions[stream] = Some(gap.end);
                 if !gap.is_empty() {
-                    self.sink.fence(stream, gap.start)?;
+                    self.sink.fence(stream, gap.start).await?;
                     state.ending.output[stream].gap = Some(gap);
                 }
             }

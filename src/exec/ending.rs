@@ -50,10 +50,10 @@ impl CommandResult {
 
 impl Run<'_> {
     /// The step's record, and the job's outcome unless another step follows.
-    pub(super) fn judge(&self, mut ending: CommandResult) -> (StepEnd, Option<Outcome>) {
+    pub(super) async fn judge(&self, mut ending: CommandResult) -> (StepEnd, Option<Outcome>) {
         let step = &self.commands.steps[self.step];
         let count = self.commands.steps.len();
-        let error = self.error_of(&ending);
+        let error = self.error_of(&ending).await;
         let place = |error: Error, step: usize| match count {
             1 => error,
             _ => error.within(msg!("place-step", step = step + 1, count = count)),
@@ -94,21 +94,21 @@ impl Run<'_> {
         (StepEnd { at, exit_code, signal, error, output: ending.output, warnings: ending.warnings }, outcome)
     }
 
-    fn error_of(&self, ending: &CommandResult) -> Option<Error> {
+    async fn error_of(&self, ending: &CommandResult) -> Option<Error> {
         let stream = if self.commands.pty { Stream::Stdout } else { Stream::Stderr };
         let last_words = || self.sink.last_words(stream, self.starts[stream]);
         Some(match (&ending.exit, ending.stop, &ending.sudo_verdict) {
             (Exit::Unknown(cause), ..) => cause.clone(),
             (Exit::Unstarted, ..) | (_, Some(Stop::Cancel), _) => fail!("cancelled"),
             (_, Some(Stop::Timeout), _) => fail!("timeout", limit = self.timeout().unwrap_or_default()),
-            (.., Some(verdict)) => Sudo::refusal(verdict, &self.target.server, &last_words()),
+            (.., Some(verdict)) => Sudo::refusal(verdict, &self.target.server, &last_words().await),
             (Exit::Signal(name), ..) => fail!("signal", signal = name),
-            (Exit::Code(code), ..) if *code == BAD_CWD.1 && last_words().ends_with(BAD_CWD.0) => {
+            (Exit::Code(code), ..) if *code == BAD_CWD.1 && last_words().await.ends_with(BAD_CWD.0) => {
                 fail!("bad_cwd", path = self.commands.cwd.clone().unwrap_or_default())
             }
             (Exit::Code(code), ..) if self.commands.ok_codes.contains(code) => return None,
             // Listings hold no output, so the error itself quotes the end of it.
-            (Exit::Code(code), ..) => match last_words() {
+            (Exit::Code(code), ..) => match last_words().await {
                 said if said.is_empty() => fail!("exit_status", code = *code),
                 said => fail!("exit_status-said", code = *code, said = said),
             },

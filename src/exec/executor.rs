@@ -19,7 +19,7 @@ use crate::store::{Listener, Store, Topic};
 
 pub struct CommandExecutor {
     pub shells: Shells,
-    pub store: Arc<Store>,
+    pub store: Arc<dyn Store>,
     pub outputs: Arc<Outputs>,
     pub terminals: super::prompts::Terminals,
 }
@@ -38,7 +38,7 @@ pub(super) struct Run<'a> {
     /// Where its output starts in the attempt's streams.
     pub starts: [u64; 2],
     /// How much output may still be kept.
-    pub room: u64,
+    pub output_quota: u64,
     pub changes: Listener,
     retry_after: Duration,
 }
@@ -53,7 +53,7 @@ impl CommandExecutor {
         config: &Config,
         retry_after: Duration,
     ) -> Result<()> {
-        let changes = self.store.signals.listen(Topic::State(job.id));
+        let changes = self.store.signals().listen(Topic::State(job.id));
         let attempt = job.attempts.last().filter(|_| job.status == Status::Running);
         let step = attempt.map_or(0, |attempt| attempt.steps.iter().filter(|step| step.end.is_some()).count());
         let open_step = attempt.and_then(|attempt| attempt.steps.get(step)).cloned();
@@ -64,16 +64,16 @@ impl CommandExecutor {
             commands,
             step,
             name: format!("{}.{}.{}", job.id, job.attempt_number(), step + 1),
-            sink: self.outputs.sink(job.id, job.batch, job.attempt_number()),
+            sink: self.outputs.sink(job.id, job.batch, job.attempt_number()).await?,
             starts: attempt.map_or([0; 2], |attempt| attempt.output_ends()),
-            room: config.limits.job_output.min(config.queue.keep_size).saturating_sub(job.output_weight()),
+            output_quota: config.limits.job_output.min(config.queue.keep_size).saturating_sub(job.output_weight()),
             changes,
             retry_after,
             job,
         };
         match open_step.map(|step| (step.launch, step.confirmed)) {
             Some((Launch::Attached(_), _)) => {
-                run.finish(CommandResult::unknown(fail!("outcome_unknown-attached"))).await
+                run.finish(CommandResult::unknown(fail!("outcome_unknown-attached"))).await.map(drop)
             }
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
                 Access::Shell(control) => {
@@ -90,7 +90,7 @@ impl CommandExecutor {
 
 impl Run<'_> {
     async fn access(&mut self) -> Result<Access> {
-        self.sink.own_masks = Masks::of_login(&self.target.server);
+        self.sink.own_masks = Arc::new(Masks::of_login(&self.target.server));
         self.command_executor.shells.take(self.target).await
     }
 
@@ -129,22 +129,33 @@ impl Run<'_> {
 
     /// False when the job has moved on meanwhile, as after a cancel.
     pub async fn record(&mut self, events: Vec<Event>) -> Result<bool> {
-        Ok(self.command_executor.store.transition(self.job.id, events).await?.map(|job| self.job = job).is_some())
+        Ok(self
+            .command_executor
+            .store
+            .transition(self.job.position(), events)
+            .await?
+            .map(|job| self.job = job)
+            .is_some())
     }
 
     pub async fn record_launch(&mut self, launch: Launch) -> Result<bool> {
-        let start = (self.job.status == Status::Pending).then(|| Event::Start(self.target.server.warnings.clone()));
-        self.record(start.into_iter().chain([Event::Launch(launch)]).collect()).await
+        if self.job.status != Status::Pending {
+            return self.record(vec![Event::Launch(launch)]).await;
+        }
+        let warnings = self.target.server.warnings.clone();
+        let claimed = self.command_executor.store.claim(&self.job, warnings, Some(launch)).await?;
+        Ok(claimed.map(|job| self.job = job).is_some())
     }
 
-    pub fn is_cancelled(&self) -> bool {
-        self.command_executor.store.job(self.job.id).is_ok_and(|job| job.cancel_asked)
+    pub async fn is_cancelled(&self) -> bool {
+        self.command_executor.store.job(self.job.id).await.is_ok_and(|job| job.cancel_asked)
     }
 
-    pub async fn finish(&mut self, ending: CommandResult) -> Result<()> {
+    /// False when the job has moved on without it.
+    pub async fn finish(&mut self, ending: CommandResult) -> Result<bool> {
         self.sink.sync().await?;
-        let (end, outcome) = self.judge(ending);
+        let (end, outcome) = self.judge(ending).await;
         let end_job = outcome.map(|outcome: Outcome| Event::End { outcome, retry_after: self.retry_after });
-        self.record([Event::EndStep(end)].into_iter().chain(end_job).collect()).await.map(drop)
+        self.record([Event::EndStep(end)].into_iter().chain(end_job).collect()).await
     }
 }

@@ -89,7 +89,7 @@ impl Prompter {
     pub(super) fn start(run: &Run, outbox: Outbox, responses: &[(String, String)]) -> Self {
         let id = run.job.id;
         let terminals = run.command_executor.terminals.clone();
-        let signals = run.command_executor.store.signals.clone();
+        let signals = run.command_executor.store.signals().clone();
         let encoding = run.target.server.encoding.unwrap_or(encoding_rs::UTF_8);
         terminals.0.locked().insert(id, Terminal { outbox, encoding, unanswered: Vec::new(), prompt: None });
         signals.raise(&[Topic::State(id)]);

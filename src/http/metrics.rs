@@ -11,7 +11,7 @@ use super::HttpState;
 use crate::model::job::ENDED;
 
 pub async fn health(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
-    let (status, body) = match state.app.store.check_health() {
+    let (status, body) = match state.app.store.check_health().await {
         Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code().name()})),
     };
@@ -22,7 +22,7 @@ pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
     let app = &state.app;
     let mut text = String::new();
     let counts = app.counters.read();
-    let totals = app.store.totals().unwrap_or_default();
+    let totals = app.store.totals().await.unwrap_or_default();
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
         for (labels, value) in samples.iter() {

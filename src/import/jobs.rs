@@ -132,13 +132,13 @@ impl Import<'_> {
         let id = old.id();
         let store = &self.app.store;
         let (kind, summary, work) = old.work()?;
-        if store.job(id).is_ok() {
+        if wait(store.job(id)).is_ok() {
             return Ok(());
         }
         let started_at = old.created_at;
         let at = old.updated_at.unwrap_or(old.created_at);
         let (status, error) = old.outcome();
-        let mut sink = self.app.outputs.sink(id, None, 1);
+        let mut sink = wait(self.app.outputs.sink(id, None, 1))?;
         let mut steps = Vec::new();
         let mut ends = [0; 2];
         let count = if let Work::Commands(commands) = &work { commands.steps.len() } else { 0 };
@@ -147,7 +147,7 @@ impl Import<'_> {
             for (stream, text) in
                 Stream::BOTH.into_iter().zip([&ran.output, &ran.stderr].map(|text| text.as_deref().unwrap_or_default()))
             {
-                sink.write(stream, ends[stream], text.as_bytes())?;
+                wait(sink.write(stream, ends[stream], text.as_bytes()))?;
                 ends[stream] += text.len() as u64;
             }
             let output = ends.map(|end| Extent { end, ..Extent::default() });

@@ -20,6 +20,7 @@ use crate::model::documents::{
     Api, Document, ImportMark, Journal, Note, PastCall, Project, Tunnel, TunnelPort, TunnelRoute,
 };
 use crate::model::schedule::Owner;
+use crate::sync::wait;
 
 #[derive(Default)]
 pub struct Imported {
@@ -59,10 +60,6 @@ fn typed<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_json::from_value(value).map_err(|error| fail!("bad_record", cause = cause(error)))
 }
 
-fn wait<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Handle::current().block_on(work)
-}
-
 impl Import<'_> {
     /// A file that is missing holds nothing, and one that cannot be read is reported.
     fn read<T: DeserializeOwned + Default>(&mut self, file: &str) -> T {
@@ -79,20 +76,20 @@ impl Import<'_> {
         }
     }
 
-    fn add<T: Document + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
+    fn add<T: Document + Clone + PartialEq>(&mut self, kind: &'static str, name: &str, document: Result<T>) {
         let store = &self.app.store;
         let mark = format!("{kind} {name}");
         let opens_a_port = kind.starts_with("tunnel");
         // What the operator has closed since the last import stays closed.
-        if store.document::<ImportMark>(&mark).is_ok_and(|it| it.is_some())
-            && matches!(store.document::<T>(name), Ok(None))
+        if wait(store.document::<ImportMark>(&mark)).is_ok_and(|it| it.is_some())
+            && matches!(wait(store.document::<T>(name)), Ok(None))
         {
             return self.imported.warnings.push(msg!("warning-import_closed", name = name));
         }
         let add = |document: T| {
-            wait(self.app.store.edit_document(name, |slot| match slot {
-                Some(known) if *known != document => Err(fail!("exists-record")),
-                _ => Ok(slot.replace(document)),
+            wait(self.app.store.edit_document(name, |known| match known {
+                Some(known) if known != document => Err(fail!("exists-record")),
+                _ => Ok(document.clone()),
             }))
         };
         let outcome = crate::model::room::check_name("name", name).and(document).and_then(add);
@@ -101,7 +98,12 @@ impl Import<'_> {
         self.tally(kind, name, marked);
     }
 
-    fn named<T: Document + PartialEq>(&mut self, kind: &'static str, file: &str, read: impl Fn(Value) -> Result<T>) {
+    fn named<T: Document + Clone + PartialEq>(
+        &mut self,
+        kind: &'static str,
+        file: &str,
+        read: impl Fn(Value) -> Result<T>,
+    ) {
         for (name, fields) in self.read::<BTreeMap<String, Value>>(file) {
             self.add(kind, &name, read(fields));
         }

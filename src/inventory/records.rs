@@ -1,7 +1,7 @@
 //! Servers, groups and deny patterns that tools added. They live in the data folder, apart from the operator's files.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,7 +11,7 @@ use crate::config::files::TextFile;
 use crate::config::servers::{Settings, check_alias, is_host_name};
 use crate::error::{Error, Result, fail};
 use crate::model::server::Secret;
-use crate::platform;
+
 use crate::sync::Lock;
 
 const FORMAT: u32 = 2;
@@ -81,14 +81,8 @@ impl Records {
         let _alone = EDITING.locked();
         let mut records = Self { format: FORMAT, ..Self::read(path)? };
         let answer = change(&mut records)?;
-        let temporary = path.with_extension("new");
-        let write = || {
-            let mut file = platform::private_file().write(true).create(true).truncate(true).open(&temporary)?;
-            file.write_all(&serde_json::to_vec_pretty(&records)?)?;
-            file.sync_all()?;
-            std::fs::rename(&temporary, path)
-        };
-        write().map_err(|cause| Error::of_own_file(path, &cause))?;
+        let content = serde_json::to_vec_pretty(&records).map_err(Error::internal)?;
+        crate::disk::replace_file(path, &content).map_err(|cause| Error::of_own_file(path, &cause))?;
         Ok(answer)
     }
 }

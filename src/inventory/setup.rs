@@ -11,7 +11,7 @@ use crate::config::files::Watched;
 use crate::config::{self, Config, Declared};
 use crate::error::{Error, Result};
 use crate::i18n::{Message, msg};
-use crate::sync::Lock;
+use crate::sync::{Lock, without_blocking_others};
 
 pub struct Setup {
     pub config: Config,
@@ -37,10 +37,12 @@ pub struct LiveSetup {
     pub records: PathBuf,
     pub reloaded: Notify,
     state: Mutex<State>,
+    /// Held while the files are read, which `state` never is.
+    reloading: Mutex<()>,
 }
 
 struct State {
-    watched: Watched,
+    watched: Arc<Watched>,
     last_good: Result<Arc<Setup>>,
     broken_edit: Option<Error>,
     http_trouble: Option<Error>,
@@ -50,22 +52,41 @@ impl LiveSetup {
     pub fn new(config_file: PathBuf, records: PathBuf) -> Self {
         let mut watched = Watched::default();
         let last_good = Setup::load(&config_file, &records, &mut watched).map(Arc::new);
-        let state = Mutex::new(State { watched, last_good, broken_edit: None, http_trouble: None });
-        Self { config_file, records, reloaded: Notify::new(), state }
+        let state = Mutex::new(State { watched: Arc::new(watched), last_good, broken_edit: None, http_trouble: None });
+        Self { config_file, records, reloaded: Notify::new(), state, reloading: Mutex::default() }
     }
 
     /// Fails only while there has never been a good configuration.
     pub fn current(&self) -> Result<Arc<Setup>> {
-        let mut state = self.state.locked();
-        if state.watched.changed() {
-            state.watched = Watched::default();
-            match Setup::load(&self.config_file, &self.records, &mut state.watched) {
-                Err(error) if state.last_good.is_ok() => state.broken_edit = Some(error),
-                loaded => (state.last_good, state.broken_edit) = (loaded.map(Arc::new), None),
-            }
-            self.reloaded.notify_one();
+        if self.has_changed() {
+            without_blocking_others(true, || self.reload());
         }
-        state.last_good.clone()
+        self.last()
+    }
+
+    fn has_changed(&self) -> bool {
+        let watched = self.state.locked().watched.clone();
+        watched.changed()
+    }
+
+    fn reload(&self) {
+        let _reloading = self.reloading.locked();
+        // Another caller may have just done it.
+        if !self.has_changed() {
+            return;
+        }
+        let mut watched = Watched::default();
+        let loaded = Setup::load(&self.config_file, &self.records, &mut watched);
+        let mut state = self.state.locked();
+        state.watched = Arc::new(watched);
+        match loaded {
+            Err(error) if state.last_good.is_ok() => state.broken_edit = Some(error),
+            loaded => {
+                state.last_good = loaded.map(Arc::new);
+                state.broken_edit = None;
+            }
+        }
+        self.reloaded.notify_one();
     }
 
     /// As `current` last gave it, without looking at the files.

@@ -30,8 +30,8 @@ pub fn is_offered(call: &Call, context: &Context) -> bool {
         && elicitation().is_some_and(|offered| offered.form.is_some() || offered.url.is_none())
 }
 
-pub fn request(call: &Call, id: Uuid) -> Result<Option<Request>> {
-    let request = approval::request(call, &call.app.store.get(id)?)?;
+pub async fn request(call: &Call, id: Uuid) -> Result<Option<Request>> {
+    let request = approval::request(call, &call.app.store.get(id).await?).await?;
     Ok(request.filter(|request| request.text.len() <= LONGEST_REQUEST))
 }
 
@@ -61,9 +61,9 @@ async fn carry_out(call: &Call, request: &Request, answer: ElicitResult) -> Resu
 
 /// Up to 2025-11-25. Returns once the person has answered, or the request has been decided otherwise.
 pub async fn ask(call: &Call, request: &Request, context: &Context) -> Result<()> {
-    let mut changes = call.app.store.signals.listen(Topic::State(request.id));
+    let mut changes = call.app.store.signals().listen(Topic::State(request.id));
     let decided_elsewhere = async {
-        while self::request(call, request.id).is_ok_and(|now| now.is_some_and(|now| now.seal == request.seal)) {
+        while self::request(call, request.id).await.is_ok_and(|now| now.is_some_and(|now| now.seal == request.seal)) {
             changes.raised().await;
         }
     };
@@ -94,7 +94,7 @@ pub async fn take_answer(call: &Call, state: &str, asked: &CallToolRequestParams
     let read = state.split_once('.').and_then(|(id, proof)| Some((id.parse::<Uuid>().ok()?, proof)));
     let (id, given) = read.ok_or_else(|| fail!("denied-request_state"))?;
     let answer = asked.input_responses.as_ref().and_then(|all| serde_json::from_value(all.get(KEY)?.clone()).ok());
-    match (request(call, id)?, answer) {
+    match (request(call, id).await?, answer) {
         (Some(request), _) if proof(&request, asked) != given => Err(fail!("denied-request_state")),
         (Some(request), Some(answer)) => carry_out(call, &request, answer).await.map(|()| id),
         _ => Ok(id),

@@ -27,6 +27,7 @@ use crate::handshake::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::pipeline::{Answer, Call, Caller};
 use crate::sync::Lock;
+use crate::sync::{wait, without_blocking_others};
 use crate::tools::registry::TOOLS;
 use resources::{MOST_COMPLETIONS, Subscription};
 
@@ -143,7 +144,7 @@ impl ServerHandler for Handler {
     }
 
     async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Reply<()> {
-        self.reply(async { tasks::find(&*self.call()?, &request.task_id).map(drop) }).await
+        self.reply(async { tasks::find(&*self.call()?, &request.task_id).await.map(drop) }).await
     }
 
     async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Reply<()> {
@@ -175,7 +176,7 @@ impl ServerHandler for Handler {
         let name = &request.argument.name;
         let typed = &request.argument.value;
         let mut completion = CompletionInfo::default();
-        completion.values = self.reply(async { resources::complete(&*self.call()?, name, typed) }).await?;
+        completion.values = self.reply(async { resources::complete(&*self.call()?, name, typed).await }).await?;
         completion.has_more = Some(completion.values.len() > MOST_COMPLETIONS);
         completion.values.truncate(MOST_COMPLETIONS);
         Ok(CompleteResult::new(completion))
@@ -185,7 +186,7 @@ impl ServerHandler for Handler {
         let uri = request.uri;
         let count = self.subscriptions.locked().len();
         self.reply(async { check_subscriptions(count + 1) }).await?;
-        let mut subscription = self.reply_about(&uri, async { Subscription::open(&*self.call()?, &uri) }).await?;
+        let mut subscription = self.reply_about(&uri, async { Subscription::open(&*self.call()?, &uri).await }).await?;
         let ended = self.gone.child_token();
         let notice = ResourceUpdatedNotificationParam::new(&uri);
         self.subscriptions.locked().insert(uri, ended.clone().drop_guard());
@@ -207,9 +208,11 @@ impl ServerHandler for Handler {
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
         let mut accepted = SubscriptionFilter::default();
         let call = self.call().ok();
-        let is_known = |uri: &&String| call.as_ref().is_some_and(|call| Subscription::open(call, uri).is_ok());
+        // rmcp has no asynchronous form of this method.
+        let is_known = |uri: &&String| call.as_ref().is_some_and(|call| wait(Subscription::open(call, uri)).is_ok());
         let known = |uris: &Vec<String>| uris.iter().take(MOST_SUBSCRIPTIONS).filter(is_known).cloned().collect();
-        accepted.resource_subscriptions = requested.resource_subscriptions.as_ref().map(known);
+        accepted.resource_subscriptions =
+            without_blocking_others(true, || requested.resource_subscriptions.as_ref().map(known));
         Some(accepted)
     }
 
@@ -218,9 +221,9 @@ impl ServerHandler for Handler {
         let context = &context;
         // The acknowledgement has gone already, so a first notice covers whatever changed before the listening began.
         let follow = |uri: &String| {
-            let (uri, subscription) = (uri.clone(), Subscription::open(call, uri));
+            let uri = uri.clone();
             async move {
-                let mut subscription = subscription?;
+                let mut subscription = Subscription::open(call, &uri).await?;
                 while context.sink().notify_resource_updated(&uri).await.is_ok() {
                     subscription.changed().await;
                 }

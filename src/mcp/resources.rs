@@ -95,9 +95,9 @@ pub async fn read(call: &Arc<Call>, uri: &str) -> Result<Vec<ResourceContents>> 
 }
 
 /// One more than can be sent, when there are more.
-pub fn complete(call: &Call, argument: &str, typed: &str) -> Result<Vec<String>> {
+pub async fn complete(call: &Call, argument: &str, typed: &str) -> Result<Vec<String>> {
     match argument {
-        "id" => Ok(call.ids_starting(typed, MOST_COMPLETIONS + 1)?.iter().map(ToString::to_string).collect()),
+        "id" => Ok(call.ids_starting(typed, MOST_COMPLETIONS + 1).await?.iter().map(ToString::to_string).collect()),
         "alias" => Ok(call.names_starting(typed).take(MOST_COMPLETIONS + 1).collect()),
         _ => Ok(Vec::new()),
     }
@@ -110,12 +110,12 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub fn open(call: &Call, uri: &str) -> Result<Self> {
-        let listen = |topic| call.app.store.signals.listen(topic);
+    pub async fn open(call: &Call, uri: &str) -> Result<Self> {
+        let listen = |topic| call.app.store.signals().listen(topic);
         let (state, output) = match parse(uri)? {
-            Address::Job(id) => (Topic::State(call.find(id)?.id()), None),
+            Address::Job(id) => (Topic::State(call.find(id).await?.id()), None),
             Address::Output { id, .. } => {
-                call.one_job(id).map(|job| (Topic::State(job.id), Some(Topic::Output(job.id))))?
+                call.one_job(id).await.map(|job| (Topic::State(job.id), Some(Topic::Output(job.id))))?
             }
             Address::Server(alias) => {
                 let alias = percent_encoding::percent_decode_str(alias).decode_utf8_lossy().into_owned();

@@ -23,34 +23,35 @@ pub fn are_wanted(context: &RequestContext<RoleServer>) -> bool {
 }
 
 /// Only a whole id will do: a task's must not be guessable.
-pub fn find(call: &Call, id: &str) -> Result<Found> {
-    call.find(&Uuid::try_parse(id).map_err(|_| fail!("unknown_id", id = id))?.to_string())
+pub async fn find(call: &Call, id: &str) -> Result<Found> {
+    call.find(&Uuid::try_parse(id).map_err(|_| fail!("unknown_id", id = id))?.to_string()).await
 }
 
 /// The task for what a call has started, unless that has ended already.
-pub fn started(call: &Call, Answer { value, .. }: &Answer) -> Option<Task> {
+pub async fn started(call: &Call, Answer { value, .. }: &Answer) -> Option<Task> {
     let is_unfinished = matches!(value["status"].as_str()?, "pending" | "awaiting_approval" | "running");
     let id = value.get("id").or(value.get("batch_id"))?.as_str().filter(|_| is_unfinished)?;
-    Some(task(call, &find(call, id).ok()?))
+    Some(task(call, &find(call, id).await.ok()?).await)
 }
 
-fn task(call: &Call, found: &Found) -> Task {
+async fn task(call: &Call, found: &Found) -> Task {
     let (created_at, completed_at) = match found {
         Found::Job(job) => (job.created_at, job.completed_at),
         Found::Batch(batch) => (batch.created_at, batch.completed_at),
     };
     let updated_at = completed_at.unwrap_or_else(now);
     let age = elapsed(created_at, updated_at);
+    let message = crate::pipeline::views::note(call, found).await.message;
     Task::new(found.id(), TaskStatus::Working, created_at.to_string(), updated_at.to_string())
-        .with_status_message(crate::pipeline::views::note(call, found).message)
+        .with_status_message(message)
         .with_ttl_ms((age + call.setup.config.queue.keep).as_millis() as u64)
         .with_poll_interval_ms((age.as_millis() as u64 / 10).clamp(POLL_MILLIS.0, POLL_MILLIS.1))
 }
 
 /// A job that failed is a task that completed, with the plain call's result: clients show no cause for a failed task.
 pub async fn get(call: &Arc<Call>, id: &str) -> Result<DetailedTask> {
-    let found = find(call, id)?;
-    let task = task(call, &found);
+    let found = find(call, id).await?;
+    let task = task(call, &found).await;
     let payload = match found.status() {
         Status::Cancelled => TaskPayload::Cancelled,
         status if status.has_ended() => {
@@ -64,6 +65,6 @@ pub async fn get(call: &Arc<Call>, id: &str) -> Result<DetailedTask> {
 }
 
 pub async fn cancel(call: Arc<Call>, id: &str) -> Result<()> {
-    let arguments = [("id".into(), find(&call, id)?.id().to_string().into()), ("wait".into(), 0.into())];
+    let arguments = [("id".into(), find(&call, id).await?.id().to_string().into()), ("wait".into(), 0.into())];
     crate::tools::call(call, "task_cancel", arguments.into_iter().collect()).await.map(drop)
 }

@@ -89,7 +89,11 @@ impl Handler {
         let arguments = if call.may_ask_person { request.arguments.clone() } else { request.arguments.take() };
         let (mut call, mut answer) = self.attend(call, &request, arguments.unwrap_or_default(), context).await;
         let unapproved = crate::pipeline::approval::awaited_by(&answer).filter(|_| call.may_ask_person);
-        if let Some(asked) = unapproved.map_or(Ok(None), |id| elicitation::request(&call, id))? {
+        let asked = match unapproved {
+            Some(id) => elicitation::request(&call, id).await?,
+            None => None,
+        };
+        if let Some(asked) = asked {
             if is_modern(context) {
                 return elicitation::input_required(&call, &asked, &request).map(CallToolResponse::InputRequired);
             }
@@ -100,7 +104,8 @@ impl Handler {
         let answer = answer?;
         let may_be_task = crate::tools::registry::find(&request.name).is_ok_and(crate::pipeline::Tool::starts_jobs)
             && tasks::are_wanted(context);
-        Ok(match may_be_task.then(|| tasks::started(&call, &answer)).flatten() {
+        let task = if may_be_task { tasks::started(&call, &answer).await } else { None };
+        Ok(match task {
             Some(task) => CallToolResponse::Task(CreateTaskResult::new(task)),
             None => super::result(answer).into(),
         })

@@ -159,11 +159,11 @@ pub struct Tunnel {
 }
 
 /// The operator has allowed the port that is its name.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct TunnelPort {}
 
 /// What it names has been imported once.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ImportMark {}
 
 /// A line of an imported history, which has no outcome.

@@ -312,6 +312,11 @@ impl Attempt {
     }
 }
 
+/// A batch's jobs, in their order, as one run for each of its steps.
+pub fn by_spec(jobs: &[Job]) -> Vec<&[Job]> {
+    jobs.chunk_by(|left, right| left.spec == right.spec).collect()
+}
+
 /// Doubles from `first` up to `longest`; the jitter keeps a fleet from coming back in step.
 pub fn back_off(failures: usize, first: Duration, longest: Duration) -> Duration {
     let full = first.saturating_mul(1 << failures.min(20)).min(longest);

@@ -26,7 +26,8 @@ pub enum RoomState {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Room {
     pub name: String,
-    pub door: RoomState,
+    #[serde(rename = "door")]
+    pub state: RoomState,
     pub members: u64,
     /// Its posts are numbered from 1. These many are gone, and these many were ever made.
     pub expired: u64,
@@ -76,6 +77,16 @@ pub enum JobEvent {
     Ended,
     Reminder,
     Approval,
+}
+
+impl Room {
+    pub fn check_open(&self) -> Result<()> {
+        match self.state {
+            RoomState::Open => Ok(()),
+            RoomState::Deserted => Err(fail!("room_closed", room = &self.name)),
+            RoomState::Locked => Err(fail!("room_closed-locked", room = &self.name)),
+        }
+    }
 }
 
 /// For the names of rooms, members, schedules and steps.

@@ -63,6 +63,24 @@ pub enum Outcome {
     Crashed(Error),
 }
 
+/// Where a job stood when a worker last saw it. Events from a worker that has fallen behind are refused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Position {
+    pub job: Uuid,
+    attempt: usize,
+    is_running: bool,
+    /// How many steps that attempt has launched.
+    step: usize,
+}
+
+impl Job {
+    pub fn position(&self) -> Position {
+        let is_running = self.status == Status::Running;
+        let step = if is_running { self.steps().len() } else { 0 };
+        Position { job: self.id, attempt: self.attempt_number(), is_running, step }
+    }
+}
+
 /// Returns `None` when the event does not apply to the job as it stands.
 pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
     match (job.status, event) {

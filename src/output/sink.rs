@@ -10,7 +10,7 @@ use crate::store::{Signals, Topic};
 use crate::sync::blocking;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use uuid::Uuid;
 
@@ -22,73 +22,43 @@ pub struct Sink {
     /// Raised at each write.
     topics: Vec<Topic>,
     signals: Arc<Signals>,
-    paths: [PathBuf; 2],
-    masked_flag: PathBuf,
-    /// Opened at the first byte: most commands leave a stream empty.
-    files: [Option<Arc<File>>; 2],
+    files: [Arc<StreamFile>; 2],
     pub lengths: [u64; 2],
     /// Beyond the operator's secrets, which are always masked.
-    pub own_masks: Masks,
+    pub own_masks: Arc<Masks>,
     /// On a full disk the rest of a stream is dropped, where otherwise the write fails and is made again later.
     pub may_drop: bool,
     pub has_dropped: [bool; 2],
 }
 
-impl Outputs {
-    pub fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Sink {
-        let paths = Stream::BOTH.map(|stream| self.path(id, attempt, stream.name()));
-        let lengths = Stream::BOTH.map(|stream| paths[stream].metadata().map_or(0, |file| file.len()));
-        let masked_flag = self.path(id, attempt, MASKED);
-        Sink {
-            topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
-            may_drop: false,
-            has_dropped: [false; 2],
-            signals: self.signals.clone(),
-            paths,
-            masked_flag,
-            files: [None, None],
-            lengths,
-            own_masks: Masks::default(),
-        }
-    }
+/// Its methods block.
+struct StreamFile {
+    path: PathBuf,
+    masked_flag: PathBuf,
+    /// Opened at the first byte: most commands leave a stream empty.
+    file: OnceLock<File>,
 }
 
-impl Sink {
-    /// Bytes that are already there are left alone, so a server may send any part twice.
-    pub fn write(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> Result<()> {
-        let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
-        let offset = offset + known;
-        let bytes = &bytes[known as usize..];
-        if bytes.is_empty() || self.has_dropped[stream] {
-            return Ok(());
-        }
-        let end = offset + bytes.len() as u64;
-        let room = if end > SHORT_STREAM_BYTES { 2 * disk::LOW_BYTES } else { disk::LOW_BYTES };
-        let written =
-            disk::check_room(self.paths[stream].parent().unwrap_or(&self.paths[stream]), room).and_then(|()| {
-                self.write_masked(stream, offset, bytes)
-                    .map_err(|cause| Error::of_own_file(&self.paths[stream], &cause))
-            });
-        match written {
-            Err(error) if self.may_drop && error.code() == Code::DiskFull => self.has_dropped[stream] = true,
-            Err(error) => return Err(error),
-            Ok(()) => self.lengths[stream] = end,
-        }
-        self.signals.raise(&self.topics);
-        Ok(())
+impl StreamFile {
+    fn error(&self, cause: std::io::Error) -> Error {
+        Error::of_own_file(&self.path, &cause)
     }
 
-    fn write_masked(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-        let open =
-            || platform::private_file().read(true).write(true).create(true).truncate(false).open(&self.paths[stream]);
-        let file = match &self.files[stream] {
-            Some(file) => file.clone(),
-            None => self.files[stream].insert(Arc::new(open()?)).clone(),
-        };
-        let masks = [&*masks::current(), &self.own_masks];
+    fn opened(&self) -> std::io::Result<&File> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let file = platform::private_file().read(true).write(true).create(true).truncate(false).open(&self.path)?;
+        Ok(self.file.get_or_init(|| file))
+    }
+
+    /// `is_appended` when the bytes follow the last ones with no gap.
+    fn write_masked(&self, offset: u64, bytes: &[u8], is_appended: bool, own_masks: &Masks) -> std::io::Result<()> {
+        let file = self.opened()?;
+        let masks = [&*masks::current(), own_masks];
         let longest @ 1.. = masks[0].longest.max(masks[1].longest) else { return file.write_all_at(bytes, offset) };
         // A secret may have begun in what was written before.
-        let start = if offset == self.lengths[stream] { offset.saturating_sub(longest as u64 - 1) } else { offset };
+        let start = if is_appended { offset.saturating_sub(longest as u64 - 1) } else { offset };
         let mut window = vec![0; (offset - start) as usize];
         file.read_exact_at(&mut window, start)?;
         window.extend_from_slice(bytes);
@@ -101,26 +71,81 @@ impl Sink {
         }
         file.write_all_at(&window, start)
     }
+}
 
-    pub fn flag_masked(&self) -> Result<()> {
-        File::create(&self.masked_flag).map(drop).map_err(|cause| Error::of_own_file(&self.masked_flag, &cause))
+impl Outputs {
+    pub async fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Result<Sink> {
+        let files = Stream::BOTH.map(|stream| {
+            let path = self.path(id, attempt, stream.name());
+            Arc::new(StreamFile { path, masked_flag: self.path(id, attempt, MASKED), file: OnceLock::new() })
+        });
+        let measured = files.clone();
+        let lengths = blocking(move || Ok(measured.map(|file| file.path.metadata().map_or(0, |found| found.len()))));
+        Ok(Sink {
+            topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
+            may_drop: false,
+            has_dropped: [false; 2],
+            signals: self.signals.clone(),
+            files,
+            lengths: lengths.await?,
+            own_masks: Arc::default(),
+        })
+    }
+}
+
+impl Sink {
+    /// Bytes that are already there are left alone, so a server may send any part twice.
+    pub async fn write(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> Result<()> {
+        let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
+        let offset = offset + known;
+        let bytes = &bytes[known as usize..];
+        if bytes.is_empty() || self.has_dropped[stream] {
+            return Ok(());
+        }
+        let end = offset + bytes.len() as u64;
+        let needed_space = if end > SHORT_STREAM_BYTES { 2 * disk::LOW_BYTES } else { disk::LOW_BYTES };
+        let is_appended = offset == self.lengths[stream];
+        let file = self.files[stream].clone();
+        let own_masks = self.own_masks.clone();
+        let bytes = bytes.to_vec();
+        let written = blocking(move || {
+            disk::check_space(file.path.parent().unwrap_or(&file.path), needed_space)?;
+            file.write_masked(offset, &bytes, is_appended, &own_masks).map_err(|cause| file.error(cause))
+        });
+        match written.await {
+            Err(error) if self.may_drop && error.code() == Code::DiskFull => self.has_dropped[stream] = true,
+            Err(error) => return Err(error),
+            Ok(()) => self.lengths[stream] = end,
+        }
+        self.signals.raise(&self.topics);
+        Ok(())
+    }
+
+    pub async fn flag_masked(&self) -> Result<()> {
+        let flag = &self.files[0].masked_flag;
+        tokio::fs::write(flag, "").await.map_err(|cause| Error::of_own_file(flag, &cause))
     }
 
     /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
-    pub fn fence(&self, stream: Stream, at: u64) -> Result<()> {
+    pub async fn fence(&self, stream: Stream, at: u64) -> Result<()> {
         if self.has_dropped[stream] {
             return Ok(());
         }
-        let path = fence_path(&self.paths[stream]);
-        std::fs::write(&path, at.to_string()).map_err(|cause| Error::of_own_file(&path, &cause))
+        let path = fence_path(&self.files[stream].path);
+        tokio::fs::write(&path, at.to_string()).await.map_err(|cause| Error::of_own_file(&path, &cause))
     }
 
     /// The end of a stream, from `start` at the earliest.
-    pub fn last_words(&self, stream: Stream, start: u64) -> String {
+    pub async fn last_words(&self, stream: Stream, start: u64) -> String {
         let start = start.max(self.lengths[stream].saturating_sub(LAST_WORDS_BYTES));
         let mut bytes = vec![0; self.lengths[stream].saturating_sub(start) as usize];
-        let read = File::open(&self.paths[stream]).and_then(|file| file.read_exact_at(&mut bytes, start));
-        read.map(|()| String::from_utf8_lossy(&bytes).trim().to_owned()).unwrap_or_default()
+        let file = self.files[stream].clone();
+        let read = blocking(move || {
+            let read = File::open(&file.path).and_then(|opened| opened.read_exact_at(&mut bytes, start));
+            read.map_err(|cause| file.error(cause))?;
+            Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+        });
+        read.await.unwrap_or_default()
     }
 
     /// Comes before the commit that lets the server forget its copy.
@@ -128,7 +153,7 @@ impl Sink {
         let written: Vec<_> = Stream::BOTH
             .into_iter()
             .filter(|stream| self.lengths[*stream] > 0)
-            .map(|stream| self.paths[stream].clone())
+            .map(|stream| self.files[stream].path.clone())
             .collect();
         let Some(folder) = written.first().and_then(|path| path.parent()).map(PathBuf::from) else { return Ok(()) };
         let sync = |path: &PathBuf| {

@@ -13,6 +13,7 @@ use crate::error::{Result, fail};
 use crate::guard;
 use crate::i18n::{Message, shorten};
 use crate::model::audit::{self, Record};
+use crate::model::job::by_spec;
 use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS, Status};
 use crate::model::now;
 use crate::model::spec::{Location, Side, Spec, Work};
@@ -101,15 +102,15 @@ fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
 }
 
 /// `None` when none of its jobs awaits an approval.
-pub fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
-    let jobs = call.members(found, &[Status::AwaitingApproval])?;
+pub async fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
+    let jobs = call.members(found, &[Status::AwaitingApproval]).await?;
     let approvals: Vec<_> = jobs.iter().filter_map(|job| Some((job.id, job.approval.as_deref()?))).collect();
     let Some((_, first)) = approvals.first() else { return Ok(None) };
     let mut text = String::new();
     let mut seal = Sha256::new();
-    for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
+    for jobs in by_spec(&jobs) {
         text += if text.is_empty() { "" } else { "\n" };
-        describe(&mut text, &call.app.store.spec(&jobs[0])?, jobs);
+        describe(&mut text, &call.app.store.spec(&jobs[0]).await?, jobs);
     }
     for (_, approval) in approvals.iter() {
         seal.update(approval.ticket);
@@ -204,13 +205,13 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
     };
     let store = &call.app.store;
     let id = call.app.store.submit(submission).await?;
-    let look = || std::future::ready(store.job(id));
+    let look = || store.job(id);
     let is_decided = |job: &Job| job.status != Status::AwaitingApproval;
     let deadline = call.deadline(if call.may_ask_person { 0.0 } else { DEFAULT_WAIT });
     let job = call.watch(id.into(), deadline, look, is_decided).await?;
     match job.status {
         Status::AwaitingApproval => Err(fail!("awaiting_approval", id = id, reason = reason)),
-        _ => match store.transition(id, vec![Event::Redeem]).await? {
+        _ => match store.apply(id, Event::Redeem).await? {
             Some(redeemed) => redeemed.error.map_or(Ok(()), Err),
             None => Err(job.error.unwrap_or_else(|| fail!("denied-spent", id = id))),
         },

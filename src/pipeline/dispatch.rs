@@ -54,7 +54,7 @@ async fn run(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Resu
             }
             (planned?(Permit::grant()).await?, true)
         }
-        Handler::Job(_) => match submit(&call, tool.request(&call, arguments)?).await? {
+        Handler::Job(_) => match submit(&call, tool.request(&call, arguments).await?).await? {
             Submitted::Stored(found) => return Answer::of_started(&call, found).await,
             Submitted::DryRun(plan) => (untyped(plan)?, true),
         },
@@ -88,7 +88,7 @@ async fn run_audited(call: Arc<Call>, tool: &'static Tool, arguments: Arguments)
 }
 
 /// Gives the normalised arguments, and what the rules about tools say.
-fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Arguments, Verdict)> {
+async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Arguments, Verdict)> {
     // An unknown argument is refused before any other check, and other faults in arguments after the rules.
     let arguments = match tool.normalise(arguments) {
         Err(error) if error.code() == Code::UnknownArgument => return Err(error),
@@ -105,14 +105,14 @@ fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Arguments, V
         call.warn_if_ignored(name, arguments.get(name) == Some(&value.into()));
     }
     if !is_exempt && !matches!(tool.effect, Effect::RunsJobs | Effect::Acts | Effect::ReadsServers) {
-        let of_subject = call.judge_subject(tool.name, &arguments)?;
+        let of_subject = call.judge_subject(tool.name, &arguments).await?;
         verdict = verdict.and(|| of_subject).unless_denied()?;
     }
     Ok((arguments, verdict))
 }
 
 async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
-    let (arguments, verdict) = check(call, tool, arguments)?;
+    let (arguments, verdict) = check(call, tool, arguments).await?;
     if tool.starts_jobs() {
         // Its jobs wait for any approval in the queue.
         return run_audited(call.clone(), tool, arguments).await;

@@ -36,21 +36,37 @@ impl Call {
         self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = tool)))
     }
 
-    pub fn document<T: Document>(&self, name: &str) -> Result<T> {
+    pub async fn document<T: Document>(&self, name: &str) -> Result<T> {
         let store = &self.app.store;
-        let names = || store.document_names::<T>().ok().filter(|_| self.scope().is_none()).unwrap_or_default();
-        let unknown =
-            || fail!("unknown_name", name = name, nearest = nearest(name, names().iter().map(String::as_str), 3));
-        store.document(name)?.ok_or_else(unknown)
+        if let Some(document) = store.document(name).await? {
+            return Ok(document);
+        }
+        let names = if self.scope().is_none() { store.document_names::<T>().await? } else { Vec::new() };
+        Err(fail!("unknown_name", name = name, nearest = nearest(name, names.iter().map(String::as_str), 3)))
     }
 
     /// A batch is seen only whole.
-    pub fn sees(&self, found: &Found) -> bool {
-        let is_own_request = |job: &Job| {
-            job.kind == Kind::Approval && self.app.store.spec(job).is_ok_and(|spec| spec.token == self.caller.token)
-        };
-        let sees_all = |jobs: Vec<Job>| jobs.iter().all(|job| self.sees_server(&job.alias) || is_own_request(job));
-        self.scope().is_none() || self.members(found, &Status::ALL).is_ok_and(sees_all)
+    pub async fn sees(&self, found: &Found) -> bool {
+        if self.scope().is_none() {
+            return true;
+        }
+        let Ok(jobs) = self.members(found, &Status::ALL).await else { return false };
+        for job in &jobs {
+            if !self.sees_server(&job.alias) && !self.is_own_request(job).await {
+                return false;
+            }
+        }
+        true
+    }
+
+    async fn is_own_request(&self, job: &Job) -> bool {
+        job.kind == Kind::Approval && self.app.store.spec(job).await.is_ok_and(|spec| spec.token == self.caller.token)
+    }
+
+    /// `None` when it is unknown, or out of the call's scope.
+    pub async fn visible(&self, id: Uuid) -> Option<Found> {
+        let found = self.app.store.get(id).await.ok()?;
+        self.sees(&found).await.then_some(found)
     }
 
     /// For a token, a group or a glob stands for those of its members that the token has.
@@ -122,32 +138,37 @@ impl Call {
     }
 
     /// Takes the id of a job or a batch, or a unique start of one.
-    pub fn find(&self, typed: &str) -> Result<Found> {
+    pub async fn find(&self, typed: &str) -> Result<Found> {
         let ids = match Uuid::try_parse(typed) {
             Ok(id) => vec![id],
-            Err(_) if typed.contains(char::is_alphanumeric) => self.ids_starting(typed, 3)?,
+            Err(_) if typed.contains(char::is_alphanumeric) => self.ids_starting(typed, 3).await?,
             Err(_) => Vec::new(),
         };
-        match ids[..] {
-            [id] => Some(self.app.store.get(id)?).filter(|found| self.sees(found)),
-            [] => None,
+        let found = match ids[..] {
+            [id] => self.app.store.get(id).await?,
+            [] => return Err(fail!("unknown_id", id = typed)),
             _ => return Err(fail!("ambiguous_id", id = typed, matches = ids)),
+        };
+        if !self.sees(&found).await {
+            return Err(fail!("unknown_id", id = typed));
         }
-        .inspect(|found| match found {
+        match &found {
             Found::Job(job) => self.keep_while_connected(job.batch.unwrap_or(job.id)),
             Found::Batch(batch) => self.keep_while_connected(batch.id),
-        })
-        .ok_or_else(|| fail!("unknown_id", id = typed))
+        }
+        Ok(found)
     }
 
     /// For a tool that logs in nowhere: the `deny_tools` and `ask_tools` of the servers that it is about.
-    pub fn judge_subject(&self, tool: &str, arguments: &Arguments) -> Result<Verdict> {
+    pub async fn judge_subject(&self, tool: &str, arguments: &Arguments) -> Result<Verdict> {
         let policy = &self.setup.config.policy;
         let mut servers = self.named_servers();
         let has_rules = policy.scoped.iter().any(|scoped| !scoped.rules.tools.is_empty());
         let id = ["id", "task_id", "batch_id"].iter().find_map(|name| arguments.get(*name)?.as_str());
-        if let Some(found) = id.filter(|_| has_rules || tool == "task_cancel").and_then(|id| self.find(id).ok()) {
-            servers.extend(self.members(&found, &Status::ALL)?.into_iter().map(|job| job.alias));
+        if let Some(id) = id.filter(|_| has_rules || tool == "task_cancel")
+            && let Ok(found) = self.find(id).await
+        {
+            servers.extend(self.members(&found, &Status::ALL).await?.into_iter().map(|job| job.alias));
             self.reached.locked().extend(servers.clone());
         }
         Ok(Verdict::strictest(
@@ -155,29 +176,37 @@ impl Call {
         ))
     }
 
-    pub fn one_job(&self, id: &str) -> Result<Job> {
-        match self.find(id)? {
+    pub async fn one_job(&self, id: &str) -> Result<Job> {
+        match self.find(id).await? {
             Found::Job(job) => Ok(*job),
             Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
         }
     }
 
-    pub fn one_batch(&self, id: &str) -> Result<Batch> {
-        self.find(id)?.into_batch()
+    pub async fn one_batch(&self, id: &str) -> Result<Batch> {
+        self.find(id).await?.into_batch()
     }
 
-    pub fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
+    pub async fn members(&self, found: &Found, statuses: &[Status]) -> Result<Vec<Job>> {
         match found {
             Found::Job(job) => Ok(Vec::from_iter(statuses.contains(&job.status).then(|| (**job).clone()))),
-            Found::Batch(batch) => self.app.store.all(&Scope::Batch(batch.id), statuses),
+            Found::Batch(batch) => self.app.store.all(&Scope::Batch(batch.id), statuses).await,
         }
     }
 
-    pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let store = &self.app.store;
-        let is_limited = self.scope().is_some();
-        let ids = store.ids_starting(typed, if is_limited { MOST_CANDIDATES } else { limit })?.into_iter();
-        Ok(ids.filter(|id| !is_limited || store.get(*id).is_ok_and(|found| self.sees(&found))).take(limit).collect())
+    pub async fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
+        if self.scope().is_none() {
+            let mut ids = self.app.store.ids_starting(typed, limit).await?;
+            ids.truncate(limit);
+            return Ok(ids);
+        }
+        let mut ids = Vec::new();
+        for id in self.app.store.ids_starting(typed, MOST_CANDIDATES).await? {
+            if ids.len() < limit && self.visible(id).await.is_some() {
+                ids.push(id);
+            }
+        }
+        Ok(ids)
     }
 
     /// Of servers and groups.

@@ -1,7 +1,5 @@
 //! From a job request to stored jobs: what every call that starts jobs has in common.
 
-use std::future::ready;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use sha2::{Digest, Sha256};
@@ -35,7 +33,7 @@ pub enum Submitted {
 #[derive(JsonSchema)]
 #[schemars(untagged)]
 #[expect(dead_code, reason = "only its schema is used")]
-pub enum Started {
+pub enum JobToolResult {
     Queued(View),
     DryRun(Box<DryRun>),
 }
@@ -52,25 +50,29 @@ pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
     after.filter(|after| *after > 0.0).map(|after| later(now(), seconds(after)))
 }
 
-fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
+async fn awaited(call: &Call, options: &Options) -> Result<Vec<Uuid>> {
     let typed = options.after.as_deref().unwrap_or_default();
     let limit = call.setup.config.limits.steps;
     if typed.len() > limit {
         return Err(fail!("too_large-steps", count = typed.len(), limit = limit));
     }
-    typed.iter().map(|id| Ok(call.find(id)?.id())).collect()
+    let mut ids = Vec::new();
+    for id in typed {
+        ids.push(call.find(id).await?.id());
+    }
+    Ok(ids)
 }
 
-fn room(call: &Call, options: &Options) -> Result<Option<String>> {
+async fn room(call: &Call, options: &Options) -> Result<Option<String>> {
     let Some(name) = &options.notify_room else { return Ok(None) };
     check_name("notify_room", name)?;
-    call.app.store.check_room_count(name)?;
-    let locked = call.app.store.room(name)?.filter(|room| room.door == RoomState::Locked);
+    call.app.store.check_room_count(name).await?;
+    let locked = call.app.store.room(name).await?.filter(|room| room.state == RoomState::Locked);
     locked.map_or(Ok(()), |room| room.check_open()).map(|()| Some(name.clone()))
 }
 
 /// Stored with each key, so what an earlier release hashed for the same call must stay as it was.
-fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
+async fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
     let mut hash = Sha256::new();
     for step in &request.steps {
         let RequestedStep { work, targets, repeats, options, .. } = step;
@@ -78,7 +80,7 @@ fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
         let retries = options.retries.unwrap_or(0);
         let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
         hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
-        let after = awaited(call, options)?;
+        let after = awaited(call, options).await?;
         let rollout = options.rollout()?;
         if step.name.is_some() || !after.is_empty() || rollout != Rollout::default() {
             let arrangement = (&step.name, &step.after, step.when, after, rollout, request.options().concurrency);
@@ -89,14 +91,14 @@ fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
 }
 
 /// `stages` are the id and name of each step of a workflow. `None` when nothing can hold the step's jobs back.
-fn plan(
+async fn plan(
     call: &Call,
     step: &RequestedStep,
     stages: &[(Uuid, String)],
     at: usize,
     origin: &Origin,
 ) -> Result<Option<Plan>> {
-    let outside = awaited(call, &step.options)?;
+    let outside = awaited(call, &step.options).await?;
     let rollout = step.options.rollout()?;
     let follows = origin.follows.filter(|_| step.after.is_empty());
     if stages.is_empty() && outside.is_empty() && follows.is_none() && rollout == Rollout::default() {
@@ -116,7 +118,7 @@ fn plan(
     }))
 }
 
-fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
+async fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
     let RequestedStep { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
     let model = Job {
         kind,
@@ -127,7 +129,7 @@ fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> R
         remind_at: reminder_time(options.remind_after),
         held: plan.is_some(),
         name,
-        room: room(call, &options)?,
+        room: room(call, &options).await?,
         ..common.clone()
     };
     let models = std::iter::repeat_n(model, targets.aliases.len());
@@ -143,7 +145,7 @@ fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> R
 }
 
 /// Checks all that can be known beforehand, and stores nothing.
-pub fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<Submission> {
+pub async fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<Submission> {
     check_total(call, request.total())?;
     let dependencies = |step: &RequestedStep| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
     check_dependencies(call, request.steps.iter().map(dependencies).sum())?;
@@ -156,7 +158,10 @@ pub fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<
         // Each token has keys of its own.
         call.caller.token.iter().for_each(|token| *key = format!("{token}\0{key}"));
     }
-    let key = options.idempotency_key.clone().map(|key| fingerprint(call, &request).map(|print| (key, print)));
+    let key = match options.idempotency_key.clone() {
+        Some(key) => Some((key, fingerprint(call, &request).await?)),
+        None => None,
+    };
     for step in &mut request.steps {
         if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
             super::file_access::confine(call, transfer)?;
@@ -177,22 +182,23 @@ pub fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<
         is_workflow,
         follows_rollback: request.follows_rollback,
         retry_of: request.retry_of,
-        room: room(call, &options)?,
+        room: room(call, &options).await?,
         schedule: origin.schedule.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
         ..Batch::default()
     };
     let named = request.steps.iter().filter(|_| is_workflow);
     let stages: Vec<_> = named.map(|step| (Uuid::new_v4(), step.name.clone().unwrap_or_default())).collect();
-    let parts = request.steps.into_iter().enumerate().map(|(at, step)| {
-        let plan = plan(call, &step, &stages, at, origin)?;
-        part(call, step, plan, &common)
-    });
+    let mut parts = Vec::new();
+    for (at, step) in request.steps.into_iter().enumerate() {
+        let plan = plan(call, &step, &stages, at, origin).await?;
+        parts.push(part(call, step, plan, &common).await?);
+    }
     Ok(Submission {
         id: call.id,
         batch: common.batch.map(|_| batch),
-        parts: parts.collect::<Result<_>>()?,
-        key: key.transpose()?,
+        parts,
+        key,
         most_unfinished: call.setup.config.limits.unfinished_jobs,
         record: Default::default(),
     })
@@ -203,19 +209,19 @@ pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let store = &call.app.store;
     let is_dry = request.options().dry_run;
     let wait = request.options().wait.unwrap_or(DEFAULT_WAIT);
-    let submission = prepare(call, request, &Origin::default())?;
+    let submission = prepare(call, request, &Origin::default()).await?;
     if is_dry {
         return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
     }
     let id = store.submit(admission::admit(call, submission).await?).await?;
     call.keep_while_connected(id);
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
-    let look = || ready(store.get(id));
+    let look = || store.get(id);
     let is_enough = |found: &Found| call.needs_attention(found) || needs_person(found);
     let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
         // The job is stored, so the answer must name it.
-        Err(error) if error.code() == Code::TooManyWaits => store.get(id)?,
+        Err(error) if error.code() == Code::TooManyWaits => store.get(id).await?,
         found => found?,
     };
-    if call.sees(&found) { Ok(Submitted::Stored(found)) } else { Err(fail!("unknown_id", id = id)) }
+    if call.sees(&found).await { Ok(Submitted::Stored(found)) } else { Err(fail!("unknown_id", id = id)) }
 }

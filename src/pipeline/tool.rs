@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::job_request::JobRequest;
-use super::submit::Started;
+use super::submit::JobToolResult;
 use super::{Call, Toolset, arguments, schema};
 use crate::error::{Error, Result};
 use crate::i18n::{Language, Message};
@@ -43,14 +43,14 @@ impl Effect {
 
 type Pending<T> = BoxFuture<'static, Result<T>>;
 type Handle<T> = Box<dyn Fn(Arc<Call>, Value) -> Pending<T> + Send + Sync>;
-type Request = Box<dyn Fn(&Call, Value) -> Result<JobRequest> + Send + Sync>;
+
 /// A change that has been planned and judged, and that only lacks its permit.
 pub type Planned = Box<dyn FnOnce(Permit) -> Pending<Value> + Send>;
 
 pub(super) enum Handler {
     Immediate(Handle<Value>),
     Acting(Handle<Planned>),
-    Job(Request),
+    Job(Handle<JobRequest>),
 }
 
 pub struct Tool {
@@ -118,12 +118,13 @@ impl Tool {
     }
 
     /// A tool that only says which jobs to start, and so can also be a workflow's step or a schedule's call.
-    pub fn job<A>(name: &'static str, toolset: Toolset, request: fn(&Call, A) -> Result<JobRequest>) -> Self
+    pub fn job<A, F>(name: &'static str, toolset: Toolset, request: fn(Arc<Call>, A) -> F) -> Self
     where
-        A: DeserializeOwned + JsonSchema + 'static,
+        A: DeserializeOwned + JsonSchema + Send + 'static,
+        F: Future<Output = Result<JobRequest>> + Send + 'static,
     {
-        let handle = move |call: &Call, arguments| request(call, typed(arguments)?);
-        Self::new::<A, Started>(name, toolset, Effect::RunsJobs, Handler::Job(Box::new(handle)))
+        let handle = move |call, arguments| async move { request(call, typed(arguments)?).await }.boxed();
+        Self::new::<A, JobToolResult>(name, toolset, Effect::RunsJobs, Handler::Job(Box::new(handle)))
     }
 
     pub fn title(&self, language: Language) -> String {
@@ -151,9 +152,9 @@ impl Tool {
     }
 
     /// Takes normalised arguments.
-    pub fn request(&self, call: &Call, arguments: Arguments) -> Result<JobRequest> {
+    pub async fn request(&self, call: &Arc<Call>, arguments: Arguments) -> Result<JobRequest> {
         let Handler::Job(request) = &self.handler else { return Err(Error::internal(self.name)) };
-        let mut request = request(call, arguments.into())?;
+        let mut request = request(call.clone(), arguments.into()).await?;
         for step in &mut request.steps {
             step.tool.get_or_insert_with(|| self.name.to_owned());
         }

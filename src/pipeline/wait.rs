@@ -62,7 +62,7 @@ impl Call {
         if Instant::now() >= deadline {
             return look().await;
         }
-        let listen = |topic| self.app.store.signals.listen(topic);
+        let listen = |topic| self.app.store.signals().listen(topic);
         let (mut changes, mut output) = match &subject {
             Subject::State(id) => (listen(Topic::State(*id)), None),
             Subject::Output(id) => (listen(Topic::State(*id)), Some(listen(Topic::Output(*id)))),
@@ -80,7 +80,7 @@ impl Call {
                     () = changes.raised() => break,
                     Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => break,
                     () = sleep_until(deadline) => break,
-                    () = sleep_until(next_note), if self.notes.is_some() => next_note = self.report(&subject)?,
+                    () = sleep_until(next_note), if self.notes.is_some() => next_note = Box::pin(self.report(&subject)).await?,
                 }
             }
         }
@@ -100,9 +100,9 @@ impl Call {
     }
 
     /// Returns the time of the next note. They thin out while there is no progress to show, to keep idle waits cheap.
-    fn report(&self, subject: &Subject) -> Result<Instant> {
+    async fn report(&self, subject: &Subject) -> Result<Instant> {
         let note = match subject {
-            Subject::State(id) | Subject::Output(id) => views::note(self, &self.app.store.get(*id)?),
+            Subject::State(id) | Subject::Output(id) => views::note(self, &self.app.store.get(*id).await?).await,
             Subject::Room(name) => Note { message: self.say(&msg!("room-waiting", room = name)), bytes: None },
         };
         let is_watched = note.bytes.is_some() || self.caller.role == Role::Operator;
@@ -113,7 +113,7 @@ impl Call {
 
     /// The job or batch once it needs attention, or as it stands after `wait` seconds.
     pub async fn await_end(&self, id: Uuid, wait: f64) -> Result<Found> {
-        let look = || std::future::ready(self.app.store.get(id));
+        let look = || self.app.store.get(id);
         self.watch(id.into(), self.deadline(wait), look, |found| self.needs_attention(found)).await
     }
 }

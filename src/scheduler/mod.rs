@@ -18,6 +18,7 @@ use crate::inventory::setup::{LiveSetup, Setup};
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::state::Event;
 use crate::model::{elapsed, now};
+use crate::store::JobCursor;
 use crate::store::{Found, Scope, Store};
 use crate::sync::{Lock, TaskGroup};
 use crate::transfer::TransferExecutor;
@@ -30,7 +31,7 @@ const LONGEST_TIMER: Duration = Duration::from_secs(60);
 
 /// What the workers use.
 pub struct Services {
-    pub store: Arc<Store>,
+    pub store: Arc<dyn Store>,
     pub live_setup: Arc<LiveSetup>,
     pub guard: Arc<Guard>,
     pub command_executor: Arc<CommandExecutor>,
@@ -39,12 +40,7 @@ pub struct Services {
 }
 
 pub struct Scheduler {
-    store: Arc<Store>,
-    live_setup: Arc<LiveSetup>,
-    guard: Arc<Guard>,
-    command_executor: Arc<CommandExecutor>,
-    transfer_executor: Arc<TransferExecutor>,
-    retention: Arc<Retention>,
+    services: Services,
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
     picker: Mutex<Picker>,
@@ -55,16 +51,9 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn new(
-        Services { store, live_setup, guard, command_executor, transfer_executor, retention }: Services,
-    ) -> Self {
+    pub fn new(services: Services) -> Self {
         Self {
-            store,
-            live_setup,
-            guard,
-            command_executor,
-            transfer_executor,
-            retention,
+            services,
             latest_agent: Mutex::default(),
             picker: Mutex::default(),
             settings: Mutex::default(),
@@ -73,24 +62,24 @@ impl Scheduler {
         }
     }
 
-    pub fn start(self: &Arc<Self>) -> Result<()> {
+    pub async fn start(self: &Arc<Self>) -> Result<()> {
         let mut running = Vec::new();
-        self.store.each(&Scope::All, &UNFINISHED, |job| {
-            match job.status {
-                Status::Running => running.push(job),
-                _ if job.is_ready() => self.picker.locked().add(&job, now()),
-                _ => {}
+        let mut unfinished = JobCursor::oldest_first(&*self.services.store, Scope::All, &UNFINISHED);
+        while let Some(job) = unfinished.next().await? {
+            if job.status == Status::Running {
+                running.push(job);
+            } else if job.is_ready() {
+                self.picker.locked().add(&job, now());
             }
-            Ok(())
-        })?;
+        }
         self.admit(&running);
         if let Err(error) = self.setup() {
             tracing::error!(%error, "no job can start");
         }
         self.tasks.spawn(self.clone().run_alarms());
         self.tasks.spawn(self.clone().run_start_timer());
-        self.tasks.spawn(self.retention.clone().expire());
-        self.tasks.spawn(self.retention.clone().expire_rooms());
+        self.tasks.spawn(self.services.retention.clone().expire());
+        self.tasks.spawn(self.services.retention.clone().expire_rooms());
         Ok(())
     }
 
@@ -101,13 +90,13 @@ impl Scheduler {
 
     /// The configuration in force, with any edit applied.
     pub fn setup(self: &Arc<Self>) -> Result<Arc<Setup>> {
-        let setup = self.live_setup.current()?;
+        let setup = self.services.live_setup.current()?;
         let settings @ (queue, rooms) = &(setup.config.queue.clone(), setup.config.rooms.clone());
         if self.settings.locked().replace(settings.clone()).as_ref() != Some(settings) {
             self.picker.locked().set_limits(queue.max_running, queue.max_per_server);
-            self.store.set_room_capacity(rooms.keep_messages);
-            self.retention.rooms_may_expire.notify_one();
-            self.retention.may_expire.notify_one();
+            self.services.store.set_room_capacity(rooms.keep_messages);
+            self.services.retention.rooms_may_expire.notify_one();
+            self.services.retention.may_expire.notify_one();
             self.dispatch();
         }
         Ok(setup)
@@ -131,9 +120,9 @@ impl Scheduler {
             } else if job.status.has_ended() {
                 self.picker.locked().withdraw(job);
                 if job.kind == Kind::Transfer {
-                    self.transfer_executor.forget(job.id);
+                    self.services.transfer_executor.forget(job.id);
                 }
-                self.retention.may_expire.notify_one();
+                self.services.retention.may_expire.notify_one();
             }
         }
         self.dispatch();
@@ -162,11 +151,8 @@ impl Scheduler {
 
     pub async fn cancel(&self, found: &Found) -> Result<()> {
         match found {
-            Found::Job(job) => self.store.transition(job.id, vec![Event::Cancel]).await.map(drop),
-            Found::Batch(batch) => {
-                let jobs = self.store.all(&Scope::Batch(batch.id), &UNFINISHED)?;
-                self.store.cancel_batch(batch.id, jobs.iter().map(|job| job.id).collect()).await
-            }
+            Found::Job(job) => self.services.store.apply(job.id, Event::Cancel).await.map(drop),
+            Found::Batch(batch) => self.services.store.cancel_batch(batch.id).await,
         }
     }
 

@@ -9,7 +9,7 @@ use crate::inventory::setup::LiveSetup;
 use crate::model::job::Job;
 use crate::model::{elapsed, now};
 use crate::output::Outputs;
-use crate::store::{Store, weight};
+use crate::store::Store;
 use crate::sync::{Lock, blocking};
 use tokio::sync::Notify;
 use uuid::Uuid;
@@ -20,20 +20,21 @@ const PAUSE: Duration = Duration::from_secs(1);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
-pub type Reader = Weak<dyn Send + Sync>;
+/// Whatever lives for as long as a client's connection.
+pub type Connection = Weak<dyn Send + Sync>;
 
 pub struct Retention {
-    store: Arc<Store>,
+    store: Arc<dyn Store>,
     outputs: Arc<Outputs>,
     live_setup: Arc<LiveSetup>,
     /// A job has ended, or the limits have changed.
     pub(super) may_expire: Notify,
     pub(super) rooms_may_expire: Notify,
-    being_read: Mutex<Vec<(Uuid, Reader)>>,
+    being_read: Mutex<Vec<(Uuid, Connection)>>,
 }
 
 impl Retention {
-    pub fn new(store: Arc<Store>, outputs: Arc<Outputs>, live_setup: Arc<LiveSetup>) -> Self {
+    pub fn new(store: Arc<dyn Store>, outputs: Arc<Outputs>, live_setup: Arc<LiveSetup>) -> Self {
         Self {
             store,
             outputs,
@@ -45,7 +46,7 @@ impl Retention {
     }
 
     /// Keeps a batch, or a job that is in none, past the limits.
-    pub fn keep_while_alive(&self, id: Uuid, reader: Reader) {
+    pub fn keep_while_alive(&self, id: Uuid, reader: Connection) {
         let mut being_read = self.being_read.locked();
         being_read.retain(|(known, other)| other.strong_count() > 0 && !(*known == id && other.ptr_eq(&reader)));
         being_read.push((id, reader));
@@ -94,17 +95,17 @@ impl Retention {
     /// Returns how long it is until the next job is due.
     async fn forget_due(&self) -> Result<Duration> {
         let queue = self.live_setup.last()?.config.queue.clone();
-        let mut bytes = self.store.totals()?.bytes;
+        let mut bytes = self.store.totals().await?.bytes;
         let age = |job: &Job| job.completed_at.map_or(Duration::ZERO, |at| elapsed(at, now()));
-        let Some(oldest) = self.store.first_ended(1)?.pop() else { return Ok(LONGEST_SLEEP) };
+        let Some(oldest) = self.store.first_ended(1).await?.pop() else { return Ok(LONGEST_SLEEP) };
         if age(&oldest) < queue.keep && bytes <= queue.keep_size {
             return Ok(queue.keep - age(&oldest).min(queue.keep) + Duration::from_millis(1));
         }
-        let mut jobs = self.store.first_ended(JOBS_AT_ONCE)?;
+        let mut jobs = self.store.first_ended(JOBS_AT_ONCE).await?;
         let is_due = |job: &&Job| {
             // The newest job stays even if it alone is over the size.
-            let is_due = age(job) >= queue.keep || (bytes > queue.keep_size && bytes > weight(job));
-            bytes = bytes.saturating_sub(weight(job));
+            let is_due = age(job) >= queue.keep || (bytes > queue.keep_size && bytes > self.store.size_of(job));
+            bytes = bytes.saturating_sub(self.store.size_of(job));
             is_due
         };
         jobs.truncate(jobs.iter().take_while(is_due).count());

@@ -16,41 +16,58 @@ use crate::store::{Store, Topic};
 const AT_ONCE: usize = 256;
 const AFTER_A_FAILURE: Duration = Duration::from_secs(2);
 
-/// For ever: `upcoming` gives the earliest so many, and `keep` must take one off the list.
-pub async fn run_timer_loop<T, F: Future<Output = Result<()>>>(
-    store: &Store,
+/// For ever: `upcoming` gives the earliest so many, and `fire` must take one off the list.
+pub async fn run_timer_loop<T, U, F>(
+    store: &dyn Store,
     topic: Topic,
-    upcoming: impl Fn(usize) -> Result<Vec<(Timestamp, T)>>,
-    keep: impl Fn(T) -> F,
-) {
-    let mut changes = store.signals.listen(topic);
+    upcoming: impl Fn(usize) -> U,
+    fire: impl Fn(T) -> F,
+) where
+    U: Future<Output = Result<Vec<(Timestamp, T)>>>,
+    F: Future<Output = Result<()>>,
+{
+    let mut changes = store.signals().listen(topic);
     loop {
-        let kept = match upcoming(1).map(|first| first.first().map(|(at, _)| elapsed(now(), *at))) {
-            Ok(None) => {
-                changes.raised().await;
-                continue;
+        match fire_due(&upcoming, &fire).await {
+            Ok(None) => changes.raised().await,
+            Ok(Some(Duration::ZERO)) => {}
+            Ok(Some(left)) => drop(timeout(left.min(LONGEST_TIMER), changes.raised()).await),
+            Err(error) => {
+                tracing::warn!(%error, "what is due is held up");
+                sleep(AFTER_A_FAILURE).await;
             }
-            Ok(Some(left)) if !left.is_zero() => {
-                drop(timeout(left.min(LONGEST_TIMER), changes.raised()).await);
-                continue;
-            }
-            _ => upcoming(AT_ONCE).map(|listed| {
-                try_join_all(listed.into_iter().filter(|(at, _)| *at <= now()).map(|(_, due)| keep(due)))
-            }),
-        };
-        if let Err(error) = async { kept?.await }.await {
-            tracing::warn!(%error, "what is due is held up");
-            sleep(AFTER_A_FAILURE).await;
         }
     }
 }
 
+/// Returns how long to wait before the next look, unless nothing is to come.
+async fn fire_due<T, U, F>(upcoming: &impl Fn(usize) -> U, fire: &impl Fn(T) -> F) -> Result<Option<Duration>>
+where
+    U: Future<Output = Result<Vec<(Timestamp, T)>>>,
+    F: Future<Output = Result<()>>,
+{
+    let Some((first, _)) = upcoming(1).await?.pop() else { return Ok(None) };
+    let left = elapsed(now(), first);
+    if left.is_zero() {
+        let mut firings = Vec::new();
+        for (at, due) in upcoming(AT_ONCE).await? {
+            if at <= now() {
+                firings.push(fire(due));
+            }
+        }
+        try_join_all(firings).await?;
+    }
+    Ok(Some(left))
+}
+
 impl Scheduler {
     pub(super) async fn run_alarms(self: Arc<Self>) {
-        let store = &self.store;
-        let upcoming =
-            |limit| Ok(store.next_alarms(limit)?.iter().filter_map(|job| Some((job.alarm()?, job.id))).collect());
-        let ring = |id| async move { store.transition(id, vec![Event::Ring]).await.map(drop) };
+        let store = &*self.services.store;
+        let upcoming = |limit| async move {
+            let jobs = store.next_alarms(limit).await?;
+            Ok(jobs.iter().filter_map(|job| Some((job.alarm()?, job.id))).collect())
+        };
+        let ring = |id| async move { store.apply(id, Event::Ring).await.map(drop) };
         run_timer_loop(store, Topic::Alarms, upcoming, ring).await;
     }
 }

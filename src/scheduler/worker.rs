@@ -49,7 +49,7 @@ impl Scheduler {
     pub(super) async fn work(self: Arc<Self>, id: Uuid, alias: Arc<str>) {
         let mut failures = 0;
         let left = loop {
-            let outcome = match self.store.job(id) {
+            let outcome = match self.services.store.job(id).await {
                 Err(error) if error.code() == Code::UnknownId => break None,
                 Ok(job)
                     if job.status.has_ended()
@@ -64,7 +64,7 @@ impl Scheduler {
                 break None;
             } else if let Err(error) = outcome {
                 tracing::warn!(%id, code = error.code().name(), failures, "job held up");
-                let mut changes = self.store.signals.listen(Topic::State(id));
+                let mut changes = self.services.store.signals().listen(Topic::State(id));
                 drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE), changes.raised()).await);
                 failures += 1;
             }
@@ -87,16 +87,21 @@ impl Scheduler {
             Ok(next) => return Ok(next),
             Err(error) => error,
         };
-        let job = self.store.job(id)?;
+        let job = self.services.store.job(id).await?;
         if !waits_out(&job, &error) {
-            let report = self.last_report(&job, &error);
+            let report = self.last_report(&job, &error).await;
             let end = Event::End { outcome: Outcome::Failed(error), retry_after };
-            return self.store.transition(id, report.into_iter().chain([end]).collect()).await.map(|_| Next::LookAgain);
+            return self
+                .services
+                .store
+                .transition(job.position(), report.into_iter().chain([end]).collect())
+                .await
+                .map(|_| Next::LookAgain);
         } else if job.status != Status::Running {
             return Err(error);
         }
         if job.out_of_reach.as_ref().is_none_or(|known| known.cause != error) {
-            self.store.transition(id, vec![Event::OutOfReach(Some(error.clone()))]).await?;
+            self.services.store.transition(job.position(), vec![Event::OutOfReach(Some(error.clone()))]).await?;
         }
         if job.out_of_reach.is_none() {
             *failures = 0;
@@ -104,9 +109,11 @@ impl Scheduler {
         Err(error)
     }
 
-    fn last_report(&self, job: &Job, cause: &Error) -> Option<Event> {
-        let is_under_way = job.kind == Kind::Transfer && job.status == Status::Running;
-        is_under_way.then(|| self.transfer_executor.last_report(job, cause).ok()).flatten().map(Event::Report)
+    async fn last_report(&self, job: &Job, cause: &Error) -> Option<Event> {
+        if job.kind != Kind::Transfer || job.status != Status::Running {
+            return None;
+        }
+        self.services.transfer_executor.last_report(job, cause).await.ok().map(Event::Report)
     }
 
     /// Gives up a job whose server is out of reach.
@@ -114,10 +121,8 @@ impl Scheduler {
         let Some(lost) = &job.out_of_reach else { return Ok(()) };
         let end =
             Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-abandoned")), retry_after: Duration::ZERO };
-        self.store
-            .transition(job.id, self.last_report(job, &lost.cause).into_iter().chain([end]).collect())
-            .await
-            .map(drop)
+        let report = self.last_report(job, &lost.cause).await;
+        self.services.store.transition(job.position(), report.into_iter().chain([end]).collect()).await.map(drop)
     }
 
     /// A job that has begun must be collected even if its submitter's agent went with a logout or a reboot.
@@ -130,17 +135,18 @@ impl Scheduler {
     }
 
     async fn advance(&self, job: Job, setup: &Arc<Setup>, retry_after: Duration) -> Result<Next> {
-        let spec = self.store.spec(&job)?;
+        let spec = self.services.store.spec(&job).await?;
         if job.cancel_asked && job.kind != Kind::Transfer && !has_open_step(&job) {
             return self
+                .services
                 .store
-                .transition(job.id, vec![Event::End { outcome: Outcome::Cancelled, retry_after }])
+                .transition(job.position(), vec![Event::End { outcome: Outcome::Cancelled, retry_after }])
                 .await
                 .map(|_| Next::LookAgain);
         }
         // What is left of the disk is for the jobs that run, and for cancelling and purging.
         if job.status == Status::Pending {
-            self.store.check_room()?;
+            self.services.store.check_space().await?;
         }
         let target = Target {
             server: setup.inventory.resolve(&job.alias).await?,
@@ -151,18 +157,19 @@ impl Scheduler {
         let cleared = if has_open_step(&job) {
             Clearance::Go(None)
         } else {
-            self.guard.clear(setup, &job, &spec, &target).await?
+            self.services.guard.clear(setup, &job, &spec, &target).await?
         };
         match (cleared, &spec.work) {
             (Clearance::Ask(approval), _) => {
-                let asked = self.store.transition(job.id, vec![Event::Ask(approval)]).await?;
+                let asked = self.services.store.transition(job.position(), vec![Event::Ask(approval)]).await?;
                 return Ok(asked.map_or(Next::LookAgain, |_| Next::Leave));
             }
             (_, Work::Commands(commands)) => {
-                self.command_executor.advance(job, commands, &target, &setup.config, retry_after).await
+                self.services.command_executor.advance(job, commands, &target, &setup.config, retry_after).await
             }
             (Clearance::Go(guard), Work::Transfer(transfer)) => {
-                Box::pin(self.transfer_executor.advance(job, transfer, &target, setup, guard, retry_after)).await
+                Box::pin(self.services.transfer_executor.advance(job, transfer, &target, setup, guard, retry_after))
+                    .await
             }
             (_, Work::Permit { .. }) => Err(Error::internal("permit")),
         }

@@ -13,7 +13,7 @@ use crate::model::{elapsed, now};
 use crate::pipeline::views::room_message::{self, CONVOI, RoomMessageView};
 use crate::pipeline::wait::Subject;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::store::Visit;
+use crate::store::Membership;
 
 const DEFAULT_MAX_WAIT: f64 = 60.0;
 const MAX_WAIT: (f64, f64) = (1.0, 300.0);
@@ -45,7 +45,7 @@ pub struct Joined {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Membership {
+pub struct MemberArguments {
     room_id: String,
     client_id: String,
 }
@@ -53,7 +53,7 @@ pub struct Membership {
 #[derive(Deserialize, JsonSchema)]
 pub struct Say {
     #[serde(flatten)]
-    membership: Membership,
+    membership: MemberArguments,
     message: String,
 }
 
@@ -67,7 +67,7 @@ pub struct Sent {
 #[derive(Deserialize, JsonSchema)]
 pub struct Listen {
     #[serde(flatten)]
-    membership: Membership,
+    membership: MemberArguments,
     timeout: Option<f64>,
     cursor: Option<String>,
 }
@@ -92,8 +92,8 @@ impl From<RoomMessage> for Sent {
     }
 }
 
-fn visit(call: &Call, Membership { room_id, client_id }: Membership) -> Visit {
-    Visit { room: room_id, member: client_id, call: call.id }
+fn membership_of(call: &Call, MemberArguments { room_id, client_id }: MemberArguments) -> Membership {
+    Membership { room: room_id, member: client_id, call: call.id }
 }
 
 pub fn check_sender(argument: &str, name: &str) -> Result<()> {
@@ -131,42 +131,46 @@ pub async fn join(call: Arc<Call>, Join { room_id, display_name }: Join) -> Resu
 
 pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<Sent> {
     check_message(&call, &message)?;
-    call.app.store.send(visit(&call, membership), message).await.map(Sent::from)
+    call.app.store.send(membership_of(&call, membership), message).await.map(Sent::from)
+}
+
+async fn is_visible(call: &Call, post: Option<&RoomMessage>) -> bool {
+    match (post.map(|post| &post.body), call.scope()) {
+        (Some(Body::Event { id, .. }), Some(_)) => call.visible(*id).await.is_some(),
+        _ => true,
+    }
 }
 
 pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Listen) -> Result<Received> {
     let store = &call.app.store;
-    let visit = &visit(&call, membership);
-    let asked = read_cursor(cursor.as_ref(), &visit.room)?;
+    let membership = &membership_of(&call, membership);
+    let asked = read_cursor(cursor.as_ref(), &membership.room)?;
     let missed = &std::sync::atomic::AtomicU64::new(0);
     let presence = PRESENCE.min(call.setup.config.rooms.keep_members / 2);
-    let is_visible = &|post: &RoomMessage| match (&post.body, call.scope()) {
-        (Body::Event { id, .. }, Some(_)) => store.get(*id).is_ok_and(|found| call.sees(&found)),
-        _ => true,
-    };
+    let call = &call;
     let mut first_look = Some(asked);
     let look = || {
         let mut cursor = first_look.take().flatten();
         async move {
-            let (member, room) = store.visit(visit)?;
-            let was_answered = member.deliveries.iter().any(|(call, _)| *call == visit.call);
+            let (member, room) = store.member(membership).await?;
+            let was_answered = member.deliveries.iter().any(|(call, _)| *call == membership.call);
             let is_current = cursor.unwrap_or(member.read) == room.posted && member.read == room.posted;
             if is_current && !was_answered && elapsed(member.seen_at, now()) < presence {
                 return Ok((None, member.read));
             }
-            let mut visit = visit.clone();
+            let mut membership = membership.clone();
             loop {
-                let delivery = store.deliver(visit.clone(), cursor.take()).await?;
+                let delivery = store.deliver(membership.clone(), cursor.take()).await?;
                 missed.fetch_add(delivery.missed, std::sync::atomic::Ordering::Relaxed);
-                if delivery.post.as_ref().is_none_or(is_visible) {
+                if is_visible(call, delivery.post.as_ref()).await {
                     return Ok((delivery.post, delivery.cursor));
                 }
-                visit.call = uuid::Uuid::new_v4();
+                membership.call = uuid::Uuid::new_v4();
             }
         }
     };
     let deadline = call.deadline(timeout.unwrap_or(DEFAULT_MAX_WAIT).clamp(MAX_WAIT.0, MAX_WAIT.1));
-    let subject = Subject::Room(visit.room.clone());
+    let subject = Subject::Room(membership.room.clone());
     let (post, cursor) = call.watch(subject, deadline, look, |(post, _)| post.is_some()).await?;
     let missed = missed.load(std::sync::atomic::Ordering::Relaxed);
     let warnings = (missed > 0).then(|| vec![call.say(&msg!("warning-messages_expired", count = missed))]);
@@ -175,10 +179,10 @@ pub async fn wait(call: Arc<Call>, Listen { membership, timeout, cursor }: Liste
         (silence.message, silence.cursor) = (call.say(&msg!("room-silent")), cursor.to_string());
         return Ok(Received { post: silence, timeout: Some(true), warnings });
     };
-    Ok(Received { post: room_message::view(&call, post, cursor, true).await?, timeout: None, warnings })
+    Ok(Received { post: room_message::view(call, post, cursor, true).await?, timeout: None, warnings })
 }
 
-pub async fn leave(call: Arc<Call>, membership: Membership) -> Result<Left> {
+pub async fn leave(call: Arc<Call>, membership: MemberArguments) -> Result<Left> {
     let message = call.say(&msg!("room-left", room = &membership.room_id));
-    call.app.store.leave(visit(&call, membership)).await.map(|()| Left { success: true, message })
+    call.app.store.leave(membership_of(&call, membership)).await.map(|()| Left { success: true, message })
 }

@@ -8,10 +8,11 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::Journals;
 use super::destination::{Endpoint, PathGuard, Route};
 use super::flow::{Flow, Progress};
 use super::interrupts;
-use super::journal::{EarlierPasses, Journal};
+use super::journal::EarlierPasses;
 use super::pass::Pass;
 use super::plan::{Planner, Preview};
 use super::report::ReportBuilder;
@@ -36,8 +37,8 @@ const GRACE: Duration = Duration::from_secs(45);
 
 pub struct TransferExecutor {
     pub pool: Arc<Pool>,
-    pub store: Arc<Store>,
-    pub journals: PathBuf,
+    pub store: Arc<dyn Store>,
+    pub journals: Journals,
     /// Local paths that no agent may touch.
     pub protected: Vec<PathBuf>,
     pub flows: Mutex<HashMap<Uuid, Arc<Flow>>>,
@@ -120,14 +121,10 @@ impl TransferExecutor {
         self.flows.locked().get(&job).map(|flow| flow.progress())
     }
 
-    fn journal_path(&self, job: Uuid) -> PathBuf {
-        self.journals.join(format!("{job}.journal"))
-    }
-
     /// For a job that has ended.
     pub fn forget(&self, job: Uuid) {
         self.flows.locked().remove(&job);
-        drop(std::fs::remove_file(self.journal_path(job)));
+        self.journals.remove(job);
     }
 
     pub fn sandbox(&self, roots: &[PathBuf], setup: &Setup) -> Sandbox {
@@ -191,15 +188,13 @@ impl TransferExecutor {
         let mut sides = self.sides(transfer, target, setup, guard);
         if job.status == Status::Pending {
             sides.routes().await?;
-            let Some(started) =
-                self.store.transition(job.id, vec![Event::Start(target.server.warnings.clone())]).await?
-            else {
+            let Some(started) = self.store.claim(&job, target.server.warnings.clone(), None).await? else {
                 return Ok(());
             };
             job = started;
         }
         let mut passes = 0;
-        let is_first_pass = !self.journal_path(job.id).exists();
+        let is_first_pass = !self.journals.exists(job.id).await;
         let (tally, error) = loop {
             let tally = ReportBuilder::default();
             passes += 1;
@@ -225,7 +220,7 @@ impl TransferExecutor {
             error => error.map_or(Outcome::Completed, Outcome::Failed),
         };
         self.store
-            .transition(job.id, vec![Event::Report(tally.report()), Event::End { outcome, retry_after }])
+            .transition(job.position(), vec![Event::Report(tally.report()), Event::End { outcome, retry_after }])
             .await
             .map(drop)
     }
@@ -235,8 +230,8 @@ impl TransferExecutor {
         let stop = CancellationToken::new();
         let spent = job.attempts.last().map_or(Duration::ZERO, |attempt| elapsed(attempt.started_at, now()));
         let cancelled = async {
-            let mut changes = self.store.signals.listen(Topic::State(job.id));
-            while !self.store.job(job.id).is_ok_and(|job| job.cancel_asked) {
+            let mut changes = self.store.signals().listen(Topic::State(job.id));
+            while !self.store.job(job.id).await.is_ok_and(|job| job.cancel_asked) {
                 changes.raised().await;
             }
         };
@@ -260,12 +255,11 @@ impl TransferExecutor {
     ) -> Result<()> {
         let transfer = sides.transfer;
         let depth = sides.setup.config.limits.tree_depth;
-        let path = self.journal_path(job.id);
-        let past = EarlierPasses::read(&path)?;
+        let past = self.journals.read(job.id).await?;
         let planned = stop.run_until_cancelled(async {
             let routes = sides.routes().await?;
             if job.out_of_reach.is_some() {
-                self.store.transition(job.id, vec![Event::OutOfReach(None)]).await?;
+                self.store.transition(job.position(), vec![Event::OutOfReach(None)]).await?;
             }
             Planner { job: job.id, transfer, past: &past, tally, depth }.plan(&routes).await
         });
@@ -275,7 +269,7 @@ impl TransferExecutor {
         let flow = Arc::new(Flow::new(transfer.limit_rate));
         self.flows.locked().insert(job.id, flow.clone());
         let trusts_source_modes = transfer.pairs.iter().all(|pair| pair.source.side == Side::Local);
-        let journal = Journal::open(&path, job.id)?;
+        let journal = self.journals.open(job.id).await?;
         Pass {
             transfer,
             plan: &plan,
@@ -293,7 +287,7 @@ impl TransferExecutor {
 
     /// Removes the temporary files that are left. The job waits for a server that is out of reach.
     async fn sweep(&self, job: Uuid, sides: &mut Sides<'_>, tally: &ReportBuilder) -> Result<()> {
-        let litter = EarlierPasses::read(&self.journal_path(job))?.begun;
+        let litter = self.journals.read(job).await?.begun;
         let Some(pair) = sides.transfer.pairs.first().filter(|_| !litter.is_empty()) else { return Ok(()) };
         let files = sides.files(&pair.destination.side).await;
         let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
@@ -323,14 +317,14 @@ impl TransferExecutor {
     }
 
     /// For a transfer that ends without its server: what it had done, and what it leaves behind.
-    pub fn last_report(&self, job: &Job, cause: &Error) -> Result<TransferReport> {
-        let past = EarlierPasses::read(&self.journal_path(job.id))?;
+    pub async fn last_report(&self, job: &Job, cause: &Error) -> Result<TransferReport> {
+        let past = self.journals.read(job.id).await?;
         let tally = ReportBuilder::default();
         tally.recall(&past);
-        let Work::Transfer(transfer) = self.store.spec(job)?.work else { return Ok(tally.report()) };
+        let Work::Transfer(transfer) = self.store.spec(job).await?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
         for begun in past.begun.values() {
-            if !is_local || (std::fs::remove_file(&begun.temporary).is_err() && begun.temporary.exists()) {
+            if !is_local || (tokio::fs::remove_file(&begun.temporary).await.is_err() && begun.temporary.exists()) {
                 tally.warn(msg!("warning-litter", path = &begun.temporary, cause = cause.clone()));
             }
         }

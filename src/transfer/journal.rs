@@ -16,6 +16,7 @@ use uuid::Uuid;
 use crate::error::{Error, Result};
 use crate::model::job::Verified;
 use crate::platform;
+use crate::sync::blocking;
 
 /// Stands for one destination of one job.
 pub type Key = u64;
@@ -61,6 +62,11 @@ pub struct EarlierPasses {
     pub deleted: u64,
 }
 
+/// The journals of all jobs.
+pub struct Journals {
+    folder: PathBuf,
+}
+
 pub struct Journal {
     job: Uuid,
     path: PathBuf,
@@ -83,8 +89,36 @@ pub fn is_temporary(name: &OsStr) -> bool {
     digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }
 
+impl Journals {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    fn path(&self, job: Uuid) -> PathBuf {
+        self.folder.join(format!("{job}.journal"))
+    }
+
+    pub(super) async fn exists(&self, job: Uuid) -> bool {
+        tokio::fs::try_exists(self.path(job)).await.unwrap_or(false)
+    }
+
+    pub(super) async fn read(&self, job: Uuid) -> Result<EarlierPasses> {
+        let path = self.path(job);
+        blocking(move || EarlierPasses::read(&path)).await
+    }
+
+    pub(super) async fn open(&self, job: Uuid) -> Result<Journal> {
+        let path = self.path(job);
+        blocking(move || Journal::open(&path, job)).await
+    }
+
+    pub(super) fn remove(&self, job: Uuid) {
+        drop(std::fs::remove_file(self.path(job)));
+    }
+}
+
 impl EarlierPasses {
-    pub fn read(path: &Path) -> Result<Self> {
+    fn read(path: &Path) -> Result<Self> {
         let mut past = Self::default();
         let file = match File::open(path) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(past),
@@ -119,7 +153,7 @@ impl EarlierPasses {
 }
 
 impl Journal {
-    pub fn open(path: &Path, job: Uuid) -> Result<Self> {
+    fn open(path: &Path, job: Uuid) -> Result<Self> {
         let file = platform::private_file()
             .append(true)
             .create(true)

@@ -15,6 +15,7 @@ pub use destination::{Endpoint, PathGuard};
 pub use exclude::Excludes;
 pub use executor::TransferExecutor;
 pub use flow::Progress;
+pub use journal::Journals;
 pub use plan::Preview;
 
 use crate::error::{Case, Code, Error};

@@ -17,7 +17,7 @@ pub struct ApprovalView {
     seal: Option<String>,
 }
 
-pub fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
+pub async fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
     if let Found::Job(job) = found
         && let Some(given) = job.approval.as_ref().filter(|approval| approval.by.is_some())
     {
@@ -27,7 +27,7 @@ pub fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
     }
     let is_operator = call.caller.role == Role::Operator;
     let budget = call.setup.config.limits.result_output / 4;
-    Ok(approval::request(call, found)?.map(|request| ApprovalView {
+    Ok(approval::request(call, found).await?.map(|request| ApprovalView {
         reason: call.say(&request.reason),
         expires_at: Some(request.expires_at.to_string()),
         approved_by: None,

@@ -13,7 +13,9 @@ use crate::i18n::msg;
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::pipeline::Call;
+use crate::store::Found;
 use crate::store::Scope;
+use crate::sync::blocking;
 
 const LISTED_GROUPS: usize = 20;
 const LISTED_ALIASES: usize = 200;
@@ -29,7 +31,7 @@ pub struct BatchView {
     status: Status,
     message: String,
     total: u64,
-    counts: BTreeMap<String, u64>,
+    counts: BTreeMap<Status, u64>,
     cursor: &'static str,
     groups: Vec<Group>,
     tasks: Vec<Task>,
@@ -130,7 +132,7 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
     Ok(Group {
         source,
         name: job.name.clone(),
-        message: job.is_unneeded().then(|| call.say(&sentences::state(call, job))),
+        message: job.error.as_ref().filter(|_| job.is_unneeded()).map(|reason| call.say(&reason.0)),
         aliases,
         count,
         status: job.status,
@@ -145,41 +147,65 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
     })
 }
 
-pub fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
-    let mut jobs = call.app.store.all(&Scope::Batch(batch.id), &Status::ALL)?;
+pub async fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
+    let mut jobs = call.app.store.all(&Scope::Batch(batch.id), &Status::ALL).await?;
     jobs.sort_by_key(|job| (job.is_unneeded(), Status::ALL.iter().position(|status| *status == job.status)));
     Ok(jobs)
 }
 
-fn first_reminder(call: &Call, jobs: &[Job]) -> Option<String> {
-    let of = |job: &Job| Some(msg!("reminder-batch", alias = &job.alias, reminder = sentences::reminder(call, job)?));
-    jobs.iter().find_map(of).map(|reminder| call.say(&reminder))
+async fn first_reminder(call: &Call, jobs: &[Job]) -> Option<String> {
+    for job in jobs {
+        if let Some(reminder) = sentences::reminder(call, job).await {
+            return Some(call.say(&msg!("reminder-batch", alias = &job.alias, reminder = reminder)));
+        }
+    }
+    None
 }
 
-pub fn reminder(call: &Call, batch: &Batch) -> Result<Option<String>> {
+pub async fn reminder(call: &Call, batch: &Batch) -> Result<Option<String>> {
     let mut jobs = match batch.has_reminders {
-        true => call.app.store.all(&Scope::Batch(batch.id), &UNFINISHED)?,
+        true => call.app.store.all(&Scope::Batch(batch.id), &UNFINISHED).await?,
         false => Vec::new(),
     };
     jobs.sort_by_key(|job| job.status != Status::Running);
-    Ok(first_reminder(call, &jobs))
+    Ok(first_reminder(call, &jobs).await)
 }
 
-pub fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
-    view(call, batch, trouble_first(call, batch)?, Detail::Excerpts)
+pub async fn whole(call: &Call, batch: &Batch) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch).await?, Detail::Excerpts).await
 }
 
-pub fn complete(call: &Call, batch: &Batch) -> Result<BatchView> {
-    view(call, batch, trouble_first(call, batch)?, Detail::Everything)
+pub async fn complete(call: &Call, batch: &Batch) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch).await?, Detail::Everything).await
 }
 
 /// With its jobs as `change` gives them.
-pub fn changed(call: &Call, batch: &Batch, change: impl Fn(Job) -> Job) -> Result<BatchView> {
-    view(call, batch, trouble_first(call, batch)?.into_iter().map(change).collect(), Detail::Excerpts)
+pub async fn changed(call: &Call, batch: &Batch, change: impl Fn(Job) -> Job) -> Result<BatchView> {
+    view(call, batch, trouble_first(call, batch).await?.into_iter().map(change).collect(), Detail::Excerpts).await
 }
 
-fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<BatchView> {
-    let most = |count: usize| if detail == Detail::Everything { usize::MAX } else { count };
+impl Detail {
+    /// The length of a list that a reply keeps to `count`.
+    fn most(self, count: usize) -> usize {
+        if self == Self::Everything { usize::MAX } else { count }
+    }
+}
+
+/// Also says whether a group, or a group's server, is left out. It blocks.
+fn groups(call: &Call, jobs: &[Job], detail: Detail) -> Result<(Vec<Group>, bool)> {
+    let mut folded = IndexMap::<_, (&Job, Vec<String>)>::new();
+    for job in jobs {
+        folded.entry(outcome(call, job)?).or_insert((job, Vec::new())).1.push(job.alias.clone());
+    }
+    let shares = folded.len().clamp(1, LISTED_GROUPS);
+    let is_cut = folded.len() > detail.most(LISTED_GROUPS)
+        || folded.values().any(|(_, aliases)| aliases.len() > detail.most(LISTED_ALIASES / shares));
+    let listed = folded.into_values().take(detail.most(LISTED_GROUPS));
+    let groups = listed.map(|(job, aliases)| group(call, job, aliases, shares, detail));
+    Ok((groups.collect::<Result<_>>()?, is_cut))
+}
+
+async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<BatchView> {
     // The jobs were read after the batch, so they are the fresher account.
     let mut batch = batch.clone();
     if jobs.len() as u64 == batch.total() {
@@ -190,20 +216,17 @@ fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<Ba
     }
     let troubled = jobs.iter().take_while(|job| job.status.has_ended() && job.status != Status::Completed).count();
     let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };
-    let mut folded = IndexMap::<_, (&Job, Vec<String>)>::new();
-    for job in &jobs {
-        folded.entry(outcome(call, job)?).or_insert((job, Vec::new())).1.push(job.alias.clone());
-    }
-    let shares = folded.len().clamp(1, LISTED_GROUPS);
-    let is_cut = folded.len() > most(LISTED_GROUPS)
-        || jobs.len() > most(LISTED_TASKS)
-        || folded.values().any(|(_, aliases)| aliases.len() > most(LISTED_ALIASES / shares));
-    let name = |status: &Status| {
-        serde_json::to_value(status).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
-    };
+    let reader = call.clone();
+    let ((groups, is_cut), jobs) = blocking(move || Ok((groups(&reader, &jobs, detail)?, jobs))).await?;
+    let is_cut = is_cut || jobs.len() > detail.most(LISTED_TASKS);
     let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
-    let noted = servers.into_iter().flat_map(|alias| super::notes::warnings(call, alias));
-    let noted = call.first_of("warnings", most(LISTED_GROUPS), noted);
+    let mut noted = Vec::new();
+    for alias in servers {
+        noted.extend(super::notes::warnings(call, alias).await);
+    }
+    let noted = call.first_of("warnings", detail.most(LISTED_GROUPS), noted);
+    let approval = super::approval::view(call, &Found::Batch(Box::new(batch.clone()))).await?;
+    let reminder = first_reminder(call, &jobs).await;
     let forgotten = batch.total().saturating_sub(jobs.len() as u64);
     let noted = noted.into_iter().chain((forgotten > 0).then(|| msg!("warning-batch_forgotten", count = forgotten)));
     let noted = batch.follows_rollback.then(|| msg!("warning-after_rollback")).into_iter().chain(noted);
@@ -212,16 +235,12 @@ fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<Ba
         status: batch.status(),
         message: call.say(&sentences::batch_state(&batch)),
         total: batch.total(),
-        counts: batch.counts.iter().map(|(status, count)| (name(status), *count)).collect(),
+        counts: batch.counts.clone(),
         cursor: "0",
-        groups: folded
-            .into_values()
-            .take(most(LISTED_GROUPS))
-            .map(|(job, aliases)| group(call, job, aliases, shares, detail))
-            .collect::<Result<_>>()?,
+        groups,
         tasks: jobs
             .iter()
-            .take(most(listed))
+            .take(detail.most(listed))
             .map(|job| Task {
                 id: job.id.to_string(),
                 alias: job.alias.clone(),
@@ -229,8 +248,8 @@ fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Result<Ba
                 status: job.status,
             })
             .collect(),
-        approval: super::approval::view(call, &crate::store::Found::Batch(Box::new(batch.clone())))?,
-        reminder: first_reminder(call, &jobs),
+        approval,
+        reminder,
         schedule: batch.schedule.clone(),
         retry_of: batch.retry_of.map(|id| id.to_string()),
         retried_as: batch.retried_as.map(|id| id.to_string()),

@@ -10,10 +10,12 @@ use super::{notes, sentences, unless_empty};
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::job::{Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
+use crate::model::spec::{Spec, Work};
 use crate::model::stream::Stream;
 use crate::output::Log;
 use crate::output::text::{Text, excerpt};
 use crate::pipeline::Call;
+use crate::sync::blocking;
 use crate::transfer::Progress;
 
 const LISTED_ATTEMPTS: usize = 20;
@@ -120,7 +122,9 @@ pub fn failure(call: &Call, job: &Job) -> Option<ShownError> {
 }
 
 /// Without output, as listings show it.
-pub fn brief(call: &Call, job: &Job) -> JobView {
+pub async fn brief(call: &Call, job: &Job) -> JobView {
+    let state = sentences::state(call, job).await;
+    let reminder = sentences::reminder(call, job).await;
     let is_transfer = job.kind == Kind::Transfer;
     let deciding = deciding_step(job);
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
@@ -129,7 +133,7 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         r#type: job.kind,
         alias: job.alias.clone(),
         status: job.status,
-        message: call.say(&sentences::state(call, job)),
+        message: call.say(&state),
         cmd: (!is_transfer).then(|| job.summary.clone()),
         paths: is_transfer.then(|| job.summary.clone()),
         exit_code: deciding.and_then(|end| end.exit_code),
@@ -138,7 +142,7 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
         transfer: report.map(counts).unwrap_or_default(),
         progress: call.app.transfer_executor.progress(job.id).filter(|_| job.status == Status::Running),
         prompt: call.app.command_executor.terminals.prompt(job.id).map(|(prompt, _)| prompt),
-        reminder: sentences::reminder(call, job).map(|reminder| call.say(&reminder)),
+        reminder: reminder.map(|reminder| call.say(&reminder)),
         durable: (!job.steps().is_empty())
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
         batch_id: text(job.batch),
@@ -160,6 +164,14 @@ pub fn brief(call: &Call, job: &Job) -> JobView {
     }
 }
 
+pub async fn briefs(call: &Call, jobs: &[Job]) -> Vec<JobView> {
+    let mut views = Vec::new();
+    for job in jobs {
+        views.push(brief(call, job).await);
+    }
+    views
+}
+
 fn counts(report: &TransferReport) -> TransferView {
     TransferView {
         files_copied: Some(report.files_copied),
@@ -173,6 +185,7 @@ fn counts(report: &TransferReport) -> TransferView {
     }
 }
 
+/// It blocks, as reading the logs does.
 pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
     let log = |stream| call.app.outputs.log(job, job.attempts.len(), stream);
     Ok([log(Stream::Stdout)?, log(Stream::Stderr)?])
@@ -220,22 +233,27 @@ pub fn warnings(job: &Job) -> Vec<Message> {
     all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
-pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
-    let mut view = brief(call, job);
-    let mut warnings = [notes::warnings(call, &job.alias), warnings(job)].concat();
-    let attempts = job.attempts.iter().enumerate().skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS)).map(
-        |(at, attempt)| AttemptView {
+pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
+    let mut view = brief(call, job).await;
+    let mut warnings = [notes::warnings(call, &job.alias).await, warnings(job)].concat();
+    let attempts: Vec<_> = job
+        .attempts
+        .iter()
+        .enumerate()
+        .skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS))
+        .map(|(at, attempt)| AttemptView {
             attempt: at + 1,
             started_at: attempt.started_at.to_string(),
             completed_at: text(attempt.ended_at),
             error: attempt.error.as_ref().map(|error| call.show(error)),
-        },
-    );
+        })
+        .collect();
+    view.attempts = unless_empty(attempts);
     if job.approval.is_some() {
-        view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone())))?;
+        view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone()))).await?;
     }
     call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
-    view.attempts = unless_empty(attempts.collect());
+
     if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
         let mut bytes = 0;
         let failures =
@@ -250,30 +268,46 @@ pub fn whole(call: &Call, job: &Job) -> Result<JobView> {
         view.transfer.failed_files = Some(listed);
     }
     if job.kind != Kind::Transfer && !job.attempts.is_empty() {
-        let logs = logs(call, job)?;
-        let budget = call.setup.config.limits.result_output;
-        let [stdout, stderr] = excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
-        (view.stdout_bytes, view.stderr_bytes, view.truncated) =
-            (Some(logs[0].total), Some(logs[1].total), Some(stdout.cut || stderr.cut));
-        view.lossy = (stdout.lossy || stderr.lossy).then_some(true);
-        warnings.extend(
-            view.lossy.map(|_| msg!("warning-lossy", encoding = call.setup.inventory.encoding_of(&job.alias).name())),
-        );
-        let dropped = dropped(&logs);
-        warnings.extend(dropped.clone());
-        view.masked = call.app.outputs.is_masked(job, job.attempts.len()).then_some(true);
-        warnings.extend(view.masked.map(|_| msg!("warning-masked")));
-        if dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete")) {
-            (view.truncated, view.output_incomplete) = (Some(true), Some(true));
-        }
-        (view.stdout, view.stderr) = (Some(stdout.text), Some(stderr.text));
-        if job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline() {
-            let (results, omitted) = steps::results(call, job, &logs)?;
-            (view.results, view.results_omitted) = (Some(results), Some(omitted).filter(|omitted| *omitted > 0));
-        }
+        let has_steps = job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline();
+        let spec = if has_steps { Some(call.app.store.spec(job).await?) } else { None };
+        let (call, job) = (call.clone(), job.clone());
+        let read = move || add_output(&call, &job, spec, &mut view, &mut warnings).map(|()| (view, warnings));
+        (view, warnings) = blocking(read).await?;
     }
     view.warning_codes =
         unless_empty(warnings.iter().map(|it| it.key.trim_start_matches("warning-").to_owned()).collect());
     view.warnings = unless_empty(warnings.iter().map(|warning| call.say(warning)).collect());
     Ok(view)
+}
+
+/// With a `spec`, also that of each step. It blocks.
+fn add_output(
+    call: &Call,
+    job: &Job,
+    spec: Option<Spec>,
+    view: &mut JobView,
+    warnings: &mut Vec<Message>,
+) -> Result<()> {
+    let logs = logs(call, job)?;
+    let budget = call.setup.config.limits.result_output;
+    let [stdout, stderr] = excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
+    (view.stdout_bytes, view.stderr_bytes, view.truncated) =
+        (Some(logs[0].total), Some(logs[1].total), Some(stdout.cut || stderr.cut));
+    view.lossy = (stdout.lossy || stderr.lossy).then_some(true);
+    warnings.extend(
+        view.lossy.map(|_| msg!("warning-lossy", encoding = call.setup.inventory.encoding_of(&job.alias).name())),
+    );
+    let dropped = dropped(&logs);
+    warnings.extend(dropped.clone());
+    view.masked = call.app.outputs.is_masked(job, job.attempts.len()).then_some(true);
+    warnings.extend(view.masked.map(|_| msg!("warning-masked")));
+    if dropped.is_some() || warnings.contains(&msg!("warning-output_incomplete")) {
+        (view.truncated, view.output_incomplete) = (Some(true), Some(true));
+    }
+    (view.stdout, view.stderr) = (Some(stdout.text), Some(stderr.text));
+    if let Some(Spec { work: Work::Commands(commands), .. }) = spec {
+        let (results, omitted) = steps::results(call, job, &commands, &logs);
+        (view.results, view.results_omitted) = (Some(results), Some(omitted).filter(|omitted| *omitted > 0));
+    }
+    Ok(())
 }

@@ -10,8 +10,6 @@ pub mod schedule;
 pub mod sentences;
 mod steps;
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -22,7 +20,6 @@ use super::{Call, Note};
 use crate::error::Result;
 use crate::i18n::msg;
 use crate::store::Found;
-use crate::sync::blocking;
 
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
@@ -31,28 +28,28 @@ pub enum View {
     Batch(Box<batch::BatchView>),
 }
 
-pub async fn whole(call: &Arc<Call>, found: Found) -> Result<View> {
-    let call = call.clone();
+pub async fn whole(call: &Call, found: Found) -> Result<View> {
     Ok(match found {
-        Found::Job(job) => View::Job(Box::new(job::whole(&call, &job)?)),
-        Found::Batch(batch) => View::Batch(Box::new(blocking(move || batch::whole(&call, &batch)).await?)),
+        Found::Job(job) => View::Job(Box::new(job::whole(call, &job).await?)),
+        Found::Batch(batch) => View::Batch(Box::new(batch::whole(call, &batch).await?)),
     })
 }
 
-pub fn note(call: &Call, found: &Found) -> Note {
+pub async fn note(call: &Call, found: &Found) -> Note {
     match found {
         Found::Job(job) => {
             let bytes =
                 call.app.transfer_executor.progress(job.id).map(|progress| (progress.bytes, progress.total_bytes));
-            Note {
-                message: call.say(&sentences::reminder(call, job).unwrap_or_else(|| sentences::state(call, job))),
-                bytes,
-            }
+            let sentence = match sentences::reminder(call, job).await {
+                Some(reminder) => reminder,
+                None => sentences::state(call, job).await,
+            };
+            Note { message: call.say(&sentence), bytes }
         }
         Found::Batch(batch) => {
             let state = sentences::batch_state(batch);
             let reminded =
-                reminder(call, batch).ok().flatten().map(|it| msg!("pair", first = state.clone(), second = it));
+                reminder(call, batch).await.ok().flatten().map(|it| msg!("pair", first = state.clone(), second = it));
             Note { message: call.say(&reminded.unwrap_or(state)), bytes: None }
         }
     }

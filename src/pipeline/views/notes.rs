@@ -6,8 +6,8 @@ use crate::pipeline::Call;
 
 const SHOWN_WARNINGS: usize = 10;
 
-pub fn warnings(call: &Call, alias: &str) -> Vec<Message> {
-    let noted = call.app.store.document::<Note>(alias).ok().flatten().and_then(|note| note.warnings);
+pub async fn warnings(call: &Call, alias: &str) -> Vec<Message> {
+    let noted = call.app.store.document::<Note>(alias).await.ok().flatten().and_then(|note| note.warnings);
     let noted = noted.unwrap_or_default();
     let more = (noted.len() > SHOWN_WARNINGS)
         .then(|| msg!("warning-more_notes", alias = alias, count = noted.len() - SHOWN_WARNINGS));

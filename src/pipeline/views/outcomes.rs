@@ -8,6 +8,7 @@ use crate::error::{Result, ShownError};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
 use crate::pipeline::Call;
+use crate::sync::blocking;
 
 const LISTED: usize = 50;
 
@@ -28,9 +29,14 @@ pub struct Outcome {
 }
 
 /// Failures first.
-pub fn of(call: &Call, batch: &Batch) -> Result<Vec<Outcome>> {
-    let mut jobs = batch::trouble_first(call, batch)?;
+pub async fn of(call: &Call, batch: &Batch) -> Result<Vec<Outcome>> {
+    let mut jobs = batch::trouble_first(call, batch).await?;
     jobs.truncate(LISTED);
+    let call = call.clone();
+    blocking(move || read(&call, &jobs)).await
+}
+
+fn read(call: &Call, jobs: &[Job]) -> Result<Vec<Outcome>> {
     let budget = call.setup.config.limits.result_output / jobs.len().max(1) as u64;
     let outcome = |job: &Job| {
         let logs = job::logs(call, job)?;

@@ -1,7 +1,5 @@
 //! A post in a room. An event is put into words when it is read, in its reader's language, and as things stood then.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -15,7 +13,6 @@ use crate::model::job::{Attempt, Job, Status};
 use crate::model::room::{Body, JobEvent, RoomMessage};
 use crate::pipeline::Call;
 use crate::store::Found;
-use crate::sync::blocking;
 
 /// The sender of events. No member may take this name.
 pub const CONVOI: &str = "convoi";
@@ -55,9 +52,9 @@ fn as_it_was(mut job: Job, happening: JobEvent, at: Timestamp) -> Job {
     Job { error: None, completed_at: None, retried_as: None, cancel_asked: false, ..job }
 }
 
-fn job_sentence(call: &Call, job: &Job, happening: JobEvent, at: Timestamp) -> Message {
-    let state = match (happening, sentences::reminder(call, job), job.started_at()) {
-        (JobEvent::Ended | JobEvent::Approval, ..) => sentences::state(call, job),
+async fn job_sentence(call: &Call, job: &Job, happening: JobEvent, at: Timestamp) -> Message {
+    let state = match (happening, sentences::reminder(call, job).await, job.started_at()) {
+        (JobEvent::Ended | JobEvent::Approval, ..) => sentences::state(call, job).await,
         (_, Some(standing), _) => standing,
         (_, None, Some(start)) if job.status == Status::Running => {
             msg!("reminder-was_running", duration = elapsed(start, at))
@@ -71,7 +68,7 @@ fn job_sentence(call: &Call, job: &Job, happening: JobEvent, at: Timestamp) -> M
 }
 
 /// `is_whole` adds the job or batch that an event is about.
-pub async fn view(call: &Arc<Call>, post: RoomMessage, cursor: u64, is_whole: bool) -> Result<RoomMessageView> {
+pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -> Result<RoomMessageView> {
     let mut view = RoomMessageView {
         timestamp: Some(post.at.to_string()),
         message_id: Some(post.id.to_string()),
@@ -83,7 +80,7 @@ pub async fn view(call: &Arc<Call>, post: RoomMessage, cursor: u64, is_whole: bo
         Body::Event { id, happening } => (id, happening),
     };
     (view.sender, view.event) = (Some(CONVOI.into()), Some(happening));
-    let found = match call.app.store.get(id) {
+    let found = match call.app.store.get(id).await {
         Err(error) if error.code() == Code::UnknownId => {
             return Ok(RoomMessageView { message: call.say(&msg!("event-forgotten", id = id)), ..view });
         }
@@ -92,16 +89,15 @@ pub async fn view(call: &Arc<Call>, post: RoomMessage, cursor: u64, is_whole: bo
     let found = match found {
         Found::Job(job) => {
             let job = as_it_was(*job, happening, post.at);
-            view.message = call.say(&job_sentence(call, &job, happening, post.at));
+            view.message = call.say(&job_sentence(call, &job, happening, post.at).await);
             Found::Job(Box::new(job))
         }
         Found::Batch(batch) if happening == JobEvent::Approval => {
             let state = msg!("batch-awaiting_approval", count = batch.total(), id = batch.id);
             view.message = call.say(&msg!("event-batch", id = batch.id, state = state));
             if is_whole {
-                let call = call.clone();
-                let then = move || super::batch::changed(&call, &batch, |job| as_it_was(job, happening, post.at));
-                view.batch = Some(Box::new(blocking(then).await?));
+                let then = super::batch::changed(call, &batch, |job| as_it_was(job, happening, post.at));
+                view.batch = Some(Box::new(then.await?));
             }
             return Ok(view);
         }

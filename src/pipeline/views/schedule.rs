@@ -44,14 +44,14 @@ struct RunView {
     error: Option<ShownError>,
 }
 
-fn run(call: &Call, run: &Run, due_at: String) -> RunView {
+async fn run(call: &Call, run: &Run, due_at: String) -> RunView {
     let said =
         |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
     match &run.outcome {
         RunOutcome::Started(id) => {
-            let found = call.app.store.get(*id).ok().filter(|found| call.sees(found));
+            let found = call.visible(*id).await;
             let state = match &found {
-                Some(Found::Job(job)) => sentences::state(call, job),
+                Some(Found::Job(job)) => sentences::state(call, job).await,
                 Some(Found::Batch(batch)) => sentences::batch_state(batch),
                 None => msg!("event-forgotten", id = *id),
             };
@@ -70,7 +70,7 @@ fn run(call: &Call, run: &Run, due_at: String) -> RunView {
 }
 
 /// `is_whole` adds its arguments, unless they are too large for a reply, and all the runs that it remembers.
-pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<ScheduleView> {
+pub async fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<ScheduleView> {
     let clock = schedule.timing.clock(&schedule.timezone).ok();
     let zone = zone(&schedule.timezone).ok();
     let local = |at: jiff::Timestamp| match zone.as_ref().filter(|_| schedule.timezone != "UTC") {
@@ -88,10 +88,13 @@ pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Schedule
         Timing::Cron(pattern) => (Some(pattern.clone()), None),
         Timing::Every(period) => (None, period.as_secs_f64().to_string().parse().ok()),
     };
-    let arguments = is_whole.then(|| call.app.store.schedule_arguments(&schedule.name)).transpose()?;
+    let arguments = if is_whole { Some(call.app.store.schedule_arguments(&schedule.name).await?) } else { None };
     let size = |arguments: &Arguments| serde_json::to_vec(arguments).map_or(0, |text| text.len() as u64);
     let is_large = arguments.as_ref().is_some_and(|given| size(given) > call.setup.config.limits.result_output);
-    let runs = schedule.runs.iter().take(if is_whole { usize::MAX } else { BRIEF_RUNS });
+    let mut runs = Vec::new();
+    for past in schedule.runs.iter().take(if is_whole { usize::MAX } else { BRIEF_RUNS }) {
+        runs.push(run(call, past, local(past.due_at)).await);
+    }
     Ok(ScheduleView {
         name: schedule.name.clone(),
         message: call.say(&message),
@@ -105,7 +108,7 @@ pub fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Schedule
         missed: schedule.missed,
         paused: schedule.paused,
         next_runs,
-        runs: runs.map(|past| run(call, past, local(past.due_at))).collect(),
+        runs,
         warnings: is_large.then(|| vec![call.say(&msg!("warning-arguments_omitted"))]),
     })
 }

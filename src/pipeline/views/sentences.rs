@@ -9,12 +9,13 @@ use crate::model::job::{Job, Kind, Status};
 use crate::model::stream::Stream;
 use crate::model::{elapsed, now};
 use crate::pipeline::Call;
+use crate::sync::blocking;
 
 pub fn duration(job: &Job) -> Option<Duration> {
     Some(elapsed(job.started_at()?, job.completed_at.unwrap_or_else(now)))
 }
 
-pub fn state(call: &Call, job: &Job) -> Message {
+pub async fn state(call: &Call, job: &Job) -> Message {
     let alias = &job.alias;
     let duration = duration(job).unwrap_or_default();
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
@@ -40,26 +41,26 @@ pub fn state(call: &Call, job: &Job) -> Message {
             msg!("job-awaiting_approval", id = job.batch.unwrap_or(job.id), reason = reason)
         }
         _ if job.kind == Kind::Approval => msg!("job-permitted"),
-        _ if job.held => held(call, job),
+        _ if job.held => held(call, job).await,
         _ => match (job.run_at.filter(|at| *at > now()), job.attempts.last().and_then(|attempt| attempt.error.clone()))
         {
             (Some(at), Some(cause)) => {
                 msg!("job-retrying", attempt = job.attempt_number(), delay = elapsed(now(), at), cause = cause)
             }
             (Some(at), None) => msg!("job-timed", time = at, delay = elapsed(now(), at)),
-            _ if let Err(cause) = call.app.store.check_room() => msg!("job-waiting_for_room", cause = cause),
+            _ if let Err(cause) = call.app.store.check_space().await => msg!("job-waiting_for_room", cause = cause),
             _ if call.app.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
             _ => msg!("job-connecting", alias = alias),
         },
     }
 }
 
-fn held(call: &Call, job: &Job) -> Message {
-    let stage = job.slot.and_then(|slot| Some((call.app.store.stage(slot.stage).ok()??, slot.position)));
-    match stage {
-        Some((stage, _)) if stage.waiting.is_none() => msg!("job-restoring"),
-        Some((stage, _)) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
-        Some((stage, position)) if stage.awaits_canaries(position) => msg!("job-canary", count = stage.rollout.canary),
+async fn held(call: &Call, job: &Job) -> Message {
+    let Some(slot) = job.slot else { return msg!("job-turn") };
+    match call.app.store.stage(slot.stage).await.ok().flatten() {
+        Some(stage) if stage.waiting.is_none() => msg!("job-restoring"),
+        Some(stage) if !stage.is_due() => msg!("job-after", awaited = stage.awaited),
+        Some(stage) if stage.awaits_canaries(slot.position) => msg!("job-canary", count = stage.rollout.canary),
         _ => msg!("job-turn"),
     }
 }
@@ -108,18 +109,21 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     }
 }
 
-pub fn reminder(call: &Call, job: &Job) -> Option<Message> {
+pub async fn reminder(call: &Call, job: &Job) -> Option<Message> {
     job.remind_at.filter(|at| *at <= now())?;
     let Some(duration) = duration(job).filter(|_| job.status == Status::Running) else {
-        return Some(msg!("reminder-pending", duration = elapsed(job.created_at, now()), state = state(call, job)));
+        return Some(msg!(
+            "reminder-pending",
+            duration = elapsed(job.created_at, now()),
+            state = state(call, job).await
+        ));
     };
     if job.kind == Kind::Transfer {
-        return Some(msg!("reminder-transfer", duration = duration, state = state(call, job)));
+        return Some(msg!("reminder-transfer", duration = duration, state = state(call, job).await));
     }
-    let written = Stream::BOTH
-        .into_iter()
-        .filter_map(|stream| call.app.outputs.log(job, job.attempts.len(), stream).ok()?.last_written)
-        .max();
+    let (outputs, job) = (call.app.outputs.clone(), job.clone());
+    let last_written = move |stream| outputs.log(&job, job.attempts.len(), stream).ok()?.last_written;
+    let written = blocking(move || Ok(Stream::BOTH.into_iter().filter_map(last_written).max())).await.ok().flatten();
     Some(match written {
         Some(at) => msg!("reminder-running", duration = duration, silence = at.elapsed().unwrap_or_default()),
         None => msg!("reminder-silent", duration = duration),

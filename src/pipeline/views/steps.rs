@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::job::excerpts;
-use crate::error::{Code, Result, ShownError};
+use crate::error::{Code, ShownError};
 use crate::i18n::shorten;
 use crate::model::elapsed;
 use crate::model::job::{Job, Status};
-use crate::model::spec::Work;
+use crate::model::spec::Commands;
 use crate::model::stream::Stream;
 use crate::output::Log;
 use crate::pipeline::Call;
@@ -43,8 +43,7 @@ fn status(job: &Job, at: usize) -> Status {
 }
 
 /// Of a long sequence, the steps in trouble and those around the latest; and how many are left out.
-pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>, usize)> {
-    let Work::Commands(commands) = call.app.store.spec(job)?.work else { return Ok((Vec::new(), 0)) };
+pub fn results(call: &Call, job: &Job, commands: &Commands, logs: &[Log; 2]) -> (Vec<StepView>, usize) {
     let is_uneventful = |at: usize| matches!(status(job, at), Status::Completed | Status::Skipped | Status::Pending);
     let mut shown: Vec<_> = (0..commands.steps.len()).collect();
     shown.sort_by_key(|at| (is_uneventful(*at), at.abs_diff(job.steps().len())));
@@ -81,5 +80,5 @@ pub fn results(call: &Call, job: &Job, logs: &[Log; 2]) -> Result<(Vec<StepView>
             error: end.and_then(|end| end.error.as_ref()).map(|error| call.show(error)),
         }
     };
-    Ok((shown.iter().map(view).collect(), commands.steps.len() - shown.len()))
+    (shown.iter().map(view).collect(), commands.steps.len() - shown.len())
 }

@@ -22,7 +22,7 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct Set {
     alias: String,
     description: Option<String>,
@@ -65,12 +65,12 @@ pub struct Removed {
 }
 
 async fn revise(call: &Call, asked: Set) -> Result<Note> {
-    let Set { alias, description, services, warnings, conventions, note, intervention } = asked;
-    let revise = |slot: &mut Option<Note>| {
-        let known = slot.take().unwrap_or_default();
+    let revise = |known: Option<Note>| {
+        let Set { description, services, warnings, conventions, note, intervention, .. } = asked.clone();
+        let known = known.unwrap_or_default();
         let at = now().to_string();
         let last = intervention.map(|summary| Intervention { at: at.clone(), summary });
-        let revised = Note {
+        Ok(Note {
             description: description.or(known.description),
             services: services.or(known.services),
             warnings: warnings.or(known.warnings),
@@ -78,10 +78,9 @@ async fn revise(call: &Call, asked: Set) -> Result<Note> {
             note: note.or(known.note),
             last_intervention: last.or(known.last_intervention),
             updated_at: Some(at),
-        };
-        Ok(slot.insert(revised).clone())
+        })
     };
-    call.app.store.edit_document(&alias, revise).await
+    call.app.store.edit_document(&asked.alias, revise).await
 }
 
 pub async fn record_intervention(call: &Call, alias: String, summary: String) -> Result<()> {
@@ -89,31 +88,31 @@ pub async fn record_intervention(call: &Call, alias: String, summary: String) ->
 }
 
 /// A server that has left the inventory still has its note.
-fn subject(call: &Call, alias: String) -> Result<String> {
-    match call.app.store.document::<Note>(&alias)? {
+async fn subject(call: &Call, alias: String) -> Result<String> {
+    match call.app.store.document::<Note>(&alias).await? {
         Some(_) if call.sees_server(&alias) => Ok(alias),
         _ => call.one_server("alias", &alias),
     }
 }
 
 pub async fn set(call: Arc<Call>, asked: Set) -> Result<Saved> {
-    let alias = subject(&call, asked.alias.clone())?;
+    let alias = subject(&call, asked.alias.clone()).await?;
     Ok(Saved { note: revise(&call, Set { alias: alias.clone(), ..asked }).await?, alias })
 }
 
 pub async fn get(call: Arc<Call>, Named { alias }: Named) -> Result<Shown> {
-    let alias = subject(&call, alias)?;
-    let note = call.app.store.document(&alias)?;
+    let alias = subject(&call, alias).await?;
+    let note = call.app.store.document(&alias).await?;
     Ok(Shown { hint: note.is_none().then(|| call.say(&msg!("note-none"))), alias, note })
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    let notes = call.app.store.documents()?.into_iter().filter(|(alias, _)| call.sees_server(alias));
+    let notes = call.app.store.documents().await?.into_iter().filter(|(alias, _)| call.sees_server(alias));
     let notes: BTreeMap<_, _> = notes.collect();
     Ok(Listing { count: notes.len(), notes })
 }
 
 pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Removed> {
-    let alias = subject(&call, alias)?;
-    Ok(Removed { removed: call.app.store.remove_document::<Note>(&alias).await?.is_some(), alias })
+    let alias = subject(&call, alias).await?;
+    Ok(Removed { removed: call.app.store.remove_document::<Note>(&alias).await?, alias })
 }

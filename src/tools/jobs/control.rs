@@ -40,26 +40,25 @@ pub struct Remind {
 
 pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
     let store = &call.app.store;
-    let found = call.find(&id)?;
+    let found = call.find(&id).await?;
     call.app.scheduler.cancel(&found).await?;
     if abandon {
-        let running = call.members(&found, &[Status::Running])?;
+        let running = call.members(&found, &[Status::Running]).await?;
         try_join_all(running.iter().map(|job| call.app.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
     }
     // Unless asked to, it does not wait for a server that is known to be out of reach.
     let is_settled = |found: &Found| {
         found.status().has_ended() || (wait.is_none() && matches!(found, Found::Job(job) if job.out_of_reach.is_some()))
     };
-    let look = || std::future::ready(store.get(found.id()));
+    let look = || store.get(found.id());
     let deadline = call.deadline(wait.unwrap_or(DEFAULT_WAIT));
     views::whole(&call, call.watch(found.id().into(), deadline, look, is_settled).await?).await
 }
 
 pub async fn remind(call: Arc<Call>, Remind { id, remind_after }: Remind) -> Result<View> {
-    let found = call.find(&id)?;
-    let jobs = call.members(&found, &UNFINISHED)?;
+    let found = call.find(&id).await?;
+    let jobs = call.members(&found, &UNFINISHED).await?;
     let at = reminder_time(Some(remind_after));
-    try_join_all(jobs.iter().map(|job| call.app.store.transition(job.id, vec![Event::Remind(at)])).collect::<Vec<_>>())
-        .await?;
-    views::whole(&call, call.app.store.get(found.id())?).await
+    try_join_all(jobs.iter().map(|job| call.app.store.apply(job.id, Event::Remind(at))).collect::<Vec<_>>()).await?;
+    views::whole(&call, call.app.store.get(found.id()).await?).await
 }

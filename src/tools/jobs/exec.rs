@@ -1,6 +1,7 @@
 //! `task_exec`, `task_exec_sequence` and `task_exec_interactive`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -120,24 +121,30 @@ fn only_step(command: String, exec_options: &ExecOptions) -> Vec<StepSpec> {
     vec![StepSpec { command, timeout: limit(exec_options.timeout), continue_on_error: false }]
 }
 
-pub fn exec(call: &Call, Exec { alias, cmd, unattended, exec_options }: Exec) -> Result<JobRequest> {
-    start(call, alias, Kind::Exec, unattended.running(call, only_step(cmd, &exec_options)), exec_options)
+async fn exec(call: Arc<Call>, Exec { alias, cmd, unattended, exec_options }: Exec) -> Result<JobRequest> {
+    start(&call, alias, Kind::Exec, unattended.running(&call, only_step(cmd, &exec_options)), exec_options)
 }
 
-pub fn interactive(
-    call: &Call,
+async fn interactive(
+    call: Arc<Call>,
     Interactive { alias, cmd, responses, exec_options, .. }: Interactive,
 ) -> Result<JobRequest> {
     call.check_count(responses.len())?;
     for (prompt, answer) in &responses {
-        plain("responses", prompt).and(check_typed(call, "responses", answer))?;
+        plain("responses", prompt).and(check_typed(&call, "responses", answer))?;
     }
     let steps = only_step(cmd, &exec_options);
     let responses = Some(responses.into_iter().collect());
-    start(call, alias, Kind::Interactive, Commands { steps, pty: true, responses, ..Commands::default() }, exec_options)
+    start(
+        &call,
+        alias,
+        Kind::Interactive,
+        Commands { steps, pty: true, responses, ..Commands::default() },
+        exec_options,
+    )
 }
 
-pub fn sequence(call: &Call, asked: Sequence) -> Result<JobRequest> {
+async fn sequence(call: Arc<Call>, asked: Sequence) -> Result<JobRequest> {
     let Sequence { alias, commands, continue_on_error: by_default, unattended, exec_options } = asked;
     let step = |step| match step {
         SequenceStep::Plain(command) => {
@@ -149,7 +156,13 @@ pub fn sequence(call: &Call, asked: Sequence) -> Result<JobRequest> {
             continue_on_error: continue_on_error.unwrap_or(by_default),
         },
     };
-    start(call, alias, Kind::Sequence, unattended.running(call, commands.into_iter().map(step).collect()), exec_options)
+    start(
+        &call,
+        alias,
+        Kind::Sequence,
+        unattended.running(&call, commands.into_iter().map(step).collect()),
+        exec_options,
+    )
 }
 
 pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::error::{Result, ShownError};
 use crate::i18n::msg;
@@ -16,8 +15,8 @@ use crate::pipeline::call::seconds;
 use crate::pipeline::views::{self, JobView};
 use crate::pipeline::{Call, Caller, Effect, Tool, Toolset};
 use crate::policy::Permit;
+use crate::store::JobCursor;
 use crate::store::{Page, Scope};
-use crate::sync::blocking;
 
 const DEFAULT_HISTORY: usize = 100;
 const DEFAULT_RETRIES: usize = 20;
@@ -113,61 +112,57 @@ pub struct Forgotten {
     ids: Vec<String>,
 }
 
-/// Those that the call sees, newest first, until `visit` answers false. It blocks.
-pub fn backward(call: &Call, scope: &Scope, statuses: &[Status], mut visit: impl FnMut(Job) -> bool) -> Result<()> {
-    let mut before = u64::MAX;
-    loop {
-        let jobs = call.app.store.list(scope, statuses, Page::Before(before), PAGE)?;
-        let Some(last) = jobs.last() else { return Ok(()) };
-        before = last.number;
-        if !jobs.into_iter().filter(|job| call.sees_server(&job.alias)).all(&mut visit) {
-            return Ok(());
-        }
-    }
-}
-
 pub async fn history(call: Arc<Call>, History { alias, limit, offset, .. }: History) -> Result<Past> {
     let start = offset.unwrap_or(0);
     let limit = limit.unwrap_or(DEFAULT_HISTORY).min(PAGE * 2);
-    blocking(move || {
-        let end = start.saturating_add(limit);
-        let mut jobs = Vec::new();
-        let mut seen = 0;
-        backward(&call, &alias.clone().map_or(Scope::All, Scope::Alias), &Status::ALL, |job| {
-            jobs.extend((start..end).contains(&seen).then(|| views::job::brief(&call, &job)));
-            seen += 1;
-            seen <= end
-        })?;
-        let mut imported: Vec<PastCall> = call.app.store.documents()?.into_iter().map(|(_, it)| it).rev().collect();
-        imported
-            .retain(|past| call.sees_server(&past.alias) && alias.as_ref().is_none_or(|alias| *alias == past.alias));
-        let total = seen + imported.len();
-        if let Some(alias) = alias.filter(|_| total == 0) {
-            call.one_server("alias", &alias)?;
+    let end = start.saturating_add(limit);
+    let mut jobs = Vec::new();
+    let mut seen = 0;
+    let scope = alias.clone().map_or(Scope::All, Scope::Alias);
+    let mut cursor = JobCursor::newest_first(&*call.app.store, scope, &Status::ALL);
+    while seen <= end
+        && let Some(job) = cursor.next().await?
+    {
+        if !call.sees_server(&job.alias) {
+            continue;
         }
-        let imported = imported.into_iter().take(end.saturating_sub(seen)).skip(start.saturating_sub(seen)).collect();
-        Ok(Past { jobs, imported, next_offset: (total > end).then_some(end) })
-    })
-    .await
+        if (start..end).contains(&seen) {
+            jobs.push(views::job::brief(&call, &job).await);
+        }
+        seen += 1;
+    }
+    let mut imported: Vec<PastCall> = call.app.store.documents().await?.into_iter().map(|(_, it)| it).rev().collect();
+    imported.retain(|past| call.sees_server(&past.alias) && alias.as_ref().is_none_or(|alias| *alias == past.alias));
+    let total = seen + imported.len();
+    if let Some(alias) = alias.filter(|_| total == 0) {
+        call.one_server("alias", &alias)?;
+    }
+    let imported = imported.into_iter().take(end.saturating_sub(seen)).skip(start.saturating_sub(seen)).collect();
+    Ok(Past { jobs, imported, next_offset: (total > end).then_some(end) })
 }
 
 /// A job that has been retried, or that came from an import, is left alone.
-fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>> {
+async fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec<Job>> {
     let mut found = Vec::new();
-    backward(call, &Scope::All, statuses, |job| {
-        if job.kind == Kind::Approval || job.is_imported() || job.is_outline() || job.retried {
-            return true;
+    let mut cursor = JobCursor::newest_first(&*call.app.store, Scope::All, statuses);
+    while let Some(job) = cursor.next().await? {
+        if !call.sees_server(&job.alias)
+            || job.kind == Kind::Approval
+            || job.is_imported()
+            || job.is_outline()
+            || job.retried
+        {
+            continue;
         } else if job.slot.is_some() {
             // It would run without what paces and guards it.
             call.warn(msg!("warning-retry_skips_stages"));
         } else if found.len() == limit {
             call.warn(msg!("warning-more_to_retry", limit = limit));
-            return false;
+            break;
         } else {
             found.push(job);
         }
-        true
-    })?;
+    }
     Ok(found.into_iter().rev().collect())
 }
 
@@ -177,7 +172,7 @@ async fn plan_retry_all(call: Arc<Call>, RetryAll { status, dry_run, limit }: Re
         Retried::Failed => &[Status::Failed],
         Retried::Both => &[Status::Crashed, Status::Failed],
     };
-    Ok((blocking(move || retryable(&call, statuses, limit.unwrap_or(DEFAULT_RETRIES))).await?, dry_run))
+    Ok((retryable(&call, statuses, limit.unwrap_or(DEFAULT_RETRIES)).await?, dry_run))
 }
 
 /// Each retry is a call of its own, which the rules judge by itself.
@@ -202,6 +197,15 @@ async fn retry_all(call: Arc<Call>, (failed, dry_run): (Vec<Job>, bool), _: Perm
     Ok(Retries { dry_run, count: jobs.len(), error: jobs.iter().find_map(|job| job.error.clone()), jobs })
 }
 
+async fn may_purge(call: &Call, job: &Job, age: std::time::Duration) -> bool {
+    if !call.sees_server(&job.alias) || job.completed_at.is_none_or(|at| elapsed(at, now()) < age) {
+        return false;
+    }
+    // A batch that goes on needs all its jobs.
+    let Some(batch) = job.batch else { return true };
+    call.app.store.get(batch).await.is_ok_and(|batch| batch.status().has_ended())
+}
+
 pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: Purge) -> Result<Forgotten> {
     let statuses: &[Status] = match status {
         Purged::Crashed => &[Status::Crashed],
@@ -211,20 +215,24 @@ pub async fn purge(call: Arc<Call>, Purge { status, older_than_days, dry_run }: 
     };
     let age = seconds(older_than_days.unwrap_or(0.0) * 86_400.0);
     let store = &call.app.store;
-    // A batch that goes on needs all its jobs.
-    let is_over = |batch: Uuid| store.get(batch).is_ok_and(|batch| batch.status().has_ended());
-    let is_due =
-        |job: &Job| job.completed_at.is_some_and(|at| elapsed(at, now()) >= age) && job.batch.is_none_or(is_over);
+
     let mut forgotten = Forgotten { dry_run: dry_run != Some(false), count: 0, ids: Vec::new() };
     let mut before = u64::MAX;
     loop {
-        let mut jobs = store.list(&Scope::All, statuses, Page::Before(before), PAGE)?;
-        let Some(last) = jobs.last() else { break };
+        let page = store.list(&Scope::All, statuses, Page::Before(before), PAGE).await?;
+        let Some(last) = page.last() else { break };
         before = last.number;
-        jobs.retain(|job| call.sees_server(&job.alias) && is_due(job));
+        let mut jobs = Vec::new();
+        for job in page {
+            if may_purge(&call, &job, age).await {
+                jobs.push(job);
+            }
+        }
         forgotten.count += jobs.len();
         forgotten.ids.extend(jobs.iter().take(LISTED_IDS - forgotten.ids.len()).map(|job| job.id.to_string()));
-        if forgotten.dry_run { tokio::task::yield_now().await } else { call.app.retention.forget(jobs).await? }
+        if !forgotten.dry_run {
+            call.app.retention.forget(jobs).await?;
+        }
     }
     if !forgotten.dry_run {
         store.reclaim_space().await?;

@@ -1,6 +1,5 @@
 //! `task_input`.
 
-use std::future::ready;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -30,7 +29,7 @@ pub struct Input {
 }
 
 async fn plan_input(call: Arc<Call>, asked: Input) -> Result<(Job, Input)> {
-    let job = call.one_job(&asked.id)?;
+    let job = call.one_job(&asked.id).await?;
     if asked.text.is_none() && !asked.eof {
         return Err(fail!("missing_argument", name = "text"));
     } else if job.kind != Kind::Interactive {
@@ -47,7 +46,7 @@ async fn input(call: Arc<Call>, (job, asked): (Job, Input), permit: Permit) -> R
     let Input { text, eof, wait, .. } = asked;
     let terminals = &call.app.command_executor.terminals;
     let is_settled = |job: &Job| job.status.has_ended() || terminals.is_open(job.id);
-    call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || ready(call.app.store.job(job.id)), is_settled).await?;
+    call.watch(job.id.into(), call.deadline(DEFAULT_WAIT), || call.app.store.job(job.id), is_settled).await?;
     if !terminals.enter(job.id, text.as_deref(), eof, &permit) {
         return Err(fail!("no_terminal", id = job.id));
     }

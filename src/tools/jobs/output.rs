@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
+use crate::model::job::Job;
 use crate::model::job::Status;
 use crate::model::stream::Stream;
 use crate::output::{self, text};
@@ -77,7 +78,6 @@ pub struct Page {
 
 struct Reading {
     call: Arc<Call>,
-    id: Uuid,
     asked: Read,
     pattern: Option<Regex>,
     /// A search that waits goes on from where it found nothing.
@@ -85,12 +85,12 @@ struct Reading {
 }
 
 /// In a batch, `alias` chooses the job, with `step` where a server has several.
-fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<Uuid> {
-    let found = call.find(id)?;
+async fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<Uuid> {
+    let found = call.find(id).await?;
     if matches!(found, Found::Batch(_)) && alias.is_none() && step.is_none() {
         return Err(fail!("bad_argument-batch_output", id = found.id()));
     }
-    let mut jobs = call.members(&found, &Status::ALL)?;
+    let mut jobs = call.members(&found, &Status::ALL).await?;
     if let Some(alias) = alias {
         let near = nearest(alias, jobs.iter().map(|job| job.alias.as_str()).collect::<IndexSet<_>>(), 3);
         jobs.retain(|job| job.alias == *alias);
@@ -116,23 +116,23 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
     if asked.tail.is_some() && asked.offset.is_some_and(|offset| offset > 0) {
         return Err(fail!("bad_argument-together", first = "tail", second = "offset"));
     }
-    let id = chosen_job(&call, &asked)?;
+    let id = chosen_job(&call, &asked).await?;
     let deadline = call.deadline(asked.wait.unwrap_or(0.0));
     let pattern = asked.grep.as_deref().map(output::pattern).transpose()?;
-    let reading =
-        Arc::new(Reading { call: call.clone(), id, pattern, searched: asked.offset.unwrap_or(0).into(), asked });
-    let look = || {
+    let reading = Arc::new(Reading { call: call.clone(), pattern, searched: asked.offset.unwrap_or(0).into(), asked });
+    let look = || async {
+        let job = call.app.store.job(id).await?;
         let reading = reading.clone();
-        blocking(move || reading.page())
+        blocking(move || reading.page(job)).await
     };
     call.watch(Subject::Output(id), deadline, look, |page| !page.data.is_empty() || page.eof).await
 }
 
 impl Reading {
-    fn page(&self) -> Result<Page> {
+    fn page(&self, job: Job) -> Result<Page> {
         let call = &self.call;
         let asked = &self.asked;
-        let job = call.app.store.job(self.id)?;
+
         let usual = call.setup.config.limits.output_page;
         let attempt = asked.attempt.unwrap_or(job.attempts.len().max(1));
         let log = call.app.outputs.log(&job, attempt, asked.stream)?;

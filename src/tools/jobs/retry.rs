@@ -1,6 +1,7 @@
 //! `task_retry`. It never repeats what has completed, in the job itself or in an earlier retry of it.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -9,6 +10,7 @@ use uuid::Uuid;
 use crate::error::{Result, fail};
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
+use crate::model::job::by_spec;
 use crate::model::job::{Job, Kind, Status};
 use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Need, Plan, When};
@@ -48,9 +50,12 @@ impl Retrier<'_> {
     }
 
     /// The job's last retry, or the job itself.
-    fn latest(&self, mut job: Job) -> Result<Job> {
+    async fn latest(&self, mut job: Job) -> Result<Job> {
         while job.retried {
-            let next = job.retried_as.and_then(|id| self.call.app.store.job(id).ok());
+            let next = match job.retried_as {
+                Some(id) => self.call.app.store.job(id).await.ok(),
+                None => None,
+            };
             let next = next.filter(|next| next.number > job.number);
             match next.ok_or_else(|| fail!("not_retryable-retry_forgotten", id = job.id))? {
                 next if self.has_made(&next) => break,
@@ -60,16 +65,16 @@ impl Retrier<'_> {
         Ok(job)
     }
 
-    fn jobs_of(&self, batch: &Batch) -> Result<Vec<Job>> {
-        self.call.members(&Found::Batch(Box::new(batch.clone())), &Status::ALL)
+    async fn jobs_of(&self, batch: &Batch) -> Result<Vec<Job>> {
+        self.call.members(&Found::Batch(Box::new(batch.clone())), &Status::ALL).await
     }
 
-    fn latest_batch(&self, mut batch: Batch) -> Result<Batch> {
+    async fn latest_batch(&self, mut batch: Batch) -> Result<Batch> {
         let mut seen = HashSet::new();
         while let Some(id) = batch.retried_as.filter(|id| seen.insert(*id)) {
-            let next = self.call.app.store.get(id).and_then(Found::into_batch);
+            let next = self.call.app.store.get(id).await.and_then(Found::into_batch);
             let next = next.map_err(|_| fail!("not_retryable-retry_forgotten", id = batch.id))?;
-            if self.jobs_of(&next)?.first().is_some_and(|job| self.has_made(job)) {
+            if self.jobs_of(&next).await?.first().is_some_and(|job| self.has_made(job)) {
                 break;
             }
             batch = next;
@@ -78,25 +83,30 @@ impl Retrier<'_> {
     }
 
     /// The last try of each job of the batch that no try has completed.
-    fn outstanding(&self, batch: &Batch) -> Result<Vec<Job>> {
-        let mut jobs = self.jobs_of(batch)?;
+    async fn outstanding(&self, batch: &Batch) -> Result<Vec<Job>> {
+        let mut jobs = self.jobs_of(batch).await?;
         jobs.retain(|job| job.status != Status::Completed);
         let forgotten = batch.total().saturating_sub(batch.count(Status::Completed) + jobs.len() as u64);
         if forgotten > 0 {
             return Err(fail!("not_retryable-failures_forgotten", id = batch.id, count = forgotten));
         }
-        let mut latest = jobs.into_iter().map(|job| self.latest(job)).collect::<Result<Vec<_>>>()?;
+        let mut latest = Vec::new();
+        for job in jobs {
+            latest.push(self.latest(job).await?);
+        }
         latest.retain(|job| job.status != Status::Completed);
         Ok(latest)
     }
 
     /// What stands for a job or a batch that had to complete first: nothing if it has, else its retries under way.
-    fn still_awaited(&self, id: Uuid) -> Result<Vec<Uuid>> {
+    async fn still_awaited(&self, id: Uuid) -> Result<Vec<Uuid>> {
         let unmet = || fail!("not_retryable-dependency", id = id);
-        let tries = match self.call.app.store.get(id).map_err(|_| unmet())? {
-            Found::Job(job) => vec![Found::Job(Box::new(self.latest(*job)?))],
-            Found::Batch(batch) if batch.is_workflow => vec![Found::Batch(Box::new(self.latest_batch(*batch)?))],
-            Found::Batch(batch) => self.outstanding(&batch)?.into_iter().map(|job| Found::Job(Box::new(job))).collect(),
+        let tries = match self.call.app.store.get(id).await.map_err(|_| unmet())? {
+            Found::Job(job) => vec![Found::Job(Box::new(self.latest(*job).await?))],
+            Found::Batch(batch) if batch.is_workflow => vec![Found::Batch(Box::new(self.latest_batch(*batch).await?))],
+            Found::Batch(batch) => {
+                self.outstanding(&batch).await?.into_iter().map(|job| Found::Job(Box::new(job))).collect()
+            }
         };
         let mut awaited = Vec::new();
         for found in tries {
@@ -110,22 +120,27 @@ impl Retrier<'_> {
     }
 
     /// Jobs that never started still wait for what they waited for, unless the call names something else.
-    fn after(&self, jobs: &[&Job], plan: Option<&Plan>) -> Result<Vec<String>> {
+    async fn after(&self, jobs: &[&Job], plan: Option<&Plan>) -> Result<Vec<String>> {
         let is_replaced = self.asked.options.after.as_ref().is_some_and(|after| !after.is_empty());
-        let stage = plan.map_or(Ok(None), |plan| self.call.app.store.stage(plan.stage))?;
+        let stage = match plan {
+            Some(plan) => self.call.app.store.stage(plan.stage).await?,
+            None => None,
+        };
         if is_replaced || stage.is_some_and(|stage| stage.has_opened) || jobs.iter().any(|job| !job.attempts.is_empty())
         {
             return Ok(Vec::new());
         }
         let mut awaited = Vec::new();
-        for (id, _) in plan.iter().flat_map(|plan| &plan.after).filter(|(_, need)| *need == Need::Completion) {
-            awaited.extend(self.still_awaited(*id)?.iter().map(Uuid::to_string));
+        for (id, need) in plan.map_or(&[][..], |plan| &plan.after) {
+            if *need == Need::Completion {
+                awaited.extend(self.still_awaited(*id).await?.iter().map(Uuid::to_string));
+            }
         }
         Ok(awaited)
     }
 
     /// `spec` is that of the first job. What the call leaves open stays as it was.
-    fn again(&self, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec) -> Result<RequestedStep> {
+    async fn again(&self, jobs: &[&Job], Spec { mut work, plan, tool, .. }: Spec) -> Result<RequestedStep> {
         if let Some(job) = jobs.iter().find(|job| !job.status.has_ended()) {
             return Err(fail!("not_retryable-unfinished", id = job.id));
         } else if let Some(job) = jobs.iter().find(|job| job.is_outline()) {
@@ -144,7 +159,7 @@ impl Retrier<'_> {
             priority: Some(first.priority),
             retries: Some(first.retries),
             notify_room: first.room.clone(),
-            after: Some(self.after(jobs, plan.as_ref())?),
+            after: Some(self.after(jobs, plan.as_ref()).await?),
             ..plan.map(|plan| plan.rollout).unwrap_or_default().into()
         };
         let concurrency = self.asked.options.concurrency.or(before.concurrency);
@@ -165,9 +180,9 @@ impl Retrier<'_> {
     }
 
     /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.
-    fn workflow(&self, batch: Batch) -> Result<JobRequest> {
-        let batch = self.latest_batch(batch)?;
-        let jobs = self.jobs_of(&batch)?;
+    async fn workflow(&self, batch: Batch) -> Result<JobRequest> {
+        let batch = self.latest_batch(batch).await?;
+        let jobs = self.jobs_of(&batch).await?;
         if !batch.status().has_ended() {
             return Err(fail!("not_retryable-unfinished", id = batch.id));
         } else if jobs.len() as u64 != batch.total() {
@@ -178,8 +193,8 @@ impl Retrier<'_> {
         let mut verdicts = HashMap::new();
         let mut left_alone = HashSet::new();
         let mut follows_rollback = batch.follows_rollback;
-        for jobs in jobs.chunk_by(|left, right| left.spec == right.spec) {
-            let spec = self.call.app.store.spec(&jobs[0])?;
+        for jobs in by_spec(&jobs) {
+            let spec = self.call.app.store.spec(&jobs[0]).await?;
             let plan = spec.plan.clone().ok_or_else(|| fail!("not_retryable-outline", id = jobs[0].id))?;
             let earlier = || plan.after.iter().filter(|(_, need)| *need == Need::Step).map(|(id, _)| id);
             let after: Vec<usize> = earlier().filter_map(|id| positions.get(id).copied()).collect();
@@ -198,7 +213,7 @@ impl Retrier<'_> {
             follows_rollback |= plan.when == When::Failure && has_run && earlier().any(|id| left_alone.contains(id));
             if !is_unneeded && !chosen.is_empty() {
                 positions.insert(plan.stage, steps.len());
-                let mut step = self.again(&chosen, spec)?;
+                let mut step = self.again(&chosen, spec).await?;
                 step.options.concurrency = plan.rollout.concurrency.map(u64::from);
                 steps.push(RequestedStep { name: jobs[0].name.clone(), after, when: plan.when, ..step });
             }
@@ -213,45 +228,45 @@ impl Retrier<'_> {
         Ok(JobRequest { steps, workflow, follows_rollback, retry_of: Some(batch.id) })
     }
 
-    fn batch(&self, batch: Batch) -> Result<JobRequest> {
-        let jobs = self.outstanding(&batch)?;
+    async fn batch(&self, batch: Batch) -> Result<JobRequest> {
+        let jobs = self.outstanding(&batch).await?;
         if jobs.is_empty() && batch.status() == Status::Completed {
             return Err(fail!("not_retryable-completed", id = batch.id));
         }
         let first = jobs.first().ok_or_else(|| fail!("not_retryable-retries_completed", id = batch.id))?;
         // A job that was retried by itself has left the rollout's pacing behind.
         let paced = jobs.iter().find(|job| job.batch.is_some()).unwrap_or(first);
-        let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.app.store.spec(paced)?)?;
-        Ok(JobRequest { retry_of: Some(self.latest_batch(batch)?.id), ..step.into() })
+        let step = self.again(&jobs.iter().collect::<Vec<_>>(), self.call.app.store.spec(paced).await?).await?;
+        Ok(JobRequest { retry_of: Some(self.latest_batch(batch).await?.id), ..step.into() })
     }
 
-    fn job(&self, job: Job) -> Result<JobRequest> {
+    async fn job(&self, job: Job) -> Result<JobRequest> {
         if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
             return Err(fail!("not_retryable-step", id = job.id, step = step, workflow = workflow));
         }
         let asked = job.id;
-        let job = self.latest(job)?;
+        let job = self.latest(job).await?;
         match (job.status, job.batch) {
             (Status::Completed, _) if job.id == asked => return Err(fail!("not_retryable-completed", id = asked)),
             (Status::Completed, _) => return Err(fail!("not_retryable-retry_completed", id = asked, retry = job.id)),
             (Status::Skipped, Some(batch)) => return Err(fail!("not_retryable-skipped", id = job.id, batch = batch)),
             _ => {}
         }
-        let mut step = self.again(&[&job], self.call.app.store.spec(&job)?)?;
+        let mut step = self.again(&[&job], self.call.app.store.spec(&job).await?).await?;
         step.targets.single = true;
         Ok(step.into())
     }
 }
 
-pub fn request(call: &Call, asked: Retry) -> Result<JobRequest> {
-    let found = call.find(&asked.id)?;
-    let retrier = Retrier { call, asked: &asked };
+async fn request(call: Arc<Call>, asked: Retry) -> Result<JobRequest> {
+    let found = call.find(&asked.id).await?;
+    let retrier = Retrier { call: &call, asked: &asked };
     if !found.status().has_ended() {
         return Err(fail!("not_retryable-unfinished", id = found.id()));
     }
     match found {
-        Found::Job(job) => retrier.job(*job),
-        Found::Batch(batch) if batch.is_workflow => retrier.workflow(*batch),
-        Found::Batch(batch) => retrier.batch(*batch),
+        Found::Job(job) => retrier.job(*job).await,
+        Found::Batch(batch) if batch.is_workflow => retrier.workflow(*batch).await,
+        Found::Batch(batch) => retrier.batch(*batch).await,
     }
 }

@@ -56,12 +56,18 @@ fn with_partial(schema: &mut schemars::Schema) {
 }
 
 pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {
-    let found = call.find(&id)?;
+    let found = call.find(&id).await?;
     let found = match wait {
         Some(wait) => call.await_end(found.id(), wait).await?,
         None => found,
     };
     views::whole(&call, found).await
+}
+
+/// A server that has left the inventory still has its history.
+async fn has_history(call: &Call, alias: &str) -> bool {
+    let scope = Scope::Alias(alias.to_owned());
+    call.app.store.list(&scope, &Status::ALL, Page::Before(u64::MAX), 1).await.is_ok_and(|jobs| !jobs.is_empty())
 }
 
 pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor, .. }: List) -> Result<Listing> {
@@ -70,40 +76,41 @@ pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor
     let statuses = status.as_ref().map_or(&Status::ALL[..], std::slice::from_ref);
     let before = cursor
         .map_or(Ok(u64::MAX), |cursor| cursor.parse().map_err(|_| fail!("bad_argument-cursor", cursor = cursor)))?;
-    // A server that has left the inventory still has its history.
-    let has_history = |alias: &String| {
-        store
-            .list(&Scope::Alias(alias.clone()), &Status::ALL, Page::Before(u64::MAX), 1)
-            .is_ok_and(|jobs| !jobs.is_empty())
-    };
     let aliases = match alias.filter(|alias| alias != "all") {
-        Some(alias) if call.sees_server(&alias) && has_history(&alias) => Some(vec![alias]),
+        Some(alias) if call.sees_server(&alias) && has_history(&call, &alias).await => Some(vec![alias]),
         alias => alias.map(|alias| call.select(&[alias])).transpose()?.map(|selection| selection.aliases),
     };
     let aliases = aliases.or_else(|| Some(call.scope()?.iter().cloned().collect()));
     let mut jobs = Vec::new();
-    match (batch_id.map(|id| call.one_batch(&id)).transpose()?, aliases) {
+    let batch = match batch_id {
+        Some(id) => Some(call.one_batch(&id).await?),
+        None => None,
+    };
+    match (batch, aliases) {
         (Some(batch), Some(aliases)) => {
             let aliases: std::collections::HashSet<_> = aliases.into_iter().collect();
-            jobs = store.list(&Scope::Batch(batch.id), statuses, Page::Before(before), usize::MAX)?;
+            jobs = store.list(&Scope::Batch(batch.id), statuses, Page::Before(before), usize::MAX).await?;
             jobs.retain(|job| aliases.contains(&job.alias));
         }
         (batch, None) => {
-            jobs = store.list(
-                &batch.map_or(Scope::All, |batch| Scope::Batch(batch.id)),
-                statuses,
-                Page::Before(before),
-                limit + 1,
-            )?
+            jobs = store
+                .list(
+                    &batch.map_or(Scope::All, |batch| Scope::Batch(batch.id)),
+                    statuses,
+                    Page::Before(before),
+                    limit + 1,
+                )
+                .await?
         }
         (None, Some(aliases)) => {
             for alias in aliases {
-                jobs.extend(store.list(&Scope::Alias(alias), statuses, Page::Before(before), limit + 1)?);
+                jobs.extend(store.list(&Scope::Alias(alias), statuses, Page::Before(before), limit + 1).await?);
                 jobs.sort_by_key(|job| std::cmp::Reverse(job.number));
                 jobs.truncate(limit + 1);
             }
         }
     }
     let next_cursor = (jobs.len() > limit).then(|| jobs[limit - 1].number.to_string());
-    Ok(Listing { jobs: jobs.iter().take(limit).map(|job| views::job::brief(&call, job)).collect(), next_cursor })
+    jobs.truncate(limit);
+    Ok(Listing { jobs: views::job::briefs(&call, &jobs).await, next_cursor })
 }

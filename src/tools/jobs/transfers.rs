@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::sync::Arc;
 
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
@@ -70,16 +71,19 @@ pub struct Several {
     source_alias: Option<String>,
 }
 
-pub fn one(call: &Call, One { transfer_options, paths }: One) -> Result<JobRequest> {
-    start(call, transfer_options, vec![paths])
+async fn one(call: Arc<Call>, One { transfer_options, paths }: One) -> Result<JobRequest> {
+    start(&call, transfer_options, vec![paths])
 }
 
-pub fn several(call: &Call, Several { transfer_options, mut files, source_alias }: Several) -> Result<JobRequest> {
+async fn several(
+    call: Arc<Call>,
+    Several { transfer_options, mut files, source_alias }: Several,
+) -> Result<JobRequest> {
     files
         .iter_mut()
         .filter(|paths| paths.source_alias.is_none())
         .for_each(|paths| paths.source_alias.clone_from(&source_alias));
-    start(call, transfer_options, files)
+    start(&call, transfer_options, files)
 }
 
 fn located(name: &str, side: Side, path: String) -> Result<Location> {

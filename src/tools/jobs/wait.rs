@@ -13,7 +13,6 @@ use crate::pipeline::views::outcomes::{self, Outcome};
 use crate::pipeline::views::{self, JobView, View};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::store::Found;
-use crate::sync::blocking;
 
 const DEFAULT_MAX_WAIT: f64 = 300.0;
 const LONGEST_WAIT: f64 = 600.0;
@@ -84,8 +83,8 @@ fn waited(call: &Call) -> f64 {
     call.began.elapsed().as_millis() as f64 / 1000.0
 }
 
-fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
-    let mut view = views::job::whole(call, job)?;
+async fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
+    let mut view = views::job::whole(call, job).await?;
     let is_late = !job.status.has_ended() && view.prompt.is_none();
     if is_late {
         view.message = call.say(&msg!("job-wait_again", state = view.message));
@@ -101,7 +100,7 @@ fn one_task(call: &Call, job: &Job) -> Result<OneTask> {
 }
 
 /// `cursor` is how many endings the caller has been told of.
-fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
+async fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
     let state = views::sentences::batch_state(batch);
     let running = batch.count(Status::Running);
     let counted = WholeBatch {
@@ -117,9 +116,14 @@ fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
     };
     if !batch.status().has_ended() {
         let message = call.say(&msg!("batch-wait_again", state = state));
-        return Ok(WholeBatch { message, timeout: Some(true), reminder: views::reminder(call, batch)?, ..counted });
+        return Ok(WholeBatch {
+            message,
+            timeout: Some(true),
+            reminder: views::reminder(call, batch).await?,
+            ..counted
+        });
     }
-    let tasks = outcomes::of(call, batch)?;
+    let tasks = outcomes::of(call, batch).await?;
     Ok(WholeBatch {
         message: call.say(&state),
         all_complete: Some(true),
@@ -132,28 +136,31 @@ fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBatch> {
 
 async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, max_wait: f64) -> Result<Waited> {
     let store = &call.app.store;
-    let batch = call.one_batch(id)?;
+    let batch = call.one_batch(id).await?;
     let read = |typed: &String| {
         let cursor = typed.trim().parse().ok().filter(|cursor| *cursor <= batch.ended());
         cursor.ok_or_else(|| fail!("bad_argument-batch_cursor", cursor = typed, id = batch.id))
     };
-    let cursor = asked.cursor.as_ref().map_or_else(|| store.endings_until(&batch, call.began_at), read)?;
+    let cursor = match &asked.cursor {
+        Some(typed) => read(typed)?,
+        None => store.endings_until(&batch, call.began_at).await?,
+    };
     let look = || async {
-        let batch = store.get(batch.id)?.into_batch()?;
-        let next = if asked.return_all { None } else { store.ending_after(&batch, cursor)? };
+        let batch = store.get(batch.id).await?.into_batch()?;
+        let next = if asked.return_all { None } else { store.endings_since(&batch, cursor, 1).await?.pop() };
         Ok((batch, next))
     };
     let is_enough = |(batch, next): &(Batch, Option<_>)| next.is_some() || batch.status().has_ended();
     let (batch, next) = call.watch(batch.id.into(), call.deadline(max_wait), look, is_enough).await?;
     let Some((rank, job)) = next else {
-        return blocking(move || Ok(Waited::Batch(Box::new(whole_batch(&call, &batch, cursor)?)))).await;
+        return Ok(Waited::Batch(Box::new(whole_batch(&call, &batch, cursor).await?)));
     };
     Ok(Waited::Task(Box::new(OneTask {
         newly_completed: Some(true),
         remaining_tasks: Some(batch.total() - rank),
         previously_completed: Some(rank - 1),
         cursor: Some(rank.to_string()),
-        ..one_task(&call, &job)?
+        ..one_task(&call, &job).await?
     })))
 }
 
@@ -164,13 +171,13 @@ pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
         (Some(_), Some(_)) => Err(fail!("bad_argument-together", first = "task_id", second = "batch_id")),
         (None, None) => Err(fail!("missing_argument-either", first = "task_id", second = "batch_id")),
         (None, Some(id)) => on_batch(call, id, &asked, max_wait).await,
-        (Some(id), None) => match call.await_end(call.one_job(id)?.id, max_wait).await? {
-            Found::Job(job) => Ok(Waited::Task(Box::new(one_task(&call, &job)?))),
+        (Some(id), None) => match call.await_end(call.one_job(id).await?.id, max_wait).await? {
+            Found::Job(job) => Ok(Waited::Task(Box::new(one_task(&call, &job).await?))),
             Found::Batch(batch) => Err(fail!("bad_argument-batch", id = batch.id)),
         },
     }
 }
 
 pub async fn by_id(call: Arc<Call>, ById { id }: ById) -> Result<View> {
-    views::whole(&call, call.await_end(call.find(&id)?.id(), LONGEST_WAIT).await?).await
+    views::whole(&call, call.await_end(call.find(&id).await?.id(), LONGEST_WAIT).await?).await
 }

@@ -1,6 +1,7 @@
 //! `task_workflow`: a graph of steps, checked whole before anything starts.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,7 +21,7 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Workflow {
-    steps: Vec<Asked>,
+    steps: Vec<WorkflowStep>,
     #[schemars(range(min = 0))]
     timeout: Option<f64>,
     #[serde(flatten)]
@@ -28,7 +29,7 @@ pub struct Workflow {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Asked {
+struct WorkflowStep {
     name: String,
     tool: String,
     arguments: Arguments,
@@ -39,7 +40,7 @@ struct Asked {
 }
 
 /// For each step, the positions of those that it comes after.
-fn edges(steps: &[Asked]) -> Result<Vec<BTreeSet<usize>>> {
+fn edges(steps: &[WorkflowStep]) -> Result<Vec<BTreeSet<usize>>> {
     let mut positions = HashMap::new();
     for (at, step) in steps.iter().enumerate() {
         check_name(&format!("steps[{at}].name"), &step.name)?;
@@ -49,7 +50,7 @@ fn edges(steps: &[Asked]) -> Result<Vec<BTreeSet<usize>>> {
             return Err(fail!("bad_workflow-no_after", name = &step.name));
         }
     }
-    let find = |step: &Asked, name: &String| {
+    let find = |step: &WorkflowStep, name: &String| {
         positions.get(name.as_str()).copied().ok_or_else(|| {
             let nearest = nearest(name, steps.iter().map(|step| step.name.as_str()), 1);
             fail!("bad_workflow-unknown_step", name = &step.name, after = name, nearest = nearest)
@@ -83,7 +84,7 @@ fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
     Ok(request)
 }
 
-fn read(call: &Call, asked: &mut Asked, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
+fn read(call: &Call, asked: &mut WorkflowStep, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
     let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry"])?;
     let mut arguments = tool.normalise(std::mem::take(&mut asked.arguments))?;
     if let Some(timeout) = timeout {
@@ -92,8 +93,8 @@ fn read(call: &Call, asked: &mut Asked, timeout: Option<f64>) -> Result<(&'stati
     Ok((tool, arguments))
 }
 
-fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options) -> Result<RequestedStep> {
-    let mut step = tool.request(call, std::mem::take(arguments))?.steps.remove(0);
+async fn step(call: &Arc<Call>, (tool, arguments): &mut (&Tool, Arguments), wider: &Options) -> Result<RequestedStep> {
+    let mut step = tool.request(call, std::mem::take(arguments)).await?.steps.remove(0);
     if let Some(name) = step.options.of_a_whole_call() {
         return Err(fail!("bad_argument-in_step", name = name));
     }
@@ -102,7 +103,8 @@ fn step(call: &Call, (tool, arguments): &mut (&Tool, Arguments), wider: &Options
     step.options.start_time().and(step.options.rollout()).map(|_| step)
 }
 
-pub fn request(call: &Call, Workflow { steps: mut asked, timeout, options }: Workflow) -> Result<JobRequest> {
+async fn request(call: Arc<Call>, Workflow { steps: mut asked, timeout, options }: Workflow) -> Result<JobRequest> {
+    let call = &call;
     match (asked.len(), call.setup.config.limits.steps) {
         (0, _) => return Err(fail!("bad_argument-empty", name = "steps")),
         (count, limit) if count > limit => return Err(fail!("too_large-steps", count = count, limit = limit)),
@@ -110,8 +112,8 @@ pub fn request(call: &Call, Workflow { steps: mut asked, timeout, options }: Wor
     }
     let shared = options.after.as_ref().map_or(0, Vec::len);
     check_dependencies(call, asked.iter().map(|step| step.after.len() + shared).sum())?;
-    let place = |asked: &Asked| msg!("place-workflow_step", name = &asked.name);
-    let read = |asked: &mut Asked| read(call, asked, timeout).map_err(|error| error.within(place(asked)));
+    let place = |asked: &WorkflowStep| msg!("place-workflow_step", name = &asked.name);
+    let read = |asked: &mut WorkflowStep| read(call, asked, timeout).map_err(|error| error.within(place(asked)));
     let calls: Vec<_> = asked.iter_mut().map(read).collect();
     if let Some(unknown) =
         calls.iter().filter_map(|call| call.as_ref().err()).find(|e| e.code() == Code::UnknownArgument)
@@ -128,7 +130,7 @@ pub fn request(call: &Call, Workflow { steps: mut asked, timeout, options }: Wor
     let mut positions = vec![0; asked.len()];
     let mut total = 0;
     for at in sorted {
-        let step = step(call, &mut calls[at], &options).map_err(|error| error.within(place(&asked[at])))?;
+        let step = step(call, &mut calls[at], &options).await.map_err(|error| error.within(place(&asked[at])))?;
         total += step.targets.aliases.len();
         check_total(call, total)?;
         positions[at] = steps.len();

@@ -107,11 +107,11 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
         let health_check_endpoint = api.health_check_endpoint.as_deref().map(public_url);
         (name, Api { url, health_check_endpoint, api_key: None, htpasswd_pass: None, ..api })
     };
-    Ok(Listing { apis: call.app.store.documents()?.into_iter().map(without_secrets).collect() })
+    Ok(Listing { apis: call.app.store.documents().await?.into_iter().map(without_secrets).collect() })
 }
 
 pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Done> {
-    call.document::<Api>(&alias)?;
+    call.document::<Api>(&alias).await?;
     call.app.store.remove_document::<Api>(&alias).await?;
     Ok(Done { message: call.say(&msg!("record-removed", name = alias)) })
 }
@@ -131,7 +131,7 @@ async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {
 pub async fn check(call: Arc<Call>, Check { alias, server_alias }: Check) -> Result<Health> {
     // The credentials pass through the server.
     call.check_unlimited()?;
-    health(&call, &server_alias, &call.document(&alias)?).await
+    health(&call, &server_alias, &call.document(&alias).await?).await
 }
 
 pub async fn check_address(call: Arc<Call>, CheckUrl { alias, url }: CheckUrl) -> Result<Health> {

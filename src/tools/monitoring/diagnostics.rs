@@ -13,9 +13,8 @@ use crate::model::job::{Kind, Status};
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::{self, JobView};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::store::JobCursor;
 use crate::store::{Page, Scope};
-use crate::sync::blocking;
-use crate::tools::jobs::history::backward;
 
 const DEFAULT_LINES: usize = 50;
 const SAMPLED_JOBS: usize = 1000;
@@ -145,33 +144,32 @@ pub async fn logs(call: Arc<Call>, Search { level, search, limit, .. }: Search) 
 
 pub async fn queue(call: Arc<Call>, _: Nothing) -> Result<Queue> {
     call.check_unlimited()?;
-    blocking(move || {
-        let store = &call.app.store;
-        let mut stats = Stats::default();
-        for status in Status::ALL {
-            stats.by_status.extend(Some((status, store.count(status)?)).filter(|(_, count)| *count > 0));
-        }
-        let mut durations = Vec::new();
-        let mut ended = 0;
-        let mut completed = 0;
-        backward(&call, &Scope::All, &Status::ALL, |job| {
-            *stats.by_type.entry(job.kind).or_default() += 1;
-            durations
-                .extend(views::sentences::duration(&job).filter(|_| job.status.has_ended()).map(|it| it.as_millis()));
-            ended += u32::from(job.status.has_ended() && !job.is_unneeded());
-            completed += u32::from(job.status == Status::Completed);
-            stats.sampled += 1;
-            stats.sampled < SAMPLED_JOBS
-        })?;
-        stats.total = stats.by_status.values().sum();
-        stats.avg_duration = durations.iter().sum::<u128>().checked_div(durations.len() as u128).map(|it| it as u64);
-        stats.success_rate = (completed * 1000).checked_div(ended).map(|tenths| f64::from(tenths) / 10.0);
-        let crashed = store.list(&Scope::All, &[Status::Crashed], Page::Before(u64::MAX), LISTED_CRASHES)?;
-        let crashed_jobs = stats.by_status.get(&Status::Crashed).copied().unwrap_or(0);
-        call.warn_if_cut("can_retry", LISTED_CRASHES, crashed_jobs as usize);
-        Ok(Queue { crashed_jobs, can_retry: crashed.iter().map(|job| views::job::brief(&call, job)).collect(), stats })
-    })
-    .await
+
+    let store = &call.app.store;
+    let mut stats = Stats::default();
+    for status in Status::ALL {
+        stats.by_status.extend(Some((status, store.count(status).await?)).filter(|(_, count)| *count > 0));
+    }
+    let mut durations = Vec::new();
+    let mut ended = 0;
+    let mut completed = 0;
+    let mut cursor = JobCursor::newest_first(&**store, Scope::All, &Status::ALL);
+    while stats.sampled < SAMPLED_JOBS
+        && let Some(job) = cursor.next().await?
+    {
+        *stats.by_type.entry(job.kind).or_default() += 1;
+        durations.extend(views::sentences::duration(&job).filter(|_| job.status.has_ended()).map(|it| it.as_millis()));
+        ended += u32::from(job.status.has_ended() && !job.is_unneeded());
+        completed += u32::from(job.status == Status::Completed);
+        stats.sampled += 1;
+    }
+    stats.total = stats.by_status.values().sum();
+    stats.avg_duration = durations.iter().sum::<u128>().checked_div(durations.len() as u128).map(|it| it as u64);
+    stats.success_rate = (completed * 1000).checked_div(ended).map(|tenths| f64::from(tenths) / 10.0);
+    let crashed = store.list(&Scope::All, &[Status::Crashed], Page::Before(u64::MAX), LISTED_CRASHES).await?;
+    let crashed_jobs = stats.by_status.get(&Status::Crashed).copied().unwrap_or(0);
+    call.warn_if_cut("can_retry", LISTED_CRASHES, crashed_jobs as usize);
+    Ok(Queue { crashed_jobs, can_retry: views::job::briefs(&call, &crashed).await, stats })
 }
 
 pub async fn pool(call: Arc<Call>, _: Nothing) -> Result<Connections> {
@@ -197,9 +195,9 @@ pub async fn report(call: Arc<Call>, Verbosity { verbose }: Verbosity) -> Result
         server_count: inventory.entries.len(),
         servers: call.first_of("servers", LISTED_NAMES, inventory.entries.keys().cloned()),
         groups: call.first_of("groups", LISTED_NAMES, inventory.groups.keys().cloned()),
-        apis: call.first_of("apis", LISTED_NAMES, store.document_names::<Api>()?),
-        projects: call.first_of("projects", LISTED_NAMES, store.document_names::<Project>()?),
-        notes: call.first_of("notes", LISTED_NAMES, store.document_names::<Note>()?),
+        apis: call.first_of("apis", LISTED_NAMES, store.document_names::<Api>().await?),
+        projects: call.first_of("projects", LISTED_NAMES, store.document_names::<Project>().await?),
+        notes: call.first_of("notes", LISTED_NAMES, store.document_names::<Note>().await?),
         logs: if verbose { Some(logs(call.clone(), Search::default()).await?) } else { None },
     })
 }

@@ -85,12 +85,13 @@ async fn topology(prober: &Prober<'_>) -> Result<Topology> {
 
 pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }: Ask) -> Result<Overview> {
     let (count, listed) = servers::page(&call, alias.clone(), LISTED_SERVERS).await?;
-    let described = |mut server: ServerView| {
-        let mut note: Note = call.app.store.document(&server.alias)?.unwrap_or_default();
+    let mut servers = Vec::new();
+    for mut server in listed {
+        let mut note: Note = call.app.store.document(&server.alias).await?.unwrap_or_default();
         note.warnings =
             [server.warnings.take(), note.warnings].into_iter().flatten().reduce(|all, more| [all, more].concat());
-        Ok(Described { server, note })
-    };
+        servers.push(Described { server, note });
+    }
     let topology = match (alias, live) {
         (None, Some(true)) => return Err(fail!("missing_argument", name = "alias")),
         (None, _) | (_, Some(false)) => {
@@ -102,5 +103,5 @@ pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }
             Some(topology(&Prober { max_wait, ..call.prober(&alias, SudoChoice::user(sudo)?)? }).await?)
         }
     };
-    Ok(Overview { servers: listed.into_iter().map(described).collect::<Result<_>>()?, count, topology })
+    Ok(Overview { servers, count, topology })
 }

@@ -37,11 +37,12 @@ pub struct Decided {
 }
 
 pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decide) -> Result<Decided> {
-    let found = call.find(&id)?;
-    let request = approval::request(&call, &found)?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
+    let found = call.find(&id).await?;
+    let request =
+        approval::request(&call, &found).await?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
     let request = request.ok_or_else(|| fail!("not_awaiting_approval", id = found.id()))?;
     approval::decide(&call, &request, format!("operator:{}", platform::user_name()), approve, reason).await?;
-    Ok(Decided { request: request.text, view: views::whole(&call, call.app.store.get(found.id())?).await? })
+    Ok(Decided { request: request.text, view: views::whole(&call, call.app.store.get(found.id()).await?).await? })
 }
 
 pub async fn audit_head(call: Arc<Call>, _: Nothing) -> Result<Head> {

@@ -61,7 +61,7 @@ struct JobOutput {
 }
 
 pub async fn groups(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<BatchView> {
-    blocking(move || views::batch::complete(&call, &call.one_batch(&id)?)).await
+    views::batch::complete(&call, &call.one_batch(&id).await?).await
 }
 
 fn job_output(call: &Call, job: Job) -> Result<JobOutput> {
@@ -75,35 +75,34 @@ fn job_output(call: &Call, job: Job) -> Result<JobOutput> {
     })
 }
 
-fn written(call: &Call, id: uuid::Uuid, mut endings: u64) -> Result<Written> {
+async fn written(call: &Arc<Call>, id: uuid::Uuid, mut endings: u64) -> Result<Written> {
     let store = &call.app.store;
     let mut jobs = Vec::new();
-    let found = store.get(id)?;
+    let found = store.get(id).await?;
     let mut has_more = false;
     match &found {
         Found::Job(job) => jobs.push((**job).clone()),
         Found::Batch(batch) => {
-            while !has_more && let Some((rank, job)) = store.ending_after(batch, endings)? {
+            for (rank, job) in store.endings_since(batch, endings, ENDINGS_AT_ONCE).await? {
                 jobs.push(job);
-                (endings, has_more) = (rank, jobs.len() == ENDINGS_AT_ONCE);
+                endings = rank;
             }
+            has_more = jobs.len() == ENDINGS_AT_ONCE;
             // One that has ended meanwhile comes with the next endings.
-            let running = call.members(&found, &[Status::Running])?;
+            let running = call.members(&found, &[Status::Running]).await?;
             jobs.extend(running.into_iter().filter(|job| !job.status.has_ended()));
         }
     }
-    let jobs = jobs.into_iter().map(|job| job_output(call, job)).collect::<Result<Vec<_>>>()?;
+    let call = call.clone();
+    let jobs: Vec<_> = blocking(move || jobs.into_iter().map(|job| job_output(&call, job)).collect()).await?;
     let running_bytes = jobs.iter().filter(|job| !job.has_ended).flat_map(|job| &job.bytes).sum();
     Ok(Written { jobs, endings, running_bytes, has_more, has_ended: found.status().has_ended() && !has_more })
 }
 
 /// Waits until a job has written more, or has ended.
 pub async fn follow(call: Arc<Call>, asked: Follow) -> Result<Written> {
-    let id = call.find(&asked.id)?.id();
-    let look = || {
-        let call = call.clone();
-        blocking(move || written(&call, id, asked.endings))
-    };
+    let id = call.find(&asked.id).await?.id();
+    let look = || written(&call, id, asked.endings);
     let is_news =
         |now: &Written| now.has_ended || (now.endings, Some(now.running_bytes)) != (asked.endings, asked.running_bytes);
     call.watch(Subject::Output(id), call.deadline(asked.wait), look, is_news).await

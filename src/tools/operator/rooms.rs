@@ -69,13 +69,13 @@ pub struct Lock {
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     let view = |room: Room| RoomView {
-        status: if room.door == RoomState::Open { "open" } else { "closed" },
+        status: if room.state == RoomState::Open { "open" } else { "closed" },
         members: room.members,
         messages: room.posted - room.expired,
         active_at: room.active_at.to_string(),
         room_id: room.name,
     };
-    Ok(Listing { rooms: call.app.store.rooms()?.into_iter().map(view).collect() })
+    Ok(Listing { rooms: call.app.store.rooms().await?.into_iter().map(view).collect() })
 }
 
 /// Without a cursor, the latest page. Whoever waits may do so before the room is made.
@@ -83,7 +83,8 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
     let store = &call.app.store;
     let cursor = read_cursor(cursor.as_ref(), &room_id)?;
     let unmade = || wait.filter(|wait| *wait > 0.0).map(|_| Room::default());
-    let look = || async { store.room(&room_id)?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
+    let look =
+        || async { store.room(&room_id).await?.or_else(unmade).ok_or_else(|| fail!("unknown_room", room = &room_id)) };
     let has_news = |room: &Room| cursor.is_none_or(|cursor| room.posted > cursor);
     let room = call.watch(Subject::Room(room_id.clone()), call.deadline(wait.unwrap_or(0.0)), look, has_news).await?;
     let start = cursor.unwrap_or(room.posted.saturating_sub(PAGE)).clamp(room.expired, room.posted);
@@ -98,10 +99,8 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
     }
     let end = room.posted.min(start + PAGE);
     let mut messages = Vec::new();
-    for number in start + 1..=end {
-        if let Some(post) = store.post(&room_id, number)? {
-            messages.push(room_message::view(&call, post, number, false).await?);
-        }
+    for (number, post) in store.messages_since(&room_id, start, end - start).await? {
+        messages.push(room_message::view(&call, post, number, false).await?);
     }
     Ok(Transcript { messages, cursor: end.to_string() })
 }
@@ -112,10 +111,10 @@ pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Res
 }
 
 pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Done> {
-    let (door, done) = match locked {
+    let (state, done) = match locked {
         true if room_id == JOBS_ROOM => return Err(fail!("bad_argument-jobs_room")),
         true => (RoomState::Locked, msg!("room-locked", room = &room_id)),
         false => (RoomState::Open, msg!("room-opened", room = &room_id)),
     };
-    call.app.store.set_door(room_id, door).await.map(|()| Done { message: call.say(&done) })
+    call.app.store.set_room_state(room_id, state).await.map(|()| Done { message: call.say(&done) })
 }

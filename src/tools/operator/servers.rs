@@ -14,7 +14,7 @@ use crate::import;
 use crate::pipeline::arguments::Names;
 use crate::pipeline::views::{Done, unless_empty};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::sync::blocking;
+use crate::sync::on_own_thread;
 use crate::tools::monitoring::apis::check_api;
 use crate::tools::reconcile_tunnels;
 
@@ -136,7 +136,7 @@ pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Resu
 pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
     let importer = call.clone();
     let import = move || import::import(folder.into(), &importer.app, &importer.setup.inventory, check_api);
-    let import::Imported { servers, groups, counts, skipped, warnings } = blocking(import).await?;
+    let import::Imported { servers, groups, counts, skipped, warnings } = on_own_thread(import).await?;
     reconcile_tunnels(call.app.clone()).await?;
     Ok(Imported {
         message: call.say(&msg!("server-imported", servers = servers.len(), groups = groups.len())),

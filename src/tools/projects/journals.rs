@@ -94,7 +94,7 @@ pub async fn start(
 ) -> Result<JournalView> {
     let alias = alias.map(|alias| call.one_server("alias", &alias)).transpose()?;
     for name in project.iter() {
-        call.document::<Project>(name).map(drop)?;
+        call.document::<Project>(name).await?;
     }
     let id = id_of_call("ws", call.began_at, call.id);
     let started_at = now();
@@ -119,18 +119,18 @@ pub async fn start(
 async fn append(call: &Call, Log { id, r#type, detail, path }: Log, ends: bool) -> Result<Journal> {
     let event = JournalEvent { at: now().to_string(), r#type, detail, path, call_id: Some(call.id.to_string()) };
     let unknown = fail!("unknown_journal", id = &id);
-    call.app.store.document(&id)?.filter(|journal| is_seen(call, journal)).ok_or(unknown.clone())?;
-    let append = move |slot: &mut Option<Journal>| match slot {
-        Some(journal) if journal.events.iter().any(|known| known.call_id == event.call_id) => Ok(journal.clone()),
-        Some(journal) if journal.ended_at.is_none() => {
+    call.app.store.document(&id).await?.filter(|journal| is_seen(call, journal)).ok_or(unknown.clone())?;
+    let append = |known: Option<Journal>| match known {
+        Some(journal) if journal.events.iter().any(|known| known.call_id == event.call_id) => Ok(journal),
+        Some(mut journal) if journal.ended_at.is_none() => {
             if ends {
-                (journal.ended_at, journal.summary) =
-                    (Some(event.at.clone()), event.detail.clone().or(journal.message.clone()));
+                journal.ended_at = Some(event.at.clone());
+                journal.summary = event.detail.clone().or(journal.message.clone());
             }
-            journal.events.push(event);
-            Ok(journal.clone())
+            journal.events.push(event.clone());
+            Ok(journal)
         }
-        _ => Err(unknown),
+        _ => Err(unknown.clone()),
     };
     call.app.store.edit_document(&id, append).await
 }
@@ -150,7 +150,7 @@ pub async fn end(call: Arc<Call>, End { id, summary, note }: End) -> Result<Jour
 }
 
 pub async fn list(call: Arc<Call>, List { include_history }: List) -> Result<Listing> {
-    let all = call.app.store.documents::<Journal>()?.into_iter().map(|(_, journal)| journal);
+    let all = call.app.store.documents::<Journal>().await?.into_iter().map(|(_, journal)| journal);
     let (ended, active): (Vec<_>, Vec<_>) = all.filter(|it| is_seen(&call, it)).partition(|it| it.ended_at.is_some());
     Ok(Listing {
         active: active.into_iter().map(view).collect(),

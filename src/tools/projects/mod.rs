@@ -99,39 +99,39 @@ pub async fn set(call: Arc<Call>, NamedProject { name, mut project }: NamedProje
     for place in project.servers.iter_mut().flat_map(BTreeMap::values_mut) {
         place.alias = check_path("path", &place.path).and(call.one_server("alias", &place.alias))?;
     }
-    let merge = |slot: &mut Option<Project>| {
-        let known = slot.take().unwrap_or_default();
-        let merged = Project {
+    let merge = |known: Option<Project>| {
+        let known = known.unwrap_or_default();
+        let project = project.clone();
+        Ok(Project {
             description: project.description.or(known.description),
             local: project.local.or(known.local),
             servers: project.servers.or(known.servers),
             ignore: project.ignore.or(known.ignore),
             tags: project.tags.or(known.tags),
             network: project.network.or(known.network),
-        };
-        Ok(slot.insert(merged).clone())
+        })
     };
     Ok(NamedProject { project: call.app.store.edit_document(&name, merge).await?, name })
 }
 
 pub async fn get(call: Arc<Call>, Named { name }: Named) -> Result<NamedProject> {
-    Ok(NamedProject { project: as_seen(&call, call.document(&name)?), name })
+    Ok(NamedProject { project: as_seen(&call, call.document(&name).await?), name })
 }
 
 pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
-    let all = call.app.store.documents()?.into_iter();
+    let all = call.app.store.documents().await?.into_iter();
     let projects: BTreeMap<_, _> = all.map(|(name, project)| (name, as_seen(&call, project))).collect();
     Ok(Listing { count: projects.len(), projects })
 }
 
 pub async fn remove(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
-    call.document::<Project>(&name)?;
+    call.document::<Project>(&name).await?;
     call.app.store.remove_document::<Project>(&name).await?;
     Ok(Done { message: call.say(&msg!("record-removed", name = name)) })
 }
 
 pub async fn resolve(call: Arc<Call>, Role { name, role }: Role) -> Result<Resolved> {
-    let Project { description, local, servers, ignore, network, .. } = as_seen(&call, call.document(&name)?);
+    let Project { description, local, servers, ignore, network, .. } = as_seen(&call, call.document(&name).await?);
     let mut servers = servers.unwrap_or_default();
     let only = || servers.keys().next().filter(|_| servers.len() == 1).cloned();
     let role = role.or_else(only).or((!servers.is_empty()).then(|| USUAL_ROLE.to_owned()));

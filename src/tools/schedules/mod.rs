@@ -95,10 +95,10 @@ fn timing(asked: &Set) -> Result<Option<Timing>> {
 }
 
 /// Tries the call as a run would make it. Returns its arguments in their normal form, and its summary.
-async fn preview(call: &Call, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
+async fn preview(call: &Arc<Call>, tool: &str, arguments: Arguments) -> Result<(Arguments, String)> {
     let tool = super::registry::job_tool(call, tool, &["task_retry"])?;
     let arguments = tool.normalise(arguments)?;
-    let request = tool.request(call, arguments.clone())?;
+    let request = tool.request(call, arguments.clone()).await?;
     let of_one_run = request.steps.iter().find_map(|step| match &step.options {
         options if options.run_at.is_some() => Some("run_at"),
         options => options.after.as_ref().filter(|after| !after.is_empty()).map(|_| "after"),
@@ -109,15 +109,17 @@ async fn preview(call: &Call, tool: &str, arguments: Arguments) -> Result<(Argum
     call.warn_if_ignored("arguments.wait", request.options().wait.is_some());
     let summary = shorten(&request.summary(), SUMMARY_CHARS);
     call.setup.rules_for("").tool(tool.name).unless_denied()?;
-    let servers = request.steps.iter().flat_map(crate::pipeline::job_request::RequestedStep::servers);
-    call.enforce(Verdict::strictest(servers.map(|alias| call.setup.rules_for(alias).named_tool("schedule_set"))))?;
+    let servers: Vec<_> = request.steps.iter().flat_map(|step| step.servers()).cloned().collect();
+    call.enforce(Verdict::strictest(
+        servers.iter().map(|alias| call.setup.rules_for(alias).named_tool("schedule_set")),
+    ))?;
     let admission =
-        crate::pipeline::admission::examine(call, &prepare(call, request, &Origin::default())?, false).await?;
+        crate::pipeline::admission::examine(call, &prepare(call, request, &Origin::default()).await?, false).await?;
     admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }
 
 /// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
-async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
+async fn revise(call: &Arc<Call>, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
     let owner = call.owner();
     let changes_call = asked.tool.is_some() || asked.arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
@@ -126,9 +128,12 @@ async fn revise(call: &Call, asked: &Set, known: Option<&Schedule>) -> Result<(S
     // An agent that does more than pause a schedule gives it its own rights, never the operator's.
     let takes_over =
         changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
-    let stored = || call.app.store.schedule_arguments(&asked.name);
+
     let rehearsed = takes_over.then_some(async {
-        let arguments = asked.arguments.clone().map_or_else(stored, Ok)?;
+        let arguments = match &asked.arguments {
+            Some(given) => given.clone(),
+            None => call.app.store.schedule_arguments(&asked.name).await?,
+        };
         preview(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
     });
     let (arguments, summary) = futures::future::OptionFuture::from(rehearsed).await.transpose()?.unzip();
@@ -165,64 +170,73 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
     let store = &call.app.store;
     let limit = call.setup.config.limits.schedules;
     loop {
-        let known = store.schedule(&asked.name)?;
+        let known = store.schedule(&asked.name).await?;
         match &known {
-            Some(known) if !is_visible(&call, known) => return Err(fail!("denied-scope_schedule", name = &known.name)),
-            Some(known) if known.revision == call.id => return schedule::view(&call, known, true),
-            None if store.schedule_names(None, limit)?.len() >= limit => {
+            Some(known) if !is_visible(&call, known).await => {
+                return Err(fail!("denied-scope_schedule", name = &known.name));
+            }
+            Some(known) if known.revision == call.id => return schedule::view(&call, known, true).await,
+            None if store.schedule_names(None, limit).await?.len() >= limit => {
                 return Err(fail!("too_large-schedules", limit = limit));
             }
             _ => {}
         }
         let (schedule, arguments) = revise(&call, &asked, known.as_ref()).await?;
         if store.replace_schedule(known, schedule.clone(), arguments, None).await? {
-            return schedule::view(&call, &schedule, true);
+            return schedule::view(&call, &schedule, true).await;
         }
     }
 }
 
 /// To a limited token, one whose servers it has all.
-fn is_visible(call: &Call, schedule: &Schedule) -> bool {
-    let has_its_servers = || {
-        let request = runs::preview(&call.app, schedule).ok()?;
-        Some(
-            request
-                .steps
-                .iter()
-                .flat_map(crate::pipeline::job_request::RequestedStep::servers)
-                .all(|alias| call.sees_server(alias)),
-        )
-    };
-    call.scope().is_none() || schedule.owner.token == call.caller.token || has_its_servers() == Some(true)
+async fn is_visible(call: &Call, schedule: &Schedule) -> bool {
+    if call.scope().is_none() || schedule.owner.token == call.caller.token {
+        return true;
+    }
+    let Ok(request) = runs::preview(&call.app, schedule).await else { return false };
+    request.steps.iter().all(|step| step.servers().all(|alias| call.sees_server(alias)))
 }
 
-fn find(call: &Call, name: &str) -> Result<Schedule> {
+async fn find(call: &Call, name: &str) -> Result<Schedule> {
     let store = &call.app.store;
-    if let Some(schedule) = store.schedule(name)?.filter(|schedule| is_visible(call, schedule)) {
+    if let Some(schedule) = store.schedule(name).await?
+        && is_visible(call, &schedule).await
+    {
         return Ok(schedule);
     }
-    let names = store.schedule_names(None, if call.scope().is_some() { 0 } else { usize::MAX })?;
+    let names = store.schedule_names(None, if call.scope().is_some() { 0 } else { usize::MAX }).await?;
     Err(fail!("unknown_schedule", name = name, nearest = nearest(name, names.iter().map(String::as_str), 3)))
 }
 
 pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<Listing> {
     if let Some(name) = name {
-        return Ok(Listing { schedules: vec![schedule::view(&call, &find(&call, &name)?, true)?], next_cursor: None });
+        return Ok(Listing {
+            schedules: vec![schedule::view(&call, &find(&call, &name).await?, true).await?],
+            next_cursor: None,
+        });
     }
     let store = &call.app.store;
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
-    let names = store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 })?;
-    let stored = names.iter().filter_map(|name| store.schedule(name).transpose());
-    let seen = stored.filter(|stored| stored.as_ref().map_or(true, |schedule| is_visible(&call, schedule)));
-    let seen = seen.take(limit + 1).collect::<Result<Vec<_>>>()?;
-    Ok(Listing {
-        schedules: seen.iter().take(limit).map(|stored| schedule::view(&call, stored, false)).collect::<Result<_>>()?,
-        next_cursor: (seen.len() > limit).then(|| seen[limit - 1].name.clone()),
-    })
+    let names =
+        store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 }).await?;
+    let mut listing = Listing { schedules: Vec::new(), next_cursor: None };
+    let mut last_name = None;
+    for name in names {
+        let Some(stored) = store.schedule(&name).await? else { continue };
+        if !is_visible(&call, &stored).await {
+            continue;
+        } else if listing.schedules.len() == limit {
+            listing.next_cursor = last_name;
+            break;
+        }
+        listing.schedules.push(schedule::view(&call, &stored, false).await?);
+        last_name = Some(name);
+    }
+    Ok(listing)
 }
 
 pub async fn remove(call: Arc<Call>, Remove { name }: Remove) -> Result<Removed> {
-    call.app.store.remove_schedule(find(&call, &name)?.name).await?;
+    call.app.store.remove_schedule(find(&call, &name).await?.name).await?;
     let done = Done { message: call.say(&msg!("schedule-removed", name = name)) };
     Ok(Removed { done, rest: list(call, List { name: None, limit: None, cursor: None }).await? })
 }

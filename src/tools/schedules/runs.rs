@@ -14,10 +14,11 @@ use crate::pipeline::job_request::JobRequest;
 use crate::pipeline::submit::{Origin, prepare};
 use crate::pipeline::{Call, admission};
 use crate::scheduler::run_timer_loop;
+use crate::store::Found;
 use crate::store::{Submission, Topic};
 
 pub async fn run_schedules(app: Arc<App>) {
-    let store = &app.store;
+    let store = &*app.store;
     run_timer_loop(store, Topic::Schedules, |limit| store.next_runs(limit), |name| fire(&app, name)).await;
 }
 
@@ -26,17 +27,18 @@ fn as_owner(app: &Arc<App>, schedule: &Schedule) -> Result<Call> {
 }
 
 /// What a run would be asked to do now.
-pub fn preview(app: &Arc<App>, schedule: &Schedule) -> Result<JobRequest> {
-    crate::tools::registry::find(&schedule.tool)?
-        .request(&as_owner(app, schedule)?, app.store.schedule_arguments(&schedule.name)?)
+pub async fn preview(app: &Arc<App>, schedule: &Schedule) -> Result<JobRequest> {
+    let call = Arc::new(as_owner(app, schedule)?);
+    let arguments = app.store.schedule_arguments(&schedule.name).await?;
+    crate::tools::registry::find(&schedule.tool)?.request(&call, arguments).await
 }
 
 async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
-    let arguments = app.store.schedule_arguments(&schedule.name)?;
-    let call = as_owner(app, schedule)?.of_tool(&schedule.tool, &arguments);
+    let arguments = app.store.schedule_arguments(&schedule.name).await?;
+    let call = Arc::new(as_owner(app, schedule)?.of_tool(&schedule.tool, &arguments));
     let admitted = async {
-        let request = crate::tools::registry::usable(&call, &schedule.tool)?.request(&call, arguments)?;
-        admission::admit(&call, prepare(&call, request, origin)?).await
+        let request = crate::tools::registry::usable(&call, &schedule.tool)?.request(&call, arguments).await?;
+        admission::admit(&call, prepare(&call, request, origin).await?).await
     };
     let admitted = admitted.await;
     if let Err(error) = &admitted {
@@ -45,9 +47,14 @@ async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Sub
     admitted
 }
 
+async fn unfinished(app: &App, run: Option<uuid::Uuid>) -> Option<Found> {
+    app.store.get(run?).await.ok().filter(|found| !found.status().has_ended())
+}
+
 async fn decide(app: &Arc<App>, schedule: &Schedule) -> (RunOutcome, Option<Submission>) {
-    let unfinished = |id: Option<_>| app.store.get(id?).ok().filter(|found| !found.status().has_ended());
-    let follows = match (schedule.overlap, schedule.latest.map(unfinished)) {
+    let [last, before] = schedule.latest;
+    let unfinished = [unfinished(app, last).await, unfinished(app, before).await];
+    let follows = match (schedule.overlap, unfinished) {
         (Overlap::Allow, _) | (_, [None, None]) => None,
         // One run waits at most, so that a slow job builds no backlog.
         (Overlap::Queue, [Some(only), None] | [None, Some(only)]) if only.status() == Status::Running => {
@@ -62,7 +69,7 @@ async fn decide(app: &Arc<App>, schedule: &Schedule) -> (RunOutcome, Option<Subm
 }
 
 async fn fire(app: &Arc<App>, name: String) -> Result<()> {
-    let Some(seen) = app.store.schedule(&name)? else { return Ok(()) };
+    let Some(seen) = app.store.schedule(&name).await? else { return Ok(()) };
     let mut schedule = seen.clone();
     let commit = |mut schedule: Schedule, run: Option<(Timestamp, RunOutcome)>, submission| {
         if let Some((due_at, outcome)) = run {

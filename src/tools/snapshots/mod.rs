@@ -202,7 +202,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
     let snapshot_store = &call.app.snapshot_store;
     let snapshot = Snapshot { tag, message, ..header(&call, &access, tops) };
-    call.app.store.check_health()?;
+    call.app.store.check_health().await?;
     let in_use = snapshot_store.in_use.read().await;
     let taken = snapshot_store.take(snapshot, files, found).await;
     drop(in_use);

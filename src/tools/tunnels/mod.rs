@@ -109,7 +109,7 @@ async fn plan_create(call: Arc<Call>, Create { name, mut route, key_path }: Crea
 async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: Permit) -> Result<TunnelView> {
     let app = &call.app;
     let _alone = call.app.tunnels.changing.lock().await;
-    if app.store.document::<Tunnel>(&name)?.is_some() {
+    if app.store.document::<Tunnel>(&name).await?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
     let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
@@ -129,17 +129,19 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
     supervisor::reconcile_tunnels(call.app.clone()).await?;
     let mut tunnels = Vec::new();
     let deadline = Instant::now() + SETTLING;
-    for (name, tunnel) in call.app.store.documents()?.into_iter().filter(|(_, tunnel)| is_seen(&call, tunnel)) {
+    let mut stored = call.app.store.documents().await?;
+    stored.retain(|(_, tunnel)| is_seen(&call, tunnel));
+    for (name, tunnel) in stored {
         let health = settled(&call, &name, deadline).await;
         tunnels.push(view(&call, name, tunnel, health));
     }
-    Ok(Listing { tunnels, ports: ports::allowed(&call)? })
+    Ok(Listing { tunnels, ports: ports::allowed(&call).await? })
 }
 
 pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
     let app = &call.app;
     let _alone = call.app.tunnels.changing.lock().await;
-    if !is_seen(&call, &call.document(&name)?) {
+    if !is_seen(&call, &call.document(&name).await?) {
         return Err(fail!("unknown_name", name = name, nearest = Vec::<String>::new()));
     }
     app.store.remove_document::<Tunnel>(&name).await?;

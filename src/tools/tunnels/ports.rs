@@ -31,23 +31,23 @@ pub struct Allowed {
     allowlist: BTreeSet<u16>,
 }
 
-pub fn allowed(call: &Call) -> Result<Allowed> {
-    let added = call.app.store.document_names::<TunnelPort>()?.into_iter().filter_map(|name| name.parse().ok());
+pub async fn allowed(call: &Call) -> Result<Allowed> {
+    let added = call.app.store.document_names::<TunnelPort>().await?.into_iter().filter_map(|name| name.parse().ok());
     Ok(Allowed { allowlist: added.chain(call.setup.config.tunnels.ports.iter().copied()).collect() })
 }
 
-pub fn check(call: &Call, port: u16) -> Result<()> {
-    if allowed(call)?.allowlist.contains(&port) { Ok(()) } else { Err(fail!("denied-port", port = port)) }
+pub async fn check(call: &Call, port: u16) -> Result<()> {
+    if allowed(call).await?.allowlist.contains(&port) { Ok(()) } else { Err(fail!("denied-port", port = port)) }
 }
 
 pub async fn add(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
-    if check(&call, port).is_err() {
+    if check(&call, port).await.is_err() {
         if call.caller.role == Role::Agent {
             call.enforce(Verdict::Ask(msg!("ask-port", port = port)))?;
         }
         call.app.store.put_document(&port.to_string(), TunnelPort {}).await?;
     }
-    allowed(&call)
+    allowed(&call).await
 }
 
 pub async fn remove(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
@@ -56,5 +56,5 @@ pub async fn remove(call: Arc<Call>, Port { port }: Port) -> Result<Allowed> {
     }
     call.app.store.remove_document::<TunnelPort>(&port.to_string()).await?;
     reconcile_tunnels(call.app.clone()).await?;
-    allowed(&call)
+    allowed(&call).await
 }

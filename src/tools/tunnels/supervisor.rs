@@ -33,7 +33,7 @@ pub fn destination(route: &TunnelRoute) -> Result<Option<(String, u16)>> {
 /// As the rules now stand.
 pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
     let destination = destination(asked)?;
-    ports::check(call, asked.listen_port)?;
+    ports::check(call, asked.listen_port).await?;
     let target =
         async |alias| call.target(alias, Lane::Command, |action| Action { is_unbounded: true, ..action }).await;
     let far = Some(target(&asked.via).await?);
@@ -76,7 +76,7 @@ async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
 /// Starts the stored tunnels that have no supervisor, and closes those that the rules have come to refuse.
 pub async fn reconcile_tunnels(app: Arc<App>) -> Result<()> {
     let _alone = app.tunnels.changing.lock().await;
-    for (name, tunnel) in app.store.documents::<Tunnel>()? {
+    for (name, tunnel) in app.store.documents::<Tunnel>().await? {
         let state = app.tunnels.health(&name).map(|health| health.borrow().state.clone());
         let is_refused = async || clear_again(&app, &tunnel).await.is_err_and(|error| !error.is_transient());
         if state.is_none() || (state == Some(Some(Ok(()))) && is_refused().await) {

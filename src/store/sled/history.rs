@@ -1,27 +1,16 @@
 //! Jobs that leave the store through retention, or come back from an archive.
 
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::changes::{Claim, Totals};
+use super::changes::Totals;
+use super::keys;
 use super::writer::Transaction;
-use super::{Store, keys};
 use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::job::Job;
 use crate::model::spec::Spec;
 use crate::model::stage::{Stage, StageSlot};
-
-/// A job with all that is stored beside it, as `export` writes it.
-#[derive(Serialize, Deserialize)]
-pub struct Archived {
-    pub job: Job,
-    pub spec: Spec,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub batch: Option<Batch>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claim: Option<Claim>,
-}
+use crate::store::{Archived, IdempotencyRecord};
 
 impl Transaction<'_> {
     fn leave_slot(&mut self, slot: StageSlot) -> Result<()> {
@@ -39,7 +28,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
+    pub(super) fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
         // A purge and retention may both have chosen it.
         if self.get::<u64>(&keys::id(job.id.as_bytes()))? != Some(job.number) {
             return Ok(());
@@ -62,7 +51,7 @@ impl Transaction<'_> {
         self.remove(keys::spec(job.spec));
         if let Some(key) = job.idempotency_key.as_deref().map(keys::idempotency) {
             // A later request for the same call may have taken the key over.
-            if self.get::<Claim>(&key)?.is_some_and(|claim| claim.id == job.batch.unwrap_or(job.id)) {
+            if self.get::<IdempotencyRecord>(&key)?.is_some_and(|claim| claim.id == job.batch.unwrap_or(job.id)) {
                 self.remove(key);
             }
         }
@@ -70,7 +59,11 @@ impl Transaction<'_> {
     }
 
     /// Counts are made anew, since an export that was taken while jobs ran shows each at another moment.
-    fn restore(&mut self, Archived { mut job, spec, batch, claim }: Archived, totals: &mut Totals) -> Result<bool> {
+    pub(super) fn restore(
+        &mut self,
+        Archived { mut job, spec, batch, claim }: Archived,
+        totals: &mut Totals,
+    ) -> Result<bool> {
         if self.job(job.id)?.is_some() {
             return Ok(false);
         }
@@ -87,7 +80,7 @@ impl Transaction<'_> {
         };
         job.spec = stage.as_ref().map(|stage| stage.spec).or(batch.as_ref().map(|batch| batch.spec)).unwrap_or(number);
         if let (Some(key), Some(claim)) = (job.idempotency_key.clone(), claim) {
-            match self.get::<Claim>(&keys::idempotency(&key))? {
+            match self.get::<IdempotencyRecord>(&keys::idempotency(&key))? {
                 Some(held) if held.id != claim.id => job.idempotency_key = None,
                 _ => self.put(keys::idempotency(&key), &claim)?,
             }
@@ -104,52 +97,11 @@ impl Transaction<'_> {
         stage.map(|stage| self.put_stage(&stage)).transpose().map(|_| true)
     }
 
-    fn relink(&mut self, key: Vec<u8>) -> Result<()> {
+    pub(super) fn relink(&mut self, key: Vec<u8>) -> Result<()> {
         let stage = Uuid::from_slice(&key[1..]).map_or(Ok(None), |id| self.stage(id))?;
         self.remove(key);
         let Some(stage) = stage.filter(|stage| stage.waiting.is_none()) else { return Ok(()) };
         let plan = self.get::<Spec>(&keys::spec(stage.spec))?.and_then(|spec| spec.plan);
         plan.map_or(Ok(()), |plan| self.link(stage, &plan))
-    }
-}
-
-impl Store {
-    /// Takes jobs that have ended, which never change again.
-    pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
-        let forget = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            for job in jobs.iter() {
-                transaction.forget(job, &mut totals)?;
-            }
-            transaction.put(keys::TOTALS, &totals)
-        };
-        self.writer.write(forget).await
-    }
-
-    pub fn archive(&self, job: Job) -> Result<Archived> {
-        let database = self.database();
-        let batch = job.batch.map_or(Ok(None), |id| database.get(&keys::batch(id.as_bytes())))?;
-        let claim = job.idempotency_key.as_ref().map_or(Ok(None), |key| database.get(&keys::idempotency(key)))?;
-        Ok(Archived { spec: self.spec(&job)?, job, batch, claim })
-    }
-
-    /// Returns how many of the jobs were not there yet. Held jobs stay held until `finish_restore`.
-    pub async fn restore(&self, archived: Vec<Archived>) -> Result<u64> {
-        self.database().check_room()?;
-        let restore = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            let added = archived.into_iter().map(|one| transaction.restore(one, &mut totals).map(u64::from));
-            let added = added.sum::<Result<u64>>()?;
-            transaction.put(keys::TOTALS, &totals).map(|()| added)
-        };
-        self.writer.write(restore).await
-    }
-
-    pub async fn finish_restore(&self) -> Result<()> {
-        for keys in self.database().keys(keys::all(keys::UNLINKED), false, usize::MAX)?.chunks(1000) {
-            let keys = keys.to_vec();
-            self.writer.write(|transaction| keys.into_iter().try_for_each(|key| transaction.relink(key))).await?;
-        }
-        Ok(())
     }
 }

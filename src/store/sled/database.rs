@@ -22,11 +22,11 @@ pub const FORMAT: u32 = 3;
 /// sled replays at each opening what was written since the last, so it is opened again after this much.
 const CHECKPOINT_BYTES: u64 = 64 << 20;
 /// Opening writes a snapshot, and nothing can be read until that has succeeded.
-const CHECKPOINT_ROOM: u64 = 512 << 20;
+const CHECKPOINT_SPACE: u64 = 512 << 20;
 /// What a small commit may write, its audit included.
-const COMMIT_ROOM: u64 = 1 << 20;
+const COMMIT_SPACE: u64 = 1 << 20;
 /// sled may write a whole node again for one key.
-const ROOM_FOR_A_KEY: u64 = 1024;
+const SPACE_FOR_A_KEY: u64 = 1024;
 const BYTES_BETWEEN_SIZE_CHECKS: u64 = 256 << 10;
 
 /// `None` removes the key.
@@ -55,6 +55,8 @@ struct Writing {
 pub struct Database {
     path: PathBuf,
     tree: RwLock<Result<Tree>>,
+    /// Held while the tree is opened again, so that Tokio's tasks can wait for that without blocking a thread.
+    reopening: tokio::sync::RwLock<()>,
     /// What the keys of an unfinished or failed commit held before it. sled shows a write at once, so readers get
     /// these instead, and nobody acts on what the disk lacks.
     before: RwLock<Writes>,
@@ -107,6 +109,7 @@ impl Database {
         Ok(Self {
             path: path.to_owned(),
             tree: RwLock::new(Ok(tree)),
+            reopening: tokio::sync::RwLock::default(),
             before: RwLock::default(),
             spec_files: SpecFiles::new(path),
             reserve,
@@ -195,6 +198,15 @@ impl Database {
         }
     }
 
+    /// For as long as the value is kept, no reading waits for a reopening.
+    pub async fn stay_open(&self) -> impl Sized + '_ {
+        self.reopening.read().await
+    }
+
+    pub fn is_in_a_file(&self, key: &[u8]) -> Result<bool> {
+        Ok(self.stored(key)?.is_some_and(|value| spec_files::is_pointer(&value)))
+    }
+
     pub fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         match self.stored(key)? {
             Some(pointer) if spec_files::is_pointer(&pointer) => match self.spec_files.read(key, &pointer) {
@@ -225,15 +237,15 @@ impl Database {
         Ok(found)
     }
 
-    pub fn check_room(&self) -> Result<()> {
-        disk::check_room(&self.path, disk::LOW_BYTES)
+    pub fn check_space(&self) -> Result<()> {
+        disk::check_space(&self.path, disk::LOW_BYTES)
     }
 
     /// Before a commit and its audit: mends what a failed one left, and finds room even on a full disk.
     pub fn prepare(&self, writes: &Writes) -> Result<()> {
         self.repair()?;
-        let needed = COMMIT_ROOM + 4 * size_of(writes) + ROOM_FOR_A_KEY * writes.len() as u64;
-        self.reserve.make_room(needed);
+        let needed = COMMIT_SPACE + 4 * size_of(writes) + SPACE_FOR_A_KEY * writes.len() as u64;
+        self.reserve.make_space(needed);
         Ok(())
     }
 
@@ -290,8 +302,8 @@ impl Database {
         let undo = self.before().clone();
         if !undo.is_empty() || self.with_tree(|_| Ok(())).is_err() {
             let mut writing = self.writing.locked();
-            self.reserve.make_room(disk::LOW_BYTES);
-            disk::check_room(&self.path, COMMIT_ROOM)?;
+            self.reserve.make_space(disk::LOW_BYTES);
+            disk::check_space(&self.path, COMMIT_SPACE)?;
             self.reopen(&mut writing, || Ok(()))?;
             self.write(&undo, &mut writing)?;
             self.set_before(Writes::new());
@@ -313,6 +325,7 @@ impl Database {
 
     /// After a failed write sled refuses everything until it is opened again.
     fn reopen(&self, writing: &mut Writing, while_closed: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _reopening = self.reopening.blocking_write();
         let mut slot = self.tree.write().unwrap_or_else(PoisonError::into_inner);
         if let Ok(tree) = std::mem::replace(&mut *slot, Err(fail!("disk_full-data", path = &self.path))) {
             tree.close();
@@ -344,7 +357,7 @@ impl Database {
         let is_due = taken > SLACK_BYTES + live * MOST_OVERHEAD.max(2 * writing.least_overhead);
         if is_due && writing.compaction.is_none() {
             let needed = SLACK_BYTES + live * MOST_OVERHEAD;
-            self.reserve.make_room(needed);
+            self.reserve.make_space(needed);
             if disk::free_bytes(&self.path) >= needed {
                 writing.compaction = Some(Compaction::start(&self.path)?);
             }
@@ -380,7 +393,7 @@ impl Database {
         } else if let Some(compaction) = writing.compaction.take() {
             self.continue_compaction(compaction, &mut writing)
                 .inspect_err(|_| self.abandon_compaction(&mut writing))?;
-        } else if writing.bytes_since_opening > CHECKPOINT_BYTES && disk::free_bytes(&self.path) >= CHECKPOINT_ROOM {
+        } else if writing.bytes_since_opening > CHECKPOINT_BYTES && disk::free_bytes(&self.path) >= CHECKPOINT_SPACE {
             self.reopen(&mut writing, || Ok(()))?;
         } else {
             self.reserve.refill();
@@ -398,7 +411,7 @@ impl Database {
 }
 
 fn open_tree(path: &Path, reserve: &Reserve) -> Result<Tree> {
-    reserve.make_room(disk::LOW_BYTES);
+    reserve.make_space(disk::LOW_BYTES);
     replacement::finish(path)?;
     Tree::open(path)
 }

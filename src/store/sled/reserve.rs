@@ -27,7 +27,7 @@ impl Reserve {
     }
 
     /// Gives up no more than is needed, since whatever filled the disk may take the rest.
-    pub fn make_room(&self, bytes: u64) {
+    pub fn make_space(&self, bytes: u64) {
         let lacking = bytes.saturating_sub(free_bytes(&self.folder));
         if lacking > 0
             && let Some((file, length)) = self.open()

@@ -4,16 +4,17 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::compaction::MOST_OVERHEAD;
+use super::keys;
 use super::spec_files::LARGEST_INLINE;
 use super::writer::Transaction;
-use super::{Store, Topic, keys};
 use crate::error::{Error, Result, fail};
 use crate::model::audit::{self, Record};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
 use crate::model::now;
 use crate::model::room::JobEvent;
-use crate::model::spec::Spec;
+use crate::store::{IdempotencyRecord, Submission, Topic};
+
 use crate::model::stage::Stage;
 use crate::model::state::{self, Event};
 
@@ -48,32 +49,8 @@ impl Totals {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Claim {
-    pub id: Uuid,
-    pub fingerprint: String,
-}
-
 /// One of a batch's endings: the job's number, and the millisecond at which it was recorded.
 pub type JobEnding = (u64, i64);
-
-pub struct Submission {
-    /// Of the one job, or of the batch.
-    pub id: Uuid,
-    pub batch: Option<Batch>,
-    /// Each specification with its jobs. A stage comes after those that it waits for.
-    pub parts: Vec<(Spec, Vec<Job>)>,
-    /// The idempotency key, with a fingerprint of the arguments that tells a repeated call from another.
-    pub key: Option<(String, String)>,
-    pub most_unfinished: usize,
-    pub record: Record,
-}
-
-impl Submission {
-    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.parts.iter().flat_map(|(_, jobs)| jobs)
-    }
-}
 
 /// The most that an ended job takes on disk.
 pub fn weight(job: &Job) -> u64 {
@@ -185,11 +162,11 @@ impl Transaction<'_> {
         }
         if let Some((key, fingerprint)) = key {
             // A permit that has been used or refused gives way to a new request.
-            let is_spent = |claim: &Claim| {
+            let is_spent = |claim: &IdempotencyRecord| {
                 self.job(claim.id)
                     .is_ok_and(|job| job.is_some_and(|job| job.kind == Kind::Approval && job.status.has_ended()))
             };
-            match self.get::<Claim>(&keys::idempotency(&key))?.filter(|claim| !is_spent(claim)) {
+            match self.get::<IdempotencyRecord>(&keys::idempotency(&key))?.filter(|claim| !is_spent(claim)) {
                 Some(claim) if claim.fingerprint == fingerprint => return Ok(claim.id),
                 Some(claim) if claim.fingerprint.is_empty() => {
                     return Err(fail!("idempotency_conflict-recovered", id = claim.id));
@@ -201,7 +178,7 @@ impl Transaction<'_> {
                         id = claim.id
                     ));
                 }
-                None => self.put(keys::idempotency(&key), &Claim { id, fingerprint })?,
+                None => self.put(keys::idempotency(&key), &IdempotencyRecord { id, fingerprint })?,
             }
         }
         let mut totals = self.totals()?;
@@ -298,55 +275,11 @@ impl Transaction<'_> {
         self.put_batch(&batch)
     }
 
-    fn transition(&mut self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
-        let before = self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))?;
-        self.change(before, events)
-    }
-}
-
-impl Store {
-    /// Returns the id of the job or batch, once it is on disk.
-    pub async fn submit(&self, submission: Submission) -> Result<Uuid> {
-        self.database().check_room()?;
-        self.writer.write(|transaction| transaction.submit(submission)).await
+    pub(super) fn known_job(&self, id: Uuid) -> Result<Job> {
+        self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))
     }
 
-    /// Applies all of the events or, if one does not apply, none.
-    pub async fn transition(&self, id: Uuid, events: Vec<Event>) -> Result<Option<Job>> {
-        self.writer.write(move |transaction| transaction.transition(id, events)).await
-    }
-
-    pub async fn record(&self, record: Record) -> Result<()> {
-        let write = |transaction: &mut Transaction| {
-            transaction.record(record);
-            Ok(())
-        };
-        self.writer.write(write).await
-    }
-
-    /// A person's decision on several jobs, in one commit with its record.
-    pub async fn decide(&self, events: Vec<(Uuid, Event)>, record: Record) -> Result<()> {
-        let decide = move |transaction: &mut Transaction| {
-            let id = record.id;
-            let mut has_applied = false;
-            transaction.record(record);
-            for (job, event) in events {
-                has_applied |= transaction.transition(job, vec![event])?.is_some();
-            }
-            if has_applied { Ok(()) } else { Err(fail!("not_awaiting_approval", id = id)) }
-        };
-        self.writer.write(decide).await
-    }
-
-    /// In one commit, so that no job of the batch starts in a slot that another has just freed.
-    pub async fn cancel_batch(&self, id: Uuid, jobs: Vec<Uuid>) -> Result<()> {
-        let cancel = move |transaction: &mut Transaction| {
-            let Some(batch) = transaction.batch(Some(id))?.filter(|batch| !batch.status().has_ended()) else {
-                return Ok(());
-            };
-            transaction.put_batch(&Batch { cancel_asked: true, ..batch })?;
-            jobs.into_iter().try_for_each(|job| transaction.transition(job, vec![Event::Cancel]).map(drop))
-        };
-        self.writer.write(cancel).await
+    pub(super) fn apply(&mut self, id: Uuid, event: Event) -> Result<Option<Job>> {
+        self.change(self.known_job(id)?, vec![event])
     }
 }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Scope, Store, keys};
+use super::keys;
+use super::reader::Reader;
 use crate::error::Result;
 use crate::model::job::{ENDED, Status};
+use crate::store::{EndingCount, Scope};
 
 const KEYS_AT_ONCE: usize = 10_000;
 
-impl Store {
+impl Reader {
     /// For keys that end with a job's number.
     fn each_key(&self, mut range: Range<Vec<u8>>, mut visit: impl FnMut(&[u8])) -> Result<()> {
         loop {
@@ -33,20 +35,20 @@ impl Store {
         self.each_number(status, 0, |_| count += 1).map(|()| count)
     }
 
-    /// The minute, in Unix seconds, and the status of each job that has ended since that second.
-    pub fn each_ending(&self, since: i64, mut visit: impl FnMut(i64, Status)) -> Result<()> {
+    pub fn count_endings(&self, since: i64) -> Result<Vec<EndingCount>> {
         let mut endings = Vec::new();
         let mut unusual = HashMap::new();
         let range = keys::ending(since, 0)..keys::ending(i64::MAX, 0);
         self.each_key(range, |key| endings.push((keys::ending_second(key), keys::number_ending(key))))?;
-        let Some(first) = endings.iter().map(|(_, number)| *number).min() else { return Ok(()) };
+        let Some(first) = endings.iter().map(|(_, number)| *number).min() else { return Ok(Vec::new()) };
         for status in ENDED.into_iter().filter(|status| *status != Status::Completed) {
             self.each_number(status, first, |number| _ = unusual.insert(number, status))?;
         }
         let status = |number| unusual.get(&number).copied().unwrap_or(Status::Completed);
-        for (second, number) in endings {
-            visit(second, status(number));
+        let mut counts = HashMap::new();
+        for (minute, number) in endings {
+            *counts.entry((minute, status(number))).or_default() += 1;
         }
-        Ok(())
+        Ok(counts.into_iter().map(|((minute, status), count)| EndingCount { minute, status, count }).collect())
     }
 }

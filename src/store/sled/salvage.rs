@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::value::RawValue;
 
 use super::database::{Database, FORMAT};
-use super::{Archived, Arguments, Files, Head, Reader, Store, integrity, keys, migration, replacement};
+use super::{Files, Reader, SledStore, integrity, keys, migration, replacement};
 use crate::error::{Code, Error, Result};
 use crate::model::job::Job;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Spec, Work};
+use crate::store::{Archived, Arguments, Head};
 
 /// These have no index, and are copied as they are.
 const PLAIN_KINDS: [&[u8]; 6] = [keys::DOCUMENTS, keys::ROOMS, keys::MEMBERS, keys::POSTS, keys::SENT, keys::ACTED];
@@ -141,12 +142,12 @@ impl Damaged {
     }
 
     /// A store to rebuild into, which already has the rooms and the documents. Nothing else sees it until `replace`.
-    pub async fn start_replacement(&self) -> Result<Store> {
+    pub async fn start_replacement(&self) -> Result<SledStore> {
         let database = Database::open(&replacement::clear_draft(&self.files.queue)?)?;
         database.begin_writing(Default::default(), None)?;
         database.store_format()?;
         database.declare_format()?;
-        let store = Store::start(Reader::new(database), &self.files.audit)?;
+        let store = SledStore::start(Reader::new(database), &self.files.audit)?;
         let keys: Vec<_> = PLAIN_KINDS.iter().flat_map(|kind| self.readable_keys(kind)).collect();
         for some in keys.chunks(500) {
             let entries: Vec<_> =
@@ -159,7 +160,7 @@ impl Damaged {
         Ok(store)
     }
 
-    pub async fn replace(self, rebuilt: Store) -> Result<()> {
+    pub async fn replace(self, rebuilt: SledStore) -> Result<()> {
         rebuilt.writer.write(|transaction| migration::link_retries(&transaction.shared.reader)).await?;
         rebuilt.close().await;
         if let Some(reader) = &self.reader {

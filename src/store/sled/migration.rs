@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::changes::{JobEnding, Totals};
 use super::database::{Database, Writes};
-use super::{Reader, Scope, keys, spec_files};
+use super::{Reader, keys, spec_files};
 use crate::error::{Error, Result};
 use crate::model::batch::Batch;
 use crate::model::job::{ENDED, Job, Status, UNFINISHED};
 use crate::model::schedule::Schedule;
 use crate::model::timing::Timing;
+use crate::store::Scope;
 
 const WRITES_IN_A_COMMIT: usize = 10_000;
 

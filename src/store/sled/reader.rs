@@ -1,57 +1,23 @@
 //! Reading jobs, batches and their indexes.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::changes::JobEnding;
+use super::changes::{JobEnding, Totals};
 use super::database::Database;
-use super::{Scope, Totals, keys};
+use super::keys;
 use crate::error::{Result, fail};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
-use crate::model::spec::Spec;
-use crate::model::stage::Stage;
+
+use crate::store::{Found, Page, Scope};
 
 #[derive(Clone)]
 pub struct Reader(Arc<Database>);
-
-pub enum Found {
-    Job(Box<Job>),
-    Batch(Box<Batch>),
-}
-
-impl Found {
-    pub fn id(&self) -> Uuid {
-        match self {
-            Self::Job(job) => job.id,
-            Self::Batch(batch) => batch.id,
-        }
-    }
-
-    pub fn into_batch(self) -> Result<Batch> {
-        match self {
-            Self::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
-            Self::Batch(batch) => Ok(*batch),
-        }
-    }
-
-    pub fn status(&self) -> Status {
-        match self {
-            Self::Job(job) => job.status,
-            Self::Batch(batch) => batch.status(),
-        }
-    }
-}
-
-/// A part of a listing, by job number.
-#[derive(Clone, Copy)]
-pub enum Page {
-    Before(u64),
-    After(u64),
-}
 
 impl Reader {
     pub(super) fn new(database: Database) -> Self {
@@ -71,10 +37,6 @@ impl Reader {
         number
             .map_or(Ok(None), |number| self.database().get(&keys::job(number)))?
             .ok_or_else(|| fail!("unknown_id", id = id))
-    }
-
-    pub fn spec(&self, job: &Job) -> Result<Spec> {
-        self.database().get(&keys::spec(job.spec))?.ok_or_else(|| fail!("unknown_id", id = job.id))
     }
 
     pub fn get(&self, id: Uuid) -> Result<Found> {
@@ -161,34 +123,35 @@ impl Reader {
         }
     }
 
-    pub fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
-        self.database().get(&keys::stage(id))
-    }
-
     /// The jobs whose alarms come first.
     pub fn next_alarms(&self, limit: usize) -> Result<Vec<Job>> {
         self.jobs_at(&self.database().keys(keys::all(keys::ALARMS), false, limit)?)
     }
 
-    fn ending(&self, batch: &Batch, rank: u64) -> Result<Option<JobEnding>> {
-        self.database().get(&keys::batch_ending(batch.id, rank))
+    fn ending(&self, batch: Uuid, rank: u64) -> Result<Option<JobEnding>> {
+        self.database().get(&keys::batch_ending(batch, rank))
     }
 
-    /// The first job that is still kept among the batch's endings after `cursor`, with its rank.
-    pub fn ending_after(&self, batch: &Batch, cursor: u64) -> Result<Option<(u64, Job)>> {
-        for rank in cursor + 1..=batch.ended() {
-            let Some((number, _)) = self.ending(batch, rank)? else { continue };
-            if let Some(job) = self.database().get(&keys::job(number))? {
-                return Ok(Some((rank, job)));
+    /// The first jobs that are still kept among these endings of a batch.
+    pub fn endings(&self, batch: Uuid, ranks: RangeInclusive<u64>, limit: usize) -> Result<Vec<(u64, Job)>> {
+        let mut found = Vec::new();
+        for rank in ranks {
+            if found.len() == limit {
+                break;
+            }
+            if let Some((number, _)) = self.ending(batch, rank)?
+                && let Some(job) = self.database().get(&keys::job(number))?
+            {
+                found.push((rank, job));
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// How many of the batch's jobs had ended at this time.
     pub fn endings_until(&self, batch: &Batch, time: Timestamp) -> Result<u64> {
         let mut rank = batch.ended();
-        while self.ending(batch, rank)?.is_some_and(|(_, at)| at > time.as_millisecond()) {
+        while self.ending(batch.id, rank)?.is_some_and(|(_, at)| at > time.as_millisecond()) {
             rank -= 1;
         }
         Ok(rank)

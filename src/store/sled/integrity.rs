@@ -3,10 +3,11 @@
 use super::changes::{Totals, progress_checksum};
 use super::database::{Database, FORMAT, Summary};
 use super::witness::Witness;
-use super::{Files, Head, Reader, Scope, audit_log, keys};
+use super::{Files, Reader, audit_log, keys};
 use crate::error::{Result, fail};
 use crate::model::audit::Event;
 use crate::model::job::UNFINISHED;
+use crate::store::{Head, Scope};
 
 /// A start reads every entry of a store up to this size. Of a larger one it reads the jobs that could still run.
 const LARGEST_READ_WHOLE: u64 = 16 << 20;

@@ -12,17 +12,14 @@ use crate::error::{Code, Error, Result, fail};
 use crate::model::audit::{PastRecord, Record};
 use crate::model::now;
 use crate::platform;
+use crate::store::{AuditPage, Head};
 
 const SEAL_START: &str = r#","hash":""#;
 const SEAL_BYTES: usize = SEAL_START.len() + 64 + "\"}\n".len();
 /// More than the longest line.
 const TAIL_BYTES: u64 = 4 << 20;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-pub struct Head {
-    pub seq: u64,
-    pub hash: String,
-}
+/// Several times the longest record.
+const PAGE_BYTES: u64 = 512 << 10;
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -193,4 +190,26 @@ pub fn verify(path: &Path, reached: &mut Head, head: &Head) -> Result<()> {
         *reached = Head { seq: link.seq, hash: link.hash };
     }
     Ok(())
+}
+
+/// The cursor is a place in the file.
+pub fn page(path: &Path, cursor: Option<u64>, limit: usize) -> Result<AuditPage> {
+    let length = path.metadata().map_or(0, |file| file.len());
+    let mut end = cursor.unwrap_or(length).min(length);
+    let start = end.saturating_sub(PAGE_BYTES);
+    let mut bytes = Vec::new();
+    if end > 0 {
+        let read = |mut file: File| {
+            file.seek(io::SeekFrom::Start(start)).and_then(|_| file.take(end - start).read_to_end(&mut bytes))
+        };
+        File::open(path).and_then(read).map_err(|cause| Error::of_own_file(path, &cause))?;
+    }
+    let lines: Vec<_> = bytes.split_inclusive(|byte| *byte == b'\n').collect();
+    let whole = &lines[usize::from(start > 0 && lines.len() > 1)..];
+    let mut records = Vec::new();
+    for line in whole.iter().rev().take(limit) {
+        end -= line.len() as u64;
+        records.extend(serde_json::from_slice(line).ok().filter(serde_json::Value::is_object));
+    }
+    Ok(AuditPage { records, next_cursor: (end > 0).then_some(end) })
 }

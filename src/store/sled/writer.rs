@@ -15,18 +15,16 @@ use uuid::Uuid;
 
 use super::audit_log::AuditLog;
 use super::database::Writes;
-use super::signals::{Signals, Topic};
+
 use super::{Reader, keys};
 use crate::error::{Error, Result, fail};
 use crate::model::audit::{Event, Record};
-use crate::model::job::{Job, Status};
+use crate::model::job::Job;
+use crate::store::{Observer, Signals, Topic};
 
 const LARGEST_GROUP: usize = 20_000;
 
 const AUDIT_RETRY: Duration = Duration::from_secs(1);
-
-/// Takes the jobs that came in, became ready or ended unrun; and the status of each job that ended.
-pub type Observer = Box<dyn Fn(Vec<Job>, Vec<Status>) + Send + Sync>;
 
 /// What the store and its writer both hold.
 pub struct Shared {
@@ -220,13 +218,14 @@ fn serve(shared: &Shared, mut audit_log: AuditLog, changes: &Receiver<Change>) {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Files, Store};
+    use super::super::{Files, SledStore};
     use super::*;
     use crate::error::Code;
+    use crate::store::{AuditStore, Store};
 
-    fn store(folder: &tempfile::TempDir) -> Store {
+    fn store(folder: &tempfile::TempDir) -> SledStore {
         let [queue, witness, audit] = ["queue", "witness", "audit"].map(|name| folder.path().join(name));
-        Store::open(&Files { queue, witness, audit }).unwrap()
+        SledStore::open(&Files { queue, witness, audit }).unwrap()
     }
 
     #[tokio::test]
@@ -239,7 +238,7 @@ mod tests {
         };
         assert_eq!(store.writer.write(faulty).await.unwrap_err().code(), Code::Internal);
         assert_eq!(store.writer.write(|transaction| transaction.get::<u8>(b"Dkey")).await, Ok(None));
-        assert_eq!(store.check_health(), Ok(()));
+        assert_eq!(store.check_health().await, Ok(()));
     }
 
     #[tokio::test]
@@ -248,7 +247,7 @@ mod tests {
         let store = store(&folder);
         store.observe(Box::new(|_, _| panic!("on purpose")));
         assert_eq!(store.record(Record::default()).await, Err(fail!("store_damaged-stopped")));
-        store.writer_stopped().await;
-        assert_eq!(store.check_health(), Err(fail!("store_damaged-stopped")));
+        store.failed().await;
+        assert_eq!(store.check_health().await, Err(fail!("store_damaged-stopped")));
     }
 }

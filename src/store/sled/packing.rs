@@ -89,9 +89,10 @@ pub fn batch(tree: &Db, writes: &Writes) -> Result<Batch> {
 mod tests {
     use proptest::prelude::*;
 
-    use super::super::keys::{self, Scope};
+    use super::super::keys;
     use super::*;
     use crate::model::job::Status;
+    use crate::store::Scope;
 
     proptest! {
             #![proptest_config(crate::seeded(30))]

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use crate::model::job::{Job, Status};
+use crate::store::Scope;
 
 pub const FORMAT: &[u8] = b"#format";
 pub const TOTALS: &[u8] = b"#totals";
@@ -29,14 +30,6 @@ pub const SCHEDULES: &[u8] = b"S";
 pub const UNLINKED: &[u8] = b"u";
 /// Jobs that end within one such span are listed by number, which lets them share a key.
 const ENDING_SECONDS: i64 = 60;
-
-/// Which jobs an index covers.
-#[derive(Clone, Debug)]
-pub enum Scope {
-    All,
-    Alias(String),
-    Batch(Uuid),
-}
 
 pub fn join(prefix: &[u8], rest: &[u8]) -> Vec<u8> {
     [prefix, rest].concat()

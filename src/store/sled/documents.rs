@@ -1,0 +1,54 @@
+//! Documents, each under its kind and its name.
+
+use async_trait::async_trait;
+use serde_json::Value;
+
+use super::writer::Transaction;
+use super::{SledStore, keys};
+use crate::error::{Result, fail};
+use crate::store::DocumentStore;
+use crate::store::documents::MOST_OF_A_KIND;
+
+#[async_trait]
+impl DocumentStore for SledStore {
+    async fn document_value(&self, kind: &str, name: &str) -> Result<Option<Value>> {
+        self.read(|reader| reader.database().get(&keys::document(kind, name))).await
+    }
+
+    async fn names_of_kind(&self, kind: &str) -> Result<Vec<String>> {
+        let range = keys::documents(kind);
+        let prefix = range.start.len();
+        let keys = self.scan(|reader| reader.database().keys(range, false, usize::MAX)).await?;
+        Ok(keys.iter().map(|key| String::from_utf8_lossy(&key[prefix..]).into_owned()).collect())
+    }
+
+    async fn document_keys(&self) -> Result<Vec<(String, String)>> {
+        let keys = self.scan(|reader| reader.database().keys(keys::all(keys::DOCUMENTS), false, usize::MAX)).await?;
+        let split = |key: &Vec<u8>| {
+            let text = String::from_utf8_lossy(&key[keys::DOCUMENTS.len()..]);
+            text.split_once('\0').map(|(kind, name)| (kind.to_owned(), name.to_owned()))
+        };
+        Ok(keys.iter().filter_map(split).collect())
+    }
+
+    async fn replace_document(&self, kind: &str, name: &str, seen: Option<Value>, new: Option<Value>) -> Result<bool> {
+        let key = keys::document(kind, name);
+        let of_its_kind = keys::documents(kind);
+        let is_removal = new.is_none();
+        let replace = move |transaction: &mut Transaction| {
+            if transaction.get::<Value>(&key)? != seen {
+                return Ok(false);
+            }
+            let Some(value) = new else {
+                transaction.remove(key);
+                return Ok(true);
+            };
+            let database = transaction.shared.reader.database();
+            if seen.is_none() && database.keys(of_its_kind, false, MOST_OF_A_KIND)?.len() == MOST_OF_A_KIND {
+                return Err(fail!("too_large-records", limit = MOST_OF_A_KIND));
+            }
+            transaction.put(key, &value).map(|()| true)
+        };
+        if is_removal { self.writer.write(replace).await } else { self.add(replace).await }
+    }
+}
