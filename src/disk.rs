@@ -10,7 +10,7 @@ use crate::platform;
 /// With less than this free, no new work is taken or started, so that running jobs can still record their end.
 pub const LOW_BYTES: u64 = 8 << 20;
 
-/// A filesystem that does not tell counts as having room.
+/// A filesystem that does not tell counts as having space.
 pub fn free_bytes(path: &Path) -> u64 {
     platform::free_bytes(path).unwrap_or(u64::MAX)
 }

@@ -12,7 +12,7 @@ use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::audit::{Event, PastRecord, Record};
 use crate::model::batch::Batch;
-use crate::model::job::{Attempt, Job, Kind, Launch, Place, SUMMARY_CHARS, Status, Step, StepEnd};
+use crate::model::job::{Attempt, Job, Kind, Launch, RunnerFolder, SUMMARY_CHARS, Status, Step, StepEnd};
 use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Commands, Spec, Work};
@@ -104,7 +104,7 @@ fn conclude(job: &mut Job, ending: Option<&PastRecord>, outputs: &Outputs) {
         output,
         ..StepEnd::default()
     };
-    let launch = Launch::Durable(Place { folder: String::new(), boot: String::new() });
+    let launch = Launch::Durable(RunnerFolder { folder: String::new(), boot: String::new() });
     let last = Attempt {
         started_at,
         ended_at: Some(at),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{Arg, ArgAction, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use clap_complete::ArgValueCandidates;
 
 use crate::error::{Error, fail};
@@ -42,8 +42,65 @@ pub enum Verb {
     Help,
 }
 
-fn command(verb: Verb) -> Command {
-    Command::new(<&str>::from(verb))
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum AuditVerb {
+    #[default]
+    List,
+    Export,
+    Verify,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum DaemonVerb {
+    Run,
+    Service,
+    #[default]
+    Status,
+    Stop,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum RoomsVerb {
+    #[default]
+    List,
+    Read,
+    Send,
+    Close,
+    Open,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum SchedulesVerb {
+    #[default]
+    List,
+    Set,
+    Show,
+    Pause,
+    Resume,
+    Remove,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum ServersVerb {
+    #[default]
+    List,
+    Status,
+    Trust,
+}
+
+/// The verb that follows the first, or else the default one, with its arguments.
+pub fn subcommand<V: std::str::FromStr + Default>(arguments: &ArgMatches) -> (V, &ArgMatches) {
+    let given = arguments.subcommand().and_then(|(name, arguments)| Some((name.parse().ok()?, arguments)));
+    given.unwrap_or((V::default(), arguments))
+}
+
+fn command(verb: impl Into<&'static str>) -> Command {
+    Command::new(verb.into())
 }
 
 fn flag(name: &'static str) -> Arg {
@@ -90,7 +147,7 @@ fn transfer(verb: Verb) -> Command {
 }
 
 fn schedules() -> Command {
-    let named = |verb| Command::new(verb).arg(operand("name"));
+    let named = |verb| command(verb).arg(operand("name"));
     let timing = [
         option("cron", "PATTERN"),
         option("every", "TIME"),
@@ -103,8 +160,10 @@ fn schedules() -> Command {
         operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
         flag("sudo").requires("cmd"),
     ];
-    let verbs = [Command::new("list"), named("set").args(timing).args(work)];
-    command(Verb::Schedules).subcommands(verbs).subcommands(["show", "pause", "resume", "remove"].map(named))
+    let verbs = [command(SchedulesVerb::List), named(SchedulesVerb::Set).args(timing).args(work)];
+    command(Verb::Schedules).subcommands(verbs).subcommands(
+        [SchedulesVerb::Show, SchedulesVerb::Pause, SchedulesVerb::Resume, SchedulesVerb::Remove].map(named),
+    )
 }
 
 fn audit() -> Command {
@@ -116,20 +175,21 @@ fn audit() -> Command {
         ("verdict", "allow|ask|deny"),
         ("since", "TIME"),
     ];
-    let filtered = |verb| Command::new(verb).args(filters.map(|(name, value)| option(name, value)));
-    let verify = Command::new("verify").arg(path(operand("file").required(false).num_args(1..)));
-    let verbs = [filtered("list").arg(option("limit", "N")), filtered("export"), verify];
+    let filtered = |verb: &'static str| command(verb).args(filters.map(|(name, value)| option(name, value)));
+    let verify = command(AuditVerb::Verify).arg(path(operand("file").required(false).num_args(1..)));
+    let verbs =
+        [filtered(AuditVerb::List.into()).arg(option("limit", "N")), filtered(AuditVerb::Export.into()), verify];
     filtered(Verb::Audit.into()).arg(option("limit", "N")).subcommands(verbs)
 }
 
 fn rooms() -> Command {
-    let in_room = |verb| Command::new(verb).arg(operand("room"));
+    let in_room = |verb| command(verb).arg(operand("room"));
     command(Verb::Rooms).subcommands([
-        Command::new("list"),
-        in_room("read").args([flag("follow").short('f'), option("cursor", "CURSOR")]),
-        in_room("send").args([operand("message").num_args(1..), option("as", "NAME")]),
-        in_room("close"),
-        in_room("open"),
+        command(RoomsVerb::List),
+        in_room(RoomsVerb::Read).args([flag("follow").short('f'), option("cursor", "CURSOR")]),
+        in_room(RoomsVerb::Send).args([operand("message").num_args(1..), option("as", "NAME")]),
+        in_room(RoomsVerb::Close),
+        in_room(RoomsVerb::Open),
     ])
 }
 
@@ -144,21 +204,21 @@ fn verbs() -> Vec<Command> {
         option("ok-codes", "N,N").value_delimiter(','),
     ];
     let daemon_verbs = [
-        Command::new("run").args([flag("on-demand").hide(true), flag("replace")]),
-        Command::new("service").arg(
+        command(DaemonVerb::Run).args([flag("on-demand").hide(true), flag("replace")]),
+        command(DaemonVerb::Service).arg(
             operand("manager")
                 .value_name("systemd|launchd")
                 .value_parser(["systemd", "launchd"])
                 .hide_possible_values(true)
                 .required(false),
         ),
-        Command::new("status"),
-        Command::new("stop"),
+        command(DaemonVerb::Status),
+        command(DaemonVerb::Stop),
     ];
     let server_verbs = [
-        Command::new("list").arg(operand("target").required(false)),
-        Command::new("status").arg(operand("target").required(false)),
-        Command::new("trust").args([operand("alias"), operand("fingerprint")]),
+        command(ServersVerb::List).arg(operand("target").required(false)),
+        command(ServersVerb::Status).arg(operand("target").required(false)),
+        command(ServersVerb::Trust).args([operand("alias"), operand("fingerprint")]),
     ];
     vec![
         command(Verb::Mcp).arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),

@@ -14,9 +14,11 @@ mod recover;
 mod results;
 mod rooms;
 mod schedules;
+mod servers;
 mod setup;
 mod show;
 mod start;
+mod views;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -32,7 +34,7 @@ use crate::error::{Code, Error, Result, ShownError};
 use crate::i18n::Language;
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
-use grammar::Verb;
+use grammar::{DaemonVerb, Verb};
 
 const USAGE: u8 = 2;
 /// For verbs that pass a command's own code on, Convoi's failures take the code that ssh gives its own.
@@ -111,11 +113,7 @@ impl Cli {
             Failure::FromDaemon(error) => error,
         };
         // Inside a value that was cut short, nobody would find it.
-        if self.json && !show::has_open_line() {
-            show::json(&json!({"error": error}))
-        } else {
-            show::error(&json!(error))
-        }
+        if self.json && !show::has_open_line() { show::json(&json!({"error": error})) } else { show::error(&error) }
     }
 
     async fn run(&mut self, verb: Verb, arguments: &ArgMatches) -> CliResult {
@@ -145,7 +143,7 @@ impl Cli {
             Verb::Logs => queue::logs(self, arguments).await,
             Verb::Wait => queue::wait(self, arguments).await,
             Verb::Call => queue::call(self, arguments).await,
-            Verb::Servers => setup::servers(self, arguments).await,
+            Verb::Servers => servers::run(self, arguments).await,
             Verb::Schedules => schedules::run(self, arguments).await,
             Verb::Rooms => rooms::run(self, arguments).await,
             Verb::Init => install::init(self, arguments),
@@ -192,7 +190,7 @@ pub fn main() -> u8 {
     let path = |name| arguments.get_one::<PathBuf>(name).cloned();
     let language = arguments.get_one::<String>("lang").and_then(|tag| Language::parse(tag));
     let mut cli = Cli::new(path("data-dir"), path("config"), language, arguments.get_flag("json"));
-    let is_daemon = verb == Verb::Daemon && arguments.subcommand_name() == Some("run");
+    let is_daemon = verb == Verb::Daemon && matches!(grammar::subcommand(arguments), (DaemonVerb::Run, _));
     let mut builder = if is_daemon {
         tokio::runtime::Builder::new_multi_thread()
     } else {

@@ -1,13 +1,46 @@
 //! Calling tools as the operator.
 
+use rmcp::model::ProgressNotificationParam;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Cli, Failure, show};
+use super::{Cli, CliResult, Failure, show};
 use crate::client::Link;
 use crate::error::Error;
 use crate::i18n::Language;
+use crate::pipeline::views::Acknowledgement;
 
 const LARGEST_PAGE: usize = 1000;
+
+/// A tool's result.
+pub struct Reply<T> {
+    pub result: T,
+    /// As the daemon sent it, for `--json`.
+    pub json: Value,
+    pub warnings: Vec<String>,
+}
+
+impl<T: DeserializeOwned> Reply<T> {
+    pub fn parse(json: Value) -> Result<Self, Failure> {
+        let result = T::deserialize(&json).map_err(Error::internal)?;
+        // Any result can have them.
+        let warnings = Vec::deserialize(&json["warnings"]).unwrap_or_default();
+        Ok(Self { result, json, warnings })
+    }
+}
+
+impl Reply<Acknowledgement> {
+    pub fn print(self, cli: &Cli, operator: &mut Operator) -> CliResult {
+        operator.warn(&self.warnings);
+        if cli.json {
+            show::json(&self.json)
+        } else {
+            show::line(&self.result.message)
+        }
+        Ok(0)
+    }
+}
 
 pub struct Operator {
     link: Link,
@@ -26,31 +59,38 @@ impl Operator {
         self.link.language
     }
 
-    pub async fn call(&mut self, tool: &str, arguments: Value) -> Result<Value, Failure> {
-        self.call_watching(tool, arguments, |_| {}).await
+    pub async fn call<T: DeserializeOwned>(&mut self, tool: &str, arguments: Value) -> Result<Reply<T>, Failure> {
+        Reply::parse(self.call_untyped(tool, arguments, |_| {}).await?)
     }
 
     /// Joins the pages of a listing, whose entries are under `list`.
-    pub async fn call_for_all(&mut self, tool: &str, mut arguments: Value, list: &str) -> Result<Value, Failure> {
+    pub async fn call_for_all<T: DeserializeOwned>(
+        &mut self,
+        tool: &str,
+        mut arguments: Value,
+        list: &str,
+    ) -> Result<Reply<T>, Failure> {
         let mut entries = Vec::new();
         arguments["limit"] = LARGEST_PAGE.into();
         loop {
-            let mut page = self.call(tool, arguments.clone()).await?;
-            entries.extend_from_slice(show::items(&page[list]));
+            let mut page = self.call_untyped(tool, arguments.clone(), |_| {}).await?;
+            if let Value::Array(more) = page[list].take() {
+                entries.extend(more);
+            }
             let Some(cursor) = page.get("next_cursor") else {
                 page[list] = entries.into();
-                return Ok(page);
+                return Reply::parse(page);
             };
             arguments["cursor"] = cursor.clone();
         }
     }
 
     /// `watch` sees each progress notification.
-    pub async fn call_watching(
+    pub async fn call_untyped(
         &mut self,
         tool: &str,
         arguments: Value,
-        mut watch: impl FnMut(&Value),
+        mut watch: impl FnMut(ProgressNotificationParam),
     ) -> Result<Value, Failure> {
         self.calls += 1;
         let meta = json!({
@@ -69,7 +109,9 @@ impl Operator {
             };
             match message {
                 Some(message) if message["id"] == self.calls => break message,
-                Some(message) if message["method"] == "notifications/progress" => watch(&message["params"]),
+                Some(message) if message["method"] == "notifications/progress" => {
+                    watch(ProgressNotificationParam::deserialize(&message["params"]).map_err(Error::internal)?)
+                }
                 _ => {}
             }
         };
@@ -77,15 +119,15 @@ impl Operator {
         if let Some(value) = reply.pointer_mut("/result/structuredContent") {
             return Ok(value.take());
         }
-        let refusal = serde_json::from_str::<Value>(show::text(&reply["result"]["content"][0]["text"]))
+        let refusal = serde_json::from_str::<Value>(reply["result"]["content"][0]["text"].as_str().unwrap_or_default())
             .and_then(|mut text| serde_json::from_value(text["error"].take()));
         Err(refusal.map_or_else(|_| Error::internal(&reply["error"]["message"]).into(), Failure::FromDaemon))
     }
 
     /// Prints the first warnings that come, since later results repeat them.
-    pub fn warn(&mut self, result: &Value) {
-        if result["warnings"].is_array() && !std::mem::replace(&mut self.has_warned, true) {
-            show::warnings(result);
+    pub fn warn(&mut self, warnings: &[String]) {
+        if !warnings.is_empty() && !std::mem::replace(&mut self.has_warned, true) {
+            show::warnings(warnings);
         }
     }
 }

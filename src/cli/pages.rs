@@ -10,12 +10,13 @@ use super::operator::Operator;
 use super::{Failure, show};
 use crate::error::Error;
 use crate::model::stream::Stream;
+use crate::tools::jobs::output::OutputPage;
 
 const PAGE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
-    RawPath,
+    Bytes,
     Text,
     /// Text on which a terminal acts in no way.
     Harmless,
@@ -26,7 +27,7 @@ impl Form {
     pub fn for_stream(stream: Stream) -> Self {
         let is_terminal =
             if stream == Stream::Stdout { std::io::stdout().is_terminal() } else { std::io::stderr().is_terminal() };
-        if is_terminal { Self::Harmless } else { Self::RawPath }
+        if is_terminal { Self::Harmless } else { Self::Bytes }
     }
 }
 
@@ -36,7 +37,7 @@ pub struct Pager {
     stream: Stream,
     form: Form,
     /// `None` for the last.
-    pub attempt: Option<u64>,
+    pub attempt: Option<usize>,
     pub offset: u64,
 }
 
@@ -44,12 +45,12 @@ pub struct Page {
     pub bytes: Vec<u8>,
     /// Nothing more will come in this attempt.
     pub is_last: bool,
-    pub attempts: u64,
+    pub attempts: usize,
     pub job_has_ended: bool,
 }
 
 impl Pager {
-    pub fn new(id: &str, stream: Stream, form: Form, attempt: Option<u64>) -> Self {
+    pub fn new(id: &str, stream: Stream, form: Form, attempt: Option<usize>) -> Self {
         Self { id: id.to_owned(), stream, form, attempt, offset: 0 }
     }
 
@@ -61,21 +62,20 @@ impl Pager {
             "attempt": self.attempt,
             "offset": self.offset,
             "limit": PAGE_BYTES,
-            "encoding": if self.form == Form::RawPath { "base64" } else { "text" },
+            "encoding": if self.form == Form::Bytes { "base64" } else { "text" },
             "wait": wait,
         });
-        let page = operator.call("task_output", asked).await?;
-        let data = show::text(&page["data"]);
-        self.offset = page["next_offset"].as_u64().unwrap_or(self.offset);
+        let page: OutputPage = operator.call("task_output", asked).await?.result;
+        self.offset = page.next_offset;
         Ok(Page {
             bytes: match self.form {
-                Form::RawPath => BASE64_STANDARD.decode(data).map_err(Error::internal)?,
-                Form::Text => data.into(),
-                Form::Harmless => show::harmless(data).into_bytes(),
+                Form::Bytes => BASE64_STANDARD.decode(page.data).map_err(Error::internal)?,
+                Form::Text => page.data.into(),
+                Form::Harmless => show::harmless(&page.data).into_bytes(),
             },
-            is_last: page["eof"] == true,
-            attempts: page["attempts"].as_u64().unwrap_or(0),
-            job_has_ended: super::follow::has_ended(&page),
+            is_last: page.eof,
+            attempts: page.attempts,
+            job_has_ended: page.status.has_ended(),
         })
     }
 

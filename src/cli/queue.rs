@@ -3,15 +3,20 @@
 use std::io::{IsTerminal, Read};
 
 use clap::ArgMatches;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::grammar::Verb;
-use super::operator::Operator;
+use super::operator::{Operator, Reply};
 use super::start::word;
-use super::{Cli, CliResult, Failure, follow, results, show};
+use super::{Cli, CliResult, Failure, follow, results, show, views};
 use crate::error::fail;
 use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{msg, shorten};
+use crate::model::job::{Kind, Status};
+use crate::pipeline::views::{JobView, View};
+use crate::tools::jobs::status::JobList;
+use crate::tools::operator::approvals::Decided;
 
 const SHORT_ID: usize = 8;
 const COMMAND_CHARS: usize = 60;
@@ -20,28 +25,26 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let filters = ["status", "alias", "batch-id", "limit", "cursor"]
         .map(|name| (name.replace('-', "_"), Value::from(word(arguments, name))));
     let mut operator = Operator::connect(cli).await?;
-    let listing = operator.call("task_queue", filters.into_iter().collect()).await?;
+    let listing: Reply<JobList> = operator.call("task_queue", filters.into_iter().collect()).await?;
     let language = operator.language();
-    operator.warn(&listing);
-    let row = |job: &Value| {
-        let age = show::relative(language, &job["created_at"]);
-        let remark = [&job["error"]["message"], &job["reminder"]].map(show::text).concat();
-        let work = shorten(&[&job["cmd"], &job["paths"]].map(show::text).concat(), COMMAND_CHARS);
+    operator.warn(&listing.warnings);
+    let row = |job: &JobView| {
+        let remark = job.error.iter().map(|error| &error.message).chain(&job.reminder).cloned().collect();
         vec![
-            show::text(&job["id"]).chars().take(SHORT_ID).collect(),
-            show::cell(&job["alias"]),
-            show::cell(&job["status"]),
-            age,
-            work,
+            job.id.chars().take(SHORT_ID).collect(),
+            job.alias.clone(),
+            job.status.name().to_owned(),
+            show::relative(language, &job.created_at),
+            shorten(job.work(), COMMAND_CHARS),
             remark,
         ]
     };
-    match show::items(&listing["jobs"]) {
-        _ if cli.json => show::json(&listing),
+    match &listing.result.jobs[..] {
+        _ if cli.json => show::json(&listing.json),
         [] => show::line(&language.say(&msg!("cli-no_jobs"))),
         jobs => show::table(language, &["id", "server", "status", "created", "work", "remark"], jobs.iter().map(row)),
     }
-    if let Some(cursor) = listing["next_cursor"].as_str().filter(|_| !cli.json) {
+    if let Some(cursor) = listing.result.next_cursor.filter(|_| !cli.json) {
         show::remark(&language.say(&msg!("cli-more", cursor = cursor)));
     }
     Ok(0)
@@ -53,11 +56,12 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: Verb) -> CliResult {
         call["abandon"] = arguments.get_flag("abandon").into();
     }
     let mut operator = Operator::connect(cli).await?;
-    let result = operator.call(&format!("task_{}", <&str>::from(verb)), call).await?;
+    let tool = if verb == Verb::Cancel { "task_cancel" } else { "task_status" };
+    let reply = operator.call(tool, call).await?;
     if cli.json {
-        show::json(&result)
+        show::json(&reply.json)
     } else {
-        show::job_or_batch(operator.language(), &result)
+        views::job_or_batch(operator.language(), &reply.result)
     }
     Ok(0)
 }
@@ -66,21 +70,22 @@ pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let id = word(arguments, "id").unwrap_or_default();
     let keeps_up = arguments.get_flag("follow");
     let mut operator = Operator::connect(cli).await?;
-    let mut found = operator.call("task_status", json!({"id": id})).await?;
-    let is_job = found.get("id").is_some();
-    if !cli.json && !is_job && keeps_up {
-        return follow::stream_batch(&mut operator, &found).await.map(|_| 0);
-    } else if !cli.json && is_job {
-        follow::copy_output(cli, id, keeps_up).await?;
+    let mut found: Reply<View> = operator.call("task_status", json!({"id": id})).await?;
+    match &found.result {
+        _ if cli.json => {}
+        View::Batch(batch) if keeps_up => return follow::stream_batch(&mut operator, &batch.batch_id).await.map(|_| 0),
+        View::Batch(_) => {}
+        View::Job(_) => follow::copy_output(cli, id, keeps_up).await?,
     }
     if keeps_up {
         found = follow::until_ended(&mut operator, id, false).await?;
     }
-    if cli.json || !is_job {
-        results::print(cli, &mut operator, found).await?;
-    } else {
-        show::trouble(&found);
-        follow::warn_of_bytes(&mut operator, found);
+    match &found.result {
+        View::Job(job) if !cli.json => {
+            views::trouble(job);
+            follow::warn_of_bytes(&mut operator, job);
+        }
+        _ => drop(results::print(cli, &mut operator, found).await?),
     }
     Ok(0)
 }
@@ -109,20 +114,19 @@ pub async fn call(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let tool = word(arguments, "tool").unwrap_or_default();
     let fields = read_arguments(word(arguments, "arguments"))?;
     let mut operator = Operator::connect(cli).await?;
-    let result = match operator.call(tool, fields).await {
+    let result = match operator.call_untyped(tool, fields, |_| {}).await {
         Err(Failure::FromDaemon(error)) => json!({"error": error}),
         result => result?,
     };
-    let id = follow::id_of(&result);
-    let is_unfinished = !id.is_empty() && !follow::has_ended(&result);
-    if is_unfinished && arguments.get_flag("wait") {
-        let ended = follow::until_ended(&mut operator, id, false).await?;
-        show::json(&ended);
-        return Ok((ended["status"] != "completed").into());
+    let unfinished = View::deserialize(&result).ok().filter(|view| !view.status().has_ended());
+    if let Some(view) = unfinished.as_ref().filter(|_| arguments.get_flag("wait")) {
+        let ended = follow::until_ended(&mut operator, view.id(), false).await?;
+        show::json(&ended.json);
+        return Ok((ended.result.status() != Status::Completed).into());
     }
     show::json(&result);
-    if is_unfinished && !["task_status", "task_remind"].contains(&tool) {
-        show::remark(&operator.language().say(&msg!("cli-unfinished", id = id)));
+    if let Some(view) = unfinished.filter(|_| !["task_status", "task_remind"].contains(&tool)) {
+        show::remark(&operator.language().say(&msg!("cli-unfinished", id = view.id())));
     }
     Ok(operator.saw_failure.into())
 }
@@ -133,29 +137,25 @@ pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> CliRes
     let id = word(arguments, "id");
     let mut decision = json!({"id": id, "approve": approves, "reason": word(arguments, "reason")});
     let asks = approves && !arguments.get_flag("yes") && !cli.json && std::io::stdin().is_terminal();
-    if asks && let Some(approval) = operator.call("task_status", json!({"id": id})).await?.get("approval") {
+    if asks && let Some(approval) = operator.call::<View>("task_status", json!({"id": id})).await?.result.approval() {
         let question = operator.language().say(&msg!("cli-confirm"));
         let mut answer = String::new();
-        show::line(&format!(
-            "{}\n\n{}\n\n{question}",
-            show::text(&approval["reason"]),
-            show::text(&approval["request"])
-        ));
+        show::line(&format!("{}\n\n{}\n\n{question}", approval.reason, show::cell(approval.request.as_ref())));
         drop(std::io::stdin().read_line(&mut answer));
         if !operator.language().text("cli-yes").split(' ').any(|yes| yes.eq_ignore_ascii_case(answer.trim())) {
             return Ok(1);
         }
-        decision["seal"] = approval["seal"].clone();
+        decision["seal"] = approval.seal.clone().into();
     }
-    let result = operator.call("operator/decide", decision).await?;
-    let state = show::cell(&result["message"]);
+    let reply: Reply<Decided> = operator.call("operator/decide", decision).await?;
+    let state = reply.result.view.message().to_owned();
     // The state of a call's approval says so itself.
-    let is_job = approves && result["type"] != "approval";
+    let is_job = approves && !matches!(&reply.result.view, View::Job(job) if job.r#type == Kind::Approval);
     let outcome = if is_job { operator.language().say(&msg!("cli-approved", state = state)) } else { state };
     match (cli.json, asks) {
-        (true, _) => show::json(&result),
+        (true, _) => show::json(&reply.json),
         (_, true) => show::line(&outcome),
-        _ => show::line(&format!("{}\n\n{outcome}", show::text(&result["request"]))),
+        _ => show::line(&format!("{}\n\n{outcome}", reply.result.request)),
     }
     Ok(0)
 }

@@ -2,34 +2,61 @@
 
 use serde_json::{Value, json};
 
-use super::operator::Operator;
+use super::operator::{Operator, Reply};
 use super::pages::{Form, Pager};
-use super::show::{self, items, text};
-use super::{Cli, Failure};
+use super::{Cli, Failure, show, views};
 use crate::model::stream::Stream;
+use crate::pipeline::views::batch::Group;
+use crate::pipeline::views::{BatchView, JobView, View};
 
 /// Servers with the same output share one heading, if that output is no longer than this.
 const LARGEST_SHARED_BYTES: u64 = 4096;
 
-fn length(owner: &Value, stream: Stream) -> u64 {
-    owner[format!("{}_bytes", stream.name())].as_u64().unwrap_or(0)
+/// What there is to read, for a job or for the job that stands for a group.
+struct Output<'a> {
+    id: &'a str,
+    lengths: [u64; 2],
+    is_incomplete: bool,
 }
 
-/// `owner` is a job or a group. It ends with a line's end, even where the output does not.
-async fn print_stream(operator: &mut Operator, owner: &Value, stream: Stream, heading: bool) -> Result<(), Failure> {
-    if length(owner, stream) == 0 {
-        return Ok(());
-    } else if heading {
-        show::line(&format!("--- {}", stream.name()));
+impl<'a> Output<'a> {
+    fn of_job(job: &'a JobView) -> Option<Self> {
+        let lengths = [job.stdout_bytes?, job.stderr_bytes?];
+        Some(Self { id: &job.id, lengths, is_incomplete: job.output_incomplete == Some(true) })
     }
-    let mut last = b'\n';
-    let print = |bytes: &[u8]| {
-        last = bytes.last().copied().unwrap_or(last);
-        show::write(Stream::Stdout, bytes);
-    };
-    Pager::new(text(&owner["id"]), stream, Form::for_stream(Stream::Stdout), None).read_all(operator, print).await?;
-    show::write(Stream::Stdout, if last == b'\n' { b"" } else { b"\n" });
-    Ok(())
+
+    fn of_group(group: &'a Group) -> Option<Self> {
+        let source = group.source.as_ref()?;
+        let lengths = [source.stdout_bytes?, source.stderr_bytes?];
+        Some(Self { id: &source.id, lengths, is_incomplete: source.output_incomplete == Some(true) })
+    }
+
+    /// It ends with a line's end, even where the output does not.
+    async fn print(&self, operator: &mut Operator, stream: Stream, heading: bool) -> Result<(), Failure> {
+        if self.lengths[stream] == 0 {
+            return Ok(());
+        } else if heading {
+            show::line(&format!("--- {}", stream.name()));
+        }
+        let mut last = b'\n';
+        let print = |bytes: &[u8]| {
+            last = bytes.last().copied().unwrap_or(last);
+            show::write(Stream::Stdout, bytes);
+        };
+        Pager::new(self.id, stream, Form::for_stream(Stream::Stdout), None).read_all(operator, print).await?;
+        show::write(Stream::Stdout, if last == b'\n' { b"" } else { b"\n" });
+        Ok(())
+    }
+}
+
+/// Whether all of the output can be had.
+pub fn is_whole(view: &View) -> bool {
+    match view {
+        View::Job(job) => job.output_incomplete != Some(true),
+        View::Batch(batch) => {
+            !views::lacks_jobs(batch) && !batch.groups.iter().filter_map(Output::of_group).any(|it| it.is_incomplete)
+        }
+    }
 }
 
 /// A JSON object that is written a field at a time.
@@ -41,25 +68,23 @@ fn open_object(mut fields: Value, later: &[&str]) {
     show::write(Stream::Stdout, whole.strip_suffix('}').unwrap_or(&whole).as_bytes());
 }
 
-async fn print_json_with_output(operator: &mut Operator, owner: &Value) -> Result<(), Failure> {
-    if owner.get("stdout_bytes").is_none() {
-        show::write(Stream::Stdout, show::json_text(owner).as_bytes());
+async fn print_json(operator: &mut Operator, mut fields: Value, output: Option<Output<'_>>) -> Result<(), Failure> {
+    let Some(output) = output else {
+        show::write(Stream::Stdout, show::json_text(&fields).as_bytes());
         return Ok(());
-    }
-    let mut fields = owner.clone();
-    if fields.get("truncated").is_some() {
-        fields["truncated"] = (owner["output_incomplete"] == true).into();
+    };
+    if let Some(truncated) = fields.get_mut("truncated") {
+        *truncated = output.is_incomplete.into();
     }
     open_object(fields, &Stream::BOTH.map(Stream::name));
     for stream in Stream::BOTH {
-        let name = stream.name();
-        show::write(Stream::Stdout, format!(",\"{name}\":\"").as_bytes());
+        show::write(Stream::Stdout, format!(",\"{}\":\"", stream.name()).as_bytes());
         let print = |bytes: &[u8]| {
             let quoted = show::json_text(&String::from_utf8_lossy(bytes).into());
             show::write(Stream::Stdout, &quoted.as_bytes()[1..quoted.len() - 1]);
         };
-        if length(owner, stream) > 0 {
-            Pager::new(text(&owner["id"]), stream, Form::Text, None).read_all(operator, print).await?;
+        if output.lengths[stream] > 0 {
+            Pager::new(output.id, stream, Form::Text, None).read_all(operator, print).await?;
         }
         show::write(Stream::Stdout, b"\"");
     }
@@ -68,49 +93,61 @@ async fn print_json_with_output(operator: &mut Operator, owner: &Value) -> Resul
 }
 
 /// With every group and every job, and no output yet.
-pub async fn complete_batch(operator: &mut Operator, batch: &Value) -> Result<Value, Failure> {
-    operator.call("operator/batch_groups", json!({"id": batch["batch_id"]})).await
+pub async fn complete_batch(operator: &mut Operator, id: &str) -> Result<Reply<Box<BatchView>>, Failure> {
+    operator.call("operator/batch_groups", json!({"id": id})).await
 }
 
-async fn print_batch_as_json(operator: &mut Operator, batch: &Value) -> Result<(), Failure> {
-    open_object(batch.clone(), &["groups"]);
+async fn print_batch_as_json(operator: &mut Operator, batch: &Reply<Box<BatchView>>) -> Result<(), Failure> {
+    open_object(batch.json.clone(), &["groups"]);
     show::write(Stream::Stdout, b",\"groups\":[");
-    for (at, group) in items(&batch["groups"]).iter().enumerate() {
+    for (at, group) in batch.result.groups.iter().enumerate() {
         show::write(Stream::Stdout, if at == 0 { b"" } else { b"," });
-        print_json_with_output(operator, group).await?;
+        print_json(operator, batch.json["groups"][at].clone(), Output::of_group(group)).await?;
     }
-    show::write(Stream::Stdout, b"]}");
+    show::write(Stream::Stdout, b"]}\n");
     Ok(())
 }
 
-async fn print_batch(operator: &mut Operator, batch: &Value) -> Result<(), Failure> {
-    for group in items(&batch["groups"]) {
-        let is_shared = length(group, Stream::Stdout) + length(group, Stream::Stderr) <= LARGEST_SHARED_BYTES;
-        for aliases in items(&group["aliases"]).chunks(if is_shared { usize::MAX } else { 1 }) {
-            show::group_heading(group, aliases, false);
-            print_stream(operator, group, Stream::Stdout, false).await?;
-            print_stream(operator, group, Stream::Stderr, true).await?;
-            show::group_trouble(group);
+async fn print_batch(operator: &mut Operator, batch: &BatchView) -> Result<(), Failure> {
+    for group in &batch.groups {
+        let output = Output::of_group(group);
+        let is_shared = output.as_ref().is_none_or(|it| it.lengths.iter().sum::<u64>() <= LARGEST_SHARED_BYTES);
+        for aliases in group.aliases.chunks(if is_shared { usize::MAX } else { 1 }) {
+            views::group_heading(group, aliases, false);
+            if let Some(output) = &output {
+                output.print(operator, Stream::Stdout, false).await?;
+                output.print(operator, Stream::Stderr, true).await?;
+            }
+            views::group_trouble(group);
         }
     }
-    show::batch_summary(batch);
+    views::batch_summary(batch);
     Ok(())
 }
 
 /// Returns the result as it was printed, less its output.
-pub async fn print(cli: &Cli, operator: &mut Operator, result: Value) -> Result<Value, Failure> {
-    let is_job = result.get("id").is_some();
-    let result = if is_job { result } else { complete_batch(operator, &result).await? };
-    match (is_job, cli.json) {
-        (true, true) => print_json_with_output(operator, &result).await?,
-        (false, true) => print_batch_as_json(operator, &result).await?,
-        (false, false) => print_batch(operator, &result).await?,
-        (true, false) => {
-            show::job_summary(&result);
-            print_stream(operator, &result, Stream::Stdout, true).await?;
-            print_stream(operator, &result, Stream::Stderr, true).await?;
+pub async fn print(cli: &Cli, operator: &mut Operator, reply: Reply<View>) -> Result<View, Failure> {
+    match &reply.result {
+        View::Job(job) if cli.json => {
+            print_json(operator, reply.json, Output::of_job(job)).await?;
+            show::write(Stream::Stdout, b"\n");
+        }
+        View::Job(job) => {
+            views::job_summary(job);
+            if let Some(output) = Output::of_job(job) {
+                output.print(operator, Stream::Stdout, true).await?;
+                output.print(operator, Stream::Stderr, true).await?;
+            }
+        }
+        View::Batch(batch) => {
+            let batch = complete_batch(operator, &batch.batch_id).await?;
+            if cli.json {
+                print_batch_as_json(operator, &batch).await?;
+            } else {
+                print_batch(operator, &batch.result).await?;
+            }
+            return Ok(View::Batch(batch.result));
         }
     }
-    show::write(Stream::Stdout, if cli.json { b"\n" } else { b"" });
-    Ok(result)
+    Ok(reply.result)
 }

@@ -3,29 +3,62 @@
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
-use super::operator::Operator;
-use super::show::{self, cell, items, text};
+use super::grammar::{SchedulesVerb, subcommand};
+use super::operator::{Operator, Reply};
+use super::show::{self, cell};
 use super::start::{command_line, word};
-use super::{Cli, CliResult};
+use super::{Cli, CliResult, Failure};
 use crate::i18n::{Language, msg};
+use crate::pipeline::views::schedule::ScheduleView;
+use crate::tools::schedules::ScheduleList;
 
-fn timing(language: Language, schedule: &Value) -> String {
-    let period = |seconds| msg!("cli-every", period = std::time::Duration::from_secs_f64(seconds));
-    let pattern = || format!("{} ({})", text(&schedule["cron"]), text(&schedule["timezone"]));
-    schedule["every"].as_f64().map_or_else(pattern, |seconds| language.say(&period(seconds)))
+fn timing(language: Language, schedule: &ScheduleView) -> String {
+    match schedule.every.as_ref().and_then(serde_json::Number::as_f64) {
+        Some(period) => language.say(&msg!("cli-every", period = crate::pipeline::call::seconds(period))),
+        None => format!("{} ({})", cell(schedule.cron.as_ref()), schedule.timezone),
+    }
 }
 
-fn print(language: Language, schedule: &Value) {
-    show::line(&format!("{}  {}  {}", text(&schedule["name"]), timing(language, schedule), text(&schedule["work"])));
-    show::line(text(&schedule["message"]));
-    for time in items(&schedule["next_runs"]).iter().skip(1) {
-        show::line(&format!("  {}", text(time)));
+fn print(cli: &Cli, operator: &mut Operator, reply: Reply<ScheduleView>) -> CliResult {
+    if cli.json {
+        show::json(&reply.json);
+        return Ok(0);
     }
-    let runs = items(&schedule["runs"]);
-    let row = |run: &Value| ["due_at", "id", "message"].map(|field| cell(&run[field])).into();
-    if !runs.is_empty() {
-        show::table(language, &["due", "id", "remark"], runs.iter().map(row));
+    operator.warn(&reply.warnings);
+    let language = operator.language();
+    let schedule = reply.result;
+    show::line(&format!("{}  {}  {}", schedule.name, timing(language, &schedule), schedule.work));
+    show::line(&schedule.message);
+    for time in schedule.next_runs.iter().skip(1) {
+        show::line(&format!("  {time}"));
     }
+    if !schedule.runs.is_empty() {
+        let rows = schedule.runs.into_iter().map(|run| vec![run.due_at, cell(run.id), run.message]);
+        show::table(language, &["due", "id", "remark"], rows);
+    }
+    Ok(0)
+}
+
+async fn list(cli: &Cli, operator: &mut Operator) -> CliResult {
+    let listing: Reply<ScheduleList> = operator.call_for_all("schedule_list", json!({}), "schedules").await?;
+    operator.warn(&listing.warnings);
+    let language = operator.language();
+    let row = |schedule: &ScheduleView| {
+        let next = schedule.next_runs.first().map_or(schedule.message.clone(), |at| show::relative(language, at));
+        let last = cell(schedule.runs.first().map(|run| &run.message));
+        vec![schedule.name.clone(), timing(language, schedule), schedule.work.clone(), next, last]
+    };
+    match &listing.result.schedules[..] {
+        _ if cli.json => show::json(&listing.json),
+        [] => show::line(&language.say(&msg!("cli-no_schedules"))),
+        schedules => show::table(language, &["name", "when", "work", "next", "last"], schedules.iter().map(row)),
+    }
+    Ok(0)
+}
+
+async fn find(operator: &mut Operator, name: Option<&str>) -> Result<Reply<ScheduleView>, Failure> {
+    let mut found: Reply<ScheduleList> = operator.call("schedule_list", json!({"name": name})).await?;
+    Reply::parse(found.json.pointer_mut("/schedules/0").map(Value::take).unwrap_or_default())
 }
 
 fn setting(arguments: &ArgMatches) -> Value {
@@ -43,35 +76,25 @@ fn setting(arguments: &ArgMatches) -> Value {
 }
 
 pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (verb, arguments) = arguments.subcommand().unwrap_or(("list", arguments));
-    let mut operator = Operator::connect(cli).await?;
+    let (verb, arguments) = subcommand(arguments);
+    let operator = &mut Operator::connect(cli).await?;
     let name = word(arguments, "name");
-    let result = match verb {
-        "list" => operator.call_for_all("schedule_list", json!({}), "schedules").await?,
-        "remove" => operator.call("schedule_remove", json!({"name": name})).await?,
-        "set" => operator.call("schedule_set", setting(arguments)).await?,
-        _ => {
-            let mut found = operator.call("schedule_list", json!({"name": name})).await?;
-            match verb {
-                "show" => found["schedules"][0].take(),
-                _ => operator.call("schedule_set", json!({"name": name, "paused": verb == "pause"})).await?,
-            }
-        }
-    };
-    operator.warn(&result);
-    let language = operator.language();
-    let schedules = items(&result["schedules"]);
-    let row = |schedule: &Value| {
-        let next = schedule["next_runs"].get(0).map_or(cell(&schedule["message"]), |at| show::relative(language, at));
-        let last = cell(&schedule["runs"][0]["message"]);
-        vec![cell(&schedule["name"]), timing(language, schedule), cell(&schedule["work"]), next, last]
-    };
     match verb {
-        _ if cli.json => show::json(&result),
-        "list" if schedules.is_empty() => show::line(&language.say(&msg!("cli-no_schedules"))),
-        "list" => show::table(language, &["name", "when", "work", "next", "last"], schedules.iter().map(row)),
-        "set" | "show" => print(language, &result),
-        _ => show::line(text(&result["message"])),
+        SchedulesVerb::List => list(cli, operator).await,
+        SchedulesVerb::Remove => operator.call("schedule_remove", json!({"name": name})).await?.print(cli, operator),
+        SchedulesVerb::Set => {
+            let set = operator.call("schedule_set", setting(arguments)).await?;
+            print(cli, operator, set)
+        }
+        SchedulesVerb::Show => {
+            let found = find(operator, name).await?;
+            print(cli, operator, found)
+        }
+        SchedulesVerb::Pause | SchedulesVerb::Resume => {
+            // An unknown name must be refused as such, and not as a new schedule that lacks its timing.
+            find(operator, name).await?;
+            let change = json!({"name": name, "paused": verb == SchedulesVerb::Pause});
+            operator.call("schedule_set", change).await?.print(cli, operator)
+        }
     }
-    Ok(0)
 }

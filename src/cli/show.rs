@@ -7,34 +7,23 @@ use clap::builder::styling::AnsiColor;
 use comfy_table::{ContentArrangement, Row, Table, presets};
 use serde_json::Value;
 
+use crate::error::ShownError;
 pub use crate::i18n::harmless;
 use crate::i18n::{Language, msg};
+use crate::model::job::Status;
 use crate::model::stream::Stream;
 use crate::model::{elapsed, now};
 
 const CLOSED_PIPE: i32 = 141;
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A field as a table shows it.
-pub fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
-        other => other.to_string(),
-    }
+/// Empty when there is no value.
+pub fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 /// A time as its distance from now.
-pub fn relative(language: Language, time: &Value) -> String {
-    match (text(time).parse(), now()) {
+pub fn relative(language: Language, time: &str) -> String {
+    match (time.parse(), now()) {
         (Ok(at), now) if at > now => language.say(&msg!("cli-in", duration = elapsed(now, at))),
         (Ok(at), now) => language.say(&msg!("cli-ago", duration = elapsed(at, now))),
         _ => String::new(),
@@ -81,8 +70,8 @@ fn painted(word: &str) -> String {
     }
 }
 
-fn line_with_status(before: &str, status: &Value, after: &str) {
-    write(Stream::Stdout, format!("{}{}{}\n", harmless(before), painted(text(status)), harmless(after)).as_bytes());
+pub fn line_with_status(before: &str, status: Status, after: &str) {
+    write(Stream::Stdout, format!("{}{}{}\n", harmless(before), painted(status.name()), harmless(after)).as_bytes());
 }
 
 /// For the person, beside whatever stdout carries.
@@ -107,17 +96,17 @@ pub fn json(value: &Value) {
     write(Stream::Stdout, (json_text(value) + "\n").as_bytes());
 }
 
-pub fn explained(error: &Value) -> String {
-    format!("{} [{}]\n  {}", text(&error["message"]), text(&error["code"]), text(&error["hint"]))
+pub fn explained(error: &ShownError) -> String {
+    format!("{} [{}]\n  {}", error.message, error.code, error.hint)
 }
 
-pub fn error(error: &Value) {
+pub fn error(error: &ShownError) {
     remark(&explained(error));
 }
 
-pub fn warnings(result: &Value) {
-    for warning in items(&result["warnings"]).iter() {
-        remark(text(warning));
+pub fn warnings<'a>(warnings: impl IntoIterator<Item = &'a String>) {
+    for warning in warnings {
+        remark(warning);
     }
 }
 
@@ -135,102 +124,4 @@ pub fn table(language: Language, columns: &[&str], rows: impl Iterator<Item = Ve
         column.set_padding((0, 1));
     }
     write(Stream::Stdout, (table.trim_fmt() + "\n").as_bytes());
-}
-
-fn block(heading: &str, content: &Value) {
-    if !text(content).is_empty() {
-        line(&format!("--- {heading}\n{}", text(content).trim_end_matches('\n')));
-    }
-}
-
-/// Why a job did not complete, file by file where that applies.
-pub fn trouble(job: &Value) {
-    let failures = items(&job["failed_files"]);
-    failures
-        .iter()
-        .filter(|failure| failure["error"] != job["error"])
-        .for_each(|failure| remark(text(&failure["error"]["message"])));
-    job.get("error").into_iter().for_each(error);
-}
-
-/// All but its output.
-pub fn job_summary(job: &Value) {
-    let names = format!("{}  {}  ", text(&job["id"]), text(&job["alias"]));
-    let work = [&job["cmd"], &job["paths"]];
-    line_with_status(&names, &job["status"], &format!("  {}", work.map(text).concat()));
-    line(&job.get("error").map_or_else(|| cell(&job["message"]), explained));
-    let notes = items(&job["failed_files"])
-        .iter()
-        .map(|failure| &failure["error"]["message"])
-        .chain(job.get("prompt"))
-        .chain(job.get("reminder"))
-        .chain(items(&job["warnings"]));
-    for note in notes {
-        line(text(note));
-    }
-    for step in items(&job["results"]) {
-        line(&format!("{:>3}  {:<9}  {}", cell(&step["step"]), text(&step["status"]), text(&step["command"])));
-    }
-    block("request", &job["approval"]["request"]);
-}
-
-pub fn group_name(group: &Value, aliases: &[Value]) -> String {
-    let step = group["name"].as_str().map(|name| format!("{name} @ ")).unwrap_or_default();
-    step + &aliases.iter().map(text).collect::<Vec<_>>().join(", ")
-}
-
-pub fn group_heading(group: &Value, aliases: &[Value], has_more: bool) {
-    let more = if has_more { format!(", … ({})", group["count"]) } else { String::new() };
-    line_with_status(&format!("=== {}{more}: ", group_name(group, aliases)), &group["status"], "");
-    if let Some(message) = group.get("message") {
-        line(text(message));
-    }
-}
-
-pub fn group_trouble(group: &Value) {
-    if let Some(error) = group.get("error") {
-        line(&explained(error));
-    }
-    for warning in items(&group["warnings"]).iter() {
-        line(text(warning));
-    }
-}
-
-pub fn batch_summary(batch: &Value) {
-    if let Some(reason) = batch["approval"].get("reason") {
-        line(text(reason));
-    }
-    block("request", &batch["approval"]["request"]);
-    for note in batch.get("reminder").into_iter().chain(items(&batch["warnings"])) {
-        line(text(note));
-    }
-    line(&format!("{}  {}", text(&batch["batch_id"]), text(&batch["message"])));
-}
-
-/// With the excerpts that the result holds.
-pub fn job_or_batch(language: Language, result: &Value) {
-    let groups = items(&result["groups"]);
-    if result.get("id").is_some() {
-        job_summary(result);
-        block("stdout", &result["stdout"]);
-        block("stderr", &result["stderr"]);
-    } else {
-        for group in groups {
-            let aliases = items(&group["aliases"]);
-            group_heading(group, aliases, group["count"] != aliases.len());
-            if !text(&group["stdout"]).is_empty() {
-                line(text(&group["stdout"]).trim_end_matches('\n'));
-            }
-            block("stderr", &group["stderr"]);
-            group_trouble(group);
-        }
-        batch_summary(result);
-    }
-    if let Some(retry) = result["retried_as"].as_str() {
-        line(&language.say(&msg!("cli-retried_as", id = retry)));
-    }
-    let shown: u64 = groups.iter().filter_map(|group| group["count"].as_u64()).sum();
-    if groups.iter().chain([result]).any(|part| part["truncated"] == true) || Some(shown) < result["total"].as_u64() {
-        remark(&language.say(&msg!("cli-excerpt", id = super::follow::id_of(result))));
-    }
 }

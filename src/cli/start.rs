@@ -5,11 +5,14 @@ use std::io::Read;
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
-use super::operator::Operator;
+use super::operator::{Operator, Reply};
 use super::{Cli, CliResult, follow, show};
 use crate::error::{Error, Result, fail};
 use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{self, Language, msg};
+use crate::model::job::Status;
+use crate::pipeline::dry_run::DryRun;
+use crate::pipeline::submit::JobToolResult;
 use crate::platform;
 
 pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
@@ -58,50 +61,58 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
     let is_attended = !arguments.get_flag("detach") && !arguments.get_flag("dry-run");
     // From before the job exists, so that no Ctrl-C leaves it behind.
     let interrupts = is_attended.then(platform::interrupts).transpose().map_err(Error::internal)?;
-    let mut started = operator.call(tool, call).await?;
-    if started["status"] == "awaiting_approval" && arguments.get_flag("yes") {
-        let decision = json!({"id": follow::id_of(&started), "approve": true, "seal": started["approval"]["seal"]});
-        started = operator.call("operator/decide", decision).await?;
-    } else if started["status"] == "awaiting_approval" && !cli.json {
-        show::remark(show::text(&started["message"]));
+    let mut reply: Reply<JobToolResult> = operator.call(tool, call).await?;
+    if let JobToolResult::Queued(started) = &reply.result
+        && started.status() == Status::AwaitingApproval
+    {
+        if arguments.get_flag("yes") {
+            let seal = started.approval().map(|approval| &approval.seal);
+            reply =
+                operator.call("operator/decide", json!({"id": started.id(), "approve": true, "seal": seal})).await?;
+        } else if !cli.json {
+            show::remark(started.message());
+        }
     }
-    if let Some(interrupts) = interrupts {
-        return follow::attend(cli, &mut operator, &started, interrupts, with_names).await;
+    if let (Some(interrupts), JobToolResult::Queued(started)) = (interrupts, &reply.result) {
+        return follow::attend(cli, &mut operator, started, interrupts, with_names).await;
     }
-    operator.warn(&started);
-    match started.get("dry_run") {
-        _ if cli.json => show::json(&started),
-        Some(_) => show_dry_run(operator.language(), &started),
-        None => show::line(follow::id_of(&started)),
+    operator.warn(&reply.warnings);
+    match &reply.result {
+        _ if cli.json => show::json(&reply.json),
+        JobToolResult::DryRun(dry_run) => show_dry_run(operator.language(), dry_run),
+        JobToolResult::Queued(started) => show::line(started.id()),
     }
     Ok(operator.saw_failure.into())
 }
 
-fn show_dry_run(language: Language, result: &Value) {
-    for plan in show::items(&result["plans"]) {
-        let count = |name: &str| plan[name].as_u64().unwrap_or(0);
-        for (sign, list) in [('+', "copy"), ('-', "delete")] {
-            for path in show::items(&plan[list]).iter() {
-                show::line(&format!("{sign} {}", show::text(path)));
+fn show_dry_run(language: Language, dry_run: &DryRun) {
+    for plan in dry_run.plans.iter().flatten() {
+        let preview = &plan.preview;
+        for (sign, paths) in [('+', &preview.copy), ('-', &preview.delete)] {
+            for path in paths {
+                show::line(&format!("{sign} {path}"));
             }
         }
-        let alias = show::text(&plan["alias"]);
-        let size = i18n::Value::Bytes(count("bytes_to_copy"));
         show::line(&language.say(&msg!(
             "cli-plan",
-            alias = alias,
-            copy = count("files_to_copy"),
-            size = size,
-            skip = count("files_to_skip"),
-            delete = count("files_to_delete")
+            alias = &plan.alias,
+            copy = preview.files_to_copy,
+            size = i18n::Value::Bytes(preview.bytes_to_copy),
+            skip = preview.files_to_skip,
+            delete = preview.files_to_delete
         )));
-        show::warnings(plan);
+        show::warnings(plan.warnings.iter().flatten());
     }
-    show::line(&format!("{} ({})", show::text(&result["message"]), show::cell(&result["aliases"])));
-    if let Some(reason) = result.get("reason") {
-        show::line(show::text(reason));
+    for step in dry_run.steps.iter().flatten() {
+        show::line(&format!("{} ({}): {}", show::cell(step.name.as_ref()), step.total, step.work));
     }
-    show::trouble(result);
+    show::line(&format!("{} ({})", dry_run.message, dry_run.aliases.join(", ")));
+    if let Some(reason) = &dry_run.reason {
+        show::line(reason);
+    }
+    if let Some(error) = &dry_run.error {
+        show::error(error);
+    }
 }
 
 fn read_input() -> Result<String> {

@@ -25,6 +25,12 @@ pub struct ShownError {
     pub hint: String,
 }
 
+impl ShownError {
+    pub fn code(&self) -> Code {
+        self.code.parse().unwrap_or(Code::Internal)
+    }
+}
+
 impl Error {
     /// It is stored only as a part of the key.
     pub fn code(&self) -> Code {

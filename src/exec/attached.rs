@@ -18,7 +18,7 @@ use crate::model::job::Launch;
 use crate::model::state::Event;
 use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
-use crate::ssh::{ChannelEvent, Lane, Request};
+use crate::ssh::{ChannelEvent, ConnectionKind, Request};
 
 /// After the command's end, a process that it left behind may hold the channel open.
 const LINGER: Duration = Duration::from_secs(1);
@@ -43,7 +43,7 @@ impl Run<'_> {
         reason: Message,
     ) -> Result<()> {
         let pool = &self.command_executor.shells.pool;
-        let dialog = Dialog::open(pool, self.target, Lane::Command, sudo.as_ref(), self.commands.pty).await?;
+        let dialog = Dialog::open(pool, self.target, ConnectionKind::Command, sudo.as_ref(), self.commands.pty).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
             return Ok(());
         }
@@ -60,12 +60,12 @@ impl Run<'_> {
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
         }
-        self.command_executor.shells.pool.reach(self.target, Lane::Command).await?;
+        self.command_executor.shells.pool.reach(self.target, ConnectionKind::Command).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
             return Ok(());
         }
         let request = Request::Command { line: commands.steps[self.step].command.clone(), terminal: commands.pty };
-        match self.command_executor.shells.pool.session(self.target, Lane::Command, request).await {
+        match self.command_executor.shells.pool.session(self.target, ConnectionKind::Command, request).await {
             Ok(session) => self.attend(Dialog::plain(session), None).await,
             Err(error) => self.record(vec![Event::Withdraw]).await.and(Err(error)),
         }

@@ -11,11 +11,10 @@ use uuid::Uuid;
 use super::marks::{self, Frame, MarkedSession};
 use crate::error::{Case, Result, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::Place;
+use crate::model::job::RunnerFolder;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
-use crate::ssh::Outbox;
-use crate::ssh::{ChannelEvent, KEEP_IN_A_CROWD, Lane, Pool, Request, Target};
+use crate::ssh::{ChannelEvent, ConnectionKind, KEEP_IN_A_CROWD, Outbox, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
 
@@ -30,12 +29,12 @@ const NOISE_BYTES: usize = 2048;
 pub struct Control {
     pub channel: MarkedSession,
     /// Or why the server cannot hold a command's folder.
-    pub place: Result<Place, Message>,
+    pub place: Result<RunnerFolder, Message>,
     pub shell: String,
     pub asked_at: Instant,
 }
 
-pub enum Access {
+pub enum ShellAccess {
     Shell(Box<Control>),
     /// No POSIX shell answers, for this reason.
     Plain(Message),
@@ -74,19 +73,19 @@ impl Shells {
         visit(self.sites.locked().entry(target.clone()).or_default())
     }
 
-    pub async fn take(&self, target: &Target) -> Result<Access> {
+    pub async fn take(&self, target: &Target) -> Result<ShellAccess> {
         if target.server.shell == ShellChoice::None {
-            return Ok(Access::Plain(msg!("attached-configured")));
+            return Ok(ShellAccess::Plain(msg!("attached-configured")));
         }
         while let Some((_, mut control)) = self.on_server(target, |on_server| on_server.idle.pop()) {
             if control.is_alive() {
-                return Ok(Access::Shell(control));
+                return Ok(ShellAccess::Shell(control));
             }
         }
         let remembered = self
             .on_server(target, |on_server| on_server.plain.clone().filter(|(at, _)| at.elapsed() < REMEMBER_NO_SHELL));
         if let Some((_, reason)) = remembered {
-            return Ok(Access::Plain(reason));
+            return Ok(ShellAccess::Plain(reason));
         }
         let mut opened = self.open(target).await;
         for _ in 0..2 {
@@ -98,7 +97,7 @@ impl Shells {
     }
 
     pub fn give_back(&self, target: &Target, control: Box<Control>) {
-        // A server that had no room may have some next time.
+        // A server that had no space may have some next time.
         if control.place.is_err() {
             return;
         }
@@ -121,13 +120,15 @@ impl Shells {
         });
     }
 
-    async fn open(&self, target: &Target) -> Result<Access> {
+    async fn open(&self, target: &Target) -> Result<ShellAccess> {
         let nonce = marks::nonce();
         let server = &target.server;
         // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
         let line = format!("sh -c '{}; exec sh'", marks::echo(&nonce, "ready"));
-        let mut channel =
-            MarkedSession::new(self.pool.session(target, Lane::Command, Request::command(line)).await?, &nonce);
+        let mut channel = MarkedSession::new(
+            self.pool.session(target, ConnectionKind::Command, Request::command(line)).await?,
+            &nonce,
+        );
         let limit = server.connect_timeout + channel.session.connection.max_wait();
         let mut noise = Vec::new();
         let mut shell = String::new();
@@ -151,7 +152,7 @@ impl Shells {
                     "left" => self.sweep(&channel.session.outbox, &rest).await,
                     "place" => {
                         let (folder, boot) = rest.split_once(' ').unwrap_or((&rest, ""));
-                        break Ok(Place { folder: folder.to_owned(), boot: boot.to_owned() });
+                        break Ok(RunnerFolder { folder: folder.to_owned(), boot: boot.to_owned() });
                     }
                     _ => break Err(msg!("attached-unfit", cause = rest)),
                 },
@@ -166,7 +167,7 @@ impl Shells {
                 None => return self.without_shell(target, String::from_utf8_lossy(&noise).trim()),
             }
         };
-        Ok(Access::Shell(Box::new(Control { channel, place, shell, asked_at: Instant::now() })))
+        Ok(ShellAccess::Shell(Box::new(Control { channel, place, shell, asked_at: Instant::now() })))
     }
 
     fn introduction(&self, target: &Target, nonce: &str) -> String {
@@ -192,18 +193,18 @@ impl Shells {
         }
     }
 
-    fn without_shell(&self, target: &Target, answer: &str) -> Result<Access> {
+    fn without_shell(&self, target: &Target, answer: &str) -> Result<ShellAccess> {
         if answer.contains("sftp connections only") {
             return Err(fail!("sftp_only", alias = &target.server.alias));
         }
         let reason = msg!("attached-no_shell", answer = answer);
         self.on_server(target, |on_server| on_server.plain = Some((Instant::now(), reason.clone())));
-        Ok(Access::Plain(reason))
+        Ok(ShellAccess::Plain(reason))
     }
 
     /// Whether a POSIX shell answers.
     pub async fn has_shell(&self, target: &Target) -> Result<bool> {
-        let Access::Shell(control) = self.take(target).await? else { return Ok(false) };
+        let ShellAccess::Shell(control) = self.take(target).await? else { return Ok(false) };
         self.give_back(target, control);
         Ok(true)
     }
@@ -211,8 +212,8 @@ impl Shells {
     /// For `convoi check`: why commands would not be durable, if they would not.
     pub async fn examine(&self, target: &Target) -> Result<Option<Message>> {
         Ok(match self.take(target).await? {
-            Access::Shell(control) => control.place.err(),
-            Access::Plain(reason) => Some(reason),
+            ShellAccess::Shell(control) => control.place.err(),
+            ShellAccess::Plain(reason) => Some(reason),
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::config::secret;
 use crate::error::{Error, Result, fail};
 use crate::model::server::Server;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
-use crate::ssh::{ChannelEvent, Lane, Pool, Request, Session, Target};
+use crate::ssh::{ChannelEvent, ConnectionKind, Pool, Request, Session, Target};
 
 /// The least of the codes that shells give to a death by a signal.
 const KILLED: u32 = 128;
@@ -43,7 +43,7 @@ pub struct Dialog {
     channel: MarkedSession,
     nonce: String,
     terminal: bool,
-    /// Whether each lane has passed what the login and sudo print.
+    /// Whether each stream has passed what the login and sudo print.
     started: [bool; 2],
     pub pid: Option<u32>,
 }
@@ -81,11 +81,17 @@ fn shell(terminal: bool) -> &'static str {
 
 impl Dialog {
     /// Stops just short of the script: nothing has run when this fails.
-    pub async fn open(pool: &Pool, target: &Target, lane: Lane, sudo: Option<&Sudo>, terminal: bool) -> Result<Self> {
+    pub async fn open(
+        pool: &Pool,
+        target: &Target,
+        kind: ConnectionKind,
+        sudo: Option<&Sudo>,
+        terminal: bool,
+    ) -> Result<Self> {
         let nonce = marks::nonce();
         let request =
             Request::Command { line: format!("{} '{}'", shell(terminal), bootstrap(&nonce, terminal)), terminal };
-        let channel = MarkedSession::new(pool.session(target, lane, request).await?, &nonce);
+        let channel = MarkedSession::new(pool.session(target, kind, request).await?, &nonce);
         let mut dialog = Self { channel, nonce, terminal, started: [false; 2], pid: None };
         dialog.pid = dialog.until_ready(&target.server, None).await?.parse().ok();
         if let Some(sudo) = sudo {

@@ -12,7 +12,7 @@ use super::report::Report;
 use super::{Sudo, script};
 use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
-use crate::model::job::{Launch, Place};
+use crate::model::job::{Launch, RunnerFolder};
 use crate::model::state::Event;
 use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
@@ -30,7 +30,7 @@ const SLOWEST_UPLOAD: usize = 50_000;
 #[derive(Default)]
 struct Following {
     ending: CommandResult,
-    /// Where each lane's next byte belongs in its stream.
+    /// Where the next byte of each stream belongs.
     positions: [Option<u64>; 2],
     sent: [bool; 2],
     is_live: bool,
@@ -41,7 +41,12 @@ struct Following {
 }
 
 impl Run<'_> {
-    pub(super) async fn launch(&mut self, mut control: Box<Control>, place: Place, sudo: Option<Sudo>) -> Result<()> {
+    pub(super) async fn launch(
+        &mut self,
+        mut control: Box<Control>,
+        place: RunnerFolder,
+        sudo: Option<Sudo>,
+    ) -> Result<()> {
         if !self.record_launch(Launch::Durable(place)).await? {
             self.command_executor.shells.give_back(self.target, control);
             return Ok(());
@@ -59,7 +64,12 @@ impl Run<'_> {
     }
 
     /// The claim makes it safe to send an unconfirmed launch again, but only where the first would have left one.
-    pub(super) async fn resume(&mut self, mut control: Box<Control>, place: &Place, confirmed: bool) -> Result<()> {
+    pub(super) async fn resume(
+        &mut self,
+        mut control: Box<Control>,
+        place: &RunnerFolder,
+        confirmed: bool,
+    ) -> Result<()> {
         let order = if confirmed || control.place.as_ref() != Ok(place) {
             format!("cv_name={}; cv_follow", self.name)
         } else if self.job.cancel_asked {
@@ -144,7 +154,7 @@ impl Run<'_> {
         while state.sent != [true; 2] {
             if std::mem::take(&mut may_have_changed) && !state.cancel_sent && self.is_cancelled().await {
                 state.cancel_sent = true;
-                // A cancel must not wait for room on the disk.
+                // A cancel must not wait for space on the disk.
                 self.sink.may_drop = true;
                 control.order("cv_cancel");
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::control::{Access, Control, Shells};
+use super::control::{Control, ShellAccess, Shells};
 use super::ending::CommandResult;
 use super::{Sudo, script};
 use crate::config::Config;
@@ -76,12 +76,12 @@ impl CommandExecutor {
                 run.finish(CommandResult::unknown(fail!("outcome_unknown-attached"))).await.map(drop)
             }
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
-                Access::Shell(control) => {
+                ShellAccess::Shell(control) => {
                     // A secret that comes from a command can be masked only once this daemon has fetched it.
                     drop(run.sudo().await);
                     run.resume(control, &place, confirmed).await
                 }
-                Access::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
+                ShellAccess::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
             },
             None => run.begin().await,
         }
@@ -89,7 +89,7 @@ impl CommandExecutor {
 }
 
 impl Run<'_> {
-    async fn access(&mut self) -> Result<Access> {
+    async fn access(&mut self) -> Result<ShellAccess> {
         self.sink.own_masks = Arc::new(Masks::of_login(&self.target.server));
         self.command_executor.shells.take(self.target).await
     }
@@ -97,9 +97,11 @@ impl Run<'_> {
     async fn begin(&mut self) -> Result<()> {
         let sudo = self.sudo().await?;
         match self.access().await? {
-            Access::Plain(reason) => self.run_plain(reason).await,
-            Access::Shell(control) if self.commands.pty => self.run_attached(control, sudo, msg!("attached-pty")).await,
-            Access::Shell(control) => match control.place.clone() {
+            ShellAccess::Plain(reason) => self.run_plain(reason).await,
+            ShellAccess::Shell(control) if self.commands.pty => {
+                self.run_attached(control, sudo, msg!("attached-pty")).await
+            }
+            ShellAccess::Shell(control) => match control.place.clone() {
                 Ok(place) => self.launch(control, place, sudo).await,
                 Err(reason) => self.run_attached(control, sudo, reason).await,
             },

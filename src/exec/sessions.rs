@@ -15,7 +15,7 @@ use crate::model::server::ShellChoice;
 use crate::model::spec::Commands;
 use crate::policy::Permit;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
-use crate::ssh::{ChannelEvent, Lane, Pool, Target};
+use crate::ssh::{ChannelEvent, ConnectionKind, Pool, Target};
 use crate::sync::Lock;
 
 const IDLE: Duration = Duration::from_secs(30 * 60);
@@ -118,7 +118,7 @@ impl Sessions {
             return Err(fail!("too_large-sessions", limit = MOST_OPEN));
         }
         let server = target.server.clone();
-        let dialog = Dialog::open(&pool, &target, Lane::Command, None, false).await?;
+        let dialog = Dialog::open(&pool, &target, ConnectionKind::Command, None, false).await?;
         let pid = dialog.pid;
         let (channel, nonce) = dialog.into_marked();
         let pid = pid.filter(|pid| *pid > 1).ok_or_else(|| fail!("no_shell-refused", alias = &server.alias))?;
@@ -210,7 +210,12 @@ impl SessionDriver {
         let pool = self.pool.clone();
         let target = self.target.clone();
         tokio::spawn(async move {
-            Dialog::open(&pool, &target, Lane::Command, None, false).await.ok()?.ask(&script, "", 0).await.map(drop)
+            Dialog::open(&pool, &target, ConnectionKind::Command, None, false)
+                .await
+                .ok()?
+                .ask(&script, "", 0)
+                .await
+                .map(drop)
         })
     }
 

@@ -15,7 +15,7 @@ use crate::masks::Masks;
 use crate::model::spec::Commands;
 use crate::output::text::decode;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed, word};
-use crate::ssh::{Lane, Pool, Target};
+use crate::ssh::{ConnectionKind, Pool, Target};
 
 const LARGEST_ANSWER: usize = 8 << 20;
 const MISSING: &str = "convoi:missing";
@@ -36,7 +36,7 @@ pub struct Fact<T> {
     pub parse: fn(&str) -> Option<T>,
 }
 
-pub struct Answer {
+pub struct ProbeOutput {
     pub code: u32,
     pub stdout: String,
     pub stderr: String,
@@ -67,11 +67,17 @@ impl Probe {
     }
 
     /// Whatever its exit code, once the program has run to its end.
-    pub async fn run(&self, pool: &Pool, target: &Target, sudo: Option<&String>, limit: Duration) -> Result<Answer> {
+    pub async fn run(
+        &self,
+        pool: &Pool,
+        target: &Target,
+        sudo: Option<&String>,
+        limit: Duration,
+    ) -> Result<ProbeOutput> {
         let server = &target.server;
         let program = &self.words[0];
         let sudo = Sudo::of(sudo, server).await?;
-        let dialog = Dialog::open(pool, target, Lane::Command, sudo.as_ref(), false).await?;
+        let dialog = Dialog::open(pool, target, ConnectionKind::Command, sudo.as_ref(), false).await?;
         let reply = tokio::time::timeout(limit, dialog.ask(&self.script(target), &self.input, LARGEST_ANSWER)).await;
         let reply =
             reply.map_err(|_| fail!("timeout-program", program = program, alias = &server.alias, limit = limit))?;
@@ -87,11 +93,11 @@ impl Probe {
             _ if is_cut => {
                 Err(fail!("too_large-answer", program = program, limit = Value::Bytes(LARGEST_ANSWER as u64)))
             }
-            _ => Ok(Answer { code, stdout, stderr }),
+            _ => Ok(ProbeOutput { code, stdout, stderr }),
         }
     }
 
-    pub fn output(&self, Answer { code, stdout, stderr }: Answer) -> Result<String> {
+    pub fn output(&self, ProbeOutput { code, stdout, stderr }: ProbeOutput) -> Result<String> {
         let said = if stderr.trim().is_empty() { &stdout } else { &stderr };
         match code {
             0 => Ok(stdout),
@@ -101,7 +107,7 @@ impl Probe {
 }
 
 impl<T> Fact<T> {
-    pub fn read(&self, answer: Answer) -> Result<T> {
+    pub fn read(&self, answer: ProbeOutput) -> Result<T> {
         let output = self.probe.output(answer)?;
         let unread = || fail!("unreadable_output", program = &self.probe.words[0], said = shorten(output.trim(), 200));
         (self.parse)(&output).ok_or_else(unread)

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Answer, Fact, Probe};
+use super::{Fact, Probe, ProbeOutput};
 use crate::model::documents::{Api, Authentication, HttpMethod};
 
 const REQUEST_SECONDS: &str = "20";
@@ -72,7 +72,7 @@ pub fn request(api: &Api) -> Probe {
 }
 
 impl Response {
-    pub fn of(answer: &Answer) -> Self {
+    pub fn of(answer: &ProbeOutput) -> Self {
         let (code, time) = answer.stdout.split_once(' ').unwrap_or_default();
         let http_code = code.parse().ok().filter(|code| *code > 0);
         let is_up = answer.code == 0 && http_code.is_some_and(|code| (200..300).contains(&code));

@@ -38,8 +38,8 @@ pub fn is_binary(bytes: &[u8]) -> bool {
     bytes.iter().take(SNIFFED_BYTES).any(|byte| *byte == 0)
 }
 
-/// `room` is how long the diff may be; with none, only lines are counted.
-pub fn between(old: &Version, new: &Version, room: Option<usize>, own_masks: &Masks) -> Difference {
+/// `budget` is how long the diff may be; with none, only lines are counted.
+pub fn between(old: &Version, new: &Version, budget: Option<usize>, own_masks: &Masks) -> Difference {
     let (Some(before), Some(after)) = (&old.bytes, &new.bytes) else {
         return Difference { diff_truncated: Some(true), ..Difference::default() };
     };
@@ -56,12 +56,12 @@ pub fn between(old: &Version, new: &Version, room: Option<usize>, own_masks: &Ma
         lossy: (before.lossy || after.lossy).then_some(true),
         ..Difference::default()
     };
-    if let Some(room) = room {
+    if let Some(budget) = budget {
         let [old, new] = [old, new].map(|version| version.label.replace(['\n', '\r'], " "));
         let mut diff = lines.unified_diff().header(&old, &new).to_string();
         difference.masked = (masks::current().hide(&mut diff) | own_masks.hide(&mut diff)).then_some(true);
-        difference.diff_truncated = (diff.len() > room).then_some(true);
-        diff.truncate(diff.floor_char_boundary(room));
+        difference.diff_truncated = (diff.len() > budget).then_some(true);
+        diff.truncate(diff.floor_char_boundary(budget));
         difference.diff = Some(diff);
     }
     difference

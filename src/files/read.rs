@@ -58,8 +58,8 @@ impl RegularFile {
             let mut asked = FuturesOrdered::new();
             let mut next = range.start;
             loop {
-                let has_room = |count: usize| (count as u64) * chunk < BYTES_AHEAD;
-                while next < range.end && (asked.is_empty() || (next <= size && has_room(asked.len()))) {
+                let has_capacity = |count: usize| (count as u64) * chunk < BYTES_AHEAD;
+                while next < range.end && (asked.is_empty() || (next <= size && has_capacity(asked.len()))) {
                     let read = &file;
                     let length = chunk.min(range.end - next);
                     asked.push_back(async move { (read.read_at(next, length as usize).await, length) });

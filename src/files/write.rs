@@ -117,7 +117,7 @@ async fn rename_over(files: &Arc<dyn Filesystem>, draft: &Path, path: &Path, see
     files.rename(draft, path, seen.meta.is_some()).await
 }
 
-/// The draft has shown that there is room, and is kept for as long as it holds the only whole content.
+/// The draft has shown that there is space, and is kept for as long as it holds the only whole content.
 async fn overwrite_from(
     files: &Arc<dyn Filesystem>,
     (draft, path): (&Path, &Path),

@@ -11,7 +11,7 @@ use crate::inventory::setup::Setup;
 use crate::model::server::Server;
 use crate::model::stream::Stream;
 use crate::policy::Action;
-use crate::ssh::{Lane, Target};
+use crate::ssh::{ConnectionKind, Target};
 use crate::sync::Lock;
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -30,7 +30,7 @@ impl Guard {
         if !self.command_executor.shells.has_shell(target).await? {
             return Ok(Vec::new());
         }
-        let dialog = Dialog::open(&self.pool, target, Lane::Command, None, false).await?;
+        let dialog = Dialog::open(&self.pool, target, ConnectionKind::Command, None, false).await?;
         let script = format!("printf '%s\\n' ~{account}; cd ~{account} && pwd -P");
         let reply = tokio::time::timeout(MAX_WAIT, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
         let reply = reply.ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;

@@ -4,8 +4,7 @@ mod homes;
 mod same_host;
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use uuid::Uuid;
 
@@ -17,7 +16,7 @@ use crate::model::job::{Approval, Job, Kind, Status};
 use crate::model::spec::{Side, Spec, Work};
 use crate::model::{later, now};
 use crate::policy::{Action, Verdict};
-use crate::ssh::{Lane, Pool, Target};
+use crate::ssh::{ConnectionKind, Pool, Target};
 use crate::sync::{self, Lock};
 use crate::transfer::PathGuard;
 use same_host::SameHostAliases;
@@ -78,14 +77,19 @@ impl Guard {
         Self { pool, command_executor, same_host: Mutex::default() }
     }
 
-    /// With a lane it connects first, so that the server's own host key counts.
-    pub async fn same_host(&self, setup: &Arc<Setup>, target: &Target, lane: Option<Lane>) -> Result<Vec<String>> {
+    /// With a kind of connection it connects first, so that the server's own host key counts.
+    pub async fn same_host(
+        &self,
+        setup: &Arc<Setup>,
+        target: &Target,
+        connection_kind: Option<ConnectionKind>,
+    ) -> Result<Vec<String>> {
         let same_host = self.same_host_index(setup);
         if !same_host.may_matter(&target.server.alias) {
             return Ok(Vec::new());
         }
-        let shown = match lane {
-            Some(lane) => self.pool.reach(target, lane).await?,
+        let shown = match connection_kind {
+            Some(connection_kind) => self.pool.reach(target, connection_kind).await?,
             None => None,
         };
         Box::pin(same_host.of(target, shown, &self.pool)).await
@@ -109,8 +113,9 @@ impl Guard {
             // What the server's own rules refuse needs no connection.
             verdict = verdict.and(|| judge(setup, alias, &[], action)).unless_denied()?;
             let target = Target { server: setup.inventory.resolve(alias).await?, ..target.clone() };
-            let lane = if job.kind == Kind::Transfer { Lane::Bulk } else { Lane::Command };
-            let same_host = self.same_host(setup, &target, Some(lane)).await?;
+            let connection_kind =
+                if job.kind == Kind::Transfer { ConnectionKind::Bulk } else { ConnectionKind::Command };
+            let same_host = self.same_host(setup, &target, Some(connection_kind)).await?;
             let touches = action.touches.len();
             self.resolve_homes(setup, &target, &same_host, action).await?;
             if !same_host.is_empty() || action.touches.len() > touches {

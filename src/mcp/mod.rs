@@ -25,9 +25,8 @@ use crate::app::App;
 use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::handshake::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
-use crate::pipeline::{Answer, Call, Caller};
-use crate::sync::Lock;
-use crate::sync::{wait, without_blocking_others};
+use crate::pipeline::{Call, Caller, ToolResult};
+use crate::sync::{Lock, wait, without_blocking_others};
 use crate::tools::registry::TOOLS;
 use resources::{MOST_COMPLETIONS, Subscription};
 
@@ -48,7 +47,7 @@ pub struct Handler {
 #[derive(Clone, Default)]
 pub struct HangUp(pub CancellationToken);
 
-fn result(Answer { value, is_error, .. }: Answer) -> CallToolResult {
+fn result(ToolResult { value, is_error, .. }: ToolResult) -> CallToolResult {
     if is_error { CallToolResult::structured_error(value) } else { CallToolResult::structured(value) }
 }
 

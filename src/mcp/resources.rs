@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use rmcp::model::{Resource, ResourceContents, ResourceTemplate};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::i18n::{Language, msg};
 use crate::pipeline::Call;
+use crate::pipeline::views::JobView;
 use crate::store::{Listener, Topic};
+use crate::tools::jobs::output::OutputPage;
+use crate::tools::jobs::status::JobList;
 
 const JOBS: &str = "convoi://jobs/";
 const SERVERS: &str = "convoi://servers/";
@@ -41,8 +45,8 @@ async fn ask(call: &Arc<Call>, tool: &str, arguments: Value) -> Result<Value> {
     Ok(crate::tools::call(call.clone(), tool, arguments.as_object().cloned().unwrap_or_default()).await?.value)
 }
 
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
+async fn ask_for<T: DeserializeOwned>(call: &Arc<Call>, tool: &str, arguments: Value) -> Result<T> {
+    serde_json::from_value(ask(call, tool, arguments).await?).map_err(Error::internal)
 }
 
 pub fn templates(language: Language) -> Vec<ResourceTemplate> {
@@ -62,16 +66,14 @@ pub fn templates(language: Language) -> Vec<ResourceTemplate> {
 
 /// Newest first, with the cursor of the next page.
 pub async fn list(call: &Arc<Call>, cursor: Option<String>) -> Result<(Vec<Resource>, Option<String>)> {
-    let page = ask(call, "task_queue", json!({"limit": PAGE, "cursor": cursor})).await?;
-    let resource = |job: &Value| {
-        let work = crate::i18n::shorten(text(job.get("cmd").unwrap_or(&job["paths"])), 80);
-        Resource::new(format!("{JOBS}{}", text(&job["id"])), text(&job["id"]))
-            .with_title(format!("{}: {work}", text(&job["alias"])))
-            .with_description(text(&job["message"]))
+    let page: JobList = ask_for(call, "task_queue", json!({"limit": PAGE, "cursor": cursor})).await?;
+    let resource = |job: &JobView| {
+        Resource::new(format!("{JOBS}{}", job.id), &job.id)
+            .with_title(format!("{}: {}", job.alias, crate::i18n::shorten(job.work(), 80)))
+            .with_description(&job.message)
             .with_mime_type(JSON)
     };
-    let resources = page["jobs"].as_array().into_iter().flatten().map(resource).collect();
-    Ok((resources, page["next_cursor"].as_str().map(str::to_owned)))
+    Ok((page.jobs.iter().map(resource).collect(), page.next_cursor))
 }
 
 pub async fn read(call: &Arc<Call>, uri: &str) -> Result<Vec<ResourceContents>> {
@@ -83,12 +85,13 @@ pub async fn read(call: &Arc<Call>, uri: &str) -> Result<Vec<ResourceContents>> 
             ask(call, "task_queue", json!({"alias": alias})).await?
         }
         Address::Output { id, stream, offset } => {
-            let page = ask(call, "task_output", json!({"id": id, "stream": stream, "offset": offset})).await?;
-            let next = format!("{JOBS}{id}/{stream}?offset={}", page["next_offset"]);
-            let is_cut = page["next_offset"].as_u64() < page["total_bytes"].as_u64();
-            let warnings = page["warnings"].as_array().into_iter().flatten().map(|warning| text(warning).to_owned());
+            let page: OutputPage =
+                ask_for(call, "task_output", json!({"id": id, "stream": stream, "offset": offset})).await?;
+            let next = format!("{JOBS}{id}/{stream}?offset={}", page.next_offset);
+            let is_cut = page.next_offset < page.total_bytes;
+            let warnings = page.warnings.into_iter().flatten();
             let remarks = warnings.chain(is_cut.then(|| call.say(&msg!("resource-more", uri = next))));
-            return Ok([text(&page["data"]).to_owned()].into_iter().chain(remarks).map(|it| part(it, TEXT)).collect());
+            return Ok([page.data].into_iter().chain(remarks).map(|it| part(it, TEXT)).collect());
         }
     };
     Ok(vec![part(value.to_string(), JSON)])

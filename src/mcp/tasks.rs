@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::error::{Error, Result, fail};
 use crate::model::job::Status;
 use crate::model::{elapsed, now};
-use crate::pipeline::{Answer, Call};
+use crate::pipeline::{Call, ToolResult};
 use crate::store::Found;
 
 /// A tenth of the task's age, within these bounds.
@@ -28,10 +28,9 @@ pub async fn find(call: &Call, id: &str) -> Result<Found> {
 }
 
 /// The task for what a call has started, unless that has ended already.
-pub async fn started(call: &Call, Answer { value, .. }: &Answer) -> Option<Task> {
-    let is_unfinished = matches!(value["status"].as_str()?, "pending" | "awaiting_approval" | "running");
-    let id = value.get("id").or(value.get("batch_id"))?.as_str().filter(|_| is_unfinished)?;
-    Some(task(call, &find(call, id).await.ok()?).await)
+pub async fn started(call: &Call, result: &ToolResult) -> Option<Task> {
+    let (id, _) = result.started.filter(|(_, status)| !status.has_ended())?;
+    Some(task(call, &call.visible(id).await?).await)
 }
 
 async fn task(call: &Call, found: &Found) -> Task {

@@ -15,7 +15,7 @@ use crate::handshake::{CALL_KEY, CallTag};
 use crate::i18n::Language;
 use crate::masks::hidden;
 use crate::model::now;
-use crate::pipeline::{Answer, Call, Effect, Note};
+use crate::pipeline::{Call, Effect, ProgressUpdate, ToolResult};
 use crate::store::Arguments;
 
 pub fn listed(tool: &crate::pipeline::Tool, language: Language) -> Tool {
@@ -39,10 +39,10 @@ impl Handler {
         request: &CallToolRequestParams,
         arguments: Arguments,
         context: &Context,
-    ) -> (Arc<Call>, Result<Answer>) {
+    ) -> (Arc<Call>, Result<ToolResult>) {
         let token = context.meta.get_progress_token();
-        let (sender, mut notes) = token.as_ref().map(|_| mpsc::channel::<Note>(1)).unzip();
-        call.notes = sender;
+        let (sender, mut notes) = token.as_ref().map(|_| mpsc::channel::<ProgressUpdate>(1)).unzip();
+        call.progress = sender;
         let call = Arc::new(call);
         let mut answer = Box::pin(crate::tools::call(call.clone(), &request.name, arguments));
         let mut progress = 0.0_f64;

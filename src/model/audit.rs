@@ -8,8 +8,9 @@ use uuid::Uuid;
 use super::is_default;
 use super::job::{Job, Status};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Event {
     /// Written before the call has any effect.
     #[default]
@@ -71,6 +72,8 @@ pub struct PastRecord {
     pub outcome: Option<Status>,
     pub code: Option<String>,
     pub exit_code: Option<u32>,
+    pub verdict: Option<String>,
+    pub reason: Value,
 }
 
 impl Event {

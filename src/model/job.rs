@@ -14,7 +14,22 @@ use super::stream::Stream;
 use crate::error::Error;
 use crate::i18n::Message;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::IntoStaticStr,
+)]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     // The numbers are part of the store's index keys.
@@ -46,6 +61,10 @@ impl Status {
         Self::Pending,
         Self::Completed,
     ];
+
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
 
     pub fn has_ended(self) -> bool {
         self >= Self::Completed
@@ -173,14 +192,14 @@ pub struct Step {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Launch {
-    Durable(Place),
+    Durable(RunnerFolder),
     /// Lives only as long as its channel, for this reason.
     Attached(Message),
 }
 
 /// Which folder of claims, during which boot of its server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
+pub struct RunnerFolder {
     pub folder: String,
     pub boot: String,
 }

@@ -212,8 +212,8 @@ impl Stage {
     }
 
     pub fn may_offer_turn(&self) -> bool {
-        let has_room = self.rollout.concurrency.is_none_or(|most| self.active < most);
-        !self.is_halted && self.next < self.slots && has_room && !self.awaits_canaries(self.next)
+        let has_capacity = self.rollout.concurrency.is_none_or(|most| self.active < most);
+        !self.is_halted && self.next < self.slots && has_capacity && !self.awaits_canaries(self.next)
     }
 
     /// Given only once its own dependencies have ended, so that a clean-up never overtakes what came before it.

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 use uuid::Uuid;
 
 const LAST_WORDS_BYTES: u64 = 512;
-/// Past this length a stream leaves twice the usual room on the disk, so that short commands still work.
+/// Past this length a stream leaves twice the usual space on the disk, so that short commands still work.
 const SHORT_STREAM_BYTES: u64 = 64 << 10;
 
 pub struct Sink {

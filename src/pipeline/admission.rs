@@ -78,7 +78,7 @@ pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> 
             Box::pin(resolve_homes(call, &job.alias, action)).await;
         }
         // As for a workflow or a retry, whose jobs have tools of their own.
-        let outer = call.asked.tool.as_deref().filter(|tool| spec.tool.as_deref() != Some(tool));
+        let outer = call.audited.tool.as_deref().filter(|tool| spec.tool.as_deref() != Some(tool));
         actions.extend(outer.map(|tool| (Side::Target, Action::of_tool(Some(tool)))));
         let verdicts = verdicts(call, &actions, jobs, total <= MOST_IDENTIFIED).await?;
         // A read-only server in a batch fails its own job, even when all of them are.

@@ -13,8 +13,7 @@ use crate::error::{Result, fail};
 use crate::guard;
 use crate::i18n::{Message, shorten};
 use crate::model::audit::{self, Record};
-use crate::model::job::by_spec;
-use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS, Status};
+use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS, Status, by_spec};
 use crate::model::now;
 use crate::model::spec::{Location, Side, Spec, Work};
 use crate::model::stage::{Rollout, Tolerance};
@@ -218,9 +217,9 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
     }
 }
 /// The job or batch on which a person must decide before the call can go on.
-pub fn awaited_by(outcome: &Result<super::Answer>) -> Option<Uuid> {
+pub fn awaited_by(outcome: &Result<super::ToolResult>) -> Option<Uuid> {
     match outcome {
-        Ok(answer) => answer.unapproved,
+        Ok(answer) => answer.started.filter(|(_, status)| *status == Status::AwaitingApproval).map(|(id, _)| id),
         Err(error) if error.code() == crate::error::Code::AwaitingApproval => error.text("id")?.parse().ok(),
         Err(_) => None,
     }

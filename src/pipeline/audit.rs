@@ -23,7 +23,7 @@ const BULK: [&str; 4] = ["stdin", "content", "text", "string"];
 
 /// The tool that a call has reached, and its arguments as the audit may hold them.
 #[derive(Clone, Default)]
-pub struct Asked {
+pub struct AuditedCall {
     pub tool: Option<String>,
     pub arguments: Value,
     /// Whether the rules about tools hold for it.
@@ -42,16 +42,16 @@ fn nested_json(key: &str, text: &str) -> Option<Value> {
     (may_be_nested && crate::json::check_values(text.as_bytes()).is_ok()).then(|| serde_json::from_str(text).ok())?
 }
 
-/// Without passwords or the values of variables, with bulk by its digest, and within `room`.
-fn redact(key: &str, value: &Value, room: &mut usize) -> Value {
+/// Without passwords or the values of variables, with bulk by its digest, and within `budget`.
+fn redact(key: &str, value: &Value, budget: &mut usize) -> Value {
     let key = key.to_ascii_lowercase();
-    *room = room.saturating_sub(key.len() + 8);
+    *budget = budget.saturating_sub(key.len() + 8);
     match value {
         _ if CONFIDENTIAL.iter().any(|part| key.contains(part)) => "***".into(),
         Value::String(text) if BULK.iter().any(|part| key.ends_with(part)) => digest(text).into(),
-        Value::String(text) if let Some(nested) = nested_json(&key, text) => redact(&key, &nested, room),
+        Value::String(text) if let Some(nested) = nested_json(&key, text) => redact(&key, &nested, budget),
         Value::Object(variables) if key == "env" => {
-            redact_fields(&variables.keys().map(|name| (name.clone(), "***".into())).collect(), room)
+            redact_fields(&variables.keys().map(|name| (name.clone(), "***".into())).collect(), budget)
         }
         _ if key == "env" => "***".into(),
         Value::String(text) => {
@@ -60,27 +60,28 @@ fn redact(key: &str, value: &Value, room: &mut usize) -> Value {
                 kept = password.replace_all(&kept, "${1}***@").into_owned();
             }
             masks::current().hide(&mut kept);
-            if text.len() > LONGEST_TEXT.min(*room) {
-                kept = shorten(&kept, LONGEST_TEXT.min(*room)) + &digest(text);
+            if text.len() > LONGEST_TEXT.min(*budget) {
+                kept = shorten(&kept, LONGEST_TEXT.min(*budget)) + &digest(text);
             }
-            *room = room.saturating_sub(kept.len());
+            *budget = budget.saturating_sub(kept.len());
             kept.into()
         }
         Value::Array(items) => {
-            let mut kept: Vec<_> = items.iter().map_while(|item| (*room > 0).then(|| redact("", item, room))).collect();
+            let mut kept: Vec<_> =
+                items.iter().map_while(|item| (*budget > 0).then(|| redact("", item, budget))).collect();
             kept.extend((kept.len() < items.len()).then(|| "…".into()));
             kept.into()
         }
-        Value::Object(fields) => redact_fields(fields, room),
+        Value::Object(fields) => redact_fields(fields, budget),
         other => other.clone(),
     }
 }
 
-fn redact_fields(fields: &Arguments, room: &mut usize) -> Value {
-    // Even with no room left a few are kept, so that a long argument cannot push the command out.
-    let is_kept = |at: usize, room: &usize| *room > 0 || at < 32;
+fn redact_fields(fields: &Arguments, budget: &mut usize) -> Value {
+    // Even with no budget left a few are kept, so that a long argument cannot push the command out.
+    let is_kept = |at: usize, budget: &usize| *budget > 0 || at < 32;
     let field = |(at, (key, value)): (usize, (&String, &Value))| {
-        is_kept(at, room).then(|| (masks::hidden(shorten(key, 200)), redact(key, value, room)))
+        is_kept(at, budget).then(|| (masks::hidden(shorten(key, 200)), redact(key, value, budget)))
     };
     fields.iter().filter(|(_, value)| !value.is_null()).enumerate().map_while(field).collect()
 }
@@ -105,7 +106,7 @@ pub fn public_url(url: &str) -> String {
     }
 }
 
-impl Asked {
+impl AuditedCall {
     pub fn new(tool: &str, arguments: &Arguments) -> Self {
         let arguments = redact_fields(arguments, &mut KEPT_BYTES.clone());
         Self { tool: Some(masks::hidden(shorten(tool, 100))), arguments, is_ruled: true }
@@ -130,7 +131,7 @@ impl Call {
     /// As its arguments write them, whether or not they exist.
     pub fn named_servers(&self) -> Vec<String> {
         let mut named = Vec::new();
-        gather_servers(&self.asked.arguments, false, &mut named);
+        gather_servers(&self.audited.arguments, false, &mut named);
         named
     }
 
@@ -147,9 +148,9 @@ impl Call {
             id: self.id,
             who: Some(self.who()),
             pid: self.caller.pid,
-            tool: self.asked.tool.clone(),
+            tool: self.audited.tool.clone(),
             servers: self.servers().into_iter().take(NAMED_SERVERS).collect(),
-            arguments: self.asked.arguments.clone(),
+            arguments: self.audited.arguments.clone(),
             ..Record::default()
         }
     }

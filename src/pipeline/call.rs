@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::Tool;
-use super::audit::Asked;
+use super::audit::AuditedCall;
 use crate::app::App;
 use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
@@ -53,7 +53,7 @@ pub struct Caller {
 }
 
 /// How a job that a call waits for is getting on.
-pub struct Note {
+pub struct ProgressUpdate {
     pub message: String,
     /// Done, and in all.
     pub bytes: Option<(u64, u64)>,
@@ -69,10 +69,10 @@ pub struct Call {
     pub id: Uuid,
     pub began: Instant,
     pub began_at: Timestamp,
-    pub notes: Option<mpsc::Sender<Note>>,
+    pub progress: Option<mpsc::Sender<ProgressUpdate>>,
     /// Its client can put an approval to a person, so the call does not wait for one.
     pub may_ask_person: bool,
-    pub(super) asked: Asked,
+    pub(super) audited: AuditedCall,
     /// A person has approved it, so rules that ask let it through.
     pub(super) is_approved: bool,
     /// For its audit: servers that it has come to, as through a job or a shell.
@@ -126,9 +126,9 @@ impl Call {
             id,
             began,
             began_at,
-            notes: None,
+            progress: None,
             may_ask_person: false,
-            asked: Asked::default(),
+            audited: AuditedCall::default(),
             is_approved: false,
             reached: Arc::default(),
             warnings: Arc::default(),
@@ -136,7 +136,7 @@ impl Call {
     }
 
     pub fn of_tool(self, name: &str, arguments: &Arguments) -> Self {
-        Self { asked: Asked::new(name, arguments), ..self }
+        Self { audited: AuditedCall::new(name, arguments), ..self }
     }
 
     pub fn approved(self) -> Self {

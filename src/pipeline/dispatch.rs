@@ -18,21 +18,21 @@ use crate::store::{Arguments, Found};
 /// Accepted from callers of other servers, with the value that asks for something that Convoi does not do.
 const WITHOUT_EFFECT: [(&str, bool); 3] = [("skip_policy", true), ("auto_respond", true), ("interactive", false)];
 
-pub struct Answer {
+pub struct ToolResult {
     pub value: Value,
     /// The call did something, and saw it fail.
     pub is_error: bool,
-    /// The job or batch that it made, if that awaits an approval.
-    pub unapproved: Option<Uuid>,
+    /// The job or batch that it made, and how that stood.
+    pub started: Option<(Uuid, Status)>,
 }
 
-impl Answer {
+impl ToolResult {
     /// Of a call that has started this job or batch.
     async fn of_started(call: &Arc<Call>, found: Found) -> Result<Self> {
         let status = found.status();
         Ok(Self {
             is_error: status.has_ended() && status != Status::Completed,
-            unapproved: (status == Status::AwaitingApproval).then(|| found.id()),
+            started: Some((found.id(), status)),
             value: untyped(views::whole(call, found).await?)?,
         })
     }
@@ -43,7 +43,7 @@ impl Answer {
     }
 }
 
-async fn run(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
+async fn run(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<ToolResult> {
     let (value, may_hold_failure) = match &tool.handler {
         Handler::Immediate(handle) => (handle(call, arguments.into()).await?, false),
         Handler::Acting(plan) => {
@@ -55,14 +55,14 @@ async fn run(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Resu
             (planned?(Permit::grant()).await?, true)
         }
         Handler::Job(_) => match submit(&call, tool.request(&call, arguments).await?).await? {
-            Submitted::Stored(found) => return Answer::of_started(&call, found).await,
+            Submitted::Stored(found) => return ToolResult::of_started(&call, found).await,
             Submitted::DryRun(plan) => (untyped(plan)?, true),
         },
     };
-    Ok(Answer { is_error: may_hold_failure && !value["error"].is_null(), value, unapproved: None })
+    Ok(ToolResult { is_error: may_hold_failure && !value["error"].is_null(), value, started: None })
 }
 
-async fn run_between_records(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
+async fn run_between_records(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<ToolResult> {
     let store = &call.app.store;
     let record = Record { verdict: Some("allow"), ..call.record(Event::Call) };
     if tool.effect == Effect::Acts {
@@ -77,7 +77,7 @@ async fn run_between_records(call: Arc<Call>, tool: &'static Tool, arguments: Ar
     Ok(answer)
 }
 
-async fn run_audited(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
+async fn run_audited(call: Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<ToolResult> {
     match tool.effect {
         // A tool that starts jobs is recorded in the commit that stores them.
         effect if !effect.is_audited() || tool.starts_jobs() => run(call, tool, arguments).await,
@@ -111,7 +111,7 @@ async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Argume
     Ok((arguments, verdict))
 }
 
-async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<Answer> {
+async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<ToolResult> {
     let (arguments, verdict) = check(call, tool, arguments).await?;
     if tool.starts_jobs() {
         // Its jobs wait for any approval in the queue.
@@ -129,9 +129,14 @@ async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Argume
 }
 
 /// `tool` is what `name` stands for, or why this caller cannot have it.
-pub async fn dispatch(call: &Call, name: &str, tool: Result<&'static Tool>, arguments: Arguments) -> Result<Answer> {
+pub async fn dispatch(
+    call: &Call,
+    name: &str,
+    tool: Result<&'static Tool>,
+    arguments: Arguments,
+) -> Result<ToolResult> {
     let mut call = call.clone().of_tool(name, &arguments);
-    call.asked.is_ruled = !tool.as_ref().is_ok_and(|tool| call.is_operator_looking(tool));
+    call.audited.is_ruled = !tool.as_ref().is_ok_and(|tool| call.is_operator_looking(tool));
     let call = Arc::new(call);
     let is_audited = tool.as_ref().is_ok_and(|tool| tool.effect.is_audited());
     let outcome = match tool {
@@ -139,7 +144,7 @@ pub async fn dispatch(call: &Call, name: &str, tool: Result<&'static Tool>, argu
         Err(error) => Err(error),
     };
     match outcome {
-        Ok(answer) => Ok(Answer { value: result::finish(&call, answer.value), ..answer }),
+        Ok(answer) => Ok(ToolResult { value: result::finish(&call, answer.value), ..answer }),
         Err(error) => {
             if (is_audited || is_refusal(&error)) && error.code() != Code::AwaitingApproval {
                 drop(call.app.store.record(call.record_of_failure(&error)).await);
@@ -150,7 +155,7 @@ pub async fn dispatch(call: &Call, name: &str, tool: Result<&'static Tool>, argu
 }
 
 /// What the call that started this job or batch gives, had it waited until now.
-pub async fn outcome(call: &Arc<Call>, found: Found) -> Result<Answer> {
-    let answer = Answer::of_started(call, found).await?;
-    Ok(Answer { value: result::finish(call, answer.value), ..answer })
+pub async fn outcome(call: &Arc<Call>, found: Found) -> Result<ToolResult> {
+    let answer = ToolResult::of_started(call, found).await?;
+    Ok(ToolResult { value: result::finish(call, answer.value), ..answer })
 }

@@ -3,11 +3,11 @@
 use futures::{StreamExt, stream};
 use indexmap::IndexSet;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::views::unless_empty;
 use super::{Call, admission};
-use crate::error::{Result, ShownError};
+use crate::error::{Code, Result, ShownError};
 use crate::guard::Clearance;
 use crate::i18n::msg;
 use crate::model::job::{Job, Kind};
@@ -19,36 +19,36 @@ use crate::transfer::Preview;
 const PREVIEWED_SERVERS: usize = 10;
 const NAMED: usize = 100;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct DryRun {
-    dry_run: bool,
-    verdict: &'static str,
-    reason: Option<String>,
-    message: String,
-    total: usize,
-    aliases: Vec<String>,
-    cmd: Option<String>,
-    plans: Option<Vec<PlannedJob>>,
-    steps: Option<Vec<PlannedStep>>,
-    error: Option<ShownError>,
+    pub dry_run: bool,
+    pub verdict: String,
+    pub reason: Option<String>,
+    pub message: String,
+    pub total: usize,
+    pub aliases: Vec<String>,
+    pub cmd: Option<String>,
+    pub plans: Option<Vec<PlannedJob>>,
+    pub steps: Option<Vec<PlannedStep>>,
+    pub error: Option<ShownError>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct PlannedJob {
-    alias: String,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PlannedJob {
+    pub alias: String,
     #[serde(flatten)]
-    preview: Preview,
-    warnings: Option<Vec<String>>,
-    error: Option<ShownError>,
+    pub preview: Preview,
+    pub warnings: Option<Vec<String>>,
+    pub error: Option<ShownError>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct PlannedStep {
-    name: Option<String>,
-    work: String,
-    total: usize,
-    after: Option<String>,
-    when: When,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct PlannedStep {
+    pub name: Option<String>,
+    pub work: String,
+    pub total: usize,
+    pub after: Option<String>,
+    pub when: When,
 }
 
 /// What needs an approval is not looked at, since a plan shows the names of files.
@@ -91,7 +91,12 @@ pub async fn dry_run(call: &Call, submission: Submission) -> Result<DryRun> {
     let refusal = admission.refusal.as_ref().or(admission.partial_refusal.as_ref());
     let error = refusal.map(|error| call.show(error)).or_else(|| plans.iter().find_map(|plan| plan.error.clone()));
     Ok(DryRun {
-        verdict: if error.as_ref().is_some_and(|error| error.code == "denied") { "deny" } else { admission.verdict() },
+        verdict: if error.as_ref().is_some_and(|error| error.code() == Code::Denied) {
+            "deny"
+        } else {
+            admission.verdict()
+        }
+        .into(),
         reason: admission.question.as_ref().map(|question| call.say(question)),
         dry_run: true,
         message: call.say(&msg!("job-dry_run", count = aliases.len())),

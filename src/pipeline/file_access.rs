@@ -19,7 +19,7 @@ use crate::guard::path_guard;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Side, Transfer};
 use crate::policy::{Action, Usage};
-use crate::ssh::Lane;
+use crate::ssh::ConnectionKind;
 use crate::transfer::{Endpoint, Excludes};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -30,13 +30,13 @@ pub enum LocationKind {
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
-pub struct Place {
+pub struct Machine {
     pub r#type: LocationKind,
     pub alias: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Source {
+pub struct FileSource {
     pub r#type: LocationKind,
     pub path: String,
     pub alias: Option<String>,
@@ -44,7 +44,7 @@ pub struct Source {
 }
 
 #[derive(Clone, Serialize, JsonSchema)]
-pub struct Origin {
+pub struct FileOrigin {
     server: String,
     r#type: LocationKind,
     path: String,
@@ -67,7 +67,7 @@ pub struct Located {
     pub access: FileAccess,
     pub end: Endpoint,
     pub meta: Option<Meta>,
-    pub origin: Origin,
+    pub origin: FileOrigin,
 }
 
 pub fn server_name(alias: Option<&String>) -> String {
@@ -80,21 +80,21 @@ impl LocationKind {
     }
 }
 
-impl Place {
+impl Machine {
     pub fn of(alias: Option<String>) -> Self {
         Self { r#type: LocationKind::of(alias.as_ref()), alias }
     }
 }
 
-impl Source {
+impl FileSource {
     pub fn new(alias: Option<String>, path: String) -> Self {
         Self { r#type: LocationKind::of(alias.as_ref()), path, alias, label: None }
     }
 
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> FileOrigin {
         let server = server_name(self.alias.as_ref());
         let label = self.label.clone().unwrap_or_else(|| format!("{server}:{}", self.path));
-        Origin { server, r#type: self.r#type, path: self.path.clone(), label }
+        FileOrigin { server, r#type: self.r#type, path: self.path.clone(), label }
     }
 }
 
@@ -152,7 +152,7 @@ impl Call {
 
     pub async fn access(
         &self,
-        place: &Place,
+        place: &Machine,
         sudo: Option<String>,
         paths: &[String],
         usage: Usage,
@@ -176,7 +176,7 @@ impl Call {
         let action = |action: Action| {
             paths.iter().fold(action, |action, path| action.touching(path, usage)).elevated(sudo.as_ref())
         };
-        let (target, same_host) = self.target_and_same_host(&alias, Lane::Bulk, action).await?;
+        let (target, same_host) = self.target_and_same_host(&alias, ConnectionKind::Bulk, action).await?;
         let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
         let files = Arc::new(
             Remote::connect(
@@ -198,8 +198,8 @@ impl Call {
         })
     }
 
-    pub async fn locate(&self, source: &Source, sudo: Option<String>, usage: Usage) -> Result<Located> {
-        let place = Place { r#type: source.r#type, alias: source.alias.clone() };
+    pub async fn locate(&self, source: &FileSource, sudo: Option<String>, usage: Usage) -> Result<Located> {
+        let place = Machine { r#type: source.r#type, alias: source.alias.clone() };
         let access = self.access(&place, sudo, std::slice::from_ref(&source.path), usage).await?;
         let (end, meta) = access.find(self, &source.path).await?;
         Ok(Located { access, end, meta, origin: source.origin() })

@@ -6,7 +6,7 @@ pub mod arguments;
 pub mod audit;
 pub mod call;
 mod dispatch;
-mod dry_run;
+pub mod dry_run;
 pub mod file_access;
 pub mod job_request;
 pub mod limits;
@@ -19,8 +19,8 @@ mod tool;
 pub mod views;
 pub mod wait;
 
-pub use call::{Call, Caller, Note, Role};
-pub use dispatch::{Answer, dispatch, outcome};
+pub use call::{Call, Caller, ProgressUpdate, Role};
+pub use dispatch::{ToolResult, dispatch, outcome};
 pub use tool::{Effect, Tool};
 
 pub use crate::model::toolset::Toolset;

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::Call;
 use crate::error::Result;
-use crate::facts::{Answer, Fact, Probe};
+use crate::facts::{Fact, Probe, ProbeOutput};
 use crate::policy::{Action, Permit};
-use crate::ssh::{Lane, Target};
+use crate::ssh::{ConnectionKind, Target};
 
 pub const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(30);
 
@@ -25,13 +25,13 @@ impl Call {
 
 impl Prober<'_> {
     /// `action` says what the probe amounts to.
-    pub async fn run(&self, probe: &Probe, action: impl FnOnce(Action) -> Action) -> Result<Answer> {
-        let target = self.call.target(&self.alias, Lane::Command, action).await?;
+    pub async fn run(&self, probe: &Probe, action: impl FnOnce(Action) -> Action) -> Result<ProbeOutput> {
+        let target = self.call.target(&self.alias, ConnectionKind::Command, action).await?;
         probe.run(&self.call.app.pool, &target, self.sudo.as_ref(), self.max_wait).await
     }
 
     /// For a probe that only reads.
-    pub async fn look(&self, probe: &Probe) -> Result<Answer> {
+    pub async fn look(&self, probe: &Probe) -> Result<ProbeOutput> {
         self.run(probe, |action| action.looking(&probe.command(), self.sudo.as_deref())).await
     }
 

@@ -13,7 +13,7 @@ use crate::model::batch::Batch;
 use crate::model::documents::Document;
 use crate::model::job::{Job, Kind, Status};
 use crate::policy::{Action, Verdict};
-use crate::ssh::{Lane, Target};
+use crate::ssh::{ConnectionKind, Target};
 use crate::store::{Arguments, Found, Scope};
 use crate::sync::Lock;
 
@@ -32,7 +32,7 @@ impl Call {
 
     /// For what concerns every server.
     pub fn check_unlimited(&self) -> Result<()> {
-        let tool = self.asked.tool.as_deref().unwrap_or_default();
+        let tool = self.audited.tool.as_deref().unwrap_or_default();
         self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = tool)))
     }
 
@@ -116,23 +116,28 @@ impl Call {
     }
 
     /// The way to a server for a tool that starts no job.
-    pub async fn target(&self, alias: &str, lane: Lane, action: impl FnOnce(Action) -> Action) -> Result<Target> {
-        Ok(self.target_and_same_host(alias, lane, action).await?.0)
+    pub async fn target(
+        &self,
+        alias: &str,
+        connection_kind: ConnectionKind,
+        action: impl FnOnce(Action) -> Action,
+    ) -> Result<Target> {
+        Ok(self.target_and_same_host(alias, connection_kind, action).await?.0)
     }
 
     pub async fn target_and_same_host(
         &self,
         alias: &str,
-        lane: Lane,
+        connection_kind: ConnectionKind,
         action: impl FnOnce(Action) -> Action,
     ) -> Result<(Target, Vec<String>)> {
         self.setup.check_scope(self.caller.token.as_deref(), alias)?;
         self.reached.locked().insert(alias.to_owned());
-        let tool = self.asked.tool.as_deref().filter(|_| self.asked.is_ruled);
+        let tool = self.audited.tool.as_deref().filter(|_| self.audited.is_ruled);
         let mut action = action(Action::of_tool(tool));
         guard::judge(&self.setup, alias, &[], &action).unless_denied()?;
         let target = self.unguarded_target(alias).await?;
-        let same_host = self.app.guard.same_host(&self.setup, &target, Some(lane)).await?;
+        let same_host = self.app.guard.same_host(&self.setup, &target, Some(connection_kind)).await?;
         self.app.guard.resolve_homes(&self.setup, &target, &same_host, &mut action).await?;
         self.enforce(guard::judge(&self.setup, alias, &same_host, &action)).map(|()| (target, same_host))
     }

@@ -30,9 +30,8 @@ pub enum Submitted {
 }
 
 /// The shapes of the result of a tool that starts jobs.
-#[derive(JsonSchema)]
-#[schemars(untagged)]
-#[expect(dead_code, reason = "only its schema is used")]
+#[derive(serde::Deserialize, JsonSchema)]
+#[serde(untagged)]
 pub enum JobToolResult {
     Queued(View),
     DryRun(Box<DryRun>),
@@ -40,7 +39,7 @@ pub enum JobToolResult {
 
 /// For the run of a schedule.
 #[derive(Default)]
-pub struct Origin {
+pub struct ScheduledRun {
     pub schedule: Option<String>,
     /// The run before, which must end first.
     pub follows: Option<Uuid>,
@@ -96,7 +95,7 @@ async fn plan(
     step: &RequestedStep,
     stages: &[(Uuid, String)],
     at: usize,
-    origin: &Origin,
+    origin: &ScheduledRun,
 ) -> Result<Option<Plan>> {
     let outside = awaited(call, &step.options).await?;
     let rollout = step.options.rollout()?;
@@ -145,7 +144,7 @@ async fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job
 }
 
 /// Checks all that can be known beforehand, and stores nothing.
-pub async fn prepare(call: &Call, mut request: JobRequest, origin: &Origin) -> Result<Submission> {
+pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun) -> Result<Submission> {
     check_total(call, request.total())?;
     let dependencies = |step: &RequestedStep| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
     check_dependencies(call, request.steps.iter().map(dependencies).sum())?;
@@ -209,7 +208,7 @@ pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let store = &call.app.store;
     let is_dry = request.options().dry_run;
     let wait = request.options().wait.unwrap_or(DEFAULT_WAIT);
-    let submission = prepare(call, request, &Origin::default()).await?;
+    let submission = prepare(call, request, &ScheduledRun::default()).await?;
     if is_dry {
         return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
     }

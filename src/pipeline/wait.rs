@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::call::{LONGEST_TIME, seconds};
-use super::{Call, Note, Role, views};
+use super::{Call, ProgressUpdate, Role, views};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::store::{Found, Listener, Topic};
@@ -36,7 +36,7 @@ impl From<Uuid> for Subject {
 
 impl Call {
     pub fn deadline(&self, wait: f64) -> Instant {
-        let may_stay = self.notes.is_some() || self.caller.role == Role::Operator;
+        let may_stay = self.progress.is_some() || self.caller.role == Role::Operator;
         self.began + seconds(wait).min(if may_stay { LONGEST_TIME } else { LONGEST_SILENT_WAIT })
     }
 
@@ -80,7 +80,7 @@ impl Call {
                     () = changes.raised() => break,
                     Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => break,
                     () = sleep_until(deadline) => break,
-                    () = sleep_until(next_note), if self.notes.is_some() => next_note = Box::pin(self.report(&subject)).await?,
+                    () = sleep_until(next_note), if self.progress.is_some() => next_note = Box::pin(self.report(&subject)).await?,
                 }
             }
         }
@@ -103,11 +103,13 @@ impl Call {
     async fn report(&self, subject: &Subject) -> Result<Instant> {
         let note = match subject {
             Subject::State(id) | Subject::Output(id) => views::note(self, &self.app.store.get(*id).await?).await,
-            Subject::Room(name) => Note { message: self.say(&msg!("room-waiting", room = name)), bytes: None },
+            Subject::Room(name) => {
+                ProgressUpdate { message: self.say(&msg!("room-waiting", room = name)), bytes: None }
+            }
         };
         let is_watched = note.bytes.is_some() || self.caller.role == Role::Operator;
         let pause = if is_watched { SHORTEST_PAUSE } else { self.began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE) };
-        drop(self.notes.as_ref().map(|notes| notes.try_send(note)));
+        drop(self.progress.as_ref().map(|notes| notes.try_send(note)));
         Ok(Instant::now() + pause)
     }
 

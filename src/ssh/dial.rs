@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::forwarding::Arrival;
 use super::transport::{self, AbortableStream, ByteStream};
-use super::{HostKey, Lane, Target, algorithms, login, trust};
+use super::{ConnectionKind, HostKey, Target, algorithms, login, trust};
 use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
 use crate::sync::blocking;
@@ -99,21 +99,26 @@ impl client::Handler for HostKeyVerifier {
     }
 }
 
-fn config(server: &Server, lane: Lane) -> Result<Arc<client::Config>> {
+fn config(server: &Server, connection_kind: ConnectionKind) -> Result<Arc<client::Config>> {
     let mut config = client::Config::default();
     config.preferred = algorithms::preferred(server, &trust::entries(server)?)?;
     config.keepalive_interval = Some(server.keepalive);
     config.keepalive_max = 2;
     // The window is also what an unread channel can hold in memory. SFTP bounds that by its own requests.
-    config.window_size = if lane == Lane::Bulk { 64 << 20 } else { 2 << 20 };
+    config.window_size = if connection_kind == ConnectionKind::Bulk { 64 << 20 } else { 2 << 20 };
     Ok(Arc::new(config))
 }
 
 /// Goes as far as the host key, and sends no credential.
-pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, check: KeyCheck) -> Result<Link> {
+pub async fn greet(
+    server: &Arc<Server>,
+    connection_kind: ConnectionKind,
+    tunnel: Option<Tunnel>,
+    check: KeyCheck,
+) -> Result<Link> {
     let config = blocking({
         let server = server.clone();
-        move || config(&server, lane)
+        move || config(&server, connection_kind)
     })
     .await?;
     let severed = CancellationToken::new();
@@ -157,8 +162,8 @@ pub async fn greet(server: &Arc<Server>, lane: Lane, tunnel: Option<Tunnel>, che
     }
 }
 
-pub async fn connect(target: &Target, lane: Lane, tunnel: Option<Tunnel>) -> Result<Link> {
-    let mut link = greet(&target.server, lane, tunnel, KeyCheck::Usual).await?;
+pub async fn connect(target: &Target, connection_kind: ConnectionKind, tunnel: Option<Tunnel>) -> Result<Link> {
+    let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
     timeout(LOGIN_TIME, login::log_in(&mut link.handle, target)).await.map_err(late)??;
     Ok(link)

@@ -20,7 +20,7 @@ pub use forwarding::Forwarder;
 pub use host_key::{Holders, HostKey};
 #[cfg(any(test, feature = "fuzzing"))]
 pub use known_hosts::fuzz;
-pub use pool::{KEEP_IN_A_CROWD, Lane, Pool};
+pub use pool::{ConnectionKind, KEEP_IN_A_CROWD, Pool};
 pub use public_key::PublicKey;
 pub use session::{ChannelEvent, Outbox, Request, Session};
 pub use transport::ByteStream;

@@ -35,14 +35,14 @@ const MAX_WAIT: Duration = Duration::from_secs(3);
 
 /// Transfers have their own connections, so that a command never queues behind their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub enum ConnectionKind {
     Command,
     Bulk,
 }
 
 #[derive(Default)]
 pub struct Pool {
-    sites: Mutex<HashMap<(Target, Lane), Arc<ServerConnections>>>,
+    sites: Mutex<HashMap<(Target, ConnectionKind), Arc<ServerConnections>>>,
     handshakes: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
     census: ConnectionCount,
 }
@@ -140,10 +140,10 @@ impl ServerConnections {
     fn lease(&self, slots: usize) -> Option<Lease> {
         let mut connections = self.connections.locked();
         connections.retain(|connection| !connection.is_closed());
-        let has_room = |connection: &&Arc<Connection>| {
+        let has_capacity = |connection: &&Arc<Connection>| {
             connection.sessions.load(SeqCst) + slots <= connection.most_sessions.load(SeqCst)
         };
-        let connection = connections.iter().find(has_room)?.clone();
+        let connection = connections.iter().find(has_capacity)?.clone();
         connection.sessions.fetch_add(slots, SeqCst);
         connection.users.fetch_add(1, SeqCst);
         connection.leases_given.fetch_add(1, SeqCst);
@@ -157,13 +157,18 @@ impl Pool {
         Self { sites: Mutex::default(), handshakes: self.handshakes.clone(), census: self.census.clone() }
     }
 
-    fn connections_to(&self, target: &Target, lane: Lane) -> Arc<ServerConnections> {
-        self.sites.locked().entry((target.clone(), lane)).or_default().clone()
+    fn connections_to(&self, target: &Target, connection_kind: ConnectionKind) -> Arc<ServerConnections> {
+        self.sites.locked().entry((target.clone(), connection_kind)).or_default().clone()
     }
 
-    fn lease<'a>(&'a self, target: &'a Target, lane: Lane, slots: usize) -> BoxFuture<'a, Result<Lease>> {
+    fn lease<'a>(
+        &'a self,
+        target: &'a Target,
+        connection_kind: ConnectionKind,
+        slots: usize,
+    ) -> BoxFuture<'a, Result<Lease>> {
         async move {
-            let connections_to = self.connections_to(target, lane);
+            let connections_to = self.connections_to(target, connection_kind);
             let asked_at = Instant::now();
             if let Some(lease) = connections_to.lease(slots) {
                 return Ok(lease);
@@ -176,7 +181,7 @@ impl Pool {
                 return Err(error.clone());
             }
             let link = self
-                .dial(target, lane)
+                .dial(target, connection_kind)
                 .await
                 .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
             let mut connections = connections_to.connections.locked();
@@ -197,14 +202,14 @@ impl Pool {
         .boxed()
     }
 
-    async fn dial(&self, target: &Target, lane: Lane) -> Result<Link> {
+    async fn dial(&self, target: &Target, connection_kind: ConnectionKind) -> Result<Link> {
         let new_gate = || Arc::new(Semaphore::new(MOST_HANDSHAKES));
         let gate = self.handshakes.locked().entry(target.server.address()).or_insert_with(new_gate).clone();
         let mut resets = 0;
         loop {
-            let tunnel = self.tunnel(target, lane).await?;
+            let tunnel = self.tunnel(target, connection_kind).await?;
             let turn = gate.acquire().await;
-            match dial::connect(target, lane, tunnel).await {
+            match dial::connect(target, connection_kind, tunnel).await {
                 Err(error) if dial::was_reset(&error) && resets < REDIALS => drop(turn),
                 connected => return connected,
             }
@@ -213,7 +218,7 @@ impl Pool {
         }
     }
 
-    async fn tunnel(&self, target: &Target, lane: Lane) -> Result<Option<Tunnel>> {
+    async fn tunnel(&self, target: &Target, connection_kind: ConnectionKind) -> Result<Option<Tunnel>> {
         let (server, Via::Jump(jump)) = (&target.server, &target.server.via) else { return Ok(None) };
         let place = || msg!("place-jump", alias = &jump.alias);
         let through = Target { server: jump.clone(), ..target.clone() };
@@ -221,7 +226,7 @@ impl Pool {
         // The kept connection may have died unnoticed.
         for _ in 0..2 {
             let lease = self
-                .lease(&through, lane, 0)
+                .lease(&through, connection_kind, 0)
                 .await
                 .map_err(|error| if error.is_wrapped() { error } else { error.within(place()) })?;
             let open = lease.connection.link.handle.channel_open_direct_tcpip(
@@ -249,7 +254,10 @@ impl Pool {
     }
 
     pub async fn forwarder(&self, target: &Target) -> Result<Forwarder> {
-        Ok(Forwarder { link: Box::pin(self.dial(target, Lane::Command)).await?, server: target.server.clone() })
+        Ok(Forwarder {
+            link: Box::pin(self.dial(target, ConnectionKind::Command)).await?,
+            server: target.server.clone(),
+        })
     }
 
     /// For each open connection, its server and how many sessions it carries.
@@ -264,25 +272,25 @@ impl Pool {
     }
 
     /// Logs in, unless a connection is open.
-    pub async fn reach(&self, target: &Target, lane: Lane) -> Result<Option<HostKey>> {
-        Ok(self.lease(target, lane, 0).await?.connection.link.host_key.clone())
+    pub async fn reach(&self, target: &Target, connection_kind: ConnectionKind) -> Result<Option<HostKey>> {
+        Ok(self.lease(target, connection_kind, 0).await?.connection.link.host_key.clone())
     }
 
     /// The key that the server shows, which is neither checked nor recorded.
     pub async fn scan(&self, target: &Target) -> Result<HostKey> {
-        let tunnel = self.tunnel(target, Lane::Command).await?;
+        let tunnel = self.tunnel(target, ConnectionKind::Command).await?;
         let mut server = Server::clone(&target.server);
         // So that it chooses the type of key that it shows to a stranger.
         (server.trust.user_files, server.trust.global_files, server.algorithms.host_keys) = Default::default();
-        let link = dial::greet(&Arc::new(server), Lane::Command, tunnel, KeyCheck::None).await?;
+        let link = dial::greet(&Arc::new(server), ConnectionKind::Command, tunnel, KeyCheck::None).await?;
         link.host_key.clone().ok_or_else(|| Error::internal("host key"))
     }
 
-    pub async fn session(&self, target: &Target, lane: Lane, request: Request) -> Result<Session> {
+    pub async fn session(&self, target: &Target, connection_kind: ConnectionKind, request: Request) -> Result<Session> {
         let mut failures = 0;
         let server = &target.server;
         loop {
-            let lease = self.lease(target, lane, 1).await?;
+            let lease = self.lease(target, connection_kind, 1).await?;
             match open(lease, server, request.clone()).await {
                 Ok(Some(session)) => return Ok(session),
                 Ok(None) => {}
@@ -292,15 +300,22 @@ impl Pool {
         }
     }
 
-    /// A further session, where a connection that is already open has room for it.
-    pub async fn spare_session(&self, target: &Target, lane: Lane, request: Request) -> Option<Session> {
-        open(self.connections_to(target, lane).lease(1)?, &target.server, request).await.ok()?
+    /// A further session, where a connection that is already open can take it.
+    pub async fn spare_session(
+        &self,
+        target: &Target,
+        connection_kind: ConnectionKind,
+        request: Request,
+    ) -> Option<Session> {
+        open(self.connections_to(target, connection_kind).lease(1)?, &target.server, request).await.ok()?
     }
 
     /// Replaces the known keys of the server by the one that it shows, if that has this fingerprint.
     pub async fn trust(&self, target: &Target, fingerprint: &str) -> Result<()> {
-        let tunnel = self.tunnel(target, Lane::Command).await?;
-        dial::greet(&target.server, Lane::Command, tunnel, KeyCheck::Vouched(fingerprint.to_owned())).await.map(drop)
+        let tunnel = self.tunnel(target, ConnectionKind::Command).await?;
+        dial::greet(&target.server, ConnectionKind::Command, tunnel, KeyCheck::Vouched(fingerprint.to_owned()))
+            .await
+            .map(drop)
     }
 }
 

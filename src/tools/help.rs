@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::registry::{TOOLS, find};
 use crate::error::Result;
 use crate::i18n::msg;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
@@ -20,12 +20,12 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Ask {
+pub struct HelpArguments {
     tool: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Usage {
+pub struct HelpResult {
     message: String,
     tools: Vec<Entry>,
     arguments: Option<Vec<Argument>>,
@@ -47,7 +47,7 @@ struct Argument {
     description: String,
 }
 
-pub async fn help(call: Arc<Call>, Ask { tool }: Ask) -> Result<Usage> {
+pub async fn help(call: Arc<Call>, HelpArguments { tool }: HelpArguments) -> Result<HelpResult> {
     let entry = |tool: &Tool| {
         let hint = (!call.may_use(tool)).then(|| call.say(&msg!("help-toolset_off", toolset = tool.toolset.name())));
         Entry {
@@ -59,7 +59,7 @@ pub async fn help(call: Arc<Call>, Ask { tool }: Ask) -> Result<Usage> {
         }
     };
     let Some(tool) = tool.as_deref().map(find).transpose()? else {
-        return Ok(Usage {
+        return Ok(HelpResult {
             message: call.say(&msg!("mcp-instructions")),
             tools: TOOLS.iter().map(entry).collect(),
             arguments: None,
@@ -71,7 +71,7 @@ pub async fn help(call: Arc<Call>, Ask { tool }: Ask) -> Result<Usage> {
         required: schema["required"].as_array().is_some_and(|required| required.iter().any(|other| other == name)),
         description: property["description"].as_str().unwrap_or_default().to_owned(),
     });
-    Ok(Usage {
+    Ok(HelpResult {
         message: tool.description(call.language()),
         tools: vec![entry(tool)],
         arguments: Some(arguments.collect()),
@@ -98,7 +98,7 @@ pub struct Chapter {
     section: Section,
 }
 
-pub async fn guide(call: Arc<Call>, Chapter { section }: Chapter) -> Result<Done> {
+pub async fn guide(call: Arc<Call>, Chapter { section }: Chapter) -> Result<Acknowledgement> {
     let key = format!("guide-{}", serde_json::json!(section).as_str().unwrap_or_default());
-    Ok(Done { message: call.language().text(&key) })
+    Ok(Acknowledgement { message: call.language().text(&key) })
 }

@@ -3,14 +3,14 @@
 mod blocklist;
 mod files;
 mod help;
-mod inventory;
-mod jobs;
-mod monitoring;
-mod operator;
+pub mod inventory;
+pub mod jobs;
+pub mod monitoring;
+pub mod operator;
 mod projects;
 pub mod registry;
 mod rooms;
-mod schedules;
+pub mod schedules;
 mod shells;
 mod snapshots;
 mod tunnels;
@@ -21,11 +21,11 @@ pub use schedules::runs::run_schedules;
 pub use tunnels::supervisor::reconcile_tunnels;
 
 use crate::error::Result;
-use crate::pipeline::{self, Answer, Call};
+use crate::pipeline::{self, Call, ToolResult};
 use crate::store::Arguments;
 
 /// Every way in calls a tool through here.
-pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<Answer> {
+pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<ToolResult> {
     let tool = registry::usable(&call, name);
     let counted_as = registry::find(name).map_or("other", |tool| tool.name);
     let outcome = pipeline::dispatch(&call, name, tool, arguments).await;

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest as _, Sha256};
 
 use super::interrupts;
-use super::journal::{self, Key, Landed};
+use super::journal::{self, CopiedFile, Key};
 use super::pass::Pass;
 use super::plan::Item;
 use crate::error::{Code, Error, Result, fail};
@@ -116,31 +116,31 @@ impl<'a> Copy<'a> {
         self.pass.journal.begun(self.key, meta.version(), self.temporary.parent().unwrap_or(&self.temporary))
     }
 
-    async fn land(&self, landed: Landed) -> Result<()> {
+    async fn put_in_place(&self, copied: CopiedFile) -> Result<()> {
         let is_atomic = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await?;
-        self.note_landing(landed, is_atomic)
+        self.note_copied(copied, is_atomic)
     }
 
     fn may_replace(&self) -> bool {
         self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync
     }
 
-    fn note_landing(&self, landed: Landed, is_atomic: bool) -> Result<()> {
+    fn note_copied(&self, copied: CopiedFile, is_atomic: bool) -> Result<()> {
         if !is_atomic {
             self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
         }
-        self.pass.tally.landed(landed);
-        self.pass.journal.landed(self.key, landed)
+        self.pass.tally.copied(copied);
+        self.pass.journal.copied(self.key, copied)
     }
 
     async fn link(&self) -> Result<()> {
         let target = self.from.read_link(&self.source).await?;
-        let landed = Landed { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 };
+        let copied = CopiedFile { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 };
         let was_begun = self.pass.past.begun.contains_key(&self.key);
         self.begin(&self.item.meta, was_begun).await?;
         if self.to.renames_links() {
             self.to.make_link(&self.temporary, &target).await?;
-            return self.land(landed).await;
+            return self.put_in_place(copied).await;
         }
         let is_atomic = self.to.make_link_in_place(&self.destination, &target, self.may_replace()).await?;
         let made = self.to.read_link(&self.destination).await?;
@@ -152,7 +152,7 @@ impl<'a> Copy<'a> {
                 target = made
             ));
         }
-        self.note_landing(landed, is_atomic)
+        self.note_copied(copied, is_atomic)
     }
 
     async fn file(&self) -> Result<()> {
@@ -208,7 +208,7 @@ impl<'a> Copy<'a> {
                     }
                     self.review(&closed).await;
                     return self
-                        .land(Landed {
+                        .put_in_place(CopiedFile {
                             version: (written.length, meta.modified, meta.nanoseconds),
                             modified: closed.meta.modified,
                             verified,

@@ -1,4 +1,4 @@
-//! Where each source lands.
+//! Where each source goes.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::{Instant, sleep_until};
 
@@ -16,7 +16,7 @@ static SHARED_BYTES: Semaphore = Semaphore::const_new(32 << 20);
 /// So that a stalled server, holding the shared bytes, stops no other.
 const OWN_BYTES: usize = 2 << 20;
 
-#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
     pub bytes: u64,
     pub total_bytes: u64,

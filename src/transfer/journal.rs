@@ -31,7 +31,8 @@ enum Line {
     Begun(Key, Version, String),
     /// Every byte before this offset was acknowledged.
     Reached(Key, u64),
-    Landed(Key, Landed),
+    #[serde(rename = "landed")]
+    Copied(Key, CopiedFile),
     /// A destination folder that was not there before.
     Made(Key),
     Discarded(Key),
@@ -39,7 +40,7 @@ enum Line {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Landed {
+pub struct CopiedFile {
     pub version: Version,
     /// As the destination has it, which may have refused the source's.
     pub modified: u32,
@@ -57,7 +58,7 @@ pub struct Begun {
 #[derive(Default)]
 pub struct EarlierPasses {
     pub begun: HashMap<Key, Begun>,
-    pub landed: HashMap<Key, Landed>,
+    pub copied: HashMap<Key, CopiedFile>,
     pub made: HashSet<Key>,
     pub deleted: u64,
 }
@@ -140,9 +141,9 @@ impl EarlierPasses {
                 self.begun.insert(key, Begun { version, offset: 0, temporary: temporary(Path::new(&folder), key) });
             }
             Line::Reached(key, offset) => self.begun.get_mut(&key)?.offset = offset,
-            Line::Landed(key, landed) => {
+            Line::Copied(key, copied) => {
                 self.begun.remove(&key);
-                self.landed.insert(key, landed);
+                self.copied.insert(key, copied);
             }
             Line::Made(key) => _ = self.made.insert(key),
             Line::Discarded(key) => drop(self.begun.remove(&key)),
@@ -180,8 +181,8 @@ impl Journal {
         self.write(&Line::Reached(key, offset))
     }
 
-    pub fn landed(&self, key: Key, landed: Landed) -> Result<()> {
-        self.write(&Line::Landed(key, landed))
+    pub fn copied(&self, key: Key, copied: CopiedFile) -> Result<()> {
+        self.write(&Line::Copied(key, copied))
     }
 
     pub fn made(&self, key: Key) -> Result<()> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::destination::{Endpoint, Root, Route};
@@ -42,7 +42,7 @@ pub struct Plan {
     pub extras: Vec<Item>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Preview {
     pub files_to_copy: u64,
     pub bytes_to_copy: u64,
@@ -161,7 +161,7 @@ impl Planner<'_> {
                 continue;
             };
             found.reverse();
-            // Where letter case is ignored, an extra of this name is the very file that is about to land.
+            // Where letter case is ignored, an extra of this name is the very file that is about to be written.
             let folded = |name: &OsString| name.to_string_lossy().to_lowercase();
             let is_new = |name: &&OsString| {
                 self.transfer.delete
@@ -250,22 +250,22 @@ impl Planner<'_> {
             item.existing.filter(|existing| kind != FileKind::Folder || existing.kind != FileKind::Folder)
         {
             let destination = to.join(&item.relative);
-            let key = (!self.past.landed.is_empty() || !self.past.begun.is_empty())
+            let key = (!self.past.copied.is_empty() || !self.past.begun.is_empty())
                 .then(|| journal::key(self.job, &destination));
-            let landed = key.and_then(|key| self.past.landed.get(&key));
+            let copied = key.and_then(|key| self.past.copied.get(&key));
             let begun = key.and_then(|key| self.past.begun.get(&key));
             // Somebody else may have written there since, and that is no more ours to replace than any file.
             let holds = |size, modified| {
                 existing.kind == kind
                     && (kind == FileKind::Link || (existing.size, existing.modified) == (size, modified))
             };
-            let landed = landed.filter(|landed| holds(landed.version.0, landed.modified));
-            if let Some(landed) = landed.filter(|landed| landed.version == item.meta.version()) {
-                self.tally.landed(*landed);
+            let copied = copied.filter(|copied| holds(copied.version.0, copied.modified));
+            if let Some(copied) = copied.filter(|copied| copied.version == item.meta.version()) {
+                self.tally.copied(*copied);
                 return Ok(());
             }
             // The interruption may have come between the rename and its record.
-            let is_ours = landed.is_some() || begun.is_some_and(|begun| holds(begun.version.0, begun.version.1));
+            let is_ours = copied.is_some() || begun.is_some_and(|begun| holds(begun.version.0, begun.version.1));
             if !may_replace && !is_ours {
                 walk.conflicts.push(destination);
                 return Ok(());

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use super::interrupts;
-use super::journal::{EarlierPasses, Landed};
+use super::journal::{CopiedFile, EarlierPasses};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::job::{TransferReport, Verified};
@@ -22,19 +22,19 @@ impl ReportBuilder {
         change(&mut self.0.locked());
     }
 
-    pub fn landed(&self, landed: Landed) {
+    pub fn copied(&self, copied: CopiedFile) {
         let mut report = self.0.locked();
         report.files_copied += 1;
-        report.bytes_copied += if landed.verified.is_some() { landed.version.0 } else { 0 };
-        report.bytes_resumed += landed.resumed;
-        report.verified = [report.verified, landed.verified].into_iter().flatten().min();
+        report.bytes_copied += if copied.verified.is_some() { copied.version.0 } else { 0 };
+        report.bytes_resumed += copied.resumed;
+        report.verified = [report.verified, copied.verified].into_iter().flatten().min();
     }
 
-    /// Counts what earlier passes landed, when no plan could be made to do so.
+    /// Counts what earlier passes copied, when no plan could be made to do so.
     pub fn recall(&self, past: &EarlierPasses) {
         self.count(|report| *report = TransferReport { files_deleted: past.deleted, ..TransferReport::default() });
-        for landed in past.landed.values() {
-            self.landed(*landed);
+        for copied in past.copied.values() {
+            self.copied(*copied);
         }
     }
 

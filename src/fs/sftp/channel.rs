@@ -14,7 +14,7 @@ use crate::fs::{Access, Attributes, Closed, Meta};
 use crate::i18n::Message;
 
 const READ_ONLY_MOUNT: u64 = 1;
-/// Less than this is free on a disk that has just refused a write for lack of room.
+/// Less than this is free on a disk that has just refused a write for lack of space.
 const NEARLY_FULL_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]

@@ -26,7 +26,7 @@ use crate::error::{Code, Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
 use crate::model::server::ShellChoice;
-use crate::ssh::{self, Lane, Pool, Target};
+use crate::ssh::{self, ConnectionKind, Pool, Target};
 use crate::sync::Lock;
 
 use channel::{Channel, has_status};
@@ -89,10 +89,10 @@ impl Remote {
         max_wait: Option<Duration>,
     ) -> Result<Self> {
         let dialog = match &sudo {
-            Some(sudo) => Dialog::open(pool, target, Lane::Bulk, Some(sudo), false)
+            Some(sudo) => Dialog::open(pool, target, ConnectionKind::Bulk, Some(sudo), false)
                 .await
                 .inspect(|dialog| dialog.start(RUN_SFTP_SERVER))?,
-            None => Dialog::plain(pool.session(target, Lane::Bulk, ssh::Request::Sftp).await?),
+            None => Dialog::plain(pool.session(target, ConnectionKind::Bulk, ssh::Request::Sftp).await?),
         };
         let round_trip = dialog.session().connection.round_trip();
         let host_key = dialog.session().connection.host_key().map(|key| format!("{key:?}"));
@@ -139,7 +139,7 @@ impl Remote {
     async fn shell(&self) -> Option<&Shell> {
         let start = || async {
             (self.target.server.shell != ShellChoice::None).then_some(())?;
-            Dialog::open(&self.pool, &self.target, Lane::Command, self.sudo.as_ref(), false)
+            Dialog::open(&self.pool, &self.target, ConnectionKind::Command, self.sudo.as_ref(), false)
                 .await
                 .ok()
                 .map(Shell::start)
@@ -166,7 +166,7 @@ impl Remote {
             return;
         }
         let spare = |_| async {
-            let session = self.pool.spare_session(&self.target, Lane::Bulk, ssh::Request::Sftp).await?;
+            let session = self.pool.spare_session(&self.target, ConnectionKind::Bulk, ssh::Request::Sftp).await?;
             let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.max_wait).await.ok()?;
             Some(Channel { wire: Arc::new(wire), side: self.main.side.clone() })
         };

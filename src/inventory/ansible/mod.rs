@@ -205,7 +205,7 @@ pub fn read(
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
-    // Most of the room is taken, so that the limit is often met and no run is slow.
+    // Most of the space is taken, so that the limit is often met and no run is slow.
     let mut reading = Reading { expanded_bytes: MOST_EXPANDED_BYTES - (256 << 10), ..Reading::default() };
     drop(ini::read(&crate::config::files::TextFile::of(Path::new("hosts"), input), &mut reading));
     assert!(reading.hosts.keys().all(|alias| check_alias(alias).is_ok()));

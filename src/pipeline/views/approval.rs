@@ -1,20 +1,20 @@
 //! An approval, asked or given.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::pipeline::{Call, Role, approval};
 use crate::store::Found;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ApprovalView {
-    reason: String,
+    pub reason: String,
     /// For an agent, which has written it, only when it is short.
-    request: Option<String>,
-    expires_at: Option<String>,
-    approved_by: Option<String>,
-    seal: Option<String>,
+    pub request: Option<String>,
+    pub expires_at: Option<String>,
+    pub approved_by: Option<String>,
+    pub seal: Option<String>,
 }
 
 pub async fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{job, sentences, unless_empty};
@@ -13,8 +13,7 @@ use crate::i18n::msg;
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::pipeline::Call;
-use crate::store::Found;
-use crate::store::Scope;
+use crate::store::{Found, Scope};
 use crate::sync::blocking;
 
 const LISTED_GROUPS: usize = 20;
@@ -25,53 +24,53 @@ const LISTED_UNTROUBLED: usize = 20;
 /// Longer outputs are not compared, so they are never said to be equal.
 const LARGEST_FOLDED: u64 = 256 << 10;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct BatchView {
-    batch_id: String,
-    status: Status,
-    message: String,
-    total: u64,
-    counts: BTreeMap<Status, u64>,
-    cursor: &'static str,
-    groups: Vec<Group>,
-    tasks: Vec<Task>,
-    approval: Option<super::approval::ApprovalView>,
-    reminder: Option<String>,
-    warnings: Option<Vec<String>>,
-    schedule: Option<String>,
-    retry_of: Option<String>,
-    retried_as: Option<String>,
-    created_at: String,
-    completed_at: Option<String>,
+    pub batch_id: String,
+    pub status: Status,
+    pub message: String,
+    pub total: u64,
+    pub counts: BTreeMap<Status, u64>,
+    pub cursor: String,
+    pub groups: Vec<Group>,
+    pub tasks: Vec<Task>,
+    pub approval: Option<super::approval::ApprovalView>,
+    pub reminder: Option<String>,
+    pub warnings: Option<Vec<String>>,
+    pub schedule: Option<String>,
+    pub retry_of: Option<String>,
+    pub retried_as: Option<String>,
+    pub created_at: String,
+    pub completed_at: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Group {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Group {
     /// For the command line, which reads the output itself: a job of the group, and what there is to read.
     #[schemars(skip)]
     #[serde(flatten)]
-    source: Option<Source>,
-    name: Option<String>,
-    message: Option<String>,
-    aliases: Vec<String>,
-    count: usize,
-    status: Status,
-    exit_code: Option<u32>,
-    signal: Option<String>,
-    stdout: Option<String>,
-    stderr: Option<String>,
-    truncated: Option<bool>,
-    masked: Option<bool>,
-    error: Option<ShownError>,
-    warnings: Option<Vec<String>>,
+    pub source: Option<OutputSource>,
+    pub name: Option<String>,
+    pub message: Option<String>,
+    pub aliases: Vec<String>,
+    pub count: usize,
+    pub status: Status,
+    pub exit_code: Option<u32>,
+    pub signal: Option<String>,
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
+    pub truncated: Option<bool>,
+    pub masked: Option<bool>,
+    pub error: Option<ShownError>,
+    pub warnings: Option<Vec<String>>,
 }
 
-#[derive(Serialize)]
-struct Source {
-    id: String,
-    stdout_bytes: Option<u64>,
-    stderr_bytes: Option<u64>,
-    output_incomplete: Option<bool>,
+#[derive(Serialize, Deserialize)]
+pub struct OutputSource {
+    pub id: String,
+    pub stdout_bytes: Option<u64>,
+    pub stderr_bytes: Option<u64>,
+    pub output_incomplete: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,12 +81,12 @@ enum Detail {
     Everything,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Task {
-    id: String,
-    alias: String,
-    name: Option<String>,
-    status: Status,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Task {
+    pub id: String,
+    pub alias: String,
+    pub name: Option<String>,
+    pub status: Status,
 }
 
 fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
@@ -122,7 +121,7 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
     if detail == Detail::Everything {
         let [stdout_bytes, stderr_bytes] = logs.each_ref().map(|log| (job.kind != Kind::Transfer).then_some(log.total));
         let output_incomplete = is_incomplete.then_some(true);
-        source = Some(Source { id: job.id.to_string(), stdout_bytes, stderr_bytes, output_incomplete });
+        source = Some(OutputSource { id: job.id.to_string(), stdout_bytes, stderr_bytes, output_incomplete });
     } else {
         let budget = call.setup.config.limits.result_output / shares as u64;
         texts = (job.status.has_ended() && job.kind != Kind::Transfer)
@@ -236,7 +235,7 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
         message: call.say(&sentences::batch_state(&batch)),
         total: batch.total(),
         counts: batch.counts.clone(),
-        cursor: "0",
+        cursor: "0".into(),
         groups,
         tasks: jobs
             .iter()

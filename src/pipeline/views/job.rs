@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::steps::{self, StepView};
 use super::{notes, sentences, unless_empty};
@@ -22,81 +22,88 @@ const LISTED_ATTEMPTS: usize = 20;
 /// Of the failed files' paths and causes in one reply.
 const FAILURE_BYTES: usize = 16 << 10;
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
-    id: String,
-    r#type: Kind,
-    alias: String,
-    name: Option<String>,
-    status: Status,
+    pub id: String,
+    pub r#type: Kind,
+    pub alias: String,
+    pub name: Option<String>,
+    pub status: Status,
     pub message: String,
-    cmd: Option<String>,
-    paths: Option<String>,
-    exit_code: Option<u32>,
-    signal: Option<String>,
-    error: Option<ShownError>,
+    pub cmd: Option<String>,
+    pub paths: Option<String>,
+    pub exit_code: Option<u32>,
+    pub signal: Option<String>,
+    pub error: Option<ShownError>,
     pub stdout: Option<String>,
-    stderr: Option<String>,
-    stdout_bytes: Option<u64>,
-    stderr_bytes: Option<u64>,
-    truncated: Option<bool>,
+    pub stderr: Option<String>,
+    pub stdout_bytes: Option<u64>,
+    pub stderr_bytes: Option<u64>,
+    pub truncated: Option<bool>,
     /// Some of the output cannot be had from `task_output` either.
-    output_incomplete: Option<bool>,
-    lossy: Option<bool>,
-    masked: Option<bool>,
-    results: Option<Vec<StepView>>,
-    results_omitted: Option<usize>,
+    pub output_incomplete: Option<bool>,
+    pub lossy: Option<bool>,
+    pub masked: Option<bool>,
+    pub results: Option<Vec<StepView>>,
+    pub results_omitted: Option<usize>,
     #[serde(flatten)]
-    transfer: TransferView,
-    progress: Option<Progress>,
-    approval: Option<super::approval::ApprovalView>,
+    pub transfer: TransferView,
+    pub progress: Option<Progress>,
+    pub approval: Option<super::approval::ApprovalView>,
     pub prompt: Option<String>,
-    reminder: Option<String>,
-    warnings: Option<Vec<String>>,
+    pub reminder: Option<String>,
+    pub warnings: Option<Vec<String>>,
     /// For the first of `warnings`, in their order.
-    warning_codes: Option<Vec<String>>,
-    durable: Option<bool>,
-    batch_id: Option<String>,
-    retry_of: Option<String>,
-    retried_as: Option<String>,
-    schedule: Option<String>,
-    notify_room: Option<String>,
-    priority: Option<i64>,
-    cancel_requested: Option<bool>,
-    out_of_reach_since: Option<String>,
-    created_at: String,
-    run_at: Option<String>,
-    remind_at: Option<String>,
-    started_at: Option<String>,
-    completed_at: Option<String>,
-    duration_ms: Option<u64>,
-    attempts: Option<Vec<AttemptView>>,
+    pub warning_codes: Option<Vec<String>>,
+    pub durable: Option<bool>,
+    pub batch_id: Option<String>,
+    pub retry_of: Option<String>,
+    pub retried_as: Option<String>,
+    pub schedule: Option<String>,
+    pub notify_room: Option<String>,
+    pub priority: Option<i64>,
+    pub cancel_requested: Option<bool>,
+    pub out_of_reach_since: Option<String>,
+    pub created_at: String,
+    pub run_at: Option<String>,
+    pub remind_at: Option<String>,
+    pub started_at: Option<String>,
+    pub completed_at: Option<String>,
+    pub duration_ms: Option<u64>,
+    pub attempts: Option<Vec<AttemptView>>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
-struct TransferView {
-    files_copied: Option<u64>,
-    files_skipped: Option<u64>,
-    files_deleted: Option<u64>,
-    files_failed: Option<u64>,
-    bytes_copied: Option<u64>,
-    bytes_resumed: Option<u64>,
-    failed_files: Option<Vec<FailedFile>>,
-    verified: Option<Verified>,
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct TransferView {
+    pub files_copied: Option<u64>,
+    pub files_skipped: Option<u64>,
+    pub files_deleted: Option<u64>,
+    pub files_failed: Option<u64>,
+    pub bytes_copied: Option<u64>,
+    pub bytes_resumed: Option<u64>,
+    pub failed_files: Option<Vec<FailedFile>>,
+    pub verified: Option<Verified>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct FailedFile {
-    path: String,
-    error: ShownError,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct FailedFile {
+    pub path: String,
+    pub error: ShownError,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct AttemptView {
-    attempt: usize,
-    started_at: String,
-    completed_at: Option<String>,
-    error: Option<ShownError>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct AttemptView {
+    pub attempt: usize,
+    pub started_at: String,
+    pub completed_at: Option<String>,
+    pub error: Option<ShownError>,
+}
+
+impl JobView {
+    /// Its command, or the paths that it copies.
+    pub fn work(&self) -> &str {
+        self.cmd.as_deref().or(self.paths.as_deref()).unwrap_or_default()
+    }
 }
 
 fn text(value: Option<impl ToString>) -> Option<String> {

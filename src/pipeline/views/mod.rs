@@ -11,21 +11,53 @@ pub mod sentences;
 mod steps;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+pub use approval::ApprovalView;
 pub use batch::{BatchView, reminder};
 pub use job::JobView;
 
-use super::{Call, Note};
+use super::{Call, ProgressUpdate};
 use crate::error::Result;
 use crate::i18n::msg;
+use crate::model::job::Status;
 use crate::store::Found;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum View {
     Job(Box<JobView>),
     Batch(Box<batch::BatchView>),
+}
+
+impl View {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Job(job) => &job.id,
+            Self::Batch(batch) => &batch.batch_id,
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Job(job) => job.status,
+            Self::Batch(batch) => batch.status,
+        }
+    }
+
+    pub fn message(&self) -> &str {
+        match self {
+            Self::Job(job) => &job.message,
+            Self::Batch(batch) => &batch.message,
+        }
+    }
+
+    pub fn approval(&self) -> Option<&ApprovalView> {
+        match self {
+            Self::Job(job) => job.approval.as_ref(),
+            Self::Batch(batch) => batch.approval.as_ref(),
+        }
+    }
 }
 
 pub async fn whole(call: &Call, found: Found) -> Result<View> {
@@ -35,7 +67,7 @@ pub async fn whole(call: &Call, found: Found) -> Result<View> {
     })
 }
 
-pub async fn note(call: &Call, found: &Found) -> Note {
+pub async fn note(call: &Call, found: &Found) -> ProgressUpdate {
     match found {
         Found::Job(job) => {
             let bytes =
@@ -44,19 +76,19 @@ pub async fn note(call: &Call, found: &Found) -> Note {
                 Some(reminder) => reminder,
                 None => sentences::state(call, job).await,
             };
-            Note { message: call.say(&sentence), bytes }
+            ProgressUpdate { message: call.say(&sentence), bytes }
         }
         Found::Batch(batch) => {
             let state = sentences::batch_state(batch);
             let reminded =
                 reminder(call, batch).await.ok().flatten().map(|it| msg!("pair", first = state.clone(), second = it));
-            Note { message: call.say(&reminded.unwrap_or(state)), bytes: None }
+            ProgressUpdate { message: call.say(&reminded.unwrap_or(state)), bytes: None }
         }
     }
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Done {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Acknowledgement {
     pub message: String,
 }
 

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::batch::BatchView;
 use super::{JobView, View, sentences};
@@ -17,16 +17,16 @@ use crate::store::Found;
 /// The sender of events. No member may take this name.
 pub const CONVOI: &str = "convoi";
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct RoomMessageView {
     pub message: String,
-    sender: Option<String>,
-    timestamp: Option<String>,
-    message_id: Option<String>,
+    pub sender: Option<String>,
+    pub timestamp: Option<String>,
+    pub message_id: Option<String>,
     pub cursor: String,
-    event: Option<JobEvent>,
-    job: Option<Box<JobView>>,
-    batch: Option<Box<BatchView>>,
+    pub event: Option<JobEvent>,
+    pub job: Option<Box<JobView>>,
+    pub batch: Option<Box<BatchView>>,
 }
 
 /// The job when it asked for an approval or its reminder came due, which was at `at`.

@@ -1,7 +1,7 @@
 //! A schedule, with its next runs and what became of its last ones.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::sentences;
 use crate::error::{Result, ShownError};
@@ -15,38 +15,42 @@ use crate::store::{Arguments, Found};
 const NEXT_RUNS: usize = 5;
 const BRIEF_RUNS: usize = 3;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct ScheduleView {
-    name: String,
-    message: String,
-    cron: Option<String>,
-    every: Option<serde_json::Number>,
-    timezone: String,
-    tool: String,
-    work: String,
-    arguments: Option<Arguments>,
-    overlap: Overlap,
-    missed: Missed,
-    paused: bool,
-    next_runs: Vec<String>,
-    runs: Vec<RunView>,
-    warnings: Option<Vec<String>>,
+    pub name: String,
+    pub message: String,
+    pub cron: Option<String>,
+    pub every: Option<serde_json::Number>,
+    pub timezone: String,
+    pub tool: String,
+    pub work: String,
+    pub arguments: Option<Arguments>,
+    pub overlap: Overlap,
+    pub missed: Missed,
+    pub paused: bool,
+    pub next_runs: Vec<String>,
+    pub runs: Vec<RunView>,
+    pub warnings: Option<Vec<String>>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
-struct RunView {
-    due_at: String,
-    outcome: &'static str,
-    message: String,
-    id: Option<String>,
-    status: Option<Status>,
-    count: Option<u64>,
-    error: Option<ShownError>,
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct RunView {
+    pub due_at: String,
+    pub outcome: String,
+    pub message: String,
+    pub id: Option<String>,
+    pub status: Option<Status>,
+    pub count: Option<u64>,
+    pub error: Option<ShownError>,
 }
 
 async fn run(call: &Call, run: &Run, due_at: String) -> RunView {
-    let said =
-        |outcome, message: Message| RunView { due_at, outcome, message: call.say(&message), ..RunView::default() };
+    let said = |outcome: &str, message: Message| RunView {
+        due_at,
+        outcome: outcome.into(),
+        message: call.say(&message),
+        ..RunView::default()
+    };
     match &run.outcome {
         RunOutcome::Started(id) => {
             let found = call.visible(*id).await;

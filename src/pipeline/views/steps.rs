@@ -1,7 +1,7 @@
 //! The steps of a sequence.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::job::excerpts;
 use crate::error::{Code, ShownError};
@@ -16,18 +16,18 @@ use crate::pipeline::Call;
 const LISTED_STEPS: usize = 50;
 const COMMAND_CHARS: usize = 200;
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct StepView {
-    step: usize,
-    command: String,
-    status: Status,
-    exit_code: Option<u32>,
-    signal: Option<String>,
-    stdout: Option<String>,
-    stderr: Option<String>,
-    truncated: Option<bool>,
-    duration_ms: Option<u64>,
-    error: Option<ShownError>,
+    pub step: usize,
+    pub command: String,
+    pub status: Status,
+    pub exit_code: Option<u32>,
+    pub signal: Option<String>,
+    pub stdout: Option<String>,
+    pub stderr: Option<String>,
+    pub truncated: Option<bool>,
+    pub duration_ms: Option<u64>,
+    pub error: Option<ShownError>,
 }
 
 fn status(job: &Job, at: usize) -> Status {

@@ -241,7 +241,7 @@ impl Database {
         disk::check_space(&self.path, disk::LOW_BYTES)
     }
 
-    /// Before a commit and its audit: mends what a failed one left, and finds room even on a full disk.
+    /// Before a commit and its audit: mends what a failed one left, and finds space even on a full disk.
     pub fn prepare(&self, writes: &Writes) -> Result<()> {
         self.repair()?;
         let needed = COMMIT_SPACE + 4 * size_of(writes) + SPACE_FOR_A_KEY * writes.len() as u64;

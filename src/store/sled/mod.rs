@@ -178,3 +178,16 @@ impl Store for SledStore {
         self.writer.stopped.cancelled().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn open() -> (Arc<dyn Store>, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let [queue, witness, audit] = ["queue", "witness", "audit"].map(|name| folder.path().join(name));
+        (Arc::new(SledStore::open(&Files { queue, witness, audit }).unwrap()), folder)
+    }
+
+    crate::store::conformance::conformance_tests!(open);
+}

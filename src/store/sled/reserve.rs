@@ -1,4 +1,4 @@
-//! A file that only takes room, and gives it up to a commit on a full disk. A cancel or a purge then still works.
+//! A file that only takes space, and gives it up to a commit on a full disk. A cancel or a purge then still works.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

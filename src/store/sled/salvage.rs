@@ -39,7 +39,7 @@ fn check_everything(reader: &Reader, files: &Files) -> Result<()> {
     database.keys(keys::all(keys::SPECS), false, usize::MAX)?.iter().try_for_each(|key| database.bytes(key).map(drop))
 }
 
-/// A second name for each of sled's own files, which takes no room.
+/// A second name for each of sled's own files, which takes no space.
 fn keep_files(queue: &Path, kept_in: &Path) -> std::io::Result<()> {
     std::fs::create_dir_all(kept_in)?;
     for file in replacement::snapshots(queue).into_iter().chain(["db", "conf"].map(|name| queue.join(name))) {

@@ -74,7 +74,7 @@ impl Transaction<'_> {
         job.slot.map_or(Ok(()), |slot| self.edit_stage(slot.stage, |stage| stage.note_end(job, slot.position)))
     }
 
-    /// Gives the room that a job has left to the stage that has waited longest.
+    /// Gives the slot that a job has left to the stage that has waited longest.
     pub(super) fn wake_stalled(&mut self, batch: &mut Batch) -> Result<()> {
         let Some(throttle) = batch.throttle.as_mut().filter(|throttle| throttle.active < throttle.most) else {
             return Ok(());
@@ -110,7 +110,7 @@ impl Transaction<'_> {
             self.offer_turns(&mut stage)?;
             self.put_stage(&stage)?;
         }
-        // The stage that was woken may have had no use for the room.
+        // The stage that was woken may have had no use for the slot.
         match self.batch(stage.batch)?.filter(|batch| batch.throttle.is_some()) {
             Some(mut batch) => self.wake_stalled(&mut batch).and_then(|()| self.put_batch(&batch)),
             None => Ok(()),

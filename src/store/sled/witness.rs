@@ -12,7 +12,7 @@ pub struct Witness {
     file: File,
 }
 
-/// Always of the same length, so that writing it again takes no room.
+/// Always of the same length, so that writing it again takes no space.
 fn line(commits: u64) -> String {
     format!("{commits:020} {:08x}\n", crc32fast::hash(&commits.to_be_bytes()))
 }

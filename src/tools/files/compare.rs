@@ -13,7 +13,7 @@ use crate::files::diff::Difference;
 use crate::files::{several, sha256};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Located, LocationKind, Origin, Source};
+use crate::pipeline::file_access::{FileOrigin, FileSource, Located, LocationKind};
 use crate::pipeline::limits::check_total;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
@@ -29,17 +29,17 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Two {
-    source1: Source,
-    source2: Source,
+pub struct DiffArguments {
+    source1: FileSource,
+    source2: FileSource,
     sudo: Option<SudoChoice>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Compared {
     identical: bool,
-    source1: Origin,
-    source2: Origin,
+    source1: FileOrigin,
+    source2: FileOrigin,
     hash: Option<String>,
     hash1: String,
     hash2: String,
@@ -55,8 +55,8 @@ struct Sizes {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Many {
-    sources: Vec<Source>,
+pub struct CompareArguments {
+    sources: Vec<FileSource>,
     #[serde(default)]
     include_content: bool,
     include_diff: Option<bool>,
@@ -122,7 +122,7 @@ struct Fetched {
     size: u64,
 }
 
-async fn fetch(call: &Call, source: &Source, sudo: &Option<String>) -> Result<Fetched> {
+async fn fetch(call: &Call, source: &FileSource, sudo: &Option<String>) -> Result<Fetched> {
     let located = call.locate(source, sudo.clone(), Usage::Read).await?;
     let file = located.file()?;
     let bytes = comparable(call, &file).await?;
@@ -133,12 +133,12 @@ async fn fetch(call: &Call, source: &Source, sudo: &Option<String>) -> Result<Fe
     Ok(Fetched { located, bytes, hash, size })
 }
 
-async fn differ(room: &mut DiffBudget, old: &Fetched, new: &Fetched) -> Result<Difference> {
+async fn differ(budget: &mut DiffBudget, old: &Fetched, new: &Fetched) -> Result<Difference> {
     let [before, after] = [old, new].map(|it| it.located.version(it.bytes.clone()));
-    room.difference(before, after, &[&old.located.access.own_masks, &new.located.access.own_masks]).await
+    budget.difference(before, after, &[&old.located.access.own_masks, &new.located.access.own_masks]).await
 }
 
-pub async fn two(call: Arc<Call>, Two { source1, source2, sudo }: Two) -> Result<Compared> {
+pub async fn two(call: Arc<Call>, DiffArguments { source1, source2, sudo }: DiffArguments) -> Result<Compared> {
     let sudo = SudoChoice::user(sudo)?;
     let (old, new) = tokio::try_join!(fetch(&call, &source1, &sudo), fetch(&call, &source2, &sudo))?;
     let identical = old.hash == new.hash;
@@ -159,12 +159,14 @@ pub async fn two(call: Arc<Call>, Two { source1, source2, sudo }: Two) -> Result
 }
 
 /// An alias may stand for a group.
-fn expand(call: &Call, sources: Vec<Source>) -> Result<Vec<Source>> {
+fn expand(call: &Call, sources: Vec<FileSource>) -> Result<Vec<FileSource>> {
     let mut all = Vec::new();
     for source in sources {
         let alias = source.alias.clone().filter(|_| source.r#type == LocationKind::Remote);
         match alias.and_then(|alias| call.select(&[alias]).ok()).filter(|selection| !selection.single) {
-            Some(group) => all.extend(group.aliases.into_iter().map(|it| Source::new(Some(it), source.path.clone()))),
+            Some(group) => {
+                all.extend(group.aliases.into_iter().map(|it| FileSource::new(Some(it), source.path.clone())))
+            }
             None => all.push(source),
         }
         check_total(call, all.len())?;
@@ -172,7 +174,10 @@ fn expand(call: &Call, sources: Vec<Source>) -> Result<Vec<Source>> {
     if all.len() < 2 { Err(fail!("bad_argument-two_sources")) } else { Ok(all) }
 }
 
-pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff, sudo }: Many) -> Result<Drifts> {
+pub async fn many(
+    call: Arc<Call>,
+    CompareArguments { sources, include_content, include_diff, sudo }: CompareArguments,
+) -> Result<Drifts> {
     let sources = expand(&call, sources)?;
     let sudo = SudoChoice::user(sudo)?;
     let call = &*call;
@@ -184,7 +189,7 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
     };
     let mut hashes = several((0..sources.len()).map(|at| (0, at)).collect(), hash).await;
     hashes.sort_by_key(|(at, _)| *at);
-    let mut versions = IndexMap::<String, Vec<&Source>>::new();
+    let mut versions = IndexMap::<String, Vec<&FileSource>>::new();
     let mut errors = Vec::new();
     for (at, hash) in hashes {
         match hash {
@@ -197,8 +202,8 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
         return Err(error.clone());
     }
     versions.sort_by(|_, left, _, right| right.len().cmp(&left.len()));
-    let labels = |all: &[&Source]| call.first_of("sources", LISTED_SOURCES, all.iter().map(|it| it.origin().label));
-    let mut room = DiffBudget::new(call, include_diff != Some(false));
+    let labels = |all: &[&FileSource]| call.first_of("sources", LISTED_SOURCES, all.iter().map(|it| it.origin().label));
+    let mut budget = DiffBudget::new(call, include_diff != Some(false));
     let first = fetch(call, versions[0][0], sudo).await?;
     let mut groups = Vec::new();
     let mut drifts = Vec::new();
@@ -211,7 +216,7 @@ pub async fn many(call: Arc<Call>, Many { sources, include_content, include_diff
         } else if other.is_some() {
             let from = first.located.origin.label.clone();
             let to = located.origin.label.clone();
-            let difference = differ(&mut room, &first, version).await?;
+            let difference = differ(&mut budget, &first, version).await?;
             drifts.push(Drift { from, to, affected_sources: labels(members), difference });
         }
         let text = version.bytes.clone().filter(|_| include_content && *size <= content_room).map(|mut bytes| {

@@ -14,7 +14,7 @@ use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Located, Origin, Source};
+use crate::pipeline::file_access::{FileOrigin, FileSource, Located};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
 
@@ -26,8 +26,8 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Folders {
-    pub source1: Source,
-    pub source2: Source,
+    pub source1: FileSource,
+    pub source2: FileSource,
     pub recursive: Option<bool>,
     pub compare_content: Option<bool>,
     #[serde(default)]
@@ -42,8 +42,8 @@ pub struct Compared {
     message: String,
     /// Nothing differs, and everything could be read.
     equal: bool,
-    source1: Origin,
-    source2: Origin,
+    source1: FileOrigin,
+    source2: FileOrigin,
     only_in_source1: Vec<String>,
     only_in_source2: Vec<String>,
     modified: Vec<Modified>,
@@ -73,13 +73,13 @@ struct Counts {
     errors: usize,
 }
 
-struct Half {
+struct OneSide {
     located: Located,
     tree: Tree,
 }
 
-impl Half {
-    async fn read(call: &Call, source: &Source, sudo: &Option<String>, walk: &Walk) -> Result<Self> {
+impl OneSide {
+    async fn read(call: &Call, source: &FileSource, sudo: &Option<String>, walk: &Walk) -> Result<Self> {
         let located = call.locate(source, sudo.clone(), Usage::Read).await?;
         check_folder(&located.end, located.meta)?;
         let (tree, ()) = tokio::join!(walk.whole(&located.end), located.end.files.expect_many());
@@ -128,7 +128,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let sudo = SudoChoice::user(asked.sudo)?;
     let by_content = asked.compare_content != Some(false);
     call.warn_if_ignored("include_diff", asked.include_diff && !by_content);
-    let read = |source| Half::read(&call, source, &sudo, &walk);
+    let read = |source| OneSide::read(&call, source, &sudo, &walk);
     let (left, right) = &tokio::try_join!(read(&asked.source1), read(&asked.source2))?;
     let in_both = left.tree.entries.iter().filter_map(|(path, meta)| {
         let other = right.tree.entries.get(path)?;
@@ -149,7 +149,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
     let mut errors: Vec<_> = left.tree.errors.clone().into_iter().chain(right.tree.errors.clone()).collect();
     let mut identical = Vec::new();
     let mut modified = Vec::new();
-    let mut room = DiffBudget::new(&call, asked.include_diff);
+    let mut budget = DiffBudget::new(&call, asked.include_diff);
     for (path, verdict) in verdicts {
         match verdict {
             Err(error) if is_fatal(&error) => return Err(error),
@@ -163,7 +163,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
                 if hash1.is_some() && hash2.is_some() && modified.len() < LISTED {
                     let (old, new) = tokio::try_join!(left.version(&call, &path), right.version(&call, &path))?;
                     let masks = [left, right].map(|half| &half.located.access.own_masks);
-                    difference = room.difference(old, new, &masks).await?;
+                    difference = budget.difference(old, new, &masks).await?;
                 }
                 modified.push(Modified { path: shown(&path), hash1, hash2, difference });
             }

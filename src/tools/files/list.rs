@@ -14,7 +14,7 @@ use crate::files::tree::check_folder;
 use crate::fs::{FileKind, Meta};
 use crate::masks;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Origin, Source};
+use crate::pipeline::file_access::{FileOrigin, FileSource};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
 use crate::snapshots::RawPath;
@@ -28,8 +28,8 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct List {
-    source: Source,
+pub struct ListArguments {
+    source: FileSource,
     #[serde(default)]
     recursive: bool,
     #[schemars(range(min = 1))]
@@ -39,8 +39,8 @@ pub struct List {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    origin: Origin,
+pub struct FolderListing {
+    origin: FileOrigin,
     entries: Vec<Entry>,
     next_cursor: Option<String>,
 }
@@ -93,7 +93,10 @@ fn last_first(mut children: Vec<(PathBuf, Meta)>) -> Vec<(PathBuf, Meta)> {
 }
 
 /// Depth first and by name, so that a page lists only its own folders and those on the way to its cursor.
-pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo }: List) -> Result<Listing> {
+pub async fn list(
+    call: Arc<Call>,
+    ListArguments { source, recursive, limit, cursor, sudo }: ListArguments,
+) -> Result<FolderListing> {
     let located = call.locate(&source, SudoChoice::user(sudo)?, Usage::Read).await?;
     let top = &located.end;
     let walk = call.walk(recursive, &[])?;
@@ -106,7 +109,7 @@ pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo
     while let Some((path, meta)) = waiting.pop() {
         let place = masked(&path);
         if entries.len() >= limit && place != last {
-            return Ok(Listing { origin: located.origin, entries, next_cursor: Some(RawPath(last).into()) });
+            return Ok(FolderListing { origin: located.origin, entries, next_cursor: Some(RawPath(last).into()) });
         }
         let mut trouble = top.check_inner(&path).err();
         if recursive
@@ -121,5 +124,5 @@ pub async fn list(call: Arc<Call>, List { source, recursive, limit, cursor, sudo
             last = place;
         }
     }
-    Ok(Listing { origin: located.origin, entries, next_cursor: None })
+    Ok(FolderListing { origin: located.origin, entries, next_cursor: None })
 }

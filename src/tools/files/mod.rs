@@ -64,10 +64,10 @@ impl DiffBudget {
     }
 
     pub async fn difference(&mut self, old: Version, new: Version, masks: &[&Arc<Masks>]) -> Result<Difference> {
-        let room = self.0;
+        let budget = self.0;
         let masks = Masks::joined(masks.iter().map(|masks| &***masks));
-        let difference = blocking(move || Ok(diff::between(&old, &new, room, &masks))).await?;
-        self.0 = room.map(|room| room - difference.diff.as_ref().map_or(0, String::len));
+        let difference = blocking(move || Ok(diff::between(&old, &new, budget, &masks))).await?;
+        self.0 = budget.map(|budget| budget - difference.diff.as_ref().map_or(0, String::len));
         Ok(difference)
     }
 }

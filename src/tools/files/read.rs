@@ -14,7 +14,7 @@ use crate::files::{Lines, sha256};
 use crate::i18n::msg;
 use crate::output::text::{decode, whole_length};
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{Located, Origin, Source};
+use crate::pipeline::file_access::{FileOrigin, FileSource, Located};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
@@ -25,7 +25,7 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Read {
-    source: Source,
+    source: FileSource,
     #[serde(flatten)]
     part: Part,
     sudo: Option<SudoChoice>,
@@ -47,7 +47,7 @@ pub struct Part {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Content {
-    origin: Origin,
+    origin: FileOrigin,
     #[serde(flatten)]
     text: Text,
     size: u64,
@@ -131,7 +131,7 @@ pub async fn read(call: Arc<Call>, Read { source, part, sudo }: Read) -> Result<
     part_of(&call, &source, part, SudoChoice::user(sudo)?).await
 }
 
-pub async fn part_of(call: &Call, source: &Source, part: Part, sudo: Option<String>) -> Result<Content> {
+pub async fn part_of(call: &Call, source: &FileSource, part: Part, sudo: Option<String>) -> Result<Content> {
     let Part { encoding, offset, limit, byte_offset, byte_limit, tail } = part;
     let ways = [("offset", offset.or(limit)), ("byte_offset", byte_offset.or(byte_limit)), ("tail", tail)];
     let limits = &call.setup.config.limits;

@@ -18,7 +18,7 @@ use crate::i18n::msg;
 use crate::masks::{self, Masks};
 use crate::output::text::decode;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{FileAccess, Located, Origin, Source};
+use crate::pipeline::file_access::{FileAccess, FileOrigin, FileSource, Located};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::{Permit, Usage};
@@ -36,7 +36,7 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 struct WriteOptions {
-    source: Source,
+    source: FileSource,
     encoding: Option<Form>,
     #[serde(default)]
     dry_run: bool,
@@ -67,7 +67,7 @@ pub struct Edit {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Written {
-    origin: Origin,
+    origin: FileOrigin,
     hash: String,
     size: usize,
     applied: bool,
@@ -90,7 +90,7 @@ pub struct LockedFile {
 }
 
 /// Has the rules judge a change to this file.
-pub async fn locate_for_writing(call: &Call, source: &Source, sudo: Option<String>) -> Result<Located> {
+pub async fn locate_for_writing(call: &Call, source: &FileSource, sudo: Option<String>) -> Result<Located> {
     let located = call.locate(source, sudo, Usage::Written).await?;
     located.end.check_leaf("".as_ref())?;
     Ok(located)

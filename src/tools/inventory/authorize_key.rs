@@ -10,7 +10,7 @@ use crate::config::files;
 use crate::error::{Result, fail};
 use crate::facts::Probe;
 use crate::i18n::msg;
-use crate::pipeline::file_access::{Located, Source};
+use crate::pipeline::file_access::{FileSource, Located};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::Permit;
 use crate::ssh::PublicKey;
@@ -113,7 +113,7 @@ async fn plan_authorize(call: Arc<Call>, asked: Authorize) -> Result<KeyPlan> {
         (None, Some(user)) => format!("{}/{USUAL_FILE}", home_of(&call, &alias, user).await?),
         (None, None) => format!("~/{USUAL_FILE}"),
     };
-    let file = locate_for_writing(&call, &Source::new(Some(alias), path), sudo).await?;
+    let file = locate_for_writing(&call, &FileSource::new(Some(alias), path), sudo).await?;
     Ok(KeyPlan { file, key, comment, dry_run })
 }
 

@@ -53,7 +53,7 @@ pub struct Shown {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct NoteList {
     notes: BTreeMap<String, Note>,
     count: usize,
 }
@@ -106,10 +106,10 @@ pub async fn get(call: Arc<Call>, Named { alias }: Named) -> Result<Shown> {
     Ok(Shown { hint: note.is_none().then(|| call.say(&msg!("note-none"))), alias, note })
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<NoteList> {
     let notes = call.app.store.documents().await?.into_iter().filter(|(alias, _)| call.sees_server(alias));
     let notes: BTreeMap<_, _> = notes.collect();
-    Ok(Listing { count: notes.len(), notes })
+    Ok(NoteList { count: notes.len(), notes })
 }
 
 pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Removed> {

@@ -13,7 +13,7 @@ use crate::i18n::{Message, msg};
 use crate::inventory::Origin;
 use crate::inventory::records::{Record, Records};
 use crate::pipeline::arguments::plain;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
 use crate::sync::blocking;
 
@@ -60,7 +60,7 @@ pub struct RemoveGroup {
 async fn edit(
     call: Arc<Call>,
     change: impl FnOnce(&Call, &mut Records) -> Result<Message> + Send + 'static,
-) -> Result<Done> {
+) -> Result<Acknowledgement> {
     blocking(move || {
         let message = Records::edit(&call.app.live_setup.records, |records| {
             let count = |records: &Records| records.servers.len() + records.groups.len();
@@ -71,7 +71,7 @@ async fn edit(
             }
             Ok(message)
         })?;
-        Ok(Done { message: call.say(&message) })
+        Ok(Acknowledgement { message: call.say(&message) })
     })
     .await
 }
@@ -95,7 +95,10 @@ fn check_group_editable(call: &Call, name: &str) -> Result<()> {
     if is_fixed { Err(fail!("denied-ruled_record", name = name)) } else { Ok(()) }
 }
 
-pub async fn add(call: Arc<Call>, Add { alias, host, user, port, key_path, password, readonly }: Add) -> Result<Done> {
+pub async fn add(
+    call: Arc<Call>,
+    Add { alias, host, user, port, key_path, password, readonly }: Add,
+) -> Result<Acknowledgement> {
     check_editable(&call, &alias)?;
     plain("user", &user)?;
     for (name, text) in
@@ -125,7 +128,7 @@ pub async fn add(call: Arc<Call>, Add { alias, host, user, port, key_path, passw
     .await
 }
 
-pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Done> {
+pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Acknowledgement> {
     check_editable(&call, &alias)?;
     edit(call, move |call, records| {
         records.servers.remove(&alias).ok_or_else(|| call.setup.inventory.unknown(&alias))?;
@@ -137,7 +140,7 @@ pub async fn remove(call: Arc<Call>, Remove { alias }: Remove) -> Result<Done> {
     .await
 }
 
-pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) -> Result<Done> {
+pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) -> Result<Acknowledgement> {
     check_alias(&name).and(check_group_editable(&call, &name))?;
     let members = call.setup.inventory.select(&aliases, false)?.aliases;
     edit(call, move |call, records| {
@@ -151,7 +154,7 @@ pub async fn set_group(call: Arc<Call>, SetGroup { name, aliases }: SetGroup) ->
     .await
 }
 
-pub async fn remove_group(call: Arc<Call>, RemoveGroup { name }: RemoveGroup) -> Result<Done> {
+pub async fn remove_group(call: Arc<Call>, RemoveGroup { name }: RemoveGroup) -> Result<Acknowledgement> {
     check_group_editable(&call, &name)?;
     edit(call, move |call, records| match records.groups.remove(&name) {
         Some(_) => Ok(msg!("group-removed", name = name)),

@@ -26,35 +26,35 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct List {
+pub struct ListArguments {
     alias: Option<Names>,
     #[schemars(range(min = 1))]
     limit: Option<usize>,
     cursor: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    servers: Vec<ServerView>,
-    total: usize,
-    next_cursor: Option<String>,
-    problems: Option<Vec<ShownError>>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ServerList {
+    pub servers: Vec<ServerView>,
+    pub total: usize,
+    pub next_cursor: Option<String>,
+    pub problems: Option<Vec<ShownError>>,
 }
 
-#[derive(Default, Serialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct ServerView {
     pub alias: String,
-    host: Option<String>,
-    port: Option<u16>,
-    user: Option<String>,
-    jump: Option<String>,
-    groups: Vec<String>,
-    readonly: bool,
-    origin: Option<Origin>,
-    file: Option<String>,
-    line: Option<usize>,
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    pub jump: Option<String>,
+    pub groups: Vec<String>,
+    pub readonly: bool,
+    pub origin: Option<Origin>,
+    pub file: Option<String>,
+    pub line: Option<usize>,
     pub warnings: Option<Vec<String>>,
-    error: Option<ShownError>,
+    pub error: Option<ShownError>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -106,7 +106,7 @@ async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
     view
 }
 
-pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, ListArguments { alias, limit, cursor }: ListArguments) -> Result<ServerList> {
     let inventory = &call.setup.inventory;
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let selection = alias.map(|alias| call.select(alias.as_slice())).transpose()?;
@@ -117,7 +117,7 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
     let rest = &aliases[cursor.map_or(0, |cursor| aliases.partition_point(|alias| **alias <= cursor))..];
     let is_named = selection.as_ref().is_some_and(|selection| selection.single);
     let views: Vec<_> = rest.iter().take(limit).map(|alias| view(&call, alias, is_named)).collect();
-    Ok(Listing {
+    Ok(ServerList {
         servers: stream::iter(views).buffered(RESOLVED_AT_ONCE).collect().await,
         total: aliases.len(),
         next_cursor: (rest.len() > limit).then(|| rest[limit - 1].clone()),
@@ -132,7 +132,8 @@ pub async fn list(call: Arc<Call>, List { alias, limit, cursor }: List) -> Resul
 
 /// How many there are, and the first of them.
 pub async fn page(call: &Arc<Call>, alias: Option<String>, limit: usize) -> Result<(usize, Vec<ServerView>)> {
-    let listing = list(call.clone(), List { alias: alias.map(Names::One), limit: Some(limit), cursor: None }).await?;
+    let listing =
+        list(call.clone(), ListArguments { alias: alias.map(Names::One), limit: Some(limit), cursor: None }).await?;
     call.warn_if_cut("servers", listing.servers.len(), listing.total);
     Ok((listing.total, listing.servers))
 }

@@ -12,7 +12,7 @@ use crate::pipeline::limits::check_typed;
 use crate::pipeline::views::{self, View};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::Permit;
-use crate::ssh::Lane;
+use crate::ssh::ConnectionKind;
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::acting("task_input", Toolset::Default, plan_input, input)]
@@ -38,7 +38,7 @@ async fn plan_input(call: Arc<Call>, asked: Input) -> Result<(Job, Input)> {
     if let Some(text) = &asked.text {
         check_typed(&call, "text", text)?;
     }
-    call.target(&job.alias, Lane::Command, |action| action.typing(&asked.text)).await?;
+    call.target(&job.alias, ConnectionKind::Command, |action| action.typing(&asked.text)).await?;
     Ok((job, asked))
 }
 

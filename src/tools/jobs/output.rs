@@ -13,8 +13,7 @@ use uuid::Uuid;
 
 use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
-use crate::model::job::Job;
-use crate::model::job::Status;
+use crate::model::job::{Job, Status};
 use crate::model::stream::Stream;
 use crate::output::{self, text};
 use crate::pipeline::views::unless_empty;
@@ -59,21 +58,21 @@ pub struct Read {
     attempt: Option<usize>,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Page {
-    data: String,
-    offset: u64,
-    next_offset: u64,
-    total_bytes: u64,
-    eof: bool,
-    status: Status,
-    attempt: usize,
-    attempts: usize,
-    dropped_bytes: Option<u64>,
-    lossy: Option<bool>,
-    masked: Option<bool>,
-    warnings: Option<Vec<String>>,
-    error: Option<ShownError>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct OutputPage {
+    pub data: String,
+    pub offset: u64,
+    pub next_offset: u64,
+    pub total_bytes: u64,
+    pub eof: bool,
+    pub status: Status,
+    pub attempt: usize,
+    pub attempts: usize,
+    pub dropped_bytes: Option<u64>,
+    pub lossy: Option<bool>,
+    pub masked: Option<bool>,
+    pub warnings: Option<Vec<String>>,
+    pub error: Option<ShownError>,
 }
 
 struct Reading {
@@ -112,7 +111,7 @@ async fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<
     }
 }
 
-pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
+pub async fn page(call: Arc<Call>, asked: Read) -> Result<OutputPage> {
     if asked.tail.is_some() && asked.offset.is_some_and(|offset| offset > 0) {
         return Err(fail!("bad_argument-together", first = "tail", second = "offset"));
     }
@@ -129,7 +128,7 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<Page> {
 }
 
 impl Reading {
-    fn page(&self, job: Job) -> Result<Page> {
+    fn page(&self, job: Job) -> Result<OutputPage> {
         let call = &self.call;
         let asked = &self.asked;
 
@@ -199,7 +198,7 @@ impl Reading {
             .get(attempt - 1)
             .is_some_and(|record| record.extents(asked.stream).any(|extent| extent.incomplete));
         warnings.extend(is_cut_short.then(|| msg!("warning-output_incomplete")));
-        Ok(Page {
+        Ok(OutputPage {
             data: decoded.text,
             offset,
             next_offset,

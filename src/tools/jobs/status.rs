@@ -22,14 +22,14 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Ask {
+pub struct StatusArguments {
     id: String,
     #[schemars(range(min = 0))]
     wait: Option<f64>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct List {
+pub struct QueueArguments {
     #[schemars(transform = with_partial)]
     status: Option<Status>,
     alias: Option<String>,
@@ -42,10 +42,10 @@ pub struct List {
     _compact: Option<bool>,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    jobs: Vec<JobView>,
-    next_cursor: Option<String>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct JobList {
+    pub jobs: Vec<JobView>,
+    pub next_cursor: Option<String>,
 }
 
 /// Here a partial transfer is a failed job, so the word lists those.
@@ -55,7 +55,7 @@ fn with_partial(schema: &mut schemars::Schema) {
     }
 }
 
-pub async fn status(call: Arc<Call>, Ask { id, wait }: Ask) -> Result<View> {
+pub async fn status(call: Arc<Call>, StatusArguments { id, wait }: StatusArguments) -> Result<View> {
     let found = call.find(&id).await?;
     let found = match wait {
         Some(wait) => call.await_end(found.id(), wait).await?,
@@ -70,7 +70,10 @@ async fn has_history(call: &Call, alias: &str) -> bool {
     call.app.store.list(&scope, &Status::ALL, Page::Before(u64::MAX), 1).await.is_ok_and(|jobs| !jobs.is_empty())
 }
 
-pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor, .. }: List) -> Result<Listing> {
+pub async fn list(
+    call: Arc<Call>,
+    QueueArguments { status, alias, batch_id, limit, cursor, .. }: QueueArguments,
+) -> Result<JobList> {
     let store = &call.app.store;
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let statuses = status.as_ref().map_or(&Status::ALL[..], std::slice::from_ref);
@@ -112,5 +115,5 @@ pub async fn list(call: Arc<Call>, List { status, alias, batch_id, limit, cursor
     }
     let next_cursor = (jobs.len() > limit).then(|| jobs[limit - 1].number.to_string());
     jobs.truncate(limit);
-    Ok(Listing { jobs: views::job::briefs(&call, &jobs).await, next_cursor })
+    Ok(JobList { jobs: views::job::briefs(&call, &jobs).await, next_cursor })
 }

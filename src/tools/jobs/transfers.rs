@@ -56,7 +56,7 @@ struct TransferOptions {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct One {
+pub struct TransferArguments {
     #[serde(flatten)]
     transfer_options: TransferOptions,
     #[serde(flatten)]
@@ -64,20 +64,20 @@ pub struct One {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Several {
+pub struct MultiTransferArguments {
     #[serde(flatten)]
     transfer_options: TransferOptions,
     files: Vec<Paths>,
     source_alias: Option<String>,
 }
 
-async fn one(call: Arc<Call>, One { transfer_options, paths }: One) -> Result<JobRequest> {
+async fn one(call: Arc<Call>, TransferArguments { transfer_options, paths }: TransferArguments) -> Result<JobRequest> {
     start(&call, transfer_options, vec![paths])
 }
 
 async fn several(
     call: Arc<Call>,
-    Several { transfer_options, mut files, source_alias }: Several,
+    MultiTransferArguments { transfer_options, mut files, source_alias }: MultiTransferArguments,
 ) -> Result<JobRequest> {
     files
         .iter_mut()

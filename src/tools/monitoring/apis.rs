@@ -14,7 +14,7 @@ use crate::model::documents::{Api, Authentication, HttpMethod};
 use crate::model::room::check_name;
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::audit::public_url;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
@@ -52,7 +52,7 @@ pub struct CheckUrl {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct ApiList {
     apis: BTreeMap<String, Api>,
 }
 
@@ -92,28 +92,28 @@ pub fn check_api(api: &Api) -> Result<()> {
     Ok(())
 }
 
-pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Done> {
+pub async fn add(call: Arc<Call>, Add { alias, api }: Add) -> Result<Acknowledgement> {
     check_name("alias", &alias).and(check_api(&api))?;
 
     call.warn_if_ignored("api_key", api.api_key.is_some() && !api.uses(Authentication::ApiKey));
     call.warn_if_ignored("htpasswd_pass", api.htpasswd_pass.is_some() && !api.uses(Authentication::Htpasswd));
     call.app.store.put_document(&alias, api).await?;
-    Ok(Done { message: call.say(&msg!("record-saved", name = alias)) })
+    Ok(Acknowledgement { message: call.say(&msg!("record-saved", name = alias)) })
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<ApiList> {
     let without_secrets = |(name, api): (String, Api)| {
         let url = public_url(&api.url);
         let health_check_endpoint = api.health_check_endpoint.as_deref().map(public_url);
         (name, Api { url, health_check_endpoint, api_key: None, htpasswd_pass: None, ..api })
     };
-    Ok(Listing { apis: call.app.store.documents().await?.into_iter().map(without_secrets).collect() })
+    Ok(ApiList { apis: call.app.store.documents().await?.into_iter().map(without_secrets).collect() })
 }
 
-pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Done> {
+pub async fn remove(call: Arc<Call>, Named { alias }: Named) -> Result<Acknowledgement> {
     call.document::<Api>(&alias).await?;
     call.app.store.remove_document::<Api>(&alias).await?;
-    Ok(Done { message: call.say(&msg!("record-removed", name = alias)) })
+    Ok(Acknowledgement { message: call.say(&msg!("record-removed", name = alias)) })
 }
 
 async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {

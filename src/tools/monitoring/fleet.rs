@@ -17,7 +17,7 @@ use crate::pipeline::arguments::Names;
 use crate::pipeline::call::seconds;
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::ssh::{Lane, Request};
+use crate::ssh::{ConnectionKind, Request};
 
 const DEFAULT_TIMEOUT: f64 = 15.0;
 const AT_ONCE: usize = 256;
@@ -30,62 +30,62 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Ask {
+pub struct FleetArguments {
     alias: Option<Names>,
     #[schemars(range(min = 0))]
     timeout_s: Option<f64>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Fleet {
-    message: String,
-    total: usize,
-    with_problems: usize,
-    servers: Vec<Health>,
-    servers_omitted: Option<usize>,
+    pub message: String,
+    pub total: usize,
+    pub with_problems: usize,
+    pub servers: Vec<ServerHealth>,
+    pub servers_omitted: Option<usize>,
 }
 
-#[derive(Debug, Default, PartialEq, Serialize, JsonSchema)]
-struct Health {
-    alias: String,
-    reachable: bool,
-    latency_ms: Option<f64>,
-    load: Option<Vec<f64>>,
-    cpus: Option<u64>,
-    memory: Option<Usage>,
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ServerHealth {
+    pub alias: String,
+    pub reachable: bool,
+    pub latency_ms: Option<f64>,
+    pub load: Option<Vec<f64>>,
+    pub cpus: Option<u64>,
+    pub memory: Option<SpaceUsage>,
     /// The fullest of the root filesystem and the local disks.
-    disk: Option<Usage>,
-    problems: Option<Vec<String>>,
-    error: Option<ShownError>,
+    pub disk: Option<SpaceUsage>,
+    pub problems: Option<Vec<String>>,
+    pub error: Option<ShownError>,
 }
 
-#[derive(Debug, PartialEq, Serialize, JsonSchema)]
-struct Usage {
-    mount: Option<String>,
-    total_bytes: u64,
-    available_bytes: u64,
-    used_percent: u64,
+#[derive(Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SpaceUsage {
+    pub mount: Option<String>,
+    pub total_bytes: u64,
+    pub available_bytes: u64,
+    pub used_percent: u64,
 }
 
-fn read(answer: &str) -> Health {
+fn read(answer: &str) -> ServerHealth {
     let Resources { load_average: load, cpus, memory, disks, .. } = resources::read(answer);
-    let memory = memory.map(|memory| Usage {
+    let memory = memory.map(|memory| SpaceUsage {
         mount: None,
         total_bytes: memory.total,
         available_bytes: memory.available,
         used_percent: memory.used / memory.total.div_ceil(100),
     });
-    let disk = disks.into_iter().rev().max_by_key(|disk| disk.use_percent).map(|disk| Usage {
+    let disk = disks.into_iter().rev().max_by_key(|disk| disk.use_percent).map(|disk| SpaceUsage {
         mount: Some(disk.mount),
         total_bytes: disk.total,
         available_bytes: disk.available,
         used_percent: disk.use_percent,
     });
-    Health { reachable: true, load, cpus, memory, disk, ..Health::default() }
+    ServerHealth { reachable: true, load, cpus, memory, disk, ..ServerHealth::default() }
 }
 
-fn problems(health: &Health) -> Vec<Message> {
-    let is_full = |usage: &&Usage| usage.used_percent >= NEARLY_FULL_PERCENT;
+fn problems(health: &ServerHealth) -> Vec<Message> {
+    let is_full = |usage: &&SpaceUsage| usage.used_percent >= NEARLY_FULL_PERCENT;
     let load = health
         .load
         .as_ref()
@@ -102,53 +102,53 @@ fn problems(health: &Health) -> Vec<Message> {
     found.into_iter().flatten().collect()
 }
 
-async fn probe(call: &Call, alias: &str) -> Result<Health> {
+async fn probe(call: &Call, alias: &str) -> Result<ServerHealth> {
     let pool = &call.app.pool;
-    let target = call.target(alias, Lane::Command, |action| action).await?;
+    let target = call.target(alias, ConnectionKind::Command, |action| action).await?;
     let in_milliseconds = |round_trip: Duration| Some(round_trip.as_micros() as f64 / 1000.0);
     if target.server.shell == ShellChoice::None {
-        let session = pool.session(&target, Lane::Command, Request::Sftp).await?;
-        return Ok(Health {
+        let session = pool.session(&target, ConnectionKind::Command, Request::Sftp).await?;
+        return Ok(ServerHealth {
             reachable: true,
             latency_ms: in_milliseconds(session.connection.round_trip()),
-            ..Health::default()
+            ..ServerHealth::default()
         });
     }
-    let dialog = Dialog::open(pool, &target, Lane::Command, None, false).await?;
+    let dialog = Dialog::open(pool, &target, ConnectionKind::Command, None, false).await?;
     let connection = dialog.session().connection.clone();
     let answer = dialog
         .ask(resources::SCRIPT, "", ANSWER_BYTES)
         .await
         .ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
     // A connection's first session also pays for the login, so a second one gives the link's own time.
-    drop(pool.spare_session(&target, Lane::Command, Request::command("exit")).await);
-    Ok(Health {
+    drop(pool.spare_session(&target, ConnectionKind::Command, Request::command("exit")).await);
+    Ok(ServerHealth {
         latency_ms: in_milliseconds(connection.round_trip()),
         ..read(&String::from_utf8_lossy(&answer.streams[Stream::Stdout]))
     })
 }
 
-async fn examine(call: &Call, alias: String, limit: Duration) -> Result<Health> {
+async fn examine(call: &Call, alias: String, limit: Duration) -> Result<ServerHealth> {
     let probed = tokio::time::timeout(limit, probe(call, &alias))
         .await
         .unwrap_or_else(|_| Err(fail!("timeout-probe", alias = &alias, limit = limit)));
     Ok(match probed {
         Err(error) if error.is(Case::NeedsApproval) => return Err(error),
-        Ok(health) => Health {
+        Ok(health) => ServerHealth {
             alias,
             problems: unless_empty(problems(&health).iter().map(|problem| call.say(problem)).collect()),
             ..health
         },
-        Err(error) => Health {
+        Err(error) => ServerHealth {
             alias,
             reachable: matches!(error.code(), Code::SftpOnly | Code::NoShell),
             error: Some(call.show(&error)),
-            ..Health::default()
+            ..ServerHealth::default()
         },
     })
 }
 
-pub async fn status(call: Arc<Call>, Ask { alias, timeout_s }: Ask) -> Result<Fleet> {
+pub async fn status(call: Arc<Call>, FleetArguments { alias, timeout_s }: FleetArguments) -> Result<Fleet> {
     let aliases = call.select(alias.unwrap_or(Names::One("all".into())).as_slice())?.aliases;
     let most = call.setup.config.limits.targets;
     if aliases.len() > most {
@@ -193,6 +193,6 @@ mod tests {
 
     #[test]
     fn what_a_server_does_not_tell_is_absent_and_not_zero() {
-        assert_eq!(read("load\ncpus\n"), Health { reachable: true, ..Health::default() });
+        assert_eq!(read("load\ncpus\n"), ServerHealth { reachable: true, ..ServerHealth::default() });
     }
 }

@@ -23,7 +23,7 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Ask {
+pub struct OverviewArguments {
     alias: Option<String>,
     live: Option<bool>,
     #[schemars(range(min = 1))]
@@ -83,7 +83,10 @@ async fn topology(prober: &Prober<'_>) -> Result<Topology> {
     Ok(Topology { listeners, nginx, services })
 }
 
-pub async fn overview(call: Arc<Call>, Ask { alias, live, timeout_ms, sudo, .. }: Ask) -> Result<Overview> {
+pub async fn overview(
+    call: Arc<Call>,
+    OverviewArguments { alias, live, timeout_ms, sudo, .. }: OverviewArguments,
+) -> Result<Overview> {
     let (count, listed) = servers::page(&call, alias.clone(), LISTED_SERVERS).await?;
     let mut servers = Vec::new();
     for mut server in listed {

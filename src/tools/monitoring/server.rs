@@ -10,10 +10,10 @@ use crate::facts::resources::{self, Resources};
 use crate::facts::services::{self, App, Container, Unit};
 use crate::facts::{Fact, fail2ban};
 use crate::pipeline::arguments::{SudoChoice, plain};
-use crate::pipeline::file_access::Source;
+use crate::pipeline::file_access::FileSource;
 use crate::pipeline::prober::Prober;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::ssh::Lane;
+use crate::ssh::ConnectionKind;
 use crate::tools::files::read::{Content, Part, part_of};
 
 const DEFAULT_LOG_LINES: u64 = 100;
@@ -127,9 +127,11 @@ impl OnServer {
 impl Services {
     /// Fails when the server itself is refused or out of reach.
     pub async fn of(prober: &Prober<'_>) -> Result<Self> {
-        let target =
-            prober.call.target(&prober.alias, Lane::Command, |action| action.elevated(prober.sudo.as_ref())).await?;
-        prober.call.app.pool.reach(&target, Lane::Command).await?;
+        let target = prober
+            .call
+            .target(&prober.alias, ConnectionKind::Command, |action| action.elevated(prober.sudo.as_ref()))
+            .await?;
+        prober.call.app.pool.reach(&target, ConnectionKind::Command).await?;
         let (systemd, docker, pm2) = tokio::join!(
             prober.learn(services::systemd()),
             prober.learn(services::docker()),
@@ -220,5 +222,5 @@ pub async fn tail(
     Tail { log_options: LogOptions { server, lines }, filepath }: Tail,
 ) -> Result<Content> {
     let part = Part { tail: lines.or(Some(DEFAULT_FILE_LINES)), ..Part::default() };
-    part_of(&call, &Source::new(Some(server.alias), filepath), part, SudoChoice::user(server.sudo)?).await
+    part_of(&call, &FileSource::new(Some(server.alias), filepath), part, SudoChoice::user(server.sudo)?).await
 }

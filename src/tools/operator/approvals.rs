@@ -29,11 +29,11 @@ pub struct Decide {
     seal: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
-    request: String,
+    pub request: String,
     #[serde(flatten)]
-    view: View,
+    pub view: View,
 }
 
 pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decide) -> Result<Decided> {

@@ -38,26 +38,26 @@ pub struct Follow {
     wait: f64,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Written {
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct BatchOutput {
     /// Those that have newly ended, and then those that run.
-    jobs: Vec<JobOutput>,
-    endings: u64,
-    running_bytes: u64,
+    pub jobs: Vec<JobOutput>,
+    pub endings: u64,
+    pub running_bytes: u64,
     /// More endings can be had at once.
-    has_more: bool,
-    has_ended: bool,
+    pub has_more: bool,
+    pub has_ended: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct JobOutput {
-    id: String,
-    alias: String,
-    name: Option<String>,
-    has_ended: bool,
-    attempts: usize,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct JobOutput {
+    pub id: String,
+    pub alias: String,
+    pub name: Option<String>,
+    pub has_ended: bool,
+    pub attempts: usize,
     /// Of stdout and stderr, in the last attempt.
-    bytes: Vec<u64>,
+    pub bytes: Vec<u64>,
 }
 
 pub async fn groups(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<BatchView> {
@@ -75,7 +75,7 @@ fn job_output(call: &Call, job: Job) -> Result<JobOutput> {
     })
 }
 
-async fn written(call: &Arc<Call>, id: uuid::Uuid, mut endings: u64) -> Result<Written> {
+async fn written(call: &Arc<Call>, id: uuid::Uuid, mut endings: u64) -> Result<BatchOutput> {
     let store = &call.app.store;
     let mut jobs = Vec::new();
     let found = store.get(id).await?;
@@ -96,14 +96,15 @@ async fn written(call: &Arc<Call>, id: uuid::Uuid, mut endings: u64) -> Result<W
     let call = call.clone();
     let jobs: Vec<_> = blocking(move || jobs.into_iter().map(|job| job_output(&call, job)).collect()).await?;
     let running_bytes = jobs.iter().filter(|job| !job.has_ended).flat_map(|job| &job.bytes).sum();
-    Ok(Written { jobs, endings, running_bytes, has_more, has_ended: found.status().has_ended() && !has_more })
+    Ok(BatchOutput { jobs, endings, running_bytes, has_more, has_ended: found.status().has_ended() && !has_more })
 }
 
 /// Waits until a job has written more, or has ended.
-pub async fn follow(call: Arc<Call>, asked: Follow) -> Result<Written> {
+pub async fn follow(call: Arc<Call>, asked: Follow) -> Result<BatchOutput> {
     let id = call.find(&asked.id).await?.id();
     let look = || written(&call, id, asked.endings);
-    let is_news =
-        |now: &Written| now.has_ended || (now.endings, Some(now.running_bytes)) != (asked.endings, asked.running_bytes);
+    let is_news = |now: &BatchOutput| {
+        now.has_ended || (now.endings, Some(now.running_bytes)) != (asked.endings, asked.running_bytes)
+    };
     call.watch(Subject::Output(id), call.deadline(asked.wait), look, is_news).await
 }

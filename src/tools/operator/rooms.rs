@@ -9,7 +9,7 @@ use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::room::{JOBS_ROOM, Room, RoomState};
 use crate::pipeline::arguments::Nothing;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::views::room_message::{self, RoomMessageView};
 use crate::pipeline::wait::Subject;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
@@ -26,18 +26,18 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    rooms: Vec<RoomView>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RoomList {
+    pub rooms: Vec<RoomView>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct RoomView {
-    room_id: String,
-    status: &'static str,
-    members: u64,
-    messages: u64,
-    active_at: String,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct RoomView {
+    pub room_id: String,
+    pub status: String,
+    pub members: u64,
+    pub messages: u64,
+    pub active_at: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,10 +48,10 @@ pub struct Read {
     wait: Option<f64>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Transcript {
-    messages: Vec<RoomMessageView>,
-    cursor: String,
+    pub messages: Vec<RoomMessageView>,
+    pub cursor: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,15 +67,15 @@ pub struct Lock {
     locked: bool,
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<RoomList> {
     let view = |room: Room| RoomView {
-        status: if room.state == RoomState::Open { "open" } else { "closed" },
+        status: if room.state == RoomState::Open { "open" } else { "closed" }.into(),
         members: room.members,
         messages: room.posted - room.expired,
         active_at: room.active_at.to_string(),
         room_id: room.name,
     };
-    Ok(Listing { rooms: call.app.store.rooms().await?.into_iter().map(view).collect() })
+    Ok(RoomList { rooms: call.app.store.rooms().await?.into_iter().map(view).collect() })
 }
 
 /// Without a cursor, the latest page. Whoever waits may do so before the room is made.
@@ -110,11 +110,11 @@ pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Res
     call.app.store.send_as(room_id, sender, message, call.id).await.map(Sent::from)
 }
 
-pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Done> {
+pub async fn lock(call: Arc<Call>, Lock { room_id, locked }: Lock) -> Result<Acknowledgement> {
     let (state, done) = match locked {
         true if room_id == JOBS_ROOM => return Err(fail!("bad_argument-jobs_room")),
         true => (RoomState::Locked, msg!("room-locked", room = &room_id)),
         false => (RoomState::Open, msg!("room-opened", room = &room_id)),
     };
-    call.app.store.set_room_state(room_id, state).await.map(|()| Done { message: call.say(&done) })
+    call.app.store.set_room_state(room_id, state).await.map(|()| Acknowledgement { message: call.say(&done) })
 }

@@ -12,7 +12,7 @@ use crate::fs::Remote;
 use crate::i18n::{Message, msg};
 use crate::import;
 use crate::pipeline::arguments::Names;
-use crate::pipeline::views::{Done, unless_empty};
+use crate::pipeline::views::{Acknowledgement, unless_empty};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::sync::on_own_thread;
 use crate::tools::monitoring::apis::check_api;
@@ -33,23 +33,23 @@ pub struct Check {
     alias: Names,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Checked {
-    servers: Vec<Trial>,
+    pub servers: Vec<ServerCheck>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Trial {
-    alias: String,
-    ok: bool,
-    failures: Option<Vec<Failure>>,
-    warnings: Option<Vec<String>>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ServerCheck {
+    pub alias: String,
+    pub ok: bool,
+    pub failures: Option<Vec<CheckFailure>>,
+    pub warnings: Option<Vec<String>>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Failure {
-    stage: &'static str,
-    error: ShownError,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct CheckFailure {
+    pub stage: String,
+    pub error: ShownError,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,14 +63,14 @@ pub struct Import {
     folder: String,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Imported {
-    message: String,
-    servers: Vec<String>,
-    groups: Vec<String>,
-    counts: std::collections::BTreeMap<&'static str, usize>,
-    skipped: Vec<ShownError>,
-    warnings: Option<Vec<String>>,
+    pub message: String,
+    pub servers: Vec<String>,
+    pub groups: Vec<String>,
+    pub counts: std::collections::BTreeMap<String, usize>,
+    pub skipped: Vec<ShownError>,
+    pub warnings: Option<Vec<String>>,
 }
 
 /// The stage of connecting at which an error arises, if it is one of connecting.
@@ -108,12 +108,16 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
     failures
 }
 
-async fn trial(call: &Call, alias: String) -> Trial {
+async fn trial(call: &Call, alias: String) -> ServerCheck {
     let mut warnings = Vec::new();
     let failures = try_server(call, &alias, &mut warnings).await;
-    let failures =
-        unless_empty(failures.into_iter().map(|(stage, error)| Failure { stage, error: call.show(&error) }).collect());
-    Trial {
+    let failures = unless_empty(
+        failures
+            .into_iter()
+            .map(|(stage, error)| CheckFailure { stage: stage.into(), error: call.show(&error) })
+            .collect(),
+    );
+    ServerCheck {
         alias,
         ok: failures.is_none(),
         failures,
@@ -128,9 +132,9 @@ pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
     })
 }
 
-pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Done> {
+pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Acknowledgement> {
     call.app.pool.trust(&call.unguarded_target(&alias).await?, fingerprint.trim()).await?;
-    Ok(Done { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
+    Ok(Acknowledgement { message: call.say(&msg!("server-trusted", alias = alias, fingerprint = fingerprint)) })
 }
 
 pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
@@ -144,6 +148,6 @@ pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Import
         warnings: unless_empty(warnings.iter().map(|warning| call.say(warning)).collect()),
         servers,
         groups,
-        counts,
+        counts: counts.into_iter().map(|(kind, count)| (kind.to_owned(), count)).collect(),
     })
 }

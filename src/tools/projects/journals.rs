@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, fail};
 use crate::model::documents::{Journal, JournalEvent, Project, id_of_call};
 use crate::model::now;
-use crate::pipeline::file_access::Place;
+use crate::pipeline::file_access::Machine;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::tools::inventory::notes;
 use crate::tools::snapshots;
@@ -71,7 +71,7 @@ pub struct Logged {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct JournalList {
     active: Vec<JournalView>,
     history: Option<Vec<JournalView>>,
     history_count: usize,
@@ -103,7 +103,7 @@ pub async fn start(
     call.warn_if_ignored("paths", !snapshot && !paths.is_empty());
     // Whoever asks for a snapshot counts on it, so there is no journal without it.
     if snapshot {
-        let source = Place::of(Some(alias.clone().ok_or_else(|| fail!("missing_argument", name = "alias"))?));
+        let source = Machine::of(Some(alias.clone().ok_or_else(|| fail!("missing_argument", name = "alias"))?));
         let tag = Some(tag.clone());
         let message = message.clone();
         let (recursive, ignore_patterns, sudo) = Default::default();
@@ -149,10 +149,10 @@ pub async fn end(call: Arc<Call>, End { id, summary, note }: End) -> Result<Jour
     Ok(view(journal))
 }
 
-pub async fn list(call: Arc<Call>, List { include_history }: List) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, List { include_history }: List) -> Result<JournalList> {
     let all = call.app.store.documents::<Journal>().await?.into_iter().map(|(_, journal)| journal);
     let (ended, active): (Vec<_>, Vec<_>) = all.filter(|it| is_seen(&call, it)).partition(|it| it.ended_at.is_some());
-    Ok(Listing {
+    Ok(JournalList {
         active: active.into_iter().map(view).collect(),
         history_count: ended.len(),
         history: include_history.then(|| call.first_of("history", LISTED_ENDED, ended.into_iter().rev().map(view))),

@@ -15,9 +15,9 @@ use crate::i18n::msg;
 use crate::model::documents::Project;
 use crate::model::room::check_name;
 use crate::pipeline::arguments::{Nothing, SudoChoice};
-use crate::pipeline::file_access::Source;
+use crate::pipeline::file_access::FileSource;
 use crate::pipeline::limits::check_path;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
@@ -64,7 +64,7 @@ pub struct Diff {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct ProjectList {
     projects: BTreeMap<String, Project>,
     count: usize,
 }
@@ -73,8 +73,8 @@ pub struct Listing {
 pub struct Resolved {
     name: String,
     role: Option<String>,
-    local: Option<Source>,
-    remote: Option<Source>,
+    local: Option<FileSource>,
+    remote: Option<FileSource>,
     ignore: Vec<String>,
     runtime: Option<Map<String, Value>>,
     url: Option<String>,
@@ -118,16 +118,16 @@ pub async fn get(call: Arc<Call>, Named { name }: Named) -> Result<NamedProject>
     Ok(NamedProject { project: as_seen(&call, call.document(&name).await?), name })
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<ProjectList> {
     let all = call.app.store.documents().await?.into_iter();
     let projects: BTreeMap<_, _> = all.map(|(name, project)| (name, as_seen(&call, project))).collect();
-    Ok(Listing { count: projects.len(), projects })
+    Ok(ProjectList { count: projects.len(), projects })
 }
 
-pub async fn remove(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
+pub async fn remove(call: Arc<Call>, Named { name }: Named) -> Result<Acknowledgement> {
     call.document::<Project>(&name).await?;
     call.app.store.remove_document::<Project>(&name).await?;
-    Ok(Done { message: call.say(&msg!("record-removed", name = name)) })
+    Ok(Acknowledgement { message: call.say(&msg!("record-removed", name = name)) })
 }
 
 pub async fn resolve(call: Arc<Call>, Role { name, role }: Role) -> Result<Resolved> {
@@ -140,7 +140,8 @@ pub async fn resolve(call: Arc<Call>, Role { name, role }: Role) -> Result<Resol
         servers.remove(role).ok_or_else(|| fail!("unknown_name-role", name = role, roles = roles))
     });
     let place = place.transpose()?;
-    let source = |alias, path, side: &str| Source { label: Some(format!("{name}:{side}")), ..Source::new(alias, path) };
+    let source =
+        |alias, path, side: &str| FileSource { label: Some(format!("{name}:{side}")), ..FileSource::new(alias, path) };
     Ok(Resolved {
         local: local.map(|local| source(None, local.path, "local")),
         remote: place.clone().zip(role.as_ref()).map(|(place, role)| source(Some(place.alias), place.path, role)),

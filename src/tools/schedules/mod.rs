@@ -16,8 +16,8 @@ use crate::model::now;
 use crate::model::room::check_name;
 use crate::model::schedule::{Missed, Overlap, Schedule};
 use crate::model::timing::{Timing, zone};
-use crate::pipeline::submit::{Origin, prepare};
-use crate::pipeline::views::Done;
+use crate::pipeline::submit::{ScheduledRun, prepare};
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::views::schedule::{self, ScheduleView};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Verdict;
@@ -68,18 +68,18 @@ pub struct Remove {
     name: String,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Listing {
-    schedules: Vec<ScheduleView>,
-    next_cursor: Option<String>,
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ScheduleList {
+    pub schedules: Vec<ScheduleView>,
+    pub next_cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Removed {
     #[serde(flatten)]
-    done: Done,
+    done: Acknowledgement,
     #[serde(flatten)]
-    rest: Listing,
+    rest: ScheduleList,
 }
 
 fn timing(asked: &Set) -> Result<Option<Timing>> {
@@ -114,7 +114,8 @@ async fn preview(call: &Arc<Call>, tool: &str, arguments: Arguments) -> Result<(
         servers.iter().map(|alias| call.setup.rules_for(alias).named_tool("schedule_set")),
     ))?;
     let admission =
-        crate::pipeline::admission::examine(call, &prepare(call, request, &Origin::default()).await?, false).await?;
+        crate::pipeline::admission::examine(call, &prepare(call, request, &ScheduledRun::default()).await?, false)
+            .await?;
     admission.refusal.or(admission.partial_refusal).map_or(Ok((arguments, summary)), Err)
 }
 
@@ -208,9 +209,9 @@ async fn find(call: &Call, name: &str) -> Result<Schedule> {
     Err(fail!("unknown_schedule", name = name, nearest = nearest(name, names.iter().map(String::as_str), 3)))
 }
 
-pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<ScheduleList> {
     if let Some(name) = name {
-        return Ok(Listing {
+        return Ok(ScheduleList {
             schedules: vec![schedule::view(&call, &find(&call, &name).await?, true).await?],
             next_cursor: None,
         });
@@ -219,7 +220,7 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let names =
         store.schedule_names(cursor.as_deref(), if call.scope().is_some() { usize::MAX } else { limit + 1 }).await?;
-    let mut listing = Listing { schedules: Vec::new(), next_cursor: None };
+    let mut listing = ScheduleList { schedules: Vec::new(), next_cursor: None };
     let mut last_name = None;
     for name in names {
         let Some(stored) = store.schedule(&name).await? else { continue };
@@ -237,6 +238,6 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
 
 pub async fn remove(call: Arc<Call>, Remove { name }: Remove) -> Result<Removed> {
     call.app.store.remove_schedule(find(&call, &name).await?.name).await?;
-    let done = Done { message: call.say(&msg!("schedule-removed", name = name)) };
+    let done = Acknowledgement { message: call.say(&msg!("schedule-removed", name = name)) };
     Ok(Removed { done, rest: list(call, List { name: None, limit: None, cursor: None }).await? })
 }

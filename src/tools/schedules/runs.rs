@@ -11,11 +11,10 @@ use crate::model::job::Status;
 use crate::model::now;
 use crate::model::schedule::{Overlap, RunOutcome, Schedule};
 use crate::pipeline::job_request::JobRequest;
-use crate::pipeline::submit::{Origin, prepare};
+use crate::pipeline::submit::{ScheduledRun, prepare};
 use crate::pipeline::{Call, admission};
 use crate::scheduler::run_timer_loop;
-use crate::store::Found;
-use crate::store::{Submission, Topic};
+use crate::store::{Found, Submission, Topic};
 
 pub async fn run_schedules(app: Arc<App>) {
     let store = &*app.store;
@@ -33,7 +32,7 @@ pub async fn preview(app: &Arc<App>, schedule: &Schedule) -> Result<JobRequest> 
     crate::tools::registry::find(&schedule.tool)?.request(&call, arguments).await
 }
 
-async fn run(app: &Arc<App>, schedule: &Schedule, origin: &Origin) -> Result<Submission> {
+async fn run(app: &Arc<App>, schedule: &Schedule, origin: &ScheduledRun) -> Result<Submission> {
     let arguments = app.store.schedule_arguments(&schedule.name).await?;
     let call = Arc::new(as_owner(app, schedule)?.of_tool(&schedule.tool, &arguments));
     let admitted = async {
@@ -62,7 +61,7 @@ async fn decide(app: &Arc<App>, schedule: &Schedule) -> (RunOutcome, Option<Subm
         }
         (_, [Some(other), _] | [_, Some(other)]) => return (RunOutcome::Overlapped(other.id()), None),
     };
-    match run(app, schedule, &Origin { schedule: Some(schedule.name.clone()), follows }).await {
+    match run(app, schedule, &ScheduledRun { schedule: Some(schedule.name.clone()), follows }).await {
         Ok(submission) => (RunOutcome::Started(submission.id), Some(submission)),
         Err(error) => (RunOutcome::Refused(error), None),
     }

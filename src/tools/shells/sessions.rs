@@ -16,7 +16,7 @@ use crate::pipeline::arguments::Nothing;
 use crate::pipeline::call::{LONGEST_TIME, time_limit};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Permit;
-use crate::ssh::{Lane, Target};
+use crate::ssh::{ConnectionKind, Target};
 use crate::tools::jobs::exec::{check_command, check_exec_options};
 
 const DEFAULT_TIMEOUT: f64 = 300.0;
@@ -72,7 +72,7 @@ pub struct Executed {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct SessionList {
     sessions: Vec<SessionView>,
     count: usize,
 }
@@ -115,7 +115,7 @@ async fn plan_create(
     let config = &call.setup.config;
     let surroundings = Commands { cwd: workdir.filter(|folder| !folder.is_empty()), env, ..Commands::default() };
     check_exec_options(&call, &surroundings)?;
-    let target = call.target(&alias, Lane::Command, |action| action.running(&surroundings, 0..0)).await?;
+    let target = call.target(&alias, ConnectionKind::Command, |action| action.running(&surroundings, 0..0)).await?;
     let settings = Settings {
         surroundings,
         default_timeout: time_limit(cmd_timeout.unwrap_or(DEFAULT_TIMEOUT)),
@@ -139,7 +139,7 @@ async fn plan_exec(call: Arc<Call>, asked: Exec) -> Result<(Arc<ShellSession>, E
     let session = find(&call, &asked.session_id)?;
     if !asked.command.is_empty() {
         check_command(&call, "command", &asked.command)?;
-        call.target(&session.alias, Lane::Command, |action| action.running_somewhere(&asked.command)).await?;
+        call.target(&session.alias, ConnectionKind::Command, |action| action.running_somewhere(&asked.command)).await?;
     }
     Ok((session, asked))
 }
@@ -195,7 +195,7 @@ async fn exec(call: Arc<Call>, (session, asked): (Arc<ShellSession>, Exec), perm
     Ok(Executed { error: error.map(|error| call.show(&error)), ..executed })
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<SessionList> {
     let view = |(id, session): (String, Arc<ShellSession>)| {
         let state = session.state.borrow();
         SessionView {
@@ -209,7 +209,7 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
         }
     };
     let sessions: Vec<_> = visible(&call).map(view).collect();
-    Ok(Listing { count: sessions.len(), sessions })
+    Ok(SessionList { count: sessions.len(), sessions })
 }
 
 pub async fn close(call: Arc<Call>, Close { session_id: id }: Close) -> Result<Closed> {

@@ -13,7 +13,7 @@ use crate::pipeline::limits::check_typed;
 use crate::pipeline::prober::{Prober, change};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::{Action, Permit};
-use crate::ssh::{Lane, Target};
+use crate::ssh::{ConnectionKind, Target};
 
 const SCROLLBACK: usize = 200;
 const LISTING: &str = "#{session_id} #{session_windows} #{session_attached} #{session_created} #{session_name}";
@@ -54,14 +54,14 @@ pub struct Exec {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Done {
+pub struct TmuxResult {
     session: String,
     message: Option<String>,
     output: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct TmuxSessionList {
     sessions: Vec<Session>,
 }
 
@@ -141,8 +141,8 @@ fn typing(action: Action, verb: &str, text: &str) -> Action {
     Action { is_unbounded: true, ..action.running_somewhere(text).typing([&format!("tmux {verb}")]) }
 }
 
-fn done(call: &Call, session: String, message: &Message) -> Done {
-    Done { session, message: Some(call.say(message)), output: None }
+fn done(call: &Call, session: String, message: &Message) -> TmuxResult {
+    TmuxResult { session, message: Some(call.say(message)), output: None }
 }
 
 async fn plan_create(call: Arc<Call>, Create { alias, name, start_cmd }: Create) -> Result<SessionPlan> {
@@ -155,11 +155,11 @@ async fn plan_create(call: Arc<Call>, Create { alias, name, start_cmd }: Create)
     let text = start_cmd.unwrap_or_default();
     check_keys(&call, "start_cmd", &text)?;
     let judged = |action| typing(typing(action, "new-session", ""), "send-keys", &text);
-    let target = call.target(&alias, Lane::Command, judged).await?;
+    let target = call.target(&alias, ConnectionKind::Command, judged).await?;
     Ok(SessionPlan { target, name, id: String::new(), text })
 }
 
-async fn create(call: Arc<Call>, mut plan: SessionPlan, permit: Permit) -> Result<Done> {
+async fn create(call: Arc<Call>, mut plan: SessionPlan, permit: Permit) -> Result<TmuxResult> {
     let name = plan.name.clone();
     // tmux expands formats in a name, and `#(…)` runs a command.
     let escaped = name.replace('#', "##");
@@ -176,16 +176,17 @@ async fn plan_exec(call: Arc<Call>, Exec { named: Named { alias, session }, cmd 
     check_keys(&call, "cmd", &cmd)?;
     let prober = call.prober(&alias, None)?;
     let id = id_of(&prober, &session).await?;
-    let target = call.target(&prober.alias, Lane::Command, |action| typing(action, "send-keys", &cmd)).await?;
+    let target =
+        call.target(&prober.alias, ConnectionKind::Command, |action| typing(action, "send-keys", &cmd)).await?;
     Ok(SessionPlan { target, name: session, id, text: cmd })
 }
 
-async fn exec(call: Arc<Call>, plan: SessionPlan, permit: Permit) -> Result<Done> {
+async fn exec(call: Arc<Call>, plan: SessionPlan, permit: Permit) -> Result<TmuxResult> {
     enter(&call, &plan, &permit).await?;
     Ok(done(&call, plan.name, &msg!("tmux-typed")))
 }
 
-pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Done> {
+pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<TmuxResult> {
     let prober = call.prober(&alias, None)?;
     let pane_id = id_of(&prober, &session).await? + ":";
     let probe = tmux(["capture-pane", "-p", "-J", "-S", &format!("-{SCROLLBACK}"), "-t", &pane_id]);
@@ -195,21 +196,27 @@ pub async fn read(call: Arc<Call>, Named { alias, session }: Named) -> Result<Do
     if history > SCROLLBACK {
         call.warn(msg!("warning-scrollback_cut", count = history - SCROLLBACK));
     }
-    Ok(Done { session, message: None, output: Some(pane.trim_end().to_owned()) })
+    Ok(TmuxResult { session, message: None, output: Some(pane.trim_end().to_owned()) })
 }
 
-pub async fn list(call: Arc<Call>, OnServer { alias }: OnServer) -> Result<Listing> {
-    Ok(Listing { sessions: sessions(&call.prober(&alias, None)?).await? })
+pub async fn list(call: Arc<Call>, OnServer { alias }: OnServer) -> Result<TmuxSessionList> {
+    Ok(TmuxSessionList { sessions: sessions(&call.prober(&alias, None)?).await? })
 }
 
 async fn plan_kill(call: Arc<Call>, Named { alias, session }: Named) -> Result<(Target, Probe, String)> {
     let prober = call.prober(&alias, None)?;
     let probe = tmux(["kill-session", "-t", &id_of(&prober, &session).await?]);
-    let target = call.target(&prober.alias, Lane::Command, |action| action.running_somewhere(&probe.command())).await?;
+    let target = call
+        .target(&prober.alias, ConnectionKind::Command, |action| action.running_somewhere(&probe.command()))
+        .await?;
     Ok((target, probe, session))
 }
 
-async fn kill(call: Arc<Call>, (target, probe, session): (Target, Probe, String), permit: Permit) -> Result<Done> {
+async fn kill(
+    call: Arc<Call>,
+    (target, probe, session): (Target, Probe, String),
+    permit: Permit,
+) -> Result<TmuxResult> {
     change(&call, &target, &probe, &permit).await?;
     Ok(done(&call, session.clone(), &msg!("tmux-killed", name = session)))
 }

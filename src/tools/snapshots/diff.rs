@@ -23,7 +23,7 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Two {
+pub struct DiffArguments {
     snapshot1: String,
     snapshot2: String,
     #[serde(default)]
@@ -81,7 +81,10 @@ fn differ(old: &Entry, new: &Entry) -> bool {
     old.content != new.content || has_other_attributes
 }
 
-pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }: Two) -> Result<Compared> {
+pub async fn compare(
+    call: Arc<Call>,
+    DiffArguments { snapshot1, snapshot2, include_diff }: DiffArguments,
+) -> Result<Compared> {
     let _in_use = call.app.snapshot_store.in_use.read().await;
     let (first, before) = load(&call, &snapshot1).await?;
     let (second, after) = load(&call, &snapshot2).await?;
@@ -91,7 +94,7 @@ pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }
     let in_both = before.values().filter_map(|old| Some((old, after.get(&old.path.0)?)));
     let (changed, same): (Vec<_>, Vec<_>) = in_both.partition(|(old, new)| differ(old, new));
     let mut modified = Vec::new();
-    let mut room = DiffBudget::new(&call, include_diff);
+    let mut budget = DiffBudget::new(&call, include_diff);
     let masks = [own_masks(&call, &first).await, own_masks(&call, &second).await];
     for (old, new) in changed.iter().take(LISTED) {
         let [hash1, hash2] = [old, new].map(|entry| entry.file().map(|(hash, _)| hash.clone()));
@@ -99,7 +102,7 @@ pub async fn compare(call: Arc<Call>, Two { snapshot1, snapshot2, include_diff }
         if hash1.is_some() && hash2.is_some() {
             let old = version(&call, &first, old).await?;
             let new = version(&call, &second, new).await?;
-            difference = room.difference(old, new, &[&masks[0], &masks[1]]).await?;
+            difference = budget.difference(old, new, &[&masks[0], &masks[1]]).await?;
         }
         modified.push(Modified { path: shown(&old.path.0), hash1, hash2, difference });
     }

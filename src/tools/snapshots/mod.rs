@@ -16,7 +16,7 @@ use crate::error::{Case, Result, fail};
 use crate::fs::{FileKind, Meta};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{FileAccess, LocationKind, Place, server_name};
+use crate::pipeline::file_access::{FileAccess, LocationKind, Machine, server_name};
 use crate::pipeline::limits::check_size;
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
@@ -36,7 +36,7 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Create {
-    pub source: Place,
+    pub source: Machine,
     pub paths: Vec<String>,
     pub tag: Option<String>,
     pub message: Option<String>,
@@ -68,7 +68,7 @@ pub struct List {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct SnapshotList {
     snapshots: Vec<Summary>,
     count: usize,
     total: usize,
@@ -222,7 +222,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
     })
 }
 
-pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit }: List) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit }: List) -> Result<SnapshotList> {
     let mut all = visible(&call).await?;
     all.retain(|it| {
         source_type.is_none_or(|wanted| wanted == LocationKind::of(it.alias.as_ref()))
@@ -235,7 +235,7 @@ pub async fn list(call: Arc<Call>, List { source_type, source_alias, tag, limit 
         .into_iter()
         .map(|it| Summary::new(&call, it))
         .collect();
-    Ok(Listing { count: snapshots.len(), snapshots, total })
+    Ok(SnapshotList { count: snapshots.len(), snapshots, total })
 }
 
 pub async fn delete(call: Arc<Call>, Delete { snapshot_id }: Delete) -> Result<Deleted> {

@@ -10,7 +10,7 @@ use super::{entries, find};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{FileAccess, Place, server_name};
+use crate::pipeline::file_access::{FileAccess, Machine, server_name};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::{Permit, Usage};
 use crate::snapshots::restore::{self, Planned, RestoreStep};
@@ -24,7 +24,7 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Deserialize, JsonSchema)]
 pub struct Restore {
     snapshot_id: String,
-    target: Place,
+    target: Machine,
     #[serde(default)]
     paths: Vec<String>,
     dry_run: Option<bool>,

@@ -17,7 +17,7 @@ use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::now;
 use crate::model::room::check_name;
 use crate::pipeline::arguments::Nothing;
-use crate::pipeline::views::Done;
+use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
 use crate::policy::{Permit, Verdict};
 use crate::tunnels::Health;
@@ -60,7 +60,7 @@ pub struct TunnelView {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Listing {
+pub struct TunnelList {
     tunnels: Vec<TunnelView>,
     #[serde(flatten)]
     ports: ports::Allowed,
@@ -125,7 +125,7 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
     stored.map(|()| view(&call, name, tunnel, health))
 }
 
-pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
+pub async fn list(call: Arc<Call>, _: Nothing) -> Result<TunnelList> {
     supervisor::reconcile_tunnels(call.app.clone()).await?;
     let mut tunnels = Vec::new();
     let deadline = Instant::now() + SETTLING;
@@ -135,10 +135,10 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<Listing> {
         let health = settled(&call, &name, deadline).await;
         tunnels.push(view(&call, name, tunnel, health));
     }
-    Ok(Listing { tunnels, ports: ports::allowed(&call).await? })
+    Ok(TunnelList { tunnels, ports: ports::allowed(&call).await? })
 }
 
-pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
+pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Acknowledgement> {
     let app = &call.app;
     let _alone = call.app.tunnels.changing.lock().await;
     if !is_seen(&call, &call.document(&name).await?) {
@@ -146,5 +146,5 @@ pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Done> {
     }
     app.store.remove_document::<Tunnel>(&name).await?;
     app.tunnels.stop(&name).await;
-    Ok(Done { message: call.say(&msg!("tunnel-closed", name = name)) })
+    Ok(Acknowledgement { message: call.say(&msg!("tunnel-closed", name = name)) })
 }

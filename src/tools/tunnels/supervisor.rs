@@ -12,7 +12,7 @@ use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
 use crate::model::job::back_off;
 use crate::pipeline::Call;
 use crate::policy::{Action, Permit};
-use crate::ssh::Lane;
+use crate::ssh::ConnectionKind;
 use crate::tunnels::{Health, Route, carry};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -34,8 +34,9 @@ pub fn destination(route: &TunnelRoute) -> Result<Option<(String, u16)>> {
 pub async fn clear(call: &Call, asked: &TunnelRoute) -> Result<Route> {
     let destination = destination(asked)?;
     ports::check(call, asked.listen_port).await?;
-    let target =
-        async |alias| call.target(alias, Lane::Command, |action| Action { is_unbounded: true, ..action }).await;
+    let target = async |alias| {
+        call.target(alias, ConnectionKind::Command, |action| Action { is_unbounded: true, ..action }).await
+    };
     let far = Some(target(&asked.via).await?);
     let near = if let Some(source) = &asked.source { Some(target(source).await?) } else { None };
     let (listens_on, dials_from) = if asked.r#type == TunnelKind::Remote { (far, near) } else { (near, far) };
