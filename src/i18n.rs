@@ -8,6 +8,7 @@ use std::time::Duration;
 use fluent::concurrent::FluentBundle;
 use fluent::{FluentArgs, FluentResource, FluentValue};
 use serde::{Deserialize, Serialize};
+use typed_path::{UnixPath, UnixPathBuf};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -214,6 +215,7 @@ values! {
     &str => |text| Self::Text(shorten(text, QUOTED_CHARS));
     String, &String, Cow<'_, str> => |text| Self::from(&text[..]);
     &Path, &PathBuf, PathBuf => |path| path.to_string_lossy().into();
+    &UnixPath, &UnixPathBuf, UnixPathBuf => |path| path.to_string_lossy().into();
     u16, u32, i32 => |number| Self::Number(number.into());
     i64 => |number| Self::Number(number);
     u64, usize => |number| Self::Number(number.try_into().unwrap_or(i64::MAX));

@@ -1,10 +1,10 @@
 //! The names that nginx serves, and where it sends their requests.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::{Fact, Probe};
 
@@ -47,8 +47,8 @@ fn backend(location: Option<String>, address: &str, is_secure: bool) -> Backend 
 }
 
 /// The files of `nginx -T`, the main one first, each as its tokens.
-fn files(dump: &str) -> Option<Vec<(PathBuf, Vec<&str>)>> {
-    let mut files = Vec::<(PathBuf, Vec<&str>)>::new();
+fn files(dump: &str) -> Option<Vec<(UnixPathBuf, Vec<&str>)>> {
+    let mut files = Vec::<(UnixPathBuf, Vec<&str>)>::new();
     for token in regex::Regex::new(TOKEN).ok()?.find_iter(dump).map(|token| token.as_str()) {
         match token.strip_prefix("# configuration file ").and_then(|rest| rest.strip_suffix(':')) {
             Some(path) => files.push((path.into(), Vec::new())),
@@ -62,12 +62,12 @@ fn files(dump: &str) -> Option<Vec<(PathBuf, Vec<&str>)>> {
 /// Appends the tokens of `rest`, with each `include` replaced by its files. nginx prints a file once, after the one
 /// that names it, however many blocks include it.
 fn inline<'a>(
-    files: &[(PathBuf, Vec<&'a str>)],
+    files: &[(UnixPathBuf, Vec<&'a str>)],
     mut rest: &[&'a str],
     depth: usize,
     all: &mut Vec<&'a str>,
 ) -> Option<()> {
-    let folder = files.first()?.0.parent().unwrap_or(Path::new("/"));
+    let folder = files.first()?.0.parent().unwrap_or(UnixPath::new("/"));
     loop {
         (depth <= DEEPEST_INCLUDE && all.len() <= MOST_TOKENS).then_some(())?;
         let starts_directive = all.last().is_none_or(|last| [";", "{", "}"].contains(last));
@@ -79,7 +79,9 @@ fn inline<'a>(
                 let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };
                 // It counts as a token, so that includes of nothing have an end too.
                 all.push(";");
-                for (_, tokens) in files.iter().filter(|(path, _)| pattern.matches_path_with(path, options)) {
+                for (_, tokens) in
+                    files.iter().filter(|(path, _)| pattern.matches_with(&path.to_string_lossy(), options))
+                {
                     inline(files, tokens, depth + 1, all)?;
                 }
                 rest

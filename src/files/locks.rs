@@ -1,18 +1,17 @@
 //! Locks that keep this daemon's edits of one file from losing each other's work.
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
 use tokio::sync::OwnedMutexGuard;
 
 use crate::sync::Lock;
 
-type Key = (String, OsString);
+type Key = (String, Vec<u8>);
 
 static LOCKS: LazyLock<Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
 
-pub async fn lock(place: &str, name: &OsStr) -> OwnedMutexGuard<()> {
+pub async fn lock(place: &str, name: &[u8]) -> OwnedMutexGuard<()> {
     let lock = {
         let mut locks = LOCKS.locked();
         let key = (place.to_owned(), name.to_owned());

@@ -1,12 +1,12 @@
 //! Reading a file whole or in part, at the cost of that part.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 use sha2::{Digest, Sha256};
+use typed_path::UnixPathBuf;
 
 use crate::error::{Code, Result, fail};
 use crate::fs::{Access, Attributes, FileKind, Filesystem, Meta};
@@ -18,7 +18,7 @@ const FIRST_LOOK_BACK: u64 = 32 << 10;
 #[derive(Clone)]
 pub struct RegularFile {
     pub files: Arc<dyn Filesystem>,
-    pub path: PathBuf,
+    pub path: UnixPathBuf,
     pub meta: Meta,
 }
 
@@ -33,7 +33,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 }
 
 impl RegularFile {
-    pub fn new(files: &Arc<dyn Filesystem>, path: PathBuf, meta: Option<Meta>) -> Result<Self> {
+    pub fn new(files: &Arc<dyn Filesystem>, path: UnixPathBuf, meta: Option<Meta>) -> Result<Self> {
         match meta {
             Some(meta) if meta.kind == FileKind::File => Ok(Self { files: files.clone(), path, meta }),
             Some(meta) if meta.kind != FileKind::Link => {

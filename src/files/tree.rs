@@ -1,10 +1,10 @@
 //! Walking a folder, through no link and past nothing that a rule closes.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use crate::error::{Code, Error, Result, fail};
 use crate::fs::{FileKind, Meta};
@@ -22,9 +22,9 @@ pub struct Walk {
 /// By paths below its top.
 #[derive(Default)]
 pub struct Tree {
-    pub entries: BTreeMap<PathBuf, Meta>,
+    pub entries: BTreeMap<UnixPathBuf, Meta>,
     /// What could not be looked at.
-    pub errors: BTreeMap<PathBuf, Error>,
+    pub errors: BTreeMap<UnixPathBuf, Error>,
 }
 
 /// It concerns the whole server, and not one path.
@@ -41,7 +41,7 @@ pub fn check_folder(top: &Endpoint, meta: Option<Meta>) -> Result<()> {
 }
 
 impl Walk {
-    pub async fn children(&self, top: &Endpoint, folder: &Path) -> Result<Vec<(PathBuf, Meta)>> {
+    pub async fn children(&self, top: &Endpoint, folder: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>> {
         if folder.iter().count() > self.depth {
             return Err(fail!("too_large-depth", side = top.files.side(), path = top.join(folder), limit = self.depth));
         }
@@ -51,7 +51,7 @@ impl Walk {
 
     pub async fn whole(&self, top: &Endpoint) -> Result<Tree> {
         let mut tree = Tree::default();
-        let mut folders = vec![PathBuf::new()];
+        let mut folders = vec![UnixPathBuf::new()];
         let mut listings = FuturesUnordered::new();
         loop {
             while let Some(folder) = (listings.len() < LISTINGS_AT_ONCE).then(|| folders.pop()).flatten() {
@@ -60,7 +60,7 @@ impl Walk {
             let children = match listings.next().await {
                 None => return Ok(tree),
                 Some((Ok(children), _)) => children,
-                Some((Err(error), folder)) if folder.as_os_str().is_empty() || is_fatal(&error) => return Err(error),
+                Some((Err(error), folder)) if folder.as_bytes().is_empty() || is_fatal(&error) => return Err(error),
                 Some((Err(error), folder)) => {
                     tree.errors.insert(folder, error);
                     continue;

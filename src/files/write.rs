@@ -3,11 +3,11 @@
 //! Where a new file would change who has access, the old one is overwritten instead.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::tree::is_fatal;
 use super::{RegularFile, locks, sha256};
@@ -31,14 +31,19 @@ pub struct Replaced {
     pub warning: Option<Message>,
 }
 
-async fn draft_beside(files: &dyn Filesystem, path: &Path) -> PathBuf {
+async fn draft_beside(files: &dyn Filesystem, path: &UnixPath) -> UnixPathBuf {
     let draft = path.with_file_name(format!(".convoi-{}.new", uuid::Uuid::new_v4().simple()));
     files.remove_if_abandoned(&draft).await;
     draft
 }
 
 /// With an access control list, the group's bits of the mode are only a mask: the mode alone would widen access.
-async fn keep_acl(files: &dyn Filesystem, path: &Path, draft: &Path, owner: Option<(u32, u32)>) -> Result<AclCopy> {
+async fn keep_acl(
+    files: &dyn Filesystem,
+    path: &UnixPath,
+    draft: &UnixPath,
+    owner: Option<(u32, u32)>,
+) -> Result<AclCopy> {
     // The owner comes first, so that the list never holds for the wrong group. The caller checks it afterwards.
     if owner.is_some() {
         drop(files.set(draft, Attributes { owner, ..Attributes::default() }).await);
@@ -74,7 +79,7 @@ async fn write_all(file: &dyn OpenFile, chunk: usize, content: &mut (impl Read +
 
 async fn fill_draft(
     files: &dyn Filesystem,
-    (draft, path): (&Path, &Path),
+    (draft, path): (&UnixPath, &UnixPath),
     replaced: Option<Meta>,
     content: &mut (impl Read + Send),
     wanted: Attributes,
@@ -97,7 +102,7 @@ async fn fill_draft(
     if is_kept { Ok(acl) } else { Err(fail!("permission_denied-owner", side = files.side(), path = path)) }
 }
 
-async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &Path, seen: Seen<'_>) -> Result<()> {
+async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &UnixPath, seen: Seen<'_>) -> Result<()> {
     let now = files.stat(path, false).await?;
     let mut is_same = now.map(|now| now.version()) == seen.meta.map(|seen| seen.version());
     if is_same && let Some(content) = seen.content {
@@ -107,12 +112,12 @@ async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &Path, seen: Seen<'_
 }
 
 /// By the name alone, which another alias or a linked folder does not change.
-async fn lock_unchanged(files: &Arc<dyn Filesystem>, path: &Path, seen: Seen<'_>) -> Result<impl Sized + use<>> {
+async fn lock_unchanged(files: &Arc<dyn Filesystem>, path: &UnixPath, seen: Seen<'_>) -> Result<impl Sized + use<>> {
     let lock = locks::lock(&files.machine(), path.file_name().unwrap_or_default()).await;
     check_unchanged(files, path, seen).await.map(|()| lock)
 }
 
-async fn rename_over(files: &Arc<dyn Filesystem>, draft: &Path, path: &Path, seen: Seen<'_>) -> Result<bool> {
+async fn rename_over(files: &Arc<dyn Filesystem>, draft: &UnixPath, path: &UnixPath, seen: Seen<'_>) -> Result<bool> {
     let _lock = lock_unchanged(files, path, seen).await?;
     files.rename(draft, path, seen.meta.is_some()).await
 }
@@ -120,7 +125,7 @@ async fn rename_over(files: &Arc<dyn Filesystem>, draft: &Path, path: &Path, see
 /// The draft has shown that there is space, and is kept for as long as it holds the only whole content.
 async fn overwrite_from(
     files: &Arc<dyn Filesystem>,
-    (draft, path): (&Path, &Path),
+    (draft, path): (&UnixPath, &UnixPath),
     seen: Seen<'_>,
     wanted: Attributes,
 ) -> Result<()> {
@@ -161,8 +166,8 @@ async fn overwrite_from(
 /// If it cannot, the error names the draft.
 async fn remove_draft_after_failure<T>(
     files: &dyn Filesystem,
-    draft: &Path,
-    path: &Path,
+    draft: &UnixPath,
+    path: &UnixPath,
     outcome: Result<T>,
 ) -> Result<T> {
     let Err(mut error) = outcome else { return outcome };
@@ -181,7 +186,7 @@ async fn remove_draft_after_failure<T>(
 
 pub async fn file(
     files: &Arc<dyn Filesystem>,
-    path: &Path,
+    path: &UnixPath,
     seen: Seen<'_>,
     mut content: impl Read + Send,
     wanted: Attributes,
@@ -200,13 +205,13 @@ pub async fn file(
 
 pub async fn link(
     files: &Arc<dyn Filesystem>,
-    path: &Path,
+    path: &UnixPath,
     seen: Option<Meta>,
-    target: &Path,
+    target: &UnixPath,
     owner: Option<(u32, u32)>,
 ) -> Result<()> {
     let seen = Seen { meta: seen, content: None };
-    let give_owner = async |link: &Path| {
+    let give_owner = async |link: &UnixPath| {
         let made = files.stat(link, false).await?.and_then(|made| made.owner);
         match owner.filter(|owner| made != Some(*owner)) {
             Some(owner) => files.own_link(link, owner).await,

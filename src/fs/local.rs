@@ -1,10 +1,10 @@
 //! This machine's files.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{File, Metadata, Permissions};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,11 +15,13 @@ use bytes::Bytes;
 use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::sandbox::{Sandbox, open_folder};
 use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
+use crate::platform::{native_path, unix_path};
 use crate::sync::blocking;
 
 const CHUNK: usize = 1 << 20;
@@ -143,7 +145,7 @@ impl<'a> Entry<'a> {
         Ok(rustix::fs::renameat(&self.folder, self.name, &to.folder, to.name)?)
     }
 
-    fn children(&self) -> Result<Vec<(OsString, Meta)>, Fault> {
+    fn children(&self) -> Result<Vec<(UnixPathBuf, Meta)>, Fault> {
         let folder = self.open_as(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
         let mut entries = Vec::new();
         for entry in Dir::read_from(&folder)? {
@@ -152,10 +154,10 @@ impl<'a> Entry<'a> {
             match rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
                 _ if name == "." || name == ".." => {}
                 Err(Errno::NOENT) => {}
-                found => entries.push((name.to_owned(), meta_of_entry(&found?))),
+                found => entries.push((unix_path(name.as_ref()), meta_of_entry(&found?))),
             }
         }
-        entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+        entries.sort_unstable_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
         Ok(entries)
     }
 }
@@ -163,11 +165,11 @@ impl<'a> Entry<'a> {
 impl Local {
     async fn with<T: Send + 'static>(
         &self,
-        path: &Path,
+        path: &UnixPath,
         work: impl FnOnce(Entry) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
         let sandbox = self.0.clone();
-        let path = path.to_owned();
+        let path = native_path(path).to_owned();
         blocking(move || {
             Entry::find(sandbox.as_deref(), &path).and_then(work).map_err(|fault| match fault {
                 Fault::System(cause) => explain(&path, &cause),
@@ -227,8 +229,8 @@ impl Filesystem for Local {
         String::new()
     }
 
-    fn home(&self) -> PathBuf {
-        crate::config::files::home()
+    fn home(&self) -> UnixPathBuf {
+        unix_path(&crate::config::files::home())
     }
 
     fn chunk(&self) -> usize {
@@ -240,62 +242,62 @@ impl Filesystem for Local {
         usize::MAX
     }
 
-    async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>> {
-        at(path, move |path| match if follow_link { path.metadata() } else { path.symlink_metadata() } {
+    async fn stat(&self, path: &UnixPath, follow_link: bool) -> Result<Option<Meta>> {
+        at(native_path(path), move |path| match if follow_link { path.metadata() } else { path.symlink_metadata() } {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
             found => Ok(Some(meta(&found?))),
         })
         .await
     }
 
-    async fn real_path(&self, path: &Path) -> Result<PathBuf> {
-        at(path, Path::canonicalize).await
+    async fn real_path(&self, path: &UnixPath) -> Result<UnixPathBuf> {
+        at(native_path(path), |path| Ok(unix_path(&path.canonicalize()?))).await
     }
 
-    async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>> {
+    async fn list(&self, path: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>> {
         // A glob may lead through links.
-        let real = match self.0.clone().map(|sandbox| (sandbox, path.to_owned())) {
-            Some((sandbox, path)) => blocking(move || sandbox.admit(&path)).await?,
+        let real = match self.0.clone().map(|sandbox| (sandbox, native_path(path).to_owned())) {
+            Some((sandbox, path)) => unix_path(&blocking(move || sandbox.admit(&path)).await?),
             None => self.real_path(path).await?,
         };
         self.with(&real, |entry| entry.children()).await
     }
 
-    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+    async fn read_link(&self, path: &UnixPath) -> Result<UnixPathBuf> {
         let read = self.with(path, |entry| Ok(rustix::fs::readlinkat(&entry.folder, entry.name, Vec::new())?));
-        Ok(OsString::from_vec(read.await?.into_bytes()).into())
+        Ok(read.await?.into_bytes().into())
     }
 
-    async fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
-        let target = target.to_owned();
+    async fn make_link(&self, path: &UnixPath, target: &UnixPath) -> Result<()> {
+        let target = native_path(target).to_owned();
         self.with(path, move |entry| Ok(rustix::fs::symlinkat(target, &entry.folder, entry.name)?)).await
     }
 
-    async fn own_link(&self, path: &Path, (user, group): (u32, u32)) -> Result<()> {
+    async fn own_link(&self, path: &UnixPath, (user, group): (u32, u32)) -> Result<()> {
         let user = Some(Uid::from_raw(user));
         let group = Some(Gid::from_raw(group));
         self.with(path, move |it| Ok(rustix::fs::chownat(&it.folder, it.name, user, group, AtFlags::SYMLINK_NOFOLLOW)?))
             .await
     }
 
-    async fn hard_links(&self, path: &Path) -> Option<u64> {
-        at(path, |path| Ok(path.metadata()?.nlink())).await.ok()
+    async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
+        at(native_path(path), |path| Ok(path.metadata()?.nlink())).await.ok()
     }
 
-    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy> {
-        let from = from.to_owned();
+    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy> {
+        let from = native_path(from).to_owned();
         self.with(to, move |to| {
             Ok(copy_acl(&Entry::find(to.sandbox, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
         })
         .await
     }
 
-    async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
+    async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()> {
         let mode = Mode::from_raw_mode(mode as _);
         self.with(path, move |entry| Ok(rustix::fs::mkdirat(&entry.folder, entry.name, mode)?)).await
     }
 
-    async fn remove(&self, path: &Path, kind: FileKind) -> Result<()> {
+    async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()> {
         let flags = if kind == FileKind::Folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         self.with(path, move |entry| {
             entry.check_expendable()?;
@@ -304,12 +306,12 @@ impl Filesystem for Local {
         .await
     }
 
-    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
-        let from = from.to_owned();
+    async fn rename(&self, from: &UnixPath, to: &UnixPath, replace: bool) -> Result<bool> {
+        let from = native_path(from).to_owned();
         self.with(to, move |to| Entry::find(to.sandbox, &from)?.rename_to(&to, replace)).await.map(|()| true)
     }
 
-    async fn set(&self, path: &Path, attributes: Attributes) -> Result<()> {
+    async fn set(&self, path: &UnixPath, attributes: Attributes) -> Result<()> {
         self.with(path, move |entry| {
             let file = entry.open(Access::Read)?;
             Ok(set_owner(&file, attributes).and_then(|()| set_mode_and_time(&file, attributes))?)
@@ -317,12 +319,12 @@ impl Filesystem for Local {
         .await
     }
 
-    async fn open(&self, path: &Path, access: Access, _size: u64) -> Result<Box<dyn OpenFile>> {
+    async fn open(&self, path: &UnixPath, access: Access, _size: u64) -> Result<Box<dyn OpenFile>> {
         let file = self.with(path, move |entry| entry.open(access)).await?;
-        Ok(Box::new(LocalFile { file: Arc::new(file), path: path.to_owned() }))
+        Ok(Box::new(LocalFile { file: Arc::new(file), path: native_path(path).to_owned() }))
     }
 
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)> {
+    async fn get(&self, path: &UnixPath, length: usize) -> Result<(Bytes, Option<Meta>)> {
         self.with(path, move |entry| {
             let file = entry.open(Access::Read)?;
             let mut bytes = Vec::with_capacity(length);
@@ -332,7 +334,7 @@ impl Filesystem for Local {
         .await
     }
 
-    async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
+    async fn put(&self, path: &UnixPath, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
         self.with(path, move |entry| {
             let file = entry.open(Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 })?;
             file.write_all_at(&bytes, 0)?;
@@ -341,7 +343,7 @@ impl Filesystem for Local {
         .await
     }
 
-    async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
+    async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>> {
         self.with(path, |entry| {
             let mut file = entry.open(Access::Read)?;
             let mut hash = Sha256::new();

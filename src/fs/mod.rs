@@ -1,14 +1,14 @@
 //! One interface to files, here and on servers.
+//!
+//! Its paths are `UnixPath`s, as SFTP has them. `std::path::Path` is for this machine alone, and `Local` converts.
 
 mod local;
 mod sandbox;
 mod sftp;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-
 use async_trait::async_trait;
 use bytes::Bytes;
+use typed_path::{UnixPath, UnixPathBuf};
 
 pub use local::Local;
 pub use sandbox::Sandbox;
@@ -16,8 +16,7 @@ pub use sftp::Remote;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use sftp::fuzz;
 
-use crate::error::Code;
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::i18n::Message;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +80,7 @@ pub enum AclCopy {
 pub trait Filesystem: Send + Sync {
     fn side(&self) -> Message;
     /// Where `~` and relative paths start.
-    fn home(&self) -> PathBuf;
+    fn home(&self) -> UnixPathBuf;
     /// The most bytes in one read or write.
     fn chunk(&self) -> usize;
     fn most_open_files(&self) -> usize;
@@ -102,38 +101,38 @@ pub trait Filesystem: Send + Sync {
     /// Names the machine, under whichever alias it is reached.
     fn machine(&self) -> String;
 
-    async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>>;
-    async fn real_path(&self, path: &Path) -> Result<PathBuf>;
+    async fn stat(&self, path: &UnixPath, follow_link: bool) -> Result<Option<Meta>>;
+    async fn real_path(&self, path: &UnixPath) -> Result<UnixPathBuf>;
     /// Sorted, and each name is one plain component that comes once.
-    async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>>;
-    async fn read_link(&self, path: &Path) -> Result<PathBuf>;
-    async fn make_link(&self, path: &Path, target: &Path) -> Result<()>;
-    async fn own_link(&self, path: &Path, owner: (u32, u32)) -> Result<()>;
+    async fn list(&self, path: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>>;
+    async fn read_link(&self, path: &UnixPath) -> Result<UnixPathBuf>;
+    async fn make_link(&self, path: &UnixPath, target: &UnixPath) -> Result<()>;
+    async fn own_link(&self, path: &UnixPath, owner: (u32, u32)) -> Result<()>;
     /// How many names a file has, if that can be told.
-    async fn hard_links(&self, path: &Path) -> Option<u64>;
+    async fn hard_links(&self, path: &UnixPath) -> Option<u64>;
     /// Gives `to` the access control list of `from`, or none. It may take the mode too.
-    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy>;
+    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy>;
 
-    async fn make_folder(&self, path: &Path, mode: u32) -> Result<()>;
-    async fn remove(&self, path: &Path, kind: FileKind) -> Result<()>;
+    async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()>;
+    async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()>;
     /// False when `to` was missing for a moment.
-    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool>;
-    async fn set(&self, path: &Path, attributes: Attributes) -> Result<()>;
+    async fn rename(&self, from: &UnixPath, to: &UnixPath, replace: bool) -> Result<bool>;
+    async fn set(&self, path: &UnixPath, attributes: Attributes) -> Result<()>;
     /// `size` is how much will move, which decides how many channels are worth opening.
-    async fn open(&self, path: &Path, access: Access, size: u64) -> Result<Box<dyn OpenFile>>;
+    async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>>;
     /// One read of at most `length` bytes, and the file as it stood afterwards, unless it has gone.
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)>;
+    async fn get(&self, path: &UnixPath, length: usize) -> Result<(Bytes, Option<Meta>)>;
     /// Creates a file of at most one chunk.
-    async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed>;
+    async fn put(&self, path: &UnixPath, bytes: Bytes, attributes: Attributes) -> Result<Closed>;
     /// SHA-256, computed where the file is, if that can be done.
-    async fn digest(&self, path: &Path) -> Result<Option<Digest>>;
+    async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>>;
     /// For a file of Convoi's own, after a failure that may have been the connection's.
-    async fn remove_leftover(&self, path: &Path) -> Result<()> {
+    async fn remove_leftover(&self, path: &UnixPath) -> Result<()> {
         self.remove(path, FileKind::File).await
     }
 
     /// Has the machine remove this file by itself if Convoi goes away, where it can.
-    async fn remove_if_abandoned(&self, _path: &Path) {}
+    async fn remove_if_abandoned(&self, _path: &UnixPath) {}
 
     /// Says that many small requests are coming.
     async fn expect_many(&self) {}
@@ -168,21 +167,21 @@ impl Meta {
 }
 
 impl dyn Filesystem {
-    pub fn absolute(&self, typed: &str) -> PathBuf {
+    pub fn absolute(&self, typed: &str) -> UnixPathBuf {
         let rest = typed.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
         self.home().join(rest.map_or(typed, |rest| rest.trim_start_matches('/'))).components().collect()
     }
 
-    pub async fn existing(&self, path: &Path, follow_link: bool) -> Result<Meta> {
+    pub async fn existing(&self, path: &UnixPath, follow_link: bool) -> Result<Meta> {
         self.stat(path, follow_link).await?.ok_or_else(|| fail!("not_found", side = self.side(), path = path))
     }
 
     /// With the links resolved in the part that exists.
-    pub async fn real_place(&self, path: &Path) -> Result<PathBuf> {
+    pub async fn real_place(&self, path: &UnixPath) -> Result<UnixPathBuf> {
         for (ancestor, rest) in path.ancestors().filter_map(|it| Some((it, path.strip_prefix(it).ok()?))) {
             if self.stat(ancestor, true).await?.is_none() {
                 continue;
-            } else if rest.iter().any(|part| part == "..") {
+            } else if rest.iter().any(|part| part == b"..") {
                 break;
             }
             return Ok(self.real_path(ancestor).await?.join(rest).components().collect());
@@ -191,7 +190,7 @@ impl dyn Filesystem {
     }
 
     /// For a filesystem that cannot rename a link. Returns false when something stood there, and so was missing for a moment.
-    pub async fn make_link_in_place(&self, path: &Path, target: &Path, replace: bool) -> Result<bool> {
+    pub async fn make_link_in_place(&self, path: &UnixPath, target: &UnixPath, replace: bool) -> Result<bool> {
         let standing = self.stat(path, false).await?;
         match standing.map(|meta| meta.kind) {
             None => {}
@@ -203,7 +202,7 @@ impl dyn Filesystem {
     }
 
     /// Makes a folder with its missing parents.
-    pub async fn ensure_folder(&self, path: &Path) -> Result<()> {
+    pub async fn ensure_folder(&self, path: &UnixPath) -> Result<()> {
         let mut missing = Vec::new();
         for ancestor in path.ancestors() {
             match self.stat(ancestor, true).await? {

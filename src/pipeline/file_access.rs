@@ -6,6 +6,7 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::UnixPathBuf;
 
 use super::limits::check_path;
 use super::{Call, Role};
@@ -109,7 +110,7 @@ impl FileAccess {
         masks::current().longest.max(self.own_masks.longest) as u64
     }
 
-    pub fn absolute(&self, call: &Call, typed: &str) -> Result<std::path::PathBuf> {
+    pub fn absolute(&self, call: &Call, typed: &str) -> Result<UnixPathBuf> {
         Ok(self.home.files.absolute(&if self.alias.is_none() { call.local_path(typed)? } else { typed.to_owned() }))
     }
 
@@ -190,7 +191,7 @@ impl Call {
         let names = vec![(Side::Target, [vec![alias.clone()], same_host].concat())];
         let rules = path_guard(&self.setup, names, self.is_approved).map(|it| (it, Side::Target, usage));
         Ok(FileAccess {
-            home: Endpoint { files, sandbox: None, rules, path: Path::new("/").into() },
+            home: Endpoint { files, sandbox: None, rules, path: "/".into() },
             encoding: self.setup.inventory.encoding_of(&alias),
             own_masks: Arc::new(Masks::of_login(&target.server)),
             alias: Some(alias),

@@ -4,10 +4,8 @@ mod objects;
 pub mod restore;
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{BufReader, BufWriter, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +14,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str,
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::RwLock;
+use typed_path::UnixPathBuf;
 
 pub use objects::Objects;
 
@@ -48,7 +47,7 @@ pub struct Snapshot {
 /// A path is bytes, which JSON cannot hold.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
-pub struct RawPath(pub PathBuf);
+pub struct RawPath(pub UnixPathBuf);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -78,13 +77,13 @@ pub struct SnapshotStore {
 
 impl From<String> for RawPath {
     fn from(text: String) -> Self {
-        Self(OsString::from_vec(percent_decode_str(&text).collect()).into())
+        Self(percent_decode_str(&text).collect::<Vec<u8>>().into())
     }
 }
 
 impl From<RawPath> for String {
     fn from(path: RawPath) -> Self {
-        percent_encode(path.0.as_os_str().as_bytes(), ESCAPED_IN_PATHS).to_string()
+        percent_encode(path.0.as_bytes(), ESCAPED_IN_PATHS).to_string()
     }
 }
 
@@ -160,7 +159,7 @@ impl SnapshotStore {
         self.write(&self.path(&snapshot.id, "json"), &snapshot).map(|()| snapshot)
     }
 
-    async fn capture(&self, files: &Arc<dyn Filesystem>, path: PathBuf, meta: Meta) -> Result<(Entry, bool)> {
+    async fn capture(&self, files: &Arc<dyn Filesystem>, path: UnixPathBuf, meta: Meta) -> Result<(Entry, bool)> {
         let (content, is_new) = match meta.kind {
             FileKind::Folder => (Content::Folder, false),
             FileKind::Link => (Content::Link(RawPath(files.read_link(&path).await?)), false),
@@ -175,7 +174,7 @@ impl SnapshotStore {
         &self,
         snapshot: Snapshot,
         files: &Arc<dyn Filesystem>,
-        found: Vec<(PathBuf, Meta)>,
+        found: Vec<(UnixPathBuf, Meta)>,
     ) -> Result<(Snapshot, usize)> {
         let sized = found.into_iter().map(|(path, meta)| (meta.size, (path, meta))).collect();
         let failure = &OnceLock::new();

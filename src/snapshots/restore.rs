@@ -1,7 +1,8 @@
 //! Putting a snapshot back: a plan, which is also the dry run, and then its execution.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::{Content, Entry, Objects};
 use crate::error::{Result, fail};
@@ -21,17 +22,17 @@ pub enum RestoreStep {
 pub struct Planned {
     pub entry: Entry,
     /// With the links on the way to it resolved.
-    pub path: PathBuf,
+    pub path: UnixPathBuf,
     pub found: Option<Meta>,
     pub action: Result<RestoreStep>,
     pub warning: Option<Message>,
     is_top: bool,
 }
 
-async fn place(side: &Endpoint, path: &Path) -> Result<PathBuf> {
+async fn place(side: &Endpoint, path: &UnixPath) -> Result<UnixPathBuf> {
     let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(path.to_owned()) };
     let place = side.files.real_place(parent).await?.join(name);
-    side.sandbox.as_ref().map(|sandbox| sandbox.admit(&place)).transpose().map(|_| place)
+    side.sandbox.as_ref().map(|sandbox| sandbox.admit(crate::platform::native_path(&place))).transpose().map(|_| place)
 }
 
 async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> {
@@ -59,7 +60,7 @@ async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> 
 
 /// `entries` are sorted. It fails if a rule closes any of their paths.
 pub async fn plan(side: &Endpoint, objects: &Objects, entries: Vec<Entry>) -> Result<Vec<Planned>> {
-    let mut folders = HashMap::<PathBuf, PathBuf>::new();
+    let mut folders = HashMap::<UnixPathBuf, UnixPathBuf>::new();
     let mut all = Vec::new();
     for entry in entries {
         let stored = &entry.path.0;
@@ -67,11 +68,11 @@ pub async fn plan(side: &Endpoint, objects: &Objects, entries: Vec<Entry>) -> Re
         let is_top = inner.is_none();
         let path = if let Some(path) = inner { path } else { place(side, stored).await? };
         let here = side.at(path.clone());
-        here.check_inner(Path::new(""))?;
+        here.check_inner(UnixPath::new(""))?;
         if entry.content == Content::Folder {
             folders.insert(stored.clone(), path.clone());
         } else {
-            here.check_leaf(Path::new(""))?;
+            here.check_leaf(UnixPath::new(""))?;
         }
         let size = entry.file().map_or(0, |(_, size)| size);
         all.push((size, Planned { entry, path, found: None, action: Ok(RestoreStep::Keep), warning: None, is_top }));
@@ -91,7 +92,7 @@ pub async fn plan(side: &Endpoint, objects: &Objects, entries: Vec<Entry>) -> Re
 
 /// What stands where a folder should be may be a link, and nothing is written through one.
 fn block_below_failures(all: &mut [Planned]) {
-    let mut blocked: Option<(PathBuf, crate::error::Error)> = None;
+    let mut blocked: Option<(UnixPathBuf, crate::error::Error)> = None;
     for planned in all {
         match (&blocked, &planned.action) {
             (Some((folder, error)), _) if planned.entry.path.0.starts_with(folder) => {

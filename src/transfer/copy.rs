@@ -1,12 +1,12 @@
 //! One file, from its source to a temporary name, checked, and then to its own.
 
-use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest as _, Sha256};
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::interrupts;
 use super::journal::{self, CopiedFile, Key};
@@ -29,9 +29,9 @@ pub struct Copy<'a> {
     item: &'a Item,
     from: &'a (dyn Filesystem + 'static),
     to: &'a (dyn Filesystem + 'static),
-    source: PathBuf,
-    destination: PathBuf,
-    temporary: PathBuf,
+    source: UnixPathBuf,
+    destination: UnixPathBuf,
+    temporary: UnixPathBuf,
     key: Key,
     /// What this try has added to the progress.
     counted: AtomicU64,
@@ -391,7 +391,7 @@ impl<'a> Copy<'a> {
     }
 
     /// How `copy` was found equal to the source, or `None` if it differs.
-    async fn compare(&self, copy: &Path, known: Option<Digest>) -> Result<Option<Verified>> {
+    async fn compare(&self, copy: &UnixPath, known: Option<Digest>) -> Result<Option<Verified>> {
         let source = async {
             match known {
                 Some(digest) => Ok((digest, Verified::Sha256)),
@@ -403,7 +403,7 @@ impl<'a> Copy<'a> {
         Ok((source.0 == copy.0).then_some(source.1.min(copy.1)))
     }
 
-    async fn digest(&self, files: &(dyn Filesystem + 'static), path: &Path) -> Result<(Digest, Verified)> {
+    async fn digest(&self, files: &(dyn Filesystem + 'static), path: &UnixPath) -> Result<(Digest, Verified)> {
         if let Some(digest) = files.digest(path).await? {
             return Ok((digest, Verified::Sha256));
         }

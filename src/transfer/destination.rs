@@ -1,13 +1,15 @@
 //! Where each source goes.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::exclude::Excludes;
 use super::glob;
 use crate::error::{Result, fail};
 use crate::fs::{FileKind, Filesystem, Meta, Sandbox};
 use crate::model::spec::Side;
+use crate::platform::{native_path, unix_path};
 use crate::policy::Usage;
 
 /// The operator's rules on a server's paths. It takes the spellings of one path.
@@ -18,7 +20,7 @@ pub struct Endpoint {
     pub files: Arc<dyn Filesystem>,
     pub sandbox: Option<Arc<Sandbox>>,
     pub rules: Option<(PathGuard, Side, Usage)>,
-    pub path: PathBuf,
+    pub path: UnixPathBuf,
 }
 
 /// A file or a folder, and the exact path that it takes.
@@ -28,7 +30,7 @@ pub struct Root {
     pub meta: Meta,
     pub existing: Option<Meta>,
     /// The name of a glob's match, with which its paths start as exclusions see them.
-    pub prefix: PathBuf,
+    pub prefix: UnixPathBuf,
 }
 
 pub struct Route {
@@ -39,18 +41,18 @@ pub struct Route {
 }
 
 impl Endpoint {
-    pub fn at(&self, path: PathBuf) -> Self {
+    pub fn at(&self, path: UnixPathBuf) -> Self {
         Self { path, ..self.clone() }
     }
 
-    pub fn join(&self, relative: &Path) -> PathBuf {
-        // Joining nothing would add a slash.
-        if relative.as_os_str().is_empty() { self.path.clone() } else { self.path.join(relative) }
+    pub fn join(&self, relative: &UnixPath) -> UnixPathBuf {
+        self.path.join(relative)
     }
 
-    fn check_rules(&self, path: &Path, usage: Option<Usage>) -> Result<()> {
+    fn check_rules(&self, path: &UnixPath, usage: Option<Usage>) -> Result<()> {
         let Some((guard, side, usual)) = &self.rules else { return Ok(()) };
-        let from_home = path.strip_prefix(self.files.home()).map_or(path.to_owned(), |rest| Path::new("~").join(rest));
+        let from_home =
+            path.strip_prefix(self.files.home()).map_or(path.to_owned(), |rest| UnixPath::new("~").join(rest));
         guard(side, &[&path.to_string_lossy(), &from_home.to_string_lossy()], &usage.unwrap_or(*usual))
     }
 
@@ -59,23 +61,25 @@ impl Endpoint {
         self.check_rules(&self.path, Some(Usage::Named))
     }
 
-    pub fn check_inner(&self, relative: &Path) -> Result<()> {
+    pub fn check_inner(&self, relative: &UnixPath) -> Result<()> {
         self.check_rules(&self.join(relative), None)?;
-        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_inner(&self.join(relative)))
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_inner(native_path(&self.join(relative))))
     }
 
     /// For what is, or is to become, a file or a link.
-    pub fn check_leaf(&self, relative: &Path) -> Result<()> {
-        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_leaf(&self.join(relative)))
+    pub fn check_leaf(&self, relative: &UnixPath) -> Result<()> {
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_leaf(native_path(&self.join(relative))))
     }
 
     /// A link that the caller named is followed, unlike those inside a tree.
     pub async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
-        let mut path =
-            self.sandbox.as_ref().map_or_else(|| Ok(self.path.clone()), |sandbox| sandbox.admit(&self.path))?;
+        let mut path = match &self.sandbox {
+            Some(sandbox) => unix_path(&sandbox.admit(native_path(&self.path))?),
+            None => self.path.clone(),
+        };
         if self.rules.is_some() {
             path = self.files.real_place(&path).await?;
-            self.at(path.clone()).check_inner(Path::new(""))?;
+            self.at(path.clone()).check_inner(UnixPath::new(""))?;
         }
         let mut meta = self.files.stat(&path, false).await?;
         if meta.is_some_and(|meta| meta.kind == FileKind::Link)
@@ -88,7 +92,7 @@ impl Endpoint {
 
     /// The name may be the server's choice, so a link that has it is replaced, not followed.
     async fn resolved_inside(&self) -> Result<(Self, Option<Meta>)> {
-        self.check_inner(Path::new(""))?;
+        self.check_inner(UnixPath::new(""))?;
         Ok((self.clone(), self.files.stat(&self.path, false).await?))
     }
 }
@@ -118,7 +122,7 @@ impl Route {
             }
             _ => (to, existing),
         };
-        Ok(vec![Ok(Root { from, to, meta, existing, prefix: PathBuf::new() })])
+        Ok(vec![Ok(Root { from, to, meta, existing, prefix: UnixPathBuf::new() })])
     }
 
     async fn matches(&self, folder: &Endpoint, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
@@ -126,8 +130,8 @@ impl Route {
         if paths.is_empty() && refusals.is_empty() {
             return Err(fail!("not_found-glob", side = self.from.files.side(), path = &self.from.path));
         }
-        let root = async |path: PathBuf| {
-            let name = PathBuf::from(
+        let root = async |path: UnixPathBuf| {
+            let name = UnixPathBuf::from(
                 path.file_name().ok_or_else(|| fail!("not_a_file", side = self.from.files.side(), path = &path))?,
             );
             let source = self.from.at(path);

@@ -1,8 +1,7 @@
 //! Exclusion patterns, read as rsync reads them.
 
-use std::path::Path;
-
-use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{Candidate, Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use typed_path::UnixPath;
 
 use crate::error::{Result, fail};
 use crate::fs::FileKind;
@@ -50,7 +49,9 @@ impl Excludes {
         Ok(Self { any: build(any)?, folders: build(folders)? })
     }
 
-    pub fn covers(&self, relative: &Path, kind: FileKind) -> bool {
-        self.any.is_match(relative) || (kind == FileKind::Folder && self.folders.is_match(relative))
+    pub fn covers(&self, relative: &UnixPath, kind: FileKind) -> bool {
+        let relative = Candidate::from_bytes(relative.as_bytes());
+        self.any.is_match_candidate(&relative)
+            || (kind == FileKind::Folder && self.folders.is_match_candidate(&relative))
     }
 }

@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
+use typed_path::UnixPathBuf;
 use uuid::Uuid;
 
-use super::Journals;
 use super::destination::{Endpoint, PathGuard, Route};
 use super::flow::{Flow, Progress};
-use super::interrupts;
 use super::journal::EarlierPasses;
 use super::pass::Pass;
 use super::plan::{Planner, Preview};
 use super::report::ReportBuilder;
+use super::{Journals, interrupts};
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Sudo;
 use crate::fs::{FileKind, Filesystem, Local, Remote, Sandbox};
@@ -290,7 +290,8 @@ impl TransferExecutor {
         let litter = self.journals.read(job).await?.begun;
         let Some(pair) = sides.transfer.pairs.first().filter(|_| !litter.is_empty()) else { return Ok(()) };
         let files = sides.files(&pair.destination.side).await;
-        let remove = async |path: &PathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await {
+        let remove = async |path: &UnixPathBuf| match async { files.clone()?.remove(path, FileKind::File).await }.await
+        {
             Err(error) if error.is_transient() => Err(error),
             Err(error) if error.code() != Code::NotFound => {
                 let is_gone = !interrupts(&error)
@@ -324,7 +325,8 @@ impl TransferExecutor {
         let Work::Transfer(transfer) = self.store.spec(job).await?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
         for begun in past.begun.values() {
-            if !is_local || (tokio::fs::remove_file(&begun.temporary).await.is_err() && begun.temporary.exists()) {
+            let here = crate::platform::native_path(&begun.temporary);
+            if !is_local || (tokio::fs::remove_file(here).await.is_err() && here.exists()) {
                 tally.warn(msg!("warning-litter", path = &begun.temporary, cause = cause.clone()));
             }
         }

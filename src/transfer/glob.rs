@@ -1,7 +1,7 @@
 //! Expanding a pattern on either side, as a shell would, without one.
 
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use globset::Candidate;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::Endpoint;
 use super::exclude::matcher;
@@ -16,14 +16,14 @@ pub fn has_wildcard(text: &str) -> bool {
 
 #[derive(Default)]
 pub struct Expansion {
-    pub matches: Vec<PathBuf>,
+    pub matches: Vec<UnixPathBuf>,
     /// Why a folder on the way was not looked into.
     pub refusals: Vec<Error>,
 }
 
 impl Expansion {
     /// Even the names in a folder that a rule closes must stay unseen.
-    async fn may_enter(&mut self, source: &Endpoint, folder: &Path) -> Result<bool> {
+    async fn may_enter(&mut self, source: &Endpoint, folder: &UnixPath) -> Result<bool> {
         if source.rules.is_none() {
             return Ok(true);
         }
@@ -37,7 +37,7 @@ impl Expansion {
         }
     }
 
-    async fn folders_below(&mut self, source: &Endpoint, top: PathBuf, depth: usize) -> Result<Vec<PathBuf>> {
+    async fn folders_below(&mut self, source: &Endpoint, top: UnixPathBuf, depth: usize) -> Result<Vec<UnixPathBuf>> {
         let deepest = top.iter().count() + depth;
         let mut folders = vec![top];
         let mut visited = 0;
@@ -69,10 +69,10 @@ fn check_count(source: &Endpoint, count: usize) -> Result<()> {
 pub async fn expand(source: &Endpoint, depth: usize) -> Result<Expansion> {
     let files = &source.files;
     let mut expansion = Expansion::default();
-    let mut found = vec![PathBuf::new()];
+    let mut found = vec![UnixPathBuf::new()];
     let mut parts = source.path.iter().peekable();
     while let Some(part) = parts.next() {
-        let text = part.to_string_lossy();
+        let text = String::from_utf8_lossy(part);
         let is_last = parts.peek().is_none();
         let mut next = Vec::new();
         for folder in found {
@@ -93,7 +93,11 @@ pub async fn expand(source: &Endpoint, depth: usize) -> Result<Expansion> {
                 let matcher = matcher(&text)?;
                 let names = files.list(&folder).await?.into_iter().map(|(name, _)| name);
                 let shown = names.filter(|name| text.starts_with('.') || !name.as_bytes().starts_with(b"."));
-                next.extend(shown.filter(|name| matcher.is_match(name)).map(|name| folder.join(name)));
+                next.extend(
+                    shown
+                        .filter(|name| matcher.is_match_candidate(&Candidate::from_bytes(name.as_bytes())))
+                        .map(|name| folder.join(name)),
+                );
             }
             check_count(source, next.len())?;
         }

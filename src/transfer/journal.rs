@@ -1,16 +1,15 @@
 //! What a transfer has done so far, one JSON line at a time, so that it can go on after any interruption.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use typed_path::{UnixPath, UnixPathBuf};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
@@ -51,7 +50,7 @@ pub struct CopiedFile {
 pub struct Begun {
     pub version: Version,
     pub offset: u64,
-    pub temporary: PathBuf,
+    pub temporary: UnixPathBuf,
 }
 
 /// What earlier passes left.
@@ -74,17 +73,17 @@ pub struct Journal {
     file: File,
 }
 
-pub fn key(job: Uuid, destination: &Path) -> Key {
-    let digest = Sha256::new().chain_update(job).chain_update(destination.as_os_str().as_bytes()).finalize();
+pub fn key(job: Uuid, destination: &UnixPath) -> Key {
+    let digest = Sha256::new().chain_update(job).chain_update(destination.as_bytes()).finalize();
     digest.first_chunk().map_or(0, |bytes| Key::from_be_bytes(*bytes))
 }
 
 /// Short whatever the destination's name, which may already be as long as a name can be.
-pub fn temporary(folder: &Path, key: Key) -> PathBuf {
+pub fn temporary(folder: &UnixPath, key: Key) -> UnixPathBuf {
     folder.join(format!("{}{key:016x}{}", TEMPORARY.0, TEMPORARY.1))
 }
 
-pub fn is_temporary(name: &OsStr) -> bool {
+pub fn is_temporary(name: &UnixPath) -> bool {
     let digits =
         name.as_bytes().strip_prefix(TEMPORARY.0.as_bytes()).and_then(|rest| rest.strip_suffix(TEMPORARY.1.as_bytes()));
     digits.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
@@ -137,8 +136,8 @@ impl EarlierPasses {
     fn apply(&mut self, line: Line) -> Option<()> {
         match line {
             Line::Begun(key, version, folder) => {
-                let folder = OsString::from_vec(BASE64_STANDARD.decode(folder).ok()?);
-                self.begun.insert(key, Begun { version, offset: 0, temporary: temporary(Path::new(&folder), key) });
+                let folder = UnixPathBuf::from(BASE64_STANDARD.decode(folder).ok()?);
+                self.begun.insert(key, Begun { version, offset: 0, temporary: temporary(&folder, key) });
             }
             Line::Reached(key, offset) => self.begun.get_mut(&key)?.offset = offset,
             Line::Copied(key, copied) => {
@@ -163,7 +162,7 @@ impl Journal {
         Ok(Self { job, path: path.to_owned(), file })
     }
 
-    pub fn key(&self, destination: &Path) -> Key {
+    pub fn key(&self, destination: &UnixPath) -> Key {
         key(self.job, destination)
     }
 
@@ -173,8 +172,8 @@ impl Journal {
         (&self.file).write_all(&bytes).map_err(|cause| Error::of_own_file(&self.path, &cause))
     }
 
-    pub fn begun(&self, key: Key, version: Version, folder: &Path) -> Result<()> {
-        self.write(&Line::Begun(key, version, BASE64_STANDARD.encode(folder.as_os_str().as_bytes())))
+    pub fn begun(&self, key: Key, version: Version, folder: &UnixPath) -> Result<()> {
+        self.write(&Line::Begun(key, version, BASE64_STANDARD.encode(folder.as_bytes())))
     }
 
     pub fn reached(&self, key: Key, offset: u64) -> Result<()> {

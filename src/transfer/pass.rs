@@ -1,12 +1,12 @@
 //! Carrying out a plan, until it is done or something interrupts it.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::copy::Copy;
 use super::flow::{Flow, Progress};
@@ -36,7 +36,7 @@ pub struct Pass<'a> {
     pub stop: &'a CancellationToken,
     pub trusts_source_modes: bool,
     /// Destinations that could not be prepared. Nothing is written below them, since they may be links.
-    pub blocked: Mutex<HashSet<PathBuf>>,
+    pub blocked: Mutex<HashSet<UnixPathBuf>>,
 }
 
 fn by_depth<'a>(plan: &Plan, items: &'a [Item]) -> BTreeMap<usize, Vec<&'a Item>> {
@@ -91,7 +91,7 @@ impl<'a> Pass<'a> {
         is_blocked
     }
 
-    fn prepared(&self, path: &Path, outcome: Result<()>) -> Result<()> {
+    fn prepared(&self, path: &UnixPath, outcome: Result<()>) -> Result<()> {
         if self.tally.note(path, outcome)?.is_none() {
             self.blocked.locked().insert(path.to_owned());
         }
@@ -173,7 +173,7 @@ impl<'a> Pass<'a> {
     async fn make_folder(&self, folder: &Item) -> Result<()> {
         let files = self.files(folder);
         let path = self.plan.destination(folder);
-        if folder.relative.as_os_str().is_empty() {
+        if folder.relative.as_bytes().is_empty() {
             self.journal.made(self.journal.key(&path))?;
         }
         let made = match files.make_folder(&path, folder.meta.mode & 0o777 | 0o700).await {
@@ -191,7 +191,7 @@ impl<'a> Pass<'a> {
     /// A destination that was there before, such as /etc, keeps its own mode.
     fn manages(&self, folder: &Item) -> bool {
         let was_made_earlier = || self.past.made.contains(&self.journal.key(&self.plan.destination(folder)));
-        !folder.relative.as_os_str().is_empty() || folder.existing.is_none() || was_made_earlier()
+        !folder.relative.as_bytes().is_empty() || folder.existing.is_none() || was_made_earlier()
     }
 
     async fn finish_folder(&self, folder: &Item, has_work: bool) -> Result<()> {

@@ -1,13 +1,12 @@
 //! Comparing both sides before anything is written.
 
 use std::collections::{HashSet, VecDeque};
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::{UnixPath, UnixPathBuf};
 use uuid::Uuid;
 
 use super::destination::{Endpoint, Root, Route};
@@ -24,7 +23,7 @@ const PREVIEWED_PATHS: usize = 100;
 
 pub struct Item {
     pub root: usize,
-    pub relative: Box<Path>,
+    pub relative: Box<UnixPath>,
     pub meta: Meta,
     pub existing: Option<Meta>,
 }
@@ -72,20 +71,20 @@ enum Visit {
 #[derive(Default)]
 struct Walk {
     plan: Plan,
-    queue: VecDeque<(usize, PathBuf, Visit)>,
+    queue: VecDeque<(usize, UnixPathBuf, Visit)>,
     /// Folders that hold something that must stay.
-    spared: HashSet<(usize, PathBuf)>,
-    conflicts: Vec<PathBuf>,
+    spared: HashSet<(usize, UnixPathBuf)>,
+    conflicts: Vec<UnixPathBuf>,
 }
 
-type Listing = Vec<(OsString, Meta)>;
+type Listing = Vec<(UnixPathBuf, Meta)>;
 
 impl Plan {
-    pub fn source(&self, item: &Item) -> PathBuf {
+    pub fn source(&self, item: &Item) -> UnixPathBuf {
         self.roots[item.root].from.join(&item.relative)
     }
 
-    pub fn destination(&self, item: &Item) -> PathBuf {
+    pub fn destination(&self, item: &Item) -> UnixPathBuf {
         self.roots[item.root].to.join(&item.relative)
     }
 
@@ -104,7 +103,7 @@ impl Plan {
     }
 }
 
-async fn list(end: &Endpoint, relative: &Path, is_needed: bool) -> Result<Listing> {
+async fn list(end: &Endpoint, relative: &UnixPath, is_needed: bool) -> Result<Listing> {
     let mut entries = if is_needed { end.files.list(&end.join(relative)).await? } else { Vec::new() };
     entries.retain(|(name, _)| !journal::is_temporary(name));
     Ok(entries)
@@ -123,7 +122,7 @@ impl Planner<'_> {
         }
         for root in 0..walk.plan.roots.len() {
             let Root { meta, existing, .. } = walk.plan.roots[root];
-            self.place(&mut walk, Item { root, relative: Path::new("").into(), meta, existing })?;
+            self.place(&mut walk, Item { root, relative: UnixPath::new("").into(), meta, existing })?;
         }
         self.descend(&mut walk, &excludes).await?;
         let Walk { mut plan, spared, conflicts, .. } = walk;
@@ -162,14 +161,14 @@ impl Planner<'_> {
             };
             found.reverse();
             // Where letter case is ignored, an extra of this name is the very file that is about to be written.
-            let folded = |name: &OsString| name.to_string_lossy().to_lowercase();
-            let is_new = |name: &&OsString| {
+            let folded = |name: &UnixPathBuf| name.to_string_lossy().to_lowercase();
+            let is_new = |name: &&UnixPathBuf| {
                 self.transfer.delete
                     && !found.is_empty()
                     && found.binary_search_by(|(other, _)| (*name).cmp(other)).is_err()
             };
             let arriving: HashSet<_> = sources.iter().map(|(name, _)| name).filter(is_new).map(folded).collect();
-            let fate = |name: &OsString| if arriving.contains(&folded(name)) { Visit::Obstacle } else { visit };
+            let fate = |name: &UnixPathBuf| if arriving.contains(&folded(name)) { Visit::Obstacle } else { visit };
             for (name, meta) in sources {
                 while let Some((extra, meta)) = found.pop_if(|(other, _)| *other < name) {
                     self.plan_deletion(walk, excludes, root, relative.join(&extra), meta, fate(&extra))?;
@@ -188,7 +187,7 @@ impl Planner<'_> {
         }
     }
 
-    fn check_reach(&self, end: &Endpoint, relative: &Path, kind: FileKind) -> Result<()> {
+    fn check_reach(&self, end: &Endpoint, relative: &UnixPath, kind: FileKind) -> Result<()> {
         if kind == FileKind::Folder && relative.iter().count() > self.depth {
             return Err(fail!(
                 "too_large-depth",
@@ -208,7 +207,7 @@ impl Planner<'_> {
         walk: &mut Walk,
         excludes: &Excludes,
         root: usize,
-        relative: PathBuf,
+        relative: UnixPathBuf,
         meta: Meta,
         visit: Visit,
     ) -> Result<()> {
@@ -342,7 +341,7 @@ impl Planner<'_> {
             let source = plan.source(item);
             let destination = plan.destination(item);
             tokio::try_join!(from.files.read_link(&source), to.files.read_link(&destination))
-                .is_ok_and(|(left, right)| left.as_os_str() == right.as_os_str())
+                .is_ok_and(|(left, right)| left.as_bytes() == right.as_bytes())
         };
         for some in links.chunks(1024) {
             differing.extend(

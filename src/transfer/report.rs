@@ -1,7 +1,8 @@
 //! Counting what a transfer did, and judging it.
 
-use std::path::Path;
 use std::sync::Mutex;
+
+use typed_path::UnixPath;
 
 use super::interrupts;
 use super::journal::{CopiedFile, EarlierPasses};
@@ -55,7 +56,7 @@ impl ReportBuilder {
     }
 
     /// Notes the failure of one path and gives `None`, unless nothing can go on.
-    pub fn note<T>(&self, path: &Path, outcome: Result<T>) -> Result<Option<T>> {
+    pub fn note<T>(&self, path: &UnixPath, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Err(error) if !interrupts(&error) => {
                 let mut report = self.0.locked();

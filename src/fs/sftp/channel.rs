@@ -1,11 +1,11 @@
 //! Requests about a path, and what their refusal means.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use russh_sftp::extensions::{STATVFS, Statvfs};
 use russh_sftp::protocol::StatusCode;
+use typed_path::UnixPath;
 
 use super::packet::{Reply, Request, Verb};
 use super::wire::Wire;
@@ -39,12 +39,12 @@ impl Channel {
         (*self.side).clone()
     }
 
-    pub fn garbled(&self, path: &Path) -> Error {
+    pub fn garbled(&self, path: &UnixPath) -> Error {
         fail!("sftp_protocol", side = self.side(), path = path)
     }
 
     /// The reply's value, or the error that it stands for.
-    pub fn value<T>(&self, path: &Path, reply: Reply, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+    pub fn value<T>(&self, path: &UnixPath, reply: Reply, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
         let side = || self.side();
         match reply.status() {
             Some((code, _)) if code == StatusCode::NoSuchFile as u32 => {
@@ -60,20 +60,20 @@ impl Channel {
         }
     }
 
-    pub fn done(&self, path: &Path, reply: Reply) -> Result<()> {
+    pub fn done(&self, path: &UnixPath, reply: Reply) -> Result<()> {
         self.value(path, reply, |reply| reply.status().map(drop))
     }
 
-    pub async fn ask<T>(&self, path: &Path, request: Request, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+    pub async fn ask<T>(&self, path: &UnixPath, request: Request, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
         self.value(path, self.wire.ask(request).await?, read)
     }
 
-    pub async fn order(&self, path: &Path, request: Request) -> Result<()> {
+    pub async fn order(&self, path: &UnixPath, request: Request) -> Result<()> {
         self.done(path, self.wire.ask(request).await?)
     }
 
     /// SFTP has one word for a name that is taken, a full disk and a read-only one, so this asks which it was.
-    pub async fn explained<T>(&self, path: &Path, creates: bool, outcome: Result<T>) -> Result<T> {
+    pub async fn explained<T>(&self, path: &UnixPath, creates: bool, outcome: Result<T>) -> Result<T> {
         let error = match outcome {
             Err(error) if error.code() == Code::FileError => error,
             other => return other,
@@ -95,11 +95,11 @@ impl Channel {
         })
     }
 
-    pub async fn handle(&self, path: &Path, request: Request) -> Result<Handle> {
+    pub async fn handle(&self, path: &UnixPath, request: Request) -> Result<Handle> {
         Ok(Handle { id: self.ask(path, request, Reply::handle_or_data).await?, channel: self.clone(), is_open: true })
     }
 
-    pub async fn open(&self, path: &Path, access: Access) -> Result<Handle> {
+    pub async fn open(&self, path: &UnixPath, access: Access) -> Result<Handle> {
         let opened = self.handle(path, Request::open(path, access)).await;
         if matches!(access, Access::Create { .. }) { self.explained(path, true, opened).await } else { opened }
     }
@@ -110,7 +110,7 @@ impl Handle {
         Request::new(verb).bytes(&self.id)
     }
 
-    pub fn read(&self, path: &Path, offset: u64, length: usize) -> impl Future<Output = Result<Bytes>> + use<> {
+    pub fn read(&self, path: &UnixPath, offset: u64, length: usize) -> impl Future<Output = Result<Bytes>> + use<> {
         let reply = self.channel.wire.ask(Request::read(&self.id, offset, length));
         let channel = self.channel.clone();
         let path = path.to_owned();
@@ -125,7 +125,7 @@ impl Handle {
     }
 
     /// Short only at the end of the file.
-    pub async fn read_fully(&self, path: &Path, offset: u64, length: usize) -> Result<Bytes> {
+    pub async fn read_fully(&self, path: &UnixPath, offset: u64, length: usize) -> Result<Bytes> {
         let mut bytes = self.read(path, offset, length).await?;
         while !bytes.is_empty() && bytes.len() < length {
             let more = self.read(path, offset + bytes.len() as u64, length - bytes.len()).await?;
@@ -138,7 +138,7 @@ impl Handle {
     }
 
     /// All in one round trip, with whatever was sent before.
-    pub async fn close(self, path: &Path, attributes: Attributes) -> Result<Closed> {
+    pub async fn close(self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
         let channel = self.channel.clone();
         let (meta, kept_attributes) = self.close_with(path, attributes).await?;
         let meta = match meta {
@@ -149,7 +149,7 @@ impl Handle {
     }
 
     /// The file as it stood, if the server tells that of a handle, and whether it took the attributes.
-    pub async fn close_with(mut self, path: &Path, attributes: Attributes) -> Result<(Option<Meta>, bool)> {
+    pub async fn close_with(mut self, path: &UnixPath, attributes: Attributes) -> Result<(Option<Meta>, bool)> {
         let channel = self.channel.clone();
         let set = |attributes| channel.wire.ask(self.about(Verb::HandleSet).attributes(attributes));
         // Apart, since a refused owner must not cost the mode; and first, since it clears setuid.

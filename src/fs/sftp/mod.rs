@@ -7,9 +7,6 @@ mod striped;
 mod wire;
 
 use std::collections::VecDeque;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -20,6 +17,7 @@ use futures::future::{join_all, try_join_all};
 use russh_sftp::extensions::{LIMITS, LimitsExtension};
 use russh_sftp::protocol::StatusCode;
 use tokio::sync::OnceCell;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Code, Result, fail};
@@ -69,14 +67,14 @@ pub struct Remote {
     spare: OnceCell<Result<Box<Remote>>>,
     machine: String,
     is_openssh: bool,
-    home: PathBuf,
+    home: UnixPathBuf,
     chunk: usize,
     handles_per_channel: usize,
     replaces_atomically: bool,
     is_distant: bool,
 }
 
-fn only_name(reply: Reply) -> Option<PathBuf> {
+fn only_name(reply: Reply) -> Option<UnixPathBuf> {
     Some(reply.names()?.pop()?.0.into())
 }
 
@@ -100,7 +98,7 @@ impl Remote {
         let (wire, extensions) = Wire::start(dialog, &target.server, max_wait).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
-        let here = Path::new(".");
+        let here = UnixPath::new(".");
         let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
         let asked_at = Instant::now();
         let home = main.ask(here, Request::new(Verb::RealPath).path(here), only_name).await?;
@@ -174,19 +172,19 @@ impl Remote {
         self.channels.locked().extend(opened.into_iter().flatten());
     }
 
-    async fn create(&self, path: &Path, request: Request) -> Result<()> {
+    async fn create(&self, path: &UnixPath, request: Request) -> Result<()> {
         let channel = self.channel();
         channel.explained(path, true, channel.order(path, request).await).await
     }
 
     /// The old file is put aside, not removed, so that a failure can bring it back.
-    async fn replace_in_steps(&self, from: &Path, to: &Path) -> Result<()> {
+    async fn replace_in_steps(&self, from: &UnixPath, to: &UnixPath) -> Result<()> {
         if self.stat(to, false).await?.is_some_and(|found| found.kind == FileKind::Folder) {
             return Err(fail!("exists-other_kind", side = self.side(), path = to));
         }
         let aside = from.with_extension("old");
         let wire = &self.main.wire;
-        let rename = |from: &Path, onto: &Path| wire.ask(Request::new(Verb::Rename).path(from).path(onto));
+        let rename = |from: &UnixPath, onto: &UnixPath| wire.ask(Request::new(Verb::Rename).path(from).path(onto));
         // Sent together, so that no cut falls between them.
         drop((wire.ask(Request::new(Verb::Remove).path(&aside)), rename(to, &aside)));
         match self.main.done(to, rename(from, to).await?) {
@@ -197,11 +195,12 @@ impl Remote {
 }
 
 /// Sorts a listing, and gives the first name that could lead out of its folder or stand for two things.
-fn unsafe_name(entries: &mut Vec<(OsString, Meta)>) -> Option<&OsString> {
-    entries.retain(|(name, _)| name != "." && name != "..");
-    entries.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-    let is_plain = |name: &OsString| {
-        (1..=LONGEST_NAME).contains(&name.len()) && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0))
+fn unsafe_name(entries: &mut Vec<(UnixPathBuf, Meta)>) -> Option<&UnixPathBuf> {
+    entries.retain(|(name, _)| !matches!(name.as_bytes(), b"." | b".."));
+    entries.sort_unstable_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
+    let is_plain = |name: &UnixPathBuf| {
+        (1..=LONGEST_NAME).contains(&name.as_bytes().len())
+            && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0))
     };
     let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0);
     entries.iter().map(|(name, _)| name).find(|name| !is_plain(name)).or(repeated)
@@ -213,7 +212,7 @@ impl Filesystem for Remote {
         (*self.main.side).clone()
     }
 
-    fn home(&self) -> PathBuf {
+    fn home(&self) -> UnixPathBuf {
         self.home.clone()
     }
 
@@ -242,7 +241,7 @@ impl Filesystem for Remote {
             * if self.is_distant { self.handles_per_channel } else { self.handles_per_channel.min(64) }
     }
 
-    async fn stat(&self, path: &Path, follow_link: bool) -> Result<Option<Meta>> {
+    async fn stat(&self, path: &UnixPath, follow_link: bool) -> Result<Option<Meta>> {
         let channel = self.channel();
         let verb = if follow_link { Verb::Stat } else { Verb::LinkStat };
         let (found, is_link) = tokio::join!(channel.ask(path, Request::new(verb).path(path), Reply::meta), async {
@@ -256,11 +255,11 @@ impl Filesystem for Remote {
         }
     }
 
-    async fn real_path(&self, path: &Path) -> Result<PathBuf> {
+    async fn real_path(&self, path: &UnixPath) -> Result<UnixPathBuf> {
         self.main.ask(path, Request::new(Verb::RealPath).path(path), only_name).await
     }
 
-    async fn list(&self, path: &Path) -> Result<Vec<(OsString, Meta)>> {
+    async fn list(&self, path: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>> {
         let channel = self.channel();
         let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
         let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
@@ -276,7 +275,7 @@ impl Filesystem for Remote {
             let further =
                 if names.len() >= 100 && asked.len() < MOST_READS_AHEAD { 4 } else { usize::from(asked.is_empty()) };
             asked.extend((0..further).map(|_| read()));
-            name_bytes += names.iter().map(|(name, _)| name.len()).sum::<usize>();
+            name_bytes += names.iter().map(|(name, _)| name.as_bytes().len()).sum::<usize>();
             entries.extend(names);
             if entries.len() > MOST_ENTRIES || name_bytes > MOST_NAME_BYTES {
                 return Err(fail!("too_large-folder", side = self.side(), path = path, limit = MOST_ENTRIES));
@@ -292,32 +291,32 @@ impl Filesystem for Remote {
         }
     }
 
-    async fn read_link(&self, path: &Path) -> Result<PathBuf> {
+    async fn read_link(&self, path: &UnixPath) -> Result<UnixPathBuf> {
         self.channel().ask(path, Request::new(Verb::ReadLink).path(path), only_name).await
     }
 
-    async fn make_link(&self, path: &Path, target: &Path) -> Result<()> {
+    async fn make_link(&self, path: &UnixPath, target: &UnixPath) -> Result<()> {
         // OpenSSH's order, which is the reverse of the draft's.
         self.create(path, Request::new(Verb::MakeLink).path(target).path(path)).await
     }
 
-    async fn own_link(&self, path: &Path, owner: (u32, u32)) -> Result<()> {
+    async fn own_link(&self, path: &UnixPath, owner: (u32, u32)) -> Result<()> {
         let attributes = Attributes { owner: Some(owner), ..Attributes::default() };
         self.channel().order(path, Request::extended(SET_ON_LINK).path(path).attributes(attributes)).await
     }
 
     /// SFTP's attributes lack it.
-    async fn hard_links(&self, path: &Path) -> Option<u64> {
+    async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
         self.in_time(self.shell().await?.hard_links(path)).await.ok()?
     }
 
-    async fn copy_acl(&self, from: &Path, to: &Path) -> Result<AclCopy> {
+    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy> {
         let Some(shell) = self.shell().await else { return Ok(AclCopy::Unknown) };
         let lost = || fail!("unreachable-lost", address = self.target.server.address());
         self.in_time(shell.copy_acl(from, to)).await?.ok_or_else(lost)
     }
 
-    async fn remove_leftover(&self, path: &Path) -> Result<()> {
+    async fn remove_leftover(&self, path: &UnixPath) -> Result<()> {
         match self.remove(path, FileKind::File).await {
             Err(error) if error.is_transient() || error.code() == Code::SftpEnded => {
                 let connect = || async {
@@ -331,13 +330,13 @@ impl Filesystem for Remote {
         }
     }
 
-    async fn remove_if_abandoned(&self, path: &Path) {
+    async fn remove_if_abandoned(&self, path: &UnixPath) {
         if let Some(shell) = self.shell().await {
             drop(self.in_time(shell.remove_on_exit(path)).await);
         }
     }
 
-    async fn make_folder(&self, path: &Path, mode: u32) -> Result<()> {
+    async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()> {
         self.create(
             path,
             Request::new(Verb::MakeFolder)
@@ -347,7 +346,7 @@ impl Filesystem for Remote {
         .await
     }
 
-    async fn remove(&self, path: &Path, kind: FileKind) -> Result<()> {
+    async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()> {
         self.channel()
             .order(
                 path,
@@ -356,7 +355,7 @@ impl Filesystem for Remote {
             .await
     }
 
-    async fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<bool> {
+    async fn rename(&self, from: &UnixPath, to: &UnixPath, replace: bool) -> Result<bool> {
         // The server might replace what the link leads to.
         if !self.renames_links() && self.stat(to, false).await?.is_some_and(|found| found.kind == FileKind::Link) {
             if !replace {
@@ -376,11 +375,11 @@ impl Filesystem for Remote {
         }
     }
 
-    async fn set(&self, path: &Path, attributes: Attributes) -> Result<()> {
+    async fn set(&self, path: &UnixPath, attributes: Attributes) -> Result<()> {
         self.channel().order(path, Request::new(Verb::Set).path(path).attributes(attributes)).await
     }
 
-    async fn open(&self, path: &Path, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
+    async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
         // Reading needs one channel: the window is ours then.
         let is_striped = self.is_distant && !matches!(access, Access::Read);
         let stripes = if is_striped { (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize } else { 1 };
@@ -394,7 +393,7 @@ impl Filesystem for Remote {
         Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into() }))
     }
 
-    async fn get(&self, path: &Path, length: usize) -> Result<(Bytes, Option<Meta>)> {
+    async fn get(&self, path: &UnixPath, length: usize) -> Result<(Bytes, Option<Meta>)> {
         let handle = self.channel().open(path, Access::Read).await?;
         // Another server may answer a read in part, and may not let the file be opened again for the rest.
         let (bytes, (meta, _)) = if self.is_openssh {
@@ -407,7 +406,7 @@ impl Filesystem for Remote {
         Ok((bytes, if meta.is_some() { meta } else { self.stat(path, true).await? }))
     }
 
-    async fn put(&self, path: &Path, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
+    async fn put(&self, path: &UnixPath, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
         let channel = self.channel();
         let handle = channel.open(path, Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 }).await?;
         let written = (!bytes.is_empty()).then(|| channel.wire.ask(Request::write(&handle.id, 0, bytes)));
@@ -418,7 +417,7 @@ impl Filesystem for Remote {
         closed
     }
 
-    async fn digest(&self, path: &Path) -> Result<Option<Digest>> {
+    async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>> {
         Ok(match self.shell().await {
             Some(shell) => shell.digest(path).await,
             None => None,
@@ -443,7 +442,7 @@ pub fn fuzz(input: &[u8]) {
     let mut names = reply().names().unwrap_or_default();
     if unsafe_name(&mut names).is_none() {
         for (name, _) in &names {
-            assert_eq!(Path::new("/top").join(name).parent(), Some(Path::new("/top")));
+            assert_eq!(UnixPath::new("/top").join(name).parent(), Some(UnixPath::new("/top")));
         }
     }
 }

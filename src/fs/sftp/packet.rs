@@ -1,12 +1,9 @@
 //! SFTP packets, below russh-sftp's client: it reads names and handles as UTF-8, which they need not be.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
-
 use bytes::{Buf, BufMut, Bytes};
 use russh_sftp::protocol::{FileAttributes, OpenFlags};
 use serde::de::DeserializeOwned;
+use typed_path::{UnixPath, UnixPathBuf};
 
 use crate::fs::{Access, Attributes, FileKind, Meta};
 
@@ -53,7 +50,7 @@ impl Request {
         Self::new(Verb::Extended).bytes(name.as_bytes())
     }
 
-    pub fn open(path: &Path, access: Access) -> Self {
+    pub fn open(path: &UnixPath, access: Access) -> Self {
         let (flags, mode) = match access {
             Access::Read => (OpenFlags::READ, None),
             Access::Create { mode } => (OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE, Some(mode)),
@@ -88,8 +85,8 @@ impl Request {
         request
     }
 
-    pub fn path(self, path: &Path) -> Self {
-        self.bytes(path.as_os_str().as_bytes())
+    pub fn path(self, path: &UnixPath) -> Self {
+        self.bytes(path.as_bytes())
     }
 
     pub fn attributes(mut self, Attributes { mode, modified, owner }: Attributes) -> Self {
@@ -144,13 +141,13 @@ impl Reply {
         meta(&mut self.body).filter(|_| self.kind == Self::ATTRIBUTES)
     }
 
-    pub fn names(mut self) -> Option<Vec<(OsString, Meta)>> {
+    pub fn names(mut self) -> Option<Vec<(UnixPathBuf, Meta)>> {
         let count = self.body.try_get_u32().ok().filter(|_| self.kind == Self::NAMES)?;
         let body = &mut self.body;
         let mut entry = || {
             let name = string(body)?;
             let _long_form = string(body)?;
-            Some((OsString::from_vec(name.to_vec()), meta(body)?))
+            Some((UnixPathBuf::from(name.to_vec()), meta(body)?))
         };
         (0..count).map(|_| entry()).collect()
     }

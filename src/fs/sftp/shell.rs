@@ -1,12 +1,11 @@
 //! A shell beside the SFTP channel, for what SFTP cannot do or tell. Each question has one line of answer.
 
 use std::collections::VecDeque;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
+use typed_path::UnixPath;
 
 use crate::exec::Dialog;
 use crate::fs::{AclCopy, Digest};
@@ -36,32 +35,32 @@ impl Shell {
         Self { outbox, _reader: AbortOnDropHandle::new(tokio::spawn(read(dialog, waiting.clone()))), waiting }
     }
 
-    async fn ask(&self, function: &str, paths: &[&Path]) -> Option<String> {
+    async fn ask(&self, function: &str, paths: &[&UnixPath]) -> Option<String> {
         let (sender, answer) = oneshot::channel();
         {
             let mut waiting = self.waiting.locked();
             waiting.as_mut()?.push_back(sender);
             let mut words = vec![function.as_bytes().to_vec()];
-            words.extend(paths.iter().map(|path| quote_bytes(path.as_os_str().as_bytes())));
+            words.extend(paths.iter().map(|path| quote_bytes(path.as_bytes())));
             self.outbox.send([words.join(&b' '), b"\n".to_vec()].concat());
         }
         answer.await.ok()
     }
 
-    pub async fn digest(&self, path: &Path) -> Option<Digest> {
+    pub async fn digest(&self, path: &UnixPath) -> Option<Digest> {
         Digest::try_from(hex::decode(self.ask("cv_digest", &[path]).await?.get(..64)?).ok()?).ok()
     }
 
-    pub async fn hard_links(&self, path: &Path) -> Option<u64> {
+    pub async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
         self.ask("cv_links", &[path]).await?.parse().ok()
     }
 
-    pub async fn remove_on_exit(&self, path: &Path) {
+    pub async fn remove_on_exit(&self, path: &UnixPath) {
         self.ask("cv_remove_on_exit", &[path]).await;
     }
 
     /// `None` when the shell has gone.
-    pub async fn copy_acl(&self, from: &Path, to: &Path) -> Option<AclCopy> {
+    pub async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Option<AclCopy> {
         Some(match self.ask("cv_copy_acl", &[from, to]).await?.as_str() {
             "done" => AclCopy::Done,
             "failed" => AclCopy::Failed,

@@ -1,6 +1,5 @@
 //! A file that is open on several channels, since sshd gives each a window of only 2 MiB.
 
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
@@ -8,6 +7,7 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use russh_sftp::extensions::FSYNC;
 use russh_sftp::protocol::StatusCode;
+use typed_path::UnixPathBuf;
 
 use super::channel::{Handle, has_status};
 use super::packet::Request;
@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::fs::{Attributes, Closed, OpenFile};
 
 pub struct Striped {
-    pub path: PathBuf,
+    pub path: UnixPathBuf,
     pub first: Handle,
     pub others: Vec<Handle>,
     pub turn: AtomicUsize,

@@ -1,9 +1,8 @@
 //! The snapshot that is taken of files before they are replaced.
 
-use std::path::PathBuf;
-
 use schemars::JsonSchema;
 use serde::Serialize;
+use typed_path::UnixPathBuf;
 
 use super::shown;
 use crate::error::Result;
@@ -35,7 +34,7 @@ pub fn header(call: &Call, access: &FileAccess, paths: Vec<String>) -> Snapshot 
 }
 
 /// Of what a call is about to replace. The caller holds the snapshot store's `in_use`.
-pub async fn back_up(call: &Call, access: &FileAccess, found: Vec<(PathBuf, Meta)>) -> Result<Backup> {
+pub async fn back_up(call: &Call, access: &FileAccess, found: Vec<(UnixPathBuf, Meta)>) -> Result<Backup> {
     let paths = found.iter().take(LISTED_PATHS).map(|(path, _)| shown(path)).collect();
     let tag = Some(format!("auto-backup-{}", call.began_at.as_millisecond()));
     let snapshot = Snapshot { tag, ..header(call, access, paths) };

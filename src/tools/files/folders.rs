@@ -1,10 +1,10 @@
 //! `diff_folders`.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::{DiffBudget, LISTED, PathError, comparable, shown};
 use crate::error::{Error, Result};
@@ -87,26 +87,27 @@ impl OneSide {
     }
 
     /// Files, links, and the folders that nothing else would show.
-    fn leaves(&self) -> impl Iterator<Item = (&PathBuf, &Meta)> {
+    fn leaves(&self) -> impl Iterator<Item = (&UnixPathBuf, &Meta)> {
         let next = self.tree.entries.keys().skip(1).map(Some).chain([None]);
-        let is_leaf =
-            |((path, _), next): &((&PathBuf, _), Option<&PathBuf>)| !next.is_some_and(|it| it.starts_with(path));
+        let is_leaf = |((path, _), next): &((&UnixPathBuf, _), Option<&UnixPathBuf>)| {
+            !next.is_some_and(|it| it.starts_with(path))
+        };
         self.tree.entries.iter().zip(next).filter(is_leaf).map(|(entry, _)| entry)
     }
 
     /// What lies below a folder that the other side could not read may be there too.
     fn only_here(&self, other: &Self) -> Vec<String> {
-        let is_unread = |path: &Path| path.ancestors().any(|above| other.tree.errors.contains_key(above));
+        let is_unread = |path: &UnixPath| path.ancestors().any(|above| other.tree.errors.contains_key(above));
         let missing = self.leaves().filter(|(path, _)| !other.tree.entries.contains_key(*path) && !is_unread(path));
         missing.map(|(path, meta)| shown(path) + if meta.kind == FileKind::Folder { "/" } else { "" }).collect()
     }
 
-    fn file(&self, path: &Path) -> Result<RegularFile> {
+    fn file(&self, path: &UnixPath) -> Result<RegularFile> {
         RegularFile::new(&self.located.end.files, self.located.end.join(path), self.tree.entries.get(path).copied())
     }
 
     /// What must be equal on both sides.
-    async fn print(&self, path: &Path, by_content: bool) -> Result<(FileKind, String)> {
+    async fn print(&self, path: &UnixPath, by_content: bool) -> Result<(FileKind, String)> {
         let Meta { kind, size, .. } = self.tree.entries[path];
         let print = match kind {
             FileKind::File if by_content => self.file(path)?.hash().await?,
@@ -117,7 +118,7 @@ impl OneSide {
         Ok((kind, print))
     }
 
-    async fn version(&self, call: &Call, path: &Path) -> Result<Version> {
+    async fn version(&self, call: &Call, path: &UnixPath) -> Result<Version> {
         let label = format!("{}/{}", self.located.origin.label.trim_end_matches('/'), shown(path));
         Ok(Version { label, ..self.located.version(comparable(call, &self.file(path)?).await?) })
     }
@@ -136,7 +137,7 @@ pub async fn compare(call: Arc<Call>, asked: Folders) -> Result<Compared> {
         (!are_folders).then(|| (meta.size.max(other.size), path.clone()))
     });
     let fatal = &OnceLock::<Error>::new();
-    let print = |path: PathBuf| async move {
+    let print = |path: UnixPathBuf| async move {
         let prints = match fatal.get() {
             Some(error) => Err(error.clone()),
             None => tokio::try_join!(left.print(&path, by_content), right.print(&path, by_content)),

@@ -1,12 +1,10 @@
 //! `file_list`.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::{UnixPath, UnixPathBuf};
 
 use super::shown;
 use crate::error::{Result, ShownError};
@@ -59,7 +57,7 @@ struct Entry {
     error: Option<ShownError>,
 }
 
-async fn entry(top: &Endpoint, path: &Path, meta: Meta) -> Entry {
+async fn entry(top: &Endpoint, path: &UnixPath, meta: Meta) -> Entry {
     let target = if meta.kind == FileKind::Link { top.files.read_link(&top.join(path)).await.ok() } else { None };
     let (uid, gid) = meta.owner.unzip();
     Entry {
@@ -81,13 +79,13 @@ async fn entry(top: &Endpoint, path: &Path, meta: Meta) -> Entry {
 }
 
 /// A cursor names a path, so both it and the order of the listing go by paths with their secrets hidden.
-fn masked(path: &Path) -> PathBuf {
-    let mut bytes = path.as_os_str().as_bytes().to_vec();
+fn masked(path: &UnixPath) -> UnixPathBuf {
+    let mut bytes = path.as_bytes().to_vec();
     masks::current().hide_bytes(&mut bytes);
-    OsString::from_vec(bytes).into()
+    UnixPathBuf::from(bytes).into()
 }
 
-fn last_first(mut children: Vec<(PathBuf, Meta)>) -> Vec<(PathBuf, Meta)> {
+fn last_first(mut children: Vec<(UnixPathBuf, Meta)>) -> Vec<(UnixPathBuf, Meta)> {
     children.sort_by_cached_key(|(path, _)| std::cmp::Reverse(masked(path)));
     children
 }
@@ -102,10 +100,10 @@ pub async fn list(
     let walk = call.walk(recursive, &[])?;
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     check_folder(top, located.meta)?;
-    let cursor = cursor.map_or_else(PathBuf::new, |cursor| RawPath::from(cursor).0);
-    let mut waiting = last_first(walk.children(top, Path::new("")).await?);
+    let cursor = cursor.map_or_else(UnixPathBuf::new, |cursor| RawPath::from(cursor).0);
+    let mut waiting = last_first(walk.children(top, UnixPath::new("")).await?);
     let mut entries = Vec::new();
-    let mut last = PathBuf::new();
+    let mut last = UnixPathBuf::new();
     while let Some((path, meta)) = waiting.pop() {
         let place = masked(&path);
         if entries.len() >= limit && place != last {

@@ -7,11 +7,11 @@ pub mod list;
 pub mod read;
 pub mod write;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::UnixPath;
 
 use crate::error::{Code, Error, Result, ShownError};
 use crate::files::RegularFile;
@@ -37,12 +37,12 @@ pub struct PathError {
     error: ShownError,
 }
 
-pub fn shown(path: &Path) -> String {
+pub fn shown(path: &UnixPath) -> String {
     path.to_string_lossy().into_owned()
 }
 
 impl PathError {
-    pub fn new(call: &Call, path: &Path, error: &Error) -> Self {
+    pub fn new(call: &Call, path: &UnixPath, error: &Error) -> Self {
         Self { path: shown(path), error: call.show(error) }
     }
 }

@@ -98,7 +98,7 @@ pub async fn locate_for_writing(call: &Call, source: &FileSource, sudo: Option<S
 
 impl LockedFile {
     pub async fn take(call: &Call, mut located: Located) -> Result<Self> {
-        let turn = locks::lock(&format!("alias {:?}", located.access.alias), located.end.path.as_os_str()).await;
+        let turn = locks::lock(&format!("alias {:?}", located.access.alias), located.end.path.as_bytes()).await;
         located.meta = located.end.files.stat(&located.end.path, false).await?;
         let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
         Ok(Self { located, old, _turn: turn })

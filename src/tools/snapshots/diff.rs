@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::UnixPathBuf;
 
 use super::{Summary, entries, find};
 use crate::error::{Error, Result};
@@ -50,7 +50,7 @@ struct Counts {
     identical: usize,
 }
 
-async fn load(call: &Arc<Call>, name: &str) -> Result<(Snapshot, BTreeMap<PathBuf, Entry>)> {
+async fn load(call: &Arc<Call>, name: &str) -> Result<(Snapshot, BTreeMap<UnixPathBuf, Entry>)> {
     let snapshot = find(call, name).await?;
     let entries = entries(call, &snapshot, Vec::new()).await?;
     Ok((snapshot, entries.into_iter().map(|entry| (entry.path.0.clone(), entry)).collect()))

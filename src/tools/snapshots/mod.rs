@@ -4,11 +4,11 @@ pub mod diff;
 pub mod restore;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::UnixPathBuf;
 
 use super::files::backup::{LISTED_PATHS, header};
 use super::files::shown;
@@ -20,6 +20,7 @@ use crate::pipeline::file_access::{FileAccess, LocationKind, Machine, server_nam
 use crate::pipeline::limits::check_size;
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::platform::native_path;
 use crate::policy::{Action, Usage};
 use crate::snapshots::{Entry, Snapshot};
 use crate::sync::blocking;
@@ -136,7 +137,7 @@ async fn find(call: &Call, name: &str) -> Result<Snapshot> {
 }
 
 /// A snapshot gives a caller nothing that the rules would keep it from reading at the source.
-async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) -> Result<Vec<Entry>> {
+async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<UnixPathBuf>) -> Result<Vec<Entry>> {
     let call = call.clone();
     let snapshot = snapshot.clone();
     blocking(move || {
@@ -150,10 +151,10 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) ->
             call.enforce(call.setup.rules_for(alias).judge(&action))?;
         } else if let Some(sandbox) = sandbox {
             for entry in &entries {
-                sandbox.check_place(&entry.path.0)?;
+                sandbox.check_place(native_path(&entry.path.0))?;
                 let content =
                     entry.file().and_then(|(hash, _)| std::fs::File::open(snapshot_store.objects.path(hash)).ok());
-                content.map_or(Ok(()), |content| sandbox.check_content(&entry.path.0, &content))?;
+                content.map_or(Ok(()), |content| sandbox.check_content(native_path(&entry.path.0), &content))?;
             }
         }
         Ok(entries)
@@ -162,13 +163,18 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<PathBuf>) ->
 }
 
 /// A path such as `current` is kept as the link that it is, beside what it leads to.
-async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Option<(PathBuf, Meta)>> {
+async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Option<(UnixPathBuf, Meta)>> {
     let path = access.absolute(call, typed)?;
     let files = &access.home.files;
     let meta = files.stat(&path, false).await?.filter(|meta| meta.kind == FileKind::Link);
     let Some((meta, (parent, name))) = meta.zip(path.parent().zip(path.file_name())) else { return Ok(None) };
     let place = files.real_place(parent).await?.join(name);
-    access.home.sandbox.iter().try_for_each(|sandbox| sandbox.check_place(&place)).map(|()| Some((place, meta)))
+    access
+        .home
+        .sandbox
+        .iter()
+        .try_for_each(|sandbox| sandbox.check_place(native_path(&place)))
+        .map(|()| Some((place, meta)))
 }
 
 pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
@@ -199,7 +205,7 @@ pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
         found.insert(top.path, meta);
     }
     let (special, found): (Vec<_>, Vec<_>) = found.into_iter().partition(|(_, meta)| meta.kind == FileKind::Special);
-    let warning = |(path, _): &(PathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
+    let warning = |(path, _): &(UnixPathBuf, Meta)| call.say(&msg!("warning-special_left_out", path = path));
     let snapshot_store = &call.app.snapshot_store;
     let snapshot = Snapshot { tag, message, ..header(&call, &access, tops) };
     call.app.store.check_health().await?;
