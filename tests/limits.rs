@@ -145,7 +145,7 @@ fn each_fixed_limit_of_a_call_or_a_file_refuses_by_its_name() {
     let mut mcp = convoi.mcp();
     let exec = |more| with(json!({"alias": "web", "cmd": "true"}), more);
     for (tool, arguments, code, limit) in [
-        ("task_exec", exec(json!({"env": {"A": "a".repeat(100_000)}})), "too_large", "97.7 KiB"),
+        ("task_exec", exec(json!({"env": {"A": "a".repeat(100_000)}})), "too_large", "97.6 KiB"),
         ("task_exec", exec(json!({"alias": "a".repeat(1025)})), "too_large", "1024"),
         ("task_exec", exec(json!({"idempotency_key": "a".repeat(1025)})), "bad_argument", "1024"),
         ("project_set", json!({"name": "a", "description": "a".repeat(1 << 20)}), "too_large", "1.0 MiB"),

@@ -49,11 +49,15 @@ impl SpecFiles {
 
     pub fn read(&self, key: &[u8], pointer: &[u8]) -> Result<Vec<u8>> {
         let path = self.path(key);
-        match std::fs::read(&path).map(|compressed| read_all(DeflateDecoder::new(&compressed[..]))) {
-            Ok(Ok(value)) if pointer_for(key, &value).as_deref() == Some(pointer) => Ok(value),
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(Error::of_own_file(&path, &cause)),
-            _ => Err(fail!("store_damaged-checksum", path = path)),
-        }
+        let stored = match std::fs::read(&path) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(Error::of_own_file(&path, &cause)),
+            read => read.unwrap_or_default(),
+        };
+        // A data folder may also hold files that are not compressed.
+        let mut readings = read_all(DeflateDecoder::new(&stored[..])).into_iter().chain([stored]);
+        readings
+            .find(|value| pointer_for(key, value).as_deref() == Some(pointer))
+            .ok_or_else(|| fail!("store_damaged-checksum", path = path))
     }
 
     pub fn remove(&self, key: &[u8]) {
