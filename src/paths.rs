@@ -1,12 +1,11 @@
 //! Where Convoi keeps its own files.
 
-use std::ffi::OsString;
 use std::fs::File;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
+use typed_path::UnixPath;
 
 use crate::config::files::home;
 use crate::error::{Error, Result, fail};
@@ -58,7 +57,7 @@ impl Paths {
         std::fs::read(self.data.join("config-path"))
             .ok()
             .filter(|bytes| !bytes.is_empty())
-            .map(|bytes| OsString::from_vec(bytes).into())
+            .map(|bytes| platform::native_path(UnixPath::new(&bytes)).to_owned())
     }
 
     pub fn remember_config(&self) -> Result<()> {
@@ -67,7 +66,7 @@ impl Paths {
         if self.remembered_config().as_ref() == Some(&config) {
             return Ok(());
         }
-        crate::disk::replace_file(&file, config.as_os_str().as_bytes())
+        crate::disk::replace_file(&file, platform::unix_path(&config).as_bytes())
             .map_err(|cause| Error::of_own_file(&file, &cause))
     }
 
@@ -109,7 +108,7 @@ impl Paths {
         // Not TMPDIR, which can differ between two clients of one daemon.
         let folder = PathBuf::from(format!("/tmp/convoi-{}", platform::user_id()));
         make_private(&folder, folder.symlink_metadata().is_ok_and(|found| found.is_symlink()))?;
-        Ok(folder.join(hex::encode(&Sha256::digest(data.as_os_str().as_bytes())[..12])).with_extension("sock"))
+        Ok(folder.join(hex::encode(&Sha256::digest(data.as_os_str().as_encoded_bytes())[..12])).with_extension("sock"))
     }
 
     pub fn prepare(&self) -> Result<()> {

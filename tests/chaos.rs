@@ -5,6 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::support::*;
 
+const CONFIG: &str =
+    "[ssh]\nkeepalive = '1s'\nconnect_timeout = '4s'\n[queue]\nretry_delay = '100ms'\nmax_per_server = 16";
 const UNFINISHED_AT_MOST: usize = 60;
 
 fn command(number: usize) -> String {
@@ -21,17 +23,33 @@ fn evidence(convoi: &Convoi, sshd: &Sshd) -> String {
     convoi.sh("cat ../data/logs/* | grep -v 'job ended' | tail -n 40") + &sshd.sh(server)
 }
 
+/// How many jobs and faults, and the seed.
+fn setting() -> [usize; 3] {
+    let setting = std::env::var("CONVOI_CHAOS").unwrap_or_else(|_| "300,20,1".into());
+    let numbers: Vec<usize> = setting.split(',').map(|number| number.parse().unwrap()).collect();
+    numbers.try_into().expect("JOBS,FAULTS,SEED")
+}
+
+/// Inflicts one fault, and names it.
+fn inflict(random: &mut fastrand::Rng, convoi: &Convoi, sshd: &Sshd, relay: &Relay) -> &'static str {
+    let fault = random.choice(["kill", "kill", "cut", "cut in a packet", "stall", "sshd restart"]).unwrap();
+    match fault {
+        "kill" => convoi.kill(),
+        "cut" => relay.cut(),
+        "cut in a packet" => relay.cut_after(random.u64(..20_000), false),
+        "stall" => {
+            relay.release();
+            relay.hold(random.choice([&[Way::Up][..], &[Way::Down], &[Way::Up, Way::Down]]).unwrap());
+        }
+        _ => sshd.restart(),
+    }
+    fault
+}
+
 #[test]
 fn every_acknowledged_job_runs_once_and_ends_right() {
-    let setting = std::env::var("CONVOI_CHAOS").unwrap_or_else(|_| "300,20,1".into());
-    let [jobs, faults, seed] = setting.split(',').map(|number| number.parse().unwrap()).collect::<Vec<usize>>()[..]
-    else {
-        panic!("JOBS,FAULTS,SEED")
-    };
-    let Lab { mcp, convoi, sshd, relay } = &mut Lab::new(
-        "[ssh]\nkeepalive = '1s'\nconnect_timeout = '4s'\n[queue]\nretry_delay = '100ms'\nmax_per_server = 16",
-        "",
-    );
+    let [jobs, faults, seed] = setting();
+    let Lab { mcp, convoi, sshd, relay } = &mut Lab::new(CONFIG, "");
     let (mut random, mut ids, mut inflicted) =
         (fastrand::Rng::with_seed(seed as u64), Vec::new(), BTreeMap::<&str, usize>::new());
     let mut begun = 0;
@@ -54,18 +72,8 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
             })
         }));
         assert!(waited.is_ok(), "round {round}: {}\n{}", convoi.json(&["jobs"]), evidence(convoi, sshd));
-        let fault = random.choice(["kill", "kill", "cut", "cut in a packet", "stall", "sshd restart"]).unwrap();
+        let fault = inflict(&mut random, convoi, sshd, relay);
         *inflicted.entry(fault).or_default() += 1;
-        match fault {
-            "kill" => convoi.kill(),
-            "cut" => relay.cut(),
-            "cut in a packet" => relay.cut_after(random.u64(..20_000), false),
-            "stall" => {
-                relay.release();
-                relay.hold(random.choice([&[Way::Up][..], &[Way::Down], &[Way::Up, Way::Down]]).unwrap());
-            }
-            _ => sshd.restart(),
-        }
         let replies: BTreeMap<_, _> =
             requests.iter().map(|_| mcp.reply()).map(|reply| (reply["id"].as_u64(), reply)).collect();
         ids.extend(replies.values().map(|reply| text(&reply["result"]["structuredContent"]["id"]).to_owned()));
@@ -95,4 +103,76 @@ fn every_acknowledged_job_runs_once_and_ends_right() {
         sshd.sh(&format!("seq 0 {} | xargs echo | xargs", jobs - 1))
     );
     println!("{jobs} jobs ran once each through {inflicted:?}; {redialled} needed a retry to connect");
+}
+
+/// Every other server fails after its third step, and in every other run all servers are then rolled back.
+const RUNBOOK: &str = r#"params: {run: {type: integer}}
+alias: 's*'
+concurrency: 2
+max_failures: 100%
+lock: chaos
+steps:
+  - {name: a, run: mark a, undo: mark A, alias: far}
+  - {name: b, run: mark b, undo: mark B}
+  - {name: c, run: mark c, undo: mark C, env: {SEEN: "{{ steps.b.stdout }}"}}
+  - {name: fail, if: server.vars.fails, run: "false", retries: 0}
+  - {name: d, run: mark d, undo: mark D}
+"#;
+
+#[test]
+fn no_step_or_undo_of_a_runbook_runs_twice_or_is_left_out() {
+    const SERVERS: usize = 6;
+    let [jobs, faults, seed] = setting();
+    let runs = jobs / 75;
+    let lab = &mut Lab::with_nodes(CONFIG, 1);
+    for n in 0..SERVERS {
+        lab.add_server(&format!("s{n}"), lab.relay.port, "tester", &format!("vars = {{ fails = {} }}", n % 2 == 1));
+    }
+    lab.add_program("mark", "echo $PARAM_RUN $CONVOI_SERVER $1$SEEN >>/tmp/log; sleep 0.05; echo +");
+    lab.add_runbook("failed", RUNBOOK);
+    lab.add_runbook("all", &format!("{RUNBOOK}rollback: all"));
+    let Lab { mcp, convoi, sshd, relay } = lab;
+    let name = |run: usize| ["failed", "all"][run % 2];
+    let marks = |run: usize, server: usize| match (name(run), server % 2) {
+        (_, 1) => "a b c+ C+ B A",
+        ("all", _) => "a b c+ d D C+ B A",
+        _ => "a b c+ d",
+    };
+    let mut start = |run| {
+        mcp.call("runbook_run", json!({"name": name(run), "params": {"run": run}, "retries": 9, "wait": 0}))["batch_id"]
+            .take()
+    };
+    let ids: Vec<_> = (0..runs).map(&mut start).collect();
+    let total: usize = (0..runs * SERVERS).map(|at| marks(at / SERVERS, at % SERVERS).split(' ').count()).sum();
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    let mut inflicted = BTreeMap::<&str, usize>::new();
+    for round in 0..faults {
+        let awaited = random.usize(total * round / faults..=total * (round + 1) / faults);
+        // Any call starts the daemon again.
+        mcp.status(text(&ids[0]));
+        until("enough steps have run", || sshd.sh("wc -l </tmp/log").parse::<usize>().unwrap() >= awaited);
+        *inflicted.entry(inflict(&mut random, convoi, sshd, relay)).or_default() += 1;
+    }
+    relay.release();
+    for id in &ids {
+        has(&mcp.ended(text(id))["counts"], json!({"failed": SERVERS / 2, "crashed": null}));
+    }
+    let log = sshd.sh("cat /tmp/log");
+    let lines: Vec<Vec<_>> = log.lines().map(|line| line.split(' ').collect()).collect();
+    let turns: Vec<_> = lines.chunk_by(|left, right| left[0] == right[0]).collect();
+    assert_eq!(turns.len(), runs, "runs overlapped:\n{log}");
+    for turn in turns {
+        let run = turn[0][0].parse().unwrap();
+        let mut under_way = std::collections::HashSet::new();
+        for line in turn {
+            under_way.insert(line[1]);
+            assert!(under_way.len() <= 2, "{log}");
+            under_way.retain(|server| *server != line[1] || !["d", "A"].contains(&line[2]));
+        }
+        for server in 0..SERVERS {
+            let own: Vec<_> = turn.iter().filter(|line| line[1] == format!("s{server}")).map(|line| line[2]).collect();
+            assert_eq!(own.join(" "), marks(run, server), "run {run}, s{server}");
+        }
+    }
+    println!("{total} steps and undos of {runs} runs ran once each through {inflicted:?}");
 }

@@ -14,12 +14,14 @@ i18n shell
     disk json sync model
     log_buffer policy store
     config
+    runbooks
     paths inventory output ssh
     exec tunnels
     facts fs
     transfer
     files
     snapshots guard
+    edit
     scheduler
     app
     import pipeline
@@ -33,7 +35,7 @@ i18n shell
 /// The same, within `tools`. Any family may look a tool up in the registry, as a workflow does for its steps.
 const TOOL_FAMILIES: &str = "blocklist files help jobs rooms schedules tunnels
     inventory shells snapshots
-    monitoring projects
+    monitoring projects runbooks
     operator";
 
 fn layer(layers: &str, module: &str) -> usize {
@@ -85,6 +87,12 @@ fn the_tool_reference_is_fresh() {
             let rows: String = input["properties"].as_object().unwrap().iter().map(row).collect();
             if !rows.is_empty() {
                 writeln!(page, "| Argument | Type | Means |\n|---|---|---|\n{rows}").unwrap();
+            }
+            let help = convoi.json(&["call", "help", &json!({"tool": tool["name"]}).to_string()]);
+            let all = items(&help["arguments"]).iter().map(|argument| text(&argument["name"]));
+            let unlisted: Vec<_> = all.filter(|name| input["properties"].get(name).is_none()).collect();
+            if !unlisted.is_empty() {
+                writeln!(page, "It also takes `{}`.\n", unlisted.join("`, `")).unwrap();
             }
             let starts_jobs = input["properties"].get("idempotency_key").is_some();
             let names = fields.keys().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");

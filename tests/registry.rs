@@ -25,6 +25,9 @@ fn harmful(tool: &str, made: &Value) -> Option<Value> {
         "task_transfer" => with(upload, paths),
         "task_transfer_multi" => with(upload, json!({"files": [paths]})),
         "task_workflow" => json!({"steps": [{"name": "a", "tool": "task_exec", "arguments": command}]}),
+        "task_reboot" => with(command, json!({"timeout": 1})),
+        "runbook_run" => json!({"text": "alias: web\nsteps: [{name: a, run: wipe-demo}]"}),
+        "file_undo" => json!({"backup": made["backup"]}),
         "task_retry" => json!({"id": made["failed"]}),
         "task_retry_all" => json!({"status": "failed", "limit": 1}),
         "task_exec_interactive" => command,
@@ -58,7 +61,10 @@ fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
     let [failed, _] = [(); 2].map(|()| mcp.exec("web", "[ -e /tmp/armed ] && wipe-demo")["id"].take());
     let terminal = mcp.call("task_exec_interactive", json!({"alias": "web", "cmd": "sh", "wait": 0}))["id"].take();
     let shell = mcp.call("shell_create", json!({"alias": "web"}))["id"].take();
-    let made = json!({"failed": failed, "terminal": terminal, "shell": shell, "port": port});
+    lab.sshd.sh("echo wiped >/tmp/wiped");
+    let emptied = json!({"source": on("web", "/tmp/wiped"), "content": "", "backup": true, "sudo": true});
+    let backup = mcp.call("file_write", emptied)["backup"].take();
+    let made = json!({"backup": backup, "failed": failed, "terminal": terminal, "shell": shell, "port": port});
     mcp.call("tmux_create", json!({"alias": "web", "name": "t"}));
     lab.sshd.sh("touch /tmp/armed; echo wiped >/tmp/wiped");
     mcp.call(
@@ -104,7 +110,9 @@ fn no_tool_gets_past_a_deny_rule_a_read_only_server_or_a_tokens_scope() {
     // Unguarded, each call does what it was stopped from doing.
     for (tool, arguments) in &calls {
         lab.sshd.sh("install -m 666 /dev/null /tmp/wiped");
-        has(&http.call(tool, arguments.clone()), json!({"error": null}));
+        // Nothing really reboots.
+        let error = if *tool == "task_reboot" { json!({"code": "timeout"}) } else { Value::Null };
+        has(&http.call(tool, arguments.clone()), json!({"error": error}));
         until(tool, || lab.wipes() == usize::from(*tool != "schedule_set" && !HARM_OTHERWISE.contains(tool)));
     }
 }

@@ -12,14 +12,25 @@ fn statuses(mcp: &mut Mcp, batch: &Value) -> String {
     said.collect::<Vec<_>>().join(" ")
 }
 
-/// The deployment that docs/orchestration.md walks through.
 fn deployment() -> Value {
-    let page = include_str!("../docs/orchestration.md");
-    serde_json::from_str(page.split("```json").nth(1).unwrap().split("```").next().unwrap()).unwrap()
+    json!({
+      "notify_room": "deploy",
+      "wait": 0,
+      "steps": [
+        {"name": "upload", "tool": "task_transfer",
+         "arguments": {"alias": "group:web", "direction": "upload", "local": "release", "remote": "app", "sync": true}},
+        {"name": "activate", "after": ["upload"], "tool": "task_exec",
+         "arguments": {"alias": "group:web", "cmd": "app/manage activate", "canary": 1, "concurrency": 2, "max_failures": 0}},
+        {"name": "check", "after": ["activate"], "tool": "task_exec",
+         "arguments": {"alias": "group:web", "cmd": "app/manage check"}},
+        {"name": "rollback", "after": ["activate", "check"], "when": "failure", "tool": "task_exec",
+         "arguments": {"alias": "group:web", "cmd": "app/manage rollback"}}
+      ]
+    })
 }
 
 #[test]
-fn the_documented_deployment_rolls_back_after_its_canary_fails_and_completes_on_a_retry() {
+fn a_deployment_rolls_back_after_its_canary_fails_and_completes_on_a_retry() {
     let lab = &mut Lab::default();
     lab.add_nodes(3);
     lab.convoi.add_config("[groups.web]\nchildren = ['nodes']");

@@ -53,6 +53,13 @@ approval-choice = Approve this, once
 job-retrying = Attempt { $attempt } starts in { $delay }. The last one failed: { $cause }
 job-running = Running on { $alias } for { $duration }.
 job-running_step = Running on { $alias } for { $duration }, at step { $step }.
+job-polling = Trying on { $alias } for { $duration }. Try { $tries } failed: { $cause }
+job-rebooting = Waiting for { $alias } to be back, for { $duration }. { $cause }
+job-reverting = Reverting the change on { $alias }. { $cause }
+job-edited = Changed on { $alias }.
+job-unedited = It was already so on { $alias }.
+warning-reverted = The change was reverted.
+warning-diff_cut = The diff is cut short.
 job-copying = Copying: { $done } of { $total }, { $files } of { $total_files } { $total_files ->
         [one] file
        *[other] files
@@ -266,3 +273,19 @@ warning-hard_links = The file has { $count } { $count ->
        *[other] other hard links, which keep
     } the old content.
 warning-import_closed = The tunnel or port { $name } was closed after an earlier import, and stays closed.
+job-lock = Waiting for another run that holds the runbook's lock.
+job-at_step = At the step "{ $step }".
+job-undoing = Undoing the step "{ $step }".
+job-undone = Its steps are undone.
+job-answered = Approved.
+blame-server = on { $alias }. { $cause }
+run-pending = The runbook { $name } has not started yet.
+run-pending_lock = The runbook { $name } has not started yet. It takes turns with other runs that have the lock "{ $lock }".
+run-running = The runbook { $name } is running. Servers under way: { $running }.
+run-awaiting_approval = The runbook { $name } waits for a person to run `convoi approve { $id }` or `convoi deny { $id }`.
+run-completed = The runbook { $name } completed.
+run-cancelled = The runbook { $name } was cancelled.
+run-failed = The runbook { $name } failed. First failure: { $failure }
+run-undo_failed = The runbook { $name } failed, and so did an undo: a server is left half way. First failure: { $failure }
+warning-run_cut = `servers` lists { $shown } of { $total } without their steps, those in trouble first. task_queue with batch_id has them all.
+warning-records_left_out = These servers are left out, since they come from records that an agent can change: { $aliases }.

@@ -53,6 +53,13 @@ approval-choice = Approuver ceci, une fois
 job-retrying = La tentative { $attempt } démarre dans { $delay }. La précédente a échoué : { $cause }
 job-running = En cours sur { $alias } depuis { $duration }.
 job-running_step = En cours sur { $alias } depuis { $duration }, à l'étape { $step }.
+job-polling = Essais sur { $alias } depuis { $duration }. L'essai { $tries } a échoué : { $cause }
+job-rebooting = En attente du retour de { $alias }, depuis { $duration }. { $cause }
+job-reverting = Annulation du changement sur { $alias }. { $cause }
+job-edited = Modifié sur { $alias }.
+job-unedited = C'était déjà le cas sur { $alias }.
+warning-reverted = Le changement a été annulé.
+warning-diff_cut = Le diff est tronqué.
 job-copying = Copie en cours : { $done } sur { $total }, { $files } { $files ->
         [one] fichier
        *[other] fichiers
@@ -269,3 +276,19 @@ warning-hard_links = Le fichier a { $count } { $count ->
        *[other] autres liens physiques, qui gardent
     } l'ancien contenu.
 warning-import_closed = Le tunnel ou le port { $name } a été fermé après un import précédent, et reste fermé.
+job-lock = En attente d'une autre exécution, qui détient le verrou du runbook.
+job-at_step = À l'étape « { $step } ».
+job-undoing = Annulation de l'étape « { $step } ».
+job-undone = Ses étapes sont défaites.
+job-answered = Approuvé.
+blame-server = sur { $alias }. { $cause }
+run-pending = Le runbook { $name } n'a pas encore commencé.
+run-pending_lock = Le runbook { $name } n'a pas encore commencé. Il attend son tour parmi les exécutions qui ont le verrou « { $lock } ».
+run-running = Le runbook { $name } est en cours. Serveurs en cours : { $running }.
+run-awaiting_approval = Le runbook { $name } attend qu'une personne lance `convoi approve { $id }` ou `convoi deny { $id }`.
+run-completed = Le runbook { $name } a réussi.
+run-cancelled = Le runbook { $name } a été annulé.
+run-failed = Le runbook { $name } a échoué. Premier échec : { $failure }
+run-undo_failed = Le runbook { $name } a échoué, et une annulation aussi : un serveur est resté à mi-chemin. Premier échec : { $failure }
+warning-run_cut = `servers` en montre { $shown } sur { $total }, sans leurs étapes, ceux en difficulté d'abord. task_queue avec batch_id les donne tous.
+warning-records_left_out = Ces serveurs sont écartés, car ils viennent de fiches qu'un agent peut modifier : { $aliases }.

@@ -3,22 +3,27 @@
 mod counters;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
+use crate::edit::EditExecutor;
 use crate::error::Result;
 use crate::exec::{CommandExecutor, Sessions, Shells};
 use crate::guard::Guard;
 use crate::inventory::setup::{LiveSetup, Setup};
+use crate::model::job::Job;
 use crate::output::Outputs;
 use crate::paths::Paths;
 use crate::scheduler::{Retention, Scheduler, Services};
 use crate::snapshots::SnapshotStore;
 use crate::ssh::Pool;
-use crate::store::Store;
-use crate::transfer::Journals;
-use crate::transfer::TransferExecutor;
+use crate::store::{RenderedStep, Store};
+use crate::transfer::{Journals, TransferExecutor};
 use crate::tunnels::Tunnels;
 use counters::Counters;
+use futures::future::BoxFuture;
+
+/// The tools' part in running a runbook's step.
+pub type RenderStep = fn(Arc<App>, Job) -> BoxFuture<'static, Result<Option<RenderedStep>>>;
 
 pub struct App {
     pub store: Arc<dyn Store>,
@@ -29,6 +34,7 @@ pub struct App {
     pub guard: Arc<Guard>,
     pub command_executor: Arc<CommandExecutor>,
     pub transfer_executor: Arc<TransferExecutor>,
+    pub edit_executor: Arc<EditExecutor>,
     pub sessions: Sessions,
     pub tunnels: Tunnels,
     pub scheduler: Arc<Scheduler>,
@@ -40,7 +46,7 @@ pub struct App {
 
 impl App {
     /// Takes up every unfinished job. There is no other way to start, so recovery is the ordinary path.
-    pub async fn start(paths: &Paths, store: Arc<dyn Store>) -> Result<Arc<Self>> {
+    pub async fn start(paths: &Paths, store: Arc<dyn Store>, render_step: RenderStep) -> Result<Arc<Self>> {
         let pool = Arc::<Pool>::default();
         let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals().clone() });
         let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
@@ -57,29 +63,40 @@ impl App {
             protected: paths.protected(),
             flows: Mutex::default(),
         });
+        let snapshot_store = SnapshotStore::new(paths.snapshots());
+        let edit_executor =
+            Arc::new(EditExecutor { pool: pool.clone(), store: store.clone(), snapshot_store: snapshot_store.clone() });
         let guard = Arc::new(Guard::new(pool.clone(), command_executor.clone()));
         let retention = Arc::new(Retention::new(store.clone(), outputs.clone(), live_setup.clone()));
-        let scheduler = Arc::new(Scheduler::new(Services {
+        let scheduler = |app: Weak<Self>| {
+            Scheduler::new(Services {
+                render_step: Box::new(move |job| match app.upgrade() {
+                    Some(app) => render_step(app, job),
+                    None => Box::pin(std::future::pending()),
+                }),
+                store: store.clone(),
+                live_setup: live_setup.clone(),
+                guard: guard.clone(),
+                command_executor: command_executor.clone(),
+                transfer_executor: transfer_executor.clone(),
+                edit_executor: edit_executor.clone(),
+                retention: retention.clone(),
+            })
+        };
+        let app = Arc::new_cyclic(|app| Self {
+            scheduler: Arc::new(scheduler(app.clone())),
             store: store.clone(),
+            outputs,
+            snapshot_store,
             live_setup: live_setup.clone(),
+            pool,
             guard: guard.clone(),
             command_executor: command_executor.clone(),
             transfer_executor: transfer_executor.clone(),
-            retention: retention.clone(),
-        }));
-        let app = Arc::new(Self {
-            store,
-            outputs,
-            snapshot_store: SnapshotStore::new(paths.snapshots()),
-            live_setup,
-            pool,
-            guard,
-            command_executor,
-            transfer_executor,
+            edit_executor: edit_executor.clone(),
             sessions: Sessions::default(),
             tunnels: Tunnels::default(),
-            scheduler,
-            retention,
+            retention: retention.clone(),
             counters: Counters::default(),
             waits: Mutex::default(),
         });

@@ -12,8 +12,9 @@ use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::audit::{Event, PastRecord, Record};
 use crate::model::batch::Batch;
-use crate::model::job::{Attempt, Job, Kind, Launch, RunnerFolder, SUMMARY_CHARS, Status, Step, StepEnd};
+use crate::model::job::{Attempt, Job, Kind, Launch, Purpose, RunnerFolder, SUMMARY_CHARS, Status, Step, StepEnd};
 use crate::model::now;
+use crate::model::runbook::TOOL_PREFIX;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Commands, Spec, Work};
 use crate::output::Outputs;
@@ -63,6 +64,9 @@ impl History {
     fn add(&mut self, record: PastRecord) {
         let tool = record.tool.as_deref().and_then(|name| crate::tools::registry::find(name).ok());
         match (record.event, tool) {
+            (Event::Call, None) if record.tool.as_ref().is_some_and(|name| name.starts_with(TOOL_PREFIX)) => {
+                drop(self.calls.insert(record.id, record))
+            }
             (Event::Call, Some(tool)) if tool.starts_jobs() => drop(self.calls.insert(record.id, record)),
             (Event::Call, Some(tool)) if tool.effect != crate::pipeline::Effect::ReadsServers => {
                 *self.other_calls.entry(tool.name.to_owned()).or_default() += 1
@@ -109,9 +113,9 @@ fn conclude(job: &mut Job, ending: Option<&PastRecord>, outputs: &Outputs) {
         started_at,
         ended_at: Some(at),
         error: error.clone(),
-        steps: vec![Step { launch, started_at, confirmed: true, end: Some(end) }],
+        steps: vec![Step { launch, started_at, confirmed: true, end: Some(end), purpose: Purpose::Command }],
         warnings: vec![msg!("warning-recovered_end")],
-        transfer: None,
+        ..Attempt::default()
     };
     job.attempts.resize(attempts - 1, Attempt { started_at, ended_at: Some(at), ..Attempt::default() });
     job.attempts.push(last);
@@ -133,7 +137,8 @@ fn may_go_on(Archived { job, spec, .. }: &mut Archived, history: &History) -> bo
     if job.status == Status::Pending {
         return history.is_whole && job.run_at.is_some_and(|at| at > now());
     }
-    let is_one_launch = job.retries == 0 && matches!(&spec.work, Work::Commands(work) if work.steps.len() == 1);
+    let is_one_launch = job.retries == 0
+        && matches!(&spec.work, Work::Commands(work) if work.steps.len() == 1 && work.polling().is_none() && work.revert.is_none());
     match job.attempts.last_mut().and_then(|attempt| attempt.steps.last_mut()) {
         Some(step @ Step { launch: Launch::Durable(_), end: None, .. }) if is_one_launch => {
             // So that it is only followed, and never sent again.

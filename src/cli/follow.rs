@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::operator::{Operator, Reply};
 use super::pages::{Form, Pager};
-use super::{Cli, CliResult, Failure, OWN_FAILURE, live_lines, results, show, views};
+use super::{Cli, CliResult, Failure, OWN_FAILURE, live_lines, results, runs, show, views};
 use crate::error::{Code, Error, ShownError};
 use crate::i18n::msg;
 use crate::model::job::{Kind, Status};
@@ -111,6 +111,7 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &View, with_names: 
     let id = started.id();
     let is_command = matches!(started, View::Job(job) if job.cmd.is_some());
     match started {
+        View::Batch(batch) if batch.run.runbook.is_some() && !cli.json => runs::print_progress(operator, id).await?,
         View::Batch(_) if with_names => return Ok(exit_code_after_output(cli, &stream_batch(operator, id).await?)),
         _ if with_names => live_lines::print(operator, id).await?,
         _ if is_command && !cli.json => copy_output(cli, id, true).await?,

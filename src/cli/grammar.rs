@@ -16,6 +16,8 @@ pub enum Verb {
     Exec,
     Cp,
     Sync,
+    Run,
+    Runbooks,
     Jobs,
     Status,
     Logs,
@@ -79,6 +81,7 @@ pub enum SchedulesVerb {
     List,
     Set,
     Show,
+    Run,
     Pause,
     Resume,
     Remove,
@@ -91,6 +94,15 @@ pub enum ServersVerb {
     List,
     Status,
     Trust,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum RunbooksVerb {
+    #[default]
+    List,
+    Show,
+    Schema,
 }
 
 /// The verb that follows the first, or else the default one, with its arguments.
@@ -159,8 +171,14 @@ fn schedules() -> Command {
         operand("target").required(false).requires("cmd"),
         operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
         flag("sudo").requires("cmd"),
+        option("runbook", "NAME"),
+        option("param", "NAME=VALUE").action(ArgAction::Append).requires("runbook"),
     ];
-    let verbs = [command(SchedulesVerb::List), named(SchedulesVerb::Set).args(timing).args(work)];
+    let verbs = [
+        command(SchedulesVerb::List),
+        named(SchedulesVerb::Set).args(timing).args(work),
+        named(SchedulesVerb::Run).arg(flag("detach").short('d')),
+    ];
     command(Verb::Schedules).subcommands(verbs).subcommands(
         [SchedulesVerb::Show, SchedulesVerb::Pause, SchedulesVerb::Resume, SchedulesVerb::Remove].map(named),
     )
@@ -195,13 +213,23 @@ fn rooms() -> Command {
 
 fn verbs() -> Vec<Command> {
     let with_id = |verb| command(verb).arg(operand("id"));
-    let surroundings = [
+    let exec_flags = [
         option("cwd", "DIR"),
         option("env", "NAME=VALUE").short('e').action(ArgAction::Append),
         flag("stdin").short('i'),
         flag("pty"),
         flag("stream"),
         option("ok-codes", "N,N").value_delimiter(','),
+        option("secret-env", "NAME=SECRET").action(ArgAction::Append),
+        option("secret-stdin", "SECRET"),
+        flag("fresh-login"),
+        flag("login-shell"),
+        option("until", "TIME"),
+        option("every", "TIME").requires("until"),
+        option("successes", "N").requires("until"),
+        option("revert", "CMD"),
+        option("within", "TIME").requires("revert"),
+        option("confirm", "CMD").requires("revert"),
     ];
     let daemon_verbs = [
         command(DaemonVerb::Run).args([flag("on-demand").hide(true), flag("replace")]),
@@ -224,11 +252,20 @@ fn verbs() -> Vec<Command> {
         command(Verb::Mcp).arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),
         command(Verb::Exec)
             .args([operand("target"), operand("cmd").num_args(1..).trailing_var_arg(true)])
-            .args(surroundings)
+            .args(exec_flags)
             .args(server_flags())
             .args(job_flags()),
         transfer(Verb::Cp).args([flag("force").short('f'), flag("recursive").short('r').hide(true)]),
         transfer(Verb::Sync).arg(flag("delete")),
+        command(Verb::Run)
+            .args([operand("name"), operand("params").value_name("NAME=VALUE").required(false).num_args(1..)])
+            .arg(option("alias", "TARGET"))
+            .args(job_flags()),
+        command(Verb::Runbooks).subcommands([
+            command(RunbooksVerb::List),
+            command(RunbooksVerb::Show).arg(operand("name")),
+            command(RunbooksVerb::Schema),
+        ]),
         command(Verb::Jobs).args([
             option("status", "STATUS"),
             option("alias", "TARGET"),
@@ -239,7 +276,7 @@ fn verbs() -> Vec<Command> {
         with_id(Verb::Status),
         with_id(Verb::Logs).arg(flag("follow").short('f')),
         with_id(Verb::Wait),
-        with_id(Verb::Cancel).arg(flag("abandon")),
+        with_id(Verb::Cancel).args([flag("abandon"), flag("undo")]),
         with_id(Verb::Retry).args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
         command(Verb::Servers).subcommands(server_verbs),
         with_id(Verb::Approve).arg(flag("yes").short('y')),

@@ -13,6 +13,8 @@ mod queue;
 mod recover;
 mod results;
 mod rooms;
+mod runbooks;
+mod runs;
 mod schedules;
 mod servers;
 mod setup;
@@ -136,6 +138,8 @@ impl Cli {
             Verb::Exec => start::exec(self, arguments).await,
             Verb::Cp | Verb::Sync => start::transfer(self, arguments, verb == Verb::Sync).await,
             Verb::Retry => start::retry(self, arguments).await,
+            Verb::Run => runbooks::run(self, arguments).await,
+            Verb::Runbooks => runbooks::list_or_show(self, arguments).await,
             Verb::Jobs => queue::jobs(self, arguments).await,
             Verb::Status | Verb::Cancel => queue::about(self, arguments, verb).await,
             Verb::Approve | Verb::Deny => queue::decide(self, arguments, verb == Verb::Approve).await,

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::grammar::Verb;
 use super::operator::{Operator, Reply};
 use super::start::word;
-use super::{Cli, CliResult, Failure, follow, results, show, views};
+use super::{Cli, CliResult, Failure, follow, results, runs, show, views};
 use crate::error::fail;
 use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{msg, shorten};
@@ -54,6 +54,7 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: Verb) -> CliResult {
     let mut call = json!({"id": word(arguments, "id")});
     if verb == Verb::Cancel {
         call["abandon"] = arguments.get_flag("abandon").into();
+        call["undo"] = arguments.get_flag("undo").into();
     }
     let mut operator = Operator::connect(cli).await?;
     let tool = if verb == Verb::Cancel { "task_cancel" } else { "task_status" };
@@ -73,6 +74,12 @@ pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let mut found: Reply<View> = operator.call("task_status", json!({"id": id})).await?;
     match &found.result {
         _ if cli.json => {}
+        View::Batch(batch) if batch.run.runbook.is_some() => {
+            if keeps_up {
+                follow::until_ended(&mut operator, id, false).await?;
+            }
+            return runs::print_output(&mut operator, &batch.batch_id).await.map(|()| 0);
+        }
         View::Batch(batch) if keeps_up => return follow::stream_batch(&mut operator, &batch.batch_id).await.map(|_| 0),
         View::Batch(_) => {}
         View::Job(_) => follow::copy_output(cli, id, keeps_up).await?,

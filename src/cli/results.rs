@@ -49,6 +49,12 @@ impl<'a> Output<'a> {
     }
 }
 
+pub async fn print_output(operator: &mut Operator, job: &JobView) -> Result<(), Failure> {
+    let Some(output) = Output::of_job(job) else { return Ok(()) };
+    output.print(operator, Stream::Stdout, false).await?;
+    output.print(operator, Stream::Stderr, true).await
+}
+
 /// Whether all of the output can be had.
 pub fn is_whole(view: &View) -> bool {
     match view {
@@ -121,7 +127,7 @@ async fn print_batch(operator: &mut Operator, batch: &BatchView) -> Result<(), F
             views::group_trouble(group);
         }
     }
-    views::batch_summary(batch);
+    views::batch_summary(operator.language(), batch);
     Ok(())
 }
 

@@ -6,9 +6,11 @@ use serde_json::{Value, json};
 use super::grammar::{SchedulesVerb, subcommand};
 use super::operator::{Operator, Reply};
 use super::show::{self, cell};
-use super::start::{command_line, word};
+use super::start::{command_line, pairs, word};
 use super::{Cli, CliResult, Failure};
+use crate::error::{Error, fail};
 use crate::i18n::{Language, msg};
+use crate::pipeline::views::View;
 use crate::pipeline::views::schedule::ScheduleView;
 use crate::tools::schedules::ScheduleList;
 
@@ -61,7 +63,7 @@ async fn find(operator: &mut Operator, name: Option<&str>) -> Result<Reply<Sched
     Reply::parse(found.json.pointer_mut("/schedules/0").map(Value::take).unwrap_or_default())
 }
 
-fn setting(arguments: &ArgMatches) -> Value {
+fn setting(arguments: &ArgMatches) -> Result<Value, Failure> {
     let mut call: Value = ["name", "cron", "every", "timezone", "overlap", "missed"]
         .map(|it| (it, word(arguments, it)))
         .into_iter()
@@ -72,7 +74,26 @@ fn setting(arguments: &ArgMatches) -> Value {
         call["tool"] = "task_exec".into();
         call["arguments"] = json!({"alias": alias, "cmd": cmd, "sudo": sudo});
     }
-    call
+    if let Some(name) = word(arguments, "runbook") {
+        if word(arguments, "target").is_some() {
+            return Err(fail!("usage-together", first = "--runbook", second = "TARGET").into());
+        }
+        call["tool"] = "runbook_run".into();
+        call["arguments"] = json!({"name": name, "params": pairs(arguments, "param")?});
+    }
+    Ok(call)
+}
+
+async fn run_now(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> CliResult {
+    let interrupts =
+        (!arguments.get_flag("detach")).then(crate::platform::interrupts).transpose().map_err(Error::internal)?;
+    let started: Reply<View> = operator.call("operator/schedule_run", json!({"name": word(arguments, "name")})).await?;
+    match interrupts {
+        Some(interrupts) => return super::follow::attend(cli, operator, &started.result, interrupts, false).await,
+        None if cli.json => show::json(&started.json),
+        None => show::line(started.result.id()),
+    }
+    Ok(0)
 }
 
 pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
@@ -83,9 +104,10 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         SchedulesVerb::List => list(cli, operator).await,
         SchedulesVerb::Remove => operator.call("schedule_remove", json!({"name": name})).await?.print(cli, operator),
         SchedulesVerb::Set => {
-            let set = operator.call("schedule_set", setting(arguments)).await?;
+            let set = operator.call("schedule_set", setting(arguments)?).await?;
             print(cli, operator, set)
         }
+        SchedulesVerb::Run => run_now(cli, operator, arguments).await,
         SchedulesVerb::Show => {
             let found = find(operator, name).await?;
             print(cli, operator, found)

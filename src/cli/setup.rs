@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 
 use super::grammar::{DaemonVerb, subcommand};
 use super::operator::{Operator, Reply};
-use super::show;
 use super::start::word;
-use super::{Cli, CliResult};
+use super::{Cli, CliResult, show};
 use crate::config::files::Watched;
 use crate::error::{Error, fail};
 use crate::handshake::Intent;
 use crate::i18n::{Language, Message, msg};
 use crate::inventory::setup::Setup;
+use crate::model::spec::Author;
 use crate::tools::operator::servers::{Checked, Imported, ServerCheck};
 
 /// As `systemctl status` answers for a service that is not running.
@@ -51,10 +51,17 @@ pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     if paths.named_config.is_some() && !paths.config().exists() {
         return Err(fail!("bad_config-missing", path = paths.config()).into());
     }
-    let Setup { config, inventory, .. } = Setup::load(&paths.config(), &paths.records(), &mut Watched::default())?;
+    let setup = Setup::load(&paths.config(), &paths.records(), &mut Watched::default())?;
+    let Setup { config, inventory, .. } = &setup;
+    let of_secrets = config.secrets.keys().filter_map(|name| setup.named_secret(name, Author::Operator, &[]).err());
+    let others: Vec<_> = of_secrets.chain(crate::tools::runbooks::check::of_all(&setup)).collect();
     let unservable = crate::http::check_files(&config.http).await.err();
-    let problems: Vec<_> =
-        inventory.all_problems().chain(&unservable).map(|problem| problem.show_to(true, language)).collect();
+    let problems: Vec<_> = inventory
+        .all_problems()
+        .chain(&unservable)
+        .chain(&others)
+        .map(|problem| problem.show_to(true, language))
+        .collect();
     // The daemon tries them, since it is its variables that hold the secrets.
     let mut servers = Vec::new();
     let mut as_json = json!([]);

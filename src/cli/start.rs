@@ -11,6 +11,7 @@ use crate::error::{Error, Result, fail};
 use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n::{self, Language, msg};
 use crate::model::job::Status;
+use crate::pipeline::describe;
 use crate::pipeline::dry_run::DryRun;
 use crate::pipeline::submit::JobToolResult;
 use crate::platform;
@@ -39,15 +40,17 @@ fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
     })
 }
 
-async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> CliResult {
+pub async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> CliResult {
     for name in
         ["idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures"]
     {
         call[name.replace('-', "_")] = word(arguments, name).into();
     }
     call["after"] = words(arguments, "after").into();
-    call["timeout"] = seconds(arguments, "timeout")?.into();
-    if tool != "task_retry" {
+    if let Some(timeout) = seconds(arguments, "timeout")? {
+        call["timeout"] = timeout.into();
+    }
+    if arguments.try_contains_id("sudo").is_ok() {
         call["sudo"] = word(arguments, "sudo-user").map_or(arguments.get_flag("sudo").into(), Value::from);
     }
     (call["remind_after"], call["dry_run"], call["wait"]) =
@@ -87,7 +90,11 @@ async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) 
 
 fn show_dry_run(language: Language, dry_run: &DryRun) {
     for plan in dry_run.plans.iter().flatten() {
-        let preview = &plan.preview;
+        show::warnings(plan.warnings.iter().flatten());
+        let Some(preview) = &plan.preview else {
+            show::line(&format!("=== {}\n{}", plan.alias, show::cell(plan.diff.as_ref()).trim_end()));
+            continue;
+        };
         for (sign, paths) in [('+', &preview.copy), ('-', &preview.delete)] {
             for path in paths {
                 show::line(&format!("{sign} {path}"));
@@ -101,7 +108,9 @@ fn show_dry_run(language: Language, dry_run: &DryRun) {
             skip = preview.files_to_skip,
             delete = preview.files_to_delete
         )));
-        show::warnings(plan.warnings.iter().flatten());
+    }
+    if let Some(servers) = &dry_run.servers {
+        show::line(describe::servers(servers).trim_start());
     }
     for step in dry_run.steps.iter().flatten() {
         show::line(&format!("{} ({}): {}", show::cell(step.name.as_ref()), step.total, step.work));
@@ -133,19 +142,41 @@ pub fn command_line(arguments: &ArgMatches) -> String {
     }
 }
 
+/// Of a flag or an operand that is given as `NAME=VALUE`, any number of times.
+pub fn pairs(arguments: &ArgMatches, name: &str) -> Result<serde_json::Map<String, Value>> {
+    let mut pairs = serde_json::Map::new();
+    for given in words(arguments, name) {
+        let word = if name == "params" { "NAME=VALUE".to_owned() } else { format!("--{name}") };
+        let (key, value) = given.split_once('=').ok_or_else(|| fail!("usage-value", word = word, given = given))?;
+        if pairs.insert(key.to_owned(), value.into()).is_some_and(|earlier| earlier != value) {
+            return Err(fail!("usage-repeated", word = key));
+        }
+    }
+    Ok(pairs)
+}
+
 pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let variable = |given: &str| {
-        given
-            .split_once('=')
-            .map(|(name, value)| (name.to_owned(), value.into()))
-            .ok_or_else(|| fail!("usage-value", word = "--env", given = given))
+    let mut env = pairs(arguments, "env")?;
+    env.extend(pairs(arguments, "secret-env")?.into_iter().map(|(name, secret)| (name, json!({"secret": secret}))));
+    let stdin = match (arguments.get_flag("stdin"), word(arguments, "secret-stdin")) {
+        (true, Some(_)) => return Err(fail!("usage-together", first = "--stdin", second = "--secret-stdin").into()),
+        (true, None) => read_input()?.into(),
+        (false, secret) => secret.map_or(Value::Null, |secret| json!({"secret": secret})),
     };
+    let every = seconds(arguments, "every")?;
+    let within = seconds(arguments, "within")?;
+    let until = |timeout| json!({"timeout": timeout, "every": every, "successes": word(arguments, "successes")});
+    let revert = |cmd| json!({"cmd": cmd, "within": within, "confirm": word(arguments, "confirm")});
     let call = json!({
         "alias": word(arguments, "target"),
         "cmd": command_line(arguments),
         "cwd": word(arguments, "cwd"),
-        "env": words(arguments, "env").into_iter().map(variable).collect::<Result<serde_json::Map<_, _>>>()?,
-        "stdin": arguments.get_flag("stdin").then(read_input).transpose()?,
+        "env": env,
+        "stdin": stdin,
+        "fresh_login": arguments.get_flag("fresh-login"),
+        "login_shell": arguments.get_flag("login-shell").then_some(true),
+        "until": seconds(arguments, "until")?.map(until),
+        "revert": word(arguments, "revert").map(revert),
         "pty": arguments.get_flag("pty"),
         "ok_codes": words(arguments, "ok-codes"),
     });

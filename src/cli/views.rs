@@ -38,6 +38,10 @@ pub fn job_summary(job: &JobView) {
     for step in job.results.iter().flatten() {
         line(&format!("{:>3}  {:<9}  {}", step.step, step.status.name(), step.command));
     }
+    for step in job.steps.iter().flatten() {
+        line(&format!("  {:<9}  {}  {}", step.status.name(), step.name, step.id.as_deref().unwrap_or_default()));
+    }
+    block("diff", job.edit.diff.as_deref());
     request(job.approval.as_ref());
 }
 
@@ -55,6 +59,7 @@ pub fn group_heading(group: &Group, aliases: &[String], has_more: bool) {
 }
 
 pub fn group_trouble(group: &Group) {
+    block("diff", group.diff.as_deref());
     if let Some(error) = &group.error {
         line(&explained(error));
     }
@@ -63,7 +68,8 @@ pub fn group_trouble(group: &Group) {
     }
 }
 
-pub fn batch_summary(batch: &BatchView) {
+pub fn batch_summary(language: Language, batch: &BatchView) {
+    super::runs::print_table(language, &batch.run);
     if let Some(approval) = &batch.approval {
         line(&approval.reason);
     }
@@ -76,7 +82,7 @@ pub fn batch_summary(batch: &BatchView) {
 
 /// Whether some of its jobs are in none of its groups.
 pub fn lacks_jobs(batch: &BatchView) -> bool {
-    (batch.groups.iter().map(|group| group.count).sum::<usize>() as u64) < batch.total
+    batch.run.runbook.is_none() && (batch.groups.iter().map(|group| group.count).sum::<usize>() as u64) < batch.total
 }
 
 /// With the excerpts that the result holds.
@@ -97,7 +103,7 @@ pub fn job_or_batch(language: Language, view: &View) {
                 block("stderr", group.stderr.as_deref());
                 group_trouble(group);
             }
-            batch_summary(batch);
+            batch_summary(language, batch);
             (&batch.retried_as, lacks_jobs(batch) || batch.groups.iter().any(|group| group.truncated == Some(true)))
         }
     };

@@ -19,7 +19,7 @@ pub use reader::parse_duration;
 use servers::Table;
 
 use crate::error::{Result, fail, nearest};
-use crate::i18n::Language;
+use crate::i18n::{Language, Value};
 use crate::model::toolset::Toolset;
 
 macro_rules! section {
@@ -106,6 +106,10 @@ section!(Tunnels {
     bind: IpAddr = Ipv4Addr::LOCALHOST.into(), Node::ip_address;
 });
 
+section!(RunbookSources {
+    paths: Option<Vec<PathBuf>> = None, Node::paths;
+});
+
 section!(Sources {
     ansible: Vec<PathBuf> = Vec::new(), Node::paths;
 });
@@ -123,8 +127,10 @@ pub struct Config {
     pub local: Local,
     pub tunnels: Tunnels,
     pub inventory: Sources,
+    pub runbooks: RunbookSources,
     pub policy: policy::Policy,
     pub http: http::Http,
+    pub secrets: BTreeMap<String, secret::NamedSecret>,
 }
 
 /// The servers that the file describes.
@@ -150,8 +156,10 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "local",
         "tunnels",
         "inventory",
+        "runbooks",
         "policy",
         "http",
+        "secrets",
         "defaults",
         "groups",
         "servers",
@@ -172,8 +180,14 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "local" => config.local = Local::read(&node)?,
             "tunnels" => config.tunnels = Tunnels::read(&node)?,
             "inventory" => config.inventory = Sources::read(&node)?,
+            "runbooks" => config.runbooks = RunbookSources::read(&node)?,
             "policy" => config.policy = policy::Policy::read(&node)?,
             "http" => config.http = http::Http::read(&node)?,
+            "secrets" => {
+                for entry in node.entries()? {
+                    config.secrets.insert(entry.name.to_owned(), secret::NamedSecret::read(&entry)?);
+                }
+            }
             "defaults" => declared.defaults = Table::read(&node, &[])?,
             "groups" => {
                 for group in node.entries()? {
@@ -192,6 +206,15 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         }
     }
     Ok((config, declared))
+}
+
+/// `setting` is the key of `[limits]` that `limit` comes from.
+pub fn check_size(name: &str, length: usize, limit: u64, setting: &str) -> Result<()> {
+    if length as u64 > limit {
+        let size = Value::Bytes(length as u64);
+        return Err(fail!("too_large", name = name, size = size, limit = Value::Bytes(limit), setting = setting));
+    }
+    Ok(())
 }
 
 pub fn language(tag: &str) -> Result<Language> {

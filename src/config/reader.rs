@@ -146,6 +146,18 @@ impl<'a> Node<'a> {
         Ok(self.texts()?.iter().map(|text| files::resolve(text, self.folder())).collect())
     }
 
+    pub fn json(&self) -> Result<serde_json::Value> {
+        Ok(match self.value {
+            DeValue::Table(_) => {
+                self.entries()?.iter().map(|entry| Ok((entry.name, entry.json()?))).collect::<Result<_>>()?
+            }
+            DeValue::Array(_) => self.items().iter().map(Self::json).collect::<Result<_>>()?,
+            DeValue::String(text) => text.to_string().into(),
+            DeValue::Datetime(time) => time.to_string().into(),
+            _ => serde_json::from_str(&self.scalar()).map_err(|_| self.expected(msg!("expected-string")))?,
+        })
+    }
+
     pub fn secret(&self) -> Result<Secret> {
         match (self.text(), self.entries().as_deref()) {
             (Ok(text), _) => Ok(Secret::Text(text)),

@@ -4,12 +4,44 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::files::TextFile;
+use super::reader::Node;
 use crate::error::{Result, fail};
 use crate::masks::{self, Masks};
 use crate::model::server::{Secret, Server};
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A `[secrets.NAME]` table.
+#[derive(Clone, Debug)]
+pub struct NamedSecret {
+    pub value: Secret,
+    /// Selectors. `None` stands for every server.
+    pub servers: Option<Vec<String>>,
+    pub agents: bool,
+}
+
+impl NamedSecret {
+    pub(super) fn read(node: &Node) -> Result<Self> {
+        let mut value = None;
+        let mut servers = None;
+        let mut agents = false;
+        for entry in node.entries()? {
+            match entry.name {
+                "value" => value = Some(entry.secret()?),
+                "servers" => servers = Some(entry.texts()?),
+                "agents" => agents = entry.boolean()?,
+                _ => return Err(entry.unknown(&["value", "servers", "agents"])),
+            }
+        }
+        let value = match value.ok_or_else(|| node.blame(fail!("bad_config-missing_key", key = "value")))? {
+            // It may be a key or a certificate, of which the first line would be useless.
+            Secret::File(path) => Secret::WholeFile(path),
+            other => other,
+        };
+        Ok(Self { value, servers, agents })
+    }
+}
 
 /// A file or a command gives its first line, as `pass show` expects.
 fn first_line(text: &str) -> String {
@@ -26,6 +58,9 @@ pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
         }
         Secret::File(path) => TextFile::read(path)
             .map(|file| first_line(&file.text))
+            .map_err(|cause| fail!("secret_unavailable-file", cause = cause)),
+        Secret::WholeFile(path) => TextFile::read(path)
+            .map(|file| file.text.trim_end_matches(['\r', '\n']).to_owned())
             .map_err(|cause| fail!("secret_unavailable-file", cause = cause)),
         Secret::Command { .. } => return None,
     })

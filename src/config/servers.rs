@@ -1,6 +1,7 @@
 //! What an inventory may say about a server.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
@@ -10,6 +11,9 @@ use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::server::{Secret, ShellChoice};
 
+/// Names with their values. Of two with the same name, the later one holds.
+pub type Variables = Vec<(String, serde_json::Value)>;
+
 macro_rules! settings {
     ($($field:ident: $kind:ty = $read:expr;)+) => {
         /// What is unset comes from a group, the defaults, ssh_config or `[ssh]`.
@@ -18,17 +22,21 @@ macro_rules! settings {
             $(pub $field: Option<$kind>,)+
             /// Further arguments for `ssh -G`, from Ansible.
             pub ssh_arguments: Vec<String>,
+            /// For runbooks, from the strongest layer to the weakest. Servers share their groups' layers.
+            pub vars: Vec<Arc<Variables>>,
         }
 
         impl Settings {
             pub fn inherit(&mut self, parent: &Self) {
                 $(self.$field = self.$field.take().or_else(|| parent.$field.clone());)+
+                self.vars.extend(parent.vars.iter().cloned());
             }
 
             fn set(&mut self, node: &Node, other_keys: &[&str]) -> Result<()> {
                 match node.name {
                     $(stringify!($field) => self.$field = Some($read(node)?),)+
-                    _ => return Err(node.unknown(&[&[$(stringify!($field)),+], other_keys].concat())),
+                    "vars" => self.vars = vec![Arc::new(variables(node)?)],
+                    _ => return Err(node.unknown(&[&[$(stringify!($field)),+, "vars"], other_keys].concat())),
                 }
                 Ok(())
             }
@@ -56,6 +64,7 @@ settings! {
     connect_timeout: Duration = Node::positive_duration;
     encoding: &'static Encoding = encoding;
     shell: ShellChoice = shell;
+    login_shell: bool = Node::boolean;
     readonly: bool = Node::boolean;
 }
 
@@ -110,6 +119,10 @@ fn word(node: &Node) -> Result<String> {
 
 pub fn accepts_new_keys(node: &Node) -> Result<bool> {
     node.choice(&[("accept-new", true), ("strict", false)])
+}
+
+fn variables(node: &Node) -> Result<Variables> {
+    node.entries()?.iter().map(|entry| Ok((entry.name.to_owned(), entry.json()?))).collect()
 }
 
 fn answers(node: &Node) -> Result<Vec<(String, Secret)>> {

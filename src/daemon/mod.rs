@@ -12,10 +12,8 @@ use crate::error::{Error, Result, fail};
 use crate::handshake;
 use crate::paths::{Paths, is_same_file};
 use crate::platform::{self, LocalListener};
-use crate::store::SledStore;
-use crate::store::Store;
-use crate::sync::TaskGroup;
-use crate::sync::blocking;
+use crate::store::{SledStore, Store};
+use crate::sync::{TaskGroup, blocking};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -77,7 +75,7 @@ async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     let listener = platform::listen_privately(&socket);
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
-        app: App::start(paths, store).await?,
+        app: App::start(paths, store, crate::tools::runbooks::render_step).await?,
         _lock: lock,
     })
 }

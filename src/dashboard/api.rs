@@ -23,10 +23,10 @@ use crate::sync::Lock;
 
 /// Nothing here starts a command that an agent or the operator has not already written.
 #[rustfmt::skip]
-const CALLS: [&str; 15] = [
+const CALLS: [&str; 16] = [
     "task_queue", "task_status", "task_output", "task_cancel", "task_retry", "server_list", "fleet_status", "schedule_list",
     "operator/decide", "operator/rooms", "operator/room_read", "operator/activity", "operator/stages", "operator/transfers",
-    "operator/audit",
+    "operator/audit", "operator/batch_groups",
 ];
 /// Gathers the changes of a busy queue.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);

@@ -55,8 +55,13 @@ impl Run<'_> {
 
     pub(super) async fn run_plain(&mut self, reason: Message) -> Result<()> {
         let commands = self.commands;
-        let needs_shell =
-            [("cwd", commands.cwd.is_some()), ("env", !commands.env.is_empty()), ("sudo", commands.sudo.is_some())];
+        let uses_variables = commands.variables.keys().any(|name| commands.steps[self.step].command.contains(name));
+        let needs_shell = [
+            ("cwd", commands.cwd.is_some()),
+            ("env", !commands.env.is_empty() || !commands.secret_env.is_empty() || uses_variables),
+            ("sudo", commands.sudo.is_some()),
+            ("login_shell", commands.login_shell == Some(true)),
+        ];
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
         }
@@ -77,7 +82,7 @@ impl Run<'_> {
             return Some(Prompter::start(self, dialog.session().outbox.clone(), responses));
         }
         let outbox = &dialog.session().outbox;
-        let input = self.commands.stdin.clone().unwrap_or_default();
+        let input = self.input().to_owned();
         // On a terminal, Ctrl-D ends the input only at the start of a line.
         let end = if input.is_empty() || input.ends_with('\n') { "\x04" } else { "\x04\x04" };
         outbox.send(input);
@@ -149,7 +154,7 @@ impl Run<'_> {
                                     continue;
                                 }
                                 ending.stop.get_or_insert(Stop::Timeout);
-                                deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.config.queue.kill_after + LINGER };
+                                deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.setup.config.queue.kill_after + LINGER };
                                 match &stopper {
                                     Some((control, order)) => {
                                         control.order(order);

@@ -60,7 +60,8 @@ impl Control {
     }
 
     fn is_alive(&mut self) -> bool {
-        !self.channel.session.connection.is_closed() && self.channel.next().now_or_never().is_none()
+        let connection = &self.channel.session.connection;
+        !connection.is_closed() && !connection.is_retired() && self.channel.next().now_or_never().is_none()
     }
 }
 
@@ -96,9 +97,20 @@ impl Shells {
         opened
     }
 
+    pub async fn log_in_afresh(&self, target: &Target) -> Result<()> {
+        self.pool.log_in_afresh(target).await?;
+        for (known, shells) in self.sites.locked().iter_mut() {
+            if known.server.alias == target.server.alias {
+                shells.idle.clear();
+                shells.plain = None;
+            }
+        }
+        Ok(())
+    }
+
     pub fn give_back(&self, target: &Target, control: Box<Control>) {
         // A server that had no space may have some next time.
-        if control.place.is_err() {
+        if control.place.is_err() || control.channel.session.connection.is_retired() {
             return;
         }
         let since = Instant::now();
@@ -176,8 +188,7 @@ impl Shells {
             on_server.swept = if is_due { Some(Instant::now()) } else { on_server.swept };
             is_due
         });
-        let lines = LIBRARY.iter().flat_map(|file| file.lines()).filter(|line| !line.trim_start().starts_with('#'));
-        let library: String = lines.flat_map(|line| [line, "\n"]).collect();
+        let library = LIBRARY.map(super::script::without_comments).concat();
         format!("{library}{{ cv_nonce={nonce}; cv_hello {}; }}\n", if is_due { "cv_list" } else { "true" })
     }
 

@@ -9,10 +9,10 @@ use super::ending::{CommandResult, Exit};
 use super::executor::Run;
 use super::marks::{self, Frame};
 use super::report::Report;
-use super::{Sudo, script};
+use super::{Sudo, revert, script};
 use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
-use crate::model::job::{Launch, RunnerFolder};
+use crate::model::job::{Launch, Purpose, RunnerFolder};
 use crate::model::state::Event;
 use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
@@ -57,7 +57,11 @@ impl Run<'_> {
             "moved" => self.record(vec![Event::Withdraw]).await.map(drop),
             "unfit" => {
                 self.record(vec![Event::Withdraw]).await?;
-                self.run_attached(control, sudo, msg!("attached-unfit", cause = detail)).await
+                let reason = msg!("attached-unfit", cause = detail);
+                match self.needs_durability() {
+                    Some(argument) => Err(self.undurable(argument, reason)),
+                    None => self.run_attached(control, sudo, reason).await,
+                }
             }
             _ => self.run_to_end(control, &answer, fail!("outcome_unknown-folder"), "once").await,
         }
@@ -70,12 +74,15 @@ impl Run<'_> {
         place: &RunnerFolder,
         confirmed: bool,
     ) -> Result<()> {
-        let order = if confirmed || control.place.as_ref() != Ok(place) {
-            format!("cv_name={}; cv_follow", self.name)
+        let order = if self.purpose == Purpose::Watchdog {
+            self.decision_order()
+        } else if confirmed || control.place.as_ref() != Ok(place) {
+            format!("cv_name={}; cv_follow", self.name())
         } else if self.job.cancel_asked {
-            format!("cv_name={}; cv_withhold", self.name)
+            format!("cv_name={}; cv_withhold", self.name())
         } else {
-            self.launch_order(&control, self.sudo().await?.as_ref())
+            let sudo = self.fetch_secrets().await?;
+            self.launch_order(&control, sudo.as_ref())
         };
         let rebooted = control.place.as_ref().is_ok_and(|now| now.boot != place.boot);
         let (answer, _) = self.ask(&mut control, &order).await?;
@@ -88,13 +95,33 @@ impl Run<'_> {
     }
 
     fn launch_order(&self, control: &Control, sudo: Option<&Sudo>) -> String {
+        self.launch_order_with(
+            control,
+            sudo,
+            &script::input_function(self.input()),
+            self.commands.secret_stdin.is_some(),
+        )
+    }
+
+    /// `input` defines `cv_input`. If `is_piped`, what that prints goes through no file.
+    pub(super) fn launch_order_with(
+        &self,
+        control: &Control,
+        sudo: Option<&Sudo>,
+        input: &str,
+        is_piped: bool,
+    ) -> String {
         let script = quote(&self.script(control, if sudo.is_some() { "" } else { "$cv_detach" }));
         let seconds = self.timeout().map_or(0, |limit| limit.as_millis().div_ceil(1000).min(i32::MAX as u128));
-        let input = script::input_function(self.commands.stdin.as_deref().unwrap_or_default());
+        let is_change = self.commands.revert.is_some() && self.purpose == Purpose::Command;
+        let watchdog = if is_change { self.name_for(Purpose::Watchdog) } else { String::new() };
+        let library = self.commands.revert.as_ref().map(|_| revert::library()).unwrap_or_default();
         format!(
-            "{input}{} cv_timeout={seconds} cv_cap={} cv_script={script}; cv_launch",
+            "{library}{input}{} cv_timeout={seconds} cv_cap={} cv_piped={} cv_watchdog={watchdog} cv_script={script}; \
+             cv_launch",
             self.identity(sudo),
-            self.output_quota
+            self.output_quota,
+            if is_piped { "yes" } else { "" },
         )
     }
 
@@ -107,7 +134,7 @@ impl Run<'_> {
         fail!("unreachable-lost", address = self.target.server.address())
     }
 
-    async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {
+    pub(super) async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {
         control.asked_at = Instant::now();
         control.order(&format!("cv_turn={} {}; {order}", marks::nonce(), self.offsets()));
         let connection = control.channel.session.connection.clone();
@@ -138,15 +165,17 @@ impl Run<'_> {
             "unstarted" => CommandResult::default(),
             _ => CommandResult::unknown(if_gone),
         };
+        let name = self.name();
         if self.finish(ending).await? {
-            control.order(&format!("cv_forget {} {sendings}", self.name));
+            control.order(&format!("cv_forget {name} {sendings}"));
         }
         self.command_executor.shells.give_back(self.target, control);
         Ok(())
     }
 
     async fn follow(&mut self, control: &mut Control, if_gone: Error) -> Result<CommandResult> {
-        let mut state = Following::default();
+        // A cancel must not stop a revert.
+        let mut state = Following { cancel_sent: self.purpose == Purpose::Watchdog, ..Following::default() };
         // A server that was slow to answer will be slow to run even a short command.
         let live_at = Instant::now() + LIVE_AFTER + (control.asked_at.elapsed() * 2).min(LONGEST_BEFORE_LIVE);
         let max_wait = control.channel.session.connection.max_wait() + self.target.server.longest_silence();

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Sudo;
 use super::executor::Run;
-use super::script::BAD_CWD;
+use super::script::{BAD_CWD, UNARMED};
 use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::{Extent, StepEnd};
+use crate::model::job::{Extent, Purpose, StepEnd};
 use crate::model::now;
 use crate::model::state::Outcome;
 use crate::model::stream::Stream;
@@ -29,7 +29,7 @@ pub enum Stop {
     Cancel,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CommandResult {
     pub exit: Exit,
     pub stop: Option<Stop>,
@@ -50,11 +50,14 @@ impl CommandResult {
 
 impl Run<'_> {
     /// The step's record, and the job's outcome unless another step follows.
-    pub(super) async fn judge(&self, mut ending: CommandResult) -> (StepEnd, Option<Outcome>) {
-        let step = &self.commands.steps[self.step];
-        let count = self.commands.steps.len();
+    pub(super) async fn judge(&self, result: &CommandResult) -> (StepEnd, Option<Outcome>) {
+        let mut ending = result.clone();
+        let own_step = self.commands.steps.get(self.step).filter(|_| self.purpose == Purpose::Command);
+        let count = own_step.map_or(1, |_| self.commands.steps.len());
         let error = self.error_of(&ending).await;
         let place = |error: Error, step: usize| match count {
+            _ if self.purpose == Purpose::Confirm => error.within(msg!("place-confirm")),
+            _ if self.purpose == Purpose::Ready => error.within(msg!("place-ready")),
             1 => error,
             _ => error.within(msg!("place-step", step = step + 1, count = count)),
         };
@@ -68,7 +71,9 @@ impl Run<'_> {
         let outcome = match (&ending.exit, &error) {
             (Exit::Unknown(cause), _) => Some(Outcome::Crashed(place(cause.clone(), self.step))),
             (_, Some(error)) if error.code() == Code::Cancelled => Some(Outcome::Cancelled),
-            (_, Some(error)) if !step.continue_on_error => Some(Outcome::Failed(place(error.clone(), self.step))),
+            (_, Some(error)) if !own_step.is_some_and(|step| step.continue_on_error) => {
+                Some(Outcome::Failed(place(error.clone(), self.step)))
+            }
             _ if self.step + 1 < count => None,
             _ => Some(first_error.map_or(Outcome::Completed, Outcome::Failed)),
         };
@@ -106,7 +111,13 @@ impl Run<'_> {
             (Exit::Code(code), ..) if *code == BAD_CWD.1 && last_words().await.ends_with(BAD_CWD.0) => {
                 fail!("bad_cwd", path = self.commands.cwd.clone().unwrap_or_default())
             }
-            (Exit::Code(code), ..) if self.commands.ok_codes.contains(code) => return None,
+            (Exit::Code(code), ..) if *code == UNARMED.1 && last_words().await.ends_with(UNARMED.0) => {
+                fail!("timeout-unarmed")
+            }
+            (Exit::Code(0), ..) if self.purpose != Purpose::Command => return None,
+            (Exit::Code(code), ..) if self.purpose == Purpose::Command && self.commands.ok_codes.contains(code) => {
+                return None;
+            }
             // Listings hold no output, so the error itself quotes the end of it.
             (Exit::Code(code), ..) => match last_words().await {
                 said if said.is_empty() => fail!("exit_status", code = *code),

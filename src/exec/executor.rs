@@ -1,17 +1,19 @@
 //! Taking a job through its commands, one step at a time, from whatever the store says of it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::control::{Control, ShellAccess, Shells};
 use super::ending::CommandResult;
-use super::{Sudo, script};
-use crate::config::Config;
-use crate::error::{Result, fail};
-use crate::i18n::msg;
+use super::{Sudo, revert, script};
+use crate::config::secret;
+use crate::error::{Error, Result, fail};
+use crate::i18n::{Message, msg};
+use crate::inventory::setup::Setup;
 use crate::masks::Masks;
-use crate::model::job::{Job, Launch, Status};
-use crate::model::spec::Commands;
+use crate::model::job::{Job, Launch, Purpose, RunnerFolder, Status};
+use crate::model::spec::{Author, Commands, StepSpec};
 use crate::model::state::{Event, Outcome};
 use crate::output::{Outputs, Sink};
 use crate::ssh::Target;
@@ -27,20 +29,24 @@ pub struct CommandExecutor {
 /// One step, while the daemon is in touch with it.
 pub(super) struct Run<'a> {
     pub command_executor: &'a CommandExecutor,
-    pub config: &'a Config,
+    pub setup: &'a Setup,
     pub target: &'a Target,
     pub commands: &'a Commands,
     pub job: Job,
+    author: Author,
+    /// How many of the job's own commands have ended in this try.
     pub step: usize,
-    /// Of its folder on the server.
-    pub name: String,
+    pub purpose: Purpose,
+    /// With the values of named secrets, once they have been fetched.
+    env: BTreeMap<String, String>,
+    secret_input: Option<String>,
     pub sink: Sink,
     /// Where its output starts in the attempt's streams.
     pub starts: [u64; 2],
     /// How much output may still be kept.
     pub output_quota: u64,
     pub changes: Listener,
-    retry_after: Duration,
+    pub retry_after: Duration,
 }
 
 impl CommandExecutor {
@@ -49,21 +55,30 @@ impl CommandExecutor {
         &self,
         job: Job,
         commands: &Commands,
+        author: Author,
         target: &Target,
-        config: &Config,
+        setup: &Setup,
         retry_after: Duration,
     ) -> Result<()> {
         let changes = self.store.signals().listen(Topic::State(job.id));
-        let attempt = job.attempts.last().filter(|_| job.status == Status::Running);
-        let step = attempt.map_or(0, |attempt| attempt.steps.iter().filter(|step| step.end.is_some()).count());
-        let open_step = attempt.and_then(|attempt| attempt.steps.get(step)).cloned();
+        let config = &setup.config;
+        let attempt = job.open_attempt();
+        let open_step = job.open_step().cloned();
         let mut run = Run {
             command_executor: self,
-            config,
+            setup,
             target,
             commands,
-            step,
-            name: format!("{}.{}.{}", job.id, job.attempt_number(), step + 1),
+            author,
+            step: attempt.map_or(0, |_| job.command_steps().iter().filter(|step| step.end.is_some()).count()),
+            purpose: open_step.as_ref().map_or(Purpose::Command, |step| step.purpose),
+            env: commands
+                .variables
+                .iter()
+                .chain(&commands.env)
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            secret_input: None,
             sink: self.outputs.sink(job.id, job.batch, job.attempt_number()).await?,
             starts: attempt.map_or([0; 2], |attempt| attempt.output_ends()),
             output_quota: config.limits.job_output.min(config.queue.keep_size).saturating_sub(job.output_weight()),
@@ -78,24 +93,62 @@ impl CommandExecutor {
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
                 ShellAccess::Shell(control) => {
                     // A secret that comes from a command can be masked only once this daemon has fetched it.
-                    drop(run.sudo().await);
+                    drop(run.fetch_secrets().await);
                     run.resume(control, &place, confirmed).await
                 }
                 ShellAccess::Plain(reason) => Err(fail!("no_shell-gone", cause = reason)),
             },
-            None => run.begin().await,
+            None => run.start_next_step().await,
         }
     }
 }
 
 impl Run<'_> {
-    async fn access(&mut self) -> Result<ShellAccess> {
+    pub async fn access(&mut self) -> Result<ShellAccess> {
         self.sink.own_masks = Arc::new(Masks::of_login(&self.target.server));
         self.command_executor.shells.take(self.target).await
     }
 
-    async fn begin(&mut self) -> Result<()> {
-        let sudo = self.sudo().await?;
+    pub fn undurable(&self, argument: &str, reason: Message) -> Error {
+        fail!("no_shell-undurable", argument = argument, alias = &self.target.server.alias, reason = reason)
+    }
+
+    /// For an `argument` that needs the server to keep commands by itself.
+    pub async fn durable_shell(&mut self, argument: &str) -> Result<(Box<Control>, RunnerFolder)> {
+        let found = match self.access().await? {
+            ShellAccess::Shell(control) => control.place.clone().map(|place| (control, place)),
+            ShellAccess::Plain(reason) => Err(reason),
+        };
+        found.map_err(|reason| self.undurable(argument, reason))
+    }
+
+    /// The argument of this job, if any, with which no command may live on its channel alone.
+    pub fn needs_durability(&self) -> Option<&'static str> {
+        self.commands.revert.as_ref().map(|_| "revert").or(self.commands.reboot.as_ref().map(|_| "task_reboot"))
+    }
+
+    async fn start_next_step(&mut self) -> Result<()> {
+        let commands = self.commands;
+        if !self.await_next_try().await {
+            return Ok(());
+        }
+        match (&commands.revert, &commands.reboot) {
+            (Some(revert), _) => return Box::pin(self.advance_change(revert)).await,
+            (_, Some(reboot)) if self.step > 0 => return Box::pin(self.look_for_new_boot(reboot)).await,
+            _ if commands.fresh_login && self.step == 0 => {
+                self.command_executor.shells.log_in_afresh(self.target).await?
+            }
+            _ => {}
+        }
+        self.begin().await
+    }
+
+    pub async fn begin(&mut self) -> Result<()> {
+        let sudo = self.fetch_secrets().await?;
+        if let Some(argument) = self.needs_durability() {
+            let (control, place) = self.durable_shell(argument).await?;
+            return self.launch(control, place, sudo).await;
+        }
         match self.access().await? {
             ShellAccess::Plain(reason) => self.run_plain(reason).await,
             ShellAccess::Shell(control) if self.commands.pty => {
@@ -108,16 +161,77 @@ impl Run<'_> {
         }
     }
 
-    pub async fn sudo(&self) -> Result<Option<Sudo>> {
+    async fn named_secret(&self, name: &str) -> Result<String> {
+        let source = self.setup.named_secret(name, self.author, std::slice::from_ref(&self.job.alias))?;
+        let value = secret::reveal(source).await.map_err(|error| error.within(msg!("place-secret", name = name)))?;
+        if value.contains('\0') { Err(fail!("bad_argument-nul", name = format!("secrets.{name}"))) } else { Ok(value) }
+    }
+
+    /// Keeps the named secrets for the launch, and returns what sudo needs.
+    pub async fn fetch_secrets(&mut self) -> Result<Option<Sudo>> {
+        for (variable, name) in &self.commands.secret_env {
+            let value = self.named_secret(name).await?;
+            self.env.insert(variable.clone(), value);
+        }
+        if let Some(name) = &self.commands.secret_stdin {
+            self.secret_input = Some(self.named_secret(name).await?);
+        }
         Sudo::of(self.commands.sudo.as_ref(), &self.target.server).await
     }
 
+    /// Only the job's own commands get its input.
+    pub fn input(&self) -> &str {
+        let input = self.secret_input.as_deref().or(self.commands.stdin.as_deref());
+        input.filter(|_| self.purpose == Purpose::Command).unwrap_or_default()
+    }
+
+    pub fn attempt_name(&self) -> String {
+        format!("{}.{}", self.job.id, self.job.attempt_number())
+    }
+
+    /// Of the step's claim on the server.
+    pub fn name(&self) -> String {
+        self.name_for(self.purpose)
+    }
+
+    pub fn name_for(&self, purpose: Purpose) -> String {
+        let step = match purpose {
+            Purpose::Command => (self.step + 1).to_string(),
+            Purpose::Confirm => "confirm".into(),
+            Purpose::Watchdog => "watchdog".into(),
+            Purpose::Ready => "ready".into(),
+        };
+        let earlier_tries = self.job.polling().map(|polling| format!("-{}", polling.tries)).unwrap_or_default();
+        format!("{}.{step}{earlier_tries}", self.attempt_name())
+    }
+
+    fn step_spec(&self) -> StepSpec {
+        let check = |command: &Option<String>, timeout| StepSpec {
+            command: command.clone().unwrap_or_default(),
+            timeout,
+            continue_on_error: false,
+        };
+        match (self.purpose, &self.commands.revert, &self.commands.reboot) {
+            (Purpose::Confirm, Some(revert), _) => check(&revert.confirm, Some(revert.within)),
+            (Purpose::Watchdog, Some(revert), _) => revert::watchdog_step(self.commands, revert),
+            (Purpose::Ready, _, Some(reboot)) => check(&reboot.ready, None),
+            _ => self.commands.steps.get(self.step).cloned().unwrap_or_default(),
+        }
+    }
+
     pub fn timeout(&self) -> Option<Duration> {
-        self.commands.steps[self.step].timeout
+        self.step_spec().timeout.into_iter().chain(self.time_left_for_try()).min()
     }
 
     pub fn script(&self, control: &Control, launcher: &str) -> String {
-        script::line(self.commands, self.step, &self.target.server, &self.name, launcher, &control.shell)
+        let server = &self.target.server;
+        let command = script::Command {
+            text: &self.step_spec().command,
+            cwd: self.commands.cwd.as_deref(),
+            env: &self.env,
+            is_login: self.commands.login_shell.unwrap_or(server.login_shell),
+        };
+        script::line(&command, server, &self.name(), launcher, &control.shell)
     }
 
     /// The shell variables that stopping the command needs.
@@ -125,8 +239,8 @@ impl Run<'_> {
         let quote = |text: Option<&String>| crate::shell::quote(text.map_or("", String::as_str));
         let user = quote(sudo.map(|sudo| &sudo.user));
         let password = quote(sudo.and_then(|sudo| sudo.password.as_ref()));
-        let grace = self.config.queue.kill_after.as_millis().div_ceil(100);
-        format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name)
+        let grace = self.setup.config.queue.kill_after.as_millis().div_ceil(100);
+        format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name())
     }
 
     /// False when the job has moved on meanwhile, as after a cancel.
@@ -141,7 +255,9 @@ impl Run<'_> {
     }
 
     pub async fn record_launch(&mut self, launch: Launch) -> Result<bool> {
-        if self.job.status != Status::Pending {
+        if self.purpose != Purpose::Command {
+            return self.record(vec![Event::LaunchFor(self.purpose, launch)]).await;
+        } else if self.job.status != Status::Pending {
             return self.record(vec![Event::Launch(launch)]).await;
         }
         let warnings = self.target.server.warnings.clone();
@@ -149,15 +265,36 @@ impl Run<'_> {
         Ok(claimed.map(|job| self.job = job).is_some())
     }
 
+    /// Opens an attempt first, if none is open.
+    pub async fn record_with_start(&mut self, mut events: Vec<Event>) -> Result<bool> {
+        if self.job.status == Status::Pending {
+            events.insert(0, Event::Start(self.target.server.warnings.clone()));
+        }
+        self.record(events).await
+    }
+
+    pub fn ending(&self, outcome: Outcome) -> Event {
+        Event::End { outcome, retry_after: self.retry_after }
+    }
+
     pub async fn is_cancelled(&self) -> bool {
         self.command_executor.store.job(self.job.id).await.is_ok_and(|job| job.cancel_asked)
     }
 
     /// False when the job has moved on without it.
-    pub async fn finish(&mut self, ending: CommandResult) -> Result<bool> {
+    pub async fn finish(&mut self, mut result: CommandResult) -> Result<bool> {
         self.sink.sync().await?;
-        let (end, outcome) = self.judge(ending).await;
-        let end_job = outcome.map(|outcome: Outcome| Event::End { outcome, retry_after: self.retry_after });
-        self.record([Event::EndStep(end)].into_iter().chain(end_job).collect()).await
+        if self.commands.reboot.is_some() && self.purpose == Purpose::Command {
+            result.excuse_shutdown();
+        }
+        let (mut end, outcome) = self.judge(&result).await;
+        let next = if self.commands.revert.is_some() {
+            self.after_change_step(&result, &mut end, outcome)
+        } else if self.commands.polling().is_some() {
+            self.after_polled_step(outcome)
+        } else {
+            outcome.map(|outcome| self.ending(outcome))
+        };
+        self.record([Event::EndStep(end)].into_iter().chain(next).collect()).await
     }
 }

@@ -7,8 +7,10 @@ mod durable;
 mod ending;
 mod executor;
 mod marks;
+mod polling;
 mod prompts;
 mod report;
+mod revert;
 mod script;
 pub mod sessions;
 
@@ -17,5 +19,7 @@ pub use dialog::{Dialog, Reply, Sudo};
 pub use executor::CommandExecutor;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use marks::fuzz;
+pub use polling::after_trouble_while_polling;
+pub use revert::after_trouble_with_a_change;
 pub use script::exports;
 pub use sessions::Sessions;

@@ -1,20 +1,33 @@
 //! The shell text that starts a command.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::model::server::{Server, ShellChoice};
-use crate::model::spec::Commands;
 use crate::shell::{pieces, quote, quote_on_one_line, with_prelude_if_needed};
 
 /// What the script writes last when it cannot enter `cwd`, and its exit code then.
 pub const BAD_CWD: (&str, u32) = ("convoi:bad_cwd", 125);
+/// The same, for a change whose watchdog no longer waits.
+pub const UNARMED: (&str, u32) = ("convoi:unarmed", 125);
 /// Below Linux's limit for one argument.
 const ARGUMENT_BYTES: usize = 100_000;
 /// Joins a long command's pieces, and hides them from it.
 const JOIN_PIECES: &str = r#"cv_text=$(printf %s "$@"); set --; eval "$cv_text""#;
 
-pub fn enter(commands: &Commands) -> String {
-    let Some(cwd) = &commands.cwd else { return String::new() };
+pub struct Command<'a> {
+    pub text: &'a str,
+    pub cwd: Option<&'a str>,
+    pub env: &'a BTreeMap<String, String>,
+    pub is_login: bool,
+}
+
+pub fn without_comments(script: &str) -> String {
+    script.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(|line| [line, "\n"]).collect()
+}
+
+pub fn enter(cwd: Option<&str>) -> String {
+    let Some(cwd) = cwd else { return String::new() };
     let folder = match cwd.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
         Some(rest) => format!("\"$HOME\"{}", quote_on_one_line(rest)),
         None if cwd.starts_with('/') => quote_on_one_line(cwd),
@@ -24,26 +37,36 @@ pub fn enter(commands: &Commands) -> String {
 }
 
 /// Further words for an `export`.
-pub fn exports(commands: &Commands, server: &Server) -> String {
-    let variables = server.env.iter().map(|(name, value)| (name, value)).chain(&commands.env);
+pub fn exports(env: &BTreeMap<String, String>, server: &Server) -> String {
+    let variables = server.env.iter().map(|(name, value)| (name, value)).chain(env);
     variables.map(|(name, value)| format!(" {name}={}", quote_on_one_line(value))).collect()
 }
 
+/// A profile may set any variable and enter any folder, and what the caller asked for must win.
+/// Gives further words for the `export`, and the text that the login shell runs first.
+fn around_profile(command: &Command) -> (String, String) {
+    let mut exports = String::new();
+    let mut restore = String::new();
+    for (name, value) in command.env {
+        let _ = write!(exports, " cv_env_{name}={}", quote_on_one_line(value));
+        let _ = write!(restore, "export {name}=\"$cv_env_{name}\"; unset cv_env_{name}; ");
+    }
+    if command.cwd.is_some() {
+        exports += " cv_cwd=\"$PWD\"";
+        restore += "cd \"$cv_cwd\" || exit; unset cv_cwd; ";
+    }
+    (exports, restore)
+}
+
 /// One line that ends by becoming the command. `found_shell` is the best that the server has.
-pub fn line(
-    commands: &Commands,
-    step: usize,
-    server: &Server,
-    name: &str,
-    launcher: &str,
-    found_shell: &str,
-) -> String {
-    let mut line = enter(commands);
+pub fn line(asked: &Command, server: &Server, name: &str, launcher: &str, found_shell: &str) -> String {
+    let mut line = enter(asked.cwd);
     let shell = match &server.shell {
         ShellChoice::Program(program) => program,
         _ => found_shell,
     };
-    let command = &commands.steps[step].command;
+    let (kept, restore) = if asked.is_login { around_profile(asked) } else { Default::default() };
+    let command = &(restore + asked.text);
     let arguments = if command.len() <= ARGUMENT_BYTES {
         // The space keeps a command that starts with a dash from reading as an option.
         quote_on_one_line(&if command.starts_with(['-', '+']) { format!(" {command}") } else { command.clone() })
@@ -52,11 +75,21 @@ pub fn line(
             .fold(format!("{} sh", quote(JOIN_PIECES)), |all, piece| all + " " + &quote_on_one_line(piece))
     };
     // Under sshd, bash would read .bashrc a second time.
-    let flags = if shell.ends_with("bash") { "--norc -c" } else { "-c" };
-    let exports = exports(commands, server);
+    let flags = if asked.is_login {
+        "-l -c"
+    } else if shell.ends_with("bash") {
+        "--norc -c"
+    } else {
+        "-c"
+    };
+    let exports = exports(asked.env, server) + &kept;
     // The programs are looked up first, since the variables may replace PATH.
     let _ = write!(line, " set -- {launcher} {};", quote_on_one_line(shell));
-    if commands.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH") {
+    if asked.is_login && server.shell == ShellChoice::Detect {
+        // Its profile is in files that no other shell reads.
+        let _ = write!(line, " case $SHELL in */zsh) set -- {launcher} \"$SHELL\" ;; esac;");
+    }
+    if asked.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH") {
         line += r#" cv_program=$(command -v "$1"); shift; set -- "$cv_program" "$@";"#;
     }
     with_prelude_if_needed(line + &format!(" export CONVOI_JOB={name}/{exports}; exec \"$@\" {flags} {arguments}"))

@@ -126,8 +126,8 @@ impl Sessions {
             ShellChoice::Program(program) => quote_on_one_line(program),
             _ => "$(command -v bash || echo sh)".into(),
         };
-        let enter = script::enter(&settings.surroundings);
-        let exports = script::exports(&settings.surroundings, &server);
+        let enter = script::enter(settings.surroundings.cwd.as_deref());
+        let exports = script::exports(&settings.surroundings.env, &server);
         let line = format!("cv_shell={shell};{enter} export PS1= PS2={exports}; {START}\n");
         channel.session.outbox.send(with_prelude_if_needed(line));
         let (orders, queue) = mpsc::unbounded_channel();

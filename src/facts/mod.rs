@@ -12,7 +12,6 @@ use crate::error::{Result, fail};
 use crate::exec::{Dialog, Reply, Sudo, exports};
 use crate::i18n::{Value, shorten};
 use crate::masks::Masks;
-use crate::model::spec::Commands;
 use crate::output::text::decode;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed, word};
 use crate::ssh::{ConnectionKind, Pool, Target};
@@ -54,7 +53,7 @@ impl Probe {
 
     fn script(&self, target: &Target) -> String {
         let words: Vec<_> = self.words.iter().map(|text| quote_on_one_line(text)).collect();
-        let exports = exports(&Commands::default(), &target.server);
+        let exports = exports(&Default::default(), &target.server);
         let is_up = self.is_up.unwrap_or("true");
         with_prelude_if_needed(format!(
             "export LC_ALL=C{exports}; PATH=$PATH:/usr/local/bin:/usr/local/sbin:/usr/sbin:/sbin; \

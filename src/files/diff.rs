@@ -22,7 +22,7 @@ pub struct Difference {
     pub diff: Option<String>,
     binary: Option<bool>,
     /// The diff is cut short, or left out for the size of a file.
-    diff_truncated: Option<bool>,
+    pub diff_truncated: Option<bool>,
     lossy: Option<bool>,
     masked: Option<bool>,
 }

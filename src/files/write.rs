@@ -84,7 +84,7 @@ async fn fill_draft(
     content: &mut (impl Read + Send),
     wanted: Attributes,
 ) -> Result<AclCopy> {
-    let mode = if wanted.mode.is_some() { 0o600 } else { 0o666 };
+    let mode = wanted.mode.map_or(0o666, |mode| mode & 0o600);
     let file = files.open(draft, Access::Create { mode }, 0).await?;
     write_all(&*file, files.chunk(), content).await?;
     // Without the group's bits, no entry of a list has any effect.
@@ -132,6 +132,15 @@ async fn overwrite_from(
     let open = async {
         let lock = lock_unchanged(files, path, seen).await?;
         let source = files.open(draft, Access::Read, 0).await?;
+        // The new content must never be open to more people than asked.
+        if let Some(mode) = wanted
+            .mode
+            .zip(seen.meta)
+            .map(|(mode, old)| mode & old.mode)
+            .filter(|mode| seen.meta.is_some_and(|old| old.mode != *mode))
+        {
+            files.set(path, Attributes { mode: Some(mode), ..Attributes::default() }).await?;
+        }
         Ok((lock, source, files.open(path, Access::Overwrite, 0).await?))
     };
     let (_lock, source, file) = remove_draft_after_failure(&**files, draft, path, open.await).await?;
@@ -184,16 +193,19 @@ async fn remove_draft_after_failure<T>(
     }
 }
 
-pub async fn file(
+/// `accept` gets the path of the whole draft, before that takes the file's place.
+pub async fn file<F: Future<Output = Result<()>>>(
     files: &Arc<dyn Filesystem>,
     path: &UnixPath,
     seen: Seen<'_>,
     mut content: impl Read + Send,
     wanted: Attributes,
+    accept: impl FnOnce(UnixPathBuf) -> F,
 ) -> Result<Replaced> {
     let draft = draft_beside(&**files, path).await;
     let filled = fill_draft(&**files, (&draft, path), seen.meta, &mut content, wanted).await;
     let is_acl_unknown = remove_draft_after_failure(&**files, &draft, path, filled).await? == AclCopy::Unknown;
+    remove_draft_after_failure(&**files, &draft, path, accept(draft.clone()).await).await?;
     if is_acl_unknown && seen.meta.is_some_and(|old| group_has_more_rights(old.mode)) {
         overwrite_from(files, (&draft, path), seen, wanted).await?;
         return Ok(Replaced { is_atomic: false, warning: Some(msg!("warning-overwritten", side = files.side())) });

@@ -13,7 +13,7 @@ use crate::exec::CommandExecutor;
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::job::{Approval, Job, Kind, Status};
-use crate::model::spec::{Side, Spec, Work};
+use crate::model::spec::{Author, Side, Spec, Work};
 use crate::model::{later, now};
 use crate::policy::{Action, Verdict};
 use crate::ssh::{ConnectionKind, Pool, Target};
@@ -23,7 +23,7 @@ use same_host::SameHostAliases;
 
 /// What a specification does on the job's own server, and on each that it copies from.
 pub fn actions(spec: &Spec, steps: Range<usize>) -> Vec<(Side, Action)> {
-    let action = || Action::of_tool(spec.tool.as_deref());
+    let action = || Action { is_trusted: spec.author == Author::RunbookFile, ..Action::of_tool(spec.tool.as_deref()) };
     match &spec.work {
         Work::Commands(commands) => vec![(Side::Target, action().running(commands, steps))],
         Work::Transfer(transfer) => {
@@ -32,16 +32,28 @@ pub fn actions(spec: &Spec, steps: Range<usize>) -> Vec<(Side, Action)> {
             let sides: indexmap::IndexSet<_> = [&Side::Target].into_iter().chain(sources).collect();
             sides.into_iter().map(|side| (side.clone(), action().copying(transfer, side))).collect()
         }
-        Work::Permit { .. } => Vec::new(),
+        Work::Edit(edit) => vec![(Side::Target, action().editing(edit))],
+        // Its steps are judged one by one.
+        Work::Runbook(_) => vec![(Side::Target, Action::of_tool(spec.tool.as_deref()))],
+        Work::Permit { .. } | Work::Unrendered | Work::Question(_) => Vec::new(),
     }
 }
 
 pub fn judge(setup: &Setup, alias: &str, same_host: &[String], action: &Action) -> Verdict {
     let of_other_alias = |other_alias: &String| {
-        setup.rules_for(other_alias).judge(action).within(msg!("place-twin", alias = alias, twin = other_alias))
+        setup.rules_for(other_alias).trusting(action.is_trusted).judge(action).within(msg!(
+            "place-twin",
+            alias = alias,
+            twin = other_alias
+        ))
     };
-    let of_all =
-        || setup.rules_for(alias).judge(action).and(|| Verdict::strictest(same_host.iter().map(of_other_alias)));
+    let of_all = || {
+        setup
+            .rules_for(alias)
+            .trusting(action.is_trusted)
+            .judge(action)
+            .and(|| Verdict::strictest(same_host.iter().map(of_other_alias)))
+    };
     sync::without_blocking_others(action.is_long, of_all)
 }
 
@@ -113,8 +125,11 @@ impl Guard {
             // What the server's own rules refuse needs no connection.
             verdict = verdict.and(|| judge(setup, alias, &[], action)).unless_denied()?;
             let target = Target { server: setup.inventory.resolve(alias).await?, ..target.clone() };
-            let connection_kind =
-                if job.kind == Kind::Transfer { ConnectionKind::Bulk } else { ConnectionKind::Command };
+            let connection_kind = if matches!(job.kind, Kind::Transfer | Kind::Edit) {
+                ConnectionKind::Bulk
+            } else {
+                ConnectionKind::Command
+            };
             let same_host = self.same_host(setup, &target, Some(connection_kind)).await?;
             let touches = action.touches.len();
             self.resolve_homes(setup, &target, &same_host, action).await?;
@@ -137,19 +152,26 @@ impl Guard {
                 _ => return Err(fail!("denied-unapproved", reason = reason)),
             }
         }
-        Ok(Clearance::Go(path_guard(setup, sides, is_approved)))
+        Ok(Clearance::Go(path_guard(setup, sides, is_approved, spec.author == Author::RunbookFile)))
     }
 }
 
 /// For each file of a transfer, once links are resolved. `None` when no rule is about paths.
-pub fn path_guard(setup: &Arc<Setup>, sides: Vec<(Side, Vec<String>)>, is_approved: bool) -> Option<PathGuard> {
+pub fn path_guard(
+    setup: &Arc<Setup>,
+    sides: Vec<(Side, Vec<String>)>,
+    is_approved: bool,
+    is_trusted: bool,
+) -> Option<PathGuard> {
     let has_rules = |alias: &String| setup.rules_for(alias).has_path_rules();
     sides.iter().flat_map(|(_, aliases)| aliases).any(has_rules).then_some(())?;
     let setup = setup.clone();
     Some(Arc::new(move |side, spellings, usage| {
         let aliases = sides.iter().filter(|(known, _)| known == side).flat_map(|(_, aliases)| aliases);
-        match Verdict::strictest(aliases.map(|alias| setup.rules_for(alias).path(spellings, usage, true)))
-            .unless_denied()?
+        match Verdict::strictest(
+            aliases.map(|alias| setup.rules_for(alias).trusting(is_trusted).path(spellings, usage, true)),
+        )
+        .unless_denied()?
         {
             Verdict::Ask(reason) if !is_approved => Err(fail!("denied-unapproved", reason = reason)),
             _ => Ok(()),

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Import, typed, wait};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{msg, shorten};
-use crate::model::job::{Attempt, Extent, Job, Kind, Launch, SUMMARY_CHARS, Status, Step, StepEnd};
+use crate::model::job::{Attempt, Extent, Job, Kind, Launch, Purpose, SUMMARY_CHARS, Status, Step, StepEnd};
 use crate::model::spec::{Commands, Location, Pair, Side, Spec, StepSpec, Transfer, Work};
 use crate::model::stream::Stream;
 use crate::store::Archived;
@@ -153,11 +153,18 @@ impl Import<'_> {
             let output = ends.map(|end| Extent { end, ..Extent::default() });
             let exit_code = ran.exit_code;
             let end = Some(StepEnd { at, exit_code, error: ran.failure(), output, ..StepEnd::default() });
-            steps.push(Step { launch: Launch::Attached(msg!("attached-imported")), started_at, confirmed: true, end });
+            steps.push(Step {
+                launch: Launch::Attached(msg!("attached-imported")),
+                started_at,
+                confirmed: true,
+                end,
+                purpose: Purpose::Command,
+            });
         }
         wait(sink.sync())?;
         let warnings = vec![msg!("warning-imported")];
-        let attempt = Attempt { started_at, ended_at: Some(at), error: error.clone(), steps, warnings, transfer: None };
+        let attempt =
+            Attempt { started_at, ended_at: Some(at), error: error.clone(), steps, warnings, ..Attempt::default() };
         let job = Job {
             id,
             kind,
@@ -170,7 +177,7 @@ impl Import<'_> {
             error,
             ..Job::default()
         };
-        let spec = Spec { work, agent: None, plan: None, tool: None, token: None };
+        let spec = Spec::of(work);
         wait(store.restore(vec![Archived { job, spec, batch: None, claim: None }])).map(drop)
     }
 

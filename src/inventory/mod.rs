@@ -6,10 +6,12 @@ mod protected;
 pub mod records;
 mod resolve;
 mod rule_profiles;
+mod secrets;
 mod select;
 pub mod setup;
 mod ssh_config;
 mod ssh_options;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -54,6 +56,8 @@ pub struct Inventory {
     pub entries: BTreeMap<String, Entry>,
     /// The members of each group, those of its children included.
     pub groups: BTreeMap<String, BTreeSet<String>>,
+    /// The groups that only the agents' records define.
+    record_groups: BTreeSet<String>,
     /// What is wrong apart from single servers, which carry their own error.
     pub problems: Vec<Error>,
     pub closed: protected::ProtectedPaths,
@@ -123,9 +127,12 @@ impl Inventory {
                 }
             }
         }
-        for entry in inventory.entries.values_mut().filter(|entry| entry.origin == Origin::Config) {
-            if let Ok(settings) = &mut entry.settings {
-                settings.inherit(&declared.defaults.settings);
+        let defaults = &declared.defaults.settings;
+        for entry in inventory.entries.values_mut() {
+            match &mut entry.settings {
+                Ok(settings) if entry.origin == Origin::Config => settings.inherit(defaults),
+                Ok(settings) => settings.vars.extend(defaults.vars.iter().cloned()),
+                Err(_) => {}
             }
         }
         // Last, so that a record inherits none of the operator's secrets.
@@ -157,7 +164,10 @@ impl Inventory {
         };
         self.blocklist.commands.deny = records.blocklist.into_iter().filter_map(rule).collect();
         for (name, members) in records.groups {
-            self.groups.entry(name).or_insert_with(|| members.into_iter().collect());
+            if !self.groups.contains_key(&name) {
+                self.record_groups.insert(name.clone());
+                self.groups.insert(name, members.into_iter().collect());
+            }
         }
     }
 
@@ -170,6 +180,11 @@ impl Inventory {
 
     pub fn groups_of(&self, alias: &str) -> Vec<String> {
         self.groups.iter().filter(|(_, members)| members.contains(alias)).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Whether an agent could have chosen its address.
+    pub fn is_record(&self, alias: &str) -> bool {
+        self.entries.get(alias).is_some_and(|entry| entry.origin == Origin::Record)
     }
 
     pub fn is_readonly(&self, alias: &str) -> bool {

@@ -10,6 +10,9 @@ use crate::config::{Config, secret};
 use crate::masks;
 use crate::model::server::Secret;
 
+/// Shorter lines of a secret, such as `[client]`, are ordinary text.
+const SHORTEST_MASKED_LINE: usize = 16;
+
 #[derive(Default)]
 pub struct ProtectedPaths {
     pub paths: BTreeSet<PathBuf>,
@@ -72,7 +75,8 @@ impl Inventory {
     pub fn close(&mut self, config: &Config, watched: &mut Watched) {
         let closed = &mut self.closed;
         let tokens = config.http.tokens.values().map(|token| &token.secret);
-        let mut secrets: std::collections::HashSet<_> = tokens.collect();
+        let mut secrets: std::collections::HashSet<_> =
+            tokens.chain(config.secrets.values().map(|named| &named.value)).collect();
         let mut seen = std::collections::HashSet::new();
         for entry in self.entries.values() {
             let Ok(settings) = &entry.settings else { continue };
@@ -89,12 +93,16 @@ impl Inventory {
         }
         for secret in &secrets {
             match secret {
-                Secret::File(path) => watched.add(path),
+                Secret::File(path) | Secret::WholeFile(path) => watched.add(path),
                 Secret::Command { command, folder } => closed.add_command(command, folder),
                 _ => {}
             }
         }
-        masks::declare(secrets.into_iter().filter_map(|secret| secret::at_hand(secret)?.ok()).collect());
+        let mut values: Vec<_> = secrets.into_iter().filter_map(|secret| secret::at_hand(secret)?.ok()).collect();
+        // A command may print a part of a long secret, or change its line ends.
+        let lines = values.iter().filter(|value| value.contains('\n')).flat_map(|value| value.lines());
+        values.extend(lines.filter(|line| line.len() >= SHORTEST_MASKED_LINE).map(str::to_owned).collect::<Vec<_>>());
+        masks::declare(values);
         let tls = config.http.tls.iter().flat_map(|(certificate, key)| [certificate, key]);
         for path in tls {
             watched.add(path);

@@ -141,6 +141,7 @@ impl Inventory {
             sudo_password: None,
             encoding: None,
             shell: ShellChoice::Detect,
+            login_shell: false,
             env: Vec::new(),
             readonly: false,
             warnings: Vec::new(),
@@ -166,6 +167,7 @@ fn apply(settings: &Settings, server: &mut Server) {
     set(&mut server.trust.alias, &settings.host_key_alias.clone().map(Some));
     set(&mut server.connect_timeout, &settings.connect_timeout);
     set(&mut server.shell, &settings.shell);
+    set(&mut server.login_shell, &settings.login_shell);
     set(&mut server.readonly, &settings.readonly);
     server.login.keys_required = settings.key.is_some();
     server.login.passphrase.clone_from(&settings.passphrase);

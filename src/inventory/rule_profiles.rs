@@ -87,7 +87,7 @@ impl Setup {
         let profile = self.ruled.profile(alias);
         let scoped = profile.scopes.iter().map(|at| &policy.scoped[*at].rules);
         let rules = scoped.chain([&policy.general, &self.inventory.blocklist]).collect();
-        RuleSet { alias, rules, readonly: profile.readonly, has_defaults: policy.defaults }
+        RuleSet { alias, rules, readonly: profile.readonly, has_defaults: policy.defaults, is_trusted: false }
     }
 
     /// The servers that a token is limited to, if it is. A token that has left the config has no rights.

@@ -42,6 +42,23 @@ impl Inventory {
         Ok(Selection { single: terms.len() == 1 && aliases == terms, aliases })
     }
 
+    /// For selectors in the operator's files, which an agent must not be able to widen through its records.
+    /// Also gives the servers that are left out for that reason.
+    pub fn select_declared(&self, selectors: &[String]) -> Result<(Vec<String>, Vec<String>)> {
+        for term in selectors.iter().flat_map(|text| split_terms(text)) {
+            let name = term.trim_start_matches('!').trim();
+            let is_record_group = |name| self.record_groups.contains(name);
+            let is_record = match name.strip_prefix("group:") {
+                Some(group) => is_record_group(group),
+                None => self.is_record(name) || (!self.entries.contains_key(name) && is_record_group(name)),
+            };
+            if is_record {
+                return Err(fail!("denied-record_in_file", name = name));
+            }
+        }
+        Ok(self.select(selectors, true)?.aliases.into_iter().partition(|alias| !self.is_record(alias)))
+    }
+
     fn matches<'a>(&'a self, term: &'a str, operator: bool) -> Result<Vec<&'a str>> {
         let known = |alias: &&str| self.entries.contains_key(*alias);
         let group = term.strip_prefix("group:");

@@ -11,12 +11,14 @@ use crate::config::files::Watched;
 use crate::config::{self, Config, Declared};
 use crate::error::{Error, Result};
 use crate::i18n::{Message, msg};
+use crate::runbooks::Runbooks;
 use crate::sync::{Lock, without_blocking_others};
 
 pub struct Setup {
     pub config: Config,
     pub inventory: Inventory,
     pub ruled: RuleProfiles,
+    pub runbooks: Runbooks,
 }
 
 impl Setup {
@@ -27,8 +29,10 @@ impl Setup {
             Ok(false) => (Config::default(), Declared::default()),
             _ => config::parse(&watched.read(config_file)?)?,
         };
+        // First, so that the inventory closes their files to agents.
+        let runbooks = Runbooks::load(config.runbooks.paths.as_deref(), config_file, watched);
         let mut inventory = Inventory::load(&config, declared, config_file, records, watched);
-        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory })
+        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory, runbooks })
     }
 }
 

@@ -16,7 +16,7 @@ use rmcp::model::{
     ReadResourceResponse, ReadResourceResult, ResourceUpdatedNotificationParam, ServerCapabilities, ServerConfig,
     SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams, UpdateTaskParams,
 };
-use rmcp::service::{RequestContext, SubscriptionContext};
+use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -25,9 +25,8 @@ use crate::app::App;
 use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::handshake::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
-use crate::pipeline::{Call, Caller, ToolResult};
+use crate::pipeline::{Call, Caller, ToolResult, Toolset};
 use crate::sync::{Lock, wait, without_blocking_others};
-use crate::tools::registry::TOOLS;
 use resources::{MOST_COMPLETIONS, Subscription};
 
 const MOST_SUBSCRIPTIONS: usize = 10_000;
@@ -62,6 +61,11 @@ impl Handler {
 
     fn language(&self) -> Language {
         self.caller.language(self.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+    }
+
+    fn has_runbook_tools(&self) -> bool {
+        let setup = self.app.live_setup.last().ok();
+        self.caller.has_toolset(Toolset::Runbooks, setup.as_ref().map(|setup| &setup.config))
     }
 
     fn show(&self, error: &Error) -> ShownError {
@@ -103,7 +107,11 @@ fn check_subscriptions(count: usize) -> Result<()> {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_tools().enable_resources().enable_resources_subscribe();
+        let capabilities = ServerCapabilities::builder()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .enable_resources()
+            .enable_resources_subscribe();
         // There is no prompt, and clients that ask all the same get an empty list and no error.
         ServerConfig::new(capabilities.enable_prompts().enable_completions().enable_tasks().build())
             .with_server_info(Implementation::new("convoi", VERSION))
@@ -111,9 +119,23 @@ impl ServerHandler for Handler {
     }
 
     async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Reply<ListToolsResult> {
-        let setup = self.app.setup().ok();
-        let usable = TOOLS.iter().filter(|tool| self.caller.may_use(tool, setup.as_ref().map(|setup| &setup.config)));
-        Ok(ListToolsResult::with_all_items(usable.map(|tool| tools::listed(tool, self.language())).collect()))
+        Ok(ListToolsResult::with_all_items(self.all_tools()))
+    }
+
+    async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        if !self.has_runbook_tools() {
+            return;
+        }
+        let handler = Self::new(self.app.clone(), self.caller.clone());
+        tokio::spawn(self.gone.clone().run_until_cancelled_owned(async move {
+            let peer = &context.peer;
+            handler
+                .follow_tools(
+                    || !peer.is_transport_closed(),
+                    || async { peer.notify_tool_list_changed().await.is_ok() },
+                )
+                .await;
+        }));
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
@@ -206,6 +228,7 @@ impl ServerHandler for Handler {
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
         let mut accepted = SubscriptionFilter::default();
+        accepted.tools_list_changed = requested.tools_list_changed;
         let call = self.call().ok();
         // rmcp has no asynchronous form of this method.
         let is_known = |uri: &&String| call.as_ref().is_some_and(|call| wait(Subscription::open(call, uri)).is_ok());
@@ -230,7 +253,10 @@ impl ServerHandler for Handler {
             }
         };
         let following = try_join_all(context.accepted().resource_subscriptions.iter().flatten().map(follow));
+        let tell = || async { context.sink().notify_tool_list_changed().await.is_ok() };
+        let follows_tools = context.accepted().tools_list_changed == Some(true) && self.has_runbook_tools();
         tokio::select! {
+            () = self.follow_tools(|| true, tell), if follows_tools => Ok(()),
             Err(error) = self.reply(following) => Err(error),
             () = context.cancelled() => Ok(()),
             () = self.gone.cancelled() => Ok(()),

@@ -15,12 +15,17 @@ use crate::handshake::{CALL_KEY, CallTag};
 use crate::i18n::Language;
 use crate::masks::hidden;
 use crate::model::now;
-use crate::pipeline::{Call, Effect, ProgressUpdate, ToolResult};
+use crate::model::runbook::{Runbook, tool_name};
+use crate::pipeline::{Call, Effect, ProgressUpdate, ToolResult, Toolset};
 use crate::store::Arguments;
+use crate::tools::registry::TOOLS;
+use crate::tools::runbooks;
+
+const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub fn listed(tool: &crate::pipeline::Tool, language: Language) -> Tool {
     use Effect::{Acts, Adjusts, EditsRecords, Reads, ReadsServers, RunsJobs, Schedules, Stops, Talks};
-    let mut listed = Tool::new(tool.name, tool.description(language), tool.input_schema(language));
+    let mut listed = Tool::new(tool.name, tool.description(language), tool.listed_schema(language));
     let annotations = ToolAnnotations::new()
         .read_only(matches!(tool.effect, Reads | ReadsServers))
         .destructive(matches!(tool.effect, Acts | RunsJobs | Schedules | Stops | EditsRecords))
@@ -32,6 +37,55 @@ pub fn listed(tool: &crate::pipeline::Tool, language: Language) -> Tool {
 }
 
 impl Handler {
+    /// One for each sound runbook file, if the caller has that toolset.
+    pub(super) fn runbook_tools(&self) -> Vec<Tool> {
+        let Ok(setup) = self.app.setup() else { return Vec::new() };
+        if !self.caller.has_toolset(Toolset::Runbooks, Some(&setup.config)) {
+            return Vec::new();
+        }
+        let language = self.language();
+        let tool = |runbook: &Arc<Runbook>| {
+            let mut tool = listed(&runbooks::OWN_TOOL, language);
+            tool.name = tool_name(&runbook.name).into();
+            tool.title = Some(runbook.name.clone());
+            tool.description =
+                Some(format!("{} {}", runbook.description, language.text("mcp-runbook_tool")).trim().to_owned().into());
+            tool.input_schema = Arc::new(runbooks::schema::of_tool(runbook, language));
+            tool
+        };
+        setup.runbooks.sound().map(tool).collect()
+    }
+
+    pub(super) fn all_tools(&self) -> Vec<Tool> {
+        let setup = self.app.setup().ok();
+        let usable = TOOLS.iter().filter(|tool| self.caller.may_use(tool, setup.as_ref().map(|setup| &setup.config)));
+        usable.map(|tool| listed(tool, self.language())).chain(self.runbook_tools()).collect()
+    }
+
+    /// Calls `tell` at each change of the runbooks' tools, until that fails. Files are looked at, since nothing says
+    /// when they are edited.
+    pub(super) async fn follow_tools<F: Future<Output = bool>>(
+        &self,
+        is_open: impl Fn() -> bool,
+        tell: impl Fn() -> F,
+    ) {
+        let version = || self.app.setup().ok();
+        let mut setup = version();
+        let mut tools = self.runbook_tools();
+        while is_open() {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let latest = version();
+            if latest.as_ref().map(Arc::as_ptr) == setup.as_ref().map(Arc::as_ptr) {
+                continue;
+            }
+            setup = latest;
+            let before = std::mem::replace(&mut tools, self.runbook_tools());
+            if before != tools && !tell().await {
+                return;
+            }
+        }
+    }
+
     /// With progress notifications, for as long as the client wants an answer.
     async fn attend(
         &self,
@@ -102,9 +156,7 @@ impl Handler {
             (call, answer) = Box::pin(self.attend(self.again(asked.id)?, &request, arguments, context)).await;
         }
         let answer = answer?;
-        let may_be_task = crate::tools::registry::find(&request.name).is_ok_and(crate::pipeline::Tool::starts_jobs)
-            && tasks::are_wanted(context);
-        let task = if may_be_task { tasks::started(&call, &answer).await } else { None };
+        let task = if tasks::are_wanted(context) { tasks::started(&call, &answer).await } else { None };
         Ok(match task {
             Some(task) => CallToolResponse::Task(CreateTaskResult::new(task)),
             None => super::result(answer).into(),

@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::is_default;
 use super::job::{Job, Status};
+use super::run::RunSummary;
 use super::stage::DependencyResult;
+use crate::error::Code;
 use crate::i18n::{Message, msg};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct Batch {
     pub schedule: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttle: Option<Throttle>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<RunSummary>,
     /// False spares whoever polls it a reading of all its jobs.
     #[serde(default = "may_be_so")]
     pub has_reminders: bool,
@@ -83,6 +87,8 @@ impl Batch {
             Status::Pending
         } else if self.count(Status::Pending) + self.count(Status::AwaitingApproval) == total {
             Status::AwaitingApproval
+        } else if self.run.as_ref().is_some_and(|run| run.awaiting > 0 && run.awaiting == self.count(Status::Running)) {
+            Status::AwaitingApproval
         } else if self.ended() < total {
             Status::Running
         } else if self.failures() == 0 {
@@ -104,7 +110,8 @@ impl Batch {
     /// With none of its jobs counted.
     pub fn emptied(self) -> Self {
         let throttle = self.throttle.map(|throttle| Throttle { most: throttle.most, ..Throttle::default() });
-        Self { counts: [].into(), kept: 0, unneeded: 0, failure: None, throttle, ..self }
+        let run = self.run.map(|run| RunSummary { awaiting: 0, failed_undos: 0, ..run });
+        Self { counts: [].into(), run, kept: 0, unneeded: 0, failure: None, throttle, ..self }
     }
 
     /// Counts a job as it now stands, in place of what it was.
@@ -119,6 +126,11 @@ impl Batch {
         if let Some(throttle) = &mut self.throttle {
             let is_active = |job: &Job| u32::from(!job.held && !job.status.has_ended());
             throttle.active = (throttle.active + is_active(job)).saturating_sub(before.map_or(0, is_active));
+        }
+        if let Some(run) = &mut self.run {
+            let awaits = |job: &Job| u64::from(job.has_step_awaiting_approval());
+            run.awaiting = (run.awaiting + awaits(job)).saturating_sub(before.map_or(0, awaits));
+            run.failed_undos += u64::from(job.error.as_ref().is_some_and(|error| error.code() == Code::UndoFailed));
         }
         match job.verdict() {
             Some(DependencyResult::Unneeded) => self.unneeded += 1,

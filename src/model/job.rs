@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::is_default;
+use super::polling::Polling;
+use super::run::{ServerRun, StepOf};
 use super::stage::StageSlot;
 use super::stream::Stream;
 use crate::error::Error;
@@ -79,8 +81,21 @@ pub enum Kind {
     Sequence,
     Transfer,
     Interactive,
+    Reboot,
+    Edit,
+    // One server's part in a run of a runbook.
+    Runbook,
+    // A runbook's `approve` step.
+    Question,
     // A call that starts no job, and needs an approval.
     Approval,
+}
+
+impl Kind {
+    /// Only these have output.
+    pub fn runs_commands(self) -> bool {
+        matches!(self, Self::Exec | Self::Sequence | Self::Interactive | Self::Reboot)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,7 +140,11 @@ pub struct Job {
     /// Its stage has not let it go yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
-    /// Of its step in a workflow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<Box<ServerRun>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step_of: Option<StepOf>,
+    /// Of its step in a workflow or a runbook.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -177,6 +196,39 @@ pub struct Attempt {
     pub warnings: Vec<Message>,
     #[serde(skip_serializing_if = "is_default")]
     pub transfer: Option<TransferReport>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub polling: Option<Polling>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub watchdog: Option<Watchdog>,
+    /// Stored before the file is replaced, so that after a crash its hashes tell whether it was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub edit: Option<EditReport>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct EditReport {
+    /// `None` for a file that was missing.
+    pub old_hash: Option<String>,
+    pub hash: String,
+    pub size: usize,
+    pub is_changed: bool,
+    pub is_atomic: Option<bool>,
+    /// A snapshot's id.
+    pub backup: Option<String>,
+    pub diff: Option<String>,
+    pub warnings: Vec<Message>,
+}
+
+/// The process on the server that reverts a change unless it is confirmed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watchdog {
+    pub place: RunnerFolder,
+    pub is_armed: bool,
+    /// Why the change is not to be confirmed.
+    pub objection: Option<Error>,
+    /// What had kept Convoi from the server, in case its confirmation then comes too late.
+    pub delayed_by: Option<Error>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -187,6 +239,22 @@ pub struct Step {
     #[serde(default, skip_serializing_if = "is_default")]
     pub confirmed: bool,
     pub end: Option<StepEnd>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// One of the job's own commands. These come first.
+    #[default]
+    Command,
+    /// The `confirm` of `revert`.
+    Confirm,
+    /// Tells the watchdog to stand down or to revert, and collects what it did.
+    Watchdog,
+    /// The `ready` of a reboot.
+    Ready,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -258,7 +326,7 @@ pub enum Verified {
 impl Job {
     /// Nothing but its time and a slot stand before its start.
     pub fn is_ready(&self) -> bool {
-        self.status == Status::Pending && !self.held
+        self.status == Status::Pending && !self.held && !self.run.as_ref().is_some_and(|run| run.awaits_lock)
     }
 
     /// When something is next to happen to it by the clock alone.
@@ -295,6 +363,37 @@ impl Job {
         self.attempts.last().map_or(&[], |attempt| &attempt.steps)
     }
 
+    pub fn has_step_awaiting_approval(&self) -> bool {
+        self.status == Status::Running && self.run.as_ref().is_some_and(|run| run.awaits_approval)
+    }
+
+    pub fn command_steps(&self) -> &[Step] {
+        let steps = self.steps();
+        &steps[..steps.iter().take_while(|step| step.purpose == Purpose::Command).count()]
+    }
+
+    pub fn open_attempt(&self) -> Option<&Attempt> {
+        self.attempts.last().filter(|_| self.status == Status::Running)
+    }
+
+    /// The step that has been launched, and whose end is not known yet.
+    pub fn open_step(&self) -> Option<&Step> {
+        self.open_attempt()?.steps.last().filter(|step| step.end.is_none())
+    }
+
+    /// Whether what it has begun must be seen through, whatever the rules have become and even after a cancel.
+    pub fn must_finish(&self) -> bool {
+        let must_revert =
+            |watchdog: &Watchdog| watchdog.is_armed && (self.cancel_asked || watchdog.objection.is_some());
+        self.open_step().is_some()
+            || self.open_attempt().is_some_and(|it| it.edit.is_some() || it.watchdog.as_ref().is_some_and(must_revert))
+    }
+
+    /// Its watchdog, once there may be a change to revert.
+    pub fn watchdog_of_change(&self) -> Option<&Watchdog> {
+        self.open_attempt().filter(|attempt| !attempt.steps.is_empty())?.watchdog.as_ref()
+    }
+
     /// Counted from 1: the attempt under way, or the one that comes next.
     pub fn attempt_number(&self) -> usize {
         self.attempts.len() + usize::from(self.status == Status::Pending)
@@ -312,16 +411,26 @@ impl Job {
 
 impl Attempt {
     pub fn extents(&self, stream: Stream) -> impl Iterator<Item = &Extent> {
-        self.steps.iter().filter_map(move |step| Some(&step.end.as_ref()?.output[stream]))
+        self.steps
+            .iter()
+            .filter_map(move |step| Some(&step.end.as_ref()?.output[stream]))
+            .chain(self.polling.iter().map(move |polling| &polling.output[stream]))
     }
 
     /// The length of each stream after the steps that have ended.
     pub fn output_ends(&self) -> [u64; 2] {
-        Stream::BOTH.map(|stream| self.extents(stream).last().map_or(0, |extent| extent.end))
+        Stream::BOTH.map(|stream| self.extents(stream).map(|extent| extent.end).max().unwrap_or(0))
     }
 
     pub fn gaps(&self, stream: Stream) -> Vec<Range<u64>> {
-        self.extents(stream).filter_map(|extent| extent.gap.clone()).collect()
+        let mut gaps: Vec<_> = self.extents(stream).filter_map(|extent| extent.gap.clone()).collect();
+        gaps.sort_by_key(|gap| gap.start);
+        gaps
+    }
+
+    /// Where the output of the latest try starts in each stream.
+    pub fn try_starts(&self) -> [u64; 2] {
+        Stream::BOTH.map(|stream| self.polling.as_ref().map_or(0, |polling| polling.output[stream].end))
     }
 
     pub fn kept_bytes(&self) -> u64 {

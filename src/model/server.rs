@@ -24,6 +24,7 @@ pub struct Server {
     pub sudo_password: Option<Secret>,
     pub encoding: Option<&'static Encoding>,
     pub shell: ShellChoice,
+    pub login_shell: bool,
     pub env: Vec<(String, String)>,
     pub readonly: bool,
     /// Settings that matter and that Convoi cannot honour.
@@ -120,7 +121,9 @@ pub struct Algorithms {
 pub enum Secret {
     Text(String),
     Variable(String),
+    /// Its first line.
     File(PathBuf),
+    WholeFile(PathBuf),
     Command {
         command: String,
         folder: PathBuf,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::runbook::RunbookCall;
 use super::stage::Plan;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,19 @@ pub struct Spec {
     pub tool: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub token: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub author: Author,
+}
+
+/// Who wrote the work, which decides the named secrets that it may use and the allow lists that hold for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Author {
+    #[default]
+    Agent,
+    Operator,
+    /// The operator, in a runbook's file, whoever runs it.
+    RunbookFile,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +43,16 @@ pub struct Spec {
 pub enum Work {
     Commands(Commands),
     Transfer(Transfer),
-    Permit { call: String },
+    Edit(Edit),
+    /// One server's part in a run. Its steps are jobs of their own.
+    Runbook(Box<RunbookCall>),
+    /// A step of a run, until its worker has rendered it.
+    Unrendered,
+    /// A step that waits for a person.
+    Question(String),
+    Permit {
+        call: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +74,58 @@ pub struct Commands {
     #[serde(skip_serializing_if = "is_default")]
     pub responses: Option<Vec<(String, String)>>,
     pub ok_codes: Vec<u32>,
+    /// What a runbook exports beside `env`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub variables: BTreeMap<String, String>,
+    /// For each of these variables, the name of the secret that is its value.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_env: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret_stdin: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub fresh_login: bool,
+    /// `None` leaves it to the server's settings.
+    #[serde(skip_serializing_if = "is_default")]
+    pub login_shell: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub until: Option<Until>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub revert: Option<Revert>,
+    /// Set when the one step reboots the server.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reboot: Option<Reboot>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Until {
+    pub every: Duration,
+    pub timeout: Duration,
+    pub successes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Revert {
+    pub command: String,
+    pub within: Duration,
+    pub confirm: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reboot {
+    pub ready: Option<String>,
+    pub timeout: Duration,
+}
+
+impl Commands {
+    /// What it may run beside its steps.
+    pub fn other_commands(&self) -> impl Iterator<Item = &String> {
+        let of_revert = self.revert.iter().flat_map(|revert| std::iter::once(&revert.command).chain(&revert.confirm));
+        of_revert.chain(self.reboot.iter().flat_map(|reboot| &reboot.ready))
+    }
+
+    pub fn secret_names(&self) -> impl Iterator<Item = &String> {
+        self.secret_env.values().chain(&self.secret_stdin)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +155,50 @@ pub struct Transfer {
     pub folder_per_server: bool,
 }
 
+/// Of one file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub path: String,
+    pub change: Change,
+    /// The texts of `change` stand for bytes.
+    pub is_base64: bool,
+    pub expected_hash: Option<String>,
+    pub mode: Option<u32>,
+    /// A command that must accept the draft, whose path it has as `%s`.
+    pub validate: Option<String>,
+    /// What a runbook exports to that command.
+    pub variables: BTreeMap<String, String>,
+    pub backup: bool,
+    pub sudo: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Write {
+        content: String,
+        create_dirs: bool,
+    },
+    /// The whole content of a file that exists.
+    Replace {
+        content: String,
+    },
+    Substitute {
+        old: String,
+        new: String,
+        everywhere: bool,
+    },
+}
+
+impl Edit {
+    /// The command of `validate`, for a draft at this path.
+    pub fn validation(&self, draft: &str) -> Option<Commands> {
+        let command = self.validate.as_ref()?.replace("%s", &crate::shell::word(draft));
+        let steps = vec![StepSpec { command, ..StepSpec::default() }];
+        Some(Commands { steps, sudo: self.sudo.clone(), variables: self.variables.clone(), ..Commands::default() })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pair {
     pub source: Location,
@@ -103,7 +222,7 @@ pub enum Side {
 
 impl Spec {
     pub fn of(work: Work) -> Self {
-        Self { work, agent: None, plan: None, tool: None, token: None }
+        Self { work, agent: None, plan: None, tool: None, token: None, author: Author::Agent }
     }
 }
 

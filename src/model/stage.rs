@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::is_default;
-use super::job::{Job, Status};
+use super::job::{Job, NO_SERVER, Status};
 use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
 
@@ -106,6 +106,25 @@ pub struct Stage {
     pub kept: u32,
 }
 
+impl Tolerance {
+    /// How many of so many jobs may fail.
+    pub fn of(self, jobs: usize) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => (jobs as f64 * percent / 100.0) as u32,
+        }
+    }
+
+    /// A count, or a share such as `10%`.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let parsed = match text.trim().strip_suffix('%') {
+            Some(number) => number.trim().parse().ok().filter(|it| (0.0..=100.0).contains(it)).map(Self::Percent),
+            None => text.trim().parse().ok().map(Self::Count),
+        };
+        parsed.ok_or_else(|| fail!("bad_argument-max_failures", given = text))
+    }
+}
+
 impl Job {
     pub fn is_unneeded(&self) -> bool {
         self.error.as_ref().is_some_and(|error| error.code() == Code::NotNeeded)
@@ -114,7 +133,12 @@ impl Job {
     pub fn verdict(&self) -> Option<DependencyResult> {
         let blame = |cause: &Error| {
             let blame = msg!("blame-job", id = self.id, alias = &self.alias, cause = cause.clone());
-            self.name.as_ref().map_or(blame.clone(), |name| msg!("blame-step", name = name, failure = blame))
+            match &self.name {
+                _ if self.alias == NO_SERVER && self.run.is_some() => cause.0.clone(),
+                _ if self.run.is_some() => msg!("blame-server", alias = &self.alias, cause = cause.clone()),
+                Some(name) => msg!("blame-step", name = name, failure = blame),
+                None => blame,
+            }
         };
         match (self.status, &self.error) {
             (status, _) if !status.has_ended() => None,
@@ -195,10 +219,7 @@ impl Stage {
 
     /// Why the jobs that have not started never will.
     pub fn obstacle(&self) -> Option<Error> {
-        let allowed = self.rollout.max_failures.map(|tolerance| match tolerance {
-            Tolerance::Count(count) => count,
-            Tolerance::Percent(percent) => (f64::from(self.slots) * percent / 100.0) as u32,
-        });
+        let allowed = self.rollout.max_failures.map(|tolerance| tolerance.of(self.slots as usize));
         let canary = || Some(fail!("rollout_halted-canary", failure = self.failed_canary.clone()?));
         let too_many = || {
             let limit = allowed.filter(|allowed| self.failures > *allowed)?;

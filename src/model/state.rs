@@ -16,8 +16,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::job::{Approval, Attempt, Job, Kind, Launch, OutOfReach, Status, Step, StepEnd, TransferReport};
+use super::job::{
+    Approval, Attempt, EditReport, Job, Kind, Launch, OutOfReach, Purpose, Status, Step, StepEnd, TransferReport,
+    Watchdog,
+};
 use super::later;
+use super::polling::Polling;
+use super::run::ServerRun;
 use crate::error::{Code, Error, fail};
 use crate::i18n::Message;
 
@@ -27,11 +32,18 @@ pub enum Event {
     Start(Vec<Message>),
     /// Recorded before the command is sent.
     Launch(Launch),
+    /// The same, for a step that is none of the job's own commands.
+    LaunchFor(Purpose, Launch),
     Confirm,
     /// The server answered that it cannot hold the command, which therefore never started.
     Withdraw,
     EndStep(StepEnd),
+    /// A try is over, and another follows.
+    Repeat(Polling),
+    Watchdog(Watchdog),
     Report(TransferReport),
+    /// `None` once it is known that the file was not replaced.
+    Edit(Option<EditReport>),
     OutOfReach(Option<Error>),
     End {
         outcome: Outcome,
@@ -51,6 +63,11 @@ pub enum Event {
         lifetime: Duration,
     },
     Refuse(Error),
+    Run(Box<ServerRun>),
+    /// Before a cancel, for a run that is also to undo what it has done.
+    AskUndo,
+    /// Changes nothing, but has the store look at a run's current step again.
+    Resume,
     /// The call that it permits is being made.
     Redeem,
 }
@@ -102,6 +119,9 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
             finish(&mut job, Status::Completed, None, now)
         }
         (_, Event::Ring) if job.alarm().is_some_and(|at| at <= now) => job.reminded = true,
+        (_, Event::Run(run)) => job.run = Some(run),
+        (_, Event::AskUndo) => job.run.as_mut()?.undo_asked = true,
+        (_, Event::Resume) => {}
         (_, Event::Release) if job.held => job.held = false,
         (_, Event::Skip(reason)) if job.attempts.is_empty() => finish(&mut job, Status::Skipped, Some(reason), now),
         (Status::Running, Event::Cancel) => job.cancel_asked = true,
@@ -135,9 +155,13 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
 fn advance(attempt: &mut Attempt, event: Event, now: Timestamp) -> Option<()> {
     let open_step = attempt.steps.last_mut().filter(|step| step.end.is_none());
     match (event, open_step) {
-        (Event::Launch(launch), None) => {
-            attempt.steps.push(Step { launch, started_at: now, confirmed: false, end: None })
+        (Event::Launch(launch), None) => return advance(attempt, Event::LaunchFor(Purpose::Command, launch), now),
+        (Event::LaunchFor(purpose, launch), None) => {
+            attempt.steps.push(Step { launch, started_at: now, confirmed: false, end: None, purpose })
         }
+        (Event::Repeat(polling), None) => start_next_try(attempt, polling),
+        (Event::Edit(report), None) => attempt.edit = report,
+        (Event::Watchdog(watchdog), _) => attempt.watchdog = Some(watchdog),
         (Event::Confirm, Some(step)) => step.confirmed = true,
         (Event::Withdraw, Some(step)) if !step.confirmed => drop(attempt.steps.pop()),
         (Event::EndStep(end), Some(step)) => step.end = Some(StepEnd { at: end.at.max(step.started_at), ..end }),
@@ -145,6 +169,20 @@ fn advance(attempt: &mut Attempt, event: Event, now: Timestamp) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+/// The command that rebooted a server is no part of the tries that wait for it.
+fn start_next_try(attempt: &mut Attempt, mut polling: Polling) {
+    let kept = usize::from(polling.follows_reboot).min(attempt.steps.len());
+    for end in attempt.steps.drain(kept..).filter_map(|step| step.end) {
+        for (all, last) in polling.output.iter_mut().zip(end.output) {
+            all.end = last.end;
+            if let Some(gap) = last.gap {
+                all.gap = Some(all.gap.as_ref().map_or(gap.start, |first| first.start)..gap.end);
+            }
+        }
+    }
+    attempt.polling = Some(polling);
 }
 
 fn end_attempt(job: &mut Job, outcome: Outcome, retry_after: Duration, now: Timestamp) -> Option<()> {
@@ -164,7 +202,10 @@ fn end_attempt(job: &mut Job, outcome: Outcome, retry_after: Duration, now: Time
     attempt.ended_at = Some(ended_at);
     attempt.error.clone_from(&error);
     job.out_of_reach = None;
-    if status == Status::Failed && may_retry && error.as_ref().is_some_and(|error| error.code() != Code::Denied) {
+    if status == Status::Failed
+        && may_retry
+        && error.as_ref().is_some_and(|error| !matches!(error.code(), Code::Denied | Code::RevertFailed))
+    {
         job.status = Status::Pending;
         job.run_at = Some(later(now, retry_after));
     } else {

@@ -14,6 +14,7 @@ pub enum Toolset {
     Tunnels,
     Monitoring,
     Projects,
+    Runbooks,
     /// Never an agent's, whatever is turned on.
     Operator,
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use super::Call;
 use super::audit::{NAMED_SERVERS, reason};
+use super::submit::Prepared;
 use crate::error::{Case, Error, Result};
 use crate::guard::{self, actions};
 use crate::i18n::{Message, msg};
 use crate::model::audit::{Event, Record};
-use crate::model::job::{Job, Status};
-use crate::model::spec::{Side, Spec};
+use crate::model::job::{Job, NO_SERVER, Status};
+use crate::model::spec::{Side, Spec, Work};
 use crate::policy::{Action, Verdict};
 use crate::store::Submission;
 
@@ -51,8 +52,10 @@ async fn verdicts(call: &Call, actions: &[(Side, Action)], jobs: &[Job], identif
         let mut verdict = Verdict::Allow;
         for (at, (side, action)) in actions.iter().enumerate() {
             let alias = side.alias(&job.alias);
-            call.setup.check_scope(call.caller.token.as_deref(), alias)?;
-            let same_host = if identifies { same_host(call, alias).await } else { Vec::new() };
+            if alias != NO_SERVER {
+                call.setup.check_scope(call.caller.token.as_deref(), alias)?;
+            }
+            let same_host = if identifies && alias != NO_SERVER { same_host(call, alias).await } else { Vec::new() };
             let same = (at, call.setup.ruled.profile(alias), same_host.clone());
             let judged = known.entry(same).or_insert_with(|| guard::judge(&call.setup, alias, &same_host, action));
             verdict = verdict.and(|| judged.clone());
@@ -69,8 +72,13 @@ async fn resolve_homes(call: &Call, alias: &str, action: &mut Action) {
     }
 }
 
-pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> Result<Admission> {
+pub async fn examine(call: &Call, Prepared { submission, run }: &Prepared, is_dry_run: bool) -> Result<Admission> {
     let mut admission = Admission::default();
+    match run.as_ref().map(|run| run.verdict.clone()) {
+        Some(Verdict::Deny(error)) => admission.refusal = Some(error),
+        Some(Verdict::Ask(reason)) => admission.question = Some(reason),
+        _ => {}
+    }
     let total = submission.jobs().count();
     for (spec, jobs) in &submission.parts {
         let mut actions = actions(spec, 0..usize::MAX);
@@ -90,7 +98,7 @@ pub async fn examine(call: &Call, submission: &Submission, is_dry_run: bool) -> 
                 Verdict::Allow => {}
                 Verdict::Ask(reason) => _ = admission.question.get_or_insert(reason),
                 // The steps before it would leave the work half done.
-                Verdict::Deny(error) if is_wholly_denied || is_step.is_some() => {
+                Verdict::Deny(error) if is_wholly_denied || is_step.is_some() || run.is_some() => {
                     _ = admission.refusal.get_or_insert(error)
                 }
                 Verdict::Deny(error) => _ = admission.partial_refusal.get_or_insert(error),
@@ -110,15 +118,19 @@ async fn hold(call: &Call, spec: &Spec, jobs: &mut [Job], question: &Message) {
 }
 
 /// Refuses the submission, or holds all of it for one approval, or lets it pass; and gives it its audit record.
-pub async fn admit(call: &Call, mut submission: Submission) -> Result<Submission> {
-    let admission = examine(call, &submission, false).await?;
+pub async fn admit(call: &Call, prepared: Prepared) -> Result<Submission> {
+    let admission = examine(call, &prepared, false).await?;
+    let Prepared { mut submission, run } = prepared;
     admission.refusal.clone().map_or(Ok(()), Err)?;
     if let Some(question) = &admission.question {
         for (spec, jobs) in &mut submission.parts {
             Box::pin(hold(call, spec, jobs, question)).await;
         }
+        if let Some((Spec { work: Work::Runbook(first), .. }, _)) = submission.parts.first_mut() {
+            first.preview = run.map(|run| super::describe::servers(&run.servers));
+        }
     }
-    let servers: indexmap::IndexSet<_> = submission.jobs().map(|job| &job.alias).collect();
+    let servers: indexmap::IndexSet<_> = submission.jobs().flat_map(Job::servers).collect();
     let record = Record {
         schedule: submission.jobs().next().and_then(|job| job.schedule.clone()),
         servers: servers.into_iter().take(NAMED_SERVERS).cloned().collect(),

@@ -1,6 +1,5 @@
 //! What a person is shown, and their decision.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -8,14 +7,15 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Call;
-use super::job_request::{DEFAULT_TIMEOUT, DEFAULT_WAIT};
+use super::describe::Description;
+use super::job_request::DEFAULT_WAIT;
 use crate::error::{Result, fail};
 use crate::guard;
 use crate::i18n::{Message, shorten};
 use crate::model::audit::{self, Record};
 use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS, Status, by_spec};
 use crate::model::now;
-use crate::model::spec::{Location, Side, Spec, Work};
+use crate::model::spec::{Spec, Work};
 use crate::model::stage::{Rollout, Tolerance};
 use crate::model::state::Event;
 use crate::store::{Arguments, Found, Submission};
@@ -32,84 +32,59 @@ pub struct Request {
     jobs: Vec<(Uuid, Uuid)>,
 }
 
-fn field(text: &mut String, name: &str, value: &str) {
-    // Further lines are marked, so that no value can pass for another field.
-    let _ = writeln!(text, "{name}: {}", value.replace('\n', "\n  | "));
-}
-
-/// In the words of the tool's own arguments.
-fn describe(text: &mut String, Spec { work, plan, .. }: &Spec, jobs: &[Job]) {
+fn describe(Spec { work, plan, .. }: &Spec, jobs: &[Job]) -> String {
     let endpoints = |job: &Job| job.approval.as_ref().map(|approval| approval.endpoints.clone()).unwrap_or_default();
-    let servers: Vec<_> = jobs.iter().map(|job| format!("{} ({})", job.alias, endpoints(job))).collect();
-    let first = &jobs[0];
-    let mut facts = vec![
-        ("name", first.name.clone()),
-        ("alias", (first.alias != NO_SERVER).then(|| servers.join(", "))),
-        ("after", plan.as_ref().map(|plan| plan.awaited.clone()).filter(|awaited| !awaited.is_empty())),
-        ("when", plan.as_ref().filter(|_| first.name.is_some()).map(|plan| format!("{:?}", plan.when).to_lowercase())),
-        ("run_at", first.run_at.map(|at| at.to_string())),
-        ("retries", (first.retries > 0).then(|| first.retries.to_string())),
-    ];
-    let Rollout { concurrency, canary, max_failures } = plan.as_ref().map(|plan| plan.rollout).unwrap_or_default();
-    facts.extend([
-        ("concurrency", concurrency.map(|most| most.to_string())),
-        ("canary", (canary > 0).then(|| canary.to_string())),
-        (
-            "max_failures",
-            max_failures.map(|most| match most {
-                Tolerance::Count(count) => count.to_string(),
-                Tolerance::Percent(percent) => format!("{percent}%"),
-            }),
-        ),
-    ]);
-    let place = |location: &Location| match &location.side {
-        Side::Local => location.path.clone(),
-        side => format!("{}:{}", side.alias(""), location.path),
+    let server = |job: &Job| match endpoints(job) {
+        none if none.is_empty() => job.alias.clone(),
+        endpoints => format!("{} ({endpoints})", job.alias),
     };
-    match work {
-        Work::Commands(commands) => {
-            facts.extend([("sudo", commands.sudo.clone()), ("cwd", commands.cwd.clone())]);
-            facts.extend(commands.env.iter().map(|(name, value)| ("env", Some(format!("{name}={value}")))));
-            for step in &commands.steps {
-                let timeout = step.timeout.map_or(0.0, |limit| limit.as_secs_f64());
-                facts.push(("cmd", Some(step.command.clone())));
-                facts.push(("continue_on_error", step.continue_on_error.then(|| "true".into())));
-                facts.push(("timeout", (timeout != DEFAULT_TIMEOUT).then(|| timeout.to_string())));
-            }
-            facts.push(("ok_codes", (commands.ok_codes != [0]).then(|| format!("{:?}", commands.ok_codes))));
-            facts.push(("pty", commands.pty.then(|| "true".into())));
-            let responses = commands.responses.iter().flatten();
-            facts.extend(responses.map(|(prompt, answer)| ("responses", Some(format!("{prompt} → {answer}")))));
-            facts.push(("stdin", commands.stdin.clone()));
-        }
-        Work::Transfer(transfer) => {
-            let pairs =
-                transfer.pairs.iter().map(|pair| format!("{} → {}", place(&pair.source), place(&pair.destination)));
-            facts.extend(pairs.map(|pair| ("files", Some(pair))));
-            let flags = [("force", transfer.force), ("sync", transfer.sync), ("delete", transfer.delete)];
-            facts.extend(flags.map(|(name, is_set)| (name, is_set.then(|| "true".to_owned()))));
-            facts.extend(transfer.exclude.iter().map(|pattern| ("exclude", Some(pattern.clone()))));
-            facts.push(("sudo", transfer.sudo.clone()));
-        }
-        Work::Permit { call } => {
-            facts.extend([("tool", Some(call.clone())), ("alias", Some(endpoints(first)).filter(|it| !it.is_empty()))])
-        }
+    let first = &jobs[0];
+    let mut text = Description::default();
+    text.add_any("name", first.name.as_ref());
+    text.add_any("alias", (first.alias != NO_SERVER).then(|| jobs.iter().map(server).collect::<Vec<_>>().join(", ")));
+    text.add_any("run_id", first.step_of.map(|step| step.run));
+    text.add_any("after", plan.as_ref().map(|plan| &plan.awaited).filter(|awaited| !awaited.is_empty()));
+    text.add_any(
+        "when",
+        plan.as_ref().filter(|_| first.name.is_some()).map(|plan| format!("{:?}", plan.when).to_lowercase()),
+    );
+    text.add_any("run_at", first.run_at);
+    text.add_any("retries", (first.retries > 0).then_some(first.retries));
+    let Rollout { concurrency, canary, max_failures } = plan.as_ref().map(|plan| plan.rollout).unwrap_or_default();
+    text.add_any("concurrency", concurrency);
+    text.add_any("canary", (canary > 0).then_some(canary));
+    match max_failures {
+        Some(Tolerance::Count(count)) => text.add("max_failures", count),
+        Some(Tolerance::Percent(percent)) => text.add("max_failures", format!("{percent}%")),
+        None => {}
     }
-    for (name, value) in facts {
-        value.into_iter().for_each(|value| field(text, name, &value));
+    text.add_work(work);
+    if first.kind == Kind::Approval {
+        text.add_any("alias", Some(endpoints(first)).filter(|it| !it.is_empty()));
     }
+    text.0
 }
 
 /// `None` when none of its jobs awaits an approval.
 pub async fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
-    let jobs = call.members(found, &[Status::AwaitingApproval]).await?;
+    let mut jobs = call.members(found, &[Status::AwaitingApproval]).await?;
+    if found.is_of_a_run() {
+        for server in call.members(found, &[Status::Running]).await?.iter().filter(|it| it.has_step_awaiting_approval())
+        {
+            jobs.extend(call.current_step(server).await.filter(|step| step.status == Status::AwaitingApproval));
+        }
+    }
     let approvals: Vec<_> = jobs.iter().filter_map(|job| Some((job.id, job.approval.as_deref()?))).collect();
     let Some((_, first)) = approvals.first() else { return Ok(None) };
     let mut text = String::new();
     let mut seal = Sha256::new();
     for jobs in by_spec(&jobs) {
+        // The first section of a run shows them all.
+        if jobs[0].run.is_some() && !text.is_empty() {
+            continue;
+        }
         text += if text.is_empty() { "" } else { "\n" };
-        describe(&mut text, &call.app.store.spec(&jobs[0]).await?, jobs);
+        text += &describe(&call.app.store.spec(&jobs[0]).await?, jobs);
     }
     for (_, approval) in approvals.iter() {
         seal.update(approval.ticket);
@@ -183,13 +158,7 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
         approval: Some(Box::new(guard::request(&call.setup, reason.clone(), endpoints))),
         ..Job::default()
     };
-    let spec = Spec {
-        work: Work::Permit { call: text },
-        agent: None,
-        plan: None,
-        tool: None,
-        token: call.caller.token.clone(),
-    };
+    let spec = Spec { token: call.caller.token.clone(), ..Spec::of(Work::Permit { call: text }) };
     let submission = Submission {
         id: call.id,
         batch: None,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use crate::config::parse_duration;
 use crate::error::{Code, Error, Result, fail, nearest};
 use crate::i18n::{Message, msg, shorten};
 
@@ -162,7 +163,9 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
         .filter(|text| crate::json::check_values(text.as_bytes()).is_ok())
         .and_then(|text| serde_json::from_str::<Value>(text).ok());
     let fits = |held: &Value| !held.is_string() && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)));
-    let mut value = held.filter(fits).unwrap_or(value);
+    // Every argument that is a number, and no integer, is a time.
+    let time = value.as_str().filter(|_| schema["type"] == "number").and_then(|text| parse_duration(text.trim()));
+    let mut value = held.filter(fits).or(time.map(|time| time.as_secs_f64().into())).unwrap_or(value);
     if value.is_null() {
         return value;
     }

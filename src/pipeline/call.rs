@@ -12,18 +12,21 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::Tool;
 use super::audit::AuditedCall;
+use super::{Tool, Toolset};
 use crate::app::App;
 use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message, Value, msg};
 use crate::inventory::setup::Setup;
 use crate::model::schedule::Owner;
+use crate::model::spec::Author;
 use crate::model::{elapsed, now};
 use crate::store::Arguments;
 use crate::sync::Lock;
 
+/// The `runbooks` toolset brings these along, for runs alone.
+const FOR_FOLLOWING_RUNS: [&str; 4] = ["task_status", "task_output", "wait_for_task", "task_cancel"];
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,14 +103,18 @@ impl Caller {
         self.language.or(config.and_then(|config| config.language)).unwrap_or(self.system_language)
     }
 
-    pub fn may_use(&self, tool: &Tool, config: Option<&Config>) -> bool {
+    pub fn has_toolset(&self, toolset: Toolset, config: Option<&Config>) -> bool {
         let of_token = || config?.http.tokens.get(self.token.as_ref()?)?.toolsets.as_ref();
         let chosen = self.toolsets.as_ref().or_else(of_token).or(config.and_then(|config| config.toolsets.as_ref()));
-        let is_on = match chosen {
-            Some(names) => names.iter().any(|name| name == "all" || name == tool.toolset.name()),
-            None => tool.toolset == super::Toolset::Default,
-        };
-        is_on || self.role == Role::Operator || tool.name == "help"
+        match chosen {
+            Some(names) => names.iter().any(|name| name == "all" || name == toolset.name()),
+            None => toolset == Toolset::Default,
+        }
+    }
+
+    pub fn may_use(&self, tool: &Tool, config: Option<&Config>) -> bool {
+        let follows_runs = FOR_FOLLOWING_RUNS.contains(&tool.name) && self.has_toolset(Toolset::Runbooks, config);
+        self.has_toolset(tool.toolset, config) || follows_runs || self.role == Role::Operator || tool.name == "help"
     }
 }
 
@@ -155,6 +162,26 @@ impl Call {
             ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
         };
         Self::new(app.clone(), Arc::new(caller))
+    }
+
+    /// As the caller named it.
+    pub fn tool_name(&self) -> &str {
+        self.audited.tool.as_deref().unwrap_or_default()
+    }
+
+    /// For reading a runbook file's steps as the operator wrote them. Relative paths start at `folder`.
+    pub fn as_operator_in(&self, folder: Option<PathBuf>) -> Self {
+        let caller = Caller { role: Role::Operator, folder, ..Caller::clone(&self.caller) };
+        Self { caller: Arc::new(caller), ..self.clone() }
+    }
+
+    pub fn is_limited_to_runs(&self) -> bool {
+        let has = |toolset| self.caller.has_toolset(toolset, Some(&self.setup.config));
+        self.caller.role == Role::Agent && has(Toolset::Runbooks) && !has(Toolset::Default)
+    }
+
+    pub fn author(&self) -> Author {
+        if self.caller.role == Role::Operator { Author::Operator } else { Author::Agent }
     }
 
     pub fn owner(&self) -> Owner {

@@ -99,7 +99,7 @@ async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Argume
     }
     let is_exempt = tool.is_for_operator() || call.is_operator_looking(tool);
     let mut verdict =
-        if is_exempt { Verdict::Allow } else { call.setup.rules_for("").tool(tool.name).unless_denied()? };
+        if is_exempt { Verdict::Allow } else { call.setup.rules_for("").tool(call.tool_name()).unless_denied()? };
     let arguments = arguments?;
     for (name, value) in WITHOUT_EFFECT {
         call.warn_if_ignored(name, arguments.get(name) == Some(&value.into()));
@@ -113,6 +113,7 @@ async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Argume
 
 async fn run_if_allowed(call: &Arc<Call>, tool: &'static Tool, arguments: Arguments) -> Result<ToolResult> {
     let (arguments, verdict) = check(call, tool, arguments).await?;
+    let tool = tool.form_for(call, &arguments);
     if tool.starts_jobs() {
         // Its jobs wait for any approval in the queue.
         return run_audited(call.clone(), tool, arguments).await;

@@ -10,6 +10,7 @@ use typed_path::UnixPathBuf;
 
 use super::limits::check_path;
 use super::{Call, Role};
+use crate::edit::EditedFile;
 use crate::error::{Result, fail};
 use crate::exec::Sudo;
 use crate::files::RegularFile;
@@ -124,6 +125,11 @@ impl Located {
         RegularFile::new(&self.end.files, self.end.path.clone(), self.meta)
     }
 
+    pub fn edited(&self, call: &Call) -> EditedFile {
+        let FileAccess { alias, encoding, own_masks, .. } = self.access.clone();
+        EditedFile { end: self.end.clone(), alias, encoding, own_masks, most_bytes: call.setup.config.limits.stdin }
+    }
+
     pub fn version(&self, bytes: Option<Vec<u8>>) -> Version {
         Version { label: self.origin.label.clone(), bytes, encoding: self.access.encoding }
     }
@@ -189,7 +195,7 @@ impl Call {
             .await?,
         );
         let names = vec![(Side::Target, [vec![alias.clone()], same_host].concat())];
-        let rules = path_guard(&self.setup, names, self.is_approved).map(|it| (it, Side::Target, usage));
+        let rules = path_guard(&self.setup, names, self.is_approved, false).map(|it| (it, Side::Target, usage));
         Ok(FileAccess {
             home: Endpoint { files, sandbox: None, rules, path: "/".into() },
             encoding: self.setup.inventory.encoding_of(&alias),

@@ -2,15 +2,18 @@
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::error::{Result, fail};
 use crate::i18n::shorten;
 use crate::inventory::Selection;
-use crate::model::job::{Kind, SUMMARY_CHARS};
-use crate::model::spec::{Side, Work};
+use crate::inventory::setup::Setup;
+use crate::model::job::{Kind, NO_SERVER, SUMMARY_CHARS};
+use crate::model::run::{RunSummary, ServerRun};
+use crate::model::spec::{Author, Side, Work};
 use crate::model::stage::{Rollout, Tolerance, When};
+use crate::policy::Verdict;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct Options {
@@ -54,6 +57,36 @@ pub struct RequestedStep {
     /// Earlier steps of its workflow, by position.
     pub after: Vec<usize>,
     pub when: When,
+    /// For a runbook, each server's job with its id.
+    pub runs: Vec<(Uuid, ServerRun)>,
+}
+
+/// What a run of a runbook adds to a request.
+pub struct PlannedRun {
+    pub summary: RunSummary,
+    pub author: Author,
+    /// On all of its steps.
+    pub verdict: Verdict,
+    pub servers: Vec<PlannedServer>,
+}
+
+/// One server's steps with their values. Its alias may be `before` or `after`.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedServer {
+    pub alias: String,
+    pub steps: Vec<PlannedServerStep>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct PlannedServerStep {
+    pub name: String,
+    /// Where it runs, if not on its own server.
+    pub alias: Option<String>,
+    /// A condition that only the run will settle.
+    pub r#if: Option<String>,
+    pub skipped: Option<bool>,
+    pub work: Option<String>,
+    pub undo: Option<String>,
 }
 
 pub struct JobRequest {
@@ -63,6 +96,7 @@ pub struct JobRequest {
     pub follows_rollback: bool,
     /// The batch that it retries.
     pub retry_of: Option<Uuid>,
+    pub run: Option<PlannedRun>,
 }
 
 /// For a summary: the first few parts, and a sign if there are more.
@@ -78,6 +112,21 @@ pub fn capped(count: u64) -> u32 {
 }
 
 impl Options {
+    pub const SELDOM_USED: [&str; 6] = ["remind_after", "priority", "run_at", "after", "retries", "notify_room"];
+    pub const NAMES: [&str; 11] = [
+        "wait",
+        "remind_after",
+        "idempotency_key",
+        "priority",
+        "run_at",
+        "after",
+        "retries",
+        "notify_room",
+        "concurrency",
+        "canary",
+        "max_failures",
+    ];
+
     /// What it leaves open comes from `wider`, and it waits for what either names.
     pub fn within(self, wider: &Self) -> Self {
         let after = [&self.after, &wider.after].into_iter().flatten().flatten().cloned().collect();
@@ -108,11 +157,7 @@ impl Options {
     pub fn rollout(&self) -> Result<Rollout> {
         let tolerance = |failures: &Failures| match failures {
             Failures::Count(count) => Ok(Tolerance::Count(capped(*count))),
-            Failures::Share(text) => {
-                let percent = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
-                let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
-                percent.map(Tolerance::Percent).ok_or_else(|| fail!("bad_argument-max_failures", given = text))
-            }
+            Failures::Share(text) => Tolerance::parse(text),
         };
         Ok(Rollout {
             concurrency: self.concurrency.map(capped),
@@ -144,19 +189,37 @@ impl RequestedStep {
         let sources = pairs
             .iter()
             .filter_map(|pair| if let Side::Server(alias) = &pair.source.side { Some(alias) } else { None });
-        self.targets.aliases.iter().chain(sources)
+        let of_steps = self.runs.iter().flat_map(|(_, run)| &run.steps).map(|step| &step.alias);
+        self.targets.aliases.iter().chain(sources).chain(of_steps).filter(|alias| *alias != NO_SERVER)
+    }
+
+    pub fn check_secrets(&self, setup: &Setup, author: Author) -> Result<()> {
+        let Work::Commands(commands) = &self.work else { return Ok(()) };
+        commands.secret_names().try_for_each(|name| setup.named_secret(name, author, &self.targets.aliases).map(drop))
     }
 
     pub fn new(work: Work, kind: Kind, summary: String, targets: Selection, options: Options) -> Self {
         let repeats = Vec::new();
         let after = Vec::new();
-        Self { tool: None, work, kind, summary, targets, options, repeats, name: None, after, when: When::Success }
+        Self {
+            tool: None,
+            work,
+            kind,
+            summary,
+            targets,
+            options,
+            repeats,
+            name: None,
+            after,
+            when: When::Success,
+            runs: Vec::new(),
+        }
     }
 }
 
 impl From<RequestedStep> for JobRequest {
     fn from(step: RequestedStep) -> Self {
-        Self { steps: vec![step], workflow: None, follows_rollback: false, retry_of: None }
+        Self { steps: vec![step], workflow: None, follows_rollback: false, retry_of: None, run: None }
     }
 }
 
@@ -174,6 +237,9 @@ impl JobRequest {
     }
 
     pub fn summary(&self) -> String {
+        if self.run.is_some() {
+            return self.steps[0].summary.clone();
+        }
         join_first(self.steps.iter().map(|step| step.name.as_deref().unwrap_or(&step.summary)), ", ")
     }
 }

@@ -2,24 +2,11 @@
 
 use super::Call;
 use super::arguments::plain;
+pub use crate::config::check_size;
 use crate::error::{Result, fail};
-use crate::i18n::Value;
 
 /// For each step that a workflow may have.
 const DEPENDENCIES_PER_STEP: usize = 20;
-
-pub fn check_size(name: &str, length: usize, limit: u64, setting: &str) -> Result<()> {
-    if length as u64 > limit {
-        return Err(fail!(
-            "too_large",
-            name = name,
-            size = Value::Bytes(length as u64),
-            limit = Value::Bytes(limit),
-            setting = setting
-        ));
-    }
-    Ok(())
-}
 
 pub fn check_total(call: &Call, jobs: usize) -> Result<()> {
     let limit = call.setup.config.limits.targets;

@@ -5,6 +5,7 @@ pub mod approval;
 pub mod arguments;
 pub mod audit;
 pub mod call;
+pub mod describe;
 mod dispatch;
 pub mod dry_run;
 pub mod file_access;

@@ -9,10 +9,10 @@ use crate::sync::Lock;
 /// Every other field is masked. These are names and Convoi's own words, which must stay whole even if a password is
 /// equal to one; and output and contents, which were masked as bytes and may be in base64.
 #[rustfmt::skip]
-const UNMASKED_FIELDS: [&str; 32] = [
+const UNMASKED_FIELDS: [&str; 35] = [
     "id", "ids", "alias", "aliases", "servers", "server", "groups", "user", "host", "jump", "via", "name", "status", "code",
     "type", "tool", "toolset", "event", "verdict", "origin", "encoding", "cursor", "next_cursor", "seal", "retry_of",
-    "retried_as", "warning_codes", "data", "content", "verified", "overlap", "missed",
+    "retried_as", "warning_codes", "data", "content", "verified", "overlap", "missed", "step", "undo", "undone",
 ];
 
 const UNMASKED_SUFFIXES: [&str; 6] = ["_id", "_at", "hash", "hash1", "hash2", "timestamp"];

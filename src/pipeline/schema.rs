@@ -56,7 +56,14 @@ pub fn input<T: JsonSchema>() -> Schema {
 /// Results of several shapes, such as a job or a batch, become one object in which any field may be absent.
 pub fn output<T: JsonSchema>() -> Schema {
     fn gather(schema: &Value, properties: &mut Schema) {
-        properties.extend(schema["properties"].as_object().cloned().unwrap_or_default());
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            // Two shapes may use one name differently, as a run and its dry run do.
+            let earlier = properties.get(name).filter(|earlier| *earlier != field);
+            properties.insert(
+                name.clone(),
+                earlier.map_or_else(|| field.clone(), |earlier| json!({"anyOf": [earlier, field]})),
+            );
+        }
         for shape in schema["anyOf"].as_array().into_iter().flatten() {
             gather(shape, properties);
         }

@@ -11,7 +11,7 @@ use crate::guard;
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
 use crate::model::documents::Document;
-use crate::model::job::{Job, Kind, Status};
+use crate::model::job::{Job, NO_SERVER, Status};
 use crate::policy::{Action, Verdict};
 use crate::ssh::{ConnectionKind, Target};
 use crate::store::{Arguments, Found, Scope};
@@ -47,7 +47,9 @@ impl Call {
 
     /// A batch is seen only whole.
     pub async fn sees(&self, found: &Found) -> bool {
-        if self.scope().is_none() {
+        if self.is_limited_to_runs() && !self.is_of_a_runbook_file(found).await {
+            return false;
+        } else if self.scope().is_none() {
             return true;
         }
         let Ok(jobs) = self.members(found, &Status::ALL).await else { return false };
@@ -60,7 +62,26 @@ impl Call {
     }
 
     async fn is_own_request(&self, job: &Job) -> bool {
-        job.kind == Kind::Approval && self.app.store.spec(job).await.is_ok_and(|spec| spec.token == self.caller.token)
+        job.alias == NO_SERVER && self.app.store.spec(job).await.is_ok_and(|spec| spec.token == self.caller.token)
+    }
+
+    async fn is_of_a_runbook_file(&self, found: &Found) -> bool {
+        let run = match found {
+            Found::Job(job) => job.run_id(),
+            Found::Batch(batch) => Some(batch.id),
+        };
+        let Some(run) = run else { return false };
+        self.app
+            .store
+            .get(run)
+            .await
+            .and_then(Found::into_batch)
+            .is_ok_and(|run| run.run.is_some_and(|it| it.is_from_file))
+    }
+
+    /// For a server's job in a run.
+    pub async fn current_step(&self, server: &Job) -> Option<Job> {
+        self.app.store.job(server.run.as_ref()?.current?.job_id(server.id)).await.ok()
     }
 
     /// `None` when it is unknown, or out of the call's scope.
@@ -158,7 +179,7 @@ impl Call {
             return Err(fail!("unknown_id", id = typed));
         }
         match &found {
-            Found::Job(job) => self.keep_while_connected(job.batch.unwrap_or(job.id)),
+            Found::Job(job) => self.keep_while_connected(job.run_id().or(job.batch).unwrap_or(job.id)),
             Found::Batch(batch) => self.keep_while_connected(batch.id),
         }
         Ok(found)
@@ -200,7 +221,7 @@ impl Call {
     }
 
     pub async fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        if self.scope().is_none() {
+        if self.scope().is_none() && !self.is_limited_to_runs() {
             let mut ids = self.app.store.ids_starting(typed, limit).await?;
             ids.truncate(limit);
             return Ok(ids);

@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use super::call::seconds;
 use super::dry_run::{DryRun, dry_run};
-use super::job_request::{DEFAULT_WAIT, JobRequest, Options, RequestedStep, capped};
+use super::job_request::{DEFAULT_WAIT, JobRequest, Options, PlannedRun, RequestedStep, capped};
 use super::limits::{check_dependencies, check_total};
 use super::views::View;
 use super::{Call, Role, admission};
@@ -16,8 +16,8 @@ use crate::i18n::shorten;
 use crate::model::batch::{Batch, Throttle};
 use crate::model::job::{Job, SUMMARY_CHARS, Status};
 use crate::model::room::{RoomState, check_name};
-use crate::model::spec::{Spec, Work};
-use crate::model::stage::{Need, Plan, Rollout, StageSlot};
+use crate::model::spec::{Author, Spec, Work};
+use crate::model::stage::{Need, Plan, Rollout, StageSlot, When};
 use crate::model::{later, now};
 use crate::store::{Found, Submission};
 
@@ -35,6 +35,12 @@ pub enum Submitted {
 pub enum JobToolResult {
     Queued(View),
     DryRun(Box<DryRun>),
+}
+
+/// Jobs that have yet to be judged.
+pub struct Prepared {
+    pub submission: Submission,
+    pub run: Option<PlannedRun>,
 }
 
 /// For the run of a schedule.
@@ -77,6 +83,14 @@ async fn fingerprint(call: &Call, request: &JobRequest) -> Result<String> {
         let RequestedStep { work, targets, repeats, options, .. } = step;
         let priority = options.priority.unwrap_or(0);
         let retries = options.retries.unwrap_or(0);
+        if let Work::Runbook(run) = work {
+            // Not its id or its time, nor a file's text, which may be edited between a call and its repetition.
+            let text = run.runbook.path.is_none().then_some(&run.runbook);
+            let essence =
+                (&run.runbook.name, text, &run.params, &step.name, &targets.aliases, repeats, options.rollout()?);
+            hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
+            continue;
+        }
         let essence = (work, &targets.aliases, repeats, priority, options.start_time()?, retries);
         hash.update(serde_json::to_vec(&essence).map_err(Error::internal)?);
         let after = awaited(call, options).await?;
@@ -117,8 +131,14 @@ async fn plan(
     }))
 }
 
-async fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job) -> Result<(Spec, Vec<Job>)> {
-    let RequestedStep { tool, work, kind, summary, targets, options, repeats, name, .. } = step;
+async fn part(
+    call: &Call,
+    step: RequestedStep,
+    plan: Option<Plan>,
+    common: &Job,
+    author: Author,
+) -> Result<(Spec, Vec<Job>)> {
+    let RequestedStep { tool, work, kind, summary, targets, options, repeats, name, runs, .. } = step;
     let model = Job {
         kind,
         summary: shorten(&summary, SUMMARY_CHARS),
@@ -127,7 +147,7 @@ async fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job
         retries: options.retries.unwrap_or(0),
         remind_at: reminder_time(options.remind_after),
         held: plan.is_some(),
-        name,
+        name: name.filter(|_| runs.is_empty()),
         room: room(call, &options).await?,
         ..common.clone()
     };
@@ -139,13 +159,23 @@ async fn part(call: &Call, step: RequestedStep, plan: Option<Plan>, common: &Job
         slot: plan.as_ref().map(|plan| StageSlot { stage: plan.stage, position }),
         ..model
     };
-    let jobs = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
-    Ok((Spec { work, agent: call.agent_socket(), plan, tool, token: call.caller.token.clone() }, jobs))
+    let mut jobs: Vec<_> = (0..).zip(targets.aliases.into_iter().zip(models)).map(job).collect();
+    for (job, (id, run)) in jobs.iter_mut().zip(runs) {
+        job.id = id;
+        job.run = Some(Box::new(run));
+    }
+    Ok((Spec { work, agent: call.agent_socket(), plan, tool, token: call.caller.token.clone(), author }, jobs))
 }
 
 /// Checks all that can be known beforehand, and stores nothing.
-pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun) -> Result<Submission> {
-    check_total(call, request.total())?;
+pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun) -> Result<Prepared> {
+    // The jobs that roll a run back stand for no further servers.
+    let is_rollback = |step: &&RequestedStep| request.run.is_some() && step.when == When::Failure;
+    check_total(
+        call,
+        request.total() - request.steps.iter().filter(is_rollback).map(|step| step.runs.len()).sum::<usize>(),
+    )?;
+    let author = request.run.as_ref().map_or(call.author(), |run| run.author);
     let dependencies = |step: &RequestedStep| step.after.len() + step.options.after.as_ref().map_or(0, Vec::len);
     check_dependencies(call, request.steps.iter().map(dependencies).sum())?;
     let mut options = request.options().clone();
@@ -165,6 +195,7 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
         if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
             super::file_access::confine(call, transfer)?;
         }
+        step.check_secrets(&call.setup, call.author())?;
     }
     let is_workflow = request.workflow.is_some();
     let common = Job {
@@ -181,6 +212,7 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
         is_workflow,
         follows_rollback: request.follows_rollback,
         retry_of: request.retry_of,
+        run: request.run.as_ref().map(|run| run.summary.clone()),
         room: room(call, &options).await?,
         schedule: origin.schedule.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
@@ -191,16 +223,17 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
     let mut parts = Vec::new();
     for (at, step) in request.steps.into_iter().enumerate() {
         let plan = plan(call, &step, &stages, at, origin).await?;
-        parts.push(part(call, step, plan, &common).await?);
+        parts.push(part(call, step, plan, &common, author).await?);
     }
-    Ok(Submission {
+    let submission = Submission {
         id: call.id,
         batch: common.batch.map(|_| batch),
         parts,
         key,
         most_unfinished: call.setup.config.limits.unfinished_jobs,
         record: Default::default(),
-    })
+    };
+    Ok(Prepared { submission, run: request.run })
 }
 
 /// Returns once the jobs need the caller's attention, or its wait is over.
@@ -208,11 +241,11 @@ pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let store = &call.app.store;
     let is_dry = request.options().dry_run;
     let wait = request.options().wait.unwrap_or(DEFAULT_WAIT);
-    let submission = prepare(call, request, &ScheduledRun::default()).await?;
+    let prepared = prepare(call, request, &ScheduledRun::default()).await?;
     if is_dry {
-        return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, submission)).await?)));
+        return Ok(Submitted::DryRun(Box::new(Box::pin(dry_run(call, prepared)).await?)));
     }
-    let id = store.submit(admission::admit(call, submission).await?).await?;
+    let id = store.submit(admission::admit(call, prepared).await?).await?;
     call.keep_while_connected(id);
     let needs_person = |found: &Found| call.may_ask_person && found.status() == Status::AwaitingApproval;
     let look = || store.get(id);

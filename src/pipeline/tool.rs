@@ -60,7 +60,13 @@ pub struct Tool {
     input: Map<String, Value>,
     pub output_schema: fn() -> Map<String, Value>,
     pub(super) handler: Handler,
+    /// Its other form, which starts jobs, and the calls that take that form.
+    as_job: Option<(Box<Tool>, NeedsJobs)>,
+    /// Arguments that only `help` shows, to keep the list of tools short.
+    unlisted: &'static [&'static str],
 }
+
+type NeedsJobs = fn(&Call, &Arguments) -> bool;
 
 fn typed<A: DeserializeOwned>(arguments: Value) -> Result<A> {
     serde_json::from_value(arguments).map_err(Error::internal)
@@ -77,7 +83,16 @@ impl Tool {
         effect: Effect,
         handler: Handler,
     ) -> Self {
-        Self { name, toolset, effect, input: schema::input::<A>(), output_schema: schema::output::<R>, handler }
+        Self {
+            name,
+            toolset,
+            effect,
+            input: schema::input::<A>(),
+            output_schema: schema::output::<R>,
+            handler,
+            as_job: None,
+            unlisted: &[],
+        }
     }
 
     /// A tool that reads, or changes only what Convoi stores. It gets no permit.
@@ -127,6 +142,29 @@ impl Tool {
         Self::new::<A, JobToolResult>(name, toolset, Effect::RunsJobs, Handler::Job(Box::new(handle)))
     }
 
+    /// `R` has the shapes of both forms' results.
+    pub fn or_as_job<R: JsonSchema>(self, as_job: Self, needs_jobs: NeedsJobs) -> Self {
+        Self { as_job: Some((Box::new(as_job), needs_jobs)), output_schema: schema::output::<R>, ..self }
+    }
+
+    /// For a tool whose arguments differ from call to call, and whose handler checks them.
+    pub fn with_any_arguments(self) -> Self {
+        Self { input: Map::new(), ..self }
+    }
+
+    pub fn unlisting(self, unlisted: &'static [&'static str]) -> Self {
+        Self { unlisted, ..self }
+    }
+
+    /// As a workflow, a runbook or a schedule calls it.
+    pub fn job_form(&self) -> Option<&Self> {
+        self.as_job.as_ref().map(|(tool, _)| &**tool).or(self.starts_jobs().then_some(self))
+    }
+
+    pub(super) fn form_for(&self, call: &Call, arguments: &Arguments) -> &Self {
+        self.as_job.as_ref().filter(|(_, needs_jobs)| needs_jobs(call, arguments)).map_or(self, |(tool, _)| tool)
+    }
+
     pub fn title(&self, language: Language) -> String {
         language.attribute(&Message::new(format!("tool-{}", self.name)), "title").unwrap_or_default()
     }
@@ -137,6 +175,18 @@ impl Tool {
 
     pub fn input_schema(&self, language: Language) -> Map<String, Value> {
         schema::described(&self.input, self.name, language)
+    }
+
+    /// Without what an agent need not read in every conversation.
+    pub fn listed_schema(&self, language: Language) -> Map<String, Value> {
+        let mut schema = self.input_schema(language);
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|name, _| !self.unlisted.contains(&name.as_str()));
+            for property in properties.values_mut().filter_map(Value::as_object_mut) {
+                property.retain(|key, value| key != "minimum" || *value != 0);
+            }
+        }
+        schema
     }
 
     pub fn normalise(&self, arguments: Arguments) -> Result<Arguments> {

@@ -6,7 +6,7 @@ use super::pattern::{is_option, may_climb, tidy};
 use super::script::{Script, SimpleCommand, program_name};
 use super::words::Word;
 use crate::i18n::msg;
-use crate::model::spec::{Commands, Side, StepSpec, Transfer};
+use crate::model::spec::{Commands, Edit, Side, StepSpec, Transfer};
 use indexmap::IndexSet;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +39,8 @@ pub struct Action {
     pub is_unbounded: bool,
     /// Its script is Convoi's own and only reads, so no allow list need name it.
     pub is_fact: bool,
+    /// It comes from a runbook's file, which the operator wrote.
+    pub is_trusted: bool,
     /// Judging it may take a while.
     pub is_long: bool,
     /// The account that its commands run as, if not the login.
@@ -206,6 +208,7 @@ impl Action {
     fn running_from(mut self, commands: &Commands, steps: Range<usize>, start: Option<String>) -> Self {
         let steps = commands.steps.get(steps.start..steps.end.min(commands.steps.len())).unwrap_or_default();
         self.is_long |= steps.iter().map(|step| step.command.len()).sum::<usize>() > LONG_SCRIPT_BYTES;
+        self.is_long |= commands.other_commands().map(String::len).sum::<usize>() > LONG_SCRIPT_BYTES;
         self.is_long |= commands.pty && commands.stdin.as_ref().is_some_and(|typed| typed.len() > LONG_SCRIPT_BYTES);
         crate::sync::without_blocking_others(self.is_long, || self.reading(commands, steps, start.as_deref()))
     }
@@ -216,10 +219,21 @@ impl Action {
         for (name, value) in &commands.env {
             script.assign(format!("{name}={value}"));
         }
-        for step in steps {
+        for name in commands.secret_env.keys() {
+            script.assign(format!("{name}=$secret"));
+        }
+        if !commands.variables.is_empty() {
+            script.values = commands
+                .variables
+                .iter()
+                .chain(&commands.env)
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect();
+        }
+        for text in steps.iter().map(|step| &step.command).chain(commands.other_commands()) {
             let first_command = script.commands.len();
             let first_redirection = script.redirections.len();
-            script.add(&step.command, commands.sudo.as_deref());
+            script.add(text, commands.sudo.as_deref());
             for folder in self.follow_folders(&script.commands[first_command..], start, &mut locator) {
                 let targets = script.redirections[first_redirection..].iter();
                 self.touches.extend(
@@ -277,6 +291,14 @@ impl Action {
             }
         }
         self.touches.extend(others.into_iter().map(PathAccess::perhaps));
+    }
+
+    pub fn editing(self, edit: &Edit) -> Self {
+        let action = match edit.validation(&edit.path) {
+            Some(validation) => self.running(&validation, 0..1),
+            None => self,
+        };
+        action.touching(&edit.path, Usage::Written).elevated(edit.sudo.as_ref())
     }
 
     pub fn copying(self, transfer: &Transfer, side: &Side) -> Self {

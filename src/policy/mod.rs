@@ -5,6 +5,7 @@ mod pattern;
 mod permit;
 mod rule_set;
 mod script;
+mod variables;
 mod words;
 mod wrappers;
 
@@ -138,7 +139,9 @@ pub fn fuzz(input: &[u8]) {
     assert!(script.commands.iter().all(|command| command.words[0].is_known));
     let names_it = script.commands.iter().any(|command| command.words[0].text == "wipe-demo");
     for rules in &*RULES {
-        let verdict = RuleSet { alias: "web", rules: vec![rules], readonly: false, has_defaults: true }.judge(&action);
+        let verdict =
+            RuleSet { alias: "web", rules: vec![rules], readonly: false, has_defaults: true, is_trusted: false }
+                .judge(&action);
         assert!(!names_it || matches!(verdict, Verdict::Deny(_)));
         assert!(script.opaque.is_none() || verdict != Verdict::Allow);
     }

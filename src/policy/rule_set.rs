@@ -17,6 +17,8 @@ pub struct RuleSet<'a> {
     pub rules: Vec<&'a Rules>,
     pub readonly: bool,
     pub has_defaults: bool,
+    /// For the operator's own text, for which allow lists hold only on a read-only server.
+    pub is_trusted: bool,
 }
 
 fn citation<P>(rule: &Rule<P>) -> Message {
@@ -26,6 +28,21 @@ fn citation<P>(rule: &Rule<P>) -> Message {
 impl<'a> RuleSet<'a> {
     fn all<P: 'a>(&self, list: impl Fn(&'a Rules) -> &'a Vec<Rule<P>>) -> impl Iterator<Item = &'a Rule<P>> {
         self.rules.iter().flat_map(move |rules| list(rules))
+    }
+
+    pub fn trusting(self, is_trusted: bool) -> Self {
+        Self { is_trusted, ..self }
+    }
+
+    fn allowed<P: 'a>(&self, kind: fn(&Rules) -> &Lists<P>) -> impl Iterator<Item = &'a Rule<P>> {
+        let holds = !self.is_trusted || self.readonly;
+        self.all(move |rules| &kind(rules).allow).filter(move |_| holds)
+    }
+
+    /// Whether any of its lists of this kind holds.
+    fn has<P: 'a>(&self, kind: fn(&Rules) -> &Lists<P>) -> bool {
+        let catches = |rules: &&Rules| !kind(rules).deny.is_empty() || !kind(rules).ask.is_empty();
+        self.rules.iter().any(catches) || self.allowed(kind).next().is_some()
     }
 
     /// By the `deny` and `ask` lists of one kind.
@@ -67,8 +84,8 @@ impl<'a> RuleSet<'a> {
 
     pub fn tool(&self, name: &str) -> Verdict {
         self.named_tool(name).and(|| {
-            let first = self.all(|rules| &rules.tools.allow).next();
-            match first.is_none() || self.all(|rules| &rules.tools.allow).any(|rule| rule.pattern.matches(name)) {
+            let first = self.allowed(|rules| &rules.tools).next();
+            match first.is_none() || self.allowed(|rules| &rules.tools).any(|rule| rule.pattern.matches(name)) {
                 true => Verdict::Allow,
                 false => self.unlisted(name.to_owned(), "allow_tools", first),
             }
@@ -81,11 +98,11 @@ impl<'a> RuleSet<'a> {
         let what = || spellings[0].to_owned();
         let caught = self.caught(|rules| &rules.paths, what, |it| if covers(it) { Match::Yes } else { Match::No });
         caught.and(|| {
-            let first = self.all(|rules| &rules.paths.allow).next();
-            let is_listed = is_certain && self.all(|rules| &rules.paths.allow).any(|rule| covers(&rule.pattern));
+            let first = self.allowed(|rules| &rules.paths).next();
+            let is_listed = is_certain && self.allowed(|rules| &rules.paths).any(|rule| covers(&rule.pattern));
             let is_written = *usage == Usage::Written;
             let vital = DEFAULTS.paths.ask.iter().find(|rule| is_written && self.has_defaults && covers(&rule.pattern));
-            match (first, self.all(|rules| &rules.commands.allow).next()) {
+            match (first, self.allowed(|rules| &rules.commands).next()) {
                 _ if is_written && self.readonly => Verdict::Deny(fail!("denied-readonly", alias = self.alias)),
                 (Some(_), _) if !is_listed && *usage != Usage::Named => self.unlisted(what(), "allow_paths", first),
                 // A file such as .bashrc would run anything.
@@ -121,9 +138,9 @@ impl<'a> RuleSet<'a> {
 
     /// `None` when no allow list holds.
     fn under_allow_list(&self, script: &Script) -> Option<Verdict> {
-        let first = self.all(|rules| &rules.commands.allow).next();
+        let first = self.allowed(|rules| &rules.commands).next();
         first.map(drop).or(self.readonly.then_some(()))?;
-        let permits = |words: &[Word]| self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits(words));
+        let permits = |words: &[Word]| self.allowed(|rules| &rules.commands).any(|rule| rule.pattern.permits(words));
         let is_allowed = |command: &&SimpleCommand| {
             command.is_transparent
                 || permits(&command.words)
@@ -132,8 +149,9 @@ impl<'a> RuleSet<'a> {
         };
         let is_harmless = |assignment: &&String| {
             let (name, value) = assignment.split_once('=').unwrap_or_default();
-            (HARMLESS_VARIABLES.contains(&name) && !value.contains(['$', '`', '[']))
-                || self.all(|rules| &rules.commands.allow).any(|rule| rule.pattern.permits_assignment(assignment))
+            self.is_trusted
+                || (HARMLESS_VARIABLES.contains(&name) && !value.contains(['$', '`', '[']))
+                || self.allowed(|rules| &rules.commands).any(|rule| rule.pattern.permits_assignment(assignment))
         };
         // The refusal reaches the audit, which holds no value of a variable.
         let without_value = |assignment: &String| format!("{}=…", assignment.split('=').next().unwrap_or_default());
@@ -156,8 +174,8 @@ impl<'a> RuleSet<'a> {
 
     /// Where only some commands may run, such a tool needs the operator to have named it.
     fn unbounded(&self, tool: &str) -> Verdict {
-        let is_bounded = self.readonly || self.all(|rules| &rules.commands.allow).next().is_some();
-        match is_bounded && !self.all(|rules| &rules.tools.allow).any(|rule| rule.text.trim() == tool) {
+        let is_bounded = self.readonly || self.allowed(|rules| &rules.commands).next().is_some();
+        match is_bounded && !self.allowed(|rules| &rules.tools).any(|rule| rule.text.trim() == tool) {
             true => Verdict::Deny(fail!("denied-unbounded", tool = tool, alias = self.alias)),
             false => Verdict::Allow,
         }
@@ -165,7 +183,7 @@ impl<'a> RuleSet<'a> {
 
     fn script(&self, script: &Script) -> Verdict {
         self.commands(script).and(|| {
-            let has_rules = self.rules.iter().any(|rules| !rules.commands.is_empty() || !rules.paths.is_empty());
+            let has_rules = self.has(|rules| &rules.commands) || self.has(|rules| &rules.paths);
             let doubt =
                 script.opaque.clone().filter(|_| has_rules).map(|why| Verdict::Ask(msg!("ask-opaque", why = why)));
             self.under_allow_list(script).or(doubt).unwrap_or(Verdict::Allow)
@@ -173,7 +191,7 @@ impl<'a> RuleSet<'a> {
     }
 
     pub fn has_path_rules(&self) -> bool {
-        self.rules.iter().any(|rules| !rules.paths.is_empty())
+        self.has(|rules| &rules.paths)
     }
 
     pub fn judge(&self, action: &Action) -> Verdict {
@@ -208,7 +226,7 @@ mod tests {
 
     #[track_caller]
     fn assert_verdicts(rules: Vec<&Rules>, cases: &[(&str, &str)]) {
-        let rule_set = RuleSet { alias: "web", rules, readonly: false, has_defaults: true };
+        let rule_set = RuleSet { alias: "web", rules, readonly: false, has_defaults: true, is_trusted: false };
         for (command, expected) in cases {
             let found = match rule_set.judge(&Action::default().running_somewhere(command)) {
                 Verdict::Allow => "allow",

@@ -1,6 +1,7 @@
 //! What a shell script would run and touch, as tree-sitter's grammar of bash reads it.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, Parser, Tree};
@@ -58,6 +59,8 @@ pub struct Script {
     pub opaque: Option<Message>,
     /// A construct that is followed well enough to catch a mistake, but not to be a boundary.
     pub intricate: Option<String>,
+    /// The variables whose values are known, as in a runbook's step.
+    pub values: BTreeMap<String, String>,
     /// A standard stream that it opens again to write.
     reopened: Option<Word>,
     reads_a_file: bool,
@@ -68,7 +71,7 @@ pub fn program_name(path: &str) -> (&str, bool) {
     path.rsplit_once('/').map_or((path, true), |(folder, name)| (name, SYSTEM_FOLDERS.contains(&folder)))
 }
 
-fn parse(text: &str) -> Option<Tree> {
+pub(super) fn parse(text: &str) -> Option<Tree> {
     let mut reports = REPORTS_FOR_ANY_TEXT + text.len() / 8;
     let mut progress = |_: &_| {
         reports = reports.saturating_sub(1);
@@ -134,6 +137,8 @@ impl Script {
     }
 
     fn read(&mut self, text: &str, elevated_by: Option<usize>, depth: usize) {
+        let expanded = super::variables::expand(text, &self.values);
+        let text = expanded.as_deref().unwrap_or(text);
         let Some(tree) = (depth <= DEEPEST).then(|| parse(text)).flatten() else {
             return self.hide(msg!("opaque-size"));
         };

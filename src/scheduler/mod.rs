@@ -2,6 +2,7 @@
 
 mod picker;
 mod retention;
+mod runs;
 mod timers;
 mod worker;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use crate::config::{Queue, Rooms};
+use crate::edit::EditExecutor;
 use crate::error::Result;
 use crate::exec::CommandExecutor;
 use crate::guard::Guard;
@@ -18,12 +20,12 @@ use crate::inventory::setup::{LiveSetup, Setup};
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::state::Event;
 use crate::model::{elapsed, now};
-use crate::store::JobCursor;
-use crate::store::{Found, Scope, Store};
+use crate::store::{Found, JobCursor, Scope, Store};
 use crate::sync::{Lock, TaskGroup};
 use crate::transfer::TransferExecutor;
 use picker::Picker;
 pub use retention::Retention;
+pub use runs::StepRenderer;
 pub use timers::run_timer_loop;
 
 /// Timers stand still while a laptop sleeps, and the clock does not.
@@ -36,7 +38,9 @@ pub struct Services {
     pub guard: Arc<Guard>,
     pub command_executor: Arc<CommandExecutor>,
     pub transfer_executor: Arc<TransferExecutor>,
+    pub edit_executor: Arc<EditExecutor>,
     pub retention: Arc<Retention>,
+    pub render_step: StepRenderer,
 }
 
 pub struct Scheduler {
@@ -149,10 +153,16 @@ impl Scheduler {
         }
     }
 
-    pub async fn cancel(&self, found: &Found) -> Result<()> {
+    /// `undo` is for a run, or a part of one.
+    pub async fn cancel(&self, found: &Found, undo: bool) -> Result<()> {
         match found {
+            Found::Job(job) if undo => {
+                let server = job.step_of.map_or(job.id, |step| step.parent);
+                self.services.store.apply(server, Event::AskUndo).await?;
+                self.services.store.apply(server, Event::Cancel).await.map(drop)
+            }
             Found::Job(job) => self.services.store.apply(job.id, Event::Cancel).await.map(drop),
-            Found::Batch(batch) => self.services.store.cancel_batch(batch.id).await,
+            Found::Batch(batch) => self.services.store.cancel_batch(batch.id, undo).await,
         }
     }
 

@@ -112,8 +112,14 @@ impl Retention {
         if jobs.is_empty() {
             return Ok(queue.keep.saturating_sub(age(&oldest)) + PAUSE);
         }
-        let being_read = self.ids_being_read();
-        jobs.retain(|job| !being_read.contains(&job.batch.unwrap_or(job.id)));
+        let mut kept = self.ids_being_read();
+        // A later step, or an undo, may use an earlier one's output.
+        for run in jobs.iter().filter_map(Job::run_id).collect::<HashSet<_>>() {
+            if self.store.get(run).await.is_ok_and(|run| !run.status().has_ended()) {
+                kept.insert(run);
+            }
+        }
+        jobs.retain(|job| !kept.contains(&job.run_id().or(job.batch).unwrap_or(job.id)));
         if jobs.is_empty() {
             return Ok(PAUSE);
         }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::Scheduler;
 use crate::error::{Case, Code, Error, Result, fail};
+use crate::exec;
 use crate::guard::Clearance;
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Kind, Status, back_off};
@@ -23,25 +24,26 @@ use crate::sync::Lock;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// For a job with a deadline on its server's return.
+const LONGEST_PAUSE_IN_A_HURRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(300);
 
 /// Whether a job that has begun its work waits this trouble out.
 fn waits_out(job: &Job, error: &Error) -> bool {
-    let has_begun = job.status == Status::Running && (job.kind == Kind::Transfer || !job.steps().is_empty());
-    has_open_step(job)
+    let has_begun =
+        job.status == Status::Running && (matches!(job.kind, Kind::Transfer | Kind::Edit) || !job.steps().is_empty());
+    job.must_finish()
+        || job.watchdog_of_change().is_some()
+        || (job.kind == Kind::Runbook && job.status == Status::Running)
         || (has_begun && (error.is_transient() || error.code() == Code::Storage))
         || error.is(Case::DataDiskFull)
         || error.is(Case::AuditNotWritten)
 }
 
-fn has_open_step(job: &Job) -> bool {
-    job.status == Status::Running && job.steps().last().is_some_and(|step| step.end.is_none())
-}
-
 #[derive(PartialEq)]
 enum Next {
     LookAgain,
-    /// Its approval gives it another worker.
+    /// It gets another worker if it comes to need one, as when it is approved.
     Leave,
 }
 
@@ -49,6 +51,7 @@ impl Scheduler {
     pub(super) async fn work(self: Arc<Self>, id: Uuid, alias: Arc<str>) {
         let mut failures = 0;
         let left = loop {
+            let mut longest_pause = LONGEST_PAUSE;
             let outcome = match self.services.store.job(id).await {
                 Err(error) if error.code() == Code::UnknownId => break None,
                 Ok(job)
@@ -57,7 +60,12 @@ impl Scheduler {
                 {
                     break Some(job);
                 }
-                Ok(job) => self.take_step(job, &mut failures).await,
+                Ok(job) => {
+                    if job.kind == Kind::Reboot || job.watchdog_of_change().is_some() {
+                        longest_pause = LONGEST_PAUSE_IN_A_HURRY;
+                    }
+                    self.take_step(job, &mut failures).await
+                }
                 Err(error) => Err(error),
             };
             if outcome == Ok(Next::Leave) {
@@ -65,7 +73,7 @@ impl Scheduler {
             } else if let Err(error) = outcome {
                 tracing::warn!(%id, code = error.code().name(), failures, "job held up");
                 let mut changes = self.services.store.signals().listen(Topic::State(id));
-                drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, LONGEST_PAUSE), changes.raised()).await);
+                drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, longest_pause), changes.raised()).await);
                 failures += 1;
             }
         };
@@ -88,6 +96,12 @@ impl Scheduler {
             Err(error) => error,
         };
         let job = self.services.store.job(id).await?;
+        if let Work::Commands(commands) = &self.services.store.spec(&job).await?.work
+            && let Some(events) = exec::after_trouble_with_a_change(&job, commands, &error)
+                .or_else(|| exec::after_trouble_while_polling(&job, commands, &error, retry_after))
+        {
+            return self.services.store.transition(job.position(), events).await.map(|_| Next::LookAgain);
+        }
         if !waits_out(&job, &error) {
             let report = self.last_report(&job, &error).await;
             let end = Event::End { outcome: Outcome::Failed(error), retry_after };
@@ -135,8 +149,12 @@ impl Scheduler {
     }
 
     async fn advance(&self, job: Job, setup: &Arc<Setup>, retry_after: Duration) -> Result<Next> {
+        if job.kind == Kind::Runbook {
+            return self.start_server(&job).await.map(|()| Next::Leave);
+        }
         let spec = self.services.store.spec(&job).await?;
-        if job.cancel_asked && job.kind != Kind::Transfer && !has_open_step(&job) {
+        let must_finish = job.must_finish();
+        if job.cancel_asked && job.kind != Kind::Transfer && !must_finish {
             return self
                 .services
                 .store
@@ -148,13 +166,20 @@ impl Scheduler {
         if job.status == Status::Pending {
             self.services.store.check_space().await?;
         }
+        match &spec.work {
+            Work::Unrendered => return self.render(&job).await.map(|()| Next::LookAgain),
+            Work::Question(question) => {
+                return Ok(if self.ask(&job, question, setup).await? { Next::Leave } else { Next::LookAgain });
+            }
+            _ => {}
+        }
         let target = Target {
             server: setup.inventory.resolve(&job.alias).await?,
             agent: self.agent_for(&job, spec.agent.clone(), setup),
             is_scheduled: job.schedule.is_some(),
         };
-        // A command that is already running is followed to its end, whatever the rules have become.
-        let cleared = if has_open_step(&job) {
+        // A command that is running is followed to its end, and a change is reverted, whatever the rules have become.
+        let cleared = if must_finish {
             Clearance::Go(None)
         } else {
             self.services.guard.clear(setup, &job, &spec, &target).await?
@@ -165,13 +190,18 @@ impl Scheduler {
                 return Ok(asked.map_or(Next::LookAgain, |_| Next::Leave));
             }
             (_, Work::Commands(commands)) => {
-                self.services.command_executor.advance(job, commands, &target, &setup.config, retry_after).await
+                self.services.command_executor.advance(job, commands, spec.author, &target, setup, retry_after).await
             }
             (Clearance::Go(guard), Work::Transfer(transfer)) => {
                 Box::pin(self.services.transfer_executor.advance(job, transfer, &target, setup, guard, retry_after))
                     .await
             }
-            (_, Work::Permit { .. }) => Err(Error::internal("permit")),
+            (Clearance::Go(guard), Work::Edit(edit)) => {
+                Box::pin(self.services.edit_executor.advance(job, edit, &target, setup, guard, retry_after)).await
+            }
+            (_, Work::Permit { .. } | Work::Runbook(_) | Work::Unrendered | Work::Question(_)) => {
+                Err(Error::internal("work"))
+            }
         }
         .map(|()| Next::LookAgain)
     }

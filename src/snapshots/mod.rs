@@ -23,6 +23,8 @@ use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Filesystem, Meta};
 use crate::sync::blocking;
 
+/// Starts the tag of a snapshot of what an edit or a restore has replaced.
+pub const BACKUP_TAG: &str = "auto-backup-";
 const FORMAT: u32 = 1;
 const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b'%');
 const ESCAPED_IN_IDS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_');

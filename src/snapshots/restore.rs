@@ -134,7 +134,9 @@ impl Planned {
             }
             Content::File { hash, .. } => {
                 let (content, seen) = (objects.checked(hash).await?, write::Seen { meta: self.found, content: None });
-                Ok(write::file(&side.files, &self.path, seen, content, self.attributes()).await?.warning)
+                Ok(write::file(&side.files, &self.path, seen, content, self.attributes(), async |_| Ok(()))
+                    .await?
+                    .warning)
             }
         }
     }

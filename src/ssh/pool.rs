@@ -1,6 +1,7 @@
 //! Connections that are kept and shared, within what each server allows.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -66,6 +67,8 @@ pub struct Connection {
     most_sessions: AtomicUsize,
     users: AtomicUsize,
     leases_given: AtomicUsize,
+    /// A later login has taken its place, so it gets no new work.
+    is_retired: AtomicBool,
     round_trip: Mutex<Option<Duration>>,
 }
 
@@ -84,6 +87,10 @@ impl Connection {
     pub fn is_one_too_many(&self) -> bool {
         let descriptors = platform::descriptor_limit();
         Arc::strong_count(&self.census.0) as u64 > (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.is_retired.load(SeqCst)
     }
 
     pub fn host_key(&self) -> Option<&HostKey> {
@@ -184,22 +191,43 @@ impl Pool {
                 .dial(target, connection_kind)
                 .await
                 .inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?;
-            let mut connections = connections_to.connections.locked();
-            let most = connections.iter().map(|other| other.most_sessions.load(SeqCst)).max().unwrap_or(MOST_SESSIONS);
-            let connection = Arc::new(Connection {
-                link,
-                connections_to: Arc::downgrade(&connections_to),
-                census: self.census.clone(),
-                sessions: slots.into(),
-                most_sessions: most.into(),
-                users: 1.into(),
-                leases_given: 0.into(),
-                round_trip: Mutex::default(),
-            });
-            connections.push(connection.clone());
-            Ok(Lease { connection, slots })
+            Ok(self.keep(&connections_to, link, slots))
         }
         .boxed()
+    }
+
+    fn keep(&self, connections_to: &Arc<ServerConnections>, link: Link, slots: usize) -> Lease {
+        let mut connections = connections_to.connections.locked();
+        let most = connections.iter().map(|other| other.most_sessions.load(SeqCst)).max().unwrap_or(MOST_SESSIONS);
+        let connection = Arc::new(Connection {
+            link,
+            connections_to: Arc::downgrade(connections_to),
+            census: self.census.clone(),
+            sessions: slots.into(),
+            most_sessions: most.into(),
+            users: 1.into(),
+            leases_given: 0.into(),
+            is_retired: false.into(),
+            round_trip: Mutex::default(),
+        });
+        connections.push(connection.clone());
+        Lease { connection, slots }
+    }
+
+    /// If a new login works, it replaces the server's earlier ones, which only finish what they carry.
+    pub async fn log_in_afresh(&self, target: &Target) -> Result<()> {
+        let connections_to = self.connections_to(target, ConnectionKind::Command);
+        let _dialling = connections_to.dialling.lock().await;
+        let link = Box::pin(self.dial(target, ConnectionKind::Command)).await?;
+        for ((known, _), earlier) in self.sites.locked().iter() {
+            if known.server.alias == target.server.alias {
+                for connection in earlier.connections.locked().drain(..) {
+                    connection.is_retired.store(true, SeqCst);
+                }
+            }
+        }
+        drop(self.keep(&connections_to, link, 0));
+        Ok(())
     }
 
     async fn dial(&self, target: &Target, connection_kind: ConnectionKind) -> Result<Link> {

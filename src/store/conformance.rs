@@ -16,6 +16,7 @@ use crate::model::batch::Batch;
 use crate::model::documents::Note;
 use crate::model::job::{Job, Launch, Status, StepEnd};
 use crate::model::room::{Body, RoomState};
+use crate::model::run::{RunSummary, ServerRun, StepPosition, StepRun};
 use crate::model::schedule::{Owner, Schedule};
 use crate::model::spec::{Commands, Spec, Work};
 use crate::model::stage::{Need, Plan, Rollout, StageSlot, When};
@@ -39,6 +40,8 @@ macro_rules! conformance_tests {
             the_commit_that_ends_a_job_decides_what_waited_for_it,
             a_rollout_keeps_to_its_concurrency,
             a_cancelled_batch_starts_nothing_more,
+            the_commit_that_ends_a_step_makes_the_next,
+            runs_that_share_a_lock_take_turns,
             endings_come_once_and_in_order,
             listings_go_by_scope_status_and_page,
             a_commit_wakes_its_listeners,
@@ -236,11 +239,56 @@ pub async fn a_cancelled_batch_starts_nothing_more(store: Arc<dyn Store>) -> Res
     let id = store.submit(batch(2)).await?;
     let jobs = store.all(&Scope::Batch(id), &Status::ALL).await?;
     claimed(&*store, &jobs[0]).await?;
-    store.cancel_batch(id).await?;
+    store.cancel_batch(id, false).await?;
     assert_eq!(store.claim(&jobs[1], Vec::new(), None).await?, None);
     assert_eq!(store.job(jobs[1].id).await?.status, Status::Cancelled);
     let running = store.job(jobs[0].id).await?;
     assert_eq!((running.status, running.cancel_asked), (Status::Running, true));
+    Ok(())
+}
+
+async fn stored_run(store: &dyn Store) -> Result<Job> {
+    let mut submission = batch(1);
+    let summary = RunSummary { lock: Some("deploy".into()), ..RunSummary::default() };
+    submission.batch.as_mut().unwrap().run = Some(summary);
+    let step = StepRun { alias: "lb".into(), has_undo: true, ..StepRun::default() };
+    let job = &mut submission.parts[0].1[0];
+    job.run = Some(Box::new(ServerRun { steps: vec![step; 2], undoes_on_failure: true, ..ServerRun::default() }));
+    let id = job.id;
+    store.submit(submission).await?;
+    store.job(id).await
+}
+
+pub async fn the_commit_that_ends_a_step_makes_the_next(store: Arc<dyn Store>) -> Result<()> {
+    let server = stored_run(&*store).await?;
+    store.claim(&server, Vec::new(), None).await?;
+    for (index, is_undo, outcome) in [
+        (0, false, Outcome::Completed),
+        (1, false, failure()),
+        (1, true, Outcome::Completed),
+        (0, true, Outcome::Completed),
+    ] {
+        let steps = store.all(&Scope::Alias("lb".into()), &[Status::Pending]).await?;
+        assert_eq!(Vec::from_iter(steps.iter().map(|job| job.id)), [StepPosition { index, is_undo }.job_id(server.id)]);
+        run(&*store, &steps[0], outcome).await?;
+    }
+    assert_eq!(store.get(server.batch.unwrap()).await?.status(), Status::Failed);
+    Ok(())
+}
+
+pub async fn runs_that_share_a_lock_take_turns(store: Arc<dyn Store>) -> Result<()> {
+    let mut servers = Vec::new();
+    for is_first in [true, false, false] {
+        let server = stored_run(&*store).await?;
+        assert_eq!(store.claim(&server, Vec::new(), None).await?.is_some(), is_first);
+        servers.push(server);
+    }
+    // The one in the middle leaves the line, which must not let the last one in.
+    store.cancel_batch(servers[1].batch.unwrap(), false).await?;
+    assert!(!store.job(servers[2].id).await?.is_ready());
+    store.cancel_batch(servers[0].batch.unwrap(), false).await?;
+    let last = store.job(servers[2].id).await?;
+    assert!(last.is_ready() && store.claim(&last, Vec::new(), None).await?.is_some());
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use crate::error::{Result, fail};
 use crate::i18n::Message;
 use crate::model::audit::Record;
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Launch, Status};
+use crate::model::job::{Job, Kind, Launch, Status};
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{Event, Position};
@@ -42,6 +42,14 @@ pub struct Archived {
     pub batch: Option<Batch>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<IdempotencyRecord>,
+}
+
+pub struct RenderedStep {
+    pub spec: Spec,
+    pub kind: Kind,
+    pub summary: String,
+    pub retries: u32,
+    pub remind_at: Option<Timestamp>,
 }
 
 pub enum Found {
@@ -92,6 +100,14 @@ impl Found {
         }
     }
 
+    /// A run of a runbook, one server's part in it, or a step.
+    pub fn is_of_a_run(&self) -> bool {
+        match self {
+            Self::Job(job) => job.run_id().is_some(),
+            Self::Batch(batch) => batch.run.is_some(),
+        }
+    }
+
     pub fn into_batch(self) -> Result<Batch> {
         match self {
             Self::Job(job) => Err(fail!("bad_argument-not_batch", id = job.id)),
@@ -128,7 +144,11 @@ pub trait JobStore: Send + Sync {
     async fn decide(&self, events: Vec<(Uuid, Event)>, record: Record) -> Result<()>;
 
     /// No job of the batch starts in a slot that another has just freed.
-    async fn cancel_batch(&self, id: Uuid) -> Result<()>;
+    /// With `undo`, a run goes on to undo what it has done.
+    async fn cancel_batch(&self, id: Uuid, undo: bool) -> Result<()>;
+
+    /// Gives a run's step the work that it has been rendered to, unless the job has left `from`.
+    async fn fill_in(&self, from: Position, step: RenderedStep) -> Result<()>;
 
     async fn get(&self, id: Uuid) -> Result<Found>;
 

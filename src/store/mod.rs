@@ -21,7 +21,9 @@ pub use self::sled::{Damaged, Files, SledStore, each_audit_record, verify_audit}
 pub use audit::{AuditPage, AuditStore, Head};
 pub use cursor::JobCursor;
 pub use documents::{AnyDocument, DocumentStore};
-pub use jobs::{Archived, EndingCount, Found, IdempotencyRecord, JobStore, Page, Scope, Submission, Totals};
+pub use jobs::{
+    Archived, EndingCount, Found, IdempotencyRecord, JobStore, Page, RenderedStep, Scope, Submission, Totals,
+};
 pub use rooms::{Delivery, Membership, RoomStore};
 pub use schedules::{Arguments, ScheduleStore};
 pub use signals::{Listener, Signals, Topic};

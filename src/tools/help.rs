@@ -7,8 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::registry::{TOOLS, find};
+use super::runbooks;
 use crate::error::Result;
 use crate::i18n::msg;
+use crate::model::runbook::{Runbook, tool_name};
 use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 
@@ -33,7 +35,7 @@ pub struct HelpResult {
 
 #[derive(Serialize, JsonSchema)]
 struct Entry {
-    name: &'static str,
+    name: String,
     title: String,
     toolset: &'static str,
     enabled: bool,
@@ -51,31 +53,42 @@ pub async fn help(call: Arc<Call>, HelpArguments { tool }: HelpArguments) -> Res
     let entry = |tool: &Tool| {
         let hint = (!call.may_use(tool)).then(|| call.say(&msg!("help-toolset_off", toolset = tool.toolset.name())));
         Entry {
-            name: tool.name,
+            name: tool.name.into(),
             title: tool.title(call.language()),
             toolset: tool.toolset.name(),
             enabled: hint.is_none(),
             hint,
         }
     };
+    let of_runbook = |runbook: &Arc<Runbook>| Entry {
+        name: tool_name(&runbook.name),
+        title: runbook.description.clone(),
+        ..entry(&runbooks::OWN_TOOL)
+    };
+    let all = &call.setup.runbooks;
+    if let Some(name) = tool.as_deref().and_then(|tool| all.of_tool(tool)) {
+        let runbook = all.get(name)?;
+        let arguments = Some(arguments(runbooks::schema::of_tool(runbook, call.language()).into()));
+        return Ok(HelpResult { message: runbook.description.clone(), tools: vec![of_runbook(runbook)], arguments });
+    }
     let Some(tool) = tool.as_deref().map(find).transpose()? else {
         return Ok(HelpResult {
             message: call.say(&msg!("mcp-instructions")),
-            tools: TOOLS.iter().map(entry).collect(),
+            tools: TOOLS.iter().map(entry).chain(all.sound().map(of_runbook)).collect(),
             arguments: None,
         });
     };
-    let schema = Value::from(tool.input_schema(call.language()));
-    let arguments = schema["properties"].as_object().into_iter().flatten().map(|(name, property)| Argument {
+    let arguments = Some(arguments(tool.input_schema(call.language()).into()));
+    Ok(HelpResult { message: tool.description(call.language()), tools: vec![entry(tool)], arguments })
+}
+
+fn arguments(schema: Value) -> Vec<Argument> {
+    let argument = |(name, property): (&String, &Value)| Argument {
         name: name.clone(),
         required: schema["required"].as_array().is_some_and(|required| required.iter().any(|other| other == name)),
         description: property["description"].as_str().unwrap_or_default().to_owned(),
-    });
-    Ok(HelpResult {
-        message: tool.description(call.language()),
-        tools: vec![entry(tool)],
-        arguments: Some(arguments.collect()),
-    })
+    };
+    schema["properties"].as_object().into_iter().flatten().map(argument).collect()
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ pub mod operator;
 mod projects;
 pub mod registry;
 mod rooms;
+pub mod runbooks;
 pub mod schedules;
 mod shells;
 mod snapshots;

@@ -3,19 +3,21 @@
 use std::sync::LazyLock;
 
 use super::{
-    blocklist, files, help, inventory, jobs, monitoring, operator, projects, rooms, schedules, shells, snapshots,
-    tunnels,
+    blocklist, files, help, inventory, jobs, monitoring, operator, projects, rooms, runbooks, schedules, shells,
+    snapshots, tunnels,
 };
 use crate::error::{Result, fail, nearest};
-use crate::pipeline::{Call, Role, Tool};
+use crate::pipeline::{Call, Role, Tool, Toolset};
 
 /// In the order in which they are listed: by toolset, then as they stand here.
 pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let files = [
         jobs::exec::tools(),
+        jobs::reboot::tools(),
         jobs::input::tools(),
         jobs::transfers::tools(),
         jobs::workflow::tools(),
+        runbooks::tools(),
         jobs::status::tools(),
         jobs::output::tools(),
         jobs::wait::tools(),
@@ -62,6 +64,7 @@ static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         operator::output::tools(),
         operator::dashboard::tools(),
         operator::rooms::tools(),
+        operator::runbooks::tools(),
     ];
     files.into_iter().flatten().collect()
 });
@@ -74,16 +77,19 @@ pub fn find(name: &str) -> Result<&'static Tool> {
 pub fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
     let reserved = (call.caller.role == Role::Operator && name.contains('/'))
         .then(|| OPERATOR_METHODS.iter().find(|method| method.name == name));
-    let tool = reserved.flatten().map_or_else(|| find(name), Ok)?;
+    let of_runbook = || call.setup.runbooks.of_tool(name).map(|_| &*runbooks::OWN_TOOL);
+    let tool = reserved.flatten().or_else(of_runbook).map_or_else(|| find(name), Ok)?;
     call.setup.scope(call.caller.token.as_deref())?;
     if call.may_use(tool) { Ok(tool) } else { Err(fail!("toolset_off", name = name, toolset = tool.toolset.name())) }
 }
 
 /// The tool of a workflow's step or of a schedule.
 pub fn job_tool(call: &Call, name: &str, unfit: &[&str]) -> Result<&'static Tool> {
-    let is_fit = |tool: &&Tool| tool.starts_jobs() && !unfit.contains(&tool.name);
-    Some(usable(call, name)?).filter(is_fit).ok_or_else(|| {
-        let fit = TOOLS.iter().filter(is_fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
-        fail!("bad_argument-tool", name = name, fit = fit.collect::<Vec<_>>())
+    let fit = |tool: &'static Tool| {
+        tool.job_form().filter(|_| !unfit.contains(&tool.name) && tool.toolset != Toolset::Runbooks)
+    };
+    fit(usable(call, name)?).ok_or_else(|| {
+        let names = TOOLS.iter().filter_map(fit).filter(|tool| call.may_use(tool)).map(|tool| tool.name);
+        fail!("bad_argument-tool", name = name, fit = names.collect::<Vec<_>>())
     })
 }

@@ -89,6 +89,37 @@ impl Lab {
         self.sshd.sh("wc -l </tmp/wiped").parse().unwrap()
     }
 
+    /// A program that every account finds first, also under sudo.
+    pub fn add_program(&self, name: &str, script: &str) {
+        self.convoi.write("program", format!("#!/bin/dash\n{script}\n"));
+        self.sshd.sh(&format!("install -m 755 program /usr/local/bin/{name}"));
+    }
+
+    /// With `/tmp/log`, which every account can write.
+    pub fn with_nodes(config: &str, count: usize) -> Self {
+        let lab = Self::new(config, "");
+        lab.add_nodes(count);
+        lab.sshd.sh("install -m 666 /dev/null /tmp/log");
+        lab
+    }
+
+    /// The lines of `/tmp/log`, which is then emptied.
+    pub fn take_log(&self) -> String {
+        self.sshd.sh("paste -sd, /tmp/log; : >/tmp/log")
+    }
+
+    pub fn add_runbook(&self, name: &str, text: &str) {
+        self.convoi.write(&format!("runbooks/{name}.yaml"), text);
+    }
+
+    /// A container cannot reboot. Here each account's shells read their boot id from `~/boot`, and `reboot` ends
+    /// the processes of the account that ran it and changes that file.
+    pub fn allow_reboots(&self) {
+        self.add_program("reboot", "user=${SUDO_USER:-$USER}; echo down $user >>/tmp/log\nsetsid dash -c \"sleep 0.2; date +%N >/home/$user/boot; kill -9 \\$(pgrep -u $user)\" >/dev/null 2>&1 &");
+        self.convoi.write("shell", "#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u \"s,/proc/sys/kernel/random/boot_id,$HOME/boot,\" | dash\n");
+        self.sshd.sh("for home in /home/*; do echo first >$home/boot; done; rm /bin/sh; install -m 755 shell /bin/sh");
+    }
+
     /// Another sshd, with a host key of its own.
     pub fn other_machine(&self) -> u16 {
         let key = self.sshd.sh("key=$(mktemp -u); ssh-keygen -q -t ed25519 -N '' -f $key; echo $key");

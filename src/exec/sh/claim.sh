@@ -51,7 +51,8 @@ cv_claim() {
 
 # The status takes its block now, since the command may fill the disk.
 cv_fill() {
-    echo "${cv_spare##*/at.}" >"$cv_root/$cv_name" && printf '%40s\n' '' >"$cv_spare/status" && cv_input >"$cv_spare/in"
+    echo "${cv_spare##*/at.}" >"$cv_root/$cv_name" && printf '%40s\n' '' >"$cv_spare/status" &&
+        { [ -n "$cv_piped" ] || cv_input >"$cv_spare/in"; }
 }
 
 cv_launch() {

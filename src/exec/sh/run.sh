@@ -18,7 +18,13 @@ cv_run() {
     (
         trap - HUP INT QUIT
         exec >&7 2>&8 3>&- 7>&- 8>&-
-        if [ -z "$cv_user" ]; then
+        [ -z "$cv_watchdog" ] || cv_is_armed 2>/dev/null || { echo convoi:unarmed >&2 && exit 125; }
+        if [ -z "$cv_user" ] && [ -n "$cv_piped" ]; then
+            # This input must be in no file.
+            { exec >"$cv_dir/in.pipe" 2>/dev/null && cv_input; } &
+            exec <"$cv_dir/in.pipe"
+            eval "$cv_script"
+        elif [ -z "$cv_user" ]; then
             exec <"$cv_dir/in"
             eval "$cv_script"
         else
@@ -131,7 +137,7 @@ cv_converse() {
     while IFS= read -r cv_line; do
         case $cv_line in
         *"$cv_nonce ready")
-            { printf '%s\n' "$cv_script" && exec cat "$cv_dir/in"; } >&6 4>&- &
+            { printf '%s\n' "$cv_script" && if [ -n "$cv_piped" ]; then cv_input; else exec cat "$cv_dir/in"; fi; } >&6 4>&- &
             exec 6>&-
             return
             ;;

@@ -1,6 +1,7 @@
 //! Ansible's connection variables, as a server's settings.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::Variables;
 use crate::config::servers::{Settings, is_host_name};
@@ -10,21 +11,21 @@ use crate::i18n::msg;
 use crate::model::server::Secret;
 
 pub fn settings<'a>(
-    layers: impl Iterator<Item = Result<&'a Variables, &'a Error>>,
+    layers: impl Iterator<Item = Result<&'a Arc<Variables>, &'a Error>>,
     inventory: &Path,
 ) -> Result<Box<Settings>> {
     let layers = layers.collect::<Result<Vec<_>, _>>().map_err(Error::clone)?;
     // Of several spellings, the one that Ansible prefers comes first.
     let get = |names: &[&str]| {
         let strongest = |name: &&str| layers.iter().flat_map(|layer| layer.iter()).rfind(|(key, _)| key == name);
-        match names.iter().find_map(strongest) {
+        match names.iter().find_map(strongest).map(|(name, value)| (name, value.as_str().unwrap_or_default())) {
             Some((name, value)) if value.contains("{{") || value.contains("{%") => {
                 Err(fail!("bad_config-templated", name = name))
             }
             Some((name, value)) if value.trim_start().starts_with("$ANSIBLE_VAULT") => {
                 Err(fail!("bad_config-vaulted", name = name))
             }
-            found => Ok(found.map(|(_, value)| value.as_str())),
+            found => Ok(found.map(|(_, value)| value)),
         }
     };
     let wrong = |key: &str, expected| fail!("bad_config-value", key = key, expected = expected);
@@ -61,6 +62,7 @@ pub fn settings<'a>(
         connect_timeout: get(&["ansible_ssh_timeout", "ansible_timeout"])?.map(timeout).transpose()?,
         sudo_password,
         ssh_arguments,
+        vars: layers.iter().rev().filter(|layer| !layer.is_empty()).map(|layer| Arc::clone(layer)).collect(),
         ..Settings::default()
     }))
 }

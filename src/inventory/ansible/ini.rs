@@ -43,8 +43,8 @@ pub fn read(file: &TextFile, reading: &mut Reading) -> Result<()> {
             }
             (Section::Variables(group), _) => {
                 line.split_once('=').ok_or_else(|| fail!("bad_config-assignment")).map(|(name, value)| {
-                    let variable = connection_variable(name.trim(), literal(value.trim()));
-                    reading.group_variables.entry((*group).to_owned()).or_default().extend(variable);
+                    let variable = variable(name.trim(), literal(value.trim()));
+                    reading.group_variables.entry((*group).to_owned()).or_default().push(variable);
                 })
             }
             (Section::Children(group), _) => {
@@ -82,7 +82,7 @@ fn host_variables(text: &str) -> Result<Variables> {
     let mut variables = Vec::new();
     for word in words.iter().take_while(|word| !word.starts_with(';')) {
         let (name, value) = word.split_once('=').ok_or_else(|| fail!("bad_config-assignment"))?;
-        variables.extend(connection_variable(name, value));
+        variables.push(variable(name, value));
     }
     Ok(variables)
 }
@@ -98,6 +98,13 @@ fn literal(value: &str) -> &str {
     }
 }
 
-fn connection_variable(name: &str, value: &str) -> Option<(String, String)> {
-    name.starts_with("ansible_").then(|| (name.to_owned(), value.to_owned()))
+/// Those that say how to connect stay text.
+fn variable(name: &str, text: &str) -> (String, serde_json::Value) {
+    let value = match (text, text.parse::<i64>()) {
+        _ if name.starts_with("ansible_") => text.into(),
+        ("True" | "False", _) => (text == "True").into(),
+        (_, Ok(number)) if number.to_string() == text => number.into(),
+        _ => text.into(),
+    };
+    (name.to_owned(), value)
 }

@@ -14,12 +14,9 @@ use indexmap::IndexMap;
 use super::groups::Groups;
 use super::{Entry, Origin};
 use crate::config::files::Watched;
-use crate::config::servers::check_alias;
+use crate::config::servers::{Variables, check_alias};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
-
-/// Only `ansible_*` variables are kept.
-type Variables = Vec<(String, String)>;
 
 struct Host {
     file: Arc<Path>,
@@ -59,8 +56,13 @@ impl Reading {
                 limit = crate::i18n::Value::Bytes(MOST_EXPANDED_BYTES as u64)
             )
         };
-        let of_variables: usize =
-            variables.iter().flatten().map(|(name, value)| ITEM_BYTES + name.len() + value.len()).sum();
+        let of_variables: usize = variables
+            .iter()
+            .flatten()
+            .map(|(name, value)| {
+                ITEM_BYTES + name.len() + value.as_str().map_or_else(|| value.to_string().len(), str::len)
+            })
+            .sum();
         let of_each = ITEM_BYTES + pattern.len() + group.len() + of_variables;
         let expansion = ranges::parse(pattern, self.hosts.len())?;
         if expansion.count.saturating_mul(of_each) > MOST_EXPANDED_BYTES - self.expanded_bytes {
@@ -74,7 +76,7 @@ impl Reading {
             self.groups.add_member(group, &name);
             let new = || Host { file: file.clone(), line, variables: Vec::new(), problem: None };
             let host = self.hosts.entry(name).or_insert_with(new);
-            host.variables.extend(port.map(|port| ("ansible_port".to_owned(), port.to_owned())));
+            host.variables.extend(port.map(|port| ("ansible_port".to_owned(), port.into())));
             match &variables {
                 Ok(variables) => host.variables.extend_from_slice(variables),
                 Err(error) => host.problem = Some(error.clone()),
@@ -86,7 +88,7 @@ impl Reading {
 
 /// The files of `host_vars` or `group_vars`, by host or group.
 #[derive(Default)]
-struct VariableFiles(HashMap<String, Vec<Result<Variables>>>);
+struct VariableFiles(HashMap<String, Vec<Result<Arc<Variables>>>>);
 
 impl VariableFiles {
     fn read(&mut self, folder: &Path, watched: &mut Watched) {
@@ -99,13 +101,13 @@ impl VariableFiles {
                 if path.is_dir() && depth < 8 {
                     pending.extend(sorted_children(&path, watched).into_iter().rev().map(|child| (child, depth + 1)));
                 } else if depth == 0 || path.extension().is_none() || has_yaml_extension(&path) {
-                    found.push(watched.read(&path).and_then(|file| yaml::variables_file(&file)));
+                    found.push(watched.read(&path).and_then(|file| yaml::variables_file(&file)).map(Arc::new));
                 }
             }
         }
     }
 
-    fn of(&self, name: &str) -> &[Result<Variables>] {
+    fn of(&self, name: &str) -> &[Result<Arc<Variables>>] {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 }
@@ -172,7 +174,7 @@ pub fn read(
         variables
             .rev()
             .find(|(name, _)| name == "ansible_group_priority")
-            .and_then(|(_, value)| value.parse().ok())
+            .and_then(|(_, value)| value.as_str()?.parse().ok())
             .unwrap_or(1_i64)
     };
     let mut ordered: Vec<_> = members.keys().filter(|group| *group != "all").collect();
@@ -189,12 +191,18 @@ pub fn read(
             }
         }
     }
+    let group_variables: HashMap<_, _> = reading
+        .group_variables
+        .iter()
+        .map(|(group, variables)| (group.as_str(), Arc::new(variables.clone())))
+        .collect();
     let entry = |(name, host): (String, Host)| {
+        let own_variables = Arc::new(host.variables);
         let groups = groups_of.get(name.as_str()).map_or(&["all"][..], Vec::as_slice);
         // Ansible's order, from the weakest to the strongest.
-        let layers = (groups.iter().filter_map(|group| reading.group_variables.get(*group)).map(Ok))
+        let layers = (groups.iter().filter_map(|group| group_variables.get(*group)).map(Ok))
             .chain(groups.iter().flat_map(|group| group_files.of(group)).map(Result::as_ref))
-            .chain([host.problem.as_ref().map_or(Ok(&host.variables), Err)])
+            .chain([host.problem.as_ref().map_or(Ok(&own_variables), Err)])
             .chain(host_files.of(&name).iter().map(Result::as_ref));
         let settings =
             connection::settings(layers, &host.file).map_err(|error| error.within(msg!("place-server", alias = &name)));

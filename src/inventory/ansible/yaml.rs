@@ -59,11 +59,11 @@ fn mapping<'a>(value: &'a Value, key: &str) -> Result<Vec<(&'a str, &'a Value)>>
 }
 
 fn variables(value: &Value, key: &str) -> Result<Variables> {
-    let kept =
-        mapping(value, key)?.into_iter().filter(|(name, value)| name.starts_with("ansible_") && !value.is_null());
-    Ok(kept
-        .map(|(name, value)| (name.to_owned(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
-        .collect())
+    let variable = |(name, value): (&str, &Value)| {
+        let is_made_text = name.starts_with("ansible_") && !value.is_string();
+        (name.to_owned(), if is_made_text { value.to_string().into() } else { value.clone() })
+    };
+    Ok(mapping(value, key)?.into_iter().filter(|(_, value)| !value.is_null()).map(variable).collect())
 }
 
 pub fn read(file: &TextFile, reading: &mut Reading) -> Result<()> {

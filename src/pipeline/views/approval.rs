@@ -19,6 +19,7 @@ pub struct ApprovalView {
 
 pub async fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
     if let Found::Job(job) = found
+        && !job.has_step_awaiting_approval()
         && let Some(given) = job.approval.as_ref().filter(|approval| approval.by.is_some())
     {
         let reason = call.say(&given.reason);

@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::{job, sentences, unless_empty};
 use crate::error::{Error, Result, ShownError};
-use crate::i18n::msg;
+use crate::i18n::{msg, shorten};
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Kind, Status, UNFINISHED};
+use crate::model::job::{Job, Status, UNFINISHED};
 use crate::pipeline::Call;
 use crate::store::{Found, Scope};
 use crate::sync::blocking;
@@ -34,6 +34,8 @@ pub struct BatchView {
     pub cursor: String,
     pub groups: Vec<Group>,
     pub tasks: Vec<Task>,
+    #[serde(flatten)]
+    pub run: super::run::RunView,
     pub approval: Option<super::approval::ApprovalView>,
     pub reminder: Option<String>,
     pub warnings: Option<Vec<String>>,
@@ -59,6 +61,7 @@ pub struct Group {
     pub signal: Option<String>,
     pub stdout: Option<String>,
     pub stderr: Option<String>,
+    pub diff: Option<String>,
     pub truncated: Option<bool>,
     pub masked: Option<bool>,
     pub error: Option<ShownError>,
@@ -87,12 +90,13 @@ pub struct Task {
     pub alias: String,
     pub name: Option<String>,
     pub status: Status,
+    pub backup: Option<job::Backup>,
 }
 
 fn outcome(call: &Call, job: &Job) -> Result<Vec<u8>> {
     let exit_code = job::deciding_step(job).map(|end| end.exit_code);
     let mut hash = Sha256::new_with_prefix(
-        serde_json::to_vec(&(job.status, &job.name, &job.error, exit_code, job::warnings(job)))
+        serde_json::to_vec(&(job.status, &job.name, &job.error, exit_code, job::warnings(job), job::edit(job).diff))
             .map_err(Error::internal)?,
     );
     for log in job::logs(call, job)?.iter().filter(|_| job.status.has_ended()) {
@@ -119,13 +123,13 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
     let mut texts = None;
     let mut source = None;
     if detail == Detail::Everything {
-        let [stdout_bytes, stderr_bytes] = logs.each_ref().map(|log| (job.kind != Kind::Transfer).then_some(log.total));
+        let [stdout_bytes, stderr_bytes] = logs.each_ref().map(|log| (job.kind.runs_commands()).then_some(log.total));
         let output_incomplete = is_incomplete.then_some(true);
         source = Some(OutputSource { id: job.id.to_string(), stdout_bytes, stderr_bytes, output_incomplete });
     } else {
         let budget = call.setup.config.limits.result_output / shares as u64;
-        texts = (job.status.has_ended() && job.kind != Kind::Transfer)
-            .then(|| job::excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget));
+        texts = (job.status.has_ended() && job.kind.runs_commands())
+            .then(|| job::excerpts(call, job, &logs, job::shown_ranges(job, &logs), budget));
         aliases.truncate(LISTED_ALIASES / shares);
     }
     Ok(Group {
@@ -138,6 +142,9 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
         exit_code: deciding.and_then(|end| end.exit_code),
         signal: deciding.and_then(|end| end.signal.clone()),
         truncated: (is_incomplete || texts.iter().flatten().any(|text| text.cut)).then_some(true),
+        diff: job::edit(job)
+            .diff
+            .map(|diff| shorten(&diff, detail.most(call.setup.config.limits.result_output as usize / shares))),
         masked: masked.as_ref().map(|_| true),
         stdout: texts.as_ref().map(|texts| texts[0].text.clone()),
         stderr: texts.map(|[_, stderr]| stderr.text),
@@ -216,8 +223,15 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
     let troubled = jobs.iter().take_while(|job| job.status.has_ended() && job.status != Status::Completed).count();
     let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };
     let reader = call.clone();
-    let ((groups, is_cut), jobs) = blocking(move || Ok((groups(&reader, &jobs, detail)?, jobs))).await?;
-    let is_cut = is_cut || jobs.len() > detail.most(LISTED_TASKS);
+    // A run has its servers in the place of groups and tasks.
+    let run = batch.run.as_ref().map(|run| super::run::view(call, &run.runbook, &jobs, detail == Detail::Everything));
+    let ((groups, is_cut), jobs) = match run {
+        Some(_) => (Default::default(), jobs),
+        None => blocking(move || Ok((groups(&reader, &jobs, detail)?, jobs))).await?,
+    };
+    let listed = if run.is_some() { 0 } else { detail.most(listed) };
+    let is_cut = is_cut || (run.is_none() && jobs.len() > detail.most(LISTED_TASKS));
+    let (run, counts) = run.unwrap_or_else(|| (Default::default(), batch.counts.clone()));
     let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
     let mut noted = Vec::new();
     for alias in servers {
@@ -233,18 +247,20 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
         batch_id: batch.id.to_string(),
         status: batch.status(),
         message: call.say(&sentences::batch_state(&batch)),
-        total: batch.total(),
-        counts: batch.counts.clone(),
+        total: counts.values().sum(),
+        counts,
+        run,
         cursor: "0".into(),
         groups,
         tasks: jobs
             .iter()
-            .take(detail.most(listed))
+            .take(listed)
             .map(|job| Task {
                 id: job.id.to_string(),
                 alias: job.alias.clone(),
                 name: job.name.clone(),
                 status: job.status,
+                backup: job::edit(job).backup,
             })
             .collect(),
         approval,

@@ -9,7 +9,7 @@ use super::steps::{self, StepView};
 use super::{notes, sentences, unless_empty};
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
-use crate::model::job::{Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
+use crate::model::job::{Attempt, Job, Kind, Launch, Status, StepEnd, TransferReport, Verified};
 use crate::model::spec::{Spec, Work};
 use crate::model::stream::Stream;
 use crate::output::Log;
@@ -46,8 +46,14 @@ pub struct JobView {
     pub masked: Option<bool>,
     pub results: Option<Vec<StepView>>,
     pub results_omitted: Option<usize>,
+    /// Of a server's job in a run. Each is a job of its own.
+    pub steps: Option<Vec<super::run::RunStepView>>,
+    /// For such a step, the batch of its run.
+    pub run_id: Option<String>,
     #[serde(flatten)]
     pub transfer: TransferView,
+    #[serde(flatten)]
+    pub edit: EditView,
     pub progress: Option<Progress>,
     pub approval: Option<super::approval::ApprovalView>,
     pub prompt: Option<String>,
@@ -56,6 +62,8 @@ pub struct JobView {
     /// For the first of `warnings`, in their order.
     pub warning_codes: Option<Vec<String>>,
     pub durable: Option<bool>,
+    /// With `until`. The output that is shown is the last one's.
+    pub tries: Option<u32>,
     pub batch_id: Option<String>,
     pub retry_of: Option<String>,
     pub retried_as: Option<String>,
@@ -83,6 +91,22 @@ pub struct TransferView {
     pub bytes_resumed: Option<u64>,
     pub failed_files: Option<Vec<FailedFile>>,
     pub verified: Option<Verified>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct EditView {
+    pub hash: Option<String>,
+    pub size: Option<usize>,
+    pub changed: Option<bool>,
+    pub atomic: Option<bool>,
+    pub backup: Option<Backup>,
+    pub diff: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Backup {
+    pub snapshot_id: String,
+    pub tag: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -120,7 +144,12 @@ pub fn deciding_step(job: &Job) -> Option<&StepEnd> {
             .zip(job.error.as_ref())
             .is_some_and(|(own, whole)| own == whole || whole.cause().as_ref() == Some(own))
     };
-    ends.iter().find(has_caused_it).or(ends.last().filter(|_| job.error.is_none())).copied()
+    let last = job
+        .command_steps()
+        .last()
+        .and_then(|step| step.end.as_ref())
+        .filter(|_| job.status == Status::Completed && job.kind != Kind::Reboot);
+    ends.iter().find(has_caused_it).copied().or(last)
 }
 
 /// A step that was not needed has a reason, which its `message` gives, and no error.
@@ -132,7 +161,7 @@ pub fn failure(call: &Call, job: &Job) -> Option<ShownError> {
 pub async fn brief(call: &Call, job: &Job) -> JobView {
     let state = sentences::state(call, job).await;
     let reminder = sentences::reminder(call, job).await;
-    let is_transfer = job.kind == Kind::Transfer;
+    let is_transfer = matches!(job.kind, Kind::Transfer | Kind::Edit);
     let deciding = deciding_step(job);
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
     JobView {
@@ -152,7 +181,13 @@ pub async fn brief(call: &Call, job: &Job) -> JobView {
         reminder: reminder.map(|reminder| call.say(&reminder)),
         durable: (!job.steps().is_empty())
             .then(|| job.steps().iter().all(|step| matches!(step.launch, Launch::Durable(_)))),
+        tries: job
+            .attempts
+            .last()
+            .and_then(|it| Some(it.polling.as_ref()?.tries + u32::from(!it.steps.is_empty())))
+            .filter(|_| job.kind != Kind::Reboot),
         batch_id: text(job.batch),
+        run_id: text(job.step_of.map(|step| step.run)),
         retry_of: text(job.retry_of),
         retried_as: text(job.retried_as),
         name: job.name.clone(),
@@ -179,6 +214,23 @@ pub async fn briefs(call: &Call, jobs: &[Job]) -> Vec<JobView> {
     views
 }
 
+/// Of a job that failed, only its backup.
+pub fn edit(job: &Job) -> EditView {
+    let Some(report) = job.attempts.last().and_then(|attempt| attempt.edit.clone()) else { return EditView::default() };
+    let backup = report.backup.map(|snapshot_id| Backup { snapshot_id, tag: None });
+    if job.status != Status::Completed {
+        return EditView { backup, ..EditView::default() };
+    }
+    EditView {
+        hash: Some(report.hash),
+        size: Some(report.size),
+        changed: Some(report.is_changed),
+        atomic: report.is_atomic,
+        backup,
+        diff: report.diff,
+    }
+}
+
 fn counts(report: &TransferReport) -> TransferView {
     TransferView {
         files_copied: Some(report.files_copied),
@@ -202,6 +254,12 @@ pub fn logs(call: &Call, job: &Job) -> Result<[Log; 2]> {
 pub fn dropped(logs: &[Log; 2]) -> Option<Message> {
     let bytes: u64 = logs.iter().flat_map(|log| &log.gaps).map(|gap| gap.end - gap.start).sum();
     (bytes > 0).then(|| msg!("warning-dropped", size = crate::i18n::Value::Bytes(bytes)))
+}
+
+/// What a result shows of each stream: all of it, or with `until` that of the last try.
+pub fn shown_ranges(job: &Job, logs: &[Log; 2]) -> [Range<u64>; 2] {
+    let starts = job.attempts.last().map(Attempt::try_starts).unwrap_or_default();
+    Stream::BOTH.map(|stream| starts[stream].min(logs[stream].total)..logs[stream].total)
 }
 
 /// Both streams within one budget, of which each may use what the other leaves.
@@ -235,6 +293,7 @@ pub fn warnings(job: &Job) -> Vec<Message> {
         .warnings
         .iter()
         .chain(attempt.transfer.iter().flat_map(|report| &report.warnings))
+        .chain(attempt.edit.iter().flat_map(|report| &report.warnings))
         .cloned()
         .chain(of_steps);
     all.collect::<indexmap::IndexSet<_>>().into_iter().collect()
@@ -256,7 +315,7 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
         })
         .collect();
     view.attempts = unless_empty(attempts);
-    if job.approval.is_some() {
+    if job.approval.is_some() || job.has_step_awaiting_approval() {
         view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone()))).await?;
     }
     call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
@@ -274,7 +333,9 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
         warnings.extend((unlisted > 0).then(|| msg!("warning-more_failures", count = unlisted)));
         view.transfer.failed_files = Some(listed);
     }
-    if job.kind != Kind::Transfer && !job.attempts.is_empty() {
+    view.edit = edit(job);
+    view.steps = job.run.as_ref().map(|run| super::run::steps(job, run, true));
+    if job.kind.runs_commands() && !job.attempts.is_empty() {
         let has_steps = job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline();
         let spec = if has_steps { Some(call.app.store.spec(job).await?) } else { None };
         let (call, job) = (call.clone(), job.clone());
@@ -297,7 +358,7 @@ fn add_output(
 ) -> Result<()> {
     let logs = logs(call, job)?;
     let budget = call.setup.config.limits.result_output;
-    let [stdout, stderr] = excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
+    let [stdout, stderr] = excerpts(call, job, &logs, shown_ranges(job, &logs), budget);
     (view.stdout_bytes, view.stderr_bytes, view.truncated) =
         (Some(logs[0].total), Some(logs[1].total), Some(stdout.cut || stderr.cut));
     view.lossy = (stdout.lossy || stderr.lossy).then_some(true);

@@ -6,6 +6,7 @@ pub mod job;
 mod notes;
 pub mod outcomes;
 pub mod room_message;
+pub mod run;
 pub mod schedule;
 pub mod sentences;
 mod steps;

@@ -31,6 +31,8 @@ pub struct Outcome {
 /// Failures first.
 pub async fn of(call: &Call, batch: &Batch) -> Result<Vec<Outcome>> {
     let mut jobs = batch::trouble_first(call, batch).await?;
+    // The jobs that would have rolled a run back are no news.
+    jobs.retain(|job| job.run.is_none() || !job.is_unneeded());
     jobs.truncate(LISTED);
     let call = call.clone();
     blocking(move || read(&call, &jobs)).await
@@ -41,7 +43,7 @@ fn read(call: &Call, jobs: &[Job]) -> Result<Vec<Outcome>> {
     let outcome = |job: &Job| {
         let logs = job::logs(call, job)?;
         let deciding = job::deciding_step(job);
-        let [stdout, stderr] = job::excerpts(call, job, &logs, [0..logs[0].total, 0..logs[1].total], budget);
+        let [stdout, stderr] = job::excerpts(call, job, &logs, job::shown_ranges(job, &logs), budget);
         Ok(Outcome {
             id: job.id.to_string(),
             alias: job.alias.clone(),

@@ -6,6 +6,7 @@ use crate::error::Code;
 use crate::i18n::{Message, Value, msg};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
+use crate::model::run::RunSummary;
 use crate::model::stream::Stream;
 use crate::model::{elapsed, now};
 use crate::pipeline::Call;
@@ -20,8 +21,28 @@ pub async fn state(call: &Call, job: &Job) -> Message {
     let duration = duration(job).unwrap_or_default();
     let report = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref());
     match (job.status, &job.error, report) {
+        (Status::Running, ..)
+            if let Some(run) = &job.run
+                && let Some(at) = run.current
+                && let Some(step) = run.steps.get(at.index) =>
+        {
+            if at.is_undo {
+                msg!("job-undoing", step = &step.name)
+            } else {
+                msg!("job-at_step", step = &step.name)
+            }
+        }
         (Status::Running, ..) => running(call, job, duration),
+        (Status::Completed, ..) if job.kind == Kind::Question => msg!("job-answered"),
+        (Status::Completed, ..) if job.run.as_ref().is_some_and(|run| run.undoes.is_some()) => msg!("job-undone"),
         (Status::Completed, ..) if job.kind == Kind::Approval => msg!("job-permit_used"),
+        (Status::Completed, ..) if let Some(edit) = job.attempts.last().and_then(|attempt| attempt.edit.as_ref()) => {
+            if edit.is_changed {
+                msg!("job-edited", alias = alias)
+            } else {
+                msg!("job-unedited", alias = alias)
+            }
+        }
         (Status::Completed, _, Some(report)) => {
             let size = Value::Bytes(report.bytes_copied);
             let skipped = report.files_skipped;
@@ -41,6 +62,7 @@ pub async fn state(call: &Call, job: &Job) -> Message {
             msg!("job-awaiting_approval", id = job.batch.unwrap_or(job.id), reason = reason)
         }
         _ if job.kind == Kind::Approval => msg!("job-permitted"),
+        _ if job.run.as_ref().is_some_and(|run| run.awaits_lock) => msg!("job-lock"),
         _ if job.held => held(call, job).await,
         _ => match (job.run_at.filter(|at| *at > now()), job.attempts.last().and_then(|attempt| attempt.error.clone()))
         {
@@ -102,6 +124,17 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
                 .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
         }
         None if call.app.command_executor.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
+        None if let Some(polling) = job.polling()
+            && let Some(cause) = polling.last_failure.clone() =>
+        {
+            match job.kind {
+                Kind::Reboot => msg!("job-rebooting", alias = alias, duration = duration, cause = cause),
+                _ => msg!("job-polling", alias = alias, duration = duration, tries = polling.tries, cause = cause),
+            }
+        }
+        None if let Some(objection) = job.watchdog_of_change().and_then(|it| it.objection.clone()) => {
+            msg!("job-reverting", alias = alias, cause = objection)
+        }
         None if job.kind == Kind::Sequence => {
             msg!("job-running_step", alias = alias, duration = duration, step = job.steps().len().max(1))
         }
@@ -118,7 +151,7 @@ pub async fn reminder(call: &Call, job: &Job) -> Option<Message> {
             state = state(call, job).await
         ));
     };
-    if job.kind == Kind::Transfer {
+    if !job.kind.runs_commands() {
         return Some(msg!("reminder-transfer", duration = duration, state = state(call, job).await));
     }
     let (outputs, job) = (call.app.outputs.clone(), job.clone());
@@ -130,7 +163,27 @@ pub async fn reminder(call: &Call, job: &Job) -> Option<Message> {
     })
 }
 
+fn run_state(batch: &Batch, run: &RunSummary) -> Message {
+    let name = &run.runbook;
+    let failure = batch.failure.clone().unwrap_or_else(|| msg!("blame-unknown", id = batch.id));
+    match batch.status() {
+        _ if run.awaiting + batch.count(Status::AwaitingApproval) > 0 => {
+            msg!("run-awaiting_approval", name = name, id = batch.id)
+        }
+        Status::Completed => msg!("run-completed", name = name),
+        Status::Cancelled => msg!("run-cancelled", name = name),
+        Status::Failed if run.failed_undos > 0 => msg!("run-undo_failed", name = name, failure = failure),
+        Status::Failed => msg!("run-failed", name = name, failure = failure),
+        Status::Pending if let Some(lock) = &run.lock => msg!("run-pending_lock", name = name, lock = lock),
+        Status::Pending => msg!("run-pending", name = name),
+        _ => msg!("run-running", name = name, running = batch.count(Status::Running)),
+    }
+}
+
 pub fn batch_state(batch: &Batch) -> Message {
+    if let Some(run) = &batch.run {
+        return run_state(batch, run);
+    }
     let total = batch.total();
     let completed = batch.count(Status::Completed);
     match batch.status() {

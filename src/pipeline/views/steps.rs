@@ -7,7 +7,7 @@ use super::job::excerpts;
 use crate::error::{Code, ShownError};
 use crate::i18n::shorten;
 use crate::model::elapsed;
-use crate::model::job::{Job, Status};
+use crate::model::job::{Attempt, Job, Status};
 use crate::model::spec::Commands;
 use crate::model::stream::Stream;
 use crate::output::Log;
@@ -31,7 +31,11 @@ pub struct StepView {
 }
 
 fn status(job: &Job, at: usize) -> Status {
-    match job.steps().get(at).map(|step| step.end.as_ref().map(|end| end.error.as_ref().map(|error| error.code()))) {
+    match job
+        .command_steps()
+        .get(at)
+        .map(|step| step.end.as_ref().map(|end| end.error.as_ref().map(|error| error.code())))
+    {
         None if job.status.has_ended() => Status::Skipped,
         None => Status::Pending,
         Some(None) => job.status,
@@ -46,20 +50,21 @@ fn status(job: &Job, at: usize) -> Status {
 pub fn results(call: &Call, job: &Job, commands: &Commands, logs: &[Log; 2]) -> (Vec<StepView>, usize) {
     let is_uneventful = |at: usize| matches!(status(job, at), Status::Completed | Status::Skipped | Status::Pending);
     let mut shown: Vec<_> = (0..commands.steps.len()).collect();
-    shown.sort_by_key(|at| (is_uneventful(*at), at.abs_diff(job.steps().len())));
+    shown.sort_by_key(|at| (is_uneventful(*at), at.abs_diff(job.command_steps().len())));
     shown.truncate(LISTED_STEPS);
     shown.sort_unstable();
     let ends = |at: usize| {
-        job.steps()
+        job.command_steps()
             .get(at)
             .and_then(|step| step.end.as_ref())
             .map(|end| Stream::BOTH.map(|stream| end.output[stream].end))
     };
     let weight = |at: usize| if is_uneventful(at) { 1 } else { 4 };
-    let weights: u64 = shown.iter().filter(|at| **at < job.steps().len()).map(|at| weight(*at)).sum();
+    let weights: u64 = shown.iter().filter(|at| **at < job.command_steps().len()).map(|at| weight(*at)).sum();
     let view = |&at: &usize| {
-        let step = job.steps().get(at);
-        let starts = at.checked_sub(1).and_then(ends).unwrap_or_default();
+        let step = job.command_steps().get(at);
+        let starts =
+            at.checked_sub(1).and_then(ends).or(job.attempts.last().map(Attempt::try_starts)).unwrap_or_default();
         let end = step.and_then(|step| step.end.as_ref());
         let stops = ends(at).unwrap_or([logs[0].total, logs[1].total]);
         let budget = call.setup.config.limits.result_output * weight(at) / weights.max(1);

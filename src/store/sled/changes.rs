@@ -58,6 +58,7 @@ pub fn weight(job: &Job) -> u64 {
         return 0;
     }
     let mut in_sled = JOB_BYTES + job.summary.len() as u64;
+    in_sled += job.run.as_ref().map_or(0, |run| 2 * PART_BYTES * run.steps.len() as u64);
     let mut in_files = 0;
     if job.spec_bytes > LARGEST_INLINE as u64 {
         in_files += job.spec_bytes.next_multiple_of(BLOCK_BYTES);
@@ -67,6 +68,7 @@ pub fn weight(job: &Job) -> u64 {
     for attempt in &job.attempts {
         let failures = attempt.transfer.as_ref().map_or(0, |report| report.failures.len());
         in_sled += PART_BYTES * (attempt.steps.len() + failures) as u64;
+        in_sled += attempt.edit.iter().flat_map(|report| &report.diff).map(|diff| diff.len() as u64).sum::<u64>();
         in_files += attempt.kept_bytes().next_multiple_of(BLOCK_BYTES);
     }
     in_sled * MOST_OVERHEAD + in_files
@@ -216,11 +218,16 @@ impl Transaction<'_> {
     /// Applies all of the events or, if one does not apply, none.
     pub(super) fn change(&mut self, before: Job, events: Vec<Event>) -> Result<Option<Job>> {
         // A job that was between two statuses when its batch was cancelled may have been missed.
-        if matches!(events.first(), Some(Event::Start(_)))
-            && self.batch(before.batch)?.is_some_and(|batch| batch.cancel_asked)
+        if events.iter().any(|event| matches!(event, Event::Start(_)))
+            && let Some(batch) = self.batch(before.batch)?
         {
-            return self.change(before, vec![Event::Cancel]).map(|_| None);
+            if batch.cancel_asked && !before.run.as_ref().is_some_and(|run| run.undo_asked) {
+                return self.change(before, vec![Event::Cancel]).map(|_| None);
+            } else if before.status == Status::Pending && !self.take_lock(&batch)? {
+                return self.await_lock(before, batch.id).map(|()| None);
+            }
         }
+        let may_move_run = events.iter().any(|event| matches!(event, Event::Start(_) | Event::Cancel | Event::Resume));
         let now = now();
         let Some(job) = events.into_iter().try_fold(before.clone(), |job, event| state::apply(job, event, now)) else {
             return Ok(None);
@@ -241,8 +248,15 @@ impl Transaction<'_> {
         if job.reminded && !before.reminded {
             self.announce(&job, JobEvent::Reminder)?;
         }
-        if (job.status, job.held, job.remind_at) != (before.status, before.held, before.remind_at) {
+        let standing =
+            |job: &Job| (job.status, job.held, job.remind_at, job.is_ready(), job.has_step_awaiting_approval());
+        if standing(&job) != standing(&before) {
             self.propagate(&before, &job)?;
+        }
+        match job.step_of {
+            Some(step) if job.status != before.status => self.advance_run(step.parent)?,
+            None if may_move_run && job.run.is_some() => self.advance_run(job.id)?,
+            _ => {}
         }
         Ok(Some(job))
     }
@@ -271,6 +285,7 @@ impl Transaction<'_> {
             batch.completed_at = Some(now());
             batch.room.as_ref().map(|room| self.post_event(room, batch.id, JobEvent::Ended)).transpose()?;
             self.tell_dependents(batch.id, &verdict)?;
+            self.release_lock(&batch)?;
         }
         self.put_batch(&batch)
     }

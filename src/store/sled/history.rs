@@ -88,11 +88,20 @@ impl Transaction<'_> {
         let stored = serde_json::value::to_raw_value(&spec).map_err(crate::error::Error::internal)?;
         job.spec_bytes = if job.spec == number { stored.get().len() as u64 } else { 0 };
         self.put(keys::spec(job.spec), &stored)?;
+        if let Some(run) = &mut job.run {
+            run.awaits_lock = false;
+        }
+        let has_started = !job.attempts.is_empty();
         let ended_at = job.completed_at;
         self.insert(job, (batch.as_mut(), stage.as_mut()), totals)?;
         if let Some(mut batch) = batch {
             batch.completed_at = batch.completed_at.max(ended_at).filter(|_| batch.status().has_ended());
             self.put_batch(&batch)?;
+            if has_started && batch.completed_at.is_none() {
+                self.take_lock(&batch)?;
+            } else if batch.completed_at.is_some() {
+                self.release_lock(&batch)?;
+            }
         }
         stage.map(|stage| self.put_stage(&stage)).transpose().map(|_| true)
     }

@@ -15,7 +15,7 @@ use crate::model::job::{Job, Status, UNFINISHED};
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{Event, Position};
-use crate::store::{Archived, EndingCount, Found, JobStore, Page, Scope, Submission, Totals};
+use crate::store::{Archived, EndingCount, Found, JobStore, Page, RenderedStep, Scope, Submission, Totals};
 
 const STAGES_IN_A_COMMIT: usize = 1000;
 
@@ -50,7 +50,11 @@ impl JobStore for SledStore {
         self.writer.write(decide).await
     }
 
-    async fn cancel_batch(&self, id: Uuid) -> Result<()> {
+    async fn fill_in(&self, from: Position, step: RenderedStep) -> Result<()> {
+        self.writer.write(move |transaction| transaction.fill_in(from, step)).await
+    }
+
+    async fn cancel_batch(&self, id: Uuid, undo: bool) -> Result<()> {
         let jobs = self.all(&Scope::Batch(id), &UNFINISHED).await?;
         let cancel = move |transaction: &mut Transaction| {
             let Some(batch) = transaction.batch(Some(id))?.filter(|batch| !batch.status().has_ended()) else {
@@ -58,7 +62,12 @@ impl JobStore for SledStore {
             };
             transaction.put_batch(&Batch { cancel_asked: true, ..batch })?;
             for job in jobs {
-                transaction.apply(job.id, Event::Cancel)?;
+                if undo {
+                    transaction.apply(job.id, Event::AskUndo)?;
+                }
+                if !(undo && job.run.is_some_and(|run| run.undoes.is_some())) {
+                    transaction.apply(job.id, Event::Cancel)?;
+                }
             }
             Ok(())
         };

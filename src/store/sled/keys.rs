@@ -84,6 +84,15 @@ pub fn dependent(id: Uuid, rank: u64) -> Vec<u8> {
     numbered(b"d", id, rank)
 }
 
+pub fn lock(name: &str) -> Vec<u8> {
+    join(b"L", name.as_bytes())
+}
+
+/// The jobs of a run that wait for its lock, from 1. Rank 0 holds how many there are.
+pub fn lock_waiter(run: Uuid, rank: u64) -> Vec<u8> {
+    numbered(b"w", run, rank)
+}
+
 fn timed(kind: &[u8], at: Timestamp, rest: &[u8]) -> Vec<u8> {
     [kind, &at.as_millisecond().max(0).to_be_bytes(), rest].concat()
 }

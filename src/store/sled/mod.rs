@@ -17,6 +17,7 @@ mod reader;
 mod replacement;
 mod reserve;
 mod rooms;
+mod runs;
 mod salvage;
 mod schedules;
 mod spec_files;

@@ -96,7 +96,10 @@ impl Transaction<'_> {
     }
 
     pub(super) fn announce(&mut self, job: &Job, happening: JobEvent) -> Result<()> {
-        let mut rooms = std::iter::once(JOBS_ROOM).chain(job.room.as_deref().filter(|room| *room != JOBS_ROOM));
+        // A run's room hears of each server's end, and not of each step's.
+        let is_news = job.step_of.is_none() || happening != JobEvent::Ended;
+        let own_room = job.room.as_deref().filter(|room| *room != JOBS_ROOM && is_news);
+        let mut rooms = std::iter::once(JOBS_ROOM).chain(own_room);
         rooms.try_for_each(|room| self.post_event(room, job.id, happening))
     }
 

@@ -12,7 +12,7 @@ use crate::files::tree::check_folder;
 use crate::fs::{FileKind, Meta};
 use crate::masks;
 use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{FileOrigin, FileSource};
+use crate::pipeline::file_access::FileOrigin;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
 use crate::snapshots::RawPath;
@@ -27,7 +27,8 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListArguments {
-    source: FileSource,
+    #[serde(flatten)]
+    source: super::SourceArguments,
     #[serde(default)]
     recursive: bool,
     #[schemars(range(min = 1))]
@@ -95,7 +96,7 @@ pub async fn list(
     call: Arc<Call>,
     ListArguments { source, recursive, limit, cursor, sudo }: ListArguments,
 ) -> Result<FolderListing> {
-    let located = call.locate(&source, SudoChoice::user(sudo)?, Usage::Read).await?;
+    let located = call.locate(&source.source()?, SudoChoice::user(sudo)?, Usage::Read).await?;
     let top = &located.end;
     let walk = call.walk(recursive, &[])?;
     let limit = limit.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);

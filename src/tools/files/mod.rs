@@ -13,11 +13,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use typed_path::UnixPath;
 
-use crate::error::{Code, Error, Result, ShownError};
+use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::files::RegularFile;
 use crate::files::diff::{self, Difference, Version};
 use crate::masks::Masks;
 use crate::pipeline::Call;
+use crate::pipeline::file_access::FileSource;
 use crate::sync::blocking;
 
 /// Of the entries of each list in one result. Its counts are always whole.
@@ -35,6 +36,30 @@ pub enum Form {
 pub struct PathError {
     path: String,
     error: ShownError,
+}
+
+/// A `source`, or `alias` and `path` in its place.
+#[derive(Deserialize, JsonSchema)]
+pub struct SourceArguments {
+    alias: Option<String>,
+    path: Option<String>,
+    source: Option<FileSource>,
+}
+
+impl SourceArguments {
+    pub fn source(self) -> Result<FileSource> {
+        match (self.source, self.alias, self.path) {
+            (Some(source), None, None) => Ok(source),
+            (Some(_), alias, _) => Err(fail!(
+                "bad_argument-together",
+                first = "source",
+                second = if alias.is_some() { "alias" } else { "path" }
+            )),
+            (None, Some(alias), Some(path)) => Ok(FileSource::new(Some(alias), path)),
+            (None, Some(_), None) => Err(fail!("missing_argument", name = "path")),
+            (None, None, _) => Err(fail!("missing_argument-either", first = "alias", second = "source")),
+        }
+    }
 }
 
 pub fn shown(path: &UnixPath) -> String {

@@ -25,7 +25,8 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Read {
-    source: FileSource,
+    #[serde(flatten)]
+    source: super::SourceArguments,
     #[serde(flatten)]
     part: Part,
     sudo: Option<SudoChoice>,
@@ -128,7 +129,7 @@ async fn range(located: &Located, start: u64, length: u64, form: Form) -> Result
 }
 
 pub async fn read(call: Arc<Call>, Read { source, part, sudo }: Read) -> Result<Content> {
-    part_of(&call, &source, part, SudoChoice::user(sudo)?).await
+    part_of(&call, &source.source()?, part, SudoChoice::user(sudo)?).await
 }
 
 pub async fn part_of(call: &Call, source: &FileSource, part: Part, sudo: Option<String>) -> Result<Content> {

@@ -1,63 +1,67 @@
-//! `file_write` and `file_edit`.
+//! `file_write` and `file_edit`: at once on one machine, or as jobs.
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use memchr::memmem;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::backup::{Backup, back_up};
-use super::{DiffBudget, Form, comparable};
-use crate::error::{Case, Result, fail};
+use super::{DiffBudget, Form, SourceArguments};
+use crate::edit::{self, LockedFile, Validator, retry_if_changed};
+use crate::error::{Result, fail};
 use crate::files::diff::Difference;
-use crate::files::{locks, sha256, write};
-use crate::fs::Attributes;
-use crate::i18n::msg;
-use crate::masks::{self, Masks};
-use crate::output::text::decode;
-use crate::pipeline::arguments::SudoChoice;
-use crate::pipeline::file_access::{FileAccess, FileOrigin, FileSource, Located};
-use crate::pipeline::limits::check_size;
+use crate::files::sha256;
+use crate::model::job::Kind;
+use crate::model::spec::{Change, Edit, Work};
+use crate::pipeline::arguments::{Names, SudoChoice};
+use crate::pipeline::file_access::{FileOrigin, FileSource, Located};
+use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
+use crate::pipeline::limits::{check_path, check_size};
+use crate::pipeline::submit::JobToolResult;
 use crate::pipeline::{Call, Tool, Toolset};
-use crate::policy::{Permit, Usage};
-
-const MOST_COMPARED: usize = 1 << 28;
-/// How often a change is made anew because the file changed under it, as through another alias.
-const MOST_TRIES: usize = 50;
+use crate::policy::{Action, Permit, Usage};
+use crate::ssh::{ConnectionKind, Target};
+use crate::store::Arguments;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::acting("file_write", Toolset::Default, plan_write, write),
-        Tool::acting("file_edit", Toolset::Default, plan_edit, edit),
+        Tool::acting("file_write", Toolset::Default, plan::<WriteArguments>, act)
+            .or_as_job::<EitherResult>(Tool::job("file_write", Toolset::Default, request::<WriteArguments>), needs_jobs)
+            .unlisting(&Options::NAMES),
+        Tool::acting("file_edit", Toolset::Default, plan::<EditArguments>, act)
+            .or_as_job::<EitherResult>(Tool::job("file_edit", Toolset::Default, request::<EditArguments>), needs_jobs)
+            .unlisting(&Options::NAMES),
     ]
 }
 
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 struct WriteOptions {
-    source: FileSource,
+    alias: Option<Names>,
+    path: Option<String>,
+    source: Option<FileSource>,
     encoding: Option<Form>,
-    #[serde(default)]
-    dry_run: bool,
     #[serde(default)]
     backup: bool,
     expected_hash: Option<String>,
+    validate: Option<String>,
     sudo: Option<SudoChoice>,
+    #[serde(flatten)]
+    options: Options,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Write {
+struct WriteArguments {
     #[serde(flatten)]
-    options: WriteOptions,
+    write_options: WriteOptions,
     content: String,
+    mode: Option<String>,
     create_dirs: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Edit {
+struct EditArguments {
     #[serde(flatten)]
-    options: WriteOptions,
+    write_options: WriteOptions,
     old_string: Option<String>,
     new_string: Option<String>,
     #[serde(default)]
@@ -66,7 +70,7 @@ pub struct Edit {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Written {
+struct Written {
     origin: FileOrigin,
     hash: String,
     size: usize,
@@ -81,12 +85,98 @@ pub struct Written {
     warnings: Option<Vec<String>>,
 }
 
-/// A file that no other call is changing through the same alias.
-pub struct LockedFile {
-    pub located: Located,
-    /// `None` for a file that is missing, or too large to be held.
-    old: Option<Vec<u8>>,
-    _turn: tokio::sync::OwnedMutexGuard<()>,
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum EitherResult {
+    AtOnce(Box<Written>),
+    AsJobs(JobToolResult),
+}
+
+/// The arguments of either tool.
+trait AsksForChange {
+    /// With the mode, if one is asked for.
+    fn into_change(self) -> Result<(WriteOptions, Change, Option<u32>)>;
+}
+
+impl AsksForChange for WriteArguments {
+    fn into_change(self) -> Result<(WriteOptions, Change, Option<u32>)> {
+        let octal = |text: String| {
+            let mode = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= 0o7777);
+            mode.ok_or_else(|| fail!("bad_argument-mode", given = text))
+        };
+        let change = Change::Write { content: self.content, create_dirs: self.create_dirs != Some(false) };
+        Ok((self.write_options, change, self.mode.map(octal).transpose()?))
+    }
+}
+
+impl AsksForChange for EditArguments {
+    /// Text that would be ignored is refused, since its author meant it to reach the file.
+    fn into_change(self) -> Result<(WriteOptions, Change, Option<u32>)> {
+        let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        let change = match (self.old_string, self.new_string, self.new_content) {
+            (Some(old), ..) if old.is_empty() => Err(fail!("bad_argument-empty", name = "old_string")),
+            (Some(_), _, content) if !is_blank(&content) => Err(fail!("bad_argument-edit", name = "old_string")),
+            (Some(old), Some(new), _) => Ok(Change::Substitute { old, new, everywhere: self.replace_all }),
+            (Some(_), None, _) => Err(fail!("missing_argument-new_string")),
+            (None, new, Some(_)) if !is_blank(&new) => Err(fail!("bad_argument-edit", name = "new_string")),
+            (None, _, Some(_)) if self.replace_all => Err(fail!("bad_argument-edit", name = "replace_all")),
+            (None, _, Some(content)) => Ok(Change::Replace { content }),
+            (None, _, None) => Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
+        };
+        Ok((self.write_options, change?, None))
+    }
+}
+
+/// Several servers, or an option that only a job has.
+fn needs_jobs(call: &Call, arguments: &Arguments) -> bool {
+    let names = arguments.get("alias").and_then(|alias| Names::deserialize(alias).ok());
+    names.is_some_and(|names| call.targets(&names).is_ok_and(|targets| !targets.single))
+        || Options::NAMES.iter().any(|name| arguments.contains_key(*name))
+}
+
+struct CheckedEdit {
+    edit: Edit,
+    source: FileSource,
+    servers: Option<Names>,
+    options: Options,
+}
+
+fn check(call: &Call, asked: impl AsksForChange) -> Result<CheckedEdit> {
+    let (given, change, mode) = asked.into_change()?;
+    let alias = given.alias.as_ref().map(|names| names.as_slice().join(","));
+    let source = SourceArguments { alias, path: given.path, source: given.source }.source()?;
+    if let Some(command) = &given.validate {
+        check_size("validate", command.len(), call.setup.config.limits.message, "message")?;
+        // It would be a way to run commands on this machine.
+        source.alias.as_ref().ok_or_else(|| fail!("bad_argument-needs_server", name = "validate"))?;
+    }
+    let edit = Edit {
+        path: source.path.clone(),
+        change,
+        is_base64: given.encoding == Some(Form::Base64),
+        expected_hash: given.expected_hash,
+        mode,
+        validate: given.validate.as_deref().map(edit::check_command).transpose()?,
+        variables: Default::default(),
+        backup: given.backup,
+        sudo: SudoChoice::user(given.sudo)?,
+    };
+    let servers = given.alias.or(source.alias.clone().map(Names::One));
+    Ok(CheckedEdit { edit, source, servers, options: given.options })
+}
+
+async fn request<A: AsksForChange>(call: Arc<Call>, asked: A) -> Result<JobRequest> {
+    let CheckedEdit { edit, servers, options, .. } = check(&call, asked)?;
+    let servers = servers.ok_or_else(|| fail!("bad_argument-needs_server", name = "source"))?;
+    check_path("path", &edit.path)?;
+    let length = match &edit.change {
+        Change::Write { content, .. } | Change::Replace { content } => content.len(),
+        Change::Substitute { old, new, .. } => old.len().max(new.len()),
+    };
+    check_size("content", if edit.is_base64 { length / 2 } else { length }, call.setup.config.limits.stdin, "stdin")?;
+    let summary = edit.path.clone();
+    Ok(RequestedStep::new(Work::Edit(edit), Kind::Edit, summary, call.targets(&servers)?, options).into())
 }
 
 /// Has the rules judge a change to this file.
@@ -96,269 +186,82 @@ pub async fn locate_for_writing(call: &Call, source: &FileSource, sudo: Option<S
     Ok(located)
 }
 
-impl LockedFile {
-    pub async fn take(call: &Call, mut located: Located) -> Result<Self> {
-        let turn = locks::lock(&format!("alias {:?}", located.access.alias), located.end.path.as_bytes()).await;
-        located.meta = located.end.files.stat(&located.end.path, false).await?;
-        let old = if located.meta.is_some() { comparable(call, &located.file()?).await? } else { None };
-        Ok(Self { located, old, _turn: turn })
-    }
-
-    /// Fails with the reason why there is none.
-    pub async fn content(&self, call: &Call) -> Result<&Vec<u8>> {
-        let Some(old) = &self.old else {
-            self.located.file()?.whole(call.setup.config.limits.stdin).await?;
-            return Err(fail!(
-                "hash_mismatch-meanwhile",
-                side = self.located.end.files.side(),
-                path = &self.located.end.path
-            ));
-        };
-        Ok(old)
-    }
-
-    /// `mode` is for a file that is new. Returns whether it was replaced in one step.
-    pub async fn replace(&self, call: &Call, content: &[u8], mode: Option<u32>, _: &Permit) -> Result<bool> {
-        let Located { end, meta, .. } = &self.located;
-        let mode = meta.map(|meta| meta.mode).or(mode);
-        let owner = meta.and_then(|meta| meta.owner);
-        let seen = write::Seen { meta: *meta, content: self.old.as_deref() };
-        let write::Replaced { is_atomic, warning } =
-            write::file(&end.files, &end.path, seen, content, Attributes { mode, owner, modified: None }).await?;
-        if let Some(warning) = warning {
-            call.warn(warning);
-        }
-        Ok(is_atomic)
-    }
-
-    fn bytes(&self, call: &Call, name: &str, text: &str, form: Option<Form>) -> Result<Vec<u8>> {
-        let encoding = self.located.access.encoding;
-        let bytes = match (form, encoding.encode(text)) {
-            (Some(Form::Base64), _) => BASE64_STANDARD
-                .decode(text.split_ascii_whitespace().collect::<String>())
-                .map_err(|cause| fail!("bad_argument-base64", name = name, cause = cause.to_string()))?,
-            (_, (bytes, _, false)) => bytes.into_owned(),
-            _ => return Err(fail!("bad_argument-unencodable", name = name, encoding = encoding.name())),
-        };
-        check_size(name, bytes.len(), call.setup.config.limits.stdin, "stdin").map(|()| bytes)
-    }
-
-    async fn check_hash(&self, expected: Option<&String>) -> Result<()> {
-        let Some(expected) = expected else { return Ok(()) };
-        let found = if let Some(old) = &self.old { sha256(old) } else { self.located.file()?.hash().await? };
-        let is_same = found.eq_ignore_ascii_case(expected.trim());
-        is_same.then_some(()).ok_or_else(|| fail!("hash_mismatch", path = &self.located.end.path, found = found))
-    }
-
-    async fn finish(
-        self,
-        call: &Call,
-        options: &WriteOptions,
-        new: Vec<u8>,
-        shows_diff: bool,
-        permit: &Permit,
-    ) -> Result<Written> {
-        let Located { access, end, meta, .. } = &self.located;
-        let old = self.old.as_deref().unwrap_or_default();
-        if Masks::joined([&*masks::current(), &access.own_masks].into_iter()).is_written_back(old, &new) {
-            return Err(fail!("masked_content", path = &end.path));
-        }
-        let changes = self.old.as_ref() != Some(&new);
-        let mut backup = None;
-        let mut atomic = None;
-        let names = if changes && meta.is_some() { end.files.hard_links(&end.path).await } else { None };
-        let warning = names.filter(|names| *names > 1).map(|names| msg!("warning-hard_links", count = names - 1));
-        if changes && !options.dry_run {
-            if let Some(meta) = meta.filter(|_| options.backup) {
-                let _in_use = call.app.snapshot_store.in_use.read().await;
-                backup = Some(back_up(call, access, vec![(end.path.clone(), meta)]).await?);
-            }
-            atomic = Some(self.replace(call, &new, None, permit).await?);
-        }
-        let hash = sha256(&new);
-        let size = new.len();
-        let mut difference = Difference::default();
-        if shows_diff || options.dry_run {
-            let old = self.located.version(meta.map_or(Some(Vec::new()), |_| self.old.clone()));
-            difference = DiffBudget::new(call, true)
-                .difference(old, self.located.version(Some(new)), &[&access.own_masks])
-                .await?;
-        }
-        Ok(Written {
-            hash,
-            size,
-            applied: !options.dry_run,
-            existed: meta.is_some(),
-            atomic,
-            dry_run: options.dry_run.then_some(true),
-            would_write: options.dry_run.then_some(changes),
-            difference,
-            backup,
-            warnings: warning.map(|warning| vec![call.say(&warning)]),
-            origin: self.located.origin,
-        })
-    }
-}
-
-async fn hold(call: &Call, located: &Located, options: &WriteOptions) -> Result<LockedFile> {
-    let held = LockedFile::take(call, located.clone()).await?;
-    held.check_hash(options.expected_hash.as_ref()).await.map(|()| held)
-}
-
-/// `change` reads the file anew each time.
-pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(change: impl Fn() -> F) -> Result<T> {
-    for _ in 1..MOST_TRIES {
-        match change().await {
-            Err(error) if error.is(Case::ChangedMeanwhile) => {}
-            outcome => return outcome,
-        }
-    }
-    change().await
-}
-
-async fn write_once(call: &Call, located: &Located, asked: &Write, permit: &Permit) -> Result<Written> {
-    let Write { options, content, create_dirs } = asked;
-    let held = hold(call, located, options).await?;
-    let new = held.bytes(call, "content", content, options.encoding)?;
-    let end = &held.located.end;
-    if options.source.path.ends_with('/') {
-        return Err(fail!("not_a_file-regular", side = end.files.side(), path = &options.source.path));
-    }
-    match end.path.parent().filter(|_| held.located.meta.is_none()) {
-        Some(parent) if *create_dirs == Some(false) => drop(end.files.existing(parent, true).await?),
-        Some(parent) if !options.dry_run => end.files.ensure_folder(parent).await?,
-        _ => {}
-    }
-    held.finish(call, options, new, false, permit).await
-}
-
-async fn plan_write(call: Arc<Call>, asked: Write) -> Result<(Located, Write)> {
-    let sudo = SudoChoice::user(asked.options.sudo.clone())?;
-    Ok((locate_for_writing(&call, &asked.options.source, sudo).await?, asked))
-}
-
-async fn write(call: Arc<Call>, (located, asked): (Located, Write), permit: Permit) -> Result<Written> {
-    retry_if_changed(|| write_once(&call, &located, &asked, &permit)).await
-}
-
-/// Where `old` stands, overlapping or not, without cutting a character or a secret in two.
-fn occurrences<'a>(
-    access: &FileAccess,
-    content: &'a [u8],
-    old: &'a [u8],
-    is_text: bool,
-) -> impl Iterator<Item = usize> + use<'a> {
-    let mut inside = vec![false; content.len() + 1];
-    let secrets = [masks::current().places(content), access.own_masks.places(content)].concat();
-    for secret in secrets {
-        inside[secret.start + 1..secret.end].fill(true);
-    }
-    // Only in these can the end of one character be another.
-    if is_text && access.encoding != encoding_rs::UTF_8 && !access.encoding.is_single_byte() {
-        let mut at = 0;
-        while at < content.len() {
-            let is_whole =
-                |length: &usize| content.get(at..at + length).is_some_and(|it| !decode(it, access.encoding).lossy);
-            let length = (1..=4).find(is_whole).unwrap_or(1);
-            inside[at + 1..at + length].fill(true);
-            at += length;
-        }
-    }
-    let finder = memmem::Finder::new(old);
-    let mut from = 0;
-    let all =
-        std::iter::from_fn(move || finder.find(content.get(from..)?).map(|at| from + at).inspect(|at| from = at + 1));
-    all.filter(move |at| !inside[*at] && !inside[at + old.len()])
-}
-
-fn substitute(
+/// Returns whether it was replaced in one step.
+pub async fn replace(
     call: &Call,
-    held: &LockedFile,
+    locked: &LockedFile,
     content: &[u8],
-    [old, new]: [&[u8]; 2],
-    everywhere: bool,
-    is_text: bool,
-) -> Result<Vec<u8>> {
-    let path = &held.located.end.path;
-    let mut places = Vec::new();
-    let mut count = 0;
-    // Checking each of a long text's overlaps with itself would take quadratic time.
-    for at in occurrences(&held.located.access, content, old, is_text) {
-        places.extend(places.last().is_none_or(|last| at >= last + old.len()).then_some(at));
-        count += 1;
-        if (count - places.len()).saturating_mul(old.len()) > MOST_COMPARED {
-            return Err(fail!("multiple_matches", path = path, count = count));
+    mode: Option<u32>,
+    validator: Option<&Validator<'_>>,
+    _: &Permit,
+) -> Result<bool> {
+    let replaced = locked.replace(content, mode, validator).await?;
+    if let Some(warning) = replaced.warning {
+        call.warn(warning);
+    }
+    Ok(replaced.is_atomic)
+}
+
+struct PlannedEdit {
+    edit: Edit,
+    located: Located,
+    /// Where `validate` runs.
+    target: Option<Target>,
+    is_dry_run: bool,
+}
+
+async fn plan<A: AsksForChange>(call: Arc<Call>, asked: A) -> Result<PlannedEdit> {
+    let CheckedEdit { edit, source, options, .. } = check(&call, asked)?;
+    let located = locate_for_writing(&call, &source, edit.sudo.clone()).await?;
+    let mut target = None;
+    if let Some((validation, alias)) =
+        edit.validation(&located.end.path.to_string_lossy()).zip(located.access.alias.as_ref())
+    {
+        call.warn_if_ignored("validate", options.dry_run);
+        let running = |action: Action| action.running(&validation, 0..1);
+        target = Some(call.target(alias, ConnectionKind::Command, running).await?);
+    }
+    Ok(PlannedEdit { edit, located, target, is_dry_run: options.dry_run })
+}
+
+async fn act(call: Arc<Call>, planned: PlannedEdit, permit: Permit) -> Result<Written> {
+    retry_if_changed(|| change_once(&call, &planned, &permit)).await
+}
+
+async fn change_once(call: &Call, planned: &PlannedEdit, permit: &Permit) -> Result<Written> {
+    let PlannedEdit { edit, located, target, is_dry_run } = planned;
+    let locked = located.edited(call).lock().await?;
+    let new = locked.edited(edit).await?;
+    let changes = locked.differs_from(&new, edit.mode);
+    let warning = if changes { locked.warning_of_links().await } else { None };
+    let mut backup = None;
+    let mut atomic = None;
+    if changes && !is_dry_run {
+        if let Some(meta) = locked.meta.filter(|_| edit.backup) {
+            let _in_use = call.app.snapshot_store.in_use.read().await;
+            backup = Some(back_up(call, &located.access, vec![(located.end.path.clone(), meta)]).await?);
         }
+        let validator = target.as_ref().map(|target| Validator { pool: &call.app.pool, target, edit });
+        atomic = Some(replace(call, &locked, &new, edit.mode, validator.as_ref(), permit).await?);
     }
-    if places.is_empty() {
-        let differs_by_line_ends = old.contains(&b'\n') && !old.contains(&b'\r') && content.contains(&b'\r');
-        return Err(match differs_by_line_ends {
-            true => fail!("oldstring_not_found-crlf", path = path),
-            false => fail!("oldstring_not_found", path = path),
-        });
-    } else if !everywhere && count > 1 {
-        return Err(fail!("multiple_matches", path = path, count = count));
+    let hash = sha256(&new);
+    let size = new.len();
+    let mut difference = Difference::default();
+    if *is_dry_run || !matches!(edit.change, Change::Write { .. }) {
+        let [before, after] = locked.versions(&located.origin.label, new);
+        difference = DiffBudget::new(call, true).difference(before, after, &[&located.access.own_masks]).await?;
     }
-    let size = content.len() - places.len() * old.len() + places.len().saturating_mul(new.len());
-    check_size("content", size, call.setup.config.limits.stdin, "stdin")?;
-    let mut edited = Vec::with_capacity(size);
-    let mut from = 0;
-    for at in places {
-        edited.extend_from_slice(&content[std::mem::replace(&mut from, at + old.len())..at]);
-        edited.extend_from_slice(new);
-    }
-    edited.extend_from_slice(&content[from..]);
-    Ok(edited)
-}
-
-enum Change<'a> {
-    Substitute { old: &'a str, new: &'a str },
-    Whole(&'a str),
-}
-
-impl Edit {
-    /// Text that would be ignored is refused, since its author meant it to reach the file.
-    fn change(&self) -> Result<Change<'_>> {
-        let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
-        match (&self.old_string, &self.new_string, &self.new_content) {
-            (Some(old), ..) if old.is_empty() => Err(fail!("bad_argument-empty", name = "old_string")),
-            (Some(_), ..) if !is_blank(&self.new_content) => Err(fail!("bad_argument-edit", name = "old_string")),
-            (Some(old), Some(new), _) => Ok(Change::Substitute { old, new }),
-            (Some(_), None, _) => Err(fail!("missing_argument-new_string")),
-            (None, _, Some(_)) if !is_blank(&self.new_string) => Err(fail!("bad_argument-edit", name = "new_string")),
-            (None, _, Some(_)) if self.replace_all => Err(fail!("bad_argument-edit", name = "replace_all")),
-            (None, _, Some(content)) => Ok(Change::Whole(content)),
-            (None, _, None) => Err(fail!("missing_argument-either", first = "old_string", second = "new_content")),
-        }
-    }
-}
-
-async fn edit_once(call: &Call, located: &Located, asked: &Edit, permit: &Permit) -> Result<Written> {
-    let change = asked.change()?;
-    let options = &asked.options;
-    let held = hold(call, located, options).await?;
-    let bytes = |name, text: &str| held.bytes(call, name, text, options.encoding);
-    let content = held.content(call).await?;
-    let new = match change {
-        Change::Substitute { old, new } => {
-            let old = bytes("old_string", old)?;
-            let new = bytes("new_string", new)?;
-            if old.is_empty() {
-                return Err(fail!("bad_argument-empty", name = "old_string"));
-            }
-            substitute(call, &held, content, [&old, &new], asked.replace_all, options.encoding != Some(Form::Base64))?
-        }
-        Change::Whole(content) => bytes("new_content", content)?,
-    };
-    held.finish(call, options, new, true, permit).await
-}
-
-async fn plan_edit(call: Arc<Call>, asked: Edit) -> Result<(Located, Edit)> {
-    asked.change()?;
-    let sudo = SudoChoice::user(asked.options.sudo.clone())?;
-    Ok((locate_for_writing(&call, &asked.options.source, sudo).await?, asked))
-}
-
-async fn edit(call: Arc<Call>, (located, asked): (Located, Edit), permit: Permit) -> Result<Written> {
-    retry_if_changed(|| edit_once(&call, &located, &asked, &permit)).await
+    Ok(Written {
+        origin: located.origin.clone(),
+        hash,
+        size,
+        applied: !is_dry_run,
+        existed: locked.meta.is_some(),
+        atomic,
+        dry_run: is_dry_run.then_some(true),
+        would_write: is_dry_run.then_some(changes),
+        difference,
+        backup,
+        warnings: warning.map(|warning| vec![call.say(&warning)]),
+    })
 }

@@ -15,7 +15,7 @@ use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::Permit;
 use crate::ssh::PublicKey;
 use crate::tools::files::shown;
-use crate::tools::files::write::{LockedFile, locate_for_writing};
+use crate::tools::files::write::{locate_for_writing, replace};
 
 const USUAL_FILE: &str = ".ssh/authorized_keys";
 
@@ -122,11 +122,11 @@ async fn authorize(
     KeyPlan { file, key, comment, dry_run }: KeyPlan,
     permit: Permit,
 ) -> Result<Authorized> {
-    let held = LockedFile::take(&call, file).await?;
-    let end = &held.located.end;
+    let held = file.edited(&call).lock().await?;
+    let end = &held.file.end;
     let mut content = Vec::new();
-    if held.located.meta.is_some() {
-        content = held.content(&call).await?.clone();
+    if held.meta.is_some() {
+        content = held.content().await?.clone();
     }
     let already_present = key.is_in(&String::from_utf8_lossy(&content));
     if !already_present && !dry_run {
@@ -137,7 +137,7 @@ async fn authorize(
         }
         content.extend(content.last().filter(|last| **last != b'\n').map(|_| b'\n'));
         content.extend((key.line(comment.as_deref()) + "\n").bytes());
-        held.replace(&call, &content, Some(0o600), &permit).await?;
+        replace(&call, &held, &content, held.meta.is_none().then_some(0o600), None, &permit).await?;
     }
     let message = match (already_present, dry_run) {
         (true, _) => msg!("key-present"),

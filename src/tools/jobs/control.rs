@@ -14,6 +14,7 @@ use crate::pipeline::submit::reminder_time;
 use crate::pipeline::views::{self, View};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::store::Found;
+use crate::tools::runbooks;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -29,6 +30,8 @@ pub struct Cancel {
     wait: Option<f64>,
     #[serde(default)]
     abandon: bool,
+    #[serde(default)]
+    undo: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,12 +41,22 @@ pub struct Remind {
     remind_after: f64,
 }
 
-pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon }: Cancel) -> Result<View> {
+pub async fn cancel(call: Arc<Call>, Cancel { id, wait, abandon, undo }: Cancel) -> Result<View> {
     let store = &call.app.store;
     let found = call.find(&id).await?;
-    call.app.scheduler.cancel(&found).await?;
+    call.warn_if_ignored("undo", undo && !found.is_of_a_run());
+    let undo = undo && found.is_of_a_run();
+    if undo && found.status().has_ended() {
+        return views::whole(&call, runbooks::undo(&call, found, wait).await?).await;
+    }
+    call.app.scheduler.cancel(&found, undo).await?;
     if abandon {
-        let running = call.members(&found, &[Status::Running]).await?;
+        let mut running = call.members(&found, &[Status::Running]).await?;
+        for job in &mut running {
+            if let Some(step) = call.current_step(job).await {
+                *job = step;
+            }
+        }
         try_join_all(running.iter().map(|job| call.app.scheduler.abandon(job)).collect::<Vec<_>>()).await?;
     }
     // Unless asked to, it does not wait for a server that is known to be out of reach.

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use crate::error::{Result, fail};
 use crate::i18n::Value;
 use crate::model::job::Kind;
-use crate::model::spec::{Commands, StepSpec, Work};
+use crate::model::spec::{Commands, Revert, StepSpec, Until, Work};
 use crate::pipeline::arguments::{Names, SudoChoice, plain};
-use crate::pipeline::call::time_limit;
+use crate::pipeline::call::{LONGEST_TIME, seconds, time_limit};
 use crate::pipeline::job_request::{self, DEFAULT_TIMEOUT, JobRequest, Options};
 use crate::pipeline::limits::{check_size, check_typed};
 use crate::pipeline::{Call, Tool, Toolset};
@@ -20,15 +20,26 @@ use crate::shell::is_variable_name;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::job("task_exec", Toolset::Default, exec),
-        Tool::job("task_exec_sequence", Toolset::Default, sequence),
-        Tool::job("task_exec_interactive", Toolset::Default, interactive),
+        Tool::job("task_exec", Toolset::Default, exec).unlisting(&["skip_policy", "force"]),
+        Tool::job("task_exec_sequence", Toolset::Default, sequence).unlisting(&[
+            "skip_policy",
+            "force",
+            "fresh_login",
+            "login_shell",
+            "until",
+            "revert",
+        ]),
+        Tool::job("task_exec_interactive", Toolset::Default, interactive).unlisting(&["interactive", "auto_respond"]),
     ]
 }
 
 /// Below what Linux lets one variable hold.
 const LARGEST_VARIABLE: usize = 100_000;
 const LONG_COMMANDS_IN_A_SEQUENCE: u64 = 8;
+const DEFAULT_EVERY: f64 = 2.0;
+const DEFAULT_UNTIL: f64 = 300.0;
+const SHORTEST_EVERY: f64 = 0.1;
+const DEFAULT_WITHIN: f64 = 60.0;
 /// There are only 256 exit codes.
 const MOST_OK_CODES: usize = 1000;
 
@@ -36,7 +47,7 @@ const MOST_OK_CODES: usize = 1000;
 struct ExecOptions {
     cwd: Option<String>,
     #[serde(default)]
-    env: BTreeMap<String, String>,
+    env: BTreeMap<String, TextOrSecret>,
     sudo: Option<SudoChoice>,
     ok_codes: Option<Vec<u8>>,
     #[schemars(range(min = 0))]
@@ -47,14 +58,44 @@ struct ExecOptions {
 
 #[derive(Deserialize, JsonSchema)]
 struct Unattended {
-    stdin: Option<String>,
+    stdin: Option<TextOrSecret>,
     #[serde(default)]
     pty: bool,
+    #[serde(default)]
+    fresh_login: bool,
+    login_shell: Option<bool>,
+    until: Option<UntilArguments>,
+    revert: Option<RevertArguments>,
     // Accepted from callers of other servers. They loosen nothing.
     #[serde(rename = "skip_policy")]
     _skip_policy: Option<bool>,
     #[serde(default)]
     force: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum TextOrSecret {
+    Text(String),
+    Secret { secret: String },
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct UntilArguments {
+    #[schemars(range(min = 0))]
+    every: Option<f64>,
+    #[schemars(range(min = 0))]
+    timeout: Option<f64>,
+    #[schemars(range(min = 1))]
+    successes: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RevertArguments {
+    cmd: String,
+    #[schemars(range(min = 1))]
+    within: Option<f64>,
+    confirm: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -113,7 +154,23 @@ fn limit(timeout: Option<f64>) -> Option<Duration> {
 impl Unattended {
     fn running(self, call: &Call, steps: Vec<StepSpec>) -> Commands {
         call.warn_if_ignored("force", self.force);
-        Commands { steps, stdin: self.stdin, pty: self.pty, ..Commands::default() }
+        let (stdin, secret_stdin) = match self.stdin {
+            Some(TextOrSecret::Text(text)) => (Some(text), None),
+            Some(TextOrSecret::Secret { secret }) => (None, Some(secret)),
+            None => (None, None),
+        };
+        let until = self.until.map(|until| Until {
+            every: seconds(until.every.unwrap_or(DEFAULT_EVERY).max(SHORTEST_EVERY)),
+            timeout: time_limit(until.timeout.unwrap_or(DEFAULT_UNTIL)).unwrap_or(LONGEST_TIME),
+            successes: until.successes.unwrap_or(1),
+        });
+        let revert = self.revert.map(|revert| Revert {
+            command: revert.cmd,
+            within: seconds(revert.within.unwrap_or(DEFAULT_WITHIN)),
+            confirm: revert.confirm,
+        });
+        let Self { pty, fresh_login, login_shell, .. } = self;
+        Commands { steps, stdin, secret_stdin, pty, fresh_login, login_shell, until, revert, ..Commands::default() }
     }
 }
 
@@ -169,14 +226,14 @@ pub fn check_command(call: &Call, name: &str, command: &str) -> Result<()> {
     check_size(name, command.len(), call.setup.config.limits.command, "command").and(plain(name, command))
 }
 
-pub fn check_exec_options(call: &Call, Commands { cwd, env, stdin, .. }: &Commands) -> Result<()> {
+pub fn check_exec_options(call: &Call, Commands { cwd, env, secret_env, stdin, .. }: &Commands) -> Result<()> {
     let limits = &call.setup.config.limits;
     check_size("stdin", stdin.as_ref().map_or(0, String::len), limits.stdin, "stdin")?;
     check_size("env", env.iter().map(|(name, value)| name.len() + value.len()).sum(), limits.command, "command")?;
     for cwd in cwd.iter() {
         crate::pipeline::limits::check_path("cwd", cwd)?;
     }
-    for (name, value) in env {
+    for (name, value) in env.iter().chain(secret_env) {
         if !is_variable_name(name) {
             return Err(fail!("bad_argument-variable", name = name));
         } else if value.contains('\0') {
@@ -188,8 +245,33 @@ pub fn check_exec_options(call: &Call, Commands { cwd, env, stdin, .. }: &Comman
     Ok(())
 }
 
-fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, exec_options: ExecOptions) -> Result<JobRequest> {
+fn check_revert(call: &Call, commands: &Commands, revert: &Revert) -> Result<()> {
+    for (other, is_given) in [("until", commands.until.is_some()), ("pty", commands.pty)] {
+        if is_given {
+            return Err(fail!("bad_argument-together", first = "revert", second = other));
+        }
+    }
+    check_command(call, "revert.cmd", &revert.command)?;
+    revert.confirm.as_ref().map_or(Ok(()), |confirm| check_command(call, "revert.confirm", confirm))
+}
+
+fn start(
+    call: &Call,
+    alias: Names,
+    kind: Kind,
+    mut commands: Commands,
+    exec_options: ExecOptions,
+) -> Result<JobRequest> {
     let ExecOptions { cwd, env, sudo, ok_codes, options, .. } = exec_options;
+    for (name, value) in env {
+        match value {
+            TextOrSecret::Text(text) => commands.env.insert(name, text),
+            TextOrSecret::Secret { secret } => commands.secret_env.insert(name, secret),
+        };
+    }
+    if let Some(revert) = &commands.revert {
+        check_revert(call, &commands, revert)?;
+    }
     let steps = &commands.steps;
     let name = if kind == Kind::Sequence { "commands" } else { "cmd" };
     steps.first().ok_or_else(|| fail!("bad_argument-empty", name = name))?;
@@ -207,7 +289,7 @@ fn start(call: &Call, alias: Names, kind: Kind, commands: Commands, exec_options
     let ok_codes =
         ok_codes.filter(|codes| !codes.is_empty()).map_or(vec![0], |codes| codes.into_iter().map(u32::from).collect());
     let commands =
-        Commands { cwd: cwd.filter(|cwd| !cwd.is_empty()), env, sudo: SudoChoice::user(sudo)?, ok_codes, ..commands };
+        Commands { cwd: cwd.filter(|cwd| !cwd.is_empty()), sudo: SudoChoice::user(sudo)?, ok_codes, ..commands };
     check_exec_options(call, &commands)?;
     Ok(job_request::RequestedStep::new(Work::Commands(commands), kind, summary, call.targets(&alias)?, options).into())
 }

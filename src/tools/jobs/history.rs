@@ -15,8 +15,7 @@ use crate::pipeline::call::seconds;
 use crate::pipeline::views::{self, JobView};
 use crate::pipeline::{Call, Caller, Effect, Tool, Toolset};
 use crate::policy::Permit;
-use crate::store::JobCursor;
-use crate::store::{Page, Scope};
+use crate::store::{JobCursor, Page, Scope};
 
 const DEFAULT_HISTORY: usize = 100;
 const DEFAULT_RETRIES: usize = 20;
@@ -153,7 +152,7 @@ async fn retryable(call: &Call, statuses: &[Status], limit: usize) -> Result<Vec
             || job.retried
         {
             continue;
-        } else if job.slot.is_some() {
+        } else if job.slot.is_some() || job.step_of.is_some() {
             // It would run without what paces and guards it.
             call.warn(msg!("warning-retry_skips_stages"));
         } else if found.len() == limit {
@@ -202,7 +201,7 @@ async fn may_purge(call: &Call, job: &Job, age: std::time::Duration) -> bool {
         return false;
     }
     // A batch that goes on needs all its jobs.
-    let Some(batch) = job.batch else { return true };
+    let Some(batch) = job.run_id().or(job.batch) else { return true };
     call.app.store.get(batch).await.is_ok_and(|batch| batch.status().has_ended())
 }
 

@@ -5,6 +5,7 @@ pub mod exec;
 pub mod history;
 pub mod input;
 pub mod output;
+pub mod reboot;
 pub mod retry;
 pub mod status;
 pub mod transfers;

@@ -13,12 +13,13 @@ use uuid::Uuid;
 
 use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
-use crate::model::job::{Job, Status};
+use crate::model::job::{Job, NO_SERVER, Status};
+use crate::model::run::UNDO_PREFIX;
 use crate::model::stream::Stream;
 use crate::output::{self, text};
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::wait::Subject;
-use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset, views};
 use crate::store::Found;
 use crate::sync::blocking;
 
@@ -83,6 +84,40 @@ struct Reading {
     searched: AtomicU64,
 }
 
+/// Without a `step`, the one that the server is at, that failed, or that it did last.
+async fn chosen_step(
+    call: &Call,
+    id: Uuid,
+    jobs: &[Job],
+    alias: Option<&String>,
+    step: Option<&String>,
+) -> Result<Uuid> {
+    let mut found = Vec::new();
+    for (job, rollback) in views::run::with_rollbacks(jobs) {
+        let latest = rollback.unwrap_or(job);
+        let steps = latest.run.iter().flat_map(|run| views::run::steps(latest, run, true));
+        let mut own = Vec::new();
+        for view in steps {
+            own.extend(view.undo_id.map(|id| (format!("{UNDO_PREFIX}{}", view.name), id)));
+            own.extend(view.id.map(|id| (view.name, id)));
+        }
+        if alias.is_none_or(|alias| *alias == job.alias || (job.alias == NO_SERVER && step.is_some())) {
+            found.push(own);
+        }
+    }
+    let chosen: Vec<_> =
+        found.iter().filter_map(|own| own.iter().rfind(|(name, _)| step.is_none_or(|step| step == name))).collect();
+    match &chosen[..] {
+        [(_, job)] => Ok(call.one_job(job).await?.id),
+        [] => {
+            let name = step.or(alias).cloned().unwrap_or_default();
+            let known = found.iter().flatten().map(|(name, _)| name.as_str()).collect::<IndexSet<_>>();
+            Err(fail!("bad_argument-not_in_run", id = id, name = &name, nearest = nearest(&name, known, 3)))
+        }
+        _ => Err(fail!("bad_argument-batch_output", id = id)),
+    }
+}
+
 /// In a batch, `alias` chooses the job, with `step` where a server has several.
 async fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<Uuid> {
     let found = call.find(id).await?;
@@ -90,6 +125,9 @@ async fn chosen_job(call: &Call, Read { id, alias, step, .. }: &Read) -> Result<
         return Err(fail!("bad_argument-batch_output", id = found.id()));
     }
     let mut jobs = call.members(&found, &Status::ALL).await?;
+    if jobs.iter().any(|job| job.run.is_some()) {
+        return chosen_step(call, found.id(), &jobs, alias.as_ref(), step.as_ref()).await;
+    }
     if let Some(alias) = alias {
         let near = nearest(alias, jobs.iter().map(|job| job.alias.as_str()).collect::<IndexSet<_>>(), 3);
         jobs.retain(|job| job.alias == *alias);

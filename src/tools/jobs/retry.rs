@@ -10,14 +10,14 @@ use uuid::Uuid;
 use crate::error::{Result, fail};
 use crate::inventory::Selection;
 use crate::model::batch::Batch;
-use crate::model::job::by_spec;
-use crate::model::job::{Job, Kind, Status};
-use crate::model::spec::{Spec, Work};
+use crate::model::job::{Job, Kind, Status, by_spec};
+use crate::model::spec::{Commands, Spec, Work};
 use crate::model::stage::{Need, Plan, When};
-use crate::pipeline::call::time_limit;
+use crate::pipeline::call::{LONGEST_TIME, time_limit};
 use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::store::Found;
+use crate::tools::runbooks;
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::job("task_retry", Toolset::Default, request)]
@@ -149,9 +149,13 @@ impl Retrier<'_> {
         let first = jobs[0];
         let aliases = jobs.iter().map(|job| job.alias.clone()).collect::<Vec<_>>();
         match (&mut work, self.asked.timeout.map(time_limit)) {
+            (Work::Commands(Commands { reboot: Some(reboot), .. }), Some(limit)) => {
+                reboot.timeout = limit.unwrap_or(LONGEST_TIME)
+            }
             (Work::Commands(commands), Some(limit)) => commands.steps.iter_mut().for_each(|step| step.timeout = limit),
             (Work::Transfer(transfer), Some(limit)) => transfer.timeout = limit,
             (Work::Permit { .. }, _) => return Err(fail!("not_retryable-permit", id = first.id)),
+            (_, Some(_)) => self.call.warn_if_ignored("timeout", true),
             (_, None) => {}
         }
         self.call.select(&aliases)?;
@@ -225,7 +229,28 @@ impl Retrier<'_> {
         let concurrency = options.concurrency.or(batch.throttle.as_ref().map(|throttle| throttle.most.into()));
         let notify_room = options.notify_room.clone().or_else(|| batch.room.clone());
         let workflow = Some(Options { concurrency, notify_room, ..options.clone() });
-        Ok(JobRequest { steps, workflow, follows_rollback, retry_of: Some(batch.id) })
+        Ok(JobRequest { steps, workflow, follows_rollback, retry_of: Some(batch.id), run: None })
+    }
+
+    async fn run(&self, call: &Arc<Call>, batch: Batch) -> Result<JobRequest> {
+        let batch = self.latest_batch(batch).await?;
+        let jobs = self.jobs_of(&batch).await?;
+        if !batch.status().has_ended() {
+            return Err(fail!("not_retryable-unfinished", id = batch.id));
+        } else if jobs.len() as u64 != batch.total() {
+            return Err(fail!("not_retryable-forgotten", id = batch.id));
+        }
+        call.warn_if_ignored("timeout", self.asked.timeout.is_some());
+        let spec = call.app.store.spec(&jobs[0]).await?;
+        let mut options = self.asked.options.clone();
+        options.after = Some(
+            self.after(&jobs.iter().collect::<Vec<_>>(), spec.plan.as_ref())
+                .await?
+                .into_iter()
+                .chain(options.after.into_iter().flatten())
+                .collect(),
+        );
+        runbooks::retry(call, &batch, &jobs, options).await
     }
 
     async fn batch(&self, batch: Batch) -> Result<JobRequest> {
@@ -241,7 +266,9 @@ impl Retrier<'_> {
     }
 
     async fn job(&self, job: Job) -> Result<JobRequest> {
-        if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
+        if let Some(run) = job.run_id() {
+            return Err(fail!("not_retryable-in_run", id = job.id, run = run));
+        } else if let Some((step, workflow)) = job.name.as_ref().zip(job.batch) {
             return Err(fail!("not_retryable-step", id = job.id, step = step, workflow = workflow));
         }
         let asked = job.id;
@@ -266,6 +293,7 @@ async fn request(call: Arc<Call>, asked: Retry) -> Result<JobRequest> {
     }
     match found {
         Found::Job(job) => retrier.job(*job).await,
+        Found::Batch(batch) if batch.run.is_some() => retrier.run(&call, *batch).await,
         Found::Batch(batch) if batch.is_workflow => retrier.workflow(*batch).await,
         Found::Batch(batch) => retrier.batch(*batch).await,
     }

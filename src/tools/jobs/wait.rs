@@ -128,7 +128,8 @@ async fn whole_batch(call: &Call, batch: &Batch, cursor: u64) -> Result<WholeBat
         message: call.say(&state),
         all_complete: Some(true),
         cursor: batch.ended().to_string(),
-        warnings: ((tasks.len() as u64) < batch.total()).then(|| vec![call.say(&msg!("warning-batch_cut"))]),
+        warnings: ((tasks.len() as u64) < batch.total() - batch.run.as_ref().map_or(0, |_| batch.unneeded))
+            .then(|| vec![call.say(&msg!("warning-batch_cut"))]),
         tasks: Some(tasks),
         ..counted
     })

@@ -85,7 +85,7 @@ fn in_order(edges: &[BTreeSet<usize>]) -> Result<Vec<usize>, Vec<usize>> {
 }
 
 fn read(call: &Call, asked: &mut WorkflowStep, timeout: Option<f64>) -> Result<(&'static Tool, Arguments)> {
-    let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry"])?;
+    let tool = crate::tools::registry::job_tool(call, &asked.tool, &["task_workflow", "task_retry", "runbook_run"])?;
     let mut arguments = tool.normalise(std::mem::take(&mut asked.arguments))?;
     if let Some(timeout) = timeout {
         arguments.entry("timeout").or_insert(timeout.into());
@@ -137,5 +137,5 @@ async fn request(call: Arc<Call>, Workflow { steps: mut asked, timeout, options 
         let after = edges[at].iter().map(|earlier| positions[*earlier]).collect();
         steps.push(RequestedStep { name: Some(asked[at].name.clone()), after, when: asked[at].when, ..step });
     }
-    Ok(JobRequest { steps, workflow: Some(options), follows_rollback: false, retry_of: None })
+    Ok(JobRequest { steps, workflow: Some(options), follows_rollback: false, retry_of: None, run: None })
 }

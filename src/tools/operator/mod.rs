@@ -4,4 +4,5 @@ pub mod approvals;
 pub mod dashboard;
 pub mod output;
 pub mod rooms;
+pub mod runbooks;
 pub mod servers;

@@ -107,7 +107,16 @@ pub async fn start(
         let tag = Some(tag.clone());
         let message = message.clone();
         let (recursive, ignore_patterns, sudo) = Default::default();
-        let asked = snapshots::Create { source, paths, tag, message, recursive, ignore_patterns, sudo };
+        let asked = snapshots::Create {
+            source: Some(source),
+            alias: None,
+            paths,
+            tag,
+            message,
+            recursive,
+            ignore_patterns,
+            sudo,
+        };
         snapshot_id = Some(snapshots::create(call.clone(), asked).await?.snapshot_id);
     }
     let started_at = started_at.to_string();

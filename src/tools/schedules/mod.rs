@@ -198,7 +198,7 @@ async fn is_visible(call: &Call, schedule: &Schedule) -> bool {
     request.steps.iter().all(|step| step.servers().all(|alias| call.sees_server(alias)))
 }
 
-async fn find(call: &Call, name: &str) -> Result<Schedule> {
+pub(super) async fn find(call: &Call, name: &str) -> Result<Schedule> {
     let store = &call.app.store;
     if let Some(schedule) = store.schedule(name).await?
         && is_visible(call, &schedule).await

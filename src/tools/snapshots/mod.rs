@@ -37,7 +37,8 @@ pub fn tools() -> Vec<Tool> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Create {
-    pub source: Machine,
+    pub source: Option<Machine>,
+    pub alias: Option<String>,
     pub paths: Vec<String>,
     pub tag: Option<String>,
     pub message: Option<String>,
@@ -178,7 +179,12 @@ async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Opt
 }
 
 pub async fn create(call: Arc<Call>, asked: Create) -> Result<Created> {
-    let Create { source, paths, tag, message, recursive, ignore_patterns, sudo } = asked;
+    let Create { source, alias, paths, tag, message, recursive, ignore_patterns, sudo } = asked;
+    let source = match (source, alias) {
+        (Some(_), Some(_)) => return Err(fail!("bad_argument-together", first = "source", second = "alias")),
+        (None, None) => return Err(fail!("missing_argument-either", first = "alias", second = "source")),
+        (source, alias) => source.unwrap_or_else(|| Machine::of(alias)),
+    };
     call.check_count(paths.len())?;
     paths.first().ok_or_else(|| fail!("bad_argument-empty", name = "paths"))?;
     for tag in tag.iter() {

@@ -1,4 +1,4 @@
-//! `snapshot_restore`.
+//! `snapshot_restore`, and `file_undo` for the snapshot that an edit took.
 
 use std::sync::Arc;
 
@@ -13,12 +13,17 @@ use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::file_access::{FileAccess, Machine, server_name};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::{Permit, Usage};
+use crate::snapshots::BACKUP_TAG;
 use crate::snapshots::restore::{self, Planned, RestoreStep};
+use crate::store::Arguments;
 use crate::tools::files::backup::{Backup, back_up};
 use crate::tools::files::{LISTED, PathError, shown};
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::acting("snapshot_restore", Toolset::Snapshots, plan_restore, restore)]
+    vec![
+        Tool::acting("snapshot_restore", Toolset::Snapshots, plan_restore, restore),
+        Tool::acting("file_undo", Toolset::Default, plan_undo, restore),
+    ]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,6 +36,21 @@ pub struct Restore {
     #[serde(default)]
     force: bool,
     sudo: Option<SudoChoice>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Undo {
+    backup: BackupId,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// The id, or the `backup` of a result as it came.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum BackupId {
+    Text(String),
+    Whole(Arguments),
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -93,6 +113,27 @@ async fn plan_restore(call: Arc<Call>, asked: Restore) -> Result<RestorePlan> {
     entries.iter_mut().filter(|_| access.alias != snapshot.alias).for_each(|entry| entry.owner = None);
     let plan = restore::plan(&access.home, &snapshot_store.objects, entries).await?;
     Ok(RestorePlan { snapshot_id: snapshot.id, access, plan, dry_run, in_use })
+}
+
+async fn plan_undo(call: Arc<Call>, Undo { backup, dry_run }: Undo) -> Result<RestorePlan> {
+    let name = match &backup {
+        BackupId::Text(id) => id,
+        BackupId::Whole(fields) => fields.get("snapshot_id").and_then(|id| id.as_str()).unwrap_or_default(),
+    };
+    let snapshot = find(&call, name).await?;
+    // Other snapshots belong to a toolset that may be off.
+    if !snapshot.tag.is_some_and(|tag| tag.starts_with(BACKUP_TAG)) {
+        return Err(fail!("bad_argument-not_backup", id = snapshot.id));
+    }
+    let asked = Restore {
+        snapshot_id: snapshot.id,
+        target: Machine::of(snapshot.alias),
+        paths: Vec::new(),
+        dry_run: Some(dry_run),
+        force: true,
+        sudo: snapshot.sudo.map(SudoChoice::User),
+    };
+    plan_restore(call, asked).await
 }
 
 async fn restore(call: Arc<Call>, planned: RestorePlan, permit: Permit) -> Result<Restored> {
