@@ -17,6 +17,12 @@ fn every_page_fits_in_both_languages_and_at_both_widths() {
     lab.add_nodes(12);
     lab.convoi.add_config(&format!("[servers.backup]\nhost = '127.0.0.1'\nport = {}\nuser = 'tester'", free_port()));
     lab.convoi.sh("truncate -s 20M release.tar");
+    lab.add_runbook(
+        "release",
+        "alias: 'node[5-9]'\nconcurrency: 1\nbefore: [{name: migrate, alias: web, run: 'true'}]\nsteps:\n\
+         - {name: drain, alias: web, run: 'true', undo: 'true'}\n- {name: switch, run: 'true', undo: 'true'}\n\
+         - {name: health, run: 'test $USER != node7 || ls /srv/shop'}\n- {name: enable, alias: web, run: 'true'}",
+    );
     lab.convoi.browse("pages.js", &[]);
 }
 

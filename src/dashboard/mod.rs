@@ -27,7 +27,7 @@ macro_rules! pages {
 #[rustfmt::skip]
 const PAGES: &[(&str, &str)] = pages![
     "index.html", "icon.svg", "style.css", "main.js", "daemon.js", "dom.js", "words.js", "parts.js", "overview.js", "jobs.js",
-    "job.js", "batch.js", "servers.js", "records.js"
+    "job.js", "batch.js", "run.js", "servers.js", "records.js"
 ];
 
 pub struct Dashboard {

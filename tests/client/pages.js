@@ -17,6 +17,7 @@ const steps = [
   step("roll back", "node[5-7]", "echo restored", ["deploy"], "failure"),
 ];
 const workflow = ended(call("task_workflow", { steps, wait: 0, notify_room: "deploy" }).batch_id);
+const run = ended(call("runbook_run", { name: "release", wait: 0 }).batch_id);
 const failed = ended(detach("exec", "--retries", "1", "web", "--", "du -sh /usr/share /var/missing"));
 const running = detach("exec", "web", "--", "ls -l /etc | head -n 40; sleep 999");
 const waiting = detach("exec", "web", "--", "wipe-demo --all");
@@ -32,6 +33,7 @@ const PAGES = {
   approval: [`jobs/${waiting}`, "#approve"],
   rollout: [`batches/${rollout}`, ".cell.failed"],
   workflow: [`batches/${workflow}`, ".edge.when-failure"],
+  run: [`batches/${run}`, 'a.cell.completed[title^="node7 · drain · "] + a.cell.completed'],
   transfers: ["transfers", "progress"],
   servers: ["servers", "meter"],
   schedules: ["schedules", "time"],

@@ -2,7 +2,8 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { actions, approval, badge, link, problem, section, warnings } from "./parts.js";
+import { actions, approval, badge, counts, link, problem, section, SIGNS, warnings } from "./parts.js";
+import { run } from "./run.js";
 import { number, say } from "./words.js";
 
 const [WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, NAME_LENGTH] = [190, 56, 56, 18, 21];
@@ -10,8 +11,6 @@ const [WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, NAME_LENGTH] = [190, 56, 56, 18, 21]
 const NAMED_CELLS = 120;
 /** A step shows the first of these that one of its jobs has. */
 const TELLING = ["failed", "crashed", "running", "awaiting_approval", "pending", "cancelled", "skipped", "completed"];
-/** So that colour is not the only sign. */
-const SIGNS = { completed: "✓", failed: "✕", crashed: "!", running: "▸", awaiting_approval: "?", pending: "·", cancelled: "–", skipped: "–" };
 
 function grid(jobs) {
   const cell = ({ id, alias, status }) => {
@@ -52,21 +51,21 @@ function outcome(group) {
   const names = group.aliases.join(", ") + (group.count > group.aliases.length ? `, … (${number(group.count)})` : "");
   return h("div.card", {},
     h("p", {}, badge(group.status), " ", group.name && h("strong", {}, group.name, " "), names),
-    problem(group.error), group.message && h("p", {}, group.message), [group.stdout, group.stderr].map((it) => (it ? h("pre.output", {}, it) : null)));
+    problem(group.error), group.message && h("p", {}, group.message), [group.diff, group.stdout, group.stderr].map((it) => (it ? h("pre.output", {}, it) : null)));
 }
 
 export async function batch(id, query) {
-  const [found, { stages }] = await Promise.all([call("task_status", { id }), call("operator/stages", { id })]);
+  const found = await call("task_status", { id });
+  if (found.runbook) return run(found, query);
+  const { stages } = await call("operator/stages", { id });
   const troubled = stages.findIndex(({ jobs }) => jobs.some(({ status }) => TELLING.slice(0, 3).includes(status)));
   const chosen = stages[query.step] ? Number(query.step) : Math.max(0, troubled);
   const [stage, isWorkflow] = [stages[chosen], Boolean(stages[0]?.name)];
-  const counts = Object.entries(found.counts).map(([status, count]) =>
-    h(`a.key.${status}`, { href: link("jobs", { batch_id: found.batch_id, status }) }, say(`status-${status}`), " ", number(count)));
   return [
     h("div.spread", {},
       h("h1", {}, say(isWorkflow ? "workflow" : "rollout"), " ", h("code", {}, found.batch_id.slice(0, 8)), " ", badge(found.status)),
       actions(found)),
-    !found.approval?.seal && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), h("div.keys", {}, counts),
+    !found.approval?.seal && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), counts(found),
     isWorkflow && graph(found.batch_id, stages, chosen),
     stage && h("section", {}, h("h2", {}, stage.name ?? say("servers")), h("pre.command", {}, stage.work), grid(stage.jobs)),
     section("outcomes", found.groups.map(outcome)),

@@ -52,7 +52,7 @@ export async function job(id, query) {
     found.progress && progress(found.progress),
     facts({
       server: h("a", { href: link("jobs", { alias: found.alias }) }, found.alias),
-      batch: shortId(found.batch_id, "batches"),
+      batch: shortId(found.batch_id ?? found.run_id, "batches"),
       retry_of: shortId(found.retry_of),
       retried_as: shortId(found.retried_as),
       schedule: found.schedule,
@@ -71,6 +71,12 @@ export async function job(id, query) {
       work: (it) => h("code.clipped", {}, it.command),
       exit_code: (it) => it.exit_code ?? it.signal,
     })),
+    found.steps && section("steps", table(found.steps, null, {
+      step: (it) => it.name,
+      status: (it) => [badge(it.status), " ", shortId(it.id)],
+      undo: (it) => it.undo && [badge(it.undo), " ", shortId(it.undo_id)],
+    })),
+    found.diff && h("pre.output", { tabindex: 0 }, found.diff),
     hasOutput && (await output(found, { stream, ...query })),
     found.attempts && section("attempts", table(found.attempts, null, {
       attempt,

@@ -2,9 +2,11 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { date, duration, percent, relative, say, size } from "./words.js";
+import { date, duration, number, percent, relative, say, size } from "./words.js";
 
 export const UNFINISHED = ["pending", "awaiting_approval", "running"];
+/** So that colour is not the only sign. */
+export const SIGNS = { completed: "✓", failed: "✕", crashed: "!", running: "▸", awaiting_approval: "?", pending: "·", cancelled: "–", skipped: "–" };
 
 export function link(path, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value || value === 0)).toString();
@@ -41,6 +43,11 @@ export function facts(pairs) {
   return h("dl", {}, known.map(([key, value]) => h("div", {}, h("dt", {}, say(key)), h("dd", {}, value))));
 }
 
+export function counts({ batch_id: batch, counts: byStatus }) {
+  const key = ([status, count]) => h(`a.key.${status}`, { href: link("jobs", { batch_id: batch, status }) }, say(`status-${status}`), " ", number(count));
+  return h("div.keys", {}, Object.entries(byStatus).map(key));
+}
+
 export function progress({ bytes, total_bytes: total, bytes_per_second: rate, eta_seconds: left }) {
   const figures = [percent(bytes / (total || 1)), `${size(bytes)} / ${size(total)}`, `${size(rate)}/s`, left && duration(left * 1000)];
   const bar = h("progress", { value: bytes, max: total || 1, "aria-label": say("progress") });
@@ -75,15 +82,17 @@ function button(key, style, question, act) {
 }
 
 /** For a job or a batch. */
-export function actions({ id, batch_id: batch, name, status, type, retried_as: retriedAs }) {
+export function actions({ id, batch_id: batch, name, status, type, retried_as: retriedAs, runbook, run_id: run }) {
   const retry = async () => {
     const started = await call("task_retry", { id: id ?? batch, wait: 0 });
     location.hash = link(started.id ? `jobs/${started.id}` : `batches/${started.batch_id}`);
   };
-  const needsItsBatch = id && batch && (name || status === "skipped");
+  const needsItsBatch = run || type === "runbook" || (id && batch && (name || status === "skipped"));
   const mayRetry = !UNFINISHED.includes(status) && status !== "completed" && type !== "approval" && !needsItsBatch && !retriedAs;
+  const cancel = (more) => () => call("task_cancel", { id: id ?? batch, wait: 0, ...more });
   return h("div.actions", {},
-    UNFINISHED.includes(status) && button("cancel", "danger", "cancel_question", () => call("task_cancel", { id: id ?? batch, wait: 0 })),
+    UNFINISHED.includes(status) && button("cancel", "danger", "cancel_question", cancel()),
+    UNFINISHED.includes(status) && runbook && button("cancel_and_undo", "danger", "cancel_and_undo_question", cancel({ undo: true })),
     mayRetry && button("retry", "plain", status === "crashed" ? "retry_crashed_question" : "retry_question", retry));
 }
 
