@@ -66,9 +66,9 @@ need_browser() {
     export CHROMIUM
 }
 
-# Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE.
+# Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE. MORE_PACKAGES adds to it.
 need_image() {
-    local engine=(podman) packages=tests/container/packages
+    local engine=(podman) packages=tests/container/packages more=${MORE_PACKAGES:-}
     if ! command -v podman >/dev/null && docker info >/dev/null 2>&1; then
         engine=(docker)
     else
@@ -76,7 +76,7 @@ need_image() {
         need podman:podman runc:runc
         engine+=(--runtime runc)
     fi
-    CONVOI_TEST_IMAGE=localhost/convoi-sshd:$(cat tests/container/Containerfile $packages | cksum | cut -d' ' -f1)
+    CONVOI_TEST_IMAGE=localhost/convoi-sshd:$(printf %s "$more" | cat - tests/container/Containerfile $packages | cksum | cut -d' ' -f1)
     CONVOI_TEST_RUN="${engine[*]} run --rm --interactive --init --network=host --security-opt label=disable"
     CONVOI_TEST_RUN+=" --ulimit nofile=4096:4096 --ulimit nproc=4096:4096"
     export CONVOI_TEST_IMAGE CONVOI_TEST_RUN
@@ -85,9 +85,9 @@ need_image() {
     if command -v apt-get >/dev/null; then
         # From Debian's packages, which needs no image registry.
         need mmdebstrap:mmdebstrap
-        mmdebstrap --quiet --variant=essential --include="$(paste -sd, $packages)" bookworm |
+        mmdebstrap --quiet --variant=essential --include="$(paste -sd, $packages) $more" bookworm |
             "${engine[@]}" import - "$CONVOI_TEST_IMAGE" >/dev/null
     else
-        "${engine[@]}" build --tag "$CONVOI_TEST_IMAGE" --file tests/container/Containerfile tests/container
+        "${engine[@]}" build --tag "$CONVOI_TEST_IMAGE" --build-arg "MORE=$more" --file tests/container/Containerfile tests/container
     fi
 }

@@ -8,6 +8,7 @@ mod guards;
 mod inventory;
 mod measure;
 mod queue;
+mod runbooks;
 mod start;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
@@ -15,10 +16,11 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 11] = [
+    let groups: [(&str, fn()); 12] = [
         ("commands", commands::run),
         ("queue", queue::run),
         ("fleet", fleet::run),
+        ("runbooks", runbooks::run),
         ("waits", waits::run),
         ("guards", guards::run),
         ("files", files::run),
