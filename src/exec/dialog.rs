@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
+use super::Sudo;
 use super::marks::{self, Frame, LAST_MARK, MarkedSession};
-use crate::config::secret;
-use crate::error::{Error, Result, fail};
+use crate::error::{Result, fail};
 use crate::model::server::Server;
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{ChannelEvent, ConnectionKind, Pool, Request, Session, Target};
@@ -26,13 +26,7 @@ const AS_A_JOB: [&str; 2] = [
     r#"); cv_code=$?; } 2>&4; trap - TERM; [ $cv_code -le 128 ] || ! read -r _ <&5 || kill -s "$(kill -l $cv_code)" $$; exit $cv_code"#,
 ];
 
-#[derive(Clone)]
-pub struct Sudo {
-    pub user: String,
-    pub password: Option<String>,
-}
-
-pub struct Reply {
+pub struct ScriptOutput {
     pub code: u32,
     /// stdout, then stderr.
     pub streams: [Vec<u8>; 2],
@@ -46,26 +40,6 @@ pub struct Dialog {
     /// Whether each stream has passed what the login and sudo print.
     started: [bool; 2],
     pub pid: Option<u32>,
-}
-
-impl Sudo {
-    pub async fn of(user: Option<&String>, server: &Server) -> Result<Option<Self>> {
-        let Some(user) = user.cloned() else { return Ok(None) };
-        let password = match &server.sudo_password {
-            Some(password) => Some(secret::reveal(password).await?),
-            None => None,
-        };
-        Ok(Some(Self { user, password }))
-    }
-
-    pub fn refusal(verdict: &str, server: &Server, said: &str) -> Error {
-        match verdict {
-            "wrong" => fail!("sudo_password_wrong", alias = &server.alias),
-            "missing" => fail!("sudo_password_needed", alias = &server.alias),
-            "tty" => fail!("sudo_needs_tty", alias = &server.alias),
-            _ => fail!("sudo_refused", alias = &server.alias, cause = said.trim()),
-        }
-    }
 }
 
 /// Has no quote, backslash or `!` of a kind that tcsh and fish would read their own way.
@@ -182,7 +156,7 @@ impl Dialog {
     }
 
     /// Runs a short script of Convoi's own, and keeps about `limit` bytes of each stream.
-    pub async fn ask(mut self, script: &str, input: &str, limit: usize) -> Option<Reply> {
+    pub async fn ask(mut self, script: &str, input: &str, limit: usize) -> Option<ScriptOutput> {
         self.start(script);
         self.session().outbox.send(input.to_owned());
         self.session().outbox.end();
@@ -198,6 +172,6 @@ impl Dialog {
                 _ => {}
             }
         }
-        code.map(|code| Reply { code, streams, is_cut })
+        code.map(|code| ScriptOutput { code, streams, is_cut })
     }
 }

@@ -9,7 +9,7 @@ pub mod services;
 use std::time::Duration;
 
 use crate::error::{Result, fail};
-use crate::exec::{Dialog, Reply, Sudo, exports};
+use crate::exec::{Dialog, ScriptOutput, Sudo, exports};
 use crate::i18n::{Value, shorten};
 use crate::masks::Masks;
 use crate::output::text::decode;
@@ -80,7 +80,7 @@ impl Probe {
         let reply = tokio::time::timeout(limit, dialog.ask(&self.script(target), &self.input, LARGEST_ANSWER)).await;
         let reply =
             reply.map_err(|_| fail!("timeout-program", program = program, alias = &server.alias, limit = limit))?;
-        let Reply { code, streams, is_cut } =
+        let ScriptOutput { code, streams, is_cut } =
             reply.ok_or_else(|| fail!("unreachable-lost", address = server.address()))?;
         let [stdout, stderr] = streams.map(|mut bytes| {
             Masks::of_login(server).hide_bytes(&mut bytes);

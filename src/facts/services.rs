@@ -27,7 +27,7 @@ pub struct Container {
 }
 
 #[derive(Debug, PartialEq, Serialize, JsonSchema)]
-pub struct App {
+pub struct Pm2Process {
     pub id: u64,
     pub name: String,
     status: String,
@@ -76,9 +76,9 @@ pub fn docker() -> Fact<Vec<Container>> {
 }
 
 /// Only these fields: the rest holds each app's environment.
-pub fn pm2() -> Fact<Vec<App>> {
-    fn app(fields: &Value) -> Option<App> {
-        Some(App {
+pub fn pm2() -> Fact<Vec<Pm2Process>> {
+    fn app(fields: &Value) -> Option<Pm2Process> {
+        Some(Pm2Process {
             id: fields["pm_id"].as_u64()?,
             name: text(&fields["name"])?,
             status: text(&fields["pm2_env"]["status"])?,

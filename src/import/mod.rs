@@ -42,7 +42,7 @@ pub struct Import<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Journals {
+struct WorkSessions {
     active: BTreeMap<String, Value>,
     history: Vec<Value>,
 }
@@ -113,7 +113,7 @@ impl Import<'_> {
         self.named("notes", "server_notes.json", typed::<Note>);
         self.named("apis", "apis.json", |fields| typed(fields).and_then(|api| check_api(&api).map(|()| api)));
         self.named("projects", "projects.json", typed::<Project>);
-        let Journals { active, history } = self.read("work_sessions.json");
+        let WorkSessions { active, history } = self.read("work_sessions.json");
         for fields in active.into_values().chain(history) {
             let id = fields["id"].as_str().unwrap_or_default().to_owned();
             self.add("journals", &id, typed::<Journal>(fields));

@@ -7,7 +7,7 @@ use russh_sftp::extensions::{STATVFS, Statvfs};
 use russh_sftp::protocol::StatusCode;
 use typed_path::UnixPath;
 
-use super::packet::{Reply, Request, Verb};
+use super::packet::{Request, Response, Verb};
 use super::wire::Wire;
 use crate::error::{Code, Error, Result, fail};
 use crate::fs::{Access, Attributes, Closed, Meta};
@@ -30,7 +30,7 @@ pub struct Handle {
     is_open: bool,
 }
 
-pub fn has_status(reply: &Reply, code: StatusCode) -> bool {
+pub fn has_status(reply: &Response, code: StatusCode) -> bool {
     reply.status().is_some_and(|(found, _)| found == code as u32)
 }
 
@@ -44,7 +44,7 @@ impl Channel {
     }
 
     /// The reply's value, or the error that it stands for.
-    pub fn value<T>(&self, path: &UnixPath, reply: Reply, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+    pub fn value<T>(&self, path: &UnixPath, reply: Response, read: impl FnOnce(Response) -> Option<T>) -> Result<T> {
         let side = || self.side();
         match reply.status() {
             Some((code, _)) if code == StatusCode::NoSuchFile as u32 => {
@@ -60,11 +60,16 @@ impl Channel {
         }
     }
 
-    pub fn done(&self, path: &UnixPath, reply: Reply) -> Result<()> {
+    pub fn done(&self, path: &UnixPath, reply: Response) -> Result<()> {
         self.value(path, reply, |reply| reply.status().map(drop))
     }
 
-    pub async fn ask<T>(&self, path: &UnixPath, request: Request, read: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+    pub async fn ask<T>(
+        &self,
+        path: &UnixPath,
+        request: Request,
+        read: impl FnOnce(Response) -> Option<T>,
+    ) -> Result<T> {
         self.value(path, self.wire.ask(request).await?, read)
     }
 
@@ -86,7 +91,7 @@ impl Channel {
             (disk.blocks > 0 && disk.blocks_avail.saturating_mul(disk.fragment_size) < NEARLY_FULL_BYTES)
                 || (disk.inodes > 0 && disk.inodes_avail == 0)
         };
-        Err(match self.value(path, disk.await?, Reply::extension::<Statvfs>) {
+        Err(match self.value(path, disk.await?, Response::extension::<Statvfs>) {
             Ok(disk) if disk.flags & READ_ONLY_MOUNT != 0 => {
                 fail!("permission_denied-read_only", side = self.side(), path = path)
             }
@@ -96,7 +101,11 @@ impl Channel {
     }
 
     pub async fn handle(&self, path: &UnixPath, request: Request) -> Result<Handle> {
-        Ok(Handle { id: self.ask(path, request, Reply::handle_or_data).await?, channel: self.clone(), is_open: true })
+        Ok(Handle {
+            id: self.ask(path, request, Response::handle_or_data).await?,
+            channel: self.clone(),
+            is_open: true,
+        })
     }
 
     pub async fn open(&self, path: &UnixPath, access: Access) -> Result<Handle> {
@@ -143,7 +152,7 @@ impl Handle {
         let (meta, kept_attributes) = self.close_with(path, attributes).await?;
         let meta = match meta {
             Some(meta) => meta,
-            None => channel.ask(path, Request::new(Verb::Stat).path(path), Reply::meta).await?,
+            None => channel.ask(path, Request::new(Verb::Stat).path(path), Response::meta).await?,
         };
         Ok(Closed { meta, kept_attributes })
     }

@@ -28,7 +28,7 @@ use crate::ssh::{self, ConnectionKind, Pool, Target};
 use crate::sync::Lock;
 
 use channel::{Channel, has_status};
-use packet::{Reply, Request, Verb};
+use packet::{Request, Response, Verb};
 use shell::Shell;
 use striped::Striped;
 use wire::Wire;
@@ -74,7 +74,7 @@ pub struct Remote {
     is_distant: bool,
 }
 
-fn only_name(reply: Reply) -> Option<UnixPathBuf> {
+fn only_name(reply: Response) -> Option<UnixPathBuf> {
     Some(reply.names()?.pop()?.0.into())
 }
 
@@ -105,7 +105,7 @@ impl Remote {
         // A new connection's own figure includes the set-up of its login.
         let is_distant = round_trip.min(asked_at.elapsed()) > DISTANT;
         let limits: Option<LimitsExtension> = match limits {
-            Some(reply) => main.value(here, reply.await?, Reply::extension).ok(),
+            Some(reply) => main.value(here, reply.await?, Response::extension).ok(),
             None => None,
         };
         let stated = |read: fn(&LimitsExtension) -> u64| limits.as_ref().map(read).filter(|limit| *limit > 0);
@@ -244,7 +244,7 @@ impl Filesystem for Remote {
     async fn stat(&self, path: &UnixPath, follow_link: bool) -> Result<Option<Meta>> {
         let channel = self.channel();
         let verb = if follow_link { Verb::Stat } else { Verb::LinkStat };
-        let (found, is_link) = tokio::join!(channel.ask(path, Request::new(verb).path(path), Reply::meta), async {
+        let (found, is_link) = tokio::join!(channel.ask(path, Request::new(verb).path(path), Response::meta), async {
             // ProFTPD describes what a link leads to, even when asked about the link.
             !follow_link && !self.is_openssh && self.read_link(path).await.is_ok_and(|target| target != path)
         });
@@ -433,7 +433,7 @@ impl Filesystem for Remote {
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn fuzz(input: &[u8]) {
     let Some((kind, body)) = input.split_first() else { return };
-    let reply = || Reply { kind: *kind, body: Bytes::copy_from_slice(body) };
+    let reply = || Response { kind: *kind, body: Bytes::copy_from_slice(body) };
     assert!(reply().status().is_none() || body.len() >= 4);
     assert!(reply().meta().is_none_or(|meta| meta.mode <= 0o7777));
     assert!(reply().handle_or_data().is_none_or(|data| data.len() < body.len()));

@@ -114,12 +114,12 @@ impl Request {
 }
 
 /// What follows a reply's id. Reading gives `None` where it is not what was asked for.
-pub struct Reply {
+pub struct Response {
     pub kind: u8,
     pub body: Bytes,
 }
 
-impl Reply {
+impl Response {
     pub const VERSION: u8 = 2;
     const STATUS: u8 = 101;
     const HANDLE: u8 = 102;
@@ -202,10 +202,11 @@ mod tests {
             request.number(HAS_EXTENDED_ATTRIBUTES | 4).number(0o100_640).number(1).bytes(b"k").bytes(b"v")
         };
         let first = attributes(Request::new(Verb::Init).number(2).bytes(b"caf\xe9").bytes(b""));
-        let names = Reply { kind: Reply::NAMES, body: body(attributes(first.bytes(b"b").bytes(b""))) }.names().unwrap();
+        let names =
+            Response { kind: Response::NAMES, body: body(attributes(first.bytes(b"b").bytes(b""))) }.names().unwrap();
         let read: Vec<_> = names.iter().map(|(name, meta)| (name.as_bytes(), meta.kind, meta.mode)).collect();
         assert_eq!(read, [(&b"caf\xe9"[..], FileKind::File, 0o640), (b"b", FileKind::File, 0o640)]);
-        let handle = Reply { kind: Reply::HANDLE, body: body(Request::new(Verb::Init).bytes(&[0, 0, 0, 200])) };
+        let handle = Response { kind: Response::HANDLE, body: body(Request::new(Verb::Init).bytes(&[0, 0, 0, 200])) };
         assert_eq!(handle.handle_or_data().unwrap(), [0, 0, 0, 200][..]);
     }
 
@@ -214,7 +215,7 @@ mod tests {
 
         #[test]
         fn a_garbled_reply_yields_no_more_than_it_holds(kind in 101..106u8, bytes in prop::collection::vec(prop::sample::select(vec![0u8, 0, 0, 1, 4, 128, 255]), 0..40)) {
-            let reply = || Reply { kind, body: bytes.clone().into() };
+            let reply = || Response { kind, body: bytes.clone().into() };
             prop_assert!(reply().names().is_none_or(|names| names.len() * 12 <= bytes.len()));
             prop_assert!(reply().handle_or_data().is_none_or(|data| data.len() < bytes.len()));
             prop_assert!(reply().meta().is_none() || bytes.len() >= 4);

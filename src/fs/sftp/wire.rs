@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::packet::{Reply, Request, Verb};
+use super::packet::{Request, Response, Verb};
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Dialog;
 use crate::model::server::Server;
@@ -24,7 +24,7 @@ const COMPLAINT_BYTES: usize = 512;
 #[derive(Default)]
 struct Pending {
     next_id: u32,
-    replies: HashMap<u32, oneshot::Sender<Result<Reply>>>,
+    replies: HashMap<u32, oneshot::Sender<Result<Response>>>,
     ended: Option<Error>,
 }
 
@@ -69,7 +69,7 @@ impl Reader {
         fail!("sftp_ended", alias = &self.server.alias, cause = format!("{status} {}", self.complaint).trim())
     }
 
-    async fn next(&mut self) -> Result<(u32, Reply)> {
+    async fn next(&mut self) -> Result<(u32, Response)> {
         let head = self.take(9).await?;
         let mut fields = head.clone();
         let length = fields.get_u32() as usize;
@@ -79,7 +79,7 @@ impl Reader {
             let text = String::from_utf8_lossy(&[head, self.unread.clone()].concat()).trim().to_owned();
             return Err(fail!("sftp_unavailable-noise", alias = &self.server.alias, answer = text));
         }
-        Ok((id, Reply { kind, body: self.take(length - 5).await? }))
+        Ok((id, Response { kind, body: self.take(length - 5).await? }))
     }
 
     async fn deliver(mut self, pending: Arc<Mutex<Pending>>) {
@@ -112,7 +112,7 @@ impl Wire {
         let (_, greeting) = answer.map_err(|error| {
             if error.code() == Code::SftpEnded { fail!("sftp_unavailable-ended", cause = error) } else { error }
         })?;
-        if greeting.kind != Reply::VERSION {
+        if greeting.kind != Response::VERSION {
             return Err(fail!("sftp_unavailable", alias = &server.alias));
         }
         let pending = Arc::<Mutex<Pending>>::default();
@@ -122,7 +122,7 @@ impl Wire {
     }
 
     /// Sends at once, whether or not the reply is awaited, so that requests keep their order.
-    pub fn ask(&self, request: Request) -> impl Future<Output = Result<Reply>> + use<> {
+    pub fn ask(&self, request: Request) -> impl Future<Output = Result<Response>> + use<> {
         let (sender, reply) = oneshot::channel();
         let mut pending = self.pending.locked();
         if let Some(error) = &pending.ended {

@@ -183,8 +183,8 @@ impl Retrier<'_> {
         })
     }
 
-    /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.
-    async fn workflow(&self, batch: Batch) -> Result<JobRequest> {
+    /// The latest retry of a batch, which must have ended and kept all of its jobs.
+    async fn latest_whole(&self, batch: Batch) -> Result<(Batch, Vec<Job>)> {
         let batch = self.latest_batch(batch).await?;
         let jobs = self.jobs_of(&batch).await?;
         if !batch.status().has_ended() {
@@ -192,6 +192,12 @@ impl Retrier<'_> {
         } else if jobs.len() as u64 != batch.total() {
             return Err(fail!("not_retryable-forgotten", id = batch.id));
         }
+        Ok((batch, jobs))
+    }
+
+    /// What failed runs again, and whatever comes after it is armed again whole: a rollback guards the second try too.
+    async fn workflow(&self, batch: Batch) -> Result<JobRequest> {
+        let (batch, jobs) = self.latest_whole(batch).await?;
         let mut steps = Vec::new();
         let mut positions = HashMap::new();
         let mut verdicts = HashMap::new();
@@ -233,13 +239,7 @@ impl Retrier<'_> {
     }
 
     async fn run(&self, call: &Arc<Call>, batch: Batch) -> Result<JobRequest> {
-        let batch = self.latest_batch(batch).await?;
-        let jobs = self.jobs_of(&batch).await?;
-        if !batch.status().has_ended() {
-            return Err(fail!("not_retryable-unfinished", id = batch.id));
-        } else if jobs.len() as u64 != batch.total() {
-            return Err(fail!("not_retryable-forgotten", id = batch.id));
-        }
+        let (batch, jobs) = self.latest_whole(batch).await?;
         call.warn_if_ignored("timeout", self.asked.timeout.is_some());
         let spec = call.app.store.spec(&jobs[0]).await?;
         let mut options = self.asked.options.clone();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Case, Result, ShownError, fail, nearest};
 use crate::facts::resources::{self, Resources};
-use crate::facts::services::{self, App, Container, Unit};
+use crate::facts::services::{self, Container, Pm2Process, Unit};
 use crate::facts::{Fact, fail2ban};
 use crate::pipeline::arguments::{SudoChoice, plain};
 use crate::pipeline::file_access::FileSource;
@@ -100,7 +100,7 @@ pub struct Logs {
 pub struct Services {
     systemd: Option<Vec<Unit>>,
     pub docker: Option<Vec<Container>>,
-    pub pm2: Option<Vec<App>>,
+    pub pm2: Option<Vec<Pm2Process>>,
     unavailable: Vec<Unavailable>,
 }
 

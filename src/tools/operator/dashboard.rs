@@ -63,11 +63,11 @@ pub struct OfBatch {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Stages {
-    stages: Vec<Stage>,
+    stages: Vec<StageView>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Stage {
+struct StageView {
     name: Option<String>,
     work: String,
     /// Earlier stages, by position.
@@ -128,7 +128,7 @@ pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> 
     for jobs in by_spec(&all) {
         let plan = store.spec(&jobs[0]).await?.plan;
         let awaited = plan.iter().flat_map(|plan| &plan.after);
-        stages.push(Stage {
+        stages.push(StageView {
             name: jobs[0].name.clone(),
             work: jobs[0].summary.clone(),
             after: awaited.filter_map(|(id, _)| ids.iter().position(|known| *known == Some(*id))).collect(),
