@@ -17,6 +17,11 @@ fn check_names_the_file_the_line_and_the_cause_of_each_mistake() {
         ("    run: x\n    cwd: '{{ params.version'", 7, "template"),
         ("    run: x\n    if: version", 7, "params"),
         ("    run: x\n    timout: 5", 7, "timeout"),
+        ("    run: x\n    udno: y", 7, "undo"),
+        ("    run: x\n    until: 60s", 7, "timeout"),
+        ("    run: x\n  - {name: b, run: y, if: steps.a.stdout > 80}", 7, "| int"),
+        ("    run: x\n  - {name: b, run: y, if: steps.a.status == 'ok'}", 7, "completed"),
+        ("    run: x\n  - {name: b-c, run: y}\n  - {name: d, run: y, if: steps.b-c.stdout}", 8, "steps['b-c']"),
         ("    run: x\n    timeout: soon", 7, "soon"),
         ("    run: x\n    concurrency: 2", 7, "whole run"),
         ("    run: x\n    alias: wbe", 7, "web"),
@@ -108,4 +113,19 @@ fn a_run_its_dry_run_and_its_jobs_fit_the_output_schema() {
         lab.convoi.write("work/result.json", result.to_string());
         lab.convoi.sh(&format!("{PROJECT}/tests/client/venv/bin/python -m jsonschema -i result.json schema.json"));
     }
+}
+
+#[test]
+fn what_people_write_from_habit_means_what_they_expect_or_gets_a_word() {
+    let convoi = Convoi::new("[servers.web]\nhost = '127.0.0.1'\nvars = { port = '8080' }");
+    let plan = |steps: &str, version: &str| {
+        convoi.write("runbooks/a.yaml", format!("{}{steps}", HEAD.replace("type: string", r"pattern: '^\d+$'")));
+        convoi.json(&["run", "a", &format!("version={version}"), "--dry-run"])
+    };
+    let sound = plan("    sudo: yes\n    run: |\n      set -e\n      cd app\n      make", "1");
+    mentions(&sound["servers"], &["sudo: root"]);
+    has(&sound, json!({"warnings": null}));
+    mentions(&plan("    run: |\n      cd app\n      make", "1")["warnings"], &["set -e"]);
+    fails(&plan("    run: x", "١"), "bad_argument", &["version"]);
+    fails(&plan("    run: x\n    if: server.vars.port > 9000", "1"), "bad_runbook", &["server.vars.port is text"]);
 }

@@ -124,6 +124,34 @@ fn a_failed_undo_stops_there_and_a_crash_is_undone_only_when_asked() {
 }
 
 #[test]
+fn a_late_undo_shows_on_its_run_takes_before_last_and_never_wipes_out_a_later_run() {
+    let lab = &mut lab(1);
+    lab.add_runbook(
+        "abc",
+        &format!("rollback: none\n{STEPS}before: [{{name: x, alias: web, run: step x, undo: step X}}]"),
+    );
+    lab.sshd.sh("touch /tmp/fail.node0.c");
+    let undo = |lab: &mut Lab, run: &Value| lab.mcp.call("task_cancel", json!({"id": run["batch_id"], "undo": true}));
+    let first = run(lab, "abc");
+    mentions(&first["warnings"], &["not undone on: before, node0"]);
+    lab.take_log();
+    mentions(&undo(lab, &first)["message"], &["is undone"]);
+    assert_eq!(lab.take_log(), "node0.C,node0.A,web.X");
+    let servers = json!([{"status": "failed", "undone": ["c", "a"], "error": {"code": "exit_status"}}]);
+    let shown = json!({"status": "failed", "servers": servers, "before": {"undone": ["x"]}, "warnings": null});
+    has(&lab.mcp.status(text(&first["batch_id"])), shown);
+    let second = lab.mcp.call("task_retry", json!({"id": first["batch_id"]}));
+    assert_eq!(lab.take_log(), "web.x,node0.a,node0.b,node0.c");
+    let third = lab.mcp.call("task_retry", json!({"id": second["batch_id"]}));
+    mentions(&third["warnings"], &["earlier run's steps were not undone on: node0"]);
+    lab.sshd.sh("rm /tmp/fail.*");
+    let later = run(lab, "abc");
+    lab.take_log();
+    fails(&undo(lab, &third), "bad_argument", &[text(&later["batch_id"]), "node0"]);
+    assert_eq!(lab.take_log(), "");
+}
+
+#[test]
 fn a_step_that_never_started_is_not_undone() {
     let lab = &mut lab(1);
     lab.relay.go_down();

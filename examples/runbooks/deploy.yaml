@@ -33,3 +33,6 @@ steps:
     sudo: true
     env: {ADDRESS: "{{ server.host }}:{{ server.vars.app_port }}"}
     run: echo "server $ADDRESS;" >"/etc/nginx/web.d/$CONVOI_SERVER.conf" && nginx -s reload
+
+    # With `rollback: all`, a server that had completed is drained before it is switched back.
+    undo: echo "server $ADDRESS down;" >"/etc/nginx/web.d/$CONVOI_SERVER.conf" && nginx -s reload && sleep 2

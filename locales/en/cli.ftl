@@ -219,6 +219,7 @@ cli-no_rooms = No rooms. An agent makes one with join_room, and a job with --not
 cli-no_schedules = No schedules. `convoi schedules set` makes one.
 cli-confirm = Approve this, once? (yes/no)
 cli-approved = Approved. { $state }
+cli-denied = Denied. { $state }
 cli-room_awaited = No room is named "{ $room }" yet. Waiting for its first message.
 cli-yes = yes y
 cli-no_records = No records.

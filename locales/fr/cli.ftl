@@ -222,6 +222,7 @@ cli-no_rooms = Aucun salon. Un agent en crée un avec join_room, et une tâche a
 cli-no_schedules = Aucune planification. `convoi schedules set` en crée une.
 cli-confirm = Approuver ceci, une fois ? (oui/non)
 cli-approved = Approuvé. { $state }
+cli-denied = Refusé. { $state }
 cli-room_awaited = Aucun salon ne s'appelle encore « { $room } ». En attente de son premier message.
 cli-yes = oui o yes y
 cli-no_records = Aucun enregistrement.

@@ -157,8 +157,12 @@ pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> CliRes
     let reply: Reply<Decided> = operator.call("operator/decide", decision).await?;
     let state = reply.result.view.message().to_owned();
     // The state of a call's approval says so itself.
-    let is_job = approves && !matches!(&reply.result.view, View::Job(job) if job.r#type == Kind::Approval);
-    let outcome = if is_job { operator.language().say(&msg!("cli-approved", state = state)) } else { state };
+    let is_job = !matches!(&reply.result.view, View::Job(job) if job.r#type == Kind::Approval);
+    let outcome = match (is_job, approves) {
+        (true, true) => operator.language().say(&msg!("cli-approved", state = state)),
+        (true, false) => operator.language().say(&msg!("cli-denied", state = state)),
+        (false, _) => state,
+    };
     match (cli.json, asks) {
         (true, _) => show::json(&reply.json),
         (_, true) => show::line(&outcome),

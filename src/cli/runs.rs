@@ -70,7 +70,12 @@ pub fn print_table(language: Language, run: &RunView) {
     }
     let row = |server: &ServerView| {
         let done = server.steps.as_ref().map(|steps| {
-            format!("{}/{}", steps.iter().filter(|step| step.status == Status::Completed).count(), steps.len())
+            let done = steps.iter().filter(|step| step.status == Status::Completed).count();
+            // What a server that completed has skipped was not needed.
+            format!(
+                "{done}/{}",
+                if server.status == Status::Completed && server.undone.is_empty() { done } else { steps.len() }
+            )
         });
         vec![
             server.alias.clone(),

@@ -27,12 +27,13 @@ use crate::handshake::{AGAIN_KEY, VERSION};
 use crate::i18n::Language;
 use crate::pipeline::{Call, Caller, ToolResult, Toolset};
 use crate::sync::{Lock, wait, without_blocking_others};
+use crate::tools::help;
 use resources::{MOST_COMPLETIONS, Subscription};
 
 const MOST_SUBSCRIPTIONS: usize = 10_000;
 
 type Context = RequestContext<RoleServer>;
-type Reply<T> = Result<T, ErrorData>;
+type McpResult<T> = Result<T, ErrorData>;
 
 pub struct Handler {
     app: Arc<App>,
@@ -77,7 +78,7 @@ impl Handler {
     }
 
     /// For the methods whose failure is an error of the protocol.
-    async fn reply<T>(&self, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
+    async fn reply<T>(&self, outcome: impl Future<Output = Result<T>>) -> McpResult<T> {
         outcome.await.map_err(|error| {
             let shown = self.show(&error);
             let message = shown.message.clone();
@@ -91,7 +92,7 @@ impl Handler {
         })
     }
 
-    async fn reply_about<T>(&self, uri: &str, outcome: impl Future<Output = Result<T>>) -> Reply<T> {
+    async fn reply_about<T>(&self, uri: &str, outcome: impl Future<Output = Result<T>>) -> McpResult<T> {
         self.reply(outcome).await.map_err(|error| match error.code {
             rmcp::model::ErrorCode::INVALID_PARAMS => {
                 ErrorData::resource_not_found(error.message, Some(json!({"uri": uri})))
@@ -112,13 +113,15 @@ impl ServerHandler for Handler {
             .enable_tool_list_changed()
             .enable_resources()
             .enable_resources_subscribe();
+        let setup = self.app.setup().ok();
+        let instructions = help::instructions(&self.caller, setup.as_ref().map(|setup| &setup.config));
         // There is no prompt, and clients that ask all the same get an empty list and no error.
         ServerConfig::new(capabilities.enable_prompts().enable_completions().enable_tasks().build())
             .with_server_info(Implementation::new("convoi", VERSION))
-            .with_instructions(self.language().text("mcp-instructions"))
+            .with_instructions(self.language().text(instructions))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Reply<ListToolsResult> {
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> McpResult<ListToolsResult> {
         Ok(ListToolsResult::with_all_items(self.all_tools()))
     }
 
@@ -138,7 +141,7 @@ impl ServerHandler for Handler {
         }));
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
+    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> McpResult<CallToolResponse> {
         // As text alone: some clients check structured errors against the output schema, and hide those that differ.
         let refusal = |error: Error| {
             let mut refusal = json!({"error": self.show(&error)});
@@ -160,19 +163,19 @@ impl ServerHandler for Handler {
         }
     }
 
-    async fn get_task(&self, request: GetTaskParams, _: Context) -> Reply<GetTaskResult> {
+    async fn get_task(&self, request: GetTaskParams, _: Context) -> McpResult<GetTaskResult> {
         self.reply(async { tasks::get(&self.call()?, &request.task_id).await.map(GetTaskResult::new) }).await
     }
 
-    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> Reply<()> {
+    async fn update_task(&self, request: UpdateTaskParams, _: Context) -> McpResult<()> {
         self.reply(async { tasks::find(&*self.call()?, &request.task_id).await.map(drop) }).await
     }
 
-    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> Reply<()> {
+    async fn cancel_task(&self, request: CancelTaskParams, _: Context) -> McpResult<()> {
         self.reply(async { tasks::cancel(self.call()?, &request.task_id).await }).await
     }
 
-    async fn list_resources(&self, page: Option<PaginatedRequestParams>, _: Context) -> Reply<ListResourcesResult> {
+    async fn list_resources(&self, page: Option<PaginatedRequestParams>, _: Context) -> McpResult<ListResourcesResult> {
         let listed = self.reply(async { resources::list(&self.call()?, page.and_then(|page| page.cursor)).await });
         let (resources, next_cursor) = listed.await?;
         let mut result = ListResourcesResult::with_all_items(resources);
@@ -184,16 +187,16 @@ impl ServerHandler for Handler {
         &self,
         _: Option<PaginatedRequestParams>,
         _: Context,
-    ) -> Reply<ListResourceTemplatesResult> {
+    ) -> McpResult<ListResourceTemplatesResult> {
         Ok(ListResourceTemplatesResult::with_all_items(resources::templates(self.language())))
     }
 
-    async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Reply<ReadResourceResponse> {
+    async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> McpResult<ReadResourceResponse> {
         let contents = self.reply_about(&request.uri, async { resources::read(&self.call()?, &request.uri).await });
         Ok(ReadResourceResult::new(contents.await?).into())
     }
 
-    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Reply<CompleteResult> {
+    async fn complete(&self, request: CompleteRequestParams, _: Context) -> McpResult<CompleteResult> {
         let name = &request.argument.name;
         let typed = &request.argument.value;
         let mut completion = CompletionInfo::default();
@@ -203,7 +206,7 @@ impl ServerHandler for Handler {
         Ok(CompleteResult::new(completion))
     }
 
-    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Reply<()> {
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> McpResult<()> {
         let uri = request.uri;
         let count = self.subscriptions.locked().len();
         self.reply(async { check_subscriptions(count + 1) }).await?;
@@ -221,7 +224,7 @@ impl ServerHandler for Handler {
         Ok(())
     }
 
-    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Reply<()> {
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> McpResult<()> {
         self.subscriptions.locked().remove(&request.uri);
         Ok(())
     }
@@ -238,7 +241,7 @@ impl ServerHandler for Handler {
         Some(accepted)
     }
 
-    async fn listen(&self, context: SubscriptionContext) -> Reply<()> {
+    async fn listen(&self, context: SubscriptionContext) -> McpResult<()> {
         let call = &self.reply(async { self.call() }).await?;
         let context = &context;
         // The acknowledgement has gone already, so a first notice covers whatever changed before the listening began.

@@ -25,6 +25,12 @@ pub struct RunSummary {
     /// How many of its jobs have a step that awaits a person.
     pub awaiting: u64,
     pub failed_undos: u64,
+    /// The run that this one only undoes.
+    #[serde(default)]
+    pub undoes: Option<Uuid>,
+    /// The runs that were started to undo this one once it had ended, oldest first.
+    #[serde(default)]
+    pub undone_by: Vec<Uuid>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -176,7 +182,7 @@ impl StepRun {
         self.has_undo && self.undo_ended.is_none() && self.ended.as_ref().is_some_and(|ended| ended.has_started)
     }
 
-    fn cause(&self, ended: &StepEnding) -> Error {
+    pub fn cause(&self, ended: &StepEnding) -> Error {
         let cause = ended.error.clone().unwrap_or_else(|| fail!("cancelled"));
         cause.within(msg!("place-workflow_step", name = &self.name))
     }

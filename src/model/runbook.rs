@@ -134,3 +134,14 @@ pub fn tool_name(runbook: &str) -> String {
 }
 
 pub const TOOL_PREFIX: &str = "run_";
+
+impl RunbookStep {
+    /// Whether its script has several commands, of which only the last one's code would count.
+    pub fn ignores_failing_lines(&self) -> bool {
+        let Some(script) = self.arguments.get("cmd").and_then(Value::as_str) else { return false };
+        let ends_a_command =
+            |line: &&str| !line.is_empty() && !line.starts_with('#') && !line.ends_with(['\\', '&', '|']);
+        let sets_options = script.contains("set -") || script.contains("set +");
+        !sets_options && script.lines().map(str::trim).filter(ends_a_command).count() > 1
+    }
+}

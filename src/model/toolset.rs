@@ -20,6 +20,11 @@ pub enum Toolset {
 }
 
 impl Toolset {
+    /// As `--toolsets` takes it.
+    pub fn beside_default(self) -> String {
+        if self == Self::Default { self.name().into() } else { format!("default,{}", self.name()) }
+    }
+
     pub fn name(self) -> &'static str {
         self.into()
     }

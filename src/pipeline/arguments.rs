@@ -149,7 +149,10 @@ fn expectation(schema: &Value) -> Message {
             "boolean" => msg!("type-boolean"),
             "number" | "integer" => msg!("type-integer"),
             "array" => msg!("type-array"),
-            _ => msg!("type-object"),
+            _ => match schema["properties"].as_object() {
+                Some(fields) => msg!("type-object_of", keys = fields.keys().map(String::as_str).collect::<Vec<_>>()),
+                None => msg!("type-object"),
+            },
         },
     }
 }
@@ -165,7 +168,15 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
     let fits = |held: &Value| !held.is_string() && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)));
     // Every argument that is a number, and no integer, is a time.
     let time = value.as_str().filter(|_| schema["type"] == "number").and_then(|text| parse_duration(text.trim()));
-    let mut value = held.filter(fits).or(time.map(|time| time.as_secs_f64().into())).unwrap_or(value);
+    // As Ansible's users write it. Otherwise `sudo: yes` would name an account.
+    let takes_boolean = shapes.iter().any(|shape| shape["type"] == "boolean");
+    let word = value.as_str().filter(|_| takes_boolean).map(str::to_lowercase);
+    let boolean = word.and_then(|word| match word.as_str() {
+        "yes" | "true" => Some(true.into()),
+        "no" | "false" => Some(false.into()),
+        _ => None,
+    });
+    let mut value = held.filter(fits).or(time.map(|time| time.as_secs_f64().into())).or(boolean).unwrap_or(value);
     if value.is_null() {
         return value;
     }

@@ -1,5 +1,6 @@
 //! The operator's runbook files: finding them, reading them, and their templates and parameters.
 
+mod comparisons;
 pub mod params;
 mod reader;
 mod references;

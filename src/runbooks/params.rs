@@ -26,7 +26,10 @@ pub(super) fn pattern(text: &str) -> Result<Regex> {
     if text.len() > LONGEST_PATTERN {
         return Err(fail!("too_large-path", name = "pattern", limit = LONGEST_PATTERN));
     }
-    Regex::new(text).map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.to_string()))
+    // As in JSON Schema, which is how agents and editors read the pattern, these classes are ASCII.
+    let in_ascii = |part: &str| part.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]");
+    Regex::new(&text.split(r"\\").map(in_ascii).collect::<Vec<_>>().join(r"\\"))
+        .map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.to_string()))
 }
 
 /// As a command sees it.

@@ -125,6 +125,7 @@ fn step(node: &Node) -> Result<RunbookStep, Mistake> {
         entries.iter().map(|(key, _)| key.as_str()).filter(|key| ["run", "tool", "approve"].contains(key)).collect();
     let &[kind] = &kinds[..] else { return Err((node.line, fail!("bad_runbook-step_kind", found = kinds))) };
     let mut own_env = None;
+    let is_misspelt = |key: &str| STEP_KEYS.iter().any(|known| strsim::damerau_levenshtein(key, known) == 1);
     for (key, value) in entries {
         step.lines.insert(key.clone(), value.line);
         match (key.as_str(), kind) {
@@ -146,7 +147,7 @@ fn step(node: &Node) -> Result<RunbookStep, Mistake> {
                 }
             }
             ("env", "tool") if entries.iter().any(|(key, _)| key == "undo") => own_env = Some(value.json()),
-            (_, "run") if key != "cmd" => drop(step.arguments.insert(key.clone(), value.json())),
+            (_, "run") if key != "cmd" && !is_misspelt(key) => drop(step.arguments.insert(key.clone(), value.json())),
             _ if STEP_KEYS.contains(&key.as_str()) || kind == "tool" => {
                 return Err((value.line, fail!("bad_runbook-misplaced", key = key, kind = kind)));
             }

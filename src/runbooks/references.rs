@@ -6,9 +6,9 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::render::{Role, each_text};
-use super::template;
+use super::{comparisons, template};
 use crate::error::{Error, Result, fail, nearest};
-use crate::model::runbook::{Runbook, RunbookStep, Section};
+use crate::model::runbook::{ParamKind, Runbook, RunbookStep, Section};
 
 const SERVER_FIELDS: [&str; 4] = ["alias", "host", "groups", "vars"];
 const STEP_FIELDS: [&str; 3] = ["stdout", "exit_code", "status"];
@@ -46,13 +46,32 @@ impl Scope<'_> {
         }
     }
 
+    /// Any value of the type that this name will have.
+    fn sample(&self, name: &str) -> Option<Value> {
+        match name.split('.').collect::<Vec<_>>()[..] {
+            ["steps", _, "exit_code"] => Some(0.into()),
+            ["steps", _, _] | ["run", _] | ["server", "alias" | "host"] => Some("".into()),
+            ["params", param] => Some(match self.runbook.params.iter().find(|it| it.name == param)?.kind {
+                ParamKind::String => "".into(),
+                ParamKind::Integer => 0.into(),
+                ParamKind::Boolean => false.into(),
+            }),
+            _ => None,
+        }
+    }
+
     fn check_template(&self, source: &str) -> Result<()> {
+        let is_subtraction = |name: &&&str| name.contains('-') && source.contains(&format!("steps.{name}."));
+        if let Some(name) = self.earlier.iter().find(is_subtraction).filter(|_| template::is_template(source)) {
+            return Err(fail!("bad_runbook-hyphen", name = *name));
+        }
         if self.runbook.path.is_none() {
             template::check_for_text(source)?;
         }
         let mut names = Vec::from_iter(template::names(source)?);
         names.sort();
-        names.iter().try_for_each(|name| self.check_name(name))
+        names.iter().try_for_each(|name| self.check_name(name))?;
+        comparisons::check(source, |name| self.sample(name))
     }
 
     fn check_command(&self, command: &str) -> Result<()> {

@@ -9,6 +9,7 @@ use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use regex::Regex;
 use serde_json::Value;
 
+use super::comparisons;
 use crate::error::{Error, Result, fail};
 
 const MOST_INSTRUCTIONS: u64 = 100_000;
@@ -90,6 +91,7 @@ pub fn render(source: &str, context: &Value) -> Result<String> {
     if !is_template(source) {
         return Ok(source.to_owned());
     }
+    comparisons::check(source, |name| context.pointer(&format!("/{}", name.replace('.', "/"))).cloned())?;
     ENVIRONMENT.render_str(source, Serde(context)).map_err(|cause| explain(source, &cause))
 }
 

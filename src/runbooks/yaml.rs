@@ -111,7 +111,10 @@ pub fn parse(file: &TextFile) -> Result<Node, (usize, Error)> {
         Ok(parsed) => Ok(node(&file.text, parsed)),
         Err(cause) => {
             let line = cause.location().map_or(1, |location| location.line() as usize);
-            Err((line, fail!("bad_runbook-syntax", cause = cause.to_string())))
+            Err((
+                line,
+                fail!("bad_runbook-syntax", cause = cause.render_with_formatter(&serde_saphyr::UserMessageFormatter)),
+            ))
         }
     }
 }

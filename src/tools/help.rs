@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use super::registry::{TOOLS, find};
 use super::runbooks;
+use crate::config::Config;
 use crate::error::Result;
 use crate::i18n::msg;
 use crate::model::runbook::{Runbook, tool_name};
+use crate::pipeline::Caller;
 use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 
@@ -49,9 +51,16 @@ struct Argument {
     description: String,
 }
 
+/// The key of the text that tells an agent how to use the tools that it has.
+pub fn instructions(caller: &Caller, config: Option<&Config>) -> &'static str {
+    let has = |toolset| caller.has_toolset(toolset, config);
+    if has(Toolset::Runbooks) && !has(Toolset::Default) { "mcp-runbook_instructions" } else { "mcp-instructions" }
+}
+
 pub async fn help(call: Arc<Call>, HelpArguments { tool }: HelpArguments) -> Result<HelpResult> {
     let entry = |tool: &Tool| {
-        let hint = (!call.may_use(tool)).then(|| call.say(&msg!("help-toolset_off", toolset = tool.toolset.name())));
+        let hint = (!call.may_use(tool))
+            .then(|| call.say(&msg!("help-toolset_off", toolsets = tool.toolset.beside_default())));
         Entry {
             name: tool.name.into(),
             title: tool.title(call.language()),
@@ -73,7 +82,7 @@ pub async fn help(call: Arc<Call>, HelpArguments { tool }: HelpArguments) -> Res
     }
     let Some(tool) = tool.as_deref().map(find).transpose()? else {
         return Ok(HelpResult {
-            message: call.say(&msg!("mcp-instructions")),
+            message: call.language().text(instructions(&call.caller, Some(&call.setup.config))),
             tools: TOOLS.iter().map(entry).chain(all.sound().map(of_runbook)).collect(),
             arguments: None,
         });

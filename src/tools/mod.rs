@@ -2,7 +2,7 @@
 
 mod blocklist;
 mod files;
-mod help;
+pub mod help;
 pub mod inventory;
 pub mod jobs;
 pub mod monitoring;

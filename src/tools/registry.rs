@@ -80,7 +80,11 @@ pub fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
     let of_runbook = || call.setup.runbooks.of_tool(name).map(|_| &*runbooks::OWN_TOOL);
     let tool = reserved.flatten().or_else(of_runbook).map_or_else(|| find(name), Ok)?;
     call.setup.scope(call.caller.token.as_deref())?;
-    if call.may_use(tool) { Ok(tool) } else { Err(fail!("toolset_off", name = name, toolset = tool.toolset.name())) }
+    if call.may_use(tool) {
+        Ok(tool)
+    } else {
+        Err(fail!("toolset_off", name = name, toolset = tool.toolset.name(), toolsets = tool.toolset.beside_default()))
+    }
 }
 
 /// The tool of a workflow's step or of a schedule.

@@ -224,7 +224,13 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
     let listed = if jobs.len() > LISTED_TASKS { troubled.clamp(LISTED_UNTROUBLED, LISTED_TASKS) } else { LISTED_TASKS };
     let reader = call.clone();
     // A run has its servers in the place of groups and tasks.
-    let run = batch.run.as_ref().map(|run| super::run::view(call, &run.runbook, &jobs, detail == Detail::Everything));
+    let run = match &batch.run {
+        Some(run) => {
+            let jobs = super::run::with_later_undos(call, run, &jobs).await?;
+            Some(super::run::view(call, &run.runbook, &jobs, detail == Detail::Everything))
+        }
+        None => None,
+    };
     let ((groups, is_cut), jobs) = match run {
         Some(_) => (Default::default(), jobs),
         None => blocking(move || Ok((groups(&reader, &jobs, detail)?, jobs))).await?,

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::error::ShownError;
+use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::model::job::{Job, Status};
-use crate::model::run::{ServerRun, StepPosition};
+use crate::model::run::{RunSummary, ServerRun, StepPosition};
 use crate::model::runbook::Section;
 use crate::pipeline::Call;
+use crate::store::Scope;
 
 /// Of `servers` in a tool's result.
 const LISTED_BYTES: usize = 11 << 10;
@@ -73,34 +74,66 @@ pub fn steps(job: &Job, run: &ServerRun, with_ids: bool) -> Vec<RunStepView> {
     views
 }
 
-/// `rollback` is the job that has begun to undo what `job` had completed.
+/// `rollback` is the latest job that has begun to undo what `job` did.
 fn server(call: &Call, job: &Job, rollback: Option<&Job>, with_ids: bool) -> Option<ServerView> {
     let latest = rollback.unwrap_or(job);
     let run = latest.run.as_deref()?;
     let current = run.current.and_then(|position| run.steps.get(position.index));
     let last = || run.steps.iter().rfind(|step| step.ended.as_ref().is_some_and(|ended| ended.job.is_some()));
     let failed = run.failed_step().or(run.failed_undo()).map(|(step, _)| step);
-    let was_rolled_back = rollback.is_some_and(|rollback| rollback.status == Status::Completed);
+    let (status, error) = match rollback.filter(|rollback| rollback.status == Status::Completed) {
+        // Its work is gone, which must not read as a success.
+        Some(_) if job.status == Status::Completed => (Status::Cancelled, Some(fail!("cancelled-rolled_back"))),
+        Some(_) => (job.status, run.failed_step().map(|(step, ended)| step.cause(ended))),
+        None => (standing(latest), latest.error.clone().filter(|_| latest.status != Status::Skipped)),
+    };
     Some(ServerView {
         alias: job.alias.clone(),
-        // Its work is gone, which must not read as a success.
-        status: if was_rolled_back { Status::Cancelled } else { standing(latest) },
+        status,
         step: failed.or(current).or_else(last).map(|step| step.name.clone()),
         undone: run.steps.iter().rev().filter(|step| step.is_undone()).map(|step| step.name.clone()).collect(),
-        error: match was_rolled_back {
-            true => Some(call.show(&crate::error::fail!("cancelled-rolled_back"))),
-            false => latest.error.as_ref().filter(|_| latest.status != Status::Skipped).map(|error| call.show(error)),
-        },
+        error: error.map(|error| call.show(&error)),
         steps: Some(steps(latest, run, with_ids)),
     })
+}
+
+/// `jobs`, and then those of the runs that have undone them since.
+pub async fn with_later_undos(call: &Call, run: &RunSummary, jobs: &[Job]) -> Result<Vec<Job>> {
+    let mut jobs = jobs.to_vec();
+    for id in &run.undone_by {
+        jobs.extend(call.app.store.all(&Scope::Batch(*id), &Status::ALL).await?);
+    }
+    Ok(jobs)
+}
+
+/// The jobs that an undo would take up, each with its steps. `before` is among them once no server needs it.
+pub fn left_to_undo(jobs: &[Job]) -> Vec<(&Job, ServerRun)> {
+    let own = with_rollbacks(jobs);
+    let is_before = |job: &Job| job.run.as_ref().is_some_and(|run| run.section == Section::Before);
+    let stands = |(job, rollback): &(&Job, Option<&Job>)| job.status == Status::Completed && rollback.is_none();
+    let needs_before = own.iter().all(stands) || own.iter().any(|pair| stands(pair) && !is_before(pair.0));
+    let open = own.iter().filter(|pair| !stands(pair) || (is_before(pair.0) && !needs_before));
+    open.filter_map(|(job, rollback)| Some((*job, rollback.unwrap_or(job).run.as_ref()?.left_to_undo(job.id))))
+        .filter(|(_, rest)| rest.has_steps_to_undo())
+        .collect()
+}
+
+/// For a warning.
+pub fn names_of(left: &[(&Job, ServerRun)]) -> String {
+    let names = left.iter().map(|(job, rest)| match rest.section {
+        Section::Steps => job.alias.as_str(),
+        section => section.into(),
+    });
+    crate::i18n::shorten(&names.collect::<Vec<_>>().join(", "), 200)
 }
 
 /// Each job of the run's own, with the job that has begun to roll it back.
 pub fn with_rollbacks(jobs: &[Job]) -> Vec<(&Job, Option<&Job>)> {
     let undone = |job: &Job| job.run.as_ref()?.undoes;
     let ids: std::collections::HashSet<_> = jobs.iter().map(|job| job.id).collect();
-    let (rollbacks, own): (Vec<_>, Vec<_>) =
+    let (rollbacks, mut own): (Vec<_>, Vec<_>) =
         jobs.iter().partition(|job| undone(job).is_some_and(|id| ids.contains(&id)));
+    own.sort_by_key(|job| job.number);
     let begun = rollbacks.into_iter().filter(|job| job.run.as_ref().is_some_and(|run| !run.steps.is_empty()));
     let begun: HashMap<_, _> = begun.map(|job| (undone(job), job)).collect();
     own.into_iter().map(|job| (job, begun.get(&Some(job.id)).copied())).collect()
@@ -139,10 +172,15 @@ pub fn view(call: &Call, runbook: &str, jobs: &[Job], is_whole: bool) -> (RunVie
     let mut view = RunView { runbook: Some(runbook.to_owned()), ..RunView::default() };
     let mut servers = Vec::new();
     let mut counts = BTreeMap::new();
-    let mut own = with_rollbacks(jobs);
-    own.sort_by_key(|(job, _)| job.number);
-    for (job, rollback) in own {
+    let mut failures = Vec::new();
+    for (job, rollback) in with_rollbacks(jobs) {
         let Some((mut row, run)) = server(call, job, rollback, is_whole).zip(job.run.as_ref()) else { continue };
+        if matches!(row.status, Status::Failed | Status::Crashed) {
+            let latest = rollback.unwrap_or(job);
+            // A failed undo needs a person more than the failure that led to it.
+            let is_tidy = latest.run.as_ref().is_none_or(|run| run.failed_undo().is_none());
+            failures.push(((is_tidy, job.completed_at), row.error.clone()));
+        }
         if run.section == Section::Steps {
             *counts.entry(row.status).or_default() += 1;
             servers.push(row);
@@ -152,11 +190,11 @@ pub fn view(call: &Call, runbook: &str, jobs: &[Job], is_whole: bool) -> (RunVie
         row.steps.take_if(|steps| !is_whole && steps.len() > 2 * LISTED_ERRORS);
         *if run.section == Section::Before { &mut view.before } else { &mut view.after } = Some(row);
     }
-    // A failed undo needs a person more than the failure that led to it.
-    let failures = jobs.iter().filter(|job| matches!(job.status, Status::Failed | Status::Crashed));
-    let first =
-        failures.min_by_key(|job| (job.run.as_ref().is_none_or(|run| run.failed_undo().is_none()), job.completed_at));
-    view.error = first.and_then(|job| job.error.as_ref()).map(|error| call.show(error));
+    view.error = failures.into_iter().min_by_key(|(rank, _)| *rank).and_then(|(_, error)| error);
+    let left = left_to_undo(jobs);
+    if !left.is_empty() && jobs.iter().all(|job| job.status.has_ended() && job.retried_as.is_none()) {
+        call.warn(msg!("warning-left_to_undo", names = names_of(&left)));
+    }
     if !is_whole {
         shrink(call, &mut servers);
     }

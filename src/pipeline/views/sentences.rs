@@ -170,6 +170,8 @@ fn run_state(batch: &Batch, run: &RunSummary) -> Message {
         _ if run.awaiting + batch.count(Status::AwaitingApproval) > 0 => {
             msg!("run-awaiting_approval", name = name, id = batch.id)
         }
+        Status::Completed if let Some(id) = run.undoes => msg!("run-undone", name = name, id = id),
+        _ if let Some(id) = run.undone_by.last() => msg!("run-undone_by", name = name, id = *id),
         Status::Completed => msg!("run-completed", name = name),
         Status::Cancelled => msg!("run-cancelled", name = name),
         Status::Failed if run.failed_undos > 0 => msg!("run-undo_failed", name = name, failure = failure),

@@ -207,6 +207,10 @@ impl Transaction<'_> {
             if let Some(earlier) = self.batch(batch.retry_of)? {
                 self.put_batch(&Batch { retried_as: Some(id), ..earlier })?;
             }
+            if let Some(mut undone) = self.batch(batch.run.as_ref().and_then(|run| run.undoes))? {
+                undone.run.get_or_insert_default().undone_by.push(id);
+                self.put_batch(&undone)?;
+            }
             self.put_batch(&batch)?;
         }
         unapproved.map(|job| self.announce(&Job { id, ..job }, JobEvent::Approval)).transpose()?;

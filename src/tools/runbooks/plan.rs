@@ -42,8 +42,9 @@ pub struct RunRequest {
 /// The run that this one retries, or undoes.
 #[derive(Default)]
 pub struct EarlierRun {
-    /// `None` when it is undone.
+    /// One of these two is its batch.
     pub retried: Option<Uuid>,
+    pub undone: Option<Uuid>,
     /// The job of `before`, where that stands.
     pub before: Option<Uuid>,
     /// The jobs that did not complete, by section and alias. Nothing else runs.
@@ -235,6 +236,11 @@ pub async fn plan(call: &Arc<Call>, request: RunRequest) -> Result<JobRequest> {
         preview: None,
     };
     let runbook = &run.runbook;
+    let careless: Vec<_> =
+        runbook.all_steps().filter(|step| step.ignores_failing_lines()).map(|step| step.name.as_str()).collect();
+    if !careless.is_empty() {
+        call.warn(msg!("warning-no_set_e", steps = careless));
+    }
     let own_tool = tool_name(&runbook.name);
     let is_from_file = author == Author::RunbookFile;
     // Rules about its own tool hold however it is called.
@@ -266,10 +272,15 @@ pub async fn plan(call: &Arc<Call>, request: RunRequest) -> Result<JobRequest> {
         );
         RequestedStep { name: Some(name.to_owned()), runs, ..step }
     };
-    let only_undoes = earlier.as_ref().is_some_and(|earlier| earlier.retried.is_none());
+    let undoes = earlier.as_ref().and_then(|earlier| earlier.undone);
+    let only_undoes = undoes.is_some();
+    let mut sections = Section::ALL;
+    if only_undoes {
+        sections.reverse();
+    }
     let mut stages: Vec<RequestedStep> = Vec::new();
     let mut rollbacks = Vec::new();
-    for section in Section::ALL.into_iter().filter(|section| !runbook.section(*section).is_empty()) {
+    for section in sections.into_iter().filter(|section| !runbook.section(*section).is_empty()) {
         let mut jobs = Vec::new();
         let mut repeats = Vec::new();
         for alias in if section == Section::Steps { servers.clone() } else { vec![NO_SERVER.to_owned()] } {
@@ -307,8 +318,13 @@ pub async fn plan(call: &Arc<Call>, request: RunRequest) -> Result<JobRequest> {
     for rollback in rollbacks.into_iter().rev() {
         stages.push(RequestedStep { after: (0..stages.len()).collect(), when: When::Failure, ..rollback });
     }
-    let summary =
-        RunSummary { runbook: runbook.name.clone(), is_from_file, lock: runbook.lock.clone(), ..RunSummary::default() };
+    let summary = RunSummary {
+        runbook: runbook.name.clone(),
+        is_from_file,
+        lock: runbook.lock.clone(),
+        undoes,
+        ..RunSummary::default()
+    };
     Ok(JobRequest {
         steps: stages,
         workflow: Some(of_once),
