@@ -14,7 +14,8 @@ fn steps(key: &str, indent: &str) -> String {
 
 fn convoi(lab: &Lab) -> f64 {
     lab.convoi.cli(&["daemon", "stop"]);
-    seconds(|| has(&lab.convoi.json(&["run", "steps"]), json!({"status": "completed", "total": SERVERS})))
+    let run = || lab.convoi.mcp().call("runbook_run", json!({"name": "steps"}));
+    seconds(|| has(&run(), json!({"status": "completed", "total": SERVERS})))
 }
 
 fn ansible(lab: &Lab, strategy: &str) -> f64 {

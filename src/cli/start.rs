@@ -20,6 +20,11 @@ pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
     arguments.try_get_one::<String>(name).ok().flatten().map(String::as_str)
 }
 
+/// For a flag that not every verb has. Only a debug build of clap tells such a flag from one that is not set.
+fn has_flag(arguments: &ArgMatches, name: &str) -> bool {
+    arguments.try_get_one::<bool>(name).is_ok_and(|flag| flag == Some(&true))
+}
+
 pub fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
     arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str).collect()
 }
@@ -50,12 +55,14 @@ pub async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Val
     if let Some(timeout) = seconds(arguments, "timeout")? {
         call["timeout"] = timeout.into();
     }
-    if arguments.try_contains_id("sudo").is_ok() {
-        call["sudo"] = word(arguments, "sudo-user").map_or(arguments.get_flag("sudo").into(), Value::from);
+    if let Some(sudo) =
+        word(arguments, "sudo-user").map(Value::from).or(has_flag(arguments, "sudo").then_some(true.into()))
+    {
+        call["sudo"] = sudo;
     }
     (call["remind_after"], call["dry_run"], call["wait"]) =
         (seconds(arguments, "remind-after")?.into(), arguments.get_flag("dry-run").into(), 0.into());
-    let with_names = arguments.try_get_one::<bool>("stream").is_ok_and(|flag| flag == Some(&true));
+    let with_names = has_flag(arguments, "stream");
     let is_set = |flag: &&str| arguments.get_flag(flag);
     if let Some(other) = ["json", "detach", "dry-run"].into_iter().find(is_set).filter(|_| with_names) {
         return Err(fail!("usage-together", first = "--stream", second = format!("--{other}")).into());

@@ -83,11 +83,11 @@ impl Batch {
 
     pub fn status(&self) -> Status {
         let total = self.total();
+        let only_asks =
+            self.run.as_ref().is_some_and(|run| run.awaiting > 0 && run.awaiting == self.count(Status::Running));
         if self.count(Status::Pending) == total {
             Status::Pending
-        } else if self.count(Status::Pending) + self.count(Status::AwaitingApproval) == total {
-            Status::AwaitingApproval
-        } else if self.run.as_ref().is_some_and(|run| run.awaiting > 0 && run.awaiting == self.count(Status::Running)) {
+        } else if self.count(Status::Pending) + self.count(Status::AwaitingApproval) == total || only_asks {
             Status::AwaitingApproval
         } else if self.ended() < total {
             Status::Running

@@ -75,7 +75,7 @@ pub struct Remote {
 }
 
 fn only_name(reply: Response) -> Option<UnixPathBuf> {
-    Some(reply.names()?.pop()?.0.into())
+    Some(reply.names()?.pop()?.0)
 }
 
 impl Remote {

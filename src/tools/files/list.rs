@@ -83,7 +83,7 @@ async fn entry(top: &Endpoint, path: &UnixPath, meta: Meta) -> Entry {
 fn masked(path: &UnixPath) -> UnixPathBuf {
     let mut bytes = path.as_bytes().to_vec();
     masks::current().hide_bytes(&mut bytes);
-    UnixPathBuf::from(bytes).into()
+    UnixPathBuf::from(bytes)
 }
 
 fn last_first(mut children: Vec<(UnixPathBuf, Meta)>) -> Vec<(UnixPathBuf, Meta)> {
