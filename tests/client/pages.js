@@ -56,6 +56,6 @@ await withBrowser(async ({ page, visit }) => {
         if (process.env.CONVOI_SCREENSHOTS) await page.screenshot({ path: `${process.env.CONVOI_SCREENSHOTS}/${name}-${language}-${width}.png` });
       }
     }
-    await page.click("#language");
+    await page.locator("#language").click();
   }
 });
