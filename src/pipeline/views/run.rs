@@ -191,9 +191,11 @@ pub fn view(call: &Call, runbook: &str, jobs: &[Job], is_whole: bool) -> (RunVie
         *if run.section == Section::Before { &mut view.before } else { &mut view.after } = Some(row);
     }
     view.error = failures.into_iter().min_by_key(|(rank, _)| *rank).and_then(|(_, error)| error);
-    let left = left_to_undo(jobs);
-    if !left.is_empty() && jobs.iter().all(|job| job.status.has_ended() && job.retried_as.is_none()) {
-        call.warn(msg!("warning-left_to_undo", names = names_of(&left)));
+    if jobs.iter().all(|job| job.status.has_ended() && job.retried_as.is_none()) {
+        let left = left_to_undo(jobs);
+        if !left.is_empty() {
+            call.warn(msg!("warning-left_to_undo", names = names_of(&left)));
+        }
     }
     if !is_whole {
         shrink(call, &mut servers);
