@@ -86,3 +86,30 @@ fn a_client_replaces_a_daemon_older_than_itself() {
     has(&convoi.json(&["jobs"]), json!({"jobs": []}));
     assert_eq!(older.join().unwrap(), json!(["mcp", "stop"]));
 }
+
+#[test]
+fn a_file_that_never_answers_holds_up_no_other_work() {
+    let Lab { mcp, sshd, convoi, .. } = &mut Lab::default();
+    convoi.sh("mkfifo ../stuck_key ../stuck_hosts");
+    for (alias, setting) in [("key", "key = 'stuck_key'"), ("hosts", "key = 'id'\nknown_hosts = 'stuck_hosts'")] {
+        let port = sshd.port;
+        convoi.add_config(&format!("[servers.{alias}]\nhost = '127.0.0.1'\nport = {port}\nuser = 'tester'\n{setting}"));
+    }
+    let printed = mcp.exec("web", "echo kept")["id"].take();
+    convoi.sh(&format!("file=$(find ../data -name '{}.1.stdout'); rm $file; mkfifo $file", text(&printed)));
+    // With one thread for all tasks, any of them that waited for a file would stop the daemon.
+    convoi.kill();
+    convoi.variables.push(("TOKIO_WORKER_THREADS".into(), "1".into()));
+    convoi.cli(&["jobs"]);
+    let pid = convoi.pid().unwrap();
+    let mut readers = [convoi.mcp(), convoi.mcp()];
+    readers[0].begin("task_output", json!({"id": printed}));
+    readers[1].begin("task_status", json!({"id": printed}));
+    let mut other = convoi.mcp();
+    other.start("key", "true", json!({}));
+    other.start("hosts", "true", json!({}));
+    let waiting = format!("grep -l 'wait_for_partner\\|fifo_open' /proc/{pid}/task/*/wchan | wc -l");
+    until("all four wait for their file", || convoi.sh(&waiting) == "4");
+    has(&other.exec("web", "echo meanwhile"), json!({"stdout": "meanwhile\n"}));
+    convoi.kill();
+}

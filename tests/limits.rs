@@ -18,7 +18,7 @@ fn a_tangled_command_is_judged_in_little_memory_and_never_waved_through() {
     assert_eq!(verdict(format!("cd /{}; rm {}", "a".repeat(4000), "b ".repeat(100_000))), "ask");
     assert_eq!(verdict(format!("cat {}private", "a/".repeat(200_000))), "deny");
     assert_eq!(verdict(format!("echo {}{}", "${a:-".repeat(50_000), "}".repeat(50_000))), "ask");
-    assert!(convoi.memory("VmHWM") < 300.0, "{}", convoi.memory("VmHWM"));
+    assert!(convoi.peak_without_code() < 250.0, "{}", convoi.peak_without_code());
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn every_list_and_pattern_has_a_limit() {
         json!({"id": null}),
     );
     assert_eq!(Http::finish(http.send("tools/call", json!({"name": "task_exec", "arguments": many}))).0, 413);
-    assert!(convoi.memory("VmHWM") < 200.0, "{}", convoi.memory("VmHWM"));
+    assert!(convoi.peak_without_code() < 150.0, "{}", convoi.peak_without_code());
 }
 
 #[test]

@@ -13,6 +13,7 @@ fn id(job: &Value) -> String {
 #[test]
 fn a_large_file_goes_both_ways_across_rekeys_with_flat_memory() {
     let Lab { mcp, sshd, convoi, .. } = &mut Lab::distant("", "RekeyLimit 64M", Duration::from_millis(40));
+
     convoi.sh("head -c 100M /dev/urandom >medium; for n in $(seq 12); do echo $n; cat medium; done >large");
     for (alias, name) in [("web", "large"), ("far", "medium")] {
         let up = id(&mcp.upload(alias, name, name, json!({"wait": 0})));
@@ -22,7 +23,8 @@ fn a_large_file_goes_both_ways_across_rekeys_with_flat_memory() {
         has(&mcp.ended(&down), json!({"status": "completed", "bytes_resumed": null}));
         sshd.sh(&format!("cmp work/{name} work/back; rm work/back /home/tester/{name}"));
     }
-    assert!(convoi.memory("VmHWM") < 128.0);
+    eprintln!("PEAK {}", convoi.peak_without_code());
+    assert!(convoi.peak_without_code() < 104.0, "{}", convoi.peak_without_code());
 }
 
 #[test]

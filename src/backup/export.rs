@@ -11,16 +11,14 @@ use uuid::Uuid;
 
 use crate::app::App;
 use crate::error::{Code, Error, Result, fail};
-use crate::model::documents::Document;
-use crate::model::documents::Tunnel;
+use crate::model::documents::{Document, Tunnel};
 use crate::model::job::{Job, Status};
 use crate::model::now;
 use crate::model::schedule::Schedule;
 use crate::model::state::{self, Event, Outcome};
 use crate::model::stream::Stream;
 use crate::output::{Outputs, Sink};
-use crate::store::JobCursor;
-use crate::store::{AnyDocument, Archived, Arguments, Scope, Store};
+use crate::store::{AnyDocument, Archived, Arguments, JobCursor, Scope, Store};
 use crate::sync::wait;
 
 const FORMAT: u32 = 3;
@@ -158,7 +156,7 @@ pub fn restore(store: &dyn Store, outputs: &Outputs, input: &mut impl BufRead, r
                     None => sink.insert(((id, attempt), wait(outputs.sink(id, None, attempt))?)),
                 };
                 let bytes = BASE64_STANDARD.decode(data).map_err(|cause| bad(cause.to_string()))?;
-                wait(open.write(Stream::BOTH[stream.min(1)], offset.min(1 << 60), &bytes))?;
+                wait(open.write(Stream::BOTH[stream.min(1)], offset.min(1 << 60), bytes.into()))?;
                 if masked {
                     wait(open.flag_masked())?;
                 }

@@ -14,7 +14,7 @@ use super::prompts::Prompter;
 use super::{Dialog, Sudo};
 use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::Launch;
+use crate::model::attempt::Launch;
 use crate::model::state::Event;
 use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
@@ -174,7 +174,7 @@ impl Run<'_> {
             if !gap.is_empty() {
                 self.sink.fence(stream, gap.start).await?;
             }
-            self.sink.write(stream, gap.end, overflow.tail.make_contiguous()).await?;
+            self.sink.write(stream, gap.end, Vec::from(std::mem::take(&mut overflow.tail)).into()).await?;
             ending.output[stream].gap = Some(gap).filter(|gap| !gap.is_empty());
             ending.output[stream].incomplete = is_cut;
         }
@@ -190,6 +190,6 @@ impl Run<'_> {
         overflow.count += excess.len() as u64;
         overflow.tail.extend(excess);
         overflow.tail.drain(..overflow.tail.len().saturating_sub(TAIL_BYTES as usize));
-        self.sink.write(stream, self.sink.lengths[stream], kept).await
+        self.sink.write(stream, self.sink.lengths[stream], kept.to_vec().into()).await
     }
 }

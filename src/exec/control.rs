@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::marks::{self, Frame, MarkedSession};
 use crate::error::{Case, Result, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::RunnerFolder;
+use crate::model::attempt::RunnerFolder;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
 use crate::ssh::{ChannelEvent, ConnectionKind, KEEP_IN_A_CROWD, Outbox, Pool, Request, Target};
@@ -199,7 +199,8 @@ impl Shells {
         else {
             return;
         };
-        if self.store.job(id).await.map_or(age == "old", |job| job.status.has_ended()) {
+        let Ok(known) = self.store.if_kept(id).await else { return };
+        if known.map_or(age == "old", |job| job.status().has_ended()) {
             outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
         }
     }

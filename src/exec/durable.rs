@@ -12,7 +12,7 @@ use super::report::Report;
 use super::{Sudo, revert, script};
 use crate::error::{Case, Error, Result, fail};
 use crate::i18n::msg;
-use crate::model::job::{Launch, Purpose, RunnerFolder};
+use crate::model::attempt::{Launch, Purpose, RunnerFolder};
 use crate::model::state::Event;
 use crate::model::stream::Stream;
 use crate::output::TAIL_BYTES;
@@ -210,7 +210,7 @@ impl Run<'_> {
                     }
                     Frame::Other(ChannelEvent::Data(stream, bytes)) => {
                         if let Some(position) = &mut state.positions[stream] {
-                            self.sink.write(stream, *position, &bytes).await?;
+                            self.sink.write(stream, *position, bytes.clone()).await?;
                             *position = position.saturating_add(bytes.len() as u64);
                         }
                     }

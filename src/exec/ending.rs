@@ -7,7 +7,7 @@ use super::executor::Run;
 use super::script::{BAD_CWD, UNARMED};
 use crate::error::{Code, Error, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::{Extent, Purpose, StepEnd};
+use crate::model::attempt::{Extent, Purpose, StepEnd};
 use crate::model::now;
 use crate::model::state::Outcome;
 use crate::model::stream::Stream;

@@ -12,7 +12,8 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::masks::Masks;
-use crate::model::job::{Job, Launch, Purpose, RunnerFolder, Status};
+use crate::model::attempt::{Launch, Purpose, RunnerFolder};
+use crate::model::job::{Job, Status};
 use crate::model::spec::{Author, Commands, StepSpec};
 use crate::model::state::{Event, Outcome};
 use crate::output::{Outputs, Sink};
@@ -64,6 +65,10 @@ impl CommandExecutor {
         let config = &setup.config;
         let attempt = job.open_attempt();
         let open_step = job.open_step().cloned();
+        let sink = match attempt {
+            Some(_) => self.outputs.sink(job.id, job.batch, job.attempt_number()).await?,
+            None => self.outputs.new_sink(job.id, job.batch, job.attempt_number()),
+        };
         let mut run = Run {
             command_executor: self,
             setup,
@@ -79,7 +84,7 @@ impl CommandExecutor {
                 .map(|(name, value)| (name.clone(), value.clone()))
                 .collect(),
             secret_input: None,
-            sink: self.outputs.sink(job.id, job.batch, job.attempt_number()).await?,
+            sink,
             starts: attempt.map_or([0; 2], |attempt| attempt.output_ends()),
             output_quota: config.limits.job_output.min(config.queue.keep_size).saturating_sub(job.output_weight()),
             changes,

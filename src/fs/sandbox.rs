@@ -11,6 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::{CWD, Mode, OFlags, openat};
 
 use crate::error::{Error, Result, fail};
+use crate::sync::without_blocking_others;
 
 /// A folder that may be crossed but not read must still be opened.
 #[cfg(target_os = "linux")]
@@ -54,6 +55,14 @@ impl Sandbox {
         protected: impl Iterator<Item = &'a PathBuf>,
         patterns: &[glob::Pattern],
     ) -> Self {
+        without_blocking_others(true, || Self::resolve(roots, protected, patterns))
+    }
+
+    fn resolve<'a>(
+        roots: &[PathBuf],
+        protected: impl Iterator<Item = &'a PathBuf>,
+        patterns: &[glob::Pattern],
+    ) -> Self {
         let roots: Vec<_> = roots.iter().filter_map(|root| real(root)).collect();
         let mut spellings = indexmap::IndexSet::new();
         let mut inodes = HashSet::new();
@@ -73,7 +82,8 @@ impl Sandbox {
 
     /// Returns the path that the checks hold for.
     pub fn admit(&self, path: &Path) -> Result<PathBuf> {
-        let inside = real(path).filter(|real| self.roots.iter().any(|root| real.starts_with(root)));
+        let inside = without_blocking_others(true, || real(path))
+            .filter(|real| self.roots.iter().any(|root| real.starts_with(root)));
         let real = inside.ok_or_else(|| self.outside(path))?;
         self.check_inner(&real).map(|()| real)
     }

@@ -16,6 +16,7 @@ use crate::inventory::setup::Setup;
 use crate::model::server::{Server, Via};
 use crate::ssh::{Holders, HostKey, Pool, Target};
 use crate::sync::Lock;
+use crate::sync::without_blocking_others;
 
 const AT_ONCE: usize = 16;
 const LOOKUP_TIME: Duration = Duration::from_secs(2);
@@ -58,7 +59,8 @@ fn has_same_endpoint(left: &Server, right: &Server) -> bool {
 impl RuledServer {
     /// For an agent's record, whose address may be any of the machine's. No credential is sent.
     async fn shows(&self, key: &HostKey, pool: &Pool, caller: &Target) -> bool {
-        if HostKey::known_for(&self.server).is_ok_and(|known| known.iter().any(|it| it.is_comparable(key))) {
+        let known = without_blocking_others(true, || HostKey::known_for(&self.server));
+        if known.is_ok_and(|known| known.iter().any(|it| it.is_comparable(key))) {
             return false;
         }
         let target = Target { server: self.server.clone(), ..caller.clone() };
@@ -102,8 +104,10 @@ impl SameHostAliases {
         for file in files.iter() {
             watched.add(file);
         }
-        let keys = [HostKey::known_for(server)?, Vec::from_iter(shown.clone())].concat();
-        let holders = Holders::of(&keys, files.iter().map(AsRef::as_ref))?;
+        let holders = without_blocking_others(true, || {
+            let keys = [HostKey::known_for(server)?, Vec::from_iter(shown.clone())].concat();
+            Holders::of(&keys, files.iter().map(AsRef::as_ref))
+        })?;
         let own_addresses = addresses(server).await;
         let profile = |ruled: &RuledServer| self.setup.ruled.profile(&ruled.server.alias);
         let others = ruled.iter().filter(|other| profile(other).adds_to(self.setup.ruled.profile(&server.alias)));

@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::{Import, typed, wait};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{msg, shorten};
-use crate::model::job::{Attempt, Extent, Job, Kind, Launch, Purpose, SUMMARY_CHARS, Status, Step, StepEnd};
+use crate::model::attempt::{Attempt, Extent, Launch, Purpose, Step, StepEnd};
+use crate::model::job::{Job, Kind, SUMMARY_CHARS, Status};
 use crate::model::spec::{Commands, Location, Pair, Side, Spec, StepSpec, Transfer, Work};
 use crate::model::stream::Stream;
 use crate::store::Archived;
@@ -147,7 +148,7 @@ impl Import<'_> {
             for (stream, text) in
                 Stream::BOTH.into_iter().zip([&ran.output, &ran.stderr].map(|text| text.as_deref().unwrap_or_default()))
             {
-                wait(sink.write(stream, ends[stream], text.as_bytes()))?;
+                wait(sink.write(stream, ends[stream], text.to_string().into()))?;
                 ends[stream] += text.len() as u64;
             }
             let output = ends.map(|end| Extent { end, ..Extent::default() });

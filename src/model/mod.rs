@@ -1,10 +1,12 @@
 //! Pure data. Whatever derives `Serialize` here is part of the stored format.
 
+pub mod attempt;
 pub mod audit;
 pub mod batch;
 pub mod documents;
 pub mod job;
 pub mod polling;
+pub mod rollback;
 pub mod room;
 pub mod run;
 pub mod runbook;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::job::{Extent, Job};
+use super::attempt::Extent;
+use super::job::Job;
 use super::later;
 use super::spec::{Commands, Until};
 use super::state::{Event, Outcome};

@@ -276,7 +276,7 @@ impl ServerRun {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::job::Attempt;
+    use crate::model::attempt::Attempt;
 
     /// Of the steps a, b, c and d, all but b have an undo. `trouble` names the jobs that do not complete, with an
     /// undo in upper case. A cancel comes with the job `cancelled_at`.

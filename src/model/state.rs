@@ -16,10 +16,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::job::{
-    Approval, Attempt, EditReport, Job, Kind, Launch, OutOfReach, Purpose, Status, Step, StepEnd, TransferReport,
-    Watchdog,
-};
+use super::attempt::{Attempt, EditReport, Launch, Purpose, Step, StepEnd, TransferReport, Watchdog};
+use super::job::{Approval, Job, Kind, OutOfReach, Status};
 use super::later;
 use super::polling::Polling;
 use super::run::ServerRun;

@@ -13,7 +13,8 @@ pub use log::{Log, pattern};
 pub use sink::Sink;
 
 use crate::error::Result;
-use crate::model::job::{Extent, Job};
+use crate::model::attempt::Extent;
+use crate::model::job::Job;
 use crate::model::stream::Stream;
 use crate::store::Signals;
 

@@ -12,6 +12,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use uuid::Uuid;
 
 const LAST_WORDS_BYTES: u64 = 512;
@@ -74,31 +75,38 @@ impl StreamFile {
 }
 
 impl Outputs {
-    pub async fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Result<Sink> {
+    /// For an attempt that has written nothing yet.
+    pub fn new_sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Sink {
         let files = Stream::BOTH.map(|stream| {
             let path = self.path(id, attempt, stream.name());
             Arc::new(StreamFile { path, masked_flag: self.path(id, attempt, MASKED), file: OnceLock::new() })
         });
-        let measured = files.clone();
-        let lengths = blocking(move || Ok(measured.map(|file| file.path.metadata().map_or(0, |found| found.len()))));
-        Ok(Sink {
+        Sink {
             topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
             may_drop: false,
             has_dropped: [false; 2],
             signals: self.signals.clone(),
             files,
-            lengths: lengths.await?,
+            lengths: [0; 2],
             own_masks: Arc::default(),
-        })
+        }
+    }
+
+    /// Goes on from what the attempt has written.
+    pub async fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Result<Sink> {
+        let sink = self.new_sink(id, batch, attempt);
+        let files = sink.files.clone();
+        let lengths = blocking(move || Ok(files.map(|file| file.path.metadata().map_or(0, |found| found.len()))));
+        Ok(Sink { lengths: lengths.await?, ..sink })
     }
 }
 
 impl Sink {
     /// Bytes that are already there are left alone, so a server may send any part twice.
-    pub async fn write(&mut self, stream: Stream, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub async fn write(&mut self, stream: Stream, offset: u64, bytes: Bytes) -> Result<()> {
         let known = self.lengths[stream].saturating_sub(offset).min(bytes.len() as u64);
         let offset = offset + known;
-        let bytes = &bytes[known as usize..];
+        let bytes = bytes.slice(known as usize..);
         if bytes.is_empty() || self.has_dropped[stream] {
             return Ok(());
         }
@@ -107,7 +115,7 @@ impl Sink {
         let is_appended = offset == self.lengths[stream];
         let file = self.files[stream].clone();
         let own_masks = self.own_masks.clone();
-        let bytes = bytes.to_vec();
+
         let written = blocking(move || {
             disk::check_space(file.path.parent().unwrap_or(&file.path), needed_space)?;
             file.write_masked(offset, &bytes, is_appended, &own_masks).map_err(|cause| file.error(cause))

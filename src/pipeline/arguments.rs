@@ -165,7 +165,11 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
         .filter(|_| shapes.len() > 1 || !takes_text)
         .filter(|text| crate::json::check_values(text.as_bytes()).is_ok())
         .and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let fits = |held: &Value| !held.is_string() && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)));
+    // In place of a list of names, "123456" is a name and no number.
+    let is_lone_name = |held: &Value| schema["items"]["type"] == "string" && !held.is_array();
+    let fits = |held: &Value| {
+        !held.is_string() && !is_lone_name(held) && (!takes_text || shapes.iter().any(|shape| has_type(shape, held)))
+    };
     // Every argument that is a number, and no integer, is a time.
     let time = value.as_str().filter(|_| schema["type"] == "number").and_then(|text| parse_duration(text.trim()));
     // As Ansible's users write it. Otherwise `sudo: yes` would name an account.
@@ -220,5 +224,22 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
             });
             Value::Null
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn one_name_stands_for_a_list_even_when_it_reads_as_json() {
+        let schema = json!({"type": "array", "items": {"type": "string"}});
+        let converted = |text: &str| convert(&schema, text.into(), "after", &mut Vec::new());
+        for name in ["549750", "567e71", "true", "ab12cd"] {
+            assert_eq!(converted(name), json!([name]));
+        }
+        assert_eq!(converted(r#"["a", "b"]"#), json!(["a", "b"]));
     }
 }

@@ -115,7 +115,7 @@ impl Retention {
         let mut kept = self.ids_being_read();
         // A later step, or an undo, may use an earlier one's output.
         for run in jobs.iter().filter_map(Job::run_id).collect::<HashSet<_>>() {
-            if self.store.get(run).await.is_ok_and(|run| !run.status().has_ended()) {
+            if self.store.if_kept(run).await?.is_some_and(|run| !run.status().has_ended()) {
                 kept.insert(run);
             }
         }

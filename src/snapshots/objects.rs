@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use super::Content;
 use crate::error::{Error, Result, fail};
 use crate::files::{RegularFile, sha256};
-use crate::sync::blocking;
+use crate::sync::{blocking, without_blocking_others};
 
 const HELD_BYTES: u64 = 1 << 20;
 
@@ -101,13 +101,13 @@ impl Objects {
             return blocking(move || objects.add(&hash, &bytes[..]).map(|new| (Content::File { hash, size }, new)))
                 .await;
         }
-        let mut draft = self.draft()?;
+        let mut draft = without_blocking_others(true, || self.draft())?;
         let mut hash = Sha256::new();
         let mut size = 0;
         let take = |bytes: &[u8]| {
             hash.update(bytes);
             size += bytes.len() as u64;
-            draft.file.write_all(bytes).map(|()| true).map_err(self.failed())
+            without_blocking_others(true, || draft.file.write_all(bytes)).map(|()| true).map_err(self.failed())
         };
         file.scan(0..u64::MAX, take).await?;
         let hash = hex::encode(hash.finalize());

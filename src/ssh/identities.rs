@@ -88,16 +88,21 @@ async fn ask_agent(target: &Target) -> Result<(AgentClient<LocalStream>, Vec<Age
 }
 
 /// In OpenSSH's order: certificates, listed keys that the agent holds, its other keys, then files.
-pub async fn gather(target: &Target) -> Identities {
-    let login = &target.server.login;
+pub async fn gather(target: &Target) -> Result<Identities> {
     let mut found = Identities::default();
-    let mut agent_keys = Vec::new();
-    let mut certificates = Vec::new();
     let mut held = Vec::new();
     match ask_agent(target).await {
         Ok((agent, identities)) => (found.agent, held) = (Some(agent), identities),
         Err(reason) => found.no_agent = Some(reason),
     }
+    let server = target.server.clone();
+    blocking(move || Ok(with_files(&server.login, found, held))).await
+}
+
+/// Joins the agent's keys, which are `held`, to those in files. It blocks.
+fn with_files(login: &Login, mut found: Identities, held: Vec<AgentIdentity>) -> Identities {
+    let mut agent_keys = Vec::new();
+    let mut certificates = Vec::new();
     let files: Vec<_> = login
         .keys
         .iter()
@@ -159,7 +164,7 @@ pub fn expiry(certificate: &Certificate) -> Option<Error> {
 }
 
 pub async fn load(path: &Path, login: &Login) -> Result<Arc<PrivateKey>> {
-    let bytes = std::fs::read(path).map_err(|cause| fail!("key_unreadable", path = path, cause = &cause))?;
+    let bytes = tokio::fs::read(path).await.map_err(|cause| fail!("key_unreadable", path = path, cause = &cause))?;
     let text = encoding_rs::UTF_8.decode(&bytes).0.trim().replace('\r', "") + "\n";
     let header = text.lines().next().unwrap_or_default().trim_matches('-').trim_start_matches("BEGIN ").to_owned();
     if !header.contains("PRIVATE KEY") && !header.starts_with("PuTTY") {

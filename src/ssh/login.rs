@@ -35,7 +35,7 @@ pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, target: &Target) -> Re
     let server = &*target.server;
     let mut answer =
         Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);
-    let mut identities = identities::gather(target).await;
+    let mut identities = identities::gather(target).await?;
     identities.list.reverse();
     let mut login = Login {
         handle,

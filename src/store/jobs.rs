@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::i18n::Message;
+use crate::model::attempt::Launch;
 use crate::model::audit::Record;
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Kind, Launch, Status};
+use crate::model::job::{Job, Kind, Status};
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{Event, Position};
@@ -151,6 +152,14 @@ pub trait JobStore: Send + Sync {
     async fn fill_in(&self, from: Position, step: RenderedStep) -> Result<()>;
 
     async fn get(&self, id: Uuid) -> Result<Found>;
+
+    /// `None` for what has been forgotten. Any other failure stays one.
+    async fn if_kept(&self, id: Uuid) -> Result<Option<Found>> {
+        match self.get(id).await {
+            Err(error) if error.code() == Code::UnknownId => Ok(None),
+            found => found.map(Some),
+        }
+    }
 
     async fn job(&self, id: Uuid) -> Result<Job>;
 

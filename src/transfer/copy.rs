@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -15,11 +16,14 @@ use super::plan::Item;
 use crate::error::{Code, Error, Result, fail};
 use crate::fs::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
 use crate::i18n::{Value, msg};
-use crate::model::job::Verified;
+use crate::model::attempt::Verified;
 
 const CHUNKS_IN_FLIGHT: usize = 128;
 /// So few on a quick link that they stay in the processor's cache.
 const CHUNKS_IN_FLIGHT_NEARBY: usize = 16;
+/// How much a resumed copy may send again. Noting each chunk in the journal would slow a quick link.
+const BYTES_BETWEEN_NOTES: u64 = 4 << 20;
+const TIME_BETWEEN_NOTES: Duration = Duration::from_millis(100);
 const TRIES: usize = 3;
 /// For files that misstate their size, as those of /proc do.
 const LARGEST_UNSIZED: usize = 16 << 20;
@@ -75,7 +79,7 @@ impl<'a> Copy<'a> {
         if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
             if self.is_only_copy.load(Relaxed) {
                 self.pass.tally.warn(msg!("warning-only_copy", path = &self.source, copy = &self.temporary));
-                self.pass.journal.discarded(self.key)?;
+                self.pass.journal.discarded(self.key).await?;
             } else {
                 self.discard().await?;
             }
@@ -105,7 +109,7 @@ impl<'a> Copy<'a> {
             Err(error) if interrupts(&error) => Err(error),
             // The last sweep tries again, and warns.
             Err(error) if error.code() != Code::NotFound => Ok(()),
-            _ => self.pass.journal.discarded(self.key),
+            _ => self.pass.journal.discarded(self.key).await,
         }
     }
 
@@ -113,24 +117,24 @@ impl<'a> Copy<'a> {
         if is_dirty {
             self.discard().await?;
         }
-        self.pass.journal.begun(self.key, meta.version(), self.temporary.parent().unwrap_or(&self.temporary))
+        self.pass.journal.begun(self.key, meta.version(), self.temporary.parent().unwrap_or(&self.temporary)).await
     }
 
     async fn put_in_place(&self, copied: CopiedFile) -> Result<()> {
         let is_atomic = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await?;
-        self.note_copied(copied, is_atomic)
+        self.note_copied(copied, is_atomic).await
     }
 
     fn may_replace(&self) -> bool {
         self.item.existing.is_some() || self.pass.transfer.force || self.pass.transfer.sync
     }
 
-    fn note_copied(&self, copied: CopiedFile, is_atomic: bool) -> Result<()> {
+    async fn note_copied(&self, copied: CopiedFile, is_atomic: bool) -> Result<()> {
         if !is_atomic {
             self.pass.tally.warn(msg!("warning-not_atomic", side = self.to.side()));
         }
         self.pass.tally.copied(copied);
-        self.pass.journal.copied(self.key, copied)
+        self.pass.journal.copied(self.key, copied).await
     }
 
     async fn link(&self) -> Result<()> {
@@ -152,7 +156,7 @@ impl<'a> Copy<'a> {
                 target = made
             ));
         }
-        self.note_copied(copied, is_atomic)
+        self.note_copied(copied, is_atomic).await
     }
 
     async fn file(&self) -> Result<()> {
@@ -367,9 +371,16 @@ impl<'a> Copy<'a> {
             if self.from.is_distant() || self.to.is_distant() { CHUNKS_IN_FLIGHT } else { CHUNKS_IN_FLIGHT_NEARBY };
         let is_whole = self.pass.unless_stopped(async {
             let mut acknowledged = stream::iter((start..meta.size).step_by(chunk)).map(send).buffered(in_flight);
+            let mut noted = (start, Instant::now());
             while let Some(reached) = acknowledged.try_next().await? {
                 let Some(offset) = reached else { return Ok(false) };
-                self.pass.journal.reached(self.key, offset)?;
+                if offset - noted.0 >= BYTES_BETWEEN_NOTES
+                    || noted.1.elapsed() >= TIME_BETWEEN_NOTES
+                    || offset == meta.size
+                {
+                    self.pass.journal.reached(self.key, offset).await?;
+                    noted = (offset, Instant::now());
+                }
             }
             Ok(true)
         });

@@ -21,7 +21,8 @@ use crate::exec::Sudo;
 use crate::fs::{FileKind, Filesystem, Local, Remote, Sandbox};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
-use crate::model::job::{Job, Status, TransferReport};
+use crate::model::attempt::TransferReport;
+use crate::model::job::{Job, Status};
 use crate::model::spec::{Location, Side, Transfer, Work};
 use crate::model::state::{Event, Outcome};
 use crate::model::{elapsed, now};
@@ -121,7 +122,7 @@ impl TransferExecutor {
         self.flows.locked().get(&job).map(|flow| flow.progress())
     }
 
-    /// For a job that has ended.
+    /// For a job that has ended. It blocks, and the store's own thread calls it.
     pub fn forget(&self, job: Uuid) {
         self.flows.locked().remove(&job);
         self.journals.remove(job);

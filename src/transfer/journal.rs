@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,9 +14,9 @@ use typed_path::{UnixPath, UnixPathBuf};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::model::job::Verified;
+use crate::model::attempt::Verified;
 use crate::platform;
-use crate::sync::blocking;
+use crate::sync::{Lock, blocking};
 
 /// Stands for one destination of one job.
 pub type Key = u64;
@@ -70,7 +71,10 @@ pub struct Journals {
 pub struct Journal {
     job: Uuid,
     path: PathBuf,
-    file: File,
+    file: Arc<Mutex<File>>,
+    unwritten: Arc<Mutex<Vec<u8>>>,
+    /// Held for a write, so that the lines that come meanwhile share the next one.
+    turn: tokio::sync::Mutex<()>,
 }
 
 pub fn key(job: Uuid, destination: &UnixPath) -> Key {
@@ -159,40 +163,60 @@ impl Journal {
             .create(true)
             .open(path)
             .map_err(|cause| Error::of_own_file(path, &cause))?;
-        Ok(Self { job, path: path.to_owned(), file })
+        Ok(Self {
+            job,
+            path: path.to_owned(),
+            file: Arc::new(file.into()),
+            unwritten: Arc::default(),
+            turn: Default::default(),
+        })
     }
 
     pub fn key(&self, destination: &UnixPath) -> Key {
         key(self.job, destination)
     }
 
-    fn write(&self, line: &Line) -> Result<()> {
+    /// Returns once the line is in the file.
+    async fn write(&self, line: &Line) -> Result<()> {
         let mut bytes = vec![b'\n'];
         serde_json::to_writer(&mut bytes, line).map_err(Error::internal)?;
-        (&self.file).write_all(&bytes).map_err(|cause| Error::of_own_file(&self.path, &cause))
+        self.unwritten.locked().extend(bytes);
+        let _turn = self.turn.lock().await;
+        if self.unwritten.locked().is_empty() {
+            return Ok(());
+        }
+        let file = self.file.clone();
+        let unwritten = self.unwritten.clone();
+        let append = move || {
+            let mut file = file.locked();
+            let lines = unwritten.locked().clone();
+            // After a failure they stay, so that none of their writers takes its own for written.
+            file.write_all(&lines).map(|()| drop(unwritten.locked().drain(..lines.len())))
+        };
+        blocking(move || Ok(append())).await?.map_err(|cause| Error::of_own_file(&self.path, &cause))
     }
 
-    pub fn begun(&self, key: Key, version: Version, folder: &UnixPath) -> Result<()> {
-        self.write(&Line::Begun(key, version, BASE64_STANDARD.encode(folder.as_bytes())))
+    pub async fn begun(&self, key: Key, version: Version, folder: &UnixPath) -> Result<()> {
+        self.write(&Line::Begun(key, version, BASE64_STANDARD.encode(folder.as_bytes()))).await
     }
 
-    pub fn reached(&self, key: Key, offset: u64) -> Result<()> {
-        self.write(&Line::Reached(key, offset))
+    pub async fn reached(&self, key: Key, offset: u64) -> Result<()> {
+        self.write(&Line::Reached(key, offset)).await
     }
 
-    pub fn copied(&self, key: Key, copied: CopiedFile) -> Result<()> {
-        self.write(&Line::Copied(key, copied))
+    pub async fn copied(&self, key: Key, copied: CopiedFile) -> Result<()> {
+        self.write(&Line::Copied(key, copied)).await
     }
 
-    pub fn made(&self, key: Key) -> Result<()> {
-        self.write(&Line::Made(key))
+    pub async fn made(&self, key: Key) -> Result<()> {
+        self.write(&Line::Made(key)).await
     }
 
-    pub fn discarded(&self, key: Key) -> Result<()> {
-        self.write(&Line::Discarded(key))
+    pub async fn discarded(&self, key: Key) -> Result<()> {
+        self.write(&Line::Discarded(key)).await
     }
 
-    pub fn deleted(&self) -> Result<()> {
-        self.write(&Line::Deleted)
+    pub async fn deleted(&self) -> Result<()> {
+        self.write(&Line::Deleted).await
     }
 }

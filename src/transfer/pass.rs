@@ -174,7 +174,7 @@ impl<'a> Pass<'a> {
         let files = self.files(folder);
         let path = self.plan.destination(folder);
         if folder.relative.as_bytes().is_empty() {
-            self.journal.made(self.journal.key(&path))?;
+            self.journal.made(self.journal.key(&path)).await?;
         }
         let made = match files.make_folder(&path, folder.meta.mode & 0o777 | 0o700).await {
             Err(error)
@@ -222,7 +222,7 @@ impl<'a> Pass<'a> {
             let removed = self.files(item).remove(&path, item.meta.kind);
             if self.tally.note(&path, removed.await)?.is_some() && item.meta.kind != FileKind::Folder {
                 self.tally.count(|report| report.files_deleted += 1);
-                self.journal.deleted()?;
+                self.journal.deleted().await?;
             }
             Ok(())
         };

@@ -8,7 +8,7 @@ use super::interrupts;
 use super::journal::{CopiedFile, EarlierPasses};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
-use crate::model::job::{TransferReport, Verified};
+use crate::model::attempt::{TransferReport, Verified};
 use crate::sync::Lock;
 
 /// Past these, failures are only counted, and warnings of one kind are left out.

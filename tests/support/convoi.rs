@@ -150,6 +150,11 @@ impl Convoi {
             .unwrap()
     }
 
+    /// In MiB. A debug build's code takes as much as its data, and grows with each feature.
+    pub fn peak_without_code(&self) -> f64 {
+        self.memory("VmHWM") - self.memory("RssFile")
+    }
+
     /// The daemon's `VmRSS` or `VmHWM`, in MiB.
     pub fn memory(&self, field: &str) -> f64 {
         let line = self.sh(&format!("grep {field} /proc/{}/status", self.pid().unwrap()));

@@ -1,6 +1,7 @@
 //! A run of a runbook: servers against steps.
 
-use std::collections::{BTreeMap, HashMap};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::model::job::{Job, Status};
+use crate::model::rollback::{left_to_undo, with_rollbacks};
 use crate::model::run::{RunSummary, ServerRun, StepPosition};
 use crate::model::runbook::Section;
 use crate::pipeline::Call;
@@ -98,24 +100,12 @@ fn server(call: &Call, job: &Job, rollback: Option<&Job>, with_ids: bool) -> Opt
 }
 
 /// `jobs`, and then those of the runs that have undone them since.
-pub async fn with_later_undos(call: &Call, run: &RunSummary, jobs: &[Job]) -> Result<Vec<Job>> {
-    let mut jobs = jobs.to_vec();
+pub async fn with_later_undos<'a>(call: &Call, run: &RunSummary, jobs: &'a [Job]) -> Result<Cow<'a, [Job]>> {
+    let mut jobs = Cow::Borrowed(jobs);
     for id in &run.undone_by {
-        jobs.extend(call.app.store.all(&Scope::Batch(*id), &Status::ALL).await?);
+        jobs.to_mut().extend(call.app.store.all(&Scope::Batch(*id), &Status::ALL).await?);
     }
     Ok(jobs)
-}
-
-/// The jobs that an undo would take up, each with its steps. `before` is among them once no server needs it.
-pub fn left_to_undo(jobs: &[Job]) -> Vec<(&Job, ServerRun)> {
-    let own = with_rollbacks(jobs);
-    let is_before = |job: &Job| job.run.as_ref().is_some_and(|run| run.section == Section::Before);
-    let stands = |(job, rollback): &(&Job, Option<&Job>)| job.status == Status::Completed && rollback.is_none();
-    let needs_before = own.iter().all(stands) || own.iter().any(|pair| stands(pair) && !is_before(pair.0));
-    let open = own.iter().filter(|pair| !stands(pair) || (is_before(pair.0) && !needs_before));
-    open.filter_map(|(job, rollback)| Some((*job, rollback.unwrap_or(job).run.as_ref()?.left_to_undo(job.id))))
-        .filter(|(_, rest)| rest.has_steps_to_undo())
-        .collect()
 }
 
 /// For a warning.
@@ -125,18 +115,6 @@ pub fn names_of(left: &[(&Job, ServerRun)]) -> String {
         section => section.into(),
     });
     crate::i18n::shorten(&names.collect::<Vec<_>>().join(", "), 200)
-}
-
-/// Each job of the run's own, with the job that has begun to roll it back.
-pub fn with_rollbacks(jobs: &[Job]) -> Vec<(&Job, Option<&Job>)> {
-    let undone = |job: &Job| job.run.as_ref()?.undoes;
-    let ids: std::collections::HashSet<_> = jobs.iter().map(|job| job.id).collect();
-    let (rollbacks, mut own): (Vec<_>, Vec<_>) =
-        jobs.iter().partition(|job| undone(job).is_some_and(|id| ids.contains(&id)));
-    own.sort_by_key(|job| job.number);
-    let begun = rollbacks.into_iter().filter(|job| job.run.as_ref().is_some_and(|run| !run.steps.is_empty()));
-    let begun: HashMap<_, _> = begun.map(|job| (undone(job), job)).collect();
-    own.into_iter().map(|job| (job, begun.get(&Some(job.id)).copied())).collect()
 }
 
 /// Details go first, then the servers that say least. Those that stay keep their order.

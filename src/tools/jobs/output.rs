@@ -14,6 +14,7 @@ use uuid::Uuid;
 use crate::error::{Result, ShownError, fail, nearest};
 use crate::i18n::{Value, msg};
 use crate::model::job::{Job, NO_SERVER, Status};
+use crate::model::rollback::with_rollbacks;
 use crate::model::run::UNDO_PREFIX;
 use crate::model::stream::Stream;
 use crate::output::{self, text};
@@ -93,7 +94,7 @@ async fn chosen_step(
     step: Option<&String>,
 ) -> Result<Uuid> {
     let mut found = Vec::new();
-    for (job, rollback) in views::run::with_rollbacks(jobs) {
+    for (job, rollback) in with_rollbacks(jobs) {
         let latest = rollback.unwrap_or(job);
         let steps = latest.run.iter().flat_map(|run| views::run::steps(latest, run, true));
         let mut own = Vec::new();

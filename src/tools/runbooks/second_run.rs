@@ -8,13 +8,14 @@ use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
+use crate::model::rollback::{left_to_undo, with_rollbacks};
 use crate::model::run::RunSummary;
 use crate::model::runbook::{RunbookCall, Section};
 use crate::model::spec::{Author, Spec, Work};
 use crate::pipeline::Call;
 use crate::pipeline::job_request::{JobRequest, Options};
 use crate::pipeline::submit::{Submitted, submit};
-use crate::pipeline::views::run::{left_to_undo, names_of, with_later_undos, with_rollbacks};
+use crate::pipeline::views::run::{names_of, with_later_undos};
 use crate::store::{Found, Page, Scope};
 
 const JOBS_IN_A_PAGE: usize = 1000;
@@ -72,7 +73,7 @@ pub async fn retry(call: &Arc<Call>, batch: &Batch, jobs: &[Job], options: Optio
     let run = batch.run.clone().unwrap_or_default();
     if run.undoes.is_some() {
         return Err(fail!("not_retryable-undoing", id = batch.id));
-    } else if let Some(undoing) = undo_under_way(call, &run).await {
+    } else if let Some(undoing) = undo_under_way(call, &run).await? {
         return Err(fail!("not_retryable-unfinished", id = undoing.id()));
     }
     let jobs = with_later_undos(call, &run, jobs).await?;
@@ -91,8 +92,9 @@ pub async fn retry(call: &Arc<Call>, batch: &Batch, jobs: &[Job], options: Optio
     plan_again(call, &left, EarlierRun { retried: Some(batch.id), ..EarlierRun::default() }, options).await
 }
 
-async fn undo_under_way(call: &Call, run: &RunSummary) -> Option<Found> {
-    call.app.store.get(*run.undone_by.last()?).await.ok().filter(|undoing| !undoing.status().has_ended())
+async fn undo_under_way(call: &Call, run: &RunSummary) -> Result<Option<Found>> {
+    let Some(id) = run.undone_by.last() else { return Ok(None) };
+    Ok(call.app.store.if_kept(*id).await?.filter(|undoing| !undoing.status().has_ended()))
 }
 
 /// An undo must not wipe out what a later run of the same runbook, or under the same lock, does on `alias`.
@@ -104,7 +106,7 @@ async fn check_not_overtaken(call: &Call, batch: &Batch, run: &RunSummary, job: 
         let page = store.list(&Scope::Alias(alias.to_owned()), &Status::ALL, Page::After(last), JOBS_IN_A_PAGE).await?;
         let later = page.iter().filter(|other| !other.status.has_ended() || other.started_at() > job.started_at());
         for id in later.filter_map(Job::run_id).filter(|id| seen.insert(*id)).collect::<Vec<_>>() {
-            let other = store.get(id).await.and_then(Found::into_batch).ok().and_then(|other| other.run);
+            let other = store.if_kept(id).await?.and_then(|other| other.into_batch().ok()?.run);
             if other.is_some_and(|other| other.runbook == run.runbook || (run.lock.is_some() && other.lock == run.lock))
             {
                 return Err(fail!("bad_argument-overtaken", id = batch.id, later = id, alias = alias));
@@ -132,7 +134,7 @@ pub async fn undo(call: &Arc<Call>, found: Found, wait: Option<f64>) -> Result<F
     let run = batch.run.clone().unwrap_or_default();
     if let Some(retry) = batch.retried_as {
         return Err(fail!("not_retryable-retried", id = batch.id, retry = retry));
-    } else if let Some(undoing) = undo_under_way(call, &run).await {
+    } else if let Some(undoing) = undo_under_way(call, &run).await? {
         return Ok(undoing);
     }
     let jobs = call.members(&Found::Batch(Box::new(batch.clone())), &Status::ALL).await?;
