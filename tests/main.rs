@@ -2,6 +2,7 @@
 
 mod approvals;
 mod audit;
+mod backups;
 mod chaos;
 mod cli;
 mod commands;
@@ -20,8 +21,11 @@ mod limits;
 mod logins;
 mod monitoring;
 mod named_secrets;
+mod notices;
 mod other_servers;
 mod output;
+mod people;
+mod pickups;
 mod policy;
 mod polling;
 mod project;
@@ -41,6 +45,7 @@ mod runbook_guards;
 mod runbooks;
 mod safe_edits;
 mod schedules;
+mod search;
 mod secrets;
 mod snapshots;
 mod storage;

@@ -11,8 +11,8 @@ use crate::support::*;
 const LAYERS: &str = "masks platform
 i18n shell
     error
-    disk json sync model
-    log_buffer policy store
+    disk http_client json sync model
+    locks log_buffer policy store
     config
     runbooks
     paths inventory output ssh
@@ -25,6 +25,8 @@ i18n shell
     scheduler
     app
     import pipeline
+    notices
+
     tools
     backup handshake
     mcp client dashboard

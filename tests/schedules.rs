@@ -205,3 +205,30 @@ fn schedules_are_checked_listed_paged_and_exported() {
     has(&elsewhere.json(&["schedules", "show", "c"]), json!({"paused": true, "arguments": made["arguments"]}));
     has(&elsewhere.json(&["schedules", "resume", "c"]), json!({"next_runs": made["next_runs"]}));
 }
+
+#[test]
+fn a_schedule_takes_its_tools_options_as_flags_and_shows_its_timeout() {
+    let Lab { convoi, .. } = &Lab::default();
+    let set = |more: &[&str]| convoi.json(&[&["schedules", "set", "report", "--every", "1d"], more].concat());
+    let plain = set(&["--cwd", "/etc", "-e", "A=1", "--ok-codes", "4", "web", "--", "echo $A $PWD; exit 4"]);
+    has(&plain, json!({"timeout": 600, "timeout_message": "A run is stopped after 10 minutes."}));
+    has(&set(&["--timeout", "2h"]), json!({"timeout": 7200}));
+    mentions(stdout(&convoi.cli(&["schedules", "show", "report"])), &["stopped after 2 hours"]);
+    let run = convoi.json(&["schedules", "run", "report"]);
+    has(&run, json!({"status": "completed", "stdout": "1 /etc\n", "schedule": "report"}));
+    fails(&set(&["--verify"]), "bad_argument", &["verify"]);
+
+    has(&set(&["--sync", "web:/etc/skel", "skeleton", "--exclude", ".profile"]), json!({"timeout": 0}));
+    has(&convoi.json(&["schedules", "run", "report"]), json!({"status": "completed"}));
+    assert_eq!(convoi.sh("ls -A skeleton"), ".bash_logout\n.bashrc");
+
+    let helps = convoi.helps("Commands:");
+    let flags = |verb: &str| {
+        let help = &helps.iter().find(|(name, _)| name == verb).unwrap().1;
+        help.split_whitespace().filter(|word| word.starts_with("--")).map(str::to_owned).collect::<Vec<_>>()
+    };
+    let of_one_call = ["--stream", "--detach", "--dry-run", "--yes", "--idempotency-key", "--run-at", "--after"];
+    for flag in ["exec", "cp", "sync"].into_iter().flat_map(flags) {
+        assert!(flags("schedules set").contains(&flag) || of_one_call.contains(&flag.as_str()), "{flag}");
+    }
+}

@@ -7,8 +7,10 @@ mod fleet;
 mod guards;
 mod inventory;
 mod measure;
+mod notices;
 mod queue;
 mod runbooks;
+mod search;
 mod start;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
@@ -16,9 +18,11 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 12] = [
+    let groups: [(&str, fn()); 14] = [
         ("commands", commands::run),
         ("queue", queue::run),
+        ("notices", notices::run),
+        ("search", search::run),
         ("fleet", fleet::run),
         ("runbooks", runbooks::run),
         ("waits", waits::run),

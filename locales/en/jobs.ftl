@@ -73,6 +73,14 @@ job-copied = { $count } { $count ->
         [one] file
        *[other] files
     } copied ({ $size }) and { $skipped } skipped, in { $duration }.
+job-picked_up = { $count ->
+        [0] No new file.
+        [one] 1 file picked up ({ $size }).
+       *[other] { $count } files picked up ({ $size }).
+    }{ $waiting ->
+        [0] {""}
+       *[other] {" "}Left for a later poll, since they are not settled: { $waiting }.
+    }
 job-deleted = { $count } { $count ->
         [one] file
        *[other] files
@@ -153,6 +161,15 @@ warning-owner = { $path } on { $side } could not keep its owner or group.
 warning-not_atomic = { $side } cannot replace a file atomically: each replaced file was missing for a moment.
 warning-not_deleted = Some files failed, so what delete would have removed was left.
 warning-special_file = Skipped { $path } on { $side }: it is a device, a socket or a FIFO.
+warning-run_would_fail = As things stand, a run of it would be refused. { $cause }
+warning-searched_in_part = Some jobs' output is not kept whole, and only what is left of it was searched.
+warning-earlier_notices = Earlier notices are left out. Raise the limit to see them.
+warning-audit_unreadable = Some lines of the audit cannot be read, and are left out. Run `convoi audit verify`.
+warning-config_unchecked = The config file was not checked, since this token is limited to some servers.
+warning-nothing_there = { $path } does not exist on { $side }. Check the path if you expected files.
+warning-link_not_picked_up = { $path } on { $side } is a link, and is not picked up.
+warning-pickup_cut = One poll takes the { $limit } oldest files. The next takes the rest.
+warning-changed_since_pickup = { $path } on { $side } has changed since it was delivered, so it stays there. A later poll takes it as a new file.
 warning-growing = { $path } kept growing. The copy holds its first { $size }.
 warning-resent = The resumed copy of { $path } differed from its source, so it was sent again from the start.
 warning-litter = The temporary file { $path } could not be removed. { $cause }
@@ -239,6 +256,17 @@ schedule-missed = { $count } { $count ->
     } missed from this time on, while Convoi was not running.
 schedule-missed_many = At least { $count } runs were missed from this time on, while Convoi was not running.
 schedule-refused = Not started. { $cause }
+schedule-empty = { $count ->
+        [one] 1 poll
+       *[other] { $count } polls
+    } found no new file.
+schedule-no_timeout = A run has no time limit.
+schedule-timeout = A run is stopped after { $limit }.
+schedule-timeout_each = Each step is stopped after { $limit }.
+schedule-timeout_shortest = The step with the shortest limit is stopped after { $limit }.
+search-complete = Found: { $found }. No job is left to search.
+search-full = Found: { $found }, going back to { $time }. Earlier jobs have not been searched.
+search-out_of_time = Found: { $found }, going back to { $time }, where this page's time ran out. Earlier jobs have not been searched.
 
 job-prompting = It seems to wait for an answer on { $alias }: read `prompt`, and answer with task_input.
 warning-note = Note on { $alias }: { $text }
@@ -294,3 +322,35 @@ run-failed = The runbook { $name } failed. First failure: { $failure }
 run-undo_failed = The runbook { $name } failed, and so did an undo: a server is left half way. First failure: { $failure }
 warning-run_cut = `servers` lists { $shown } of { $total } without their steps, those in trouble first. task_queue with batch_id has them all.
 warning-records_left_out = These servers are left out, since they come from records that an agent can change: { $aliases }.
+notice-failed = Failed: { $what }
+notice-recovered = Works again: { $what }
+notice-approval = Awaits approval: { $what }
+notice-missed = Did not run: { $what }
+notice-completed = Completed: { $what }
+notice-reminder = Reminder: { $what }
+notice-test = Trial: { $what }
+notice-of_schedule = schedule { $name }
+notice-of_runbook = runbook { $name }
+notice-of_call = { $work }
+notice-of_job = `{ $work }` on { $alias }
+notice-of_batch = a batch of { $count } { $count ->
+        [one] job
+       *[other] jobs
+    }
+notice-of_test = Convoi's notices reach this destination.
+notice-work = Job: { $work }
+notice-failed_on = It failed on { $aliases }{ $more ->
+        [0] .
+       *[other] , and on { $more } more.
+    }
+notice-first_failure = First failure: { $failure }
+notice-who = Asked by { $who }.
+notice-retry = To run it again: convoi retry { $id }
+notice-status = To see it: convoi status { $id }
+notice-run_now = To run it now: convoi schedules run { $name }
+notice-dropped = Earlier notices that never reached this destination: { $count }. See `convoi notify list` and `convoi jobs --status failed`.
+destination-working = Notices waiting: { $count }.
+destination-failing = Failing. Notices waiting: { $count }. Next attempt: { $time }.
+destination-removed = No longer in the config file. Notices waiting for its return: { $count }.
+destination-lost = Dropped from a full backlog, or rejected: { $count }.
+destination-tried = { $name } has accepted a trial notice.

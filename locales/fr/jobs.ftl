@@ -76,6 +76,14 @@ job-copied = { $count } { $count ->
         [one] ignoré
        *[other] ignorés
     }, en { $duration }.
+job-picked_up = { $count ->
+        [0] Aucun nouveau fichier.
+        [one] 1 fichier relevé ({ $size }).
+       *[other] { $count } fichiers relevés ({ $size }).
+    }{ $waiting ->
+        [0] {""}
+       *[other] {" "}Laissés pour un prochain relevé, car pas encore stables : { $waiting }.
+    }
 job-deleted = { $count } { $count ->
         [one] fichier supprimé
        *[other] fichiers supprimés
@@ -156,6 +164,15 @@ warning-owner = { $path }, sur { $side }, n'a pas pu garder son propriétaire ou
 warning-not_atomic = { $side } ne sait pas remplacer un fichier de façon atomique : chaque fichier remplacé a manqué un instant.
 warning-not_deleted = Des fichiers ont échoué : ce que delete aurait supprimé a donc été laissé.
 warning-special_file = { $path }, sur { $side }, a été ignoré : c'est un périphérique, une socket ou un tube nommé.
+warning-run_would_fail = En l'état, son exécution serait refusée. { $cause }
+warning-searched_in_part = La sortie de certaines tâches n'est pas conservée en entier : seul ce qu'il en reste a été examiné.
+warning-earlier_notices = Des avis antérieurs sont omis. Augmentez la limite pour les voir.
+warning-audit_unreadable = Des lignes de l'audit sont illisibles, et omises. Lancez `convoi audit verify`.
+warning-config_unchecked = Le fichier de configuration n'a pas été vérifié, car ce jeton est limité à certains serveurs.
+warning-nothing_there = { $path } n'existe pas sur { $side }. Vérifiez le chemin si vous attendiez des fichiers.
+warning-link_not_picked_up = { $path }, sur { $side }, est un lien, et n'est pas relevé.
+warning-pickup_cut = Un relevé prend les { $limit } fichiers les plus anciens. Le suivant prendra le reste.
+warning-changed_since_pickup = { $path }, sur { $side }, a changé depuis sa livraison, et y reste donc. Un prochain relevé le prendra comme un nouveau fichier.
 warning-growing = { $path } n'a cessé de grossir. La copie en contient le début ({ $size }).
 warning-resent = La copie reprise de { $path } différait de sa source : elle a été renvoyée depuis le début.
 warning-litter = Le fichier temporaire { $path } n'a pas pu être supprimé. { $cause }
@@ -242,6 +259,17 @@ schedule-missed = { $count } { $count ->
     } à partir de cette heure, pendant que Convoi ne tournait pas.
 schedule-missed_many = Au moins { $count } exécutions manquées à partir de cette heure, pendant que Convoi ne tournait pas.
 schedule-refused = Non lancée. { $cause }
+schedule-empty = { $count ->
+        [one] 1 relevé n'a
+       *[other] { $count } relevés n'ont
+    } trouvé aucun nouveau fichier.
+schedule-no_timeout = Une exécution n'a pas de délai.
+schedule-timeout = Une exécution est arrêtée après { $limit }.
+schedule-timeout_each = Chaque étape est arrêtée après { $limit }.
+schedule-timeout_shortest = L'étape au délai le plus court est arrêtée après { $limit }.
+search-complete = Trouvées : { $found }. Il ne reste aucune tâche à examiner.
+search-full = Trouvées : { $found }, en remontant jusqu'à { $time }. Les tâches antérieures n'ont pas été examinées.
+search-out_of_time = Trouvées : { $found }, en remontant jusqu'à { $time }, où le temps de cette page s'est épuisé. Les tâches antérieures n'ont pas été examinées.
 
 job-prompting = Elle semble attendre une réponse sur { $alias } : lisez `prompt`, et répondez avec task_input.
 warning-note = Note sur { $alias } : { $text }
@@ -297,3 +325,35 @@ run-failed = Le runbook { $name } a échoué. Premier échec : { $failure }
 run-undo_failed = Le runbook { $name } a échoué, et une annulation aussi : un serveur est resté à mi-chemin. Premier échec : { $failure }
 warning-run_cut = `servers` en montre { $shown } sur { $total }, sans leurs étapes, ceux en difficulté d'abord. task_queue avec batch_id les donne tous.
 warning-records_left_out = Ces serveurs sont écartés, car ils viennent de fiches qu'un agent peut modifier : { $aliases }.
+notice-failed = Échec : { $what }
+notice-recovered = Retour à la normale : { $what }
+notice-approval = À approuver : { $what }
+notice-missed = Exécution manquée : { $what }
+notice-completed = Réussite : { $what }
+notice-reminder = Rappel : { $what }
+notice-test = Essai : { $what }
+notice-of_schedule = planification { $name }
+notice-of_runbook = runbook { $name }
+notice-of_call = { $work }
+notice-of_job = `{ $work }` sur { $alias }
+notice-of_batch = un lot de { $count } { $count ->
+        [one] tâche
+       *[other] tâches
+    }
+notice-of_test = les avis de Convoi arrivent à cette destination.
+notice-work = Tâche : { $work }
+notice-failed_on = Échec sur { $aliases }{ $more ->
+        [0] .
+       *[other] , et sur { $more } de plus.
+    }
+notice-first_failure = Premier échec : { $failure }
+notice-who = Demandé par { $who }.
+notice-retry = Pour relancer : convoi retry { $id }
+notice-status = Pour le détail : convoi status { $id }
+notice-run_now = Pour la lancer maintenant : convoi schedules run { $name }
+notice-dropped = Avis antérieurs jamais arrivés à cette destination : { $count }. Voir `convoi notify list` et `convoi jobs --status failed`.
+destination-working = Avis en attente : { $count }.
+destination-failing = En échec. Avis en attente : { $count }. Prochain essai : { $time }.
+destination-removed = N'est plus dans le fichier de configuration. Avis attendant son retour : { $count }.
+destination-lost = Abandonnés faute de place, ou rejetés : { $count }.
+destination-tried = { $name } a accepté un avis d'essai.

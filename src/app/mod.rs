@@ -1,6 +1,7 @@
 //! The daemon's services, built once and shared by every call.
 
 mod counters;
+pub mod tokens;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
@@ -21,6 +22,7 @@ use crate::transfer::{Journals, TransferExecutor};
 use crate::tunnels::Tunnels;
 use counters::Counters;
 use futures::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
 
 /// The tools' part in running a runbook's step.
 pub type RenderStep = fn(Arc<App>, Job) -> BoxFuture<'static, Result<Option<RenderedStep>>>;
@@ -40,6 +42,10 @@ pub struct App {
     pub scheduler: Arc<Scheduler>,
     pub retention: Arc<Retention>,
     pub counters: Counters,
+    pub tokens: tokens::Tokens,
+    pub paths: Paths,
+    /// Cancelled to have the daemon stop.
+    pub stop: CancellationToken,
     /// How many calls each token has waiting.
     pub waits: Mutex<HashMap<String, Arc<()>>>,
 }
@@ -98,6 +104,9 @@ impl App {
             tunnels: Tunnels::default(),
             retention: retention.clone(),
             counters: Counters::default(),
+            tokens: Default::default(),
+            paths: paths.clone(),
+            stop: CancellationToken::new(),
             waits: Mutex::default(),
         });
         app.follow_commits();

@@ -1,7 +1,6 @@
 //! The queue as JSON lines, written and read while jobs run. Both directions need `sync::on_own_thread`.
 
 use std::io::{BufRead, Read, Write};
-use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,7 +14,7 @@ use crate::model::documents::{Document, Tunnel};
 use crate::model::job::{Job, Status};
 use crate::model::now;
 use crate::model::schedule::Schedule;
-use crate::model::state::{self, Event, Outcome};
+use crate::model::state::{self, Event};
 use crate::model::stream::Stream;
 use crate::output::{Outputs, Sink};
 use crate::store::{AnyDocument, Archived, Arguments, JobCursor, Scope, Store};
@@ -113,12 +112,7 @@ fn parse(text: &[u8]) -> Result<Line, String> {
 
 /// The queue that was exported may have gone on with such a job, so running it here could run it twice.
 fn set_aside(job: Job) -> Job {
-    let crash =
-        Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-restored")), retry_after: Duration::ZERO };
-    match state::apply(job.clone(), if job.status == Status::Running { crash } else { Event::Cancel }, now()) {
-        Some(ended) if ended.status == Status::Cancelled => Job { error: Some(fail!("cancelled-restored")), ..ended },
-        ended => ended.unwrap_or(job),
-    }
+    state::apply(job.clone(), Event::SetAside, now()).unwrap_or(job)
 }
 
 /// Returns how many jobs were new, and how many the archive holds. Running it again adds only what is missing.

@@ -11,7 +11,7 @@ use super::lost_retries::LostRetries;
 use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::attempt::{Attempt, Launch, Purpose, RunnerFolder, Step, StepEnd};
-use crate::model::audit::{Event, PastRecord, Record};
+use crate::model::audit::{Event, PastRecord};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, SUMMARY_CHARS, Status};
 use crate::model::now;
@@ -20,6 +20,7 @@ use crate::model::schedule::Schedule;
 use crate::model::spec::{Commands, Spec, Work};
 use crate::output::Outputs;
 use crate::paths::Paths;
+use crate::pipeline::{Caller, Role};
 use crate::store::{Archived, AuditStore, Damaged, IdempotencyRecord, JobStore, ScheduleStore, each_audit_record};
 
 const JOBS_IN_A_COMMIT: usize = 200;
@@ -169,6 +170,7 @@ fn outline(id: Uuid, alias: &str, batch: Option<Uuid>, call: Option<&PastRecord>
         created_at: call.map_or(at, |call| call.at),
         batch,
         schedule: call.and_then(|call| call.schedule.clone()),
+        who: call.and_then(PastRecord::caller),
         idempotency_key: key.map(|key| token.map_or(key.to_owned(), |token| format!("{token}\0{key}"))),
         ..Job::default()
     };
@@ -258,9 +260,8 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
             .replace_schedule(None, Schedule { paused: true, next_at: None, ..schedule }, Some(arguments), None)
             .await?;
     }
-    let who = Some("operator".to_owned());
-    let tool = Some("recover".to_owned());
-    store.record(Record { id: Uuid::new_v4(), who, tool, ..Record::default() }).await?;
+    let operator = Caller { name: Some(crate::platform::user_name()), ..Caller::new(Role::Operator) };
+    store.record(operator.record_of("recover")).await?;
     damaged.replace(store).await?;
     Ok(Some(Recovery { other_calls: history.other_calls, ..recovery }))
 }

@@ -1,11 +1,11 @@
 //! `export` and `restore`. The daemon's last line says how either went.
 
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::ArgMatches;
-use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 
 use super::{Cli, CliResult, show};
 use crate::error::{Error, Result, fail};
@@ -13,29 +13,75 @@ use crate::handshake::{self, Intent};
 use crate::i18n::msg;
 use crate::platform;
 
+/// Where an export or a backup goes. A file has another name until it is whole, so a failure leaves an earlier one alone.
+pub struct Output {
+    path: Option<PathBuf>,
+    unfinished: Option<PathBuf>,
+    writer: BufWriter<Box<dyn Write>>,
+}
+
 fn named_file(arguments: &ArgMatches) -> Option<&PathBuf> {
     arguments.get_one::<PathBuf>("file").filter(|path| path.as_os_str() != "-")
 }
 
-fn interrupted(cli: &Cli) -> Error {
-    fail!("daemon_unavailable-interrupted", path = cli.dialer.paths.logs())
+pub fn interrupted(cli: &Cli) -> Error {
+    match &cli.remote {
+        Some(remote) => fail!("daemon_unavailable-cut", url = remote.url.as_str()),
+        None => fail!("daemon_unavailable-interrupted", path = cli.dialer.paths.logs()),
+    }
+}
+
+fn file_error(path: Option<&PathBuf>, cause: &std::io::Error) -> Error {
+    fail!("file_error", side = msg!("side-local"), path = path.cloned().unwrap_or("-".into()), cause = cause)
+}
+
+impl Output {
+    pub fn create(arguments: &ArgMatches) -> Result<Self> {
+        let path = named_file(arguments);
+        let unfinished =
+            path.filter(|path| !path.exists() || path.is_file()).map(|path| path.with_added_extension("part"));
+        let writer: Box<dyn Write> = match unfinished.as_ref().or(path) {
+            Some(first) => {
+                let file = platform::private_file().write(true).create(true).truncate(true).open(first);
+                Box::new(file.map_err(|cause| file_error(path, &cause))?)
+            }
+            None => Box::new(std::io::stdout()),
+        };
+        Ok(Self { path: path.cloned(), unfinished, writer: BufWriter::new(writer) })
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.writer.write_all(bytes).map_err(|cause| file_error(self.path.as_ref(), &cause))
+    }
+
+    /// Then says how it went, on stdout only if the content did not go there.
+    pub fn finish(mut self, cli: &Cli, result: Value, message: &str) -> CliResult {
+        let failed = |cause| file_error(self.path.as_ref(), &cause);
+        self.writer.flush().map_err(failed)?;
+        if let Some((unfinished, path)) = self.unfinished.as_ref().zip(self.path.as_ref()) {
+            std::fs::File::open(unfinished).and_then(|file| file.sync_all()).map_err(failed)?;
+            std::fs::rename(unfinished, path).map_err(failed)?;
+        }
+        if cli.json && self.path.is_some() {
+            show::json(&result)
+        } else {
+            show::remark(message)
+        }
+        Ok(0)
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some(unfinished) = &self.unfinished {
+            drop(std::fs::remove_file(unfinished));
+        }
+    }
 }
 
 pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let path = named_file(arguments);
-    let failed = |cause: std::io::Error| {
-        fail!("file_error", side = msg!("side-local"), path = path.cloned().unwrap_or("-".into()), cause = &cause)
-    };
-    let (mut stream, welcome) = cli.dialer.connect(Intent::Export).await?;
-    // Under another name until it is whole, so that a failure leaves an earlier export alone.
-    let unfinished = path.filter(|path| !path.exists() || path.is_file()).map(|path| path.with_added_extension("part"));
-    let out: Box<dyn Write> = match unfinished.as_ref().or(path) {
-        Some(path) => {
-            Box::new(platform::private_file().write(true).create(true).truncate(true).open(path).map_err(failed)?)
-        }
-        None => Box::new(std::io::stdout()),
-    };
-    let mut out = std::io::BufWriter::new(out);
+    let mut out = Output::create(arguments)?;
+    let (mut stream, welcome) = cli.open(Intent::Export).await?;
     let mut line = Vec::new();
     let (jobs, _) = loop {
         line.clear();
@@ -44,40 +90,31 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
         match serde_json::from_slice::<Result<(u64, u64)>>(&line) {
             Ok(counts) => break counts?,
-            Err(_) => out.write_all(&line).map_err(failed)?,
+            Err(_) => out.write(&line)?,
         }
     };
-    out.flush().map_err(failed)?;
-    if let Some((unfinished, path)) = unfinished.zip(path) {
-        std::fs::File::open(&unfinished)
-            .and_then(|file| file.sync_all())
-            .and_then(|()| std::fs::rename(unfinished, path))
-            .map_err(failed)?;
-    }
     let message = welcome.language.say(&msg!(
         "pair",
         first = msg!("cli-exported", count = jobs),
         second = msg!("cli-export_leaves_out")
     ));
-    if cli.json && path.is_some() {
-        show::json(&json!({"jobs": jobs, "message": message}))
-    } else {
-        show::remark(&message)
-    }
-    Ok(0)
+    out.finish(cli, json!({"jobs": jobs, "message": message}), &message)
 }
 
 pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let unreadable = |path: &PathBuf, cause: std::io::Error| {
-        fail!("file_error", side = msg!("side-local"), path = path, cause = &cause)
-    };
-    let mut input: Box<dyn AsyncRead + Unpin> = match named_file(arguments) {
-        Some(path) => Box::new(tokio::fs::File::open(path).await.map_err(|cause| unreadable(path, cause))?),
+    let path = named_file(arguments);
+    let unreadable = |cause| file_error(path, &cause);
+    let input: Box<dyn AsyncRead + Unpin + Send> = match path {
+        Some(path) => Box::new(tokio::fs::File::open(path).await.map_err(unreadable)?),
         None => Box::new(tokio::io::stdin()),
     };
+    let mut input = BufReader::with_capacity(1 << 20, input);
+    if crate::backup::is_backup(input.fill_buf().await.map_err(unreadable)?) {
+        return super::backup::restore(cli, input, arguments.get_flag("resume")).await;
+    }
     let (mut stream, welcome) = cli.dialer.connect(Intent::Restore { resume: arguments.get_flag("resume") }).await?;
     // A daemon that refuses a line stops reading, and its answer says why.
-    drop(tokio::io::copy_buf(&mut tokio::io::BufReader::with_capacity(1 << 20, &mut input), &mut stream).await);
+    drop(tokio::io::copy_buf(&mut input, &mut stream).await);
     drop(stream.shutdown().await);
     let (added, seen) = handshake::receive::<Result<(u64, u64)>>(&mut stream).await.map_err(|_| interrupted(cli))??;
     let mut message = welcome.language.say(&msg!("cli-restored", added = added, known = seen - added));

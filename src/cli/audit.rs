@@ -1,4 +1,4 @@
-//! `convoi audit`. It reads the file itself, a line at a time.
+//! `convoi audit`. On the daemon's machine it reads the file itself, so that it works when no daemon can start.
 
 use std::collections::VecDeque;
 use std::io::BufRead;
@@ -10,36 +10,67 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::grammar::{AuditVerb, subcommand};
-use super::operator::Operator;
+use super::operator::{Operator, Reply};
 use super::show::{self, cell};
 use super::start::{parsed, word};
-use super::{Cli, CliResult};
+use super::{Cli, CliResult, Failure};
+use crate::config::{parse_end_time, parse_time};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Language, Message, msg, shorten};
-use crate::model::audit::PastRecord;
+use crate::model::audit::{AuditFilter, PastRecord};
 use crate::model::job::Status;
-use crate::model::now;
 use crate::model::stream::Stream;
-use crate::store::{Head, verify_audit};
+use crate::store::Head;
+use crate::tools::operator::audit::AuditLines;
 
 const DEFAULT_LIMIT: usize = 50;
 const SHORT_ID: usize = 8;
 
-fn each_match(cli: &Cli, arguments: &ArgMatches, mut visit: impl FnMut(&str, PastRecord)) -> Result<()> {
-    let ago = |given: &str| now().checked_sub(crate::config::parse_duration(given)?).ok();
-    let since = parsed(arguments, "since", |given| given.parse::<Timestamp>().ok().or_else(|| ago(given)))?;
-    let wanted = |name, holds: &dyn Fn(&str) -> bool| word(arguments, name).is_none_or(holds);
-    let starts = |name, value: Option<&String>| wanted(name, &|given| value.is_some_and(|it| it.starts_with(given)));
-    let is_match = |record: &PastRecord| {
-        starts("who", record.who.as_ref())
-            && starts("tool", record.tool.as_ref())
-            && starts("verdict", record.verdict.as_ref())
-            && wanted("alias", &|given| record.servers.iter().any(|alias| alias == given))
-            && wanted("id", &|given| {
-                record.batch_id.iter().chain([&record.id]).any(|id| id.to_string().starts_with(given))
-            })
-            && since.is_none_or(|since| record.at >= since)
-    };
+fn filter(arguments: &ArgMatches) -> Result<AuditFilter> {
+    let text = |name| word(arguments, name).map(str::to_owned);
+    Ok(AuditFilter {
+        alias: text("alias"),
+        who: text("who"),
+        tool: text("tool"),
+        id: text("id"),
+        verdict: text("verdict"),
+        since: parsed(arguments, "since", parse_time)?.map(Timestamp::as_millisecond),
+        until: parsed(arguments, "until", parse_end_time)?.map(Timestamp::as_millisecond),
+    })
+}
+
+/// With `latest`, a daemon elsewhere may leave out all but so many. Returns how many match in all.
+async fn each_match(
+    cli: &Cli,
+    arguments: &ArgMatches,
+    latest: Option<usize>,
+    mut visit: impl FnMut(&str, PastRecord),
+) -> Result<usize, Failure> {
+    let filter = filter(arguments)?;
+    let mut total = 0;
+    if cli.remote.is_none() {
+        each_local_match(cli, &filter, |line, record| {
+            total += 1;
+            visit(line, record);
+        })?;
+        return Ok(total);
+    }
+    let mut operator = Operator::connect(cli).await?;
+    let mut cursor = Some(0);
+    while cursor.is_some() {
+        let asked = json!({"filter": filter, "cursor": cursor, "latest": latest});
+        let page: Reply<AuditLines> = operator.call("operator/audit_lines", asked).await?;
+        show::warnings(&page.warnings);
+        for line in &page.result.data {
+            visit(line, serde_json::from_str(line).map_err(Error::internal)?);
+        }
+        total += page.result.total;
+        cursor = page.result.next_cursor;
+    }
+    Ok(total)
+}
+
+fn each_local_match(cli: &Cli, filter: &AuditFilter, mut visit: impl FnMut(&str, PastRecord)) -> Result<()> {
     let path = cli.dialer.paths.audit();
     let unreadable = |cause| Error::of_own_file(&path, &cause);
     if !path.exists() {
@@ -50,7 +81,7 @@ fn each_match(cli: &Cli, arguments: &ArgMatches, mut visit: impl FnMut(&str, Pas
     {
         let line = line.map_err(unreadable)?;
         match serde_json::from_str(&line) {
-            Ok(record) if is_match(&record) => visit(&line, record),
+            Ok(record) if filter.admits(&record) => visit(&line, record),
             Ok(_) => {}
             Err(_) => show::remark(&cli.language().say(&fail!("audit_broken-altered", path = &path, line = number).0)),
         }
@@ -75,7 +106,7 @@ fn row(language: Language, record: &PastRecord) -> Vec<String> {
     vec![
         show::relative(language, &record.at.to_string()),
         record.id.to_string().chars().take(SHORT_ID).collect(),
-        cell(record.who.as_ref()),
+        cell(record.caller()),
         shorten(&record.servers.join(", "), 40),
         shorten(&what, 80),
         cell(record.verdict.as_ref()),
@@ -83,42 +114,34 @@ fn row(language: Language, record: &PastRecord) -> Vec<String> {
     ]
 }
 
-fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+async fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let limit = parsed(arguments, "limit", |given| given.parse().ok())?.unwrap_or(DEFAULT_LIMIT);
     let language = cli.language();
     let mut latest = VecDeque::new();
-    let mut total = 0_usize;
-    each_match(cli, arguments, |line, record| {
-        total += 1;
+    let total = each_match(cli, arguments, Some(limit), |line, record| {
         latest.push_back((line.to_owned(), record));
         if latest.len() > limit {
             latest.pop_front();
         }
-    })?;
+    })
+    .await?;
     let columns = ["when", "id", "who", "server", "work", "verdict", "outcome"];
     match latest.is_empty() {
         _ if cli.json => latest.iter().for_each(|(line, _)| print_as_json(line)),
         true => show::line(&language.say(&msg!("cli-no_records"))),
         false => show::table(language, &columns, latest.iter().map(|(_, record)| row(language, record))),
     }
-    if total > limit {
-        show::remark(&language.say(&msg!("cli-earlier_records", count = total - limit)));
+    if total > latest.len() {
+        show::remark(&language.say(&msg!("cli-earlier_records", count = total - latest.len())));
     }
     Ok(0)
 }
 
 async fn verify(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    // First, so that what is written meanwhile only adds to the file.
-    let head: Head = Operator::connect(cli).await?.call("operator/audit_head", json!({})).await?.result;
-    let mut reached = Head::default();
-    let earlier = arguments.get_many::<PathBuf>("file").into_iter().flatten();
-    let current = cli.dialer.paths.audit();
-    earlier
-        .chain(Some(&current).filter(|it| it.exists()))
-        .try_for_each(|file| verify_audit(file, &mut reached, &head))?;
-    if reached.seq < head.seq {
-        return Err(fail!("audit_broken-cut", path = current, found = reached.seq, due = head.seq).into());
-    }
+    let earlier = arguments.get_many::<PathBuf>("file").into_iter().flatten().map(std::path::absolute);
+    let earlier: Vec<_> = earlier.map(|path| path.unwrap_or_default().to_string_lossy().into_owned()).collect();
+    let asked = json!({"earlier": earlier});
+    let reached: Head = Operator::connect(cli).await?.call("operator/audit_verify", asked).await?.result;
     let message = msg!("cli-audit_whole", count = reached.seq, hash = &reached.hash);
     super::setup::tell(cli, &message, json!({"ok": true, "records": reached.seq, "hash": reached.hash}));
     Ok(0)
@@ -137,8 +160,8 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
                     show::write(Stream::Stdout, [line, "\n"].concat().as_bytes())
                 }
             };
-            Ok(each_match(cli, arguments, print).map(|()| 0)?)
+            each_match(cli, arguments, None, print).await.map(|_| 0)
         }
-        (AuditVerb::List, arguments) => list(cli, arguments),
+        (AuditVerb::List, arguments) => list(cli, arguments).await,
     }
 }

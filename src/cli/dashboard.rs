@@ -16,9 +16,10 @@ fn has_browser() -> bool {
 }
 
 pub async fn open(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let (mut stream, welcome) = cli.dialer.connect(Intent::Dashboard).await?;
+    let (mut stream, welcome) = cli.open(Intent::Dashboard).await?;
     let interrupted = |_| fail!("daemon_unavailable-interrupted", path = cli.dialer.paths.logs());
     let url = handshake::receive::<Result<String>>(&mut stream).await.map_err(interrupted)??;
+    let url = cli.remote.as_ref().map_or(url.clone(), |remote| format!("{}{url}", remote.url));
     let message = welcome.language.say(&msg!("cli-dashboard"));
     if cli.json {
         show::json(&json!({"url": url, "message": message}));

@@ -124,7 +124,10 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &View, with_names: 
     };
     warn_of_bytes(operator, job);
     match job.error.as_ref().map(ShownError::code) {
-        None if !is_command => show::line(&job.message),
+        None if !is_command => {
+            views::picked_up_files(job);
+            show::line(&job.message);
+        }
         // As with ssh, the command has spoken for itself.
         Some(Code::ExitStatus) => {}
         _ => views::trouble(job),

@@ -30,6 +30,7 @@ pub enum Verb {
     Audit,
     Schedules,
     Rooms,
+    Notify,
     Call,
     Dashboard,
     Init,
@@ -38,6 +39,7 @@ pub enum Verb {
     Check,
     Import,
     Export,
+    Backup,
     Restore,
     Recover,
     Daemon,
@@ -105,6 +107,14 @@ pub enum RunbooksVerb {
     Schema,
 }
 
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum NotifyVerb {
+    #[default]
+    List,
+    Test,
+}
+
 /// The verb that follows the first, or else the default one, with its arguments.
 pub fn subcommand<V: std::str::FromStr + Default>(arguments: &ArgMatches) -> (V, &ArgMatches) {
     let given = arguments.subcommand().and_then(|(name, arguments)| Some((name.parse().ok()?, arguments)));
@@ -131,21 +141,63 @@ fn path(argument: Arg) -> Arg {
     argument.value_parser(value_parser!(PathBuf))
 }
 
-fn job_flags() -> [Arg; 13] {
+/// Those that each run of a schedule can have too.
+fn run_flags() -> [Arg; 7] {
     [
-        flag("detach").short('d'),
-        flag("dry-run").short('n'),
-        flag("yes").short('y'),
         option("remind-after", "TIME"),
-        option("idempotency-key", "KEY"),
         option("priority", "N").allow_negative_numbers(true),
-        option("run-at", "RFC3339"),
         option("retries", "N"),
-        option("after", "ID").value_delimiter(',').action(ArgAction::Append),
         option("notify-room", "ROOM"),
         option("concurrency", "N"),
         option("canary", "N"),
         option("max-failures", "N|N%"),
+    ]
+}
+
+fn job_flags() -> impl Iterator<Item = Arg> {
+    let of_one_call = [
+        flag("detach").short('d'),
+        flag("dry-run").short('n'),
+        flag("yes").short('y'),
+        option("idempotency-key", "KEY"),
+        option("run-at", "RFC3339"),
+        option("after", "ID").value_delimiter(',').action(ArgAction::Append),
+    ];
+    of_one_call.into_iter().chain(run_flags())
+}
+
+/// `every` spells the pause between two tries of `--until`.
+fn exec_flags(every: &'static str) -> [Arg; 15] {
+    [
+        option("cwd", "DIR"),
+        option("env", "NAME=VALUE").short('e').action(ArgAction::Append),
+        flag("stdin").short('i'),
+        flag("pty"),
+        option("ok-codes", "N,N").value_delimiter(','),
+        option("secret-env", "NAME=SECRET").action(ArgAction::Append),
+        option("secret-stdin", "SECRET"),
+        flag("fresh-login"),
+        flag("login-shell"),
+        option("until", "TIME"),
+        option("until-every", "TIME").long(every).requires("until"),
+        option("successes", "N").requires("until"),
+        option("revert", "CMD"),
+        option("within", "TIME").requires("revert"),
+        option("confirm", "CMD").requires("revert"),
+    ]
+}
+
+fn transfer_flags() -> [Arg; 3] {
+    [flag("verify"), option("exclude", "PATTERN").action(ArgAction::Append), option("limit-rate", "SIZE")]
+}
+
+fn cp_flags() -> [Arg; 5] {
+    [
+        flag("force").short('f'),
+        flag("pickup"),
+        option("settle", "TIME"),
+        flag("remove-source"),
+        option("move-to", "DIR"),
     ]
 }
 
@@ -154,8 +206,11 @@ fn server_flags() -> [Arg; 3] {
 }
 
 fn transfer(verb: Verb) -> Command {
-    let manner = [flag("verify"), option("exclude", "PATTERN").action(ArgAction::Append), option("limit-rate", "SIZE")];
-    command(verb).args([operand("source"), operand("destination")]).args(manner).args(server_flags()).args(job_flags())
+    command(verb)
+        .args([operand("source"), operand("destination")])
+        .args(transfer_flags())
+        .args(server_flags())
+        .args(job_flags())
 }
 
 fn schedules() -> Command {
@@ -170,13 +225,25 @@ fn schedules() -> Command {
     let work = [
         operand("target").required(false).requires("cmd"),
         operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
-        flag("sudo").requires("cmd"),
         option("runbook", "NAME"),
         option("param", "NAME=VALUE").action(ArgAction::Append).requires("runbook"),
+        option("alias", "TARGET"),
+        option("cp", "").value_names(["SOURCE", "DESTINATION"]),
+        option("sync", "").value_names(["SOURCE", "DESTINATION"]),
+        option("tool", "TOOL"),
+        option("arguments", "JSON").requires("tool"),
     ];
     let verbs = [
         command(SchedulesVerb::List),
-        named(SchedulesVerb::Set).args(timing).args(work),
+        named(SchedulesVerb::Set)
+            .args(timing)
+            .args(work)
+            .args(server_flags())
+            .args(run_flags())
+            .args(exec_flags("until-every"))
+            .args(transfer_flags())
+            .args(cp_flags())
+            .arg(flag("delete")),
         named(SchedulesVerb::Run).arg(flag("detach").short('d')),
     ];
     command(Verb::Schedules).subcommands(verbs).subcommands(
@@ -192,6 +259,7 @@ fn audit() -> Command {
         ("id", "ID"),
         ("verdict", "allow|ask|deny"),
         ("since", "TIME"),
+        ("until", "TIME"),
     ];
     let filtered = |verb: &'static str| command(verb).args(filters.map(|(name, value)| option(name, value)));
     let verify = command(AuditVerb::Verify).arg(path(operand("file").required(false).num_args(1..)));
@@ -213,24 +281,6 @@ fn rooms() -> Command {
 
 fn verbs() -> Vec<Command> {
     let with_id = |verb| command(verb).arg(operand("id"));
-    let exec_flags = [
-        option("cwd", "DIR"),
-        option("env", "NAME=VALUE").short('e').action(ArgAction::Append),
-        flag("stdin").short('i'),
-        flag("pty"),
-        flag("stream"),
-        option("ok-codes", "N,N").value_delimiter(','),
-        option("secret-env", "NAME=SECRET").action(ArgAction::Append),
-        option("secret-stdin", "SECRET"),
-        flag("fresh-login"),
-        flag("login-shell"),
-        option("until", "TIME"),
-        option("every", "TIME").requires("until"),
-        option("successes", "N").requires("until"),
-        option("revert", "CMD"),
-        option("within", "TIME").requires("revert"),
-        option("confirm", "CMD").requires("revert"),
-    ];
     let daemon_verbs = [
         command(DaemonVerb::Run).args([flag("on-demand").hide(true), flag("replace")]),
         command(DaemonVerb::Service).arg(
@@ -252,10 +302,11 @@ fn verbs() -> Vec<Command> {
         command(Verb::Mcp).arg(option("toolsets", "A,B|all").value_delimiter(',').action(ArgAction::Append)),
         command(Verb::Exec)
             .args([operand("target"), operand("cmd").num_args(1..).trailing_var_arg(true)])
-            .args(exec_flags)
+            .arg(flag("stream"))
+            .args(exec_flags("every"))
             .args(server_flags())
             .args(job_flags()),
-        transfer(Verb::Cp).args([flag("force").short('f'), flag("recursive").short('r').hide(true)]),
+        transfer(Verb::Cp).args(cp_flags()).arg(flag("recursive").short('r').hide(true)),
         transfer(Verb::Sync).arg(flag("delete")),
         command(Verb::Run)
             .args([operand("name"), operand("params").value_name("NAME=VALUE").required(false).num_args(1..)])
@@ -270,6 +321,11 @@ fn verbs() -> Vec<Command> {
             option("status", "STATUS"),
             option("alias", "TARGET"),
             option("batch-id", "ID"),
+            option("search", "TEXT"),
+            option("output", "REGEX"),
+            option("who", "WHO"),
+            option("since", "TIME"),
+            option("until", "TIME"),
             option("limit", "N"),
             option("cursor", "CURSOR"),
         ]),
@@ -284,6 +340,10 @@ fn verbs() -> Vec<Command> {
         audit(),
         schedules(),
         rooms(),
+        command(Verb::Notify).subcommands([
+            command(NotifyVerb::List).args([operand("name").required(false), option("limit", "N")]),
+            command(NotifyVerb::Test).arg(operand("name")),
+        ]),
         command(Verb::Call).args([
             operand("tool"),
             operand("arguments").value_name("JSON").required(false),
@@ -296,6 +356,7 @@ fn verbs() -> Vec<Command> {
         command(Verb::Check).args([flag("connect"), operand("target").required(false)]),
         command(Verb::Import).arg(path(operand("folder").value_name("DIR"))),
         command(Verb::Export).arg(path(operand("file").required(false))),
+        command(Verb::Backup).arg(path(operand("file"))),
         command(Verb::Restore).args([path(operand("file").required(false)), flag("resume")]),
         command(Verb::Recover),
         command(Verb::Daemon).subcommand_required(true).subcommands(daemon_verbs),
@@ -347,6 +408,7 @@ pub fn bare() -> Command {
     let everywhere = [
         path(option("config", "FILE").env("CONVOI_CONFIG")),
         path(option("data-dir", "DIR").env("CONVOI_DATA_DIR")),
+        option("url", "URL").env("CONVOI_URL"),
         option("lang", "en|fr").env("CONVOI_LANG"),
         flag("json"),
         Arg::new("help").long("help").short('h').action(ArgAction::Help),

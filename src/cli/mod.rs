@@ -2,12 +2,15 @@
 
 mod archive;
 mod audit;
+mod backup;
 mod dashboard;
 mod follow;
 mod grammar;
 mod install;
 mod live_lines;
+mod notify;
 mod operator;
+mod options;
 mod pages;
 mod queue;
 mod recover;
@@ -29,11 +32,12 @@ use clap::ArgMatches;
 use clap::error::ErrorKind;
 use serde_json::json;
 
-use crate::client::{Dialer, bridge};
+use crate::client::{Dialer, Failure, Reader, RemoteDaemon, bridge};
 use crate::config;
 use crate::config::files::TextFile;
-use crate::error::{Code, Error, Result, ShownError};
-use crate::i18n::Language;
+use crate::error::{Code, Error, Result, fail};
+use crate::handshake::{Intent, Welcome};
+use crate::i18n::{Language, msg};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
 use grammar::{DaemonVerb, Verb};
@@ -45,18 +49,9 @@ const BLOCKING_THREADS: usize = 16;
 
 pub struct Cli {
     dialer: Dialer,
+    /// Set by `--url`.
+    remote: Option<RemoteDaemon>,
     json: bool,
-}
-
-pub enum Failure {
-    Here(Error),
-    FromDaemon(ShownError),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Here(error)
-    }
 }
 
 /// The exit code.
@@ -79,6 +74,7 @@ impl Cli {
                 caller,
                 program: std::env::current_exe().unwrap_or_default(),
             },
+            remote: None,
             json,
         }
     }
@@ -118,12 +114,44 @@ impl Cli {
         if self.json && !show::has_open_line() { show::json(&json!({"error": error})) } else { show::error(&error) }
     }
 
+    /// Asks the daemon, here or elsewhere, for what is no call.
+    async fn open(&self, intent: Intent) -> Result<(Reader, Welcome), Failure> {
+        match &self.remote {
+            Some(remote) => remote.open(intent, &self.dialer.caller).await,
+            None => Ok(self.dialer.connect(intent).await.map(|(stream, welcome)| (Box::pin(stream) as _, welcome))?),
+        }
+    }
+
+    /// For what works only on the daemon's own machine.
+    fn check_local(&self, word: &str) -> Result<()> {
+        self.remote
+            .as_ref()
+            .map_or(Ok(()), |remote| Err(fail!("usage-local_only", word = word, url = remote.url.as_str())))
+    }
+
+    fn choose_daemon(&mut self, verb: Verb, arguments: &ArgMatches) -> Result<()> {
+        let needs_none = matches!(verb, Verb::Init | Verb::Completions | Verb::Man);
+        let Some(url) = start::word(arguments, "url").filter(|url| !url.is_empty() && !needs_none) else {
+            return Ok(());
+        };
+        let remote = RemoteDaemon::new(url)?;
+        if remote.is_exposed() {
+            show::remark(&self.language().say(&msg!("cli-plain_http", url = url)));
+        }
+        self.remote = Some(remote);
+        if matches!(verb, Verb::Mcp | Verb::Import | Verb::Restore | Verb::Recover) {
+            self.check_local(&format!("convoi {}", <&str>::from(verb)))?;
+        }
+        Ok(())
+    }
+
     async fn run(&mut self, verb: Verb, arguments: &ArgMatches) -> CliResult {
         arguments
             .get_one::<String>("lang")
             .filter(|tag| !tag.is_empty())
             .map(|tag| config::language(tag))
             .transpose()?;
+        self.choose_daemon(verb, arguments)?;
         match verb {
             Verb::Mcp => {
                 // Its stdout belongs to the protocol.
@@ -150,6 +178,7 @@ impl Cli {
             Verb::Servers => servers::run(self, arguments).await,
             Verb::Schedules => schedules::run(self, arguments).await,
             Verb::Rooms => rooms::run(self, arguments).await,
+            Verb::Notify => notify::run(self, arguments).await,
             Verb::Init => install::init(self, arguments),
             Verb::Completions => install::completions(self, arguments),
             Verb::Man => install::man(self, arguments),
@@ -158,6 +187,7 @@ impl Cli {
             Verb::Import => setup::import(self, arguments).await,
             Verb::Recover => recover::run(self).await,
             Verb::Export => archive::export(self, arguments).await,
+            Verb::Backup => backup::backup(self, arguments).await,
             Verb::Restore => archive::restore(self, arguments).await,
             Verb::Daemon => setup::daemon(self, arguments).await,
             Verb::Help => Ok(0),

@@ -6,8 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Cli, CliResult, Failure, show};
-use crate::client::Link;
+use crate::client::{Link, PROTOCOL_VERSION, RemoteDaemon};
 use crate::error::Error;
+use crate::handshake::{Intent, Welcome};
 use crate::i18n::Language;
 use crate::pipeline::views::Acknowledgement;
 
@@ -42,8 +43,13 @@ impl Reply<Acknowledgement> {
     }
 }
 
+enum Connection {
+    Local(Box<Link>),
+    Remote(RemoteDaemon, Welcome),
+}
+
 pub struct Operator {
-    link: Link,
+    connection: Connection,
     calls: u64,
     /// Whether the last call started a job and saw it fail.
     pub saw_failure: bool,
@@ -52,11 +58,18 @@ pub struct Operator {
 
 impl Operator {
     pub async fn connect(cli: &Cli) -> Result<Self, Failure> {
-        Ok(Self { link: Link::open(cli.dialer.clone()).await?, calls: 0, saw_failure: false, has_warned: cli.json })
+        let connection = match &cli.remote {
+            Some(remote) => Connection::Remote(remote.clone(), cli.open(Intent::Status).await?.1),
+            None => Connection::Local(Box::new(Link::open(cli.dialer.clone()).await?)),
+        };
+        Ok(Self { connection, calls: 0, saw_failure: false, has_warned: cli.json })
     }
 
     pub fn language(&self) -> Language {
-        self.link.language
+        match &self.connection {
+            Connection::Local(link) => link.language,
+            Connection::Remote(_, welcome) => welcome.language,
+        }
     }
 
     pub async fn call<T: DeserializeOwned>(&mut self, tool: &str, arguments: Value) -> Result<Reply<T>, Failure> {
@@ -94,26 +107,23 @@ impl Operator {
     ) -> Result<Value, Failure> {
         self.calls += 1;
         let meta = json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/protocolVersion": PROTOCOL_VERSION,
             "io.modelcontextprotocol/clientInfo": {"name": "convoi", "version": crate::handshake::VERSION},
             "io.modelcontextprotocol/clientCapabilities": {},
             "progressToken": self.calls,
         });
-        self.link.queue(json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}}));
-        self.link.flush().await;
-        let mut reply = loop {
-            let message = if self.link.is_broken() {
-                self.link.mend().await.pop()
-            } else {
-                self.link.receive().await.and_then(|line| serde_json::from_slice(&line).ok())
-            };
-            match message {
-                Some(message) if message["id"] == self.calls => break message,
-                Some(message) if message["method"] == "notifications/progress" => {
-                    watch(ProgressNotificationParam::deserialize(&message["params"]).map_err(Error::internal)?)
-                }
-                _ => {}
+        let parameters = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let call = json!({"jsonrpc": "2.0", "id": self.calls, "method": "tools/call", "params": parameters});
+        let notified = |message: Value| {
+            if message["method"] == "notifications/progress"
+                && let Ok(progress) = ProgressNotificationParam::deserialize(&message["params"])
+            {
+                watch(progress);
             }
+        };
+        let mut reply = match &mut self.connection {
+            Connection::Local(link) => link.call(call, notified).await,
+            Connection::Remote(remote, welcome) => remote.call(call, welcome, notified).await?,
         };
         self.saw_failure = reply["result"]["isError"] == true;
         if let Some(value) = reply.pointer_mut("/result/structuredContent") {

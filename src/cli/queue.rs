@@ -8,24 +8,42 @@ use serde_json::{Value, json};
 
 use super::grammar::Verb;
 use super::operator::{Operator, Reply};
-use super::start::word;
+use super::start::{parsed, word};
 use super::{Cli, CliResult, Failure, follow, results, runs, show, views};
+use crate::config::{parse_end_time, parse_time};
 use crate::error::fail;
 use crate::handshake::LONGEST_MESSAGE;
-use crate::i18n::{msg, shorten};
+use crate::i18n::{Language, msg, shorten};
 use crate::model::job::{Kind, Status};
 use crate::pipeline::views::{JobView, View};
-use crate::tools::jobs::status::JobList;
+use crate::tools::jobs::listing::JobList;
 use crate::tools::operator::approvals::Decided;
 
 const SHORT_ID: usize = 8;
 const COMMAND_CHARS: usize = 60;
 
+fn print_matches(language: Language, job: &JobView) {
+    let id: String = job.id.chars().take(SHORT_ID).collect();
+    let rest = format!("  {}  {}", show::relative(language, &job.created_at), shorten(job.work(), COMMAND_CHARS));
+    show::line_with_status(&format!("{id}  {}  ", job.alias), job.status, &rest.replace('\n', " "));
+    for line in job.matches.iter().flatten() {
+        show::line(&format!("    {line}"));
+    }
+    if job.matches_truncated == Some(true) {
+        show::line(&format!("    {}", language.say(&msg!("cli-more_matches", id = id))));
+    }
+}
+
 pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let filters = ["status", "alias", "batch-id", "limit", "cursor"]
-        .map(|name| (name.replace('-', "_"), Value::from(word(arguments, name))));
+    let mut filters: Value = ["status", "alias", "batch-id", "limit", "cursor", "search", "output", "who"]
+        .map(|name| (name.replace('-', "_"), Value::from(word(arguments, name))))
+        .into_iter()
+        .collect();
+    // Here, since a daemon elsewhere may be in another time zone.
+    filters["since"] = parsed(arguments, "since", parse_time)?.map(|at| at.to_string()).into();
+    filters["until"] = parsed(arguments, "until", parse_end_time)?.map(|at| at.to_string()).into();
     let mut operator = Operator::connect(cli).await?;
-    let listing: Reply<JobList> = operator.call("task_queue", filters.into_iter().collect()).await?;
+    let listing: Reply<JobList> = operator.call("task_queue", filters).await?;
     let language = operator.language();
     operator.warn(&listing.warnings);
     let row = |job: &JobView| {
@@ -35,14 +53,22 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
             job.alias.clone(),
             job.status.name().to_owned(),
             show::relative(language, &job.created_at),
+            show::cell(job.who.as_ref()),
             shorten(job.work(), COMMAND_CHARS),
             remark,
         ]
     };
     match &listing.result.jobs[..] {
         _ if cli.json => show::json(&listing.json),
+        [] if listing.result.searched.is_some() => {}
         [] => show::line(&language.say(&msg!("cli-no_jobs"))),
-        jobs => show::table(language, &["id", "server", "status", "created", "work", "remark"], jobs.iter().map(row)),
+        jobs if word(arguments, "output").is_some() => jobs.iter().for_each(|job| print_matches(language, job)),
+        jobs => {
+            show::table(language, &["id", "server", "status", "created", "who", "work", "remark"], jobs.iter().map(row))
+        }
+    }
+    if let Some(searched) = listing.result.searched.filter(|_| !cli.json) {
+        show::remark(&searched.message);
     }
     if let Some(cursor) = listing.result.next_cursor.filter(|_| !cli.json) {
         show::remark(&language.say(&msg!("cli-more", cursor = cursor)));
@@ -103,7 +129,7 @@ pub async fn wait(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     Ok(follow::exit_code(&results::print(cli, &mut operator, ended).await?))
 }
 
-fn read_arguments(given: Option<&str>) -> Result<Value, Failure> {
+pub fn read_arguments(given: Option<&str>) -> Result<Value, Failure> {
     let mut text = given.unwrap_or("{}").as_bytes().to_vec();
     if given == Some("-") {
         text.clear();
@@ -144,7 +170,14 @@ pub async fn decide(cli: &Cli, arguments: &ArgMatches, approves: bool) -> CliRes
     let id = word(arguments, "id");
     let mut decision = json!({"id": id, "approve": approves, "reason": word(arguments, "reason")});
     let asks = approves && !arguments.get_flag("yes") && !cli.json && std::io::stdin().is_terminal();
-    if asks && let Some(approval) = operator.call::<View>("task_status", json!({"id": id})).await?.result.approval() {
+    if asks
+        && let Some(approval) = operator
+            .call::<View>("task_status", json!({"id": id}))
+            .await?
+            .result
+            .approval()
+            .filter(|it| it.seal.is_some())
+    {
         let question = operator.language().say(&msg!("cli-confirm"));
         let mut answer = String::new();
         show::line(&format!("{}\n\n{}\n\n{question}", approval.reason, show::cell(approval.request.as_ref())));

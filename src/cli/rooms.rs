@@ -41,7 +41,7 @@ async fn read(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> Cli
         for (at, post) in page.result.messages.iter().enumerate() {
             if cli.json { show::json(&page.json["messages"][at]) } else { print(post) }
         }
-        if !keeps_up && page.result.messages.is_empty() {
+        if !keeps_up && cursor.as_ref() == Some(&page.result.cursor) {
             return Ok(0);
         }
         cursor = Some(page.result.cursor);
@@ -64,6 +64,9 @@ async fn list(cli: &Cli, operator: &mut Operator) -> CliResult {
 }
 
 async fn send(cli: &Cli, operator: &mut Operator, arguments: &ArgMatches) -> CliResult {
+    if word(arguments, "as").is_some() {
+        cli.check_local("--as")?;
+    }
     let sender = word(arguments, "as").map_or_else(crate::platform::user_name, str::to_owned);
     let message = words(arguments, "message").join(" ");
     let asked = json!({"room_id": word(arguments, "room"), "sender": sender, "message": message});

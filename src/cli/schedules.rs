@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::grammar::{SchedulesVerb, subcommand};
 use super::operator::{Operator, Reply};
 use super::show::{self, cell};
-use super::start::{command_line, pairs, word};
-use super::{Cli, CliResult, Failure};
+use super::start::{command_line, pairs, transfer_arguments, word, words};
+use super::{Cli, CliResult, Failure, options};
 use crate::error::{Error, fail};
 use crate::i18n::{Language, msg};
 use crate::pipeline::views::View;
@@ -30,6 +30,9 @@ fn print(cli: &Cli, operator: &mut Operator, reply: Reply<ScheduleView>) -> CliR
     let language = operator.language();
     let schedule = reply.result;
     show::line(&format!("{}  {}  {}", schedule.name, timing(language, &schedule), schedule.work));
+    if let Some(timeout) = &schedule.timeout_message {
+        show::line(timeout);
+    }
     show::line(&schedule.message);
     for time in schedule.next_runs.iter().skip(1) {
         show::line(&format!("  {time}"));
@@ -63,23 +66,44 @@ async fn find(operator: &mut Operator, name: Option<&str>) -> Result<Reply<Sched
     Reply::parse(found.json.pointer_mut("/schedules/0").map(Value::take).unwrap_or_default())
 }
 
-fn setting(arguments: &ArgMatches) -> Result<Value, Failure> {
-    let mut call: Value = ["name", "cron", "every", "timezone", "overlap", "missed"]
-        .map(|it| (it, word(arguments, it)))
-        .into_iter()
-        .collect();
+/// The tool and the arguments that the command line gives, if it gives any.
+fn work(cli: &Cli, arguments: &ArgMatches) -> Result<Option<(String, Value)>, Failure> {
+    let mut given = Vec::new();
     if let Some(alias) = word(arguments, "target") {
-        let cmd = command_line(arguments);
-        let sudo = arguments.get_flag("sudo");
-        call["tool"] = "task_exec".into();
-        call["arguments"] = json!({"alias": alias, "cmd": cmd, "sudo": sudo});
+        given.push(("TARGET", "task_exec", json!({"alias": alias, "cmd": command_line(arguments)})));
     }
     if let Some(name) = word(arguments, "runbook") {
-        if word(arguments, "target").is_some() {
-            return Err(fail!("usage-together", first = "--runbook", second = "TARGET").into());
+        let call = json!({"name": name, "params": pairs(arguments, "param")?, "alias": word(arguments, "alias")});
+        given.push(("--runbook", "runbook_run", call));
+    }
+    for flag in ["--cp", "--sync"] {
+        if let [source, destination] = words(arguments, &flag[2..])[..] {
+            given.push((flag, "task_transfer", transfer_arguments(cli, source, destination, flag == "--sync")?));
         }
-        call["tool"] = "runbook_run".into();
-        call["arguments"] = json!({"name": name, "params": pairs(arguments, "param")?});
+    }
+    if let Some(tool) = word(arguments, "tool") {
+        given.push(("--tool", tool, super::queue::read_arguments(word(arguments, "arguments"))?));
+    }
+    if let [(first, ..), (second, ..), ..] = given[..] {
+        return Err(fail!("usage-together", first = first, second = second).into());
+    } else if word(arguments, "alias").is_some() && given.iter().any(|(flag, ..)| *flag != "--runbook") {
+        return Err(fail!("usage-together", first = "--alias", second = given[0].0).into());
+    }
+    Ok(given.pop().map(|(_, tool, call)| (tool.to_owned(), call)))
+}
+
+fn setting(cli: &Cli, arguments: &ArgMatches) -> Result<Value, Failure> {
+    let own = ["name", "cron", "every", "timezone", "overlap", "missed"];
+    let mut call: Value = own.map(|it| (it, word(arguments, it))).into_iter().collect();
+    match work(cli, arguments)? {
+        Some((tool, given)) => {
+            (call["tool"], call["arguments"]) = (tool.into(), options::with_flags(given, arguments)?)
+        }
+        None => {
+            let mut changes = options::given(arguments)?;
+            changes.extend(word(arguments, "alias").map(|alias| ("alias".into(), alias.into())));
+            call["change_arguments"] = (!changes.is_empty()).then_some(changes).into();
+        }
     }
     Ok(call)
 }
@@ -104,7 +128,7 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         SchedulesVerb::List => list(cli, operator).await,
         SchedulesVerb::Remove => operator.call("schedule_remove", json!({"name": name})).await?.print(cli, operator),
         SchedulesVerb::Set => {
-            let set = operator.call("schedule_set", setting(arguments)?).await?;
+            let set = operator.call("schedule_set", setting(cli, arguments)?).await?;
             print(cli, operator, set)
         }
         SchedulesVerb::Run => run_now(cli, operator, arguments).await,

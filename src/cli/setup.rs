@@ -14,7 +14,7 @@ use crate::error::{Error, fail};
 use crate::handshake::Intent;
 use crate::i18n::{Language, Message, msg};
 use crate::inventory::setup::Setup;
-use crate::model::spec::Author;
+use crate::tools::operator::config::{self, ConfigCheck};
 use crate::tools::operator::servers::{Checked, Imported, ServerCheck};
 
 /// As `systemctl status` answers for a service that is not running.
@@ -44,24 +44,30 @@ fn print_check(language: Language, server: &ServerCheck) {
     }
 }
 
-pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+/// It needs no daemon, which may not start with this config.
+async fn check_local_config(cli: &Cli) -> Result<ConfigCheck, Error> {
     let paths = &cli.dialer.paths;
-    let language = cli.language();
-    let target = word(arguments, "target");
     if paths.named_config.is_some() && !paths.config().exists() {
-        return Err(fail!("bad_config-missing", path = paths.config()).into());
+        return Err(fail!("bad_config-missing", path = paths.config()));
     }
     let setup = Setup::load(&paths.config(), &paths.records(), &mut Watched::default())?;
-    let Setup { config, inventory, .. } = &setup;
-    let of_secrets = config.secrets.keys().filter_map(|name| setup.named_secret(name, Author::Operator, &[]).err());
-    let others: Vec<_> = of_secrets.chain(crate::tools::runbooks::check::of_all(&setup)).collect();
-    let unservable = crate::http::check_files(&config.http).await.err();
-    let problems: Vec<_> = inventory
-        .all_problems()
-        .chain(&unservable)
-        .chain(&others)
-        .map(|problem| problem.show_to(true, language))
-        .collect();
+    let unservable = crate::http::check_files(&setup.config.http).await.err();
+    let language = cli.language();
+    let problems = config::problems(&setup).into_iter().chain(unservable).map(|it| it.show_to(true, language));
+    Ok(ConfigCheck { servers: setup.inventory.entries.len(), problems: problems.collect() })
+}
+
+pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    let language = cli.language();
+    let target = word(arguments, "target");
+    let (place, ConfigCheck { servers: known, problems }) = match &cli.remote {
+        Some(remote) => {
+            let reply = Operator::connect(cli).await?.call("operator/check_config", json!({})).await?;
+            show::warnings(&reply.warnings);
+            (remote.url.to_string(), reply.result)
+        }
+        None => (cli.dialer.paths.config().display().to_string(), check_local_config(cli).await?),
+    };
     // The daemon tries them, since it is its variables that hold the secrets.
     let mut servers = Vec::new();
     let mut as_json = json!([]);
@@ -78,7 +84,7 @@ pub async fn check(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
     }
     let faults = problems.len() + servers.iter().filter(|server| !server.ok).count();
-    let summary = msg!("cli-checked", path = paths.config(), servers = inventory.entries.len(), problems = faults);
+    let summary = msg!("cli-checked", path = place, servers = known, problems = faults);
     tell(cli, &summary, json!({"ok": faults == 0, "problems": problems, "servers": as_json}));
     Ok(u8::from(faults > 0))
 }
@@ -103,6 +109,7 @@ pub async fn import(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 }
 
 async fn run_daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    cli.check_local("convoi daemon run")?;
     if arguments.get_flag("replace") {
         cli.dialer.stop().await?;
     }
@@ -115,6 +122,8 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let welcome = match verb {
         DaemonVerb::Run => return run_daemon(cli, arguments).await,
         DaemonVerb::Service => return super::install::service(cli, arguments),
+        DaemonVerb::Stop if cli.remote.is_some() => Some(cli.open(Intent::Stop).await?.1),
+        DaemonVerb::Status if cli.remote.is_some() => Some(cli.open(Intent::Status).await?.1),
         DaemonVerb::Stop => cli.dialer.stop().await?,
         DaemonVerb::Status => cli.dialer.greet(Intent::Status).await?.map(|(_, welcome)| welcome),
     };
@@ -131,14 +140,22 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
             unfinished = welcome.unfinished_jobs
         ),
     };
-    let facts = json!({
-        "running": verb != DaemonVerb::Stop,
-        "pid": welcome.pid,
-        "version": welcome.version,
-        "unfinished_jobs": welcome.unfinished_jobs,
-        "config": welcome.config,
-        "data_dir": paths.data.to_string_lossy(),
+    let mut facts = json!({
+    "running": verb != DaemonVerb::Stop,
+    "pid": welcome.pid,
+    "version": welcome.version,
+    "unfinished_jobs": welcome.unfinished_jobs,
     });
+    let message = match welcome.token {
+        Some((name, role)) => {
+            (facts["token"], facts["role"]) = (name.clone().into(), role.name().into());
+            msg!("pair", first = message, second = msg!("cli-token", name = name, role = role.name()))
+        }
+        None => {
+            (facts["config"], facts["data_dir"]) = (json!(welcome.config), paths.data.to_string_lossy().into());
+            message
+        }
+    };
     tell(cli, &message, facts);
     Ok(0)
 }

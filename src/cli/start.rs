@@ -1,14 +1,12 @@
 //! The verbs that start jobs: `exec`, `cp`, `sync` and `retry`.
 
-use std::io::Read;
-
 use clap::ArgMatches;
 use serde_json::{Value, json};
 
 use super::operator::{Operator, Reply};
-use super::{Cli, CliResult, follow, show};
+use super::{Cli, CliResult, follow, options, show};
 use crate::error::{Error, Result, fail};
-use crate::handshake::LONGEST_MESSAGE;
+
 use crate::i18n::{self, Language, msg};
 use crate::model::job::Status;
 use crate::pipeline::describe;
@@ -21,12 +19,12 @@ pub fn word<'a>(arguments: &'a ArgMatches, name: &str) -> Option<&'a str> {
 }
 
 /// For a flag that not every verb has. Only a debug build of clap tells such a flag from one that is not set.
-fn has_flag(arguments: &ArgMatches, name: &str) -> bool {
+pub fn has_flag(arguments: &ArgMatches, name: &str) -> bool {
     arguments.try_get_one::<bool>(name).is_ok_and(|flag| flag == Some(&true))
 }
 
 pub fn words<'a>(arguments: &'a ArgMatches, name: &str) -> Vec<&'a str> {
-    arguments.get_many::<String>(name).into_iter().flatten().map(String::as_str).collect()
+    arguments.try_get_many::<String>(name).ok().flatten().into_iter().flatten().map(String::as_str).collect()
 }
 
 pub fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
@@ -35,33 +33,9 @@ pub fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Opt
         .transpose()
 }
 
-fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
-    parsed(arguments, name, |given| {
-        given
-            .parse()
-            .ok()
-            .filter(|count: &f64| count.is_finite())
-            .or_else(|| Some(crate::config::parse_duration(given)?.as_secs_f64()))
-    })
-}
-
-pub async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, mut call: Value) -> CliResult {
-    for name in
-        ["idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures"]
-    {
-        call[name.replace('-', "_")] = word(arguments, name).into();
-    }
-    call["after"] = words(arguments, "after").into();
-    if let Some(timeout) = seconds(arguments, "timeout")? {
-        call["timeout"] = timeout.into();
-    }
-    if let Some(sudo) =
-        word(arguments, "sudo-user").map(Value::from).or(has_flag(arguments, "sudo").then_some(true.into()))
-    {
-        call["sudo"] = sudo;
-    }
-    (call["remind_after"], call["dry_run"], call["wait"]) =
-        (seconds(arguments, "remind-after")?.into(), arguments.get_flag("dry-run").into(), 0.into());
+pub async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, call: Value) -> CliResult {
+    let mut call = options::with_flags(call, arguments)?;
+    call["wait"] = 0.into();
     let with_names = has_flag(arguments, "stream");
     let is_set = |flag: &&str| arguments.get_flag(flag);
     if let Some(other) = ["json", "detach", "dry-run"].into_iter().find(is_set).filter(|_| with_names) {
@@ -131,16 +105,6 @@ fn show_dry_run(language: Language, dry_run: &DryRun) {
     }
 }
 
-fn read_input() -> Result<String> {
-    let mut text = String::new();
-    let most = LONGEST_MESSAGE as u64 / 6;
-    std::io::stdin()
-        .take(most + 1)
-        .read_to_string(&mut text)
-        .map_err(|cause| fail!("bad_argument-stdin", cause = &cause))?;
-    if text.len() as u64 > most { Err(fail!("too_large-input", limit = i18n::Value::Bytes(most))) } else { Ok(text) }
-}
-
 /// One word is a script; several are a program and its arguments, each of which stays whole.
 pub fn command_line(arguments: &ArgMatches) -> String {
     match &words(arguments, "cmd")[..] {
@@ -163,30 +127,7 @@ pub fn pairs(arguments: &ArgMatches, name: &str) -> Result<serde_json::Map<Strin
 }
 
 pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let mut env = pairs(arguments, "env")?;
-    env.extend(pairs(arguments, "secret-env")?.into_iter().map(|(name, secret)| (name, json!({"secret": secret}))));
-    let stdin = match (arguments.get_flag("stdin"), word(arguments, "secret-stdin")) {
-        (true, Some(_)) => return Err(fail!("usage-together", first = "--stdin", second = "--secret-stdin").into()),
-        (true, None) => read_input()?.into(),
-        (false, secret) => secret.map_or(Value::Null, |secret| json!({"secret": secret})),
-    };
-    let every = seconds(arguments, "every")?;
-    let within = seconds(arguments, "within")?;
-    let until = |timeout| json!({"timeout": timeout, "every": every, "successes": word(arguments, "successes")});
-    let revert = |cmd| json!({"cmd": cmd, "within": within, "confirm": word(arguments, "confirm")});
-    let call = json!({
-        "alias": word(arguments, "target"),
-        "cmd": command_line(arguments),
-        "cwd": word(arguments, "cwd"),
-        "env": env,
-        "stdin": stdin,
-        "fresh_login": arguments.get_flag("fresh-login"),
-        "login_shell": arguments.get_flag("login-shell").then_some(true),
-        "until": seconds(arguments, "until")?.map(until),
-        "revert": word(arguments, "revert").map(revert),
-        "pty": arguments.get_flag("pty"),
-        "ok_codes": words(arguments, "ok-codes"),
-    });
+    let call = json!({"alias": word(arguments, "target"), "cmd": command_line(arguments)});
     let ending = submit(cli, arguments, "task_exec", call).await;
     // Afterwards, when a pipe has had time to be written to or closed.
     if ending.is_ok() && !arguments.get_flag("stdin") && platform::has_unread_input() {
@@ -209,10 +150,13 @@ fn split_place(place: &str) -> (Option<&str>, &str) {
     }
 }
 
-pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> CliResult {
-    let [source, destination] =
-        ["source", "destination"].map(|name| split_place(word(arguments, name).unwrap_or_default()));
-    let mut call = match (source, destination) {
+/// The arguments of `task_transfer` for two places as `cp` takes them.
+pub fn transfer_arguments(cli: &Cli, source: &str, destination: &str, is_sync: bool) -> Result<Value> {
+    let mut call = match (split_place(source), split_place(destination)) {
+        // The daemon would take the path for one of its own machine.
+        ((None, local), (Some(_), _)) | ((Some(_), _), (None, local)) if cli.remote.is_some() => {
+            return Err(fail!("denied-remote_files", path = local));
+        }
         ((None, local), (Some(alias), remote)) => {
             json!({"direction": "upload", "alias": alias, "local": local, "remote": remote})
         }
@@ -222,15 +166,15 @@ pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> CliRe
         ((Some(from), local), (Some(alias), remote)) => {
             json!({"direction": "server_to_server", "source_alias": from, "alias": alias, "local": local, "remote": remote})
         }
-        _ => return Err(fail!("usage-no_server").into()),
+        _ => return Err(fail!("usage-no_server")),
     };
-    for name in ["verify", if is_sync { "delete" } else { "force" }] {
-        call[name] = arguments.get_flag(name).into();
-    }
-    (call["sync"], call["exclude"]) = (is_sync.into(), words(arguments, "exclude").into());
-    call["limit_rate"] =
-        parsed(arguments, "limit-rate", |given| given.parse::<bytesize::ByteSize>().ok().map(|size| size.0))?.into();
-    submit(cli, arguments, "task_transfer", call).await
+    call["sync"] = is_sync.into();
+    Ok(call)
+}
+
+pub async fn transfer(cli: &Cli, arguments: &ArgMatches, is_sync: bool) -> CliResult {
+    let [source, destination] = ["source", "destination"].map(|name| word(arguments, name).unwrap_or_default());
+    submit(cli, arguments, "task_transfer", transfer_arguments(cli, source, destination, is_sync)?).await
 }
 
 pub async fn retry(cli: &Cli, arguments: &ArgMatches) -> CliResult {

@@ -27,6 +27,21 @@ pub fn trouble(job: &JobView) {
     }
 }
 
+pub fn picked_up_files(job: &JobView) {
+    for path in job.transfer.files.iter().flatten() {
+        line(&format!("+ {path}"));
+    }
+}
+
+fn asked_by(language: Language, who: Option<&String>, approval: Option<&ApprovalView>) {
+    let approver = approval.and_then(|approval| approval.approved_by.as_ref());
+    let sentences = [who.map(|who| msg!("notice-who", who = who)), approver.map(|by| msg!("cli-approved_by", by = by))];
+    let said: Vec<_> = sentences.iter().flatten().map(|sentence| language.say(sentence)).collect();
+    if !said.is_empty() {
+        line(&said.join(" "));
+    }
+}
+
 /// All but its output.
 pub fn job_summary(job: &JobView) {
     line_with_status(&format!("{}  {}  ", job.id, job.alias), job.status, &format!("  {}", job.work()));
@@ -41,6 +56,7 @@ pub fn job_summary(job: &JobView) {
     for step in job.steps.iter().flatten() {
         line(&format!("  {:<9}  {}  {}", step.status.name(), step.name, step.id.as_deref().unwrap_or_default()));
     }
+    picked_up_files(job);
     block("diff", job.edit.diff.as_deref());
     request(job.approval.as_ref());
 }
@@ -90,6 +106,7 @@ pub fn job_or_batch(language: Language, view: &View) {
     let (retried_as, is_cut) = match view {
         View::Job(job) => {
             job_summary(job);
+            asked_by(language, job.who.as_ref(), job.approval.as_ref());
             block("stdout", job.stdout.as_deref());
             block("stderr", job.stderr.as_deref());
             (&job.retried_as, job.truncated == Some(true))
@@ -103,6 +120,7 @@ pub fn job_or_batch(language: Language, view: &View) {
                 block("stderr", group.stderr.as_deref());
                 group_trouble(group);
             }
+            asked_by(language, batch.who.as_ref(), batch.approval.as_ref());
             batch_summary(language, batch);
             (&batch.retried_as, lacks_jobs(batch) || batch.groups.iter().any(|group| group.truncated == Some(true)))
         }

@@ -116,6 +116,25 @@ impl Link {
         }
     }
 
+    /// For a client that makes one call at a time. `notified` sees each message that comes before the answer.
+    pub async fn call(&mut self, call: Value, mut notified: impl FnMut(Value)) -> Value {
+        let id = call["id"].clone();
+        self.queue(call);
+        self.flush().await;
+        loop {
+            let message = if self.is_broken() {
+                self.mend().await.pop()
+            } else {
+                self.receive().await.and_then(|line| serde_json::from_slice(&line).ok())
+            };
+            match message {
+                Some(message) if message["id"] == id => return message,
+                Some(message) => notified(message),
+                None => {}
+            }
+        }
+    }
+
     /// Keeps what a later connection must be told again.
     fn remember(&mut self, mut request: Value) {
         if request["method"] == "initialize" {

@@ -2,6 +2,7 @@
 
 pub mod bridge;
 mod link;
+mod remote;
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -12,8 +13,9 @@ use tokio::io::BufReader;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use link::Link;
+pub use remote::{PROTOCOL_VERSION, Reader, RemoteDaemon};
 
-use crate::error::{Code, Error, Result, fail};
+use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::handshake::{self, Hello, Intent, VERSION, Welcome};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
@@ -30,6 +32,17 @@ pub struct Dialer {
     pub caller: Caller,
     /// Taken at the start: after an upgrade the running program's own path names a deleted file.
     pub program: PathBuf,
+}
+
+pub enum Failure {
+    Here(Error),
+    FromDaemon(ShownError),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Here(error)
+    }
 }
 
 pub type Connection = (BufReader<LocalStream>, Welcome);
@@ -108,6 +121,8 @@ impl Dialer {
         }
         let mut command = tokio::process::Command::new(&self.program);
         command.args(["daemon", "run", "--on-demand", "--data-dir"]).arg(&self.paths.data).arg("--config").arg(config);
+        // The daemon is this machine's, whichever the client's own commands go to.
+        command.env_remove("CONVOI_URL");
         let spawned =
             command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &self.program, cause = &cause))?;

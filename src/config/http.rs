@@ -1,12 +1,13 @@
 //! The `[http]` table.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use super::reader::Node;
 use crate::error::{Result, fail};
 use crate::i18n::msg;
+use crate::model::role::Role;
 use crate::model::server::Secret;
 
 const KEYS: [&str; 10] =
@@ -30,6 +31,7 @@ pub struct Http {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
     pub secret: Secret,
+    pub role: Role,
     /// Selectors; `None` is every server.
     pub servers: Option<Vec<String>>,
     pub toolsets: Option<Vec<String>>,
@@ -45,22 +47,37 @@ impl Default for Http {
 
 fn token(node: &Node) -> Result<Token> {
     let mut secret = None;
+    let mut role = Role::Agent;
     let mut servers = None;
     let mut toolsets = None;
     let mut elicitation = false;
     for entry in node.entries()? {
         match entry.name {
             "secret" => secret = Some(entry.secret()?),
+            "role" => role = entry.choice(&Role::ALL.map(|role| (role.name(), role)))?,
             "servers" => servers = Some(entry.texts()?),
             "toolsets" => toolsets = Some(super::toolsets(entry.texts()?).map_err(|error| entry.blame(error))?),
             "elicitation" => elicitation = entry.boolean()?,
-            _ => return Err(entry.unknown(&["secret", "servers", "toolsets", "elicitation"])),
+            _ => return Err(entry.unknown(&["secret", "role", "servers", "toolsets", "elicitation"])),
         }
     }
-    Ok(Token { secret: secret.ok_or_else(|| node.expected(msg!("expected-token")))?, servers, toolsets, elicitation })
+    Ok(Token {
+        secret: secret.ok_or_else(|| node.expected(msg!("expected-token")))?,
+        role,
+        servers,
+        toolsets,
+        elicitation,
+    })
 }
 
 impl Http {
+    /// A page on another site can make a browser send its own name here, but never a bare address.
+    pub fn answers_to(&self, host: &str, with_port: &str) -> bool {
+        host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || host.eq_ignore_ascii_case("localhost")
+            || self.hosts.iter().any(|known| known.eq_ignore_ascii_case(host) || known.eq_ignore_ascii_case(with_port))
+    }
+
     pub(super) fn read(node: &Node) -> Result<Self> {
         let mut http = Self::default();
         let mut certificate = None;

@@ -2,6 +2,7 @@
 
 pub mod files;
 pub mod http;
+pub mod notify;
 
 mod policy;
 mod reader;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use files::TextFile;
 use reader::Node;
-pub use reader::parse_duration;
+pub use reader::{parse_duration, parse_end_time, parse_time};
 use servers::Table;
 
 use crate::error::{Result, fail, nearest};
@@ -130,6 +131,7 @@ pub struct Config {
     pub runbooks: RunbookSources,
     pub policy: policy::Policy,
     pub http: http::Http,
+    pub notify: BTreeMap<String, notify::Destination>,
     pub secrets: BTreeMap<String, secret::NamedSecret>,
 }
 
@@ -159,6 +161,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "runbooks",
         "policy",
         "http",
+        "notify",
         "secrets",
         "defaults",
         "groups",
@@ -183,6 +186,11 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "runbooks" => config.runbooks = RunbookSources::read(&node)?,
             "policy" => config.policy = policy::Policy::read(&node)?,
             "http" => config.http = http::Http::read(&node)?,
+            "notify" => {
+                for entry in node.entries()? {
+                    config.notify.insert(entry.name.to_owned(), notify::Destination::read(&entry)?);
+                }
+            }
             "secrets" => {
                 for entry in node.entries()? {
                     config.secrets.insert(entry.name.to_owned(), secret::NamedSecret::read(&entry)?);

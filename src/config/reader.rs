@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -134,7 +135,7 @@ impl<'a> Node<'a> {
         found.map(|(_, value)| *value).ok_or_else(|| self.expected(msg!("expected-choice", choices = names())))
     }
 
-    fn folder(&self) -> &Path {
+    pub fn folder(&self) -> &Path {
         self.file.path.parent().unwrap_or(Path::new("/"))
     }
 
@@ -185,4 +186,18 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
         }
     };
     Some(duration.min(LONGEST))
+}
+
+/// A time with its offset; a date or a time of this machine's zone; or how long ago, as in `2h`.
+pub fn parse_time(text: &str) -> Option<Timestamp> {
+    let text = text.trim();
+    let local = || text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(jiff::tz::TimeZone::system()).ok();
+    let ago = || crate::model::now().checked_sub(parse_duration(text)?).ok();
+    text.parse().ok().or_else(|| Some(local()?.timestamp())).or_else(ago)
+}
+
+/// For the end of a span, where a date stands for all of that day.
+pub fn parse_end_time(text: &str) -> Option<Timestamp> {
+    let is_date = text.trim().len() == "2027-01-31".len() && text.matches('-').count() == 2;
+    if is_date { parse_time(&format!("{}T23:59:59.999", text.trim())) } else { parse_time(text) }
 }

@@ -8,6 +8,7 @@ use super::reader::Node;
 use crate::error::{Result, fail};
 use crate::masks::{self, Masks};
 use crate::model::server::{Secret, Server};
+use crate::sync::without_blocking_others;
 
 /// Long enough for a person to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
@@ -67,7 +68,10 @@ pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
 }
 
 pub async fn reveal(secret: &Secret) -> Result<String> {
-    let Secret::Command { command, folder } = secret else { return at_hand(secret).unwrap_or(Ok(String::new())) };
+    let Secret::Command { command, folder } = secret else {
+        let is_in_a_file = matches!(secret, Secret::File(_) | Secret::WholeFile(_));
+        return without_blocking_others(is_in_a_file, || at_hand(secret)).unwrap_or(Ok(String::new()));
+    };
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
     // The command line may itself hold a secret, so errors name its program alone.

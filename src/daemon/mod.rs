@@ -16,7 +16,7 @@ use crate::store::{SledStore, Store};
 use crate::sync::{TaskGroup, blocking};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
+
 use tracing::Level;
 use tracing_appender::rolling::{RollingFileAppender, Rotation};
 use tracing_subscriber::filter::Targets;
@@ -80,6 +80,12 @@ async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     })
 }
 
+/// Whether it must stay although no client is connected.
+async fn is_needed(app: &App) -> Result<bool> {
+    let serves_http = app.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
+    Ok(serves_http || app.store.has_work_ahead().await? || crate::notices::has_backlog(app).await?)
+}
+
 /// One that a client started reports how its start went on stdout, logs to a file, and leaves when idle.
 pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     if on_demand {
@@ -95,11 +101,12 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         );
     }
     let daemon = opened?;
-    let stop = CancellationToken::new();
+
     let mut clients = JoinSet::new();
     let sources_of_work = TaskGroup::default();
     sources_of_work.spawn(crate::tools::run_schedules(daemon.app.clone()));
     sources_of_work.spawn(crate::tools::reconcile_tunnels(daemon.app.clone()));
+    sources_of_work.spawn(crate::notices::deliver_notices(daemon.app.clone()));
     let dashboard = Arc::new(Dashboard::new(daemon.app.clone()));
     let mut http = crate::http::Listener::new(daemon.app.clone());
     http.catch_up().await;
@@ -114,7 +121,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
         tokio::select! {
             accepted = daemon.listener.accept() => match accepted {
                 Ok((stream, _)) => {
-                    clients.spawn(connection::serve(stream, daemon.app.clone(), dashboard.clone(), stop.clone()));
+                    clients.spawn(connection::serve(stream, daemon.app.clone(), dashboard.clone()));
                 }
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a client");
@@ -123,8 +130,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             },
             Some(_) = clients.join_next() => {}
             () = sleep(idle_exit), if on_demand && !idle_exit.is_zero() && clients.is_empty() => {
-                let serves_http = daemon.app.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
-                if !serves_http && !dashboard.is_watched() && daemon.app.store.has_work_ahead().await == Ok(false) {
+                if !dashboard.is_watched() && is_needed(&daemon.app).await == Ok(false) {
                     break;
                 }
             }
@@ -132,7 +138,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
                 tracing::error!("the store takes no more writes, so the daemon stops");
                 std::process::exit(1)
             }
-            () = stop.cancelled() => break,
+            () = daemon.app.stop.cancelled() => break,
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
         }

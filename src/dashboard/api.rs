@@ -8,6 +8,7 @@ use axum::body::Body;
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
 use futures::future::OptionFuture;
+use futures::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -38,12 +39,13 @@ pub struct Watched {
 }
 
 fn language(site: &DashboardState, visitor: &Visitor) -> Language {
-    visitor.operator.language(site.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
+    visitor.caller.language(site.app.live_setup.last().ok().as_ref().map(|setup| &setup.config))
 }
 
 pub async fn words(State(site): State<Arc<DashboardState>>, Extension(visitor): Extension<Visitor>) -> Json<Value> {
     let language = language(&site, &visitor);
-    Json(json!({"language": language, "words": language.sentences("web-").collect::<Value>()}))
+    let words: Value = language.sentences("web-").collect();
+    Json(json!({"language": language, "words": words, "who": visitor.caller.who(), "role": visitor.caller.role}))
 }
 
 pub async fn call(
@@ -53,8 +55,7 @@ pub async fn call(
     Json(arguments): Json<Arguments>,
 ) -> Json<Value> {
     let language = language(&site, &visitor);
-    let operator = Arc::new(visitor.operator);
-    let answer = match Call::new(site.app.clone(), operator) {
+    let answer = match Call::new(site.app.clone(), Arc::new(visitor.caller)) {
         Ok(call) if CALLS.contains(&tool.as_str()) => crate::tools::call(Arc::new(call), &tool, arguments).await,
         Ok(_) => Err(fail!("forbidden-call", tool = tool)),
         Err(error) => Err(error),
@@ -73,26 +74,41 @@ pub async fn changes(
     Extension(visitor): Extension<Visitor>,
     Query(Watched { job }): Query<Watched>,
 ) -> Body {
-    let signals = &site.app.store.signals();
-    let listeners = (signals.listen(Topic::Commit), job.map(|job| signals.listen(Topic::Output(job))));
-    let until = visitor.until;
-    let next = move |(site, viewer, (mut commits, mut output), is_first): (
-        Arc<DashboardState>,
-        _,
-        (Listener, Option<Listener>),
-        bool,
-    )| async move {
-        if !is_first {
-            sleep(SHORTEST_PAUSE).await;
-            let is_moving = !site.app.transfer_executor.flows.locked().is_empty();
-            tokio::select! {
-                () = commits.raised() => {}
-                Some(()) = OptionFuture::from(output.as_mut().map(Listener::raised)) => {}
-                () = sleep(PROGRESS_PAUSE), if is_moving => {}
-                () = sleep_until(until) => {}
-            }
-        }
-        (Instant::now() < until).then_some((Ok::<_, Infallible>("\n"), (site, viewer, (commits, output), false)))
+    let signals = site.app.store.signals();
+    let watcher = Watcher {
+        commits: signals.listen(Topic::Commit),
+        edits: signals.listen(Topic::Subscriptions),
+        output: job.map(|job| signals.listen(Topic::Output(job))),
+        _viewer: site.viewers.clone(),
+        visitor,
+        site,
     };
-    Body::from_stream(futures::stream::unfold((site.clone(), site.viewers.clone(), listeners, true), next))
+    let later = stream::unfold(watcher, |mut watcher| async { watcher.next_change().await.then_some(((), watcher)) });
+    Body::from_stream(stream::iter([()]).chain(later).map(|()| Ok::<_, Infallible>("\n")))
+}
+
+/// One open page.
+struct Watcher {
+    site: Arc<DashboardState>,
+    visitor: Visitor,
+    commits: Listener,
+    edits: Listener,
+    output: Option<Listener>,
+    _viewer: Arc<()>,
+}
+
+impl Watcher {
+    /// False once the sign-in has ended.
+    async fn next_change(&mut self) -> bool {
+        sleep(SHORTEST_PAUSE).await;
+        let is_moving = !self.site.app.transfer_executor.flows.locked().is_empty();
+        tokio::select! {
+            () = self.commits.raised() => {}
+            () = self.edits.raised() => {}
+            Some(()) = OptionFuture::from(self.output.as_mut().map(Listener::raised)) => {}
+            () = sleep(PROGRESS_PAUSE), if is_moving => {}
+            () = sleep_until(self.visitor.until) => {}
+        }
+        Instant::now() < self.visitor.until && self.visitor.clone().as_of_now(&self.site.app).await.is_some()
+    }
 }

@@ -1,4 +1,4 @@
-//! The dashboard: pages from inside the binary, on loopback, for the operator alone.
+//! The dashboard: pages from inside the binary, on loopback for the operator, and on the HTTP listener for a team.
 
 mod api;
 mod gate;
@@ -14,9 +14,12 @@ use axum::routing::{get, post};
 use tokio::sync::OnceCell;
 
 use crate::app::App;
+use crate::app::tokens::SecretDigest;
 use crate::error::{Result, fail};
 use crate::pipeline::Caller;
-use gate::Gate;
+use gate::{Gate, SIGN_IN};
+
+const TEAM_FOLDER: &str = "dashboard";
 
 macro_rules! pages {
     ($($name:literal),+) => {
@@ -36,9 +39,13 @@ pub struct Dashboard {
     site: OnceCell<Arc<DashboardState>>,
 }
 
+/// For the people who have a token.
+pub struct TeamDashboard(Arc<DashboardState>);
+
 struct DashboardState {
     app: Arc<App>,
-    address: SocketAddr,
+    /// `None` on the HTTP listener.
+    address: Option<SocketAddr>,
     gate: Gate,
     /// Each page that is open holds a copy.
     viewers: Arc<()>,
@@ -71,24 +78,52 @@ impl Dashboard {
         let wanted = SocketAddr::from((Ipv4Addr::LOCALHOST, self.app.setup()?.config.dashboard.port.unwrap_or(0)));
         let taken = |cause| fail!("listen_refused-here", address = wanted.to_string(), cause = &cause);
         let listener = tokio::net::TcpListener::bind(wanted).await.map_err(taken)?;
-        let app = self.app.clone();
-        let address = listener.local_addr().map_err(taken)?;
-        let site = Arc::new(DashboardState { app, address, gate: Gate::default(), viewers: Arc::default() });
-        let routes = Router::new()
-            .route("/", get(page))
-            .route("/{name}", get(page))
-            .route("/api/words", get(api::words))
-            .route("/api/changes", get(api::changes))
-            .route("/api/call/{*tool}", post(api::call))
-            .layer(axum::middleware::from_fn_with_state(site.clone(), gate::guard))
-            .with_state(site.clone());
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        let site = DashboardState::new(self.app.clone(), Some(listener.local_addr().map_err(taken)?));
+        tokio::spawn(axum::serve(listener, site.routes()).into_future());
         Ok(site)
     }
 
     /// The address that signs one browser in, as this operator.
     pub async fn invite(&self, operator: Caller) -> Result<String> {
         let site = self.site.get_or_try_init(|| self.listen()).await?;
-        Ok(format!("http://{}{}?{}", site.address, gate::SIGN_IN, site.gate.issue_ticket(operator)))
+        let port = site.address.map_or(0, |address| address.port());
+        Ok(format!("http://{}:{port}{SIGN_IN}?{}", Ipv4Addr::LOCALHOST, site.gate.issue_ticket(operator, None)))
+    }
+}
+
+impl TeamDashboard {
+    pub fn new(app: Arc<App>) -> Self {
+        Self(DashboardState::new(app, None))
+    }
+
+    pub fn routes(&self) -> Router {
+        Router::new().nest(&format!("/{TEAM_FOLDER}/"), self.0.routes())
+    }
+
+    /// From the listener's top, the address that signs one browser in for as long as a token has this secret.
+    pub fn invite(&self, person: Caller, secret: SecretDigest) -> String {
+        format!("{TEAM_FOLDER}{SIGN_IN}?{}", self.0.gate.issue_ticket(person, Some(secret)))
+    }
+
+    /// So that putting a token back does not bring its browsers back.
+    pub async fn end_revoked_sign_ins(&self) {
+        self.0.gate.end_revoked(&self.0.app).await;
+    }
+}
+
+impl DashboardState {
+    fn new(app: Arc<App>, address: Option<SocketAddr>) -> Arc<Self> {
+        Arc::new(Self { app, address, gate: Gate::default(), viewers: Arc::default() })
+    }
+
+    fn routes(self: &Arc<Self>) -> Router {
+        Router::new()
+            .route("/", get(page))
+            .route("/{name}", get(page))
+            .route("/api/words", get(api::words))
+            .route("/api/changes", get(api::changes))
+            .route("/api/call/{*tool}", post(api::call))
+            .layer(axum::middleware::from_fn_with_state(self.clone(), gate::guard))
+            .with_state(self.clone())
     }
 }

@@ -63,6 +63,7 @@ pub enum Code {
     NotMember,
     NotNeeded,
     NotRetryable,
+    NoticeFailed,
     OldstringNotFound,
     OutcomeUnknown,
     OutputMissing,

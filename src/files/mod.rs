@@ -1,7 +1,7 @@
 //! Reading, replacing and comparing single files and trees, on any filesystem.
 
 pub mod diff;
-pub mod locks;
+
 mod read;
 pub mod tree;
 pub mod write;

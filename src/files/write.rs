@@ -10,10 +10,11 @@ use futures::stream::FuturesUnordered;
 use typed_path::{UnixPath, UnixPathBuf};
 
 use super::tree::is_fatal;
-use super::{RegularFile, locks, sha256};
+use super::{RegularFile, sha256};
 use crate::error::{Error, Result, fail};
 use crate::fs::{Access, AclCopy, Attributes, FileKind, Filesystem, Meta, OpenFile};
 use crate::i18n::{Message, msg};
+use crate::locks;
 
 const WRITES_AHEAD: usize = 8;
 

@@ -1,7 +1,8 @@
-//! MCP over Streamable HTTP, for a team. The listener follows the config file.
+//! MCP over Streamable HTTP, the command line and the dashboard, for a team. The listener follows the config file.
 
 mod gate;
 mod metrics;
+mod requests;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,7 +11,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::extract::{Extension, Request, State};
 use axum::response::Response;
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::StreamExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -20,30 +21,30 @@ use tokio_util::sync::DropGuard;
 use crate::app::App;
 use crate::config::http::Http;
 use crate::config::secret;
+use crate::dashboard::TeamDashboard;
 use crate::error::{Result, fail};
 use crate::i18n::{Language, msg};
 use crate::mcp::{Handler, HangUp};
 use crate::model::server::Secret;
-use crate::pipeline::{Caller, Role};
+use crate::pipeline::Role;
 use crate::sync::Lock;
-use gate::{Bearer, Gate};
+use gate::Bearer;
 
 type Service = StreamableHttpService<Handler, LocalSessionManager>;
 
+/// The token's name and role, and the language that its client asks for.
+type ServiceKey = (String, Role, Option<Language>);
+
 struct HttpState {
     app: Arc<App>,
-    gate: Gate,
+    dashboard: TeamDashboard,
     /// One for each token, so that no session can pass from one token to another.
-    services: Mutex<HashMap<String, Arc<(Service, DropGuard)>>>,
+    services: Mutex<HashMap<ServiceKey, Arc<(Service, DropGuard)>>>,
 }
 
 impl HttpState {
-    fn service(&self, token: &str, body: u64) -> (Service, DropGuard) {
-        let caller = Arc::new(Caller {
-            token: Some(token.to_owned()),
-            system_language: Language::of_system(),
-            ..Caller::new(Role::Agent)
-        });
+    fn service(&self, Bearer { caller, body, .. }: Bearer) -> (Service, DropGuard) {
+        let caller = Arc::new(caller);
         // The gate has checked Host and Origin, against the config as it now stands.
         let config =
             StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(body as usize);
@@ -58,13 +59,8 @@ async fn mcp(
     Extension(bearer): Extension<Bearer>,
     mut request: Request,
 ) -> Response {
-    let service = {
-        let mut services = state.services.locked();
-        services
-            .entry(bearer.token.clone())
-            .or_insert_with(|| Arc::new(state.service(&bearer.token, bearer.body)))
-            .clone()
-    };
+    let key = (bearer.caller.token.clone().unwrap_or_default(), bearer.caller.role, bearer.caller.language);
+    let service = state.services.locked().entry(key).or_insert_with(|| Arc::new(state.service(bearer))).clone();
     let hung_up = HangUp::default();
     request.extensions_mut().insert(hung_up.clone());
     let line = hung_up.0.drop_guard();
@@ -107,9 +103,11 @@ async fn listen(state: &Arc<HttpState>, http: &Http) -> Result<Option<Listening>
     let routes = Router::new()
         .route("/mcp", any(mcp))
         .route("/metrics", get(metrics::serve))
+        .route("/daemon/{request}", post(requests::serve))
         .layer(axum::middleware::from_fn_with_state(state.clone(), gate::guard))
         .route("/healthz", get(metrics::health))
         .with_state(state.clone())
+        .merge(state.dashboard.routes())
         .into_make_service();
     let server = axum_server::Server::<std::net::SocketAddr>::from_listener(listener).handle(handle.clone());
     let server = server.acceptor(axum_server::accept::NoDelayAcceptor::new());
@@ -133,16 +131,20 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(app: Arc<App>) -> Self {
-        let state = Arc::new(HttpState { app, gate: Gate::default(), services: Mutex::default() });
+        let state = Arc::new(HttpState { dashboard: TeamDashboard::new(app.clone()), app, services: Mutex::default() });
         Self { state, applied: Http::default(), listening: None }
     }
 
     async fn apply(&mut self, http: &Http) -> Result<()> {
         let old = std::mem::replace(&mut self.applied, http.clone());
         let state = &self.state;
-        // The sessions of a token end with it, or with its secret.
-        let secret = |http: &Http, name: &String| http.tokens.get(name).map(|token| token.secret.clone());
-        state.services.locked().retain(|name, _| secret(&old, name) == secret(http, name) && old.body == http.body);
+        // The sessions of a token end with it, or with its secret or its role.
+        let secret = |http: &Http, name: &String| http.tokens.get(name).map(|token| (token.secret.clone(), token.role));
+        state
+            .services
+            .locked()
+            .retain(|(name, ..), _| secret(&old, name) == secret(http, name) && old.body == http.body);
+        state.dashboard.end_revoked_sign_ins().await;
         let is_same = (old.listen, old.tls.is_some()) == (http.listen, http.tls.is_some());
         match (self.listening.take_if(|_| !is_same), &self.listening) {
             (_, Some(Listening(_, tls, _))) => {

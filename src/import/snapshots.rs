@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::{Import, typed, wait};
 use crate::error::{Result, fail};
-use crate::snapshots::{Content, Entry, Objects, RawPath, Snapshot};
+use crate::model::raw_path::RawPath;
+use crate::snapshots::{Content, Entry, Objects, Snapshot};
 
 #[derive(Default, Deserialize)]
 struct Index {

@@ -11,6 +11,7 @@ mod select;
 pub mod setup;
 mod ssh_config;
 mod ssh_options;
+mod subscriptions;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Inventory;
 use crate::config::files::{self, Watched};
+use crate::config::notify::Receiver;
 use crate::config::servers::Settings;
 use crate::config::{Config, secret};
 use crate::masks;
@@ -77,6 +78,12 @@ impl Inventory {
         let tokens = config.http.tokens.values().map(|token| &token.secret);
         let mut secrets: std::collections::HashSet<_> =
             tokens.chain(config.secrets.values().map(|named| &named.value)).collect();
+        for destination in config.notify.values() {
+            secrets.extend(destination.secrets());
+            if let Receiver::Command { command, folder } = &destination.receiver {
+                closed.add_command(command, folder);
+            }
+        }
         let mut seen = std::collections::HashSet::new();
         for entry in self.entries.values() {
             let Ok(settings) = &entry.settings else { continue };

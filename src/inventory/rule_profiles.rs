@@ -105,9 +105,10 @@ impl Setup {
         }
     }
 
-    /// Whether a rule or a token goes by this group's members.
+    /// Whether a rule, a token or a destination of notices goes by this group's members.
     pub fn relies_on_group(&self, name: &str) -> bool {
-        let selectors = self.config.http.tokens.values().flat_map(|token| token.servers.iter().flatten());
+        let of_tokens = self.config.http.tokens.values().map(|token| &token.servers);
+        let selectors = of_tokens.chain(self.config.notify.values().map(|it| &it.servers)).flatten().flatten();
         let mut terms =
             selectors.flat_map(|selector| selector.split(',')).map(|term| term.trim().trim_start_matches('!'));
         self.config.policy.scoped.iter().any(|scoped| scoped.is_group && scoped.name == name)

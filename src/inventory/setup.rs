@@ -11,6 +11,7 @@ use crate::config::files::Watched;
 use crate::config::{self, Config, Declared};
 use crate::error::{Error, Result};
 use crate::i18n::{Message, msg};
+use crate::model::notice::Subscription;
 use crate::runbooks::Runbooks;
 use crate::sync::{Lock, without_blocking_others};
 
@@ -19,6 +20,7 @@ pub struct Setup {
     pub inventory: Inventory,
     pub ruled: RuleProfiles,
     pub runbooks: Runbooks,
+    pub subscriptions: Arc<[Subscription]>,
 }
 
 impl Setup {
@@ -32,7 +34,8 @@ impl Setup {
         // First, so that the inventory closes their files to agents.
         let runbooks = Runbooks::load(config.runbooks.paths.as_deref(), config_file, watched);
         let mut inventory = Inventory::load(&config, declared, config_file, records, watched);
-        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory, runbooks })
+        let subscriptions = super::subscriptions::resolve(&config, &mut inventory);
+        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory, runbooks, subscriptions })
     }
 }
 

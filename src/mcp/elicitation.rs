@@ -53,7 +53,7 @@ async fn carry_out(call: &Call, request: &Request, answer: ElicitResult) -> Resu
         (ElicitationAction::Decline, _) => false,
         _ => return Ok(()),
     };
-    match approval::decide(call, request, format!("elicitation:{}", call.who()), is_granted, None).await {
+    match approval::decide(call, request, format!("elicitation:{}", call.caller.kind()), is_granted, None).await {
         Err(late) if late.code() == Code::NotAwaitingApproval => Ok(()),
         decided => decided,
     }

@@ -70,7 +70,7 @@ impl Handler {
     }
 
     fn show(&self, error: &Error) -> ShownError {
-        error.show_to(self.caller.role == crate::pipeline::Role::Operator, self.language())
+        error.show_to(self.caller.role.is_person(), self.language())
     }
 
     fn call(&self) -> Result<Arc<Call>> {

@@ -13,8 +13,8 @@ use crate::i18n::{Language, msg};
 use crate::pipeline::Call;
 use crate::pipeline::views::JobView;
 use crate::store::{Listener, Topic};
+use crate::tools::jobs::listing::JobList;
 use crate::tools::jobs::output::OutputPage;
-use crate::tools::jobs::status::JobList;
 
 const JOBS: &str = "convoi://jobs/";
 const SERVERS: &str = "convoi://servers/";

@@ -16,11 +16,12 @@ use crate::i18n::Language;
 use crate::masks::hidden;
 use crate::model::now;
 use crate::model::runbook::{Runbook, tool_name};
-use crate::pipeline::{Call, Effect, ProgressUpdate, ToolResult, Toolset};
+use crate::pipeline::{Call, Caller, Effect, ProgressUpdate, ToolResult};
 use crate::store::Arguments;
 use crate::tools::registry::TOOLS;
 use crate::tools::runbooks;
 
+const LONGEST_NAME: usize = 64;
 const BETWEEN_LOOKS: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub fn listed(tool: &crate::pipeline::Tool, language: Language) -> Tool {
@@ -40,7 +41,7 @@ impl Handler {
     /// One for each sound runbook file, if the caller has that toolset.
     pub(super) fn runbook_tools(&self) -> Vec<Tool> {
         let Ok(setup) = self.app.setup() else { return Vec::new() };
-        if !self.caller.has_toolset(Toolset::Runbooks, Some(&setup.config)) {
+        if !self.caller.may_use(&runbooks::OWN_TOOL, Some(&setup.config)) {
             return Vec::new();
         }
         let language = self.language();
@@ -116,17 +117,28 @@ impl Handler {
     }
 
     fn begin(&self, context: &Context) -> Result<Call> {
-        // Over HTTP there is no bridge, and the client must not choose its job's id.
-        let tag = context.meta.get(CALL_KEY).filter(|_| self.caller.token.is_none());
-        match tag.and_then(|tag| CallTag::deserialize(tag).ok()) {
-            Some(tag) => Call::sent_as(tag.id, tag.at, self.app.clone(), self.caller.clone()),
-            None => Call::new(self.app.clone(), self.caller.clone()),
+        let caller = self.named_caller(context);
+        match context.meta.get(CALL_KEY).and_then(|tag| CallTag::deserialize(tag).ok()) {
+            Some(tag) => Call::sent_as(tag.id_for(caller.token.as_deref()), tag.at, self.app.clone(), caller),
+            None => Call::new(self.app.clone(), caller),
         }
     }
 
+    /// An agent on this machine goes by the name that its client gives.
+    fn named_caller(&self, context: &Context) -> Arc<Caller> {
+        if self.caller.role.is_person() || self.caller.token.is_some() {
+            return self.caller.clone();
+        }
+        let plain = |name: &str| {
+            name.chars().filter(|c| c.is_alphanumeric() || " -_./@".contains(*c)).take(LONGEST_NAME).collect()
+        };
+        let name = context.client_info().map(|client| plain(&client.name)).filter(|name: &String| !name.is_empty());
+        Arc::new(Caller { name, ..Caller::clone(&self.caller) })
+    }
+
     /// After an elicitation the call is made again under its id, and so finds its job.
-    fn again(&self, id: Uuid) -> Result<Call> {
-        Call::sent_as(id, now(), self.app.clone(), self.caller.clone())
+    fn again(&self, id: Uuid, context: &Context) -> Result<Call> {
+        Call::sent_as(id, now(), self.app.clone(), self.named_caller(context))
     }
 
     pub(super) async fn answer(
@@ -137,7 +149,7 @@ impl Handler {
         let mut call = self.begin(context)?;
         let is_offered = elicitation::is_offered(&call, context);
         match request.request_state.as_deref().filter(|_| is_offered) {
-            Some(state) => call = self.again(elicitation::take_answer(&call, state, &request).await?)?,
+            Some(state) => call = self.again(elicitation::take_answer(&call, state, &request).await?, context)?,
             None => call.may_ask_person = is_offered,
         }
         let arguments = if call.may_ask_person { request.arguments.clone() } else { request.arguments.take() };
@@ -153,7 +165,7 @@ impl Handler {
             }
             Box::pin(elicitation::ask(&call, &asked, context)).await?;
             let arguments = request.arguments.take().unwrap_or_default();
-            (call, answer) = Box::pin(self.attend(self.again(asked.id)?, &request, arguments, context)).await;
+            (call, answer) = Box::pin(self.attend(self.again(asked.id, context)?, &request, arguments, context)).await;
         }
         let answer = answer?;
         let task = if tasks::are_wanted(context) { tasks::started(&call, &answer).await } else { None };

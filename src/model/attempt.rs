@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::pickup::PickedUp;
 use super::polling::Polling;
 use super::stream::Stream;
 use crate::error::Error;
@@ -141,6 +142,8 @@ pub struct TransferReport {
     pub failures: Vec<(String, Error)>,
     pub verified: Option<Verified>,
     pub warnings: Vec<Message>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub picked_up: Option<PickedUp>,
 }
 
 /// From the weakest check to the strongest.

@@ -32,6 +32,9 @@ pub struct Record {
     pub batch_id: Option<Uuid>,
     #[serde(skip_serializing_if = "is_default")]
     pub who: Option<String>,
+    /// The operator's account, or the agent's client.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub pid: Option<i32>,
     #[serde(skip_serializing_if = "is_default")]
@@ -65,6 +68,7 @@ pub struct PastRecord {
     pub id: Uuid,
     pub batch_id: Option<Uuid>,
     pub who: Option<String>,
+    pub name: Option<String>,
     pub schedule: Option<String>,
     pub tool: Option<String>,
     pub servers: Vec<String>,
@@ -74,6 +78,46 @@ pub struct PastRecord {
     pub exit_code: Option<u32>,
     pub verdict: Option<String>,
     pub reason: Value,
+}
+
+/// Each of its fields is the start of what a record must hold, but for `alias` and the times.
+#[derive(Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct AuditFilter {
+    pub alias: Option<String>,
+    pub who: Option<String>,
+    pub tool: Option<String>,
+    pub id: Option<String>,
+    pub verdict: Option<String>,
+    /// In Unix milliseconds.
+    pub since: Option<i64>,
+    pub until: Option<i64>,
+}
+
+impl PastRecord {
+    /// As a job's `who` has it.
+    pub fn caller(&self) -> Option<String> {
+        let who = self.who.clone()?;
+        Some(self.name.as_ref().map_or(who.clone(), |name| format!("{who}:{name}")))
+    }
+}
+
+impl AuditFilter {
+    pub fn admits(&self, record: &PastRecord) -> bool {
+        let starts = |given: &Option<String>, value: Option<&String>| {
+            given.as_ref().is_none_or(|given| value.is_some_and(|value| value.starts_with(given)))
+        };
+        let is_caller = |typed: &String| {
+            record.caller().is_some_and(|who| who.starts_with(typed) || super::role::names_caller(typed, &who))
+        };
+        let mut ids = record.batch_id.iter().chain([&record.id]);
+        self.who.as_ref().is_none_or(is_caller)
+            && starts(&self.tool, record.tool.as_ref())
+            && starts(&self.verdict, record.verdict.as_ref())
+            && self.alias.as_ref().is_none_or(|alias| record.servers.contains(alias))
+            && self.id.as_ref().is_none_or(|given| ids.any(|id| id.to_string().starts_with(given)))
+            && self.since.is_none_or(|since| record.at.as_millisecond() >= since)
+            && self.until.is_none_or(|until| record.at.as_millisecond() <= until)
+    }
 }
 
 impl Event {

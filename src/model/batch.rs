@@ -45,6 +45,14 @@ pub struct Batch {
     #[serde(default, skip_serializing_if = "is_default")]
     pub throttle: Option<Throttle>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub who: Option<String>,
+    /// Of the completed jobs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub empty_polls: u64,
+    /// The time of the last reminder that made a notice.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reminded_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub run: Option<RunSummary>,
     /// False spares whoever polls it a reading of all its jobs.
     #[serde(default = "may_be_so")]
@@ -100,6 +108,14 @@ impl Batch {
         }
     }
 
+    pub fn is_empty_poll(&self) -> bool {
+        self.status() == Status::Completed && self.empty_polls > 0 && self.empty_polls == self.count(Status::Completed)
+    }
+
+    pub fn awaits_a_person(&self) -> bool {
+        self.count(Status::AwaitingApproval) > 0 || self.run.as_ref().is_some_and(|run| run.awaiting > 0)
+    }
+
     pub fn verdict(&self) -> Option<DependencyResult> {
         self.status().has_ended().then(|| match self.failures() {
             0 => DependencyResult::Completed,
@@ -111,7 +127,7 @@ impl Batch {
     pub fn emptied(self) -> Self {
         let throttle = self.throttle.map(|throttle| Throttle { most: throttle.most, ..Throttle::default() });
         let run = self.run.map(|run| RunSummary { awaiting: 0, failed_undos: 0, ..run });
-        Self { counts: [].into(), run, kept: 0, unneeded: 0, failure: None, throttle, ..self }
+        Self { counts: [].into(), run, kept: 0, unneeded: 0, empty_polls: 0, failure: None, throttle, ..self }
     }
 
     /// Counts a job as it now stands, in place of what it was.
@@ -121,6 +137,7 @@ impl Batch {
             None => self.kept += 1,
         }
         self.has_reminders |= job.remind_at.is_some();
+        self.empty_polls += u64::from(job.is_empty_poll());
         *self.counts.entry(job.status).or_default() += 1;
         self.counts.retain(|_, count| *count > 0);
         if let Some(throttle) = &mut self.throttle {

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::attempt::{Attempt, Purpose, Step, Watchdog};
 use super::is_default;
+use super::pickup::PickedUp;
 use super::run::{ServerRun, StepOf};
 use super::stage::StageSlot;
 use crate::error::Error;
@@ -149,6 +150,9 @@ pub struct Job {
     pub room: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub schedule: Option<String>,
+    /// Who asked for it, as in `operator:ada`, `agent:claude-code` or `token:ci`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub who: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Box<Approval>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -215,6 +219,19 @@ impl Job {
     /// A damaged store lost how it went on, and the audit told its end.
     pub fn has_recovered_end(&self) -> bool {
         self.has_warning("warning-recovered_end")
+    }
+
+    pub fn picked_up(&self) -> Option<&PickedUp> {
+        self.attempts.last()?.transfer.as_ref()?.picked_up.as_ref()
+    }
+
+    /// A pickup that found nothing to take, or a server's part in a run that did nothing else.
+    pub fn is_empty_poll(&self) -> bool {
+        let has_only_polled = match &self.run {
+            Some(run) => run.has_only_polled(),
+            None => self.picked_up().is_some_and(|picked_up| picked_up.names.is_empty()),
+        };
+        self.status == Status::Completed && has_only_polled
     }
 
     pub fn steps(&self) -> &[Step] {

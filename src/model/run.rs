@@ -70,6 +70,8 @@ pub struct StepEnding {
     pub status: Status,
     /// It may have changed something.
     pub has_started: bool,
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_empty_poll: bool,
     pub error: Option<Error>,
 }
 
@@ -160,6 +162,7 @@ impl Job {
             priority: self.priority,
             room: self.room.clone(),
             schedule: self.schedule.clone(),
+            who: self.who.clone(),
             approval: self.approval.as_deref().and_then(inherited),
             step_of: Some(StepOf { run: self.batch?, parent: self.id, position }),
             ..Self::default()
@@ -198,6 +201,12 @@ impl ServerRun {
         self.steps.iter().find_map(|step| Some((step, step.undo_ended.as_ref().filter(|ended| ended.is_trouble())?)))
     }
 
+    pub fn has_only_polled(&self) -> bool {
+        let endings = || self.steps.iter().filter_map(|step| step.ended.as_ref());
+        endings().any(|ended| ended.is_empty_poll)
+            && endings().all(|ended| ended.is_empty_poll || ended.status == Status::Skipped)
+    }
+
     pub fn has_steps_to_undo(&self) -> bool {
         self.steps.iter().any(StepRun::awaits_undo)
     }
@@ -223,12 +232,14 @@ impl ServerRun {
                 job: Some(job.id),
                 status: job.status,
                 has_started: job.may_have_changed_something(),
+                is_empty_poll: job.is_empty_poll(),
                 error: job.error.clone().filter(|_| !job.is_unneeded()),
             },
             None => StepEnding {
                 job: None,
                 status: Status::Crashed,
                 has_started: true,
+                is_empty_poll: false,
                 error: Some(fail!("outcome_unknown-store")),
             },
         };

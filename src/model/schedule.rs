@@ -36,11 +36,14 @@ pub enum Missed {
 }
 
 /// Whose rights the runs have.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
     pub is_operator: bool,
     pub folder: Option<PathBuf>,
     pub token: Option<String>,
+    /// The account, or the agent's client.
+    #[serde(default)]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +83,20 @@ pub enum RunOutcome {
     /// This many, from `due_at` on.
     Missed(u64),
     Refused(Error),
+    /// This many pickups in a row, from `due_at` on, found nothing. Their jobs are forgotten.
+    Empty(u64),
+}
+
+impl Owner {
+    /// As its runs' jobs have it.
+    pub fn who(&self) -> String {
+        let kind = if self.is_operator { "operator" } else { "agent" };
+        match (&self.token, &self.name) {
+            (Some(token), _) => format!("token:{token}"),
+            (None, Some(name)) => format!("{kind}:{name}"),
+            (None, None) => kind.to_owned(),
+        }
+    }
 }
 
 impl Schedule {
@@ -89,6 +106,17 @@ impl Schedule {
         }
         self.runs.push_front(Run { due_at, outcome });
         self.runs.truncate(REMEMBERED_RUNS);
+    }
+
+    /// Counts the run that started `id` with the empty polls before it.
+    pub fn fold_empty_poll(&mut self, id: Uuid) {
+        let Some(at) = self.runs.iter().position(|run| run.outcome == RunOutcome::Started(id)) else { return };
+        if let Some(Run { outcome: RunOutcome::Empty(count), .. }) = self.runs.get_mut(at + 1) {
+            *count += 1;
+            self.runs.remove(at);
+        } else {
+            self.runs[at].outcome = RunOutcome::Empty(1);
+        }
     }
 
     /// Moves past `now` and records what was missed. Returns the time of the run to start, if there is one.

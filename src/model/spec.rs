@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use super::pickup::Pickup;
 use super::runbook::RunbookCall;
 use super::stage::Plan;
 
@@ -52,6 +53,9 @@ pub enum Work {
     Question(String),
     Permit {
         call: String,
+        /// Those that the call is about.
+        #[serde(default)]
+        servers: Vec<String>,
     },
 }
 
@@ -153,6 +157,8 @@ pub struct Transfer {
     pub roots: Option<Vec<PathBuf>>,
     /// Downloads from several servers land in a folder for each, so that none overwrites another.
     pub folder_per_server: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pickup: Option<Pickup>,
 }
 
 /// Of one file.
@@ -223,6 +229,19 @@ pub enum Side {
 impl Spec {
     pub fn of(work: Work) -> Self {
         Self { work, agent: None, plan: None, tool: None, token: None, author: Author::Agent }
+    }
+
+    /// Those that it reaches beside its job's own.
+    pub fn other_servers(&self) -> impl Iterator<Item = &String> {
+        let (pairs, named) = match &self.work {
+            Work::Transfer(transfer) => (&transfer.pairs[..], &[][..]),
+            Work::Permit { servers, .. } => (&[][..], &servers[..]),
+            _ => Default::default(),
+        };
+        let sources = pairs
+            .iter()
+            .filter_map(|pair| if let Side::Server(alias) = &pair.source.side { Some(alias) } else { None });
+        sources.chain(named)
     }
 }
 

@@ -68,6 +68,8 @@ pub enum Event {
     Resume,
     /// The call that it permits is being made.
     Redeem,
+    /// It was restored, and the queue that it came from may have gone on with it.
+    SetAside,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,6 +122,13 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
         (_, Event::Run(run)) => job.run = Some(run),
         (_, Event::AskUndo) => job.run.as_mut()?.undo_asked = true,
         (_, Event::Resume) => {}
+        (Status::Running, Event::SetAside) => {
+            end_attempt(&mut job, Outcome::Crashed(fail!("outcome_unknown-restored")), Duration::ZERO, now)?
+        }
+        (_, Event::SetAside) => {
+            job.cancel_asked = true;
+            finish(&mut job, Status::Cancelled, Some(fail!("cancelled-restored")), now);
+        }
         (_, Event::Release) if job.held => job.held = false,
         (_, Event::Skip(reason)) if job.attempts.is_empty() => finish(&mut job, Status::Skipped, Some(reason), now),
         (Status::Running, Event::Cancel) => job.cancel_asked = true,

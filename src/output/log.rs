@@ -51,12 +51,15 @@ impl Log {
 
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = vec![0; range.end.saturating_sub(range.start) as usize];
+        self.read_into(&mut bytes, range.start).map(|()| bytes)
+    }
+
+    pub(super) fn read_into(&self, bytes: &mut [u8], offset: u64) -> Result<()> {
         if bytes.is_empty() {
-            return Ok(bytes);
+            return Ok(());
         }
         let file = self.file.as_ref().ok_or_else(|| fail!("output_missing", path = &self.path))?;
-        file.read_exact_at(&mut bytes, range.start).map_err(|cause| Error::of_own_file(&self.path, &cause))?;
-        Ok(bytes)
+        file.read_exact_at(bytes, offset).map_err(|cause| Error::of_own_file(&self.path, &cause))
     }
 
     /// Where the last `lines` lines start, looking back `limit` bytes at most.
@@ -104,9 +107,10 @@ impl Log {
     }
 }
 
-pub fn pattern(text: &str) -> Result<Regex> {
+/// `name` is that of the argument.
+pub fn pattern(name: &str, text: &str) -> Result<Regex> {
     if text.len() > LONGEST_PATTERN {
-        return Err(fail!("too_large-path", name = "grep", limit = LONGEST_PATTERN));
+        return Err(fail!("too_large-path", name = name, limit = LONGEST_PATTERN));
     }
     Regex::new(text).map_err(|cause| fail!("bad_argument-pattern", pattern = text, cause = cause.to_string()))
 }

@@ -1,6 +1,7 @@
 //! Commands' output, in sparse files where every byte stands at its true offset.
 
 mod log;
+mod search;
 mod sink;
 pub mod text;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 pub use log::{Log, pattern};
+pub use search::{LineFinder, Stopped};
 pub use sink::Sink;
 
 use crate::error::Result;

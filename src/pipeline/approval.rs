@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::Call;
+use super::audit::{NAMED_SERVERS, reason};
 use super::describe::Description;
 use super::job_request::DEFAULT_WAIT;
 use crate::error::{Result, fail};
@@ -29,6 +31,10 @@ pub struct Request {
     pub expires_at: Timestamp,
     /// Changes whenever the jobs that wait do, and is never shown to an agent.
     pub seal: String,
+    /// Every server that it would reach.
+    pub servers: IndexSet<String>,
+    /// The token that the caller has asked for it, or owns the schedule that did.
+    pub is_callers_own: bool,
     jobs: Vec<(Uuid, Uuid)>,
 }
 
@@ -40,6 +46,7 @@ fn describe(Spec { work, plan, .. }: &Spec, jobs: &[Job]) -> String {
     };
     let first = &jobs[0];
     let mut text = Description::default();
+    text.add_any("who", first.who.as_ref());
     text.add_any("name", first.name.as_ref());
     text.add_any("alias", (first.alias != NO_SERVER).then(|| jobs.iter().map(server).collect::<Vec<_>>().join(", ")));
     text.add_any("run_id", first.step_of.map(|step| step.run));
@@ -65,6 +72,23 @@ fn describe(Spec { work, plan, .. }: &Spec, jobs: &[Job]) -> String {
     text.0
 }
 
+impl Request {
+    /// Fails unless the caller's servers cover it, and it is somebody else's.
+    pub fn check_approver(&self, call: &Call) -> Result<()> {
+        self.check_decider(call)?;
+        if self.is_callers_own { Err(fail!("denied-own_request", id = self.id)) } else { Ok(()) }
+    }
+
+    /// One may withdraw a request of one's own.
+    pub fn check_decider(&self, call: &Call) -> Result<()> {
+        if self.servers.iter().all(|alias| call.sees_server(alias)) {
+            Ok(())
+        } else {
+            Err(fail!("denied-request_scope", id = self.id))
+        }
+    }
+}
+
 /// `None` when none of its jobs awaits an approval.
 pub async fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
     let mut jobs = call.members(found, &[Status::AwaitingApproval]).await?;
@@ -78,13 +102,19 @@ pub async fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
     let Some((_, first)) = approvals.first() else { return Ok(None) };
     let mut text = String::new();
     let mut seal = Sha256::new();
+    let mut servers: IndexSet<_> = jobs.iter().flat_map(Job::servers).cloned().collect();
+    let mut is_callers_own = false;
     for jobs in by_spec(&jobs) {
+        let spec = call.app.store.spec(&jobs[0]).await?;
+        servers.extend(spec.other_servers().cloned());
+        is_callers_own |=
+            call.caller.token.is_some() && (spec.token == call.caller.token || jobs[0].who == Some(call.caller.who()));
         // The first section of a run shows them all.
         if jobs[0].run.is_some() && !text.is_empty() {
             continue;
         }
         text += if text.is_empty() { "" } else { "\n" };
-        text += &describe(&call.app.store.spec(&jobs[0]).await?, jobs);
+        text += &describe(&spec, jobs);
     }
     for (_, approval) in approvals.iter() {
         seal.update(approval.ticket);
@@ -95,6 +125,8 @@ pub async fn request(call: &Call, found: &Found) -> Result<Option<Request>> {
         text: text.trim_end().to_owned(),
         expires_at: first.expires_at,
         seal: hex::encode(seal.finalize()),
+        servers,
+        is_callers_own,
         jobs: approvals.iter().map(|(id, approval)| (*id, approval.ticket)).collect(),
     }))
 }
@@ -120,6 +152,8 @@ pub async fn decide(
         who: Some(by.clone()),
         pid: call.caller.pid,
         verdict: Some(if is_granted { "allow" } else { "deny" }),
+        servers: request.servers.iter().take(NAMED_SERVERS).cloned().collect(),
+        reason: if is_granted { Default::default() } else { reason(&refusal.0) },
         ..Record::default()
     };
     let events = request.jobs.iter().map(|(id, ticket)| (*id, event(*ticket))).collect();
@@ -138,7 +172,7 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
     }
     endpoints.sort();
     let endpoints = endpoints.join(", ");
-    let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted} {endpoints}", call.who())));
+    let print = hex::encode(Sha256::digest(format!("{} {tool} {sorted} {endpoints}", call.caller.kind())));
     for secret in ["password", "api_key", "htpasswd_pass"] {
         if let Some(value) = sorted.get_mut(secret) {
             *value = "***".into();
@@ -154,22 +188,22 @@ pub async fn obtain(call: &Arc<Call>, tool: &str, arguments: &Arguments, reason:
         status: Status::AwaitingApproval,
         created_at: now(),
         held: true,
+        who: Some(call.caller.who()),
         idempotency_key: Some(key.clone()),
         approval: Some(Box::new(guard::request(&call.setup, reason.clone(), endpoints))),
         ..Job::default()
     };
-    let spec = Spec { token: call.caller.token.clone(), ..Spec::of(Work::Permit { call: text }) };
+    let spec = Spec {
+        token: call.caller.token.clone(),
+        ..Spec::of(Work::Permit { call: text, servers: call.servers().into_iter().collect() })
+    };
     let submission = Submission {
         id: call.id,
         batch: None,
         parts: vec![(spec, vec![job])],
         key: Some((key, print)),
         most_unfinished: call.setup.config.limits.unfinished_jobs,
-        record: Record {
-            verdict: Some("ask"),
-            reason: super::audit::reason(&reason),
-            ..call.record(audit::Event::Call)
-        },
+        record: Record { verdict: Some("ask"), reason: self::reason(&reason), ..call.record(audit::Event::Call) },
     };
     let store = &call.app.store;
     let id = call.app.store.submit(submission).await?;

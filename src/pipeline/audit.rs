@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::sync::LazyLock;
 
-use super::{Call, Role};
+use super::Call;
 use crate::error::{Code, Error};
 use crate::i18n::{Message, shorten};
 use crate::masks;
@@ -120,14 +120,6 @@ pub fn reason(message: &Message) -> Value {
 }
 
 impl Call {
-    pub fn who(&self) -> String {
-        match (&self.caller.token, self.caller.role) {
-            (Some(token), _) => format!("token:{token}"),
-            (None, Role::Agent) => "agent".into(),
-            (None, Role::Operator) => "operator".into(),
-        }
-    }
-
     /// As its arguments write them, whether or not they exist.
     pub fn named_servers(&self) -> Vec<String> {
         let mut named = Vec::new();
@@ -146,7 +138,8 @@ impl Call {
         Record {
             event,
             id: self.id,
-            who: Some(self.who()),
+            who: Some(self.caller.kind()),
+            name: self.caller.name.clone(),
             pid: self.caller.pid,
             tool: self.audited.tool.clone(),
             servers: self.servers().into_iter().take(NAMED_SERVERS).collect(),

@@ -1,4 +1,4 @@
-//! Who calls, and what one call carries.
+//! What one call carries.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -7,15 +7,13 @@ use std::time::Duration;
 
 use indexmap::IndexSet;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::audit::AuditedCall;
-use super::{Tool, Toolset};
+use super::{Caller, Role, Tool, Toolset};
 use crate::app::App;
-use crate::config::Config;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message, Value, msg};
 use crate::inventory::setup::Setup;
@@ -25,35 +23,7 @@ use crate::model::{elapsed, now};
 use crate::store::Arguments;
 use crate::sync::Lock;
 
-/// The `runbooks` toolset brings these along, for runs alone.
-const FOR_FOLLOWING_RUNS: [&str; 4] = ["task_status", "task_output", "wait_for_task", "task_cancel"];
 pub const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    Operator,
-    Agent,
-}
-
-/// What a client says of itself, before any of an agent's bytes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Caller {
-    pub role: Role,
-    pub language: Option<Language>,
-    pub system_language: Language,
-    pub toolsets: Option<Vec<String>>,
-    pub folder: Option<PathBuf>,
-    pub agent: Option<PathBuf>,
-    /// These two are the daemon's own findings.
-    #[serde(skip)]
-    pub token: Option<String>,
-    #[serde(skip)]
-    pub pid: Option<i32>,
-    /// The jobs that it has named are kept for as long as it is connected, since it may still be printing them.
-    #[serde(skip)]
-    pub is_command_line: bool,
-}
 
 /// How a job that a call waits for is getting on.
 pub struct ProgressUpdate {
@@ -93,31 +63,6 @@ pub fn time_limit(count: f64) -> Option<Duration> {
     Some(seconds(count)).filter(|limit| !limit.is_zero())
 }
 
-impl Caller {
-    pub fn new(role: Role) -> Self {
-        let (language, system_language, toolsets, folder, agent, token, pid) = Default::default();
-        Self { role, language, system_language, toolsets, folder, agent, token, pid, is_command_line: false }
-    }
-
-    pub fn language(&self, config: Option<&Config>) -> Language {
-        self.language.or(config.and_then(|config| config.language)).unwrap_or(self.system_language)
-    }
-
-    pub fn has_toolset(&self, toolset: Toolset, config: Option<&Config>) -> bool {
-        let of_token = || config?.http.tokens.get(self.token.as_ref()?)?.toolsets.as_ref();
-        let chosen = self.toolsets.as_ref().or_else(of_token).or(config.and_then(|config| config.toolsets.as_ref()));
-        match chosen {
-            Some(names) => names.iter().any(|name| name == "all" || name == toolset.name()),
-            None => toolset == Toolset::Default,
-        }
-    }
-
-    pub fn may_use(&self, tool: &Tool, config: Option<&Config>) -> bool {
-        let follows_runs = FOR_FOLLOWING_RUNS.contains(&tool.name) && self.has_toolset(Toolset::Runbooks, config);
-        self.has_toolset(tool.toolset, config) || follows_runs || self.role == Role::Operator || tool.name == "help"
-    }
-}
-
 impl Call {
     pub fn new(app: Arc<App>, caller: Arc<Caller>) -> Result<Self> {
         Self::sent_as(Uuid::new_v4(), now(), app, caller)
@@ -152,14 +97,22 @@ impl Call {
 
     /// For what goes on after the call that set it up.
     pub fn as_owner(app: &Arc<App>, owner: &Owner, agent: Option<PathBuf>) -> Result<Self> {
-        let own_agent = app.setup()?.config.ssh.agent.clone();
+        let setup = app.setup()?;
+        let own_agent = setup.config.ssh.agent.clone();
+        // A token that has been given a lesser role has lost its rights here too.
+        let role = match owner.token.as_ref().and_then(|name| setup.config.http.tokens.get(name)).map(|it| it.role) {
+            Some(role @ (Role::Agent | Role::Viewer | Role::Approver)) => role,
+            _ if owner.is_operator => Role::Operator,
+            _ => Role::Agent,
+        };
         let caller = Caller {
             // Those of a client were checked when it was set up.
             toolsets: owner.token.is_none().then(|| vec!["all".into()]),
             folder: owner.folder.clone(),
             agent: agent.or(own_agent).or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
             token: owner.token.clone(),
-            ..Caller::new(if owner.is_operator { Role::Operator } else { Role::Agent })
+            name: owner.name.clone(),
+            ..Caller::new(role)
         };
         Self::new(app.clone(), Arc::new(caller))
     }
@@ -171,7 +124,8 @@ impl Call {
 
     /// For reading a runbook file's steps as the operator wrote them. Relative paths start at `folder`.
     pub fn as_operator_in(&self, folder: Option<PathBuf>) -> Self {
-        let caller = Caller { role: Role::Operator, folder, ..Caller::clone(&self.caller) };
+        let toolsets = Some(vec!["all".into()]);
+        let caller = Caller { role: Role::Operator, toolsets, folder, ..Caller::clone(&self.caller) };
         Self { caller: Arc::new(caller), ..self.clone() }
     }
 
@@ -182,12 +136,6 @@ impl Call {
 
     pub fn author(&self) -> Author {
         if self.caller.role == Role::Operator { Author::Operator } else { Author::Agent }
-    }
-
-    pub fn owner(&self) -> Owner {
-        let folder = self.caller.folder.clone();
-        let token = self.caller.token.clone();
-        Owner { is_operator: self.caller.role == Role::Operator, folder, token }
     }
 
     pub fn language(&self) -> Language {
@@ -221,7 +169,7 @@ impl Call {
     }
 
     pub fn show(&self, error: &Error) -> ShownError {
-        Error(self.within_scope(&error.0).into_owned()).show_to(self.caller.role == Role::Operator, self.language())
+        Error(self.within_scope(&error.0).into_owned()).show_to(self.caller.role.is_person(), self.language())
     }
 
     pub fn warn(&self, warning: Message) {
@@ -243,9 +191,9 @@ impl Call {
         kept
     }
 
-    /// The length of a list that is kept short for a model's sake. The operator's output goes to a terminal or a pipe.
-    pub fn unless_operator(&self, most: usize) -> usize {
-        if self.caller.role == Role::Operator { usize::MAX } else { most }
+    /// The length of a list that is kept short for a model's sake. A person's output goes to a terminal or a pipe.
+    pub fn unless_person(&self, most: usize) -> usize {
+        if self.caller.role.is_person() { usize::MAX } else { most }
     }
 
     pub fn warn_if_cut(&self, field: &str, shown: usize, total: usize) {
@@ -254,9 +202,9 @@ impl Call {
         }
     }
 
-    /// Rules about tools are there to restrain agents, and do not keep the operator from seeing the queue and the fleet.
-    pub fn is_operator_looking(&self, tool: &Tool) -> bool {
-        self.caller.role == Role::Operator && (tool.effect == super::Effect::Reads || tool.name == "fleet_status")
+    /// Rules about tools are there to restrain agents, and do not keep people from seeing the queue and the fleet.
+    pub fn is_person_looking(&self, tool: &Tool) -> bool {
+        self.caller.role.is_person() && tool.only_looks()
     }
 
     /// `id` is that of a batch, or of a job that is in none.

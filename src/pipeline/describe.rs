@@ -37,7 +37,7 @@ impl Description {
             Work::Commands(commands) => self.add_commands(commands),
             Work::Transfer(transfer) => self.add_transfer(transfer),
             Work::Edit(edit) => self.add_edit(edit),
-            Work::Permit { call } => self.add("tool", call),
+            Work::Permit { call, .. } => self.add("tool", call),
             Work::Question(question) => self.add("approve", question),
             Work::Runbook(run) => {
                 self.add("runbook", &run.runbook.name);
@@ -108,6 +108,11 @@ impl Description {
         self.add_flag("delete", transfer.delete);
         for pattern in &transfer.exclude {
             self.add("exclude", pattern);
+        }
+        if let Some(pickup) = &transfer.pickup {
+            self.add_time("pickup.settle", pickup.settle);
+            self.add_flag("pickup.remove", pickup.remove);
+            self.add_any("pickup.move_to", pickup.move_to.as_ref());
         }
         self.add_any("sudo", transfer.sudo.as_ref());
     }

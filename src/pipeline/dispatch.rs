@@ -97,7 +97,7 @@ async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Argume
     if tool.effect == Effect::EditsRecords {
         call.check_unlimited()?;
     }
-    let is_exempt = tool.is_for_operator() || call.is_operator_looking(tool);
+    let is_exempt = tool.is_for_operator() || call.is_person_looking(tool);
     let mut verdict =
         if is_exempt { Verdict::Allow } else { call.setup.rules_for("").tool(call.tool_name()).unless_denied()? };
     let arguments = arguments?;
@@ -137,7 +137,7 @@ pub async fn dispatch(
     arguments: Arguments,
 ) -> Result<ToolResult> {
     let mut call = call.clone().of_tool(name, &arguments);
-    call.audited.is_ruled = !tool.as_ref().is_ok_and(|tool| call.is_operator_looking(tool));
+    call.audited.is_ruled = !tool.as_ref().is_ok_and(|tool| call.is_person_looking(tool));
     let call = Arc::new(call);
     let is_audited = tool.as_ref().is_ok_and(|tool| tool.effect.is_audited());
     let outcome = match tool {

@@ -105,7 +105,7 @@ pub async fn dry_run(call: &Call, prepared: Prepared) -> Result<DryRun> {
     if let Some((spec @ Spec { work: Work::Transfer(_) | Work::Edit(_), .. }, _)) =
         only.filter(|_| admission.refusal.is_none())
     {
-        let previewed = call.first_of("plans", call.unless_operator(PREVIEWED_SERVERS), jobs());
+        let previewed = call.first_of("plans", call.unless_person(PREVIEWED_SERVERS), jobs());
         let some: Vec<_> = previewed.into_iter().map(|(_, job)| plan(call, spec, job)).collect();
         plans = stream::iter(some).buffered(PREVIEWED_SERVERS).collect().await;
     }
@@ -122,12 +122,12 @@ pub async fn dry_run(call: &Call, prepared: Prepared) -> Result<DryRun> {
         dry_run: true,
         message: call.say(&msg!("job-dry_run", count = aliases.len())),
         total: if run.is_some() { aliases.len() } else { jobs().count() },
-        aliases: call.first_of("aliases", call.unless_operator(NAMED), aliases),
+        aliases: call.first_of("aliases", call.unless_person(NAMED), aliases),
         cmd: only.filter(|(_, job)| job.kind.runs_commands()).map(|(_, job)| job.summary.clone()),
         plans: unless_empty(plans),
         steps: (only.is_none() && run.is_none())
-            .then(|| call.first_of("steps", call.unless_operator(NAMED), parts.iter().filter_map(step))),
-        servers: run.map(|run| call.first_of("servers", call.unless_operator(PREVIEWED_SERVERS), run.servers)),
+            .then(|| call.first_of("steps", call.unless_person(NAMED), parts.iter().filter_map(step))),
+        servers: run.map(|run| call.first_of("servers", call.unless_person(PREVIEWED_SERVERS), run.servers)),
         error,
     })
 }

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use typed_path::UnixPathBuf;
 
+use super::Call;
 use super::limits::check_path;
-use super::{Call, Role};
 use crate::edit::EditedFile;
 use crate::error::{Result, fail};
 use crate::exec::Sudo;
@@ -136,9 +136,17 @@ impl Located {
 }
 
 impl Call {
+    /// By "local" they would mean their own machine, and get the daemon's.
+    fn is_person_elsewhere(&self) -> bool {
+        self.caller.role.is_person() && self.caller.token.is_some()
+    }
+
     /// A relative path starts at the client's working folder.
     pub fn local_path(&self, typed: &str) -> Result<String> {
-        if typed.starts_with('/') || typed.starts_with("~/") || typed == "~" {
+        // Only a runbook's file gives such a caller a folder.
+        if self.is_person_elsewhere() && self.caller.folder.is_none() {
+            return Err(fail!("denied-remote_files", path = typed));
+        } else if typed.starts_with('/') || typed.starts_with("~/") || typed == "~" {
             return Ok(typed.to_owned());
         }
         let folder = self.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
@@ -147,13 +155,16 @@ impl Call {
 
     /// Where an agent may read and write on this machine.
     pub fn roots(&self) -> Vec<std::path::PathBuf> {
+        if self.is_person_elsewhere() {
+            return Vec::new();
+        }
         // Desktop clients start their servers in `/`, which nobody chose as a root.
         let working_folder = || self.caller.folder.iter().filter(|folder| folder.parent().is_some()).cloned().collect();
         self.setup.config.local.roots.clone().unwrap_or_else(working_folder)
     }
 
     pub fn sandbox(&self) -> Option<Arc<Sandbox>> {
-        (self.caller.role == Role::Agent)
+        (!self.caller.is_local_operator())
             .then(|| Arc::new(self.app.transfer_executor.sandbox(&self.roots(), &self.setup)))
     }
 
@@ -234,6 +245,7 @@ pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
         .flat_map(|pair| [&pair.source, &pair.destination])
         .filter(|location| location.side == Side::Local);
     locations.try_for_each(|location| {
+        call.local_path(&location.path)?;
         sandbox.admit(&crate::config::files::resolve(&location.path, Path::new("/"))).map(drop)
     })
 }

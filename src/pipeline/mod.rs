@@ -5,6 +5,7 @@ pub mod approval;
 pub mod arguments;
 pub mod audit;
 pub mod call;
+mod caller;
 pub mod describe;
 mod dispatch;
 pub mod dry_run;
@@ -12,7 +13,7 @@ pub mod file_access;
 pub mod job_request;
 pub mod limits;
 pub mod prober;
-mod result;
+pub mod result;
 mod schema;
 mod scope;
 pub mod submit;
@@ -20,8 +21,10 @@ mod tool;
 pub mod views;
 pub mod wait;
 
-pub use call::{Call, Caller, ProgressUpdate, Role};
+pub use call::{Call, ProgressUpdate};
+pub use caller::Caller;
 pub use dispatch::{ToolResult, dispatch, outcome};
 pub use tool::{Effect, Tool};
 
+pub use crate::model::role::Role;
 pub use crate::model::toolset::Toolset;

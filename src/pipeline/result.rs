@@ -45,11 +45,21 @@ fn add_warnings(call: &Call, value: &mut Value) {
     }
 }
 
-pub fn finish(call: &Call, mut value: Value) -> Value {
-    drop_nulls(&mut value);
-    add_warnings(call, &mut value);
+fn mask(mut value: Value) -> Value {
     if masks::current().hide_in(&mut value, &is_unmasked) {
         value["masked"] = true.into();
     }
     value
+}
+
+/// For what leaves the daemon otherwise than as a call's result.
+pub fn without_secrets(mut value: Value) -> Value {
+    drop_nulls(&mut value);
+    mask(value)
+}
+
+pub fn finish(call: &Call, mut value: Value) -> Value {
+    drop_nulls(&mut value);
+    add_warnings(call, &mut value);
+    mask(value)
 }

@@ -54,15 +54,37 @@ impl Call {
         }
         let Ok(jobs) = self.members(found, &Status::ALL).await else { return false };
         for job in &jobs {
-            if !self.sees_server(&job.alias) && !self.is_own_request(job).await {
+            if !self.sees_job(job).await {
                 return false;
             }
         }
         true
     }
 
-    async fn is_own_request(&self, job: &Job) -> bool {
-        job.alias == NO_SERVER && self.app.store.spec(job).await.is_ok_and(|spec| spec.token == self.caller.token)
+    /// A job with no server of its own, such as a call's approval, goes by the servers that it is about.
+    pub async fn sees_job(&self, job: &Job) -> bool {
+        if job.alias != NO_SERVER || self.scope().is_none() {
+            return self.sees_server(&job.alias);
+        }
+        let Ok(spec) = self.app.store.spec(job).await else { return false };
+        let servers: Vec<_> = job.servers().chain(spec.other_servers()).collect();
+        let is_covered =
+            (job.run_id().is_some() || !servers.is_empty()) && servers.iter().all(|it| self.sees_server(it));
+        spec.token == self.caller.token || (self.caller.role.is_person() && is_covered)
+    }
+
+    /// The values of `alias` that a job within its scope can have, if it has a scope. `sees_job` has the last word.
+    pub fn visible_aliases(&self) -> Option<HashSet<String>> {
+        let of_people = self.caller.role.is_person().then(|| NO_SERVER.to_owned());
+        Some(self.scope()?.iter().cloned().chain(of_people).collect())
+    }
+
+    /// For what only the holder of the whole daemon may do.
+    pub fn check_full_operator(&self, request: &str) -> Result<()> {
+        if self.caller.role != Role::Operator {
+            return Err(fail!("denied-role", role = self.caller.role.name(), name = request));
+        }
+        self.scope().map_or(Ok(()), |_| Err(fail!("denied-shared_records", tool = request)))
     }
 
     async fn is_of_a_runbook_file(&self, found: &Found) -> bool {

@@ -1,5 +1,7 @@
 //! From a job request to stored jobs: what every call that starts jobs has in common.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use sha2::{Digest, Sha256};
@@ -10,7 +12,7 @@ use super::dry_run::{DryRun, dry_run};
 use super::job_request::{DEFAULT_WAIT, JobRequest, Options, PlannedRun, RequestedStep, capped};
 use super::limits::{check_dependencies, check_total};
 use super::views::View;
-use super::{Call, Role, admission};
+use super::{Call, Caller, admission};
 use crate::error::{Code, Error, Result, fail};
 use crate::i18n::shorten;
 use crate::model::batch::{Batch, Throttle};
@@ -49,6 +51,8 @@ pub struct ScheduledRun {
     pub schedule: Option<String>,
     /// The run before, which must end first.
     pub follows: Option<Uuid>,
+    /// Whoever asked for this run out of its time.
+    pub started_by: Option<Arc<Caller>>,
 }
 
 pub fn reminder_time(after: Option<f64>) -> Option<Timestamp> {
@@ -192,7 +196,9 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
         None => None,
     };
     for step in &mut request.steps {
-        if let (Work::Transfer(transfer), Role::Agent) = (&mut step.work, call.caller.role) {
+        if let Work::Transfer(transfer) = &mut step.work
+            && !call.caller.is_local_operator()
+        {
             super::file_access::confine(call, transfer)?;
         }
         step.check_secrets(&call.setup, call.author())?;
@@ -203,6 +209,7 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
         batch: request.is_batch().then_some(call.id),
         idempotency_key: options.idempotency_key.clone(),
         schedule: origin.schedule.clone(),
+        who: Some(origin.started_by.as_ref().unwrap_or(&call.caller).who()),
         ..Job::default()
     };
     let most = options.concurrency.filter(|_| is_workflow);
@@ -215,6 +222,7 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
         run: request.run.as_ref().map(|run| run.summary.clone()),
         room: room(call, &options).await?,
         schedule: origin.schedule.clone(),
+        who: common.who.clone(),
         throttle: most.map(|most| Throttle { most: capped(most), ..Throttle::default() }),
         ..Batch::default()
     };

@@ -1,6 +1,6 @@
 //! One operation: its name, its typed arguments and result, and its handler.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::job_request::JobRequest;
 use super::submit::JobToolResult;
-use super::{Call, Toolset, arguments, schema};
+use super::{Call, Role, Toolset, arguments, schema};
 use crate::error::{Error, Result};
 use crate::i18n::{Language, Message};
 use crate::policy::Permit;
@@ -57,7 +57,10 @@ pub struct Tool {
     pub name: &'static str,
     pub toolset: Toolset,
     pub effect: Effect,
-    input: Map<String, Value>,
+    /// Made when it is first needed, since most tools never are.
+    input: LazyLock<Map<String, Value>>,
+    /// For an operator's method that is not for the roles that its effect implies.
+    least_role: Option<Role>,
     pub output_schema: fn() -> Map<String, Value>,
     pub(super) handler: Handler,
     /// Its other form, which starts jobs, and the calls that take that form.
@@ -87,7 +90,8 @@ impl Tool {
             name,
             toolset,
             effect,
-            input: schema::input::<A>(),
+            input: LazyLock::new(schema::input::<A>),
+            least_role: None,
             output_schema: schema::output::<R>,
             handler,
             as_job: None,
@@ -149,7 +153,11 @@ impl Tool {
 
     /// For a tool whose arguments differ from call to call, and whose handler checks them.
     pub fn with_any_arguments(self) -> Self {
-        Self { input: Map::new(), ..self }
+        Self { input: LazyLock::new(Map::new), ..self }
+    }
+
+    pub fn for_roles_from(self, least_role: Role) -> Self {
+        Self { least_role: Some(least_role), ..self }
     }
 
     pub fn unlisting(self, unlisted: &'static [&'static str]) -> Self {
@@ -195,6 +203,20 @@ impl Tool {
 
     pub fn is_for_operator(&self) -> bool {
         self.toolset == Toolset::Operator
+    }
+
+    /// At the queue and the fleet.
+    pub fn only_looks(&self) -> bool {
+        self.effect == Effect::Reads || self.name == "fleet_status"
+    }
+
+    pub fn is_open_to(&self, role: Role) -> bool {
+        match (role, self.least_role) {
+            (_, Some(least)) => role >= least,
+            (Role::Agent, _) => !self.is_for_operator(),
+            (Role::Viewer | Role::Approver, _) => self.only_looks(),
+            (Role::Operator, _) => true,
+        }
     }
 
     pub fn starts_jobs(&self) -> bool {

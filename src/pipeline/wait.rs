@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::call::{LONGEST_TIME, seconds};
-use super::{Call, ProgressUpdate, Role, views};
+use super::{Call, ProgressUpdate, views};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
 use crate::store::{Found, Listener, Topic};
@@ -36,13 +36,13 @@ impl From<Uuid> for Subject {
 
 impl Call {
     pub fn deadline(&self, wait: f64) -> Instant {
-        let may_stay = self.progress.is_some() || self.caller.role == Role::Operator;
+        let may_stay = self.progress.is_some() || self.caller.role.is_person();
         self.began + seconds(wait).min(if may_stay { LONGEST_TIME } else { LONGEST_SILENT_WAIT })
     }
 
     /// For a call that sends no progress notification.
     pub fn deadline_in_silence(&self, wait: Duration) -> Instant {
-        self.began + if self.caller.role == Role::Operator { wait } else { wait.min(LONGEST_SILENT_WAIT) }
+        self.began + if self.caller.role.is_person() { wait } else { wait.min(LONGEST_SILENT_WAIT) }
     }
 
     /// It has ended, or has come to a prompt since the call began.
@@ -107,7 +107,7 @@ impl Call {
                 ProgressUpdate { message: self.say(&msg!("room-waiting", room = name)), bytes: None }
             }
         };
-        let is_watched = note.bytes.is_some() || self.caller.role == Role::Operator;
+        let is_watched = note.bytes.is_some() || self.caller.role.is_person();
         let pause = if is_watched { SHORTEST_PAUSE } else { self.began.elapsed().clamp(SHORTEST_PAUSE, LONGEST_PAUSE) };
         drop(self.progress.as_ref().map(|notes| notes.try_send(note)));
         Ok(Instant::now() + pause)

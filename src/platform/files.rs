@@ -2,12 +2,13 @@
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io;
+use std::ops::Range;
 /// Reading and writing at an offset, without moving the file's position.
 pub use std::os::unix::fs::FileExt as AtOffset;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::FallocateFlags;
+use rustix::fs::{FallocateFlags, SeekFrom};
 use rustix::io::Errno;
 
 /// A file that these options create is for this account alone.
@@ -66,4 +67,24 @@ pub fn allocate(file: &File, offset: u64, length: u64) -> io::Result<bool> {
 pub fn free_bytes(path: &Path) -> Option<u64> {
     let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
     Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
+/// The parts of a file's first `length` bytes that are no hole.
+pub fn data_extents(file: &File, length: u64) -> io::Result<Vec<Range<u64>>> {
+    let mut extents = Vec::new();
+    let mut end = 0;
+    while end < length {
+        let start = match rustix::fs::seek(file, SeekFrom::Data(end)) {
+            Err(Errno::NXIO) => break,
+            start => start?.min(length),
+        };
+        end = rustix::fs::seek(file, SeekFrom::Hole(start))?.min(length);
+        extents.push(start..end);
+    }
+    Ok(extents)
+}
+
+/// For very many new files, which would each take a sync of their own.
+pub fn sync_all_files() {
+    rustix::fs::sync();
 }

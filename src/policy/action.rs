@@ -304,9 +304,14 @@ impl Action {
     pub fn copying(self, transfer: &Transfer, side: &Side) -> Self {
         let ends =
             transfer.pairs.iter().flat_map(|pair| [(&pair.source, Usage::Read), (&pair.destination, Usage::Written)]);
+        // A pickup that removes or moves its files writes where they are.
+        let pickup = transfer.pickup.as_ref().filter(|pickup| pickup.clears_source() && *side == Side::Target);
+        let cleared =
+            pickup.into_iter().flat_map(|it| transfer.pairs.iter().map(|pair| &pair.source.path).chain(&it.move_to));
+        let action = cleared.fold(self, |action, path| action.touching(path, Usage::Written));
         let action = ends
             .filter(|(end, _)| end.side == *side)
-            .fold(self, |action, (end, usage)| action.touching(&end.path, usage));
+            .fold(action, |action, (end, usage)| action.touching(&end.path, usage));
         action.elevated(transfer.sudo.as_ref().filter(|_| *side == Side::Target))
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, fail, nearest};
 use crate::model::runbook::{ParamKind, Runbook, RunbookStep, Section};
 
 const SERVER_FIELDS: [&str; 4] = ["alias", "host", "groups", "vars"];
-const STEP_FIELDS: [&str; 3] = ["stdout", "exit_code", "status"];
+const STEP_FIELDS: [&str; 6] = ["stdout", "exit_code", "status", "files_copied", "files", "names"];
 const RUN_FIELDS: [&str; 3] = ["id", "date", "time"];
 
 /// A template where there can be none, or a parameter's variable.
@@ -49,7 +49,8 @@ impl Scope<'_> {
     /// Any value of the type that this name will have.
     fn sample(&self, name: &str) -> Option<Value> {
         match name.split('.').collect::<Vec<_>>()[..] {
-            ["steps", _, "exit_code"] => Some(0.into()),
+            ["steps", _, "exit_code" | "files_copied"] => Some(0.into()),
+            ["steps", _, "files" | "names"] => None,
             ["steps", _, _] | ["run", _] | ["server", "alias" | "host"] => Some("".into()),
             ["params", param] => Some(match self.runbook.params.iter().find(|it| it.name == param)?.kind {
                 ParamKind::String => "".into(),

@@ -35,10 +35,10 @@ pub(super) fn each_text(
     value: &mut Value,
     visit: &mut impl FnMut(Role, &mut String) -> Result<()>,
 ) -> Result<()> {
-    // The tools also take camelCase, which none of these names is changed by.
+    // The tools also take camelCase.
     let role = match key {
         "cmd" | "command" | "commands" | "confirm" | "ready" | "validate" => Role::Command,
-        "remote" | "path" | "cwd" => Role::RemotePath,
+        "remote" | "path" | "cwd" | "move_to" | "moveTo" => Role::RemotePath,
         "local" => Role::LocalPath,
         _ => Role::Other,
     };
@@ -191,7 +191,7 @@ mod tests {
             runbook: crate::runbooks::read("a", &file, true).unwrap(),
             section: Default::default(),
             params: Map::from_iter([("v".into(), value.into())]),
-            owner: Owner { is_operator: true, folder: None, token: None },
+            owner: Owner::default(),
             run_id: Default::default(),
             started_at: Default::default(),
             retries: None,

@@ -95,6 +95,7 @@ impl Scheduler {
     /// The configuration in force, with any edit applied.
     pub fn setup(self: &Arc<Self>) -> Result<Arc<Setup>> {
         let setup = self.services.live_setup.current()?;
+        self.services.store.set_subscriptions(&setup.subscriptions);
         let settings @ (queue, rooms) = &(setup.config.queue.clone(), setup.config.rooms.clone());
         if self.settings.locked().replace(settings.clone()).as_ref() != Some(settings) {
             self.picker.locked().set_limits(queue.max_running, queue.max_per_server);

@@ -11,13 +11,15 @@ use crate::model::{elapsed, now};
 use crate::output::Outputs;
 use crate::store::Store;
 use crate::sync::{Lock, blocking};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use uuid::Uuid;
 
 const JOBS_AT_ONCE: usize = 500;
 /// Gathers the endings of a busy queue, and lets a caller read the job that it waited for.
 const PAUSE: Duration = Duration::from_secs(1);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(60);
+/// For a source that is no longer polled. It spares one that is polled once a year.
+const KEEP_PICKUPS: Duration = Duration::from_secs(400 * 86_400);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 /// Whatever lives for as long as a client's connection.
@@ -31,6 +33,8 @@ pub struct Retention {
     pub(super) may_expire: Notify,
     pub(super) rooms_may_expire: Notify,
     being_read: Mutex<Vec<(Uuid, Connection)>>,
+    /// Shared by backups, and held alone to forget jobs.
+    pub in_use: Arc<RwLock<()>>,
 }
 
 impl Retention {
@@ -42,6 +46,7 @@ impl Retention {
             may_expire: Notify::new(),
             rooms_may_expire: Notify::new(),
             being_read: Mutex::default(),
+            in_use: Arc::default(),
         }
     }
 
@@ -87,6 +92,9 @@ impl Retention {
             if let Err(error) = self.store.expire_rooms(before(rooms.keep), before(rooms.keep_members)).await {
                 tracing::warn!(%error, "retention of rooms held up");
             }
+            if let Err(error) = self.store.expire_pickups(before(KEEP_PICKUPS)).await {
+                tracing::warn!(%error, "retention of pickups held up");
+            }
             let pause = (rooms.keep.min(rooms.keep_members) / 10).clamp(PAUSE, LONGEST_SLEEP);
             drop(tokio::time::timeout(pause, self.rooms_may_expire.notified()).await);
         }
@@ -128,6 +136,7 @@ impl Retention {
 
     /// Takes jobs that have ended.
     pub async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
+        let _alone = self.in_use.write().await;
         // The files go first: a crash in between leaves a job to forget again, and no stray file.
         let outputs = self.outputs.clone();
         let jobs = blocking(move || Ok(jobs.into_iter().inspect(|job| outputs.remove(job)).collect())).await?;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
-use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::RwLock;
@@ -21,12 +21,12 @@ pub use objects::Objects;
 use crate::error::{Error, Result, fail};
 use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Filesystem, Meta};
+use crate::model::raw_path::RawPath;
 use crate::sync::blocking;
 
 /// Starts the tag of a snapshot of what an edit or a restore has replaced.
 pub const BACKUP_TAG: &str = "auto-backup-";
 const FORMAT: u32 = 1;
-const ESCAPED_IN_PATHS: &AsciiSet = &CONTROLS.add(b'%');
 const ESCAPED_IN_IDS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_');
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -45,11 +45,6 @@ pub struct Snapshot {
     pub files: u64,
     pub bytes: u64,
 }
-
-/// A path is bytes, which JSON cannot hold.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
-pub struct RawPath(pub UnixPathBuf);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -75,18 +70,6 @@ pub struct SnapshotStore {
     pub objects: Objects,
     /// Shared by whatever uses contents, and held alone to remove some.
     pub in_use: Arc<RwLock<()>>,
-}
-
-impl From<String> for RawPath {
-    fn from(text: String) -> Self {
-        Self(percent_decode_str(&text).collect::<Vec<u8>>().into())
-    }
-}
-
-impl From<RawPath> for String {
-    fn from(path: RawPath) -> Self {
-        percent_encode(path.0.as_bytes(), ESCAPED_IN_PATHS).to_string()
-    }
 }
 
 impl Entry {

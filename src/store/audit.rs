@@ -1,5 +1,7 @@
 //! The audit: a chain of records, each of which holds the hash of the one before.
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -37,4 +39,10 @@ pub trait AuditStore: Send + Sync {
 
     /// Without a cursor, the newest.
     async fn audit_page(&self, cursor: Option<u64>, limit: usize) -> Result<AuditPage>;
+
+    /// Some lines as they were written, oldest first, and the cursor of those that follow.
+    async fn audit_lines(&self, cursor: u64) -> Result<(Vec<String>, Option<u64>)>;
+
+    /// Follows the chain through the `earlier` files and then the current one. Gives its last record.
+    async fn verify_audit(&self, earlier: Vec<PathBuf>) -> Result<Head>;
 }

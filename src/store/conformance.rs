@@ -8,7 +8,7 @@ use futures::future::join_all;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Arguments, JobCursor, Membership, Page, Scope, Store, Submission, Topic};
+use super::{Arguments, JobCursor, JobFilter, Membership, Page, Scope, Store, Submission, Topic};
 use crate::error::{Code, Result, fail};
 use crate::i18n::msg;
 use crate::model::attempt::{Launch, StepEnd};
@@ -16,6 +16,9 @@ use crate::model::audit::Record;
 use crate::model::batch::Batch;
 use crate::model::documents::Note;
 use crate::model::job::{Job, Status};
+use crate::model::notice::{DeliveryResult, NoticeEvent, NoticeStatus, Subscription};
+use crate::model::pickup::SeenFile;
+use crate::model::raw_path::RawPath;
 use crate::model::room::{Body, RoomState};
 use crate::model::run::{RunSummary, ServerRun, StepPosition, StepRun};
 use crate::model::schedule::{Owner, Schedule};
@@ -50,7 +53,10 @@ macro_rules! conformance_tests {
             one_of_racing_runs_of_a_schedule_starts,
             racing_edits_of_a_document_all_count,
             a_message_is_stored_and_delivered_once,
-            the_audit_is_in_order_and_a_call_acts_once
+            the_audit_is_in_order_and_a_call_acts_once,
+            the_commit_that_fails_a_job_writes_its_notice,
+            a_pickup_remembers_its_own_files,
+            a_search_goes_back_in_stretches
         );
     };
     ($open:path: $($case:ident),+) => {
@@ -369,7 +375,7 @@ pub async fn one_of_racing_runs_of_a_schedule_starts(store: Arc<dyn Store>) -> R
         overlap: Default::default(),
         missed: Default::default(),
         paused: false,
-        owner: Owner { is_operator: true, folder: None, token: None },
+        owner: Owner::default(),
         next_at: Some(due_at),
         latest: [None; 2],
         runs: Default::default(),
@@ -445,5 +451,56 @@ pub async fn the_audit_is_in_order_and_a_call_acts_once(store: Arc<dyn Store>) -
         }
     }
     assert_eq!(numbers, Vec::from_iter((1..=total).rev()));
+    Ok(())
+}
+
+pub async fn the_commit_that_fails_a_job_writes_its_notice(store: Arc<dyn Store>) -> Result<()> {
+    let events = vec![NoticeEvent::Failed];
+    store.set_subscriptions(
+        &[Subscription { destination: "ops".into(), events, backlog: 2, ..Default::default() }].into(),
+    );
+    run(&*store, &stored(&*store, new_job("web")).await?, Outcome::Completed).await?;
+    for count in 1..=3 {
+        run(&*store, &stored(&*store, new_job("web")).await?, failure()).await?;
+        assert_eq!(store.outbox("ops").await?.end, count);
+    }
+    // The first was dropped while it was being sent.
+    for number in [0, 1] {
+        store.record_delivery("ops".into(), number, DeliveryResult::Delivered { lost_and_told: 0 }).await?;
+    }
+    assert_eq!(store.outbox("ops").await?.backlog(), 1);
+    assert_eq!(store.notice("ops", 1).await?.map(|notice| notice.status), Some(NoticeStatus::Delivered));
+    assert_eq!(store.notice("ops", 2).await?.map(|notice| notice.status), Some(NoticeStatus::Pending));
+    Ok(())
+}
+
+pub async fn a_pickup_remembers_its_own_files(store: Arc<dyn Store>) -> Result<()> {
+    let path = |name: &[u8]| RawPath(name.into());
+    let file = Some(SeenFile { size: 1, modified: 2, unchanged_since: now(), missing_since: None, taken: None });
+    store.record_pickup("a", Some(now()), vec![(path(b"/\xff"), file.clone()), (path(b"/x"), file)]).await?;
+    store.record_pickup("a", None, vec![(path(b"/x"), None)]).await?;
+    assert!(store.pickup_state("a").await?.files.into_keys().eq([path(b"/\xff")]));
+    assert!(store.pickup_state("b").await?.files.is_empty());
+    store.expire_pickups(later(now(), Duration::from_secs(1))).await?;
+    assert!(store.pickup_state("a").await?.files.is_empty());
+    Ok(())
+}
+
+pub async fn a_search_goes_back_in_stretches(store: Arc<dyn Store>) -> Result<()> {
+    let mut wanted = Vec::new();
+    for who in ["token:ci", "agent", "token:ci", "token:cid"] {
+        let job = stored(&*store, Job { who: Some(who.into()), ..new_job("web") }).await?;
+        wanted.splice(..0, (who == "token:ci").then_some(job.id));
+    }
+    let filter = JobFilter { who: Some("ci".into()), ..JobFilter::default() };
+    let mut found = Vec::new();
+    let mut before = u64::MAX;
+    loop {
+        let stretch = store.search(&filter, 0..before, 1).await?;
+        found.extend(stretch.jobs.iter().map(|job| job.id));
+        let Some((number, _)) = stretch.reached else { break };
+        before = number;
+    }
+    assert_eq!(found, wanted);
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! Jobs and batches. The commit that changes a job also does all that follows from the change.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::{Candidates, JobFilter};
 use crate::error::{Code, Result, fail};
 use crate::i18n::Message;
 use crate::model::attempt::Launch;
@@ -177,6 +180,12 @@ pub trait JobStore: Send + Sync {
     async fn all(&self, scope: &Scope, statuses: &[Status]) -> Result<Vec<Job>> {
         self.list(scope, statuses, Page::After(0), usize::MAX).await
     }
+
+    /// Goes down from the end of `numbers`. It stops after a short while, or once it has `limit` jobs.
+    async fn search(&self, filter: &JobFilter, numbers: Range<u64>, limit: usize) -> Result<Candidates>;
+
+    /// Every job with a lower number had ended before this time.
+    async fn first_number_since(&self, since: Timestamp) -> Result<u64>;
 
     /// The jobs that ended longest ago, to within a minute.
     async fn first_ended(&self, limit: usize) -> Result<Vec<Job>>;

@@ -8,8 +8,11 @@ mod conformance;
 mod cursor;
 mod documents;
 mod jobs;
+mod notices;
+mod pickups;
 mod rooms;
 mod schedules;
+mod search;
 mod signals;
 mod sled;
 
@@ -17,15 +20,18 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use self::sled::{Damaged, Files, SledStore, each_audit_record, verify_audit};
+pub use self::sled::{Damaged, Files, SledImport, SledStore, each_audit_record};
 pub use audit::{AuditPage, AuditStore, Head};
 pub use cursor::JobCursor;
 pub use documents::{AnyDocument, DocumentStore};
 pub use jobs::{
     Archived, EndingCount, Found, IdempotencyRecord, JobStore, Page, RenderedStep, Scope, Submission, Totals,
 };
+pub use notices::NoticeStore;
+pub use pickups::PickupStore;
 pub use rooms::{Delivery, Membership, RoomStore};
-pub use schedules::{Arguments, ScheduleStore};
+pub use schedules::{Arguments, ScheduleStore, Unstarted};
+pub use search::{Candidates, JobFilter};
 pub use signals::{Listener, Signals, Topic};
 
 use crate::error::Result;
@@ -35,8 +41,18 @@ use crate::model::job::{Job, Status};
 /// Takes the jobs that came in, became ready or ended unrun; and the status of each job that ended.
 pub type Observer = Box<dyn Fn(Vec<Job>, Vec<Status>) + Send + Sync>;
 
+/// The store as one commit left it, whatever is committed while it is read.
+pub struct StoreBackup {
+    /// In the back end's own form. Reading them blocks.
+    pub parts: Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>,
+    /// As far as that commit.
+    pub audit: Option<std::io::Take<std::fs::File>>,
+    /// Jobs with a higher number came later.
+    pub last_number: u64,
+}
+
 #[async_trait]
-pub trait Store: JobStore + ScheduleStore + RoomStore + DocumentStore + AuditStore {
+pub trait Store: JobStore + ScheduleStore + RoomStore + DocumentStore + AuditStore + NoticeStore + PickupStore {
     /// Raised after each commit, for whatever it changed.
     fn signals(&self) -> &Arc<Signals>;
 
@@ -51,6 +67,8 @@ pub trait Store: JobStore + ScheduleStore + RoomStore + DocumentStore + AuditSto
 
     /// Gives the space of what has been removed back to the disk, if that is worth it. Other calls go on meanwhile.
     async fn reclaim_space(&self) -> Result<()>;
+
+    async fn start_backup(&self) -> Result<StoreBackup>;
 
     /// Returns once every change that was asked for before has been committed or refused.
     async fn flush(&self);

@@ -6,9 +6,17 @@ use serde_json::{Map, Value};
 
 use super::Submission;
 use crate::error::Result;
-use crate::model::schedule::Schedule;
+use crate::model::schedule::{Run, Schedule};
 
 pub type Arguments = Map<String, Value>;
+
+/// Runs that were missed or refused, and what they would have been about.
+#[derive(Clone, Default)]
+pub struct Unstarted {
+    pub runs: Vec<Run>,
+    pub servers: Vec<String>,
+    pub runbook: Option<String>,
+}
 
 #[async_trait]
 pub trait ScheduleStore: Send + Sync {
@@ -29,6 +37,15 @@ pub trait ScheduleStore: Send + Sync {
         schedule: Schedule,
         arguments: Option<Arguments>,
         run: Option<Submission>,
+    ) -> Result<bool>;
+
+    /// As `replace_schedule`, for a time that has come. The runs that did not start get their notices in that commit.
+    async fn advance_schedule(
+        &self,
+        seen: Schedule,
+        schedule: Schedule,
+        run: Option<Submission>,
+        unstarted: Unstarted,
     ) -> Result<bool>;
 
     async fn remove_schedule(&self, name: String) -> Result<()>;

@@ -23,6 +23,10 @@ pub enum Topic {
     /// A compaction has ended, well or not.
     Compacted,
     Schedules,
+    /// A notice has been written for this destination.
+    Notices(Arc<str>),
+    /// The config has been read again.
+    Subscriptions,
 }
 
 #[derive(Default)]

@@ -19,6 +19,7 @@ pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         jobs::workflow::tools(),
         runbooks::tools(),
         jobs::status::tools(),
+        jobs::listing::tools(),
         jobs::output::tools(),
         jobs::wait::tools(),
         jobs::control::tools(),
@@ -61,6 +62,9 @@ static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
     let files = [
         operator::servers::tools(),
         operator::approvals::tools(),
+        operator::audit::tools(),
+        operator::config::tools(),
+        operator::notices::tools(),
         operator::output::tools(),
         operator::dashboard::tools(),
         operator::rooms::tools(),
@@ -75,12 +79,19 @@ pub fn find(name: &str) -> Result<&'static Tool> {
 }
 
 pub fn usable(call: &Call, name: &str) -> Result<&'static Tool> {
-    let reserved = (call.caller.role == Role::Operator && name.contains('/'))
-        .then(|| OPERATOR_METHODS.iter().find(|method| method.name == name));
+    let role = call.caller.role;
+    // An agent on this machine has no command line, and is not told that they exist.
+    let may_know_methods = name.contains('/') && (role.is_person() || call.caller.token.is_some());
+    let method = may_know_methods.then(|| OPERATOR_METHODS.iter().find(|method| method.name == name)).flatten();
     let of_runbook = || call.setup.runbooks.of_tool(name).map(|_| &*runbooks::OWN_TOOL);
-    let tool = reserved.flatten().or_else(of_runbook).map_or_else(|| find(name), Ok)?;
+    let tool = method.or_else(of_runbook).map_or_else(|| find(name), Ok)?;
     call.setup.scope(call.caller.token.as_deref())?;
-    if call.may_use(tool) {
+    if role == Role::Agent && method.is_some() {
+        let may_follow_jobs = tool.is_open_to(role) && call.may_use(find("task_output")?);
+        if may_follow_jobs { Ok(tool) } else { Err(fail!("unknown_tool-for_people", name = name)) }
+    } else if !tool.is_open_to(role) {
+        Err(fail!("denied-role", role = role.name(), name = name))
+    } else if call.may_use(tool) {
         Ok(tool)
     } else {
         Err(fail!("toolset_off", name = name, toolset = tool.toolset.name(), toolsets = tool.toolset.beside_default()))

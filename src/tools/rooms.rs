@@ -134,7 +134,7 @@ pub async fn send(call: Arc<Call>, Say { membership, message }: Say) -> Result<S
     call.app.store.send(membership_of(&call, membership), message).await.map(Sent::from)
 }
 
-async fn is_visible(call: &Call, post: Option<&RoomMessage>) -> bool {
+pub async fn is_visible(call: &Call, post: Option<&RoomMessage>) -> bool {
     match (post.map(|post| &post.body), call.scope()) {
         (Some(Body::Event { id, .. }), Some(_)) => call.visible(*id).await.is_some(),
         _ => true,

@@ -87,6 +87,13 @@ impl<'a> Copy<'a> {
                 .flow
                 .adjust(|progress| progress.bytes += self.item.meta.size.saturating_sub(self.counted.load(Relaxed)));
         }
+        let outcome = match (outcome, self.pass.poll) {
+            (Err(error), Some(poll)) if error.code() == Code::SourceChanged => {
+                poll.leave_for_later();
+                Ok(())
+            }
+            (outcome, _) => outcome,
+        };
         self.pass.tally.note(&self.source, outcome.map_err(|error| self.under_own_name(error)))?;
         self.pass.flow.adjust(|progress| progress.files += 1);
         Ok(())
@@ -121,6 +128,10 @@ impl<'a> Copy<'a> {
     }
 
     async fn put_in_place(&self, copied: CopiedFile) -> Result<()> {
+        if let Some(poll) = self.pass.poll {
+            poll.receive(self.pass.plan, self.item, &self.temporary, copied.verified).await?;
+            return self.pass.journal.discarded(self.key).await;
+        }
         let is_atomic = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await?;
         self.note_copied(copied, is_atomic).await
     }
@@ -226,6 +237,10 @@ impl<'a> Copy<'a> {
                 } else if written.source.version() == meta.version() {
                     return Err(fail!("verify_failed", side = self.to.side(), path = &self.destination));
                 }
+            }
+            // It has not settled after all.
+            if self.pass.poll.is_some() && written.source.version() != meta.version() {
+                break;
             }
             let counted = self.counted.swap(0, Relaxed);
             self.pass.flow.adjust(|progress| {

@@ -38,6 +38,9 @@ pub struct Route {
     pub to: Endpoint,
     /// The destination was written as a folder.
     pub into_folder: bool,
+    /// Set for a pickup, with whether its source was written as a folder.
+    pub pickup_of_folder: Option<bool>,
+    pub move_to: Option<Endpoint>,
 }
 
 impl Endpoint {
@@ -98,12 +101,33 @@ impl Endpoint {
 }
 
 impl Route {
+    /// A pickup may find nothing, but a folder that is missing is a mistake or a lost mount.
+    async fn check_polled_folder(&self, is_folder: bool) -> Result<()> {
+        let mut folders = self.from.path.ancestors().skip(usize::from(!is_folder));
+        let folder = folders.find(|path| !glob::has_wildcard(&path.to_string_lossy())).unwrap_or(&self.from.path);
+        self.from.files.existing(folder, true).await.map(drop)
+    }
+
+    /// Following it would take, and then remove, a file from anywhere on the server.
+    async fn is_link_in_pickup(&self, path: &UnixPath) -> Result<bool> {
+        let is_link = |found: Option<Meta>| found.is_some_and(|found| found.kind == FileKind::Link);
+        Ok(self.pickup_of_folder.is_some() && is_link(self.from.files.stat(path, false).await?))
+    }
+
     /// An inner error concerns one match of a glob.
     pub async fn roots(&self, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
         let ((from, meta), (to, existing)) = tokio::try_join!(self.from.resolved(), self.to.resolved())?;
         let is_folder = existing.is_some_and(|meta| meta.kind == FileKind::Folder);
         let missing = || fail!("not_found", side = from.files.side(), path = &self.from.path);
         let is_glob = meta.is_none() && glob::has_wildcard(&self.from.path.to_string_lossy());
+        if let Some(is_folder) = self.pickup_of_folder
+            && meta.is_none()
+        {
+            self.check_polled_folder(is_folder).await?;
+            if !is_glob {
+                return Ok(Vec::new());
+            }
+        }
         let kind = if is_glob {
             FileKind::Folder
         } else {
@@ -113,6 +137,9 @@ impl Route {
             return Err(fail!("not_a_folder", side = to.files.side(), path = &to.path));
         }
         let Some(meta) = meta else { return self.matches(&to, excludes, depth).await };
+        if kind == FileKind::File && self.is_link_in_pickup(&self.from.path).await? {
+            return Err(fail!("not_a_file", side = from.files.side(), path = &self.from.path));
+        }
         let (to, existing) = match self.from.path.file_name() {
             _ if kind == FileKind::Special => {
                 return Err(fail!("not_a_file", side = from.files.side(), path = &from.path));
@@ -127,7 +154,7 @@ impl Route {
 
     async fn matches(&self, folder: &Endpoint, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
         let glob::Expansion { matches: paths, refusals } = glob::expand(&self.from, depth).await?;
-        if paths.is_empty() && refusals.is_empty() {
+        if paths.is_empty() && refusals.is_empty() && self.pickup_of_folder.is_none() {
             return Err(fail!("not_found-glob", side = self.from.files.side(), path = &self.from.path));
         }
         let root = async |path: UnixPathBuf| {
@@ -136,6 +163,10 @@ impl Route {
             );
             let source = self.from.at(path);
             let destination = folder.at(folder.path.join(&name));
+            if self.is_link_in_pickup(&source.path).await? {
+                let meta = source.files.existing(&source.path, false).await?;
+                return Ok(Some(Root { from: source, to: destination, meta, existing: None, prefix: name }));
+            }
             let ((from, meta), (to, existing)) = tokio::try_join!(source.resolved(), destination.resolved_inside())?;
             let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
             Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing, prefix: name }))

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 use typed_path::UnixPathBuf;
 use uuid::Uuid;
@@ -12,7 +13,8 @@ use uuid::Uuid;
 use super::destination::{Endpoint, PathGuard, Route};
 use super::flow::{Flow, Progress};
 use super::journal::EarlierPasses;
-use super::pass::Pass;
+use super::pass::{Pass, unless_stopped};
+use super::pickup::{self, Poll};
 use super::plan::{Planner, Preview};
 use super::report::ReportBuilder;
 use super::{Journals, interrupts};
@@ -21,8 +23,10 @@ use crate::exec::Sudo;
 use crate::fs::{FileKind, Filesystem, Local, Remote, Sandbox};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
+use crate::locks;
 use crate::model::attempt::TransferReport;
 use crate::model::job::{Job, Status};
+use crate::model::pickup::Pickup;
 use crate::model::spec::{Location, Side, Transfer, Work};
 use crate::model::state::{Event, Outcome};
 use crate::model::{elapsed, now};
@@ -102,7 +106,13 @@ impl Sides<'_> {
     async fn routes(&mut self) -> Result<Vec<Route>> {
         let mut routes = Vec::new();
         for pair in &self.transfer.pairs {
-            let from = self.end(&pair.source, Usage::Read).await?;
+            let pickup = self.transfer.pickup.as_ref();
+            let usage = if pickup.is_some_and(Pickup::clears_source) { Usage::Written } else { Usage::Read };
+            let from = self.end(&pair.source, usage).await?;
+            let move_to = match pickup.and_then(|pickup| pickup.move_to.as_ref()) {
+                Some(folder) => Some(from.at(from.files.absolute(folder)).resolved().await?.0),
+                None => None,
+            };
             let mut to = self.end(&pair.destination, Usage::Written).await?;
             if self.transfer.folder_per_server {
                 to.path.push(&self.target.server.alias);
@@ -111,6 +121,8 @@ impl Sides<'_> {
                 from,
                 to,
                 into_folder: self.transfer.folder_per_server || pair.destination.path.ends_with('/'),
+                pickup_of_folder: pickup.map(|_| pair.source.path.ends_with('/')),
+                move_to,
             });
         }
         Ok(routes)
@@ -144,6 +156,25 @@ impl TransferExecutor {
         Sides { transfer_executor: self, transfer, target, setup, sandbox, guard, connected: HashMap::new() }
     }
 
+    /// `None` unless it is a pickup, which has one route.
+    async fn begin_poll<'a>(
+        &'a self,
+        job: Uuid,
+        transfer: &'a Transfer,
+        target: &Target,
+        routes: &'a [Route],
+        tally: &'a ReportBuilder,
+    ) -> Result<Option<Poll<'a>>> {
+        let Some((settings, route)) = transfer.pickup.as_ref().zip(routes.first()) else { return Ok(None) };
+        let key = pickup::key(&target.server.alias, route);
+        Poll::begin(&*self.store, job, key, (settings, transfer.force), route, tally).await.map(Some)
+    }
+
+    async fn count_picked_up(&self, job: Uuid, tally: &ReportBuilder) -> Result<()> {
+        let Some(key) = self.journals.read(job).await?.pickup else { return Ok(()) };
+        pickup::count_delivered(&*self.store, &key, job, tally).await
+    }
+
     /// What a transfer would do, with its warnings and the failure that is already certain.
     pub async fn preview(
         &self,
@@ -161,7 +192,11 @@ impl TransferExecutor {
             tally: &tally,
             depth: setup.config.limits.tree_depth,
         };
+        let mut poll = self.begin_poll(Uuid::nil(), transfer, target, &routes, &tally).await?;
         let mut plan = planner.plan(&routes).await?;
+        if let Some(poll) = &mut poll {
+            poll.select(&mut plan).await?;
+        }
         if tally.has_failures() {
             plan.extras.clear();
         }
@@ -207,12 +242,13 @@ impl TransferExecutor {
                         break (tally, Some(error));
                     }
                 }
-                outcome => {
-                    let error = outcome.err().or_else(|| tally.error());
-                    break (tally, error);
-                }
+                outcome => break (tally, outcome.err()),
             }
         };
+        if transfer.pickup.is_some() {
+            self.count_picked_up(job.id, &tally).await?;
+        }
+        let error = error.or_else(|| tally.error());
         if error.is_some() || passes > 1 || !is_first_pass {
             self.sweep(job.id, &mut sides, &tally).await?;
         }
@@ -257,21 +293,41 @@ impl TransferExecutor {
         let transfer = sides.transfer;
         let depth = sides.setup.config.limits.tree_depth;
         let past = self.journals.read(job.id).await?;
-        let planned = stop.run_until_cancelled(async {
+        tally.count(|report| report.files_deleted = past.deleted);
+        let recall = |_: &Error| tally.recall(&past);
+        let connected = unless_stopped(stop, async {
             let routes = sides.routes().await?;
             if job.out_of_reach.is_some() {
                 self.store.transition(job.position(), vec![Event::OutOfReach(None)]).await?;
             }
-            Planner { job: job.id, transfer, past: &past, tally, depth }.plan(&routes).await
+            // Two polls of one source take turns, or both would take its files.
+            let key = transfer.pickup.as_ref().and(routes.first()).map(|route| pickup::key(&job.alias, route));
+            let turn = OptionFuture::from(key.as_ref().map(|key| locks::lock("pickup", key.as_bytes()))).await;
+            Ok((routes, turn))
         });
-        let planned = planned.await.unwrap_or_else(|| Err(fail!("cancelled")));
-        tally.count(|report| report.files_deleted = past.deleted);
-        let plan = planned.inspect_err(|_| tally.recall(&past))?;
+        let (routes, _turn) = connected.await.inspect_err(recall)?;
+        let journal = self.journals.open(job.id).await?;
+        let mut poll = self.begin_poll(job.id, transfer, sides.target, &routes, tally).await?;
+        if let Some(poll) = &poll {
+            journal.pickup(&poll.key).await?;
+            poll.deliver_leftovers().await?;
+        }
+        let planned = unless_stopped(stop, async {
+            let failed_before = tally.report().files_failed;
+            let mut plan = Planner { job: job.id, transfer, past: &past, tally, depth }.plan(&routes).await?;
+            if let Some(poll) = &mut poll {
+                let is_whole = tally.report().files_failed == failed_before;
+                let changes = poll.select(&mut plan).await?;
+                poll.remember(changes, is_whole).await?;
+            }
+            Ok(plan)
+        });
+        let plan = planned.await.inspect_err(recall)?;
         let flow = Arc::new(Flow::new(transfer.limit_rate));
         self.flows.locked().insert(job.id, flow.clone());
         let trusts_source_modes = transfer.pairs.iter().all(|pair| pair.source.side == Side::Local);
-        let journal = self.journals.open(job.id).await?;
         Pass {
+            poll: poll.as_ref(),
             transfer,
             plan: &plan,
             past: &past,
@@ -323,6 +379,7 @@ impl TransferExecutor {
         let past = self.journals.read(job.id).await?;
         let tally = ReportBuilder::default();
         tally.recall(&past);
+        self.count_picked_up(job.id, &tally).await?;
         let Work::Transfer(transfer) = self.store.spec(job).await?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
         for begun in past.begun.values() {

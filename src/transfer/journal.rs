@@ -37,6 +37,8 @@ enum Line {
     Made(Key),
     Discarded(Key),
     Deleted,
+    /// The key under which the store has what this job has picked up.
+    Pickup(String),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -61,6 +63,7 @@ pub struct EarlierPasses {
     pub copied: HashMap<Key, CopiedFile>,
     pub made: HashSet<Key>,
     pub deleted: u64,
+    pub pickup: Option<String>,
 }
 
 /// The journals of all jobs.
@@ -151,6 +154,7 @@ impl EarlierPasses {
             Line::Made(key) => _ = self.made.insert(key),
             Line::Discarded(key) => drop(self.begun.remove(&key)),
             Line::Deleted => self.deleted += 1,
+            Line::Pickup(key) => self.pickup = Some(key),
         }
         Some(())
     }
@@ -214,6 +218,10 @@ impl Journal {
 
     pub async fn discarded(&self, key: Key) -> Result<()> {
         self.write(&Line::Discarded(key)).await
+    }
+
+    pub async fn pickup(&self, key: &str) -> Result<()> {
+        self.write(&Line::Pickup(key.to_owned())).await
     }
 
     pub async fn deleted(&self) -> Result<()> {

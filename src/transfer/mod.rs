@@ -8,6 +8,7 @@ mod flow;
 mod glob;
 mod journal;
 mod pass;
+mod pickup;
 mod plan;
 mod report;
 

@@ -12,6 +12,7 @@ use super::copy::Copy;
 use super::flow::{Flow, Progress};
 use super::interrupts;
 use super::journal::{EarlierPasses, Journal};
+use super::pickup::Poll;
 use super::plan::{Item, Plan};
 use super::report::ReportBuilder;
 use crate::error::{Code, Result, fail};
@@ -31,6 +32,7 @@ pub struct Pass<'a> {
     pub plan: &'a Plan,
     pub past: &'a EarlierPasses,
     pub journal: &'a Journal,
+    pub poll: Option<&'a Poll<'a>>,
     pub tally: &'a ReportBuilder,
     pub flow: &'a Flow,
     pub stop: &'a CancellationToken,
@@ -50,9 +52,13 @@ fn by_depth<'a>(plan: &Plan, items: &'a [Item]) -> BTreeMap<usize, Vec<&'a Item>
     levels
 }
 
+pub async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    stop.run_until_cancelled(work).await.ok_or_else(|| fail!("cancelled"))?
+}
+
 impl<'a> Pass<'a> {
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.stop.run_until_cancelled(work).await.ok_or_else(|| fail!("cancelled"))?
+        unless_stopped(self.stop, work).await
     }
 
     /// Whatever has begun is awaited, even after an interruption, so that no request outlives the pass.
@@ -134,6 +140,9 @@ impl<'a> Pass<'a> {
         ] {
             let files = plan.files.iter().filter(|file| sizes.contains(&file.meta.size)).collect();
             self.each(files, at_once.min(open_files), |file| Copy::new(self, file).run()).await?;
+        }
+        if let Some(poll) = self.poll {
+            return self.unless_stopped(poll.clear_sources()).await;
         }
         // Last, so that nothing is ever written through one.
         self.each(plan.links.iter().collect(), REQUESTS_AT_ONCE, |link| Copy::new(self, link).run()).await?;

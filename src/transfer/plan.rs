@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::destination::{Endpoint, Root, Route};
 use super::exclude::Excludes;
+use super::glob::has_wildcard;
 use super::journal::{self, EarlierPasses};
 use super::report::ReportBuilder;
 use crate::error::{Result, fail};
@@ -75,6 +76,8 @@ struct Walk {
     /// Folders that hold something that must stay.
     spared: HashSet<(usize, UnixPathBuf)>,
     conflicts: Vec<UnixPathBuf>,
+    /// The spellings of the folder that a pickup moves its files to, which may lie within its source.
+    moved_to: Vec<UnixPathBuf>,
 }
 
 type Listing = Vec<(UnixPathBuf, Meta)>;
@@ -114,11 +117,26 @@ impl Planner<'_> {
         let excludes = Excludes::new(&self.transfer.exclude)?;
         let mut walk = Walk::default();
         for route in routes {
+            if let Some(folder) = &route.move_to {
+                walk.moved_to = vec![folder.path.clone(), folder.files.real_place(&folder.path).await?];
+                let source = route.from.files.real_place(&route.from.path).await?;
+                let polled = source.ancestors().find(|path| !has_wildcard(&path.to_string_lossy())).unwrap_or(&source);
+                if polled.starts_with(&walk.moved_to[1]) {
+                    return Err(fail!("bad_argument-move_to", path = &folder.path));
+                }
+            }
             for root in
                 self.tally.note(&route.from.path, route.roots(&excludes, self.depth).await)?.into_iter().flatten()
             {
                 walk.plan.roots.extend(self.tally.note(&route.from.path, root)?);
             }
+        }
+        if let [Route { from, pickup_of_folder: Some(_), .. }] = routes
+            && walk.plan.roots.is_empty()
+            && !self.tally.has_failures()
+            && !has_wildcard(&from.path.to_string_lossy())
+        {
+            self.tally.warn(msg!("warning-nothing_there", side = from.files.side(), path = &from.path));
         }
         for root in 0..walk.plan.roots.len() {
             let Root { meta, existing, .. } = walk.plan.roots[root];
@@ -232,6 +250,9 @@ impl Planner<'_> {
 
     fn place(&self, walk: &mut Walk, mut item: Item) -> Result<()> {
         let Root { from, to, .. } = &walk.plan.roots[item.root];
+        if walk.moved_to.iter().any(|folder| from.join(&item.relative).starts_with(folder)) {
+            return Ok(());
+        }
         let kind = item.meta.kind;
         let may_replace = self.transfer.force || self.transfer.sync;
         let other_kind = item.existing.map(|found| found.kind).filter(|_| kind == FileKind::Folder).unwrap_or(kind);
@@ -244,6 +265,22 @@ impl Planner<'_> {
             self.tally.warn(msg!("warning-special_file", side = from.files.side(), path = from.join(&item.relative)));
             self.tally.skipped(None);
             return Ok(());
+        }
+        match kind {
+            FileKind::Link if self.transfer.pickup.is_some() => {
+                self.tally.warn(msg!(
+                    "warning-link_not_picked_up",
+                    side = from.files.side(),
+                    path = from.join(&item.relative)
+                ));
+                return Ok(());
+            }
+            // What is here already decides nothing for a pickup, which knows what it has taken.
+            FileKind::File if self.transfer.pickup.is_some() => {
+                walk.plan.files.push(item);
+                return Ok(());
+            }
+            _ => {}
         }
         if let Some(existing) =
             item.existing.filter(|existing| kind != FileKind::Folder || existing.kind != FileKind::Folder)

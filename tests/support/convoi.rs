@@ -164,7 +164,7 @@ impl Convoi {
 
 impl Drop for Convoi {
     fn drop(&mut self) {
-        drop(self.command(&["daemon", "stop"]).output());
+        drop(self.command(&["daemon", "stop"]).env_remove("CONVOI_URL").output());
         let log = Command::new("sh")
             .args(["-c", "grep -h 'panic' data/logs/*"])
             .current_dir(self.top())

@@ -8,6 +8,7 @@ pub mod node;
 mod relay;
 mod small_disk;
 mod sshd;
+mod webhook;
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -23,6 +24,7 @@ pub use relay::{Relay, Way};
 pub use serde_json::{Value, json};
 pub use small_disk::SmallDisk;
 pub use sshd::Sshd;
+pub use webhook::Webhook;
 
 pub const PATIENCE: Duration = Duration::from_secs(90);
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");

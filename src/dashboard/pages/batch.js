@@ -2,7 +2,7 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { actions, approval, badge, counts, link, problem, section, SIGNS, warnings } from "./parts.js";
+import { actions, approval, badge, counts, facts, link, problem, section, SIGNS, warnings } from "./parts.js";
 import { run } from "./run.js";
 import { number, say } from "./words.js";
 
@@ -65,7 +65,8 @@ export async function batch(id, query) {
     h("div.spread", {},
       h("h1", {}, say(isWorkflow ? "workflow" : "rollout"), " ", h("code", {}, found.batch_id.slice(0, 8)), " ", badge(found.status)),
       actions(found)),
-    !found.approval?.seal && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), counts(found),
+    !found.approval?.request && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), counts(found),
+    facts({ who: found.who }),
     isWorkflow && graph(found.batch_id, stages, chosen),
     stage && h("section", {}, h("h2", {}, stage.name ?? say("servers")), h("pre.command", {}, stage.work), grid(stage.jobs)),
     section("outcomes", found.groups.map(outcome)),

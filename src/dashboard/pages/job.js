@@ -36,7 +36,7 @@ export async function job(id, query) {
     return [];
   }
   // A batch is approved whole, on its own page.
-  const request = found.batch_id && found.approval?.seal
+  const request = found.batch_id && found.approval?.request
     ? h("p.warning", {}, h("a", { href: link(`batches/${found.batch_id}`) }, say("approve_batch")))
     : approval(found.id, found.approval);
   // Its sentence would only repeat what the page shows, and grow stale.
@@ -55,6 +55,7 @@ export async function job(id, query) {
       batch: shortId(found.batch_id ?? found.run_id, "batches"),
       retry_of: shortId(found.retry_of),
       retried_as: shortId(found.retried_as),
+      who: found.who,
       schedule: found.schedule,
       created: time(found.created_at),
       duration: lasted(found),
@@ -64,6 +65,7 @@ export async function job(id, query) {
       approved_by: found.approval?.approved_by,
       prompt: found.prompt,
     }),
+    found.files?.length > 0 && section("picked_up", h("pre.output", { tabindex: 0 }, found.files.join("\n"))),
     found.failed_files?.length > 0 && table(found.failed_files, null, { path: (it) => it.path, cause: (it) => it.error.message }),
     found.results && section("steps", table(found.results, null, {
       step: (it) => it.step,

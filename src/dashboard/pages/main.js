@@ -9,7 +9,7 @@ import { overview } from "./overview.js";
 import { link, problem, tab } from "./parts.js";
 import { audit, rooms, schedules } from "./records.js";
 import { servers } from "./servers.js";
-import { duration, language, loadWords, relative, say } from "./words.js";
+import { duration, language, loadWords, relative, role, say, who } from "./words.js";
 
 const PAGES = { "": overview, jobs, transfers, servers, schedules, rooms, audit };
 const DETAILS = { jobs: job, batches: batch };
@@ -45,6 +45,7 @@ function header(page) {
     h("nav.tabs", {}, Object.keys(PAGES).map((name) => tab(say(name || "overview"), link(name), name === (page === "batches" ? "jobs" : page)))),
     h("div.actions", {},
       h(loss ? "span.key.failed" : "span.key.completed", { role: "status" }, say(loss ? "offline" : "live")),
+      who.startsWith("token:") && h("small", { id: "visitor" }, who, " · ", say(`role-${role}`)),
       h("button.plain", { id: "language", onclick: switchLanguage }, say("other_language")),
       h("button.plain", { id: "theme", onclick: switchTheme, "aria-label": say("theme"), title: say("theme") }, "◐")));
 }

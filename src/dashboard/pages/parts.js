@@ -2,7 +2,7 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { date, duration, number, percent, relative, say, size } from "./words.js";
+import { date, duration, number, percent, relative, role, say, size } from "./words.js";
 
 export const UNFINISHED = ["pending", "awaiting_approval", "running"];
 /** So that colour is not the only sign. */
@@ -63,8 +63,12 @@ export function jobTable(jobs, empty) {
     work: (job) => [
       h("code.clipped", {}, job.cmd ?? job.paths),
       job.progress ? progress(job.progress) : remark(job) && h("small.clipped", {}, remark(job)),
+      job.matches && h("pre.output", {}, job.matches.join("\n"), job.matches_truncated && "\n…"),
+
     ],
+    who: (job) => job.who,
     batch: (job) => shortId(job.batch_id, "batches"),
+
     created: (job) => time(job.created_at),
     duration: lasted,
   });
@@ -83,6 +87,8 @@ function button(key, style, question, act) {
 
 /** For a job or a batch. */
 export function actions({ id, batch_id: batch, name, status, type, retried_as: retriedAs, runbook, run_id: run }) {
+  if (role !== "operator") return null;
+
   const retry = async () => {
     const started = await call("task_retry", { id: id ?? batch, wait: 0 });
     location.hash = link(started.id ? `jobs/${started.id}` : `batches/${started.batch_id}`);
@@ -96,17 +102,21 @@ export function actions({ id, batch_id: batch, name, status, type, retried_as: r
     mayRetry && button("retry", "plain", status === "crashed" ? "retry_crashed_question" : "retry_question", retry));
 }
 
-/** The seal makes the decision hold only for the request that is shown. */
+/** The seal makes the decision hold only for the request that is shown. Who may not decide gets none. */
 export function approval(id, asked) {
-  if (!asked?.seal) return null;
+  if (!asked?.request) return null;
+  const heading = (key) => [h("h2", {}, say(key)), h("p", {}, asked.reason), h("pre", {}, asked.request)];
+  const expiry = h("small", {}, say("expires"), " ", time(asked.expires_at));
+  if (!asked.seal) return h("section.approval", {}, heading("approval_by_another"), expiry);
+
   const decide = (approve) => () => {
     const reason = /** @type {HTMLInputElement} */ (document.getElementById("reason")).value || null;
     return call("operator/decide", { id, approve, reason, seal: asked.seal });
   };
   return h("section.approval", { id: asked.seal },
-    h("h2", {}, say("approval")), h("p", {}, asked.reason), h("pre", {}, asked.request),
+    heading("approval"),
     h("div.actions", {},
       button("approve", "primary", null, decide(true)), button("deny", "danger", null, decide(false)),
       h("input", { id: "reason", placeholder: say("deny_reason"), "aria-label": say("deny_reason") })),
-    h("small", {}, say("expires"), " ", time(asked.expires_at)));
+    expiry);
 }

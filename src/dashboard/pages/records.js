@@ -15,7 +15,7 @@ export async function schedules(_, query) {
     table(page.schedules, "no_schedules", {
       name: (it) => it.name,
       timing: (it) => (it.cron ? [h("code", {}, it.cron), h("small.clipped", {}, it.timezone)] : `${say("every")} ${duration(it.every * 1000)}`),
-      work: (it) => h("code.clipped", {}, it.work),
+      work: (it) => [h("code.clipped", {}, it.work), h("small.clipped", {}, it.timeout_message)],
       next_run: (it) => (it.paused ? h("span.badge.skipped", {}, say("paused")) : time(it.next_runs[0])),
       last_runs: (it) => it.runs.map(run),
     }),
@@ -58,7 +58,7 @@ export async function audit(_, query) {
     table(page.records, "no_records", {
       when: (it) => time(it.at),
       id: (it) => (["ended", "approval", "asked"].includes(it.event) ? shortId(it.id) : h("span.id", {}, it.id.slice(0, 8))),
-      who: (it) => it.who,
+      who: (it) => [it.who, it.name].filter(Boolean).join(":"),
       server: (it) => h("span.clipped", {}, it.servers?.join(", ")),
       work: (it) => [it.tool ?? say(`event-${it.event}`), h("code.clipped", {}, asked(it)), h("small.clipped", {}, it.reason ?? it.code)],
       verdict: (it) => it.verdict && h(`span.badge.${it.verdict}`, {}, say(`verdict-${it.verdict}`)),

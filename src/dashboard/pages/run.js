@@ -2,7 +2,7 @@
 
 import { call } from "./daemon.js";
 import { h } from "./dom.js";
-import { actions, approval, badge, counts, link, pager, problem, section, SIGNS, warnings } from "./parts.js";
+import { actions, approval, badge, counts, facts, link, pager, problem, section, SIGNS, warnings } from "./parts.js";
 import { say } from "./words.js";
 
 const SERVERS_IN_A_PAGE = 100;
@@ -41,7 +41,8 @@ export async function run(found, query) {
     h("div.spread", {},
       h("h1", {}, say("runbook"), " ", found.runbook, " ", h("code", {}, found.batch_id.slice(0, 8)), " ", badge(found.status)),
       actions(found)),
-    !found.approval?.seal && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), counts(found),
+    !found.approval?.request && h("p", {}, found.message), warnings(found), approval(found.batch_id, found.approval), counts(found),
+    facts({ who: found.who }),
     before && section("before_servers", matrix([before])),
     section("servers", matrix(servers.slice(start, end)), pager(`batches/${found.batch_id}`, query, end < servers.length && end)),
     after && section("after_servers", matrix([after])),

@@ -8,9 +8,11 @@ const SIZES = ["byte", "kilobyte", "megabyte", "gigabyte", "terabyte"];
 
 let words = {};
 export let language = "en";
+/** The visitor's. */
+export let [who, role] = ["", "viewer"];
 
 export async function loadWords() {
-  ({ words, language } = await fetchWords());
+  ({ words, language, who, role } = await fetchWords());
   document.documentElement.lang = language;
 }
 

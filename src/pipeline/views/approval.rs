@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::pipeline::{Call, Role, approval};
+use crate::pipeline::{Call, approval};
 use crate::store::Found;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -14,6 +14,7 @@ pub struct ApprovalView {
     pub request: Option<String>,
     pub expires_at: Option<String>,
     pub approved_by: Option<String>,
+    /// For a caller who may approve it.
     pub seal: Option<String>,
 }
 
@@ -26,13 +27,13 @@ pub async fn view(call: &Call, found: &Found) -> Result<Option<ApprovalView>> {
         let approved_by = given.by.clone();
         return Ok(Some(ApprovalView { reason, request: None, expires_at: None, approved_by, seal: None }));
     }
-    let is_operator = call.caller.role == Role::Operator;
+    let role = call.caller.role;
     let budget = call.setup.config.limits.result_output / 4;
     Ok(approval::request(call, found).await?.map(|request| ApprovalView {
         reason: call.say(&request.reason),
         expires_at: Some(request.expires_at.to_string()),
         approved_by: None,
-        seal: is_operator.then_some(request.seal),
-        request: Some(request.text).filter(|text| is_operator || text.len() as u64 <= budget),
+        seal: (role.may_decide() && request.check_approver(call).is_ok()).then(|| request.seal.clone()),
+        request: Some(request.text).filter(|text| role.is_person() || text.len() as u64 <= budget),
     }))
 }

@@ -40,6 +40,7 @@ pub struct BatchView {
     pub reminder: Option<String>,
     pub warnings: Option<Vec<String>>,
     pub schedule: Option<String>,
+    pub who: Option<String>,
     pub retry_of: Option<String>,
     pub retried_as: Option<String>,
     pub created_at: String,
@@ -272,6 +273,7 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
         approval,
         reminder,
         schedule: batch.schedule.clone(),
+        who: batch.who.clone(),
         retry_of: batch.retry_of.map(|id| id.to_string()),
         retried_as: batch.retried_as.map(|id| id.to_string()),
         warnings: unless_empty(

@@ -19,6 +19,7 @@ use crate::pipeline::Call;
 use crate::sync::blocking;
 use crate::transfer::Progress;
 
+const LISTED_FILES: usize = 100;
 const LISTED_ATTEMPTS: usize = 20;
 /// Of the failed files' paths and causes in one reply.
 const FAILURE_BYTES: usize = 16 << 10;
@@ -69,6 +70,7 @@ pub struct JobView {
     pub retry_of: Option<String>,
     pub retried_as: Option<String>,
     pub schedule: Option<String>,
+    pub who: Option<String>,
     pub notify_room: Option<String>,
     pub priority: Option<i64>,
     pub cancel_requested: Option<bool>,
@@ -80,6 +82,9 @@ pub struct JobView {
     pub completed_at: Option<String>,
     pub duration_ms: Option<u64>,
     pub attempts: Option<Vec<AttemptView>>,
+    /// In a search of output, its first matching lines.
+    pub matches: Option<Vec<String>>,
+    pub matches_truncated: Option<bool>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -92,6 +97,9 @@ pub struct TransferView {
     pub bytes_resumed: Option<u64>,
     pub failed_files: Option<Vec<FailedFile>>,
     pub verified: Option<Verified>,
+    /// For a pickup: the files that came, and how many were left for a later poll.
+    pub files: Option<Vec<String>>,
+    pub files_waiting: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -193,6 +201,7 @@ pub async fn brief(call: &Call, job: &Job) -> JobView {
         retried_as: text(job.retried_as),
         name: job.name.clone(),
         schedule: job.schedule.clone(),
+        who: job.who.clone(),
         notify_room: job.room.clone(),
         priority: Some(job.priority).filter(|priority| *priority != 0),
         cancel_requested: (job.cancel_asked && job.status != Status::Cancelled).then_some(true),
@@ -242,6 +251,8 @@ fn counts(report: &TransferReport) -> TransferView {
         bytes_resumed: Some(report.bytes_resumed).filter(|bytes| *bytes > 0),
         failed_files: None,
         verified: report.verified,
+        files: None,
+        files_waiting: report.picked_up.as_ref().map(|picked_up| picked_up.waiting),
     }
 }
 
@@ -334,6 +345,8 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
         warnings.extend((unlisted > 0).then(|| msg!("warning-more_failures", count = unlisted)));
         view.transfer.failed_files = Some(listed);
     }
+    view.transfer.files =
+        job.picked_up().map(|it| call.first_of("files", call.unless_person(LISTED_FILES), it.paths()));
     view.edit = edit(job);
     view.steps = job.run.as_ref().map(|run| super::run::steps(job, run, true));
     if job.kind.runs_commands() && !job.attempts.is_empty() {

@@ -28,6 +28,10 @@ pub struct ScheduleView {
     pub overlap: Overlap,
     pub missed: Missed,
     pub paused: bool,
+    /// In seconds, the shortest limit on a job of its runs. 0 is none.
+    pub timeout: Option<serde_json::Number>,
+    pub timeout_message: Option<String>,
+    pub who: String,
     pub next_runs: Vec<String>,
     pub runs: Vec<RunView>,
     pub warnings: Option<Vec<String>>,
@@ -44,7 +48,7 @@ pub struct RunView {
     pub error: Option<ShownError>,
 }
 
-async fn run(call: &Call, run: &Run, due_at: String) -> RunView {
+pub async fn run(call: &Call, run: &Run, due_at: String) -> RunView {
     let said = |outcome: &str, message: Message| RunView {
         due_at,
         outcome: outcome.into(),
@@ -65,6 +69,9 @@ async fn run(call: &Call, run: &Run, due_at: String) -> RunView {
         RunOutcome::Missed(count) => {
             let many = (*count >= MOST_COUNTED).then(|| msg!("schedule-missed_many", count = *count));
             RunView { count: Some(*count), ..said("missed", many.unwrap_or(msg!("schedule-missed", count = *count))) }
+        }
+        RunOutcome::Empty(count) => {
+            RunView { count: Some(*count), ..said("empty", msg!("schedule-empty", count = *count)) }
         }
         RunOutcome::Refused(error) => {
             let refusal = msg!("schedule-refused", cause = error.clone());
@@ -111,6 +118,9 @@ pub async fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Sc
         overlap: schedule.overlap,
         missed: schedule.missed,
         paused: schedule.paused,
+        timeout: None,
+        timeout_message: None,
+        who: schedule.owner.who(),
         next_runs,
         runs,
         warnings: is_large.then(|| vec![call.say(&msg!("warning-arguments_omitted"))]),

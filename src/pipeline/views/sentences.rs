@@ -43,6 +43,10 @@ pub async fn state(call: &Call, job: &Job) -> Message {
                 msg!("job-unedited", alias = alias)
             }
         }
+        (Status::Completed, _, Some(report)) if let Some(picked_up) = &report.picked_up => {
+            let size = Value::Bytes(report.bytes_copied);
+            msg!("job-picked_up", count = report.files_copied, size = size, waiting = picked_up.waiting)
+        }
         (Status::Completed, _, Some(report)) => {
             let size = Value::Bytes(report.bytes_copied);
             let skipped = report.files_skipped;

@@ -1,5 +1,6 @@
 //! The audit, and the calls that act at once: a client sends a call again when the daemon dies before it answers.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -61,5 +62,16 @@ impl AuditStore for SledStore {
     async fn audit_page(&self, cursor: Option<u64>, limit: usize) -> Result<AuditPage> {
         let path = self.audit_path.clone();
         blocking(move || audit_log::page(&path, cursor, limit)).await
+    }
+
+    async fn audit_lines(&self, cursor: u64) -> Result<(Vec<String>, Option<u64>)> {
+        let path = self.audit_path.clone();
+        blocking(move || audit_log::lines_from(&path, cursor)).await
+    }
+
+    async fn verify_audit(&self, earlier: Vec<PathBuf>) -> Result<Head> {
+        let head = self.audit_head().await?;
+        let path = self.audit_path.clone();
+        blocking(move || audit_log::verify(&earlier, &path, &head)).await
     }
 }

@@ -167,7 +167,7 @@ pub fn each_after(path: &Path, seq: u64, mut visit: impl FnMut(PastRecord) -> Re
 }
 
 /// Follows the chain through one file from `reached`, as far as `head`.
-pub fn verify(path: &Path, reached: &mut Head, head: &Head) -> Result<()> {
+fn verify_file(path: &Path, reached: &mut Head, head: &Head) -> Result<()> {
     let unreadable = |cause: io::Error| fail!("bad_config-unreadable", path = path, cause = &cause);
     let mut file = io::BufReader::new(File::open(path).map_err(unreadable)?);
     let mut line = Vec::new();
@@ -212,4 +212,43 @@ pub fn page(path: &Path, cursor: Option<u64>, limit: usize) -> Result<AuditPage>
         records.extend(serde_json::from_slice(line).ok().filter(serde_json::Value::is_object));
     }
     Ok(AuditPage { records, next_cursor: (end > 0).then_some(end) })
+}
+
+/// Gives the last record. `head` was read first, so that what is written meanwhile only adds to the file.
+pub fn verify(earlier: &[PathBuf], current: &Path, head: &Head) -> Result<Head> {
+    let mut reached = Head::default();
+    for file in earlier.iter().map(PathBuf::as_path).chain(Some(current).filter(|it| it.exists())) {
+        verify_file(file, &mut reached, head)?;
+    }
+    if reached.seq < head.seq {
+        return Err(fail!("audit_broken-cut", path = current, found = reached.seq, due = head.seq));
+    }
+    Ok(reached)
+}
+
+/// Up to its present end. `None` when there is no file.
+pub fn as_it_stands(path: &Path) -> Result<Option<io::Take<File>>> {
+    let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
+    match opened {
+        Ok((length, file)) => Ok(Some(file.take(length))),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(cause) => Err(Error::of_own_file(path, &cause)),
+    }
+}
+
+/// The whole lines that start within a page from this place in the file, and where the next one does.
+pub fn lines_from(path: &Path, mut place: u64) -> Result<(Vec<String>, Option<u64>)> {
+    let unreadable = |cause: io::Error| Error::of_own_file(path, &cause);
+    let Some(file) = as_it_stands(path)? else { return Ok((Vec::new(), None)) };
+    let mut file = io::BufReader::new(file.into_inner());
+    file.seek(io::SeekFrom::Start(place)).map_err(unreadable)?;
+    let end = place.saturating_add(PAGE_BYTES);
+    let mut lines = Vec::new();
+    while place < end {
+        let mut line = Vec::new();
+        place += file.read_until(b'\n', &mut line).map_err(unreadable)? as u64;
+        let Some(whole) = line.strip_suffix(b"\n") else { return Ok((lines, None)) };
+        lines.push(String::from_utf8_lossy(whole).into_owned());
+    }
+    Ok((lines, Some(place)))
 }

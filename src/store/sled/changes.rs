@@ -69,6 +69,8 @@ pub fn weight(job: &Job) -> u64 {
         let failures = attempt.transfer.as_ref().map_or(0, |report| report.failures.len());
         in_sled += PART_BYTES * (attempt.steps.len() + failures) as u64;
         in_sled += attempt.edit.iter().flat_map(|report| &report.diff).map(|diff| diff.len() as u64).sum::<u64>();
+        let picked_up = attempt.transfer.iter().flat_map(|report| &report.picked_up).flat_map(|it| &it.names);
+        in_sled += picked_up.map(|name| name.len() as u64).sum::<u64>();
         in_files += attempt.kept_bytes().next_multiple_of(BLOCK_BYTES);
     }
     in_sled * MOST_OVERHEAD + in_files
@@ -158,6 +160,7 @@ impl Transaction<'_> {
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
     pub(super) fn submit(&mut self, submission: Submission) -> Result<Uuid> {
         let unapproved = submission.jobs().next().filter(|job| job.status == Status::AwaitingApproval).cloned();
+        let asked_about = submission.jobs().filter(|_| unapproved.is_some()).flat_map(Job::servers).cloned().collect();
         let Submission { id, mut batch, parts, key, most_unfinished, record } = submission;
         if self.job(id)?.is_some() || self.batch(batch.as_ref().map(|_| id))?.is_some() {
             return Ok(id);
@@ -202,6 +205,9 @@ impl Transaction<'_> {
                 self.insert(job, (batch.as_mut(), stage.as_mut()), &mut totals)?;
             }
             stage.zip(spec.plan).map(|(stage, plan)| self.link(stage, &plan)).transpose()?;
+        }
+        if let Some(first) = &unapproved {
+            self.notify_of_request(first, batch.as_ref(), asked_about)?;
         }
         if let Some(batch) = batch {
             if let Some(earlier) = self.batch(batch.retry_of)? {
@@ -251,6 +257,7 @@ impl Transaction<'_> {
         }
         if job.reminded && !before.reminded {
             self.announce(&job, JobEvent::Reminder)?;
+            self.notify_of_reminder(&job)?;
         }
         let standing =
             |job: &Job| (job.status, job.held, job.remind_at, job.is_ready(), job.has_step_awaiting_approval());
@@ -280,7 +287,11 @@ impl Transaction<'_> {
             self.vacate_slot(job)?;
             self.tell_dependents(job.id, &verdict)?;
         }
+        if job.status != before.status {
+            self.notify_of_job(job)?;
+        }
         let Some(mut batch) = self.batch(job.batch)? else { return Ok(()) };
+        let awaited_a_person = batch.awaits_a_person();
         self.tally(&mut batch, Some(before), job)?;
         if job.status.has_ended() {
             self.wake_stalled(&mut batch)?;
@@ -291,6 +302,7 @@ impl Transaction<'_> {
             self.tell_dependents(batch.id, &verdict)?;
             self.release_lock(&batch)?;
         }
+        self.notify_of_batch(&batch, job, awaited_a_person)?;
         self.put_batch(&batch)
     }
 

@@ -13,7 +13,7 @@ const KEYS_AT_ONCE: usize = 10_000;
 
 impl Reader {
     /// For keys that end with a job's number.
-    fn each_key(&self, mut range: Range<Vec<u8>>, mut visit: impl FnMut(&[u8])) -> Result<()> {
+    pub(super) fn each_key(&self, mut range: Range<Vec<u8>>, mut visit: impl FnMut(&[u8])) -> Result<()> {
         loop {
             let mut keys = self.database().keys(range.clone(), false, KEYS_AT_ONCE + 1)?;
             let next = (keys.len() > KEYS_AT_ONCE).then(|| keys.pop()).flatten();

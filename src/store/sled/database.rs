@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::backup::Overtaken;
 use super::compaction::{Compaction, MOST_OVERHEAD, SLACK_BYTES};
 use super::reserve::Reserve;
 use super::spec_files::{self, SpecFiles};
@@ -63,6 +64,7 @@ pub struct Database {
     spec_files: SpecFiles,
     reserve: Reserve,
     writing: Mutex<Writing>,
+    backups: Mutex<Vec<Weak<Mutex<Overtaken>>>>,
 }
 
 fn entry_checksum(key: &[u8], value: &[u8]) -> u64 {
@@ -114,6 +116,7 @@ impl Database {
             spec_files: SpecFiles::new(path),
             reserve,
             writing: Mutex::default(),
+            backups: Mutex::default(),
         })
     }
 
@@ -174,7 +177,7 @@ impl Database {
         work(self.tree.read().unwrap_or_else(PoisonError::into_inner).as_ref().map_err(Error::clone)?)
     }
 
-    fn with<T>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
+    pub(super) fn with<T>(&self, work: impl FnOnce(&sled::Db) -> sled::Result<T>) -> Result<T> {
         self.with_tree(|tree| tree.with(work))
     }
 
@@ -235,6 +238,37 @@ impl Database {
         found.sort_by(|left, right| if backward { right.cmp(left) } else { left.cmp(right) });
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// For keys that are not packed, until `visit` gives false. It also sees a commit that is under way.
+    pub fn each_backward(
+        &self,
+        range: Range<Vec<u8>>,
+        limit: usize,
+        mut visit: impl FnMut(sled::IVec) -> Result<bool>,
+    ) -> Result<()> {
+        if range.is_empty() {
+            return Ok(());
+        }
+        self.with(|sled| {
+            for value in sled.range(range).values().rev().take(limit) {
+                match visit(value?) {
+                    Ok(true) => {}
+                    outcome => return Ok(outcome.map(drop)),
+                }
+            }
+            Ok(Ok(()))
+        })?
+    }
+
+    /// For the one thread that writes. Commits keep what they overwrite for as long as the value lives.
+    pub(super) fn start_backup(&self) -> Result<Arc<Mutex<Overtaken>>> {
+        self.repair()?;
+        let overtaken = Arc::default();
+        let mut backups = self.backups.locked();
+        backups.retain(|backup| backup.strong_count() > 0);
+        backups.push(Arc::downgrade(&overtaken));
+        Ok(overtaken)
     }
 
     pub fn check_space(&self) -> Result<()> {
@@ -315,6 +349,10 @@ impl Database {
         let batch = self.with(|sled| packing::batch(sled, writes))?;
         if writing.compaction.as_ref().is_some_and(|compaction| compaction.follow(batch.clone()).is_err()) {
             self.abandon_compaction(writing);
+        }
+        for backup in self.backups.locked().iter().filter_map(Weak::upgrade) {
+            let mut backup = backup.locked();
+            self.with(|sled| writes.keys().try_for_each(|key| backup.keep(sled, key)))?;
         }
         self.with(|sled| sled.apply_batch(batch))?;
         self.with_tree(Tree::sync)?;

@@ -1,5 +1,7 @@
 //! Jobs and batches, from the reader and the writer.
 
+use std::ops::Range;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -15,7 +17,9 @@ use crate::model::job::{Job, Status, UNFINISHED};
 use crate::model::spec::Spec;
 use crate::model::stage::Stage;
 use crate::model::state::{Event, Position};
-use crate::store::{Archived, EndingCount, Found, JobStore, Page, RenderedStep, Scope, Submission, Totals};
+use crate::store::{
+    Archived, Candidates, EndingCount, Found, JobFilter, JobStore, Page, RenderedStep, Scope, Submission, Totals,
+};
 
 const STAGES_IN_A_COMMIT: usize = 1000;
 
@@ -103,6 +107,15 @@ impl JobStore for SledStore {
         let scope = scope.clone();
         let statuses = statuses.to_vec();
         self.read_or_scan(limit, move |reader| reader.list(&scope, &statuses, page, limit)).await
+    }
+
+    async fn search(&self, filter: &JobFilter, numbers: Range<u64>, limit: usize) -> Result<Candidates> {
+        let filter = filter.clone();
+        self.scan(move |reader| reader.search(&filter, numbers, limit)).await
+    }
+
+    async fn first_number_since(&self, since: Timestamp) -> Result<u64> {
+        self.scan(move |reader| reader.first_number_since(since)).await
     }
 
     async fn first_ended(&self, limit: usize) -> Result<Vec<Job>> {

@@ -21,6 +21,12 @@ pub const BATCHES: &[u8] = b"b";
 pub const FIRINGS: &[u8] = b"T";
 pub const JOBS: &[u8] = b"j";
 pub const MEMBERS: &[u8] = b"U";
+pub const NOTICES: &[u8] = b"N";
+pub const OUTBOXES: &[u8] = b"O";
+/// Schedules and runbooks whose last run failed.
+pub const FAILING: &[u8] = b"F";
+pub const POLLS: &[u8] = b"V";
+pub const SEEN_FILES: &[u8] = b"W";
 pub const POSTS: &[u8] = b"P";
 pub const ROOMS: &[u8] = b"R";
 pub const SENT: &[u8] = b"Q";
@@ -146,6 +152,35 @@ pub fn post(room: &str, number: u64) -> Vec<u8> {
 /// Leads from the call that sent a message to its number.
 pub fn sent(id: Uuid) -> Vec<u8> {
     join(SENT, id.as_bytes())
+}
+
+pub fn outbox(destination: &str) -> Vec<u8> {
+    join(OUTBOXES, destination.as_bytes())
+}
+
+pub fn notice(destination: &str, number: u64) -> Vec<u8> {
+    [NOTICES, destination.as_bytes(), b"\0", &number.to_be_bytes()].concat()
+}
+
+pub fn failing_schedule(name: &str) -> Vec<u8> {
+    [FAILING, b"s", name.as_bytes()].concat()
+}
+
+pub fn failing_runbook(name: &str) -> Vec<u8> {
+    [FAILING, b"r", name.as_bytes()].concat()
+}
+
+/// Leads to the time of a pickup's last poll.
+pub fn poll(pickup: &str) -> Vec<u8> {
+    join(POLLS, pickup.as_bytes())
+}
+
+pub fn seen_file(pickup: &str, path: &[u8]) -> Vec<u8> {
+    [SEEN_FILES, pickup.as_bytes(), b"\0", path].concat()
+}
+
+pub fn seen_files(pickup: &str) -> Range<Vec<u8>> {
+    seen_file(pickup, b"")..[SEEN_FILES, pickup.as_bytes(), b"\x01"].concat()
 }
 
 pub fn index(scope: &Scope, status: Status, number: u64) -> Vec<u8> {

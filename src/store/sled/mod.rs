@@ -2,6 +2,7 @@
 
 mod audit;
 mod audit_log;
+mod backup;
 mod changes;
 mod compaction;
 mod counts;
@@ -12,7 +13,9 @@ mod integrity;
 mod jobs;
 mod keys;
 mod migration;
+mod notices;
 mod packing;
+mod pickups;
 mod reader;
 mod replacement;
 mod reserve;
@@ -20,6 +23,7 @@ mod rooms;
 mod runs;
 mod salvage;
 mod schedules;
+mod search;
 mod spec_files;
 mod stages;
 mod tree;
@@ -31,11 +35,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use audit_log::{each_after as each_audit_record, verify as verify_audit};
+pub use audit_log::each_after as each_audit_record;
+pub use backup::SledImport;
 pub use salvage::Damaged;
 
 use crate::error::{Result, fail};
-use crate::store::{Observer, Signals, Store, Topic};
+use crate::store::{Observer, Signals, Store, StoreBackup, Topic};
 use crate::sync::blocking;
 use database::{Database, FORMAT};
 use reader::Reader;
@@ -91,6 +96,7 @@ impl SledStore {
             signals: Arc::default(),
             observer: Default::default(),
             room_capacity: u64::MAX.into(),
+            subscriptions: Default::default(),
         });
         Ok(Self { writer: Writer::start(shared.clone(), audit_log)?, shared, audit_path: audit.to_owned() })
     }
@@ -169,6 +175,19 @@ impl Store for SledStore {
             done.raised().await;
         }
         Ok(())
+    }
+
+    async fn start_backup(&self) -> Result<StoreBackup> {
+        let audit = self.audit_path.clone();
+        let start = move |transaction: &mut Transaction| {
+            let reader = &transaction.shared.reader;
+            Ok(StoreBackup {
+                parts: Box::new(backup::Parts::start(reader)?),
+                audit: audit_log::as_it_stands(&audit)?,
+                last_number: reader.totals()?.last_number,
+            })
+        };
+        self.writer.write(start).await
     }
 
     async fn flush(&self) {

@@ -14,7 +14,19 @@ use crate::model::spec::{Spec, Work};
 use crate::store::{Archived, Arguments, Head};
 
 /// These have no index, and are copied as they are.
-const PLAIN_KINDS: [&[u8]; 6] = [keys::DOCUMENTS, keys::ROOMS, keys::MEMBERS, keys::POSTS, keys::SENT, keys::ACTED];
+const PLAIN_KINDS: [&[u8]; 11] = [
+    keys::NOTICES,
+    keys::OUTBOXES,
+    keys::FAILING,
+    keys::POLLS,
+    keys::SEEN_FILES,
+    keys::DOCUMENTS,
+    keys::ROOMS,
+    keys::MEMBERS,
+    keys::POSTS,
+    keys::SENT,
+    keys::ACTED,
+];
 
 pub struct Damaged {
     files: Files,

@@ -7,7 +7,7 @@ use super::writer::Transaction;
 use super::{SledStore, keys};
 use crate::error::Result;
 use crate::model::schedule::Schedule;
-use crate::store::{Arguments, ScheduleStore, Submission, Topic};
+use crate::store::{Arguments, ScheduleStore, Submission, Topic, Unstarted};
 
 impl Transaction<'_> {
     fn schedule(&self, name: &str) -> Result<Option<Schedule>> {
@@ -73,11 +73,30 @@ impl ScheduleStore for SledStore {
         self.add(replace).await
     }
 
+    async fn advance_schedule(
+        &self,
+        seen: Schedule,
+        schedule: Schedule,
+        run: Option<Submission>,
+        unstarted: Unstarted,
+    ) -> Result<bool> {
+        let advance = move |transaction: &mut Transaction| {
+            if transaction.schedule(&schedule.name)?.as_ref() != Some(&seen) {
+                return Ok(false);
+            }
+            transaction.notify_of_unstarted(&schedule.name, unstarted)?;
+            run.map(|run| transaction.submit(run)).transpose()?;
+            transaction.put_schedule(Some(&seen), &schedule).map(|()| true)
+        };
+        self.add(advance).await
+    }
+
     async fn remove_schedule(&self, name: String) -> Result<()> {
         let remove = move |transaction: &mut Transaction| {
             let schedule = transaction.schedule(&name)?;
             transaction.unindex(schedule.as_ref());
             transaction.remove(keys::schedule(&name));
+            transaction.remove(keys::failing_schedule(&name));
             transaction.remove(keys::schedule_arguments(&name));
             Ok(())
         };

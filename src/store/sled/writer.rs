@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU64;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use indexmap::IndexSet;
@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use super::audit_log::AuditLog;
 use super::database::Writes;
+use crate::model::notice::Subscription;
 
 use super::{Reader, keys};
 use crate::error::{Error, Result, fail};
@@ -32,6 +33,7 @@ pub struct Shared {
     pub signals: Arc<Signals>,
     pub observer: OnceLock<Observer>,
     pub room_capacity: AtomicU64,
+    pub subscriptions: Mutex<Arc<[Subscription]>>,
 }
 
 /// One change. It sees the earlier ones of its group, and leaves nothing behind if it fails.

@@ -11,11 +11,11 @@ use crate::error::{Result, ShownError};
 use crate::files::tree::check_folder;
 use crate::fs::{FileKind, Meta};
 use crate::masks;
+use crate::model::raw_path::RawPath;
 use crate::pipeline::arguments::SudoChoice;
 use crate::pipeline::file_access::FileOrigin;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::policy::Usage;
-use crate::snapshots::RawPath;
 use crate::transfer::Endpoint;
 
 const DEFAULT_PAGE: usize = 200;

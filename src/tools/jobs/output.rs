@@ -20,7 +20,7 @@ use crate::model::stream::Stream;
 use crate::output::{self, text};
 use crate::pipeline::views::unless_empty;
 use crate::pipeline::wait::Subject;
-use crate::pipeline::{Call, Effect, Role, Tool, Toolset, views};
+use crate::pipeline::{Call, Effect, Tool, Toolset, views};
 use crate::store::Found;
 use crate::sync::blocking;
 
@@ -156,7 +156,7 @@ pub async fn page(call: Arc<Call>, asked: Read) -> Result<OutputPage> {
     }
     let id = chosen_job(&call, &asked).await?;
     let deadline = call.deadline(asked.wait.unwrap_or(0.0));
-    let pattern = asked.grep.as_deref().map(output::pattern).transpose()?;
+    let pattern = asked.grep.as_deref().map(|text| output::pattern("grep", text)).transpose()?;
     let reading = Arc::new(Reading { call: call.clone(), pattern, searched: asked.offset.unwrap_or(0).into(), asked });
     let look = || async {
         let job = call.app.store.job(id).await?;
@@ -179,7 +179,7 @@ impl Reading {
                 && job.attempts.get(attempt - 1).is_some_and(|record| record.ended_at.is_some()));
         let encoding = call.setup.inventory.encoding_of(&job.alias);
         let as_text = asked.encoding == Encoding::Text;
-        let limit = asked.limit.unwrap_or(usual).min(if call.caller.role == Role::Operator {
+        let limit = asked.limit.unwrap_or(usual).min(if call.caller.role.is_person() {
             usual.max(OPERATOR_PAGE)
         } else {
             usual

@@ -6,13 +6,16 @@ use std::sync::Arc;
 
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
+use crate::model::pickup::Pickup;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
 use crate::pipeline::arguments::{Names, SudoChoice};
-use crate::pipeline::call::time_limit;
+use crate::pipeline::call::{seconds, time_limit};
 use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::check_path;
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::transfer::Excludes;
+
+const DEFAULT_SETTLE: f64 = 10.0;
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::job("task_transfer", Toolset::Default, one), Tool::job("task_transfer_multi", Toolset::Queue, several)]
@@ -61,6 +64,16 @@ pub struct TransferArguments {
     transfer_options: TransferOptions,
     #[serde(flatten)]
     paths: Paths,
+    pickup: Option<PickupArguments>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct PickupArguments {
+    #[schemars(range(min = 0))]
+    settle: Option<f64>,
+    #[serde(default)]
+    remove: bool,
+    move_to: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,8 +84,24 @@ pub struct MultiTransferArguments {
     source_alias: Option<String>,
 }
 
-async fn one(call: Arc<Call>, TransferArguments { transfer_options, paths }: TransferArguments) -> Result<JobRequest> {
-    start(&call, transfer_options, vec![paths])
+async fn one(call: Arc<Call>, asked: TransferArguments) -> Result<JobRequest> {
+    let pickup = asked.pickup.map(|given| pickup(given, &asked.transfer_options)).transpose()?;
+    start(&call, asked.transfer_options, vec![asked.paths], pickup)
+}
+
+fn pickup(PickupArguments { settle, remove, move_to }: PickupArguments, options: &TransferOptions) -> Result<Pickup> {
+    let clashes = [
+        ("pickup", "sync", options.sync),
+        ("pickup", "delete", options.delete),
+        ("pickup.remove", "pickup.move_to", remove && move_to.is_some()),
+    ];
+    if let Some((first, second, _)) = clashes.into_iter().find(|(.., does_clash)| *does_clash) {
+        return Err(fail!("bad_argument-together", first = first, second = second));
+    } else if options.direction != Direction::Download {
+        return Err(fail!("bad_argument-pickup"));
+    }
+    move_to.as_ref().map(|folder| check_path("pickup.move_to", folder)).transpose()?;
+    Ok(Pickup { settle: seconds(settle.unwrap_or(DEFAULT_SETTLE)), remove, move_to })
 }
 
 async fn several(
@@ -83,7 +112,7 @@ async fn several(
         .iter_mut()
         .filter(|paths| paths.source_alias.is_none())
         .for_each(|paths| paths.source_alias.clone_from(&source_alias));
-    start(&call, transfer_options, files)
+    start(&call, transfer_options, files, None)
 }
 
 fn located(name: &str, side: Side, path: String) -> Result<Location> {
@@ -112,7 +141,12 @@ fn pair(call: &Call, direction: Direction, Paths { local, remote, source_alias }
     })
 }
 
-fn start(call: &Call, transfer_options: TransferOptions, files: Vec<Paths>) -> Result<JobRequest> {
+fn start(
+    call: &Call,
+    transfer_options: TransferOptions,
+    files: Vec<Paths>,
+    pickup: Option<Pickup>,
+) -> Result<JobRequest> {
     let TransferOptions { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } =
         transfer_options;
     let targets = call.targets(&alias)?;
@@ -139,6 +173,7 @@ fn start(call: &Call, transfer_options: TransferOptions, files: Vec<Paths>) -> R
         timeout: timeout.and_then(time_limit),
         roots: None,
         folder_per_server: direction == Direction::Download && !targets.single,
+        pickup,
     };
     Ok(RequestedStep::new(Work::Transfer(transfer), Kind::Transfer, summary, targets, options).into())
 }

@@ -162,7 +162,7 @@ pub async fn status(call: Arc<Call>, FleetArguments { alias, timeout_s }: FleetA
     });
     let total = servers.len();
     let with_problems = servers.iter().filter(|health| health.error.is_some() || health.problems.is_some()).count();
-    let servers = call.first_of("servers", call.unless_operator(LISTED), servers);
+    let servers = call.first_of("servers", call.unless_person(LISTED), servers);
     let message = call.say(&msg!("fleet-summary", total = total, problems = with_problems));
     Ok(Fleet {
         message,

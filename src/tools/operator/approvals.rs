@@ -1,4 +1,4 @@
-//! Approving and denying, and the head of the audit.
+//! Approving and denying.
 
 use std::sync::Arc;
 
@@ -6,17 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, fail};
-use crate::pipeline::arguments::Nothing;
+
 use crate::pipeline::views::{self, View};
-use crate::pipeline::{Call, Effect, Tool, Toolset, approval};
-use crate::platform;
-use crate::store::Head;
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset, approval};
 
 pub fn tools() -> Vec<Tool> {
     vec![
         // The decision writes its own record, in its own commit.
-        Tool::immediate("operator/decide", Toolset::Operator, Effect::Talks, decide),
-        Tool::immediate("operator/audit_head", Toolset::Operator, Effect::Reads, audit_head),
+        Tool::immediate("operator/decide", Toolset::Operator, Effect::Talks, decide).for_roles_from(Role::Approver),
     ]
 }
 
@@ -41,10 +38,11 @@ pub async fn decide(call: Arc<Call>, Decide { id, approve, reason, seal }: Decid
     let request =
         approval::request(&call, &found).await?.filter(|request| seal.is_none_or(|seal| seal == request.seal));
     let request = request.ok_or_else(|| fail!("not_awaiting_approval", id = found.id()))?;
-    approval::decide(&call, &request, format!("operator:{}", platform::user_name()), approve, reason).await?;
+    if approve {
+        request.check_approver(&call)?
+    } else {
+        request.check_decider(&call)?
+    }
+    approval::decide(&call, &request, call.caller.who(), approve, reason).await?;
     Ok(Decided { request: request.text, view: views::whole(&call, call.app.store.get(found.id()).await?).await? })
-}
-
-pub async fn audit_head(call: Arc<Call>, _: Nothing) -> Result<Head> {
-    call.app.store.audit_head().await
 }

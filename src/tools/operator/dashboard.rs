@@ -1,26 +1,27 @@
-//! What the dashboard draws: activity, the stages of a batch, transfers and the audit.
+//! What the dashboard draws: activity, the stages of a batch, and transfers.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::i18n::Message;
+
 use crate::model::job::by_spec;
-use crate::model::job::{Kind, Status};
+use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::now;
 use crate::model::stage::When;
 use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::{self, JobView};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::store::JobCursor;
-use crate::store::Scope;
+use crate::store::{EndingCount, JobCursor, JobFilter, Scope};
 
 const BARS: i64 = 48;
 const LISTED: usize = 50;
+const SEARCHED_AT_ONCE: usize = 1000;
 /// Jobs have no index by type.
 const SEARCHED_FOR_TRANSFERS: usize = 5000;
 
@@ -29,7 +30,6 @@ pub fn tools() -> Vec<Tool> {
         Tool::immediate("operator/activity", Toolset::Operator, Effect::Reads, activity),
         Tool::immediate("operator/stages", Toolset::Operator, Effect::Reads, stages),
         Tool::immediate("operator/transfers", Toolset::Operator, Effect::Reads, transfers),
-        Tool::immediate("operator/audit", Toolset::Operator, Effect::Reads, audit),
     ]
 }
 
@@ -88,23 +88,41 @@ pub struct Transfers {
     jobs: Vec<JobView>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct AuditPage {
-    cursor: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Records {
-    records: Vec<Value>,
-    next_cursor: Option<String>,
+/// The endings from this Unix second on, and how many jobs have each unfinished status.
+async fn count_jobs(call: &Call, first: i64) -> Result<(Vec<EndingCount>, BTreeMap<Status, u64>)> {
+    let store = &call.app.store;
+    let mut endings = Vec::new();
+    let mut unfinished = BTreeMap::new();
+    let Some(aliases) = call.visible_aliases() else {
+        for status in UNFINISHED {
+            unfinished.insert(status, store.count(status).await?);
+        }
+        return Ok((store.count_endings(first).await?, unfinished));
+    };
+    // The store's counts are of all servers.
+    let since = jiff::Timestamp::from_second(first).unwrap_or_default();
+    let filter = JobFilter { aliases: Some(Arc::new(aliases)), since: Some(since), ..JobFilter::default() };
+    let mut numbers = store.first_number_since(since).await?..u64::MAX;
+    loop {
+        let found = store.search(&filter, numbers.clone(), SEARCHED_AT_ONCE).await?;
+        for job in &found.jobs {
+            match job.completed_at {
+                _ if !call.sees_job(job).await => {}
+                Some(at) => endings.push(EndingCount { minute: at.as_second(), status: job.status, count: 1 }),
+                None => *unfinished.entry(job.status).or_default() += 1,
+            }
+        }
+        let Some((reached, _)) = found.reached else { return Ok((endings, unfinished)) };
+        numbers.end = reached;
+    }
 }
 
 pub async fn activity(call: Arc<Call>, Scale { minutes }: Scale) -> Result<Activity> {
-    let store = &call.app.store;
     let width = minutes * 60;
     let first = (now().as_second() / width + 1 - BARS) * width;
     let mut bars: Vec<_> = (0..BARS).map(|at| Bar { start: first + at * width, ..Bar::default() }).collect();
-    for ended in store.count_endings(first).await? {
+    let (endings, unfinished) = count_jobs(&call, first).await?;
+    for ended in endings {
         let Some(bar) = bars.get_mut(((ended.minute - first) / width) as usize) else { continue };
         *match ended.status {
             Status::Completed => &mut bar.completed,
@@ -112,12 +130,8 @@ pub async fn activity(call: Arc<Call>, Scale { minutes }: Scale) -> Result<Activ
             _ => &mut bar.other,
         } += ended.count;
     }
-    Ok(Activity {
-        bars,
-        running: store.count(Status::Running).await?,
-        pending: store.count(Status::Pending).await?,
-        awaiting_approval: store.count(Status::AwaitingApproval).await?,
-    })
+    let [pending, awaiting_approval, running] = UNFINISHED.map(|status| unfinished.get(&status).copied().unwrap_or(0));
+    Ok(Activity { bars, running, pending, awaiting_approval })
 }
 
 pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> {
@@ -147,23 +161,15 @@ pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> 
 pub async fn transfers(call: Arc<Call>, _: Nothing) -> Result<Transfers> {
     let mut jobs = call.app.store.all(&Scope::All, &[Status::Running]).await?;
     let mut seen = 0;
-    jobs.retain(|job| job.kind == Kind::Transfer);
+    let is_listed = |job: &Job| job.kind == Kind::Transfer && call.sees_server(&job.alias);
+    jobs.retain(is_listed);
     let mut cursor = JobCursor::newest_first(&*call.app.store, Scope::All, &Status::ALL);
     while seen < SEARCHED_FOR_TRANSFERS
         && jobs.len() < LISTED
         && let Some(job) = cursor.next().await?
     {
-        jobs.extend(Some(job).filter(|job| job.kind == Kind::Transfer && job.status != Status::Running));
+        jobs.extend(Some(job).filter(|job| is_listed(job) && job.status != Status::Running));
         seen += 1;
     }
     Ok(Transfers { jobs: views::job::briefs(&call, &jobs).await })
-}
-
-/// Newest first.
-pub async fn audit(call: Arc<Call>, AuditPage { cursor }: AuditPage) -> Result<Records> {
-    let mut page = call.app.store.audit_page(cursor.and_then(|cursor| cursor.parse().ok()), LISTED).await?;
-    for record in &mut page.records {
-        record["reason"] = Message::deserialize(&record["reason"]).ok().map(|reason| call.say(&reason)).into();
-    }
-    Ok(Records { records: page.records, next_cursor: page.next_cursor.map(|cursor| cursor.to_string()) })
 }

@@ -1,7 +1,10 @@
-//! What only the operator may ask. These are no tools: they exist on an operator's connection alone.
+//! What the command line and the dashboard ask. These are no tools, and are never listed.
 
 pub mod approvals;
+pub mod audit;
+pub mod config;
 pub mod dashboard;
+pub mod notices;
 pub mod output;
 pub mod rooms;
 pub mod runbooks;

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::model::job::{Job, Status};
 use crate::pipeline::views::{self, BatchView};
 use crate::pipeline::wait::Subject;
-use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
 use crate::store::Found;
 use crate::sync::blocking;
 
@@ -17,8 +17,8 @@ const ENDINGS_AT_ONCE: usize = 500;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("operator/batch_groups", Toolset::Operator, Effect::Reads, groups),
-        Tool::immediate("operator/batch_output", Toolset::Operator, Effect::Reads, follow),
+        Tool::immediate("operator/batch_groups", Toolset::Operator, Effect::Reads, groups).for_roles_from(Role::Agent),
+        Tool::immediate("operator/batch_output", Toolset::Operator, Effect::Reads, follow).for_roles_from(Role::Agent),
     ]
 }
 

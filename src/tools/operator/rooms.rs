@@ -12,8 +12,8 @@ use crate::pipeline::arguments::Nothing;
 use crate::pipeline::views::Acknowledgement;
 use crate::pipeline::views::room_message::{self, RoomMessageView};
 use crate::pipeline::wait::Subject;
-use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::tools::rooms::{Sent, check_message, check_sender, read_cursor};
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
+use crate::tools::rooms::{Sent, check_message, check_sender, is_visible, read_cursor};
 
 const PAGE: u64 = 100;
 
@@ -21,7 +21,7 @@ pub fn tools() -> Vec<Tool> {
     vec![
         Tool::immediate("operator/rooms", Toolset::Operator, Effect::Reads, list),
         Tool::immediate("operator/room_read", Toolset::Operator, Effect::Reads, read),
-        Tool::immediate("operator/room_send", Toolset::Operator, Effect::Talks, send),
+        Tool::immediate("operator/room_send", Toolset::Operator, Effect::Talks, send).for_roles_from(Role::Approver),
         Tool::immediate("operator/room_lock", Toolset::Operator, Effect::EditsRecords, lock),
     ]
 }
@@ -100,13 +100,17 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
     let end = room.posted.min(start + PAGE);
     let mut messages = Vec::new();
     for (number, post) in store.messages_since(&room_id, start, end - start).await? {
-        messages.push(room_message::view(&call, post, number, false).await?);
+        if is_visible(&call, Some(&post)).await {
+            messages.push(room_message::view(&call, post, number, false).await?);
+        }
     }
     Ok(Transcript { messages, cursor: end.to_string() })
 }
 
 pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Result<Sent> {
     check_sender("sender", &sender).and(check_message(&call, &message))?;
+    // A token speaks in its own name alone.
+    let sender = call.caller.token.clone().unwrap_or(sender);
     call.app.store.send_as(room_id, sender, message, call.id).await.map(Sent::from)
 }
 

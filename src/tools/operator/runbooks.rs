@@ -6,9 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Error, Result, ShownError, fail};
+use crate::model::runbook::Runbook;
 use crate::pipeline::views::{self, BatchView, View};
-use crate::pipeline::{Call, Effect, Tool, Toolset};
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
 use crate::runbooks::params;
 use crate::store::Arguments;
 use crate::tools::runbooks::check;
@@ -16,7 +17,8 @@ use crate::tools::runbooks::check;
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::immediate("operator/runbooks", Toolset::Operator, Effect::Reads, list),
-        Tool::immediate("operator/run_progress", Toolset::Operator, Effect::Reads, progress),
+        Tool::immediate("operator/run_progress", Toolset::Operator, Effect::Reads, progress)
+            .for_roles_from(Role::Agent),
         Tool::immediate("operator/schedule_run", Toolset::Operator, Effect::Schedules, run_schedule),
     ]
 }
@@ -66,14 +68,26 @@ struct ScheduleName {
     name: String,
 }
 
+/// To a limited token, one that can run on some of its servers.
+fn is_visible(call: &Call, runbook: Option<&Runbook>) -> bool {
+    let reaches =
+        |runbook: &Runbook| runbook.alias.as_ref().is_none_or(|(selectors, _)| call.select(selectors).is_ok());
+    call.scope().is_none() || runbook.is_some_and(reaches)
+}
+
 async fn list(call: Arc<Call>, ListArguments { name }: ListArguments) -> Result<RunbookList> {
     let all = &call.setup.runbooks;
-    let show = |errors: &[Error]| errors.iter().map(|error| call.show(error)).collect();
+    // A mistake's sentence may suggest any server's name.
+    let show =
+        |errors: &[Error]| errors.iter().filter(|_| call.scope().is_none()).map(|error| call.show(error)).collect();
     if let Some(name) = name.as_ref().filter(|name| !all.files.contains_key(*name)) {
         all.get(name)?;
     }
     let mut runbooks = Vec::new();
     for (known, file) in all.files.iter().filter(|(known, _)| name.as_ref().is_none_or(|name| name == *known)) {
+        if !is_visible(&call, file.runbook.as_deref().ok()) {
+            continue;
+        }
         let mut view = RunbookView {
             name: known.clone(),
             file: file.path.to_string_lossy().into_owned(),
@@ -92,6 +106,9 @@ async fn list(call: Arc<Call>, ListArguments { name }: ListArguments) -> Result<
                 crate::sync::blocking(move || crate::config::files::TextFile::read(&path)).await.ok().map(|it| it.text);
         }
         runbooks.push(view);
+    }
+    if let Some(name) = name.filter(|_| runbooks.is_empty()) {
+        return Err(fail!("denied-runbook_scope", name = name));
     }
     Ok(RunbookList { runbooks, problems: show(&all.problems) })
 }

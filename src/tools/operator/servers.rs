@@ -138,6 +138,7 @@ pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Resu
 }
 
 pub async fn import(call: Arc<Call>, Import { folder }: Import) -> Result<Imported> {
+    let folder = call.local_path(&folder)?;
     let importer = call.clone();
     let import = move || import::import(folder.into(), &importer.app, &importer.setup.inventory, check_api);
     let import::Imported { servers, groups, counts, skipped, warnings } = on_own_thread(import).await?;

@@ -228,7 +228,7 @@ pub async fn plan(call: &Arc<Call>, request: RunRequest) -> Result<JobRequest> {
         runbook,
         section: Section::Steps,
         params,
-        owner: call.owner(),
+        owner: call.caller.as_owner(),
         run_id,
         started_at,
         retries: options.retries,

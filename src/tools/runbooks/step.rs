@@ -73,7 +73,9 @@ impl<'a> StepMaker<'a> {
                 variables.extend(params.filter(|_| self.author != Author::Agent));
                 edit.variables = variables;
             }
-            Work::Transfer(transfer) if self.author == Author::Agent => confine(call, transfer)?,
+            Work::Transfer(transfer) if self.author != Author::RunbookFile && !call.caller.is_local_operator() => {
+                confine(call, transfer)?
+            }
             _ => {}
         }
         step.check_secrets(&call.setup, self.author).map(|()| step)
@@ -121,10 +123,18 @@ async fn outputs(call: &Call, earlier: Vec<&StepRun>, step: &RunbookStep) -> Res
     for StepRun { name, ended, .. } in earlier.into_iter().filter(|it| is_mentioned("steps") && is_mentioned(&it.name))
     {
         let Some(StepEnding { job, status, .. }) = ended else { continue };
-        let mut output = json!({"stdout": "", "exit_code": null, "status": status});
+        let mut output =
+            json!({"stdout": "", "exit_code": null, "status": status, "files_copied": 0, "files": [], "names": []});
         if let Some(id) = job {
             let job = call.app.store.job(*id).await?;
             output["exit_code"] = views::job::deciding_step(&job).and_then(|end| end.exit_code).into();
+            if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
+                output["files_copied"] = report.files_copied.into();
+            }
+            if let Some(picked_up) = job.picked_up() {
+                output["files"] = picked_up.paths().collect();
+                output["names"] = picked_up.names.clone().into();
+            }
             if job.kind.runs_commands() && [format!("{name}.stdout"), "steps[".into()].iter().any(|it| is_mentioned(it))
             {
                 output["stdout"] = stdout_of(call, name, job).await?.into();

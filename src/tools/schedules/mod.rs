@@ -1,12 +1,14 @@
 //! `schedule_set`, `schedule_list` and `schedule_remove`.
 
 pub mod runs;
+mod timeout;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::config::parse_duration;
 use crate::error::{Result, fail, nearest};
@@ -29,7 +31,7 @@ const LARGEST_PAGE: usize = 1000;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("schedule_set", Toolset::Default, Effect::Schedules, set),
+        Tool::immediate("schedule_set", Toolset::Default, Effect::Schedules, set).unlisting(&["change_arguments"]),
         Tool::immediate("schedule_list", Toolset::Default, Effect::Reads, list),
         Tool::immediate("schedule_remove", Toolset::Default, Effect::Stops, remove),
     ]
@@ -43,6 +45,7 @@ pub struct Set {
     timezone: Option<String>,
     tool: Option<String>,
     arguments: Option<Arguments>,
+    change_arguments: Option<Arguments>,
     overlap: Option<Overlap>,
     missed: Option<Missed>,
     paused: Option<bool>,
@@ -121,20 +124,27 @@ async fn preview(call: &Arc<Call>, tool: &str, arguments: Arguments) -> Result<(
 
 /// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
 async fn revise(call: &Arc<Call>, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
-    let owner = call.owner();
-    let changes_call = asked.tool.is_some() || asked.arguments.is_some() || known.is_none();
+    let owner = call.caller.as_owner();
+    let changes_call =
+        asked.tool.is_some() || asked.arguments.is_some() || asked.change_arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
     let tool = asked.tool.clone().or(known.map(|known| known.tool.clone()));
     let tool = tool.ok_or_else(|| fail!("missing_argument", name = "tool"))?;
-    // An agent that does more than pause a schedule gives it its own rights, never the operator's.
-    let takes_over =
-        changes_call || (!owner.is_operator && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
+    // An agent or a token that does more than pause a schedule gives it its own rights, never the operator's.
+    let takes_over = changes_call
+        || (!call.caller.is_local_operator() && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
 
     let rehearsed = takes_over.then_some(async {
-        let arguments = match &asked.arguments {
+        let mut arguments = match &asked.arguments {
             Some(given) => given.clone(),
             None => call.app.store.schedule_arguments(&asked.name).await?,
         };
+        for (name, value) in asked.change_arguments.iter().flatten() {
+            match (arguments.get_mut(name), value) {
+                (Some(Value::Object(fields)), Value::Object(changed)) => fields.extend(changed.clone()),
+                _ => drop(arguments.insert(name.clone(), value.clone())),
+            }
+        }
         preview(call, &tool, arguments).await.map_err(|error| error.within(msg!("place-arguments", tool = &tool)))
     });
     let (arguments, summary) = futures::future::OptionFuture::from(rehearsed).await.transpose()?.unzip();
@@ -176,7 +186,7 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
             Some(known) if !is_visible(&call, known).await => {
                 return Err(fail!("denied-scope_schedule", name = &known.name));
             }
-            Some(known) if known.revision == call.id => return schedule::view(&call, known, true).await,
+            Some(known) if known.revision == call.id => return view(&call, known, true).await,
             None if store.schedule_names(None, limit).await?.len() >= limit => {
                 return Err(fail!("too_large-schedules", limit = limit));
             }
@@ -184,9 +194,26 @@ pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
         }
         let (schedule, arguments) = revise(&call, &asked, known.as_ref()).await?;
         if store.replace_schedule(known, schedule.clone(), arguments, None).await? {
-            return schedule::view(&call, &schedule, true).await;
+            return view(&call, &schedule, true).await;
         }
     }
+}
+
+async fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<ScheduleView> {
+    let mut view = schedule::view(call, schedule, is_whole).await?;
+    match runs::preview(&call.app, schedule).await {
+        Ok(request) => {
+            let (limit, sentence) = timeout::of(&request);
+            view.timeout = limit.as_secs_f64().to_string().parse().ok();
+            view.timeout_message = Some(call.say(&sentence));
+        }
+        // The cause may name any server.
+        Err(_) if call.scope().is_some() => {}
+        Err(cause) => {
+            view.warnings.get_or_insert_default().push(call.say(&msg!("warning-run_would_fail", cause = cause)))
+        }
+    }
+    Ok(view)
 }
 
 /// To a limited token, one whose servers it has all.
@@ -212,7 +239,7 @@ pub(super) async fn find(call: &Call, name: &str) -> Result<Schedule> {
 pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result<ScheduleList> {
     if let Some(name) = name {
         return Ok(ScheduleList {
-            schedules: vec![schedule::view(&call, &find(&call, &name).await?, true).await?],
+            schedules: vec![view(&call, &find(&call, &name).await?, true).await?],
             next_cursor: None,
         });
     }
@@ -230,7 +257,7 @@ pub async fn list(call: Arc<Call>, List { name, limit, cursor }: List) -> Result
             listing.next_cursor = last_name;
             break;
         }
-        listing.schedules.push(schedule::view(&call, &stored, false).await?);
+        listing.schedules.push(view(&call, &stored, false).await?);
         last_name = Some(name);
     }
     Ok(listing)

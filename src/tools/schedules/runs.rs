@@ -8,14 +8,14 @@ use uuid::Uuid;
 use crate::app::App;
 use crate::error::{Code, Result, fail};
 use crate::model::audit::Record;
-use crate::model::job::Status;
+use crate::model::job::{Job, Status};
 use crate::model::now;
-use crate::model::schedule::{Overlap, RunOutcome, Schedule};
+use crate::model::schedule::{Overlap, Run, RunOutcome, Schedule};
 use crate::pipeline::job_request::JobRequest;
 use crate::pipeline::submit::{ScheduledRun, prepare};
 use crate::pipeline::{Call, admission};
 use crate::scheduler::run_timer_loop;
-use crate::store::{Found, Submission, Topic};
+use crate::store::{Found, Scope, Submission, Topic, Unstarted};
 use crate::tools::registry;
 
 pub async fn run_schedules(app: Arc<App>) {
@@ -51,25 +51,73 @@ async fn run(app: &Arc<App>, schedule: &Schedule, id: Uuid, origin: &ScheduledRu
     admitted
 }
 
-async fn unfinished(app: &App, run: Option<Uuid>) -> Option<Found> {
-    app.store.get(run?).await.ok().filter(|found| !found.status().has_ended())
+async fn unfinished(app: &App, run: Option<Uuid>) -> Result<Option<Found>> {
+    let Some(id) = run else { return Ok(None) };
+    Ok(app.store.if_kept(id).await?.filter(|found| !found.status().has_ended()))
 }
 
-async fn decide(app: &Arc<App>, schedule: &Schedule, id: Uuid) -> (RunOutcome, Option<Submission>) {
+/// `starter` is the call that asks for a run out of its time.
+async fn decide(
+    app: &Arc<App>,
+    schedule: &Schedule,
+    starter: Option<&Call>,
+) -> Result<(RunOutcome, Option<Submission>)> {
     let [last, before] = schedule.latest;
-    let unfinished = [unfinished(app, last).await, unfinished(app, before).await];
+    let unfinished = [unfinished(app, last).await?, unfinished(app, before).await?];
     let follows = match (schedule.overlap, unfinished) {
         (Overlap::Allow, _) | (_, [None, None]) => None,
         // One run waits at most, so that a slow job builds no backlog.
         (Overlap::Queue, [Some(only), None] | [None, Some(only)]) if only.status() == Status::Running => {
             Some(only.id())
         }
-        (_, [Some(other), _] | [_, Some(other)]) => return (RunOutcome::Overlapped(other.id()), None),
+        (_, [Some(other), _] | [_, Some(other)]) => return Ok((RunOutcome::Overlapped(other.id()), None)),
     };
-    match run(app, schedule, id, &ScheduledRun { schedule: Some(schedule.name.clone()), follows }).await {
+    let started_by = starter.map(|call| call.caller.clone());
+    let origin = ScheduledRun { schedule: Some(schedule.name.clone()), follows, started_by };
+    Ok(match run(app, schedule, starter.map_or_else(Uuid::new_v4, |call| call.id), &origin).await {
         Ok(submission) => (RunOutcome::Started(submission.id), Some(submission)),
         Err(error) => (RunOutcome::Refused(error), None),
+    })
+}
+
+/// If the last run was a pickup that found nothing, counts it as such, and gives its jobs to forget.
+async fn fold_empty_poll(app: &App, schedule: &mut Schedule) -> Result<Vec<Job>> {
+    let Some(id) = schedule.latest[0] else { return Ok(Vec::new()) };
+    let mut jobs = match app.store.if_kept(id).await? {
+        Some(Found::Job(job)) if job.is_empty_poll() => vec![*job],
+        Some(Found::Batch(batch)) if batch.is_empty_poll() => app.store.all(&Scope::Batch(id), &Status::ALL).await?,
+        _ => return Ok(Vec::new()),
+    };
+    let steps = jobs.iter().flat_map(|job| &job.run).flat_map(|run| &run.steps);
+    for step in steps.filter_map(|step| step.ended.as_ref()?.job).collect::<Vec<_>>() {
+        if let Some(Found::Job(step)) = app.store.if_kept(step).await? {
+            jobs.push(*step);
+        }
     }
+    schedule.fold_empty_poll(id);
+    Ok(jobs)
+}
+
+/// The newest `count` runs that are worth a notice. Of several overlaps in a row, only the first is.
+async fn unstarted(app: &Arc<App>, schedule: &Schedule, count: usize) -> Unstarted {
+    let is_news = |(at, run): &(usize, &Run)| match run.outcome {
+        RunOutcome::Started(_) | RunOutcome::Empty(_) => false,
+        RunOutcome::Overlapped(_) => schedule.runs.get(at + 1).is_none_or(|before| before.outcome != run.outcome),
+        RunOutcome::Missed(_) | RunOutcome::Refused(_) => true,
+    };
+    let runs = schedule.runs.iter().enumerate().take(count).rev().filter(is_news);
+    let mut unstarted = Unstarted { runs: runs.map(|(_, run)| run.clone()).collect(), ..Unstarted::default() };
+    if unstarted.runs.is_empty() {
+        return unstarted;
+    }
+    if let Ok(request) = preview(app, schedule).await {
+        unstarted.servers = request.steps.iter().flat_map(|step| step.servers()).cloned().collect();
+    }
+    if schedule.tool == "runbook_run" {
+        let arguments = app.store.schedule_arguments(&schedule.name).await.unwrap_or_default();
+        unstarted.runbook = arguments.get("name").and_then(|name| Some(name.as_str()?.to_owned()));
+    }
+    unstarted
 }
 
 /// One more run, which leaves the schedule's times alone and keeps to its `overlap`.
@@ -80,7 +128,7 @@ pub async fn start_now(call: &Call, name: &str) -> Result<Uuid> {
         if seen.latest.contains(&Some(call.id)) {
             return Ok(call.id);
         }
-        let (outcome, submission) = match decide(&call.app, &seen, call.id).await {
+        let (outcome, submission) = match decide(&call.app, &seen, Some(call)).await? {
             (RunOutcome::Refused(error), _) => return Err(error),
             (RunOutcome::Overlapped(id), _) => return Err(fail!("not_retryable-overlap", name = name, id = id)),
             started => started,
@@ -93,33 +141,50 @@ pub async fn start_now(call: &Call, name: &str) -> Result<Uuid> {
     }
 }
 
+/// Stores the schedule with what became of the run that is due, if one is.
+async fn commit(
+    app: &Arc<App>,
+    seen: &Schedule,
+    mut schedule: Schedule,
+    due: Option<(Timestamp, RunOutcome)>,
+    submission: Option<Submission>,
+) -> Result<()> {
+    let has_missed = schedule.runs.front() != seen.runs.front();
+    let count = usize::from(has_missed) + usize::from(due.is_some());
+    let empty_poll = if submission.is_some() { fold_empty_poll(app, &mut schedule).await? } else { Vec::new() };
+    if let Some((due_at, outcome)) = due {
+        if let RunOutcome::Refused(error) = &outcome {
+            tracing::warn!(code = error.code().name(), "a scheduled run was refused");
+        }
+        schedule.record(due_at, outcome);
+    }
+    let unstarted = unstarted(app, &schedule, count).await;
+    if app.store.advance_schedule(seen.clone(), schedule, submission, unstarted).await? && !empty_poll.is_empty() {
+        // In the background, since a backup holds it up.
+        let retention = app.retention.clone();
+        tokio::spawn(async move { retention.forget(empty_poll).await });
+    }
+    Ok(())
+}
+
 async fn fire(app: &Arc<App>, name: String) -> Result<()> {
     let Some(seen) = app.store.schedule(&name).await? else { return Ok(()) };
     let mut schedule = seen.clone();
-    let commit = |mut schedule: Schedule, run: Option<(Timestamp, RunOutcome)>, submission| {
-        if let Some((due_at, outcome)) = run {
-            if let RunOutcome::Refused(error) = &outcome {
-                tracing::warn!(code = error.code().name(), "a scheduled run was refused");
-            }
-            schedule.record(due_at, outcome);
-        }
-        app.store.replace_schedule(Some(seen.clone()), schedule, None, submission)
-    };
     match schedule.advance(now()) {
-        Ok(None) => commit(schedule, None, None).await,
+        Ok(None) => commit(app, &seen, schedule, None, None).await,
         Ok(Some(due_at)) => {
-            let (outcome, submission) = decide(app, &schedule, Uuid::new_v4()).await;
-            match commit(schedule.clone(), Some((due_at, outcome)), submission).await {
+            let (outcome, submission) = decide(app, &schedule, None).await?;
+            match commit(app, &seen, schedule.clone(), Some((due_at, outcome)), submission).await {
                 Err(full) if full.code() == Code::TooLarge => {
-                    commit(schedule, Some((due_at, RunOutcome::Refused(full))), None).await
+                    commit(app, &seen, schedule, Some((due_at, RunOutcome::Refused(full))), None).await
                 }
                 committed => committed,
             }
         }
         // Its time zone has left this machine.
         Err(error) => {
-            commit(Schedule { next_at: None, ..schedule }, Some((now(), RunOutcome::Refused(error))), None).await
+            let refused = Some((now(), RunOutcome::Refused(error)));
+            commit(app, &seen, Schedule { next_at: None, ..schedule }, refused, None).await
         }
     }
-    .map(drop)
 }

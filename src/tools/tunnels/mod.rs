@@ -112,7 +112,8 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
     if app.store.document::<Tunnel>(&name).await?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
-    let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
+    let tunnel =
+        Tunnel { route, created_at: now().to_string(), owner: call.caller.as_owner(), agent: call.agent_socket() };
     supervisor::open(app, &name, tunnel.clone(), &permit).await;
     let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
     let stored = match health.state.clone() {

@@ -1,4 +1,4 @@
-//! Locks that keep this daemon's edits of one file from losing each other's work.
+//! Locks by name, which keep two edits of one file, or two pickups from one folder, from meeting.
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, Weak};

@@ -1,0 +1,66 @@
+//! `convoi backup`, and `convoi restore` of a backup.
+
+use clap::ArgMatches;
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio_util::io::SyncIoBridge;
+
+use super::archive::{Output, interrupted};
+use super::{Cli, CliResult, show};
+use crate::backup::{self, Contents};
+use crate::error::{Result, fail};
+use crate::handshake::{self, Intent};
+use crate::i18n::{Value, msg};
+use crate::sync::on_own_thread;
+
+/// The backup would hold a part of itself, and be lost with what it is to save.
+fn check_outside_data(cli: &Cli, arguments: &ArgMatches) -> Result<()> {
+    let Some(path) = arguments.get_one::<std::path::PathBuf>("file").filter(|it| it.as_os_str() != "-") else {
+        return Ok(());
+    };
+    let folder = std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
+    match folder.zip(cli.dialer.paths.data.canonicalize().ok()).filter(|_| cli.remote.is_none()) {
+        Some((folder, data)) if folder.starts_with(&data) => Err(fail!("usage-inside_data", path = path, data = data)),
+        _ => Ok(()),
+    }
+}
+
+pub async fn backup(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    check_outside_data(cli, arguments)?;
+    let mut out = Output::create(arguments)?;
+    let (mut stream, welcome) = cli.open(Intent::Backup).await?;
+    let mut bytes = 0;
+    loop {
+        let mut frame =
+            vec![0; stream.read_u32().await.map_err(|_| interrupted(cli))?.min(backup::LARGEST_FRAME) as usize];
+        if frame.is_empty() {
+            break;
+        }
+        bytes += stream.read_exact(&mut frame).await.map_err(|_| interrupted(cli))? as u64;
+        out.write(&frame)?;
+    }
+    let contents = handshake::receive::<Result<Contents>>(&mut stream).await.map_err(|_| interrupted(cli))??;
+    let message = welcome.language.say(&msg!("cli-backed_up", files = contents.files, size = Value::Bytes(bytes)));
+    out.finish(cli, json!({"bytes": bytes, "files": contents.files, "message": message}), &message)
+}
+
+/// It runs in this process, since a daemon would begin a queue of its own.
+pub async fn restore(cli: &Cli, input: impl AsyncRead + Unpin + Send + 'static, resume: bool) -> CliResult {
+    let paths = cli.dialer.paths.clone();
+    let input = SyncIoBridge::new(input);
+    let restored = on_own_thread(move || backup::restore_backup(&paths, input, resume)).await?;
+    let mut sentences = vec![msg!("cli-backup_restored", time = restored.taken_at, records = restored.audit_records)];
+    if !resume {
+        let schedules = restored.paused_schedules.clone();
+        sentences.push(msg!("cli-backup_at_rest", jobs = restored.set_aside, schedules = schedules));
+    }
+    let message = sentences.iter().map(|sentence| cli.language().say(sentence)).collect::<Vec<_>>().join(" ");
+    if cli.json {
+        let mut result = json!(restored);
+        result["message"] = message.into();
+        show::json(&result);
+    } else {
+        show::line(&message);
+    }
+    Ok(0)
+}
