@@ -203,6 +203,7 @@ cli-daemon_running = The daemon is running: pid { $pid }, version { $version }, 
         [one] unfinished job
        *[other] unfinished jobs
     }.
+cli-token = Your token is { $name }, with the role { $role }.
 cli-daemon_stopped = The daemon has stopped.{ $unfinished ->
         [0] {""}
        *[other] {" "}Unfinished jobs, which its next start takes up: { $unfinished }.

@@ -203,6 +203,7 @@ cli-daemon_running = Le démon tourne : pid { $pid }, version { $version }, { $u
         [one] tâche inachevée
        *[other] tâches inachevées
     }.
+cli-token = Votre jeton est { $name }, de rôle { $role }.
 cli-daemon_stopped = Le démon est arrêté.{ $unfinished ->
         [0] {""}
        *[other] {" "}Tâches inachevées, reprises à son prochain démarrage : { $unfinished }.
