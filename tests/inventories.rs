@@ -212,6 +212,9 @@ fn an_ansible_host_connects_and_a_templated_or_vaulted_one_fails_by_name() {
         .write("hosts", format!("good\ntemplated ansible_user='{{{{ who }}}}'\nvaulted\nweb ansible_port=1\n{common}"));
     convoi.write("host_vars/vaulted.yml", "ansible_password: !vault |\n  $ANSIBLE_VAULT;1.1;AES256\n  3030\n");
     has(&mcp.exec("good,web", "id -un"), json!({"status": "completed"}));
+    convoi.write("group_vars/all/vault.yml", "$ANSIBLE_VAULT;1.1;AES256\n3030\n");
+    mentions(&mcp.exec("good", "true")["warnings"], &["all/vault.yml", "not read"]);
+
     fails(&mcp.exec("templated", "true"), "bad_config", &["templated", "ansible_user"]);
     fails(&mcp.exec("vaulted", "true"), "bad_config", &["vaulted", "ansible_password"]);
 }
@@ -229,6 +232,9 @@ fn selectors_choose_servers_or_suggest_names() {
         (json!("group:web"), json!(["web1", "web2"])),
         (json!("prod,!web?"), json!(["db1"])),
         (json!(["all", "!group:db"]), json!(["web1", "web2"])),
+        (json!("web:!web1"), json!(["web2"])),
+        (json!("group:prod:&group:web:!web2"), json!(["web1"])),
+        (json!("db:web1,&prod"), json!(["db1", "web1"])),
         (json!("*1"), json!(["db1", "web1"])),
     ] {
         assert_eq!(column(&servers(&mut mcp, selector), "alias"), expected);
@@ -238,6 +244,7 @@ fn selectors_choose_servers_or_suggest_names() {
         ("group:wbe", "unknown_group", "web"),
         ("wbe*", "no_match", "web1"),
         ("all,!bd1", "unknown_alias", "db1"),
+        ("prod:&wbe", "unknown_alias", "web"),
         ("root@127.0.0.1", "unknown_alias", ""),
     ] {
         fails(&mcp.exec(selector, "true"), code, &[near]);
@@ -317,4 +324,37 @@ fn fleet_status_measures_every_server_and_puts_problems_first() {
     let memory: u64 = lab.sshd.sh("awk '/MemTotal/ { print $2 }' /proc/meminfo").parse().unwrap();
     has(healthy, json!({"memory": {"total_bytes": memory * 1024}, "load": [{}, {}, {}]}));
     assert!(healthy["latency_ms"].as_f64() > Some(0.0) && healthy["disk"]["total_bytes"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_folder_gives_the_hosts_that_ansible_finds_in_it_and_names_what_it_cannot_read() {
+    let convoi = Convoi::new("[inventory]\nansible = ['site']");
+    convoi.sh("mkdir -p ../site/eu/north ../site/group_vars; cd ../site
+        printf '[web]\\nweb1\\n' >eu/north/hosts.prod; echo db1 >eu/databases; echo 'all: {hosts: {app1: }}' >eu/apps.yml
+        for name in notes.md hosts.bak hosts~ .hidden ansible.cfg; do echo ghost >$name; done
+        echo 'ansible_port: 2200' >group_vars/web.yml");
+    let peer = convoi.program("ansible-inventory").args(["--list", "-i", "../site"]).output().unwrap();
+    let ours = servers(&mut convoi.mcp(), Value::Null);
+    assert_eq!(column(&ours, "alias"), json!(ansible_members(&serde_json::from_slice(&peer.stdout).unwrap(), "all")));
+    has(&ours, json!([{"alias": "app1"}, {"alias": "db1"}, {"alias": "web1", "port": 2200}]));
+    assert!(convoi.cli(&["check"]).status.success());
+
+    convoi.write("site/cloud.py", "#!/usr/bin/env python3\nprint('{}')\n");
+    convoi.write("site/typed", "one ANSIBLE_USER=deploy\n");
+    convoi.write("site/group_vars/all.yml", "\"ansible_host\u{a0}\": elsewhere\n");
+    mentions(convoi.json(&["check"]), &["cloud.py", "ANSIBLE_USER", "ansible_user", "ansible_host"]);
+}
+
+#[test]
+fn a_simple_template_is_filled_in_and_a_hosts_own_ssh_config_describes_its_jump_host() {
+    let lab = &mut Lab::new("[inventory]\nansible = ['hosts']", "");
+    let (top, port) = (lab.convoi.top().display(), lab.sshd.port);
+    let bastion = format!("Host bastion\nHostName 127.0.0.1\nUser tester\nIdentityFile {top}/id\nPort");
+    lab.convoi.write("home/.ssh/config", format!("{bastion} 1"));
+    lab.convoi.write("ssh.cfg", format!("{bastion} {}\nHost 127.0.0.1\nProxyJump bastion", lab.relay.port));
+    let key = "ansible_private_key_file='{{ inventory_dir }}/{{ key_name }}' key_name=id";
+    let place = format!("ansible_host=127.0.0.1 ansible_port={port} ansible_ssh_common_args='-F ssh.cfg'");
+    lab.convoi.write("hosts", format!("tester {place} {key} ansible_user='{{{{ inventory_hostname }}}}'"));
+    has(&lab.mcp.exec("tester", "id -un"), json!({"stdout": "tester\n"}));
+    assert!(lab.relay.carried() > 0);
 }

@@ -282,3 +282,125 @@ fn a_check_logs_in_afresh() {
         json!({"ok": false, "servers": [{"failures": [{"stage": "login", "error": {"code": "auth_failed"}}]}]}),
     );
 }
+
+/// What sshd has logged since the last look.
+fn take_log(sshd: &Sshd) -> String {
+    sshd.sh("cat /var/log/sshd; : >/var/log/sshd")
+}
+
+fn ssh_logs_in(convoi: &Convoi, port: u16, options: &str) -> bool {
+    let usual = "-F /dev/null -o BatchMode=yes -o UserKnownHostsFile=../home/.ssh/known_hosts -l tester";
+    let line = format!("ssh {options} {usual} -o StrictHostKeyChecking=yes -p {port} 127.0.0.1 true");
+    convoi.program("sh").args(["-c", &line]).env("SSH_AUTH_SOCK", convoi.path("agent")).status().unwrap().success()
+}
+
+#[test]
+fn the_key_exchange_is_the_one_that_ssh_takes() {
+    let lab = &mut Lab::default();
+    let offers = ["+curve25519-sha256", "ecdh-sha2-nistp521", "diffie-hellman-group14-sha256,ecdh-sha2-nistp384"];
+    for (number, offer) in offers.into_iter().enumerate() {
+        let port = lab.sshd.listen(&format!("KexAlgorithms {offer}\nLogLevel DEBUG1"));
+        let taken = |sshd: &Sshd| take_log(sshd).lines().find(|it| it.contains("kex: algorithm")).unwrap().to_owned();
+        lab.add_server(&format!("s{number}"), port, "tester", "");
+        logs_in(&mut lab.mcp, &format!("s{number}"));
+        let ours = taken(&lab.sshd);
+        assert!(ssh_logs_in(&lab.convoi, port, "-i ../id"));
+        assert_eq!(ours, taken(&lab.sshd));
+        assert_eq!(number == 0, ours.contains("sntrup761"));
+    }
+}
+
+#[test]
+fn a_refused_credential_is_sent_once_and_the_error_has_the_servers_words() {
+    let lab = &mut Lab::default();
+    lab.sshd.add_user("gone", "/bin/sh");
+    lab.sshd
+        .sh("echo tester:right-password | chpasswd; usermod --expiredate 2001-01-01 gone; echo Welcome >/etc/banner");
+    lab.add_bare_server(
+        "once",
+        lab.sshd.listen("MaxAuthTries 1\nKbdInteractiveAuthentication no"),
+        "password = 'wrong-password'",
+    );
+    lab.add_server("expired", lab.sshd.listen("UsePAM yes\nBanner /etc/banner"), "gone", "");
+    for (alias, words, refusal) in [
+        ("once", "Too many authentication failures", "maximum authentication attempts exceeded"),
+        ("expired", "account has expired", "Access denied for user gone"),
+    ] {
+        for job in [lab.mcp.exec(alias, "true"), lab.mcp.download(alias, "/etc/passwd", "copy", json!({}))] {
+            fails(&job, "auth_failed", &[words]);
+            assert!(!job.to_string().contains("Welcome"));
+        }
+        let count = || lab.sshd.sh(&format!("grep -c '{refusal}' /var/log/sshd || true")).parse::<u32>().unwrap();
+        until("both are logged", || count() >= 2);
+        assert_eq!(count(), 2);
+    }
+}
+
+#[test]
+fn an_old_signature_and_a_key_that_is_limited_to_hosts_log_in_as_with_ssh() {
+    let lab = &mut Lab::default();
+    let port = lab.sshd.listen("PubkeyAcceptedAlgorithms ssh-rsa");
+    lab.sshd
+        .sh("ssh-keygen -q -t rsa -b 2048 -N '' -f old; cat old.pub >>/etc/ssh/authorized; chown --reference=id old");
+    let top = lab.convoi.top().display();
+    let host = |name, list| {
+        format!(
+            "Host {name}\nHostName 127.0.0.1\nPort {port}\nUser tester\nIdentityFile {top}/old\nPubkeyAcceptedAlgorithms {list}\n"
+        )
+    };
+    lab.convoi.write("home/.ssh/config", host("old", "ssh-rsa") + &host("picky", "ssh-ed25519"));
+    logs_in(&mut lab.mcp, "old");
+    fails(&lab.mcp.exec("picky", "true"), "auth_failed", &["PubkeyAcceptedAlgorithms"]);
+
+    lab.sshd.sh("echo allowed $(cat /etc/ssh/host.pub) >allowed");
+    let agent = Agent::start(&lab.convoi, "-H allowed -h allowed id");
+    lab.add_bare_server("listed", lab.sshd.port, "");
+    lab.add_bare_server("unlisted", lab.other_machine(), "");
+    let mut mcp = agent.client(&lab.convoi);
+    logs_in(&mut mcp, "listed");
+    assert!(ssh_logs_in(&lab.convoi, lab.sshd.port, ""));
+    fails(&mcp.exec("unlisted", "true"), "auth_failed", &[]);
+}
+
+#[test]
+fn on_another_port_the_bare_name_vouches_and_a_certificate_needs_a_principal_that_matches() {
+    let lab = &mut Lab::new("[ssh]\nhost_key_check = 'strict'", "");
+    lab.sshd.sh(
+        "ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ca; echo 127.0.0.1 $(cat /etc/ssh/host.pub) >home/.ssh/known_hosts
+        echo @cert-authority 127.0.0.1 $(cat /etc/ssh/ca.pub) >>home/.ssh/known_hosts",
+    );
+    logs_in(&mut lab.mcp, "web");
+    assert!(ssh_logs_in(&lab.convoi, lab.sshd.port, "-i ../id"));
+    lab.add_server("stranger", lab.other_machine(), "tester", "");
+    fails(&lab.mcp.exec("stranger", "true"), "host_key_unknown", &[]);
+    for (alias, principals, flaw) in
+        [("wild", "-n '127.0.*'", ""), ("none", "", "no host"), ("other", "-n '10.*'", "10.*")]
+    {
+        let key = format!("/etc/ssh/{alias}");
+        lab.sshd.sh(&format!(
+            "ssh-keygen -q -t ed25519 -N '' -f {key}; ssh-keygen -q -s /etc/ssh/ca -h -I it {principals} {key}"
+        ));
+        lab.add_server(alias, lab.sshd.listen(&format!("HostKey {key}\nHostCertificate {key}-cert.pub")), "tester", "");
+        match flaw {
+            "" => logs_in(&mut lab.mcp, alias),
+            _ => fails(&lab.mcp.exec(alias, "true"), "host_key_unknown", &[flaw]),
+        }
+    }
+}
+
+#[test]
+fn the_agent_is_lent_only_where_the_operator_says_so_and_until_a_cut() {
+    let lab = &mut Lab::default();
+    lab.add_bare_server("lent", lab.relay.port, "forward_agent = true");
+    let agent = Agent::start(&lab.convoi, "id");
+    let mut mcp = agent.client(&lab.convoi);
+    let hop = format!("ssh -o BatchMode=yes -o StrictHostKeyChecking=no -p {} 127.0.0.1 echo hopped", lab.sshd.port);
+    has(&mcp.exec("lent", &hop), json!({"stdout": "hopped\n", "durable": true}));
+    has(&mcp.exec("web", &hop), json!({"exit_code": 255}));
+    let waiting = "touch waits; while [ -S \"$SSH_AUTH_SOCK\" ]; do sleep 0.1; done";
+    let id = mcp.start("lent", &format!("{waiting}; {hop}"), json!({}));
+    until("it runs", || lab.sshd.holds("test -e /home/tester/waits"));
+    lab.relay.cut();
+    has(&mcp.ended(&id), json!({"exit_code": 255}));
+    has(&mcp.exec("lent", &hop), json!({"stdout": "hopped\n"}));
+}

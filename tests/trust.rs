@@ -51,7 +51,7 @@ fn known_hosts_means_what_it_means_to_openssh() {
         (format!("{name} {second}"), "", None),
         (format!("nickname {key}"), "host_key_alias = 'nickname'", None),
         (String::new(), "", Some("host_key_unknown")),
-        (format!("*,!{name} {key}"), "", Some("host_key_unknown")),
+        (format!("[*]:*,!{name} {key}"), "", Some("host_key_unknown")),
         (format!("{name} {other}"), "host_key_check = 'accept-new'", Some("host_key_changed")),
         (format!("{name} {key}\n@revoked * {key}"), "host_key_check = 'accept-new'", Some("host_key_revoked")),
     ]

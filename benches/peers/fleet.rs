@@ -24,10 +24,10 @@ fn convoi(lab: &Lab, servers: usize) -> (f64, usize) {
     (taken, reply.to_string().len())
 }
 
-fn ssh(lab: &Lab, options: &[&str]) -> f64 {
+fn ssh(lab: &Lab) -> f64 {
     let start = |n| {
         let mut ssh = lab.convoi.program("ssh");
-        ssh.args(["-F", "peers", "-l", &format!("node{n}")]).args(options).args(["web", COMMAND]).spawn().unwrap()
+        ssh.args(["-F", "peers", "-l", &format!("node{n}")]).args(["web", COMMAND]).spawn().unwrap()
     };
     let finish = |child: Child| assert_eq!(stdout(&child.wait_with_output().unwrap()), "alive\n");
     seconds(|| (0..FEW).map(start).collect::<Vec<_>>().into_iter().for_each(finish))
@@ -53,20 +53,29 @@ fn node_server(lab: &Lab) -> f64 {
     })
 }
 
-pub fn run() {
-    let lab = measure::lab_with("MaxStartups 2000");
-    lab.add_nodes(MANY);
-    // Every contender has met its servers before: keys are known, and Convoi's folder exists.
+/// Every contender has met its servers before: keys are known, and Convoi's folder exists.
+fn fleet(servers: usize, key_exchange: &str) -> Lab {
+    let lab =
+        measure::lab_with(&format!("MaxStartups 2000\nKexAlgorithms {key_exchange}\nCiphers aes128-gcm@openssh.com"));
+    lab.add_nodes(servers);
     measure::run(lab.convoi.program("ssh").args(["-F", "peers", "web", "true"]));
-    convoi(&lab, MANY);
-    let times: [f64; 5] = medians(3, |contender| match contender {
+    convoi(&lab, servers);
+    lab
+}
+
+pub fn run() {
+    let lab = fleet(FEW, "sntrup761x25519-sha512@openssh.com");
+    let times: [f64; 2] = medians(3, |contender| if contender == 0 { convoi(&lab, FEW).0 } else { ssh(&lab) });
+    compare("100 servers, sntrup761", &["Convoi", "ssh"], &times);
+    drop(lab);
+    let lab = fleet(MANY, "curve25519-sha256");
+    let times: [f64; 4] = medians(3, |contender| match contender {
         0 => convoi(&lab, FEW).0,
-        1 => ssh(&lab, &[]),
-        2 => ssh(&lab, &["-o", "KexAlgorithms=curve25519-sha256"]),
-        3 => ansible(&lab),
+        1 => ssh(&lab),
+        2 => ansible(&lab),
         _ => node_server(&lab),
     });
-    compare("100 servers", &["Convoi", "ssh", "ssh, curve25519", "ansible", "the Node server"], &times);
+    compare("100 servers, curve25519", &["Convoi", "ssh", "ansible", "the Node server"], &times);
     let (taken, bytes) = convoi(&lab, MANY);
     let (ratio, memory) = (taken / times[0], lab.convoi.memory("VmHWM"));
     println!(

@@ -156,6 +156,9 @@ warning-broken_edit = The config file has an error, so its last good version sta
 warning-http = HTTP is not served as configured. { $cause }
 warning-idle_rules = Some rules of the config file apply to no server. { $cause }
 warning-option_ignored = Convoi does not honour the ssh_config option { $option }.
+warning-vault_unread = { $path } is encrypted with Ansible Vault and was not read, so no address, account or key in it applies.
+warning-agent_not_forwarded = ssh_config's ForwardAgent does not apply. To lend the ssh-agent to commands, the operator sets `forward_agent = true` for this server in the config file; `false` silences this.
+warning-not_resumed = { $path } was sent again from its start, since { $side } cannot go on in the middle of a file.
 warning-attributes = Modes or times could not be set on { $side }. The contents are right.
 warning-owner = { $path } on { $side } could not keep its owner or group.
 warning-not_atomic = { $side } cannot replace a file atomically: each replaced file was missing for a moment.
@@ -164,6 +167,7 @@ warning-special_file = Skipped { $path } on { $side }: it is a device, a socket 
 warning-run_would_fail = As things stand, a run of it would be refused. { $cause }
 warning-searched_in_part = Some jobs' output is not kept whole, and only what is left of it was searched.
 warning-earlier_notices = Earlier notices are left out. Raise the limit to see them.
+warning-filter_schedule = { $name } listens for the schedule "{ $schedule }", which does not exist.
 warning-audit_unreadable = Some lines of the audit cannot be read, and are left out. Run `convoi audit verify`.
 warning-config_unchecked = The config file was not checked, since this token is limited to some servers.
 warning-nothing_there = { $path } does not exist on { $side }. Check the path if you expected files.

@@ -159,6 +159,9 @@ warning-broken_edit = Le fichier de configuration contient une erreur : sa derni
 warning-http = HTTP n'est pas servi comme configuré. { $cause }
 warning-idle_rules = Des règles du fichier de configuration ne s'appliquent à aucun serveur. { $cause }
 warning-option_ignored = Convoi n'applique pas l'option { $option } de ssh_config.
+warning-vault_unread = { $path } est chiffré avec Ansible Vault et n'a pas été lu : aucune adresse, aucun compte ni aucune clé qu'il contient ne s'applique.
+warning-agent_not_forwarded = Le ForwardAgent de ssh_config ne s'applique pas. Pour prêter le ssh-agent aux commandes, l'opérateur met `forward_agent = true` pour ce serveur dans le fichier de configuration ; `false` fait taire ceci.
+warning-not_resumed = { $path } a été renvoyé depuis le début, car { $side } ne sait pas reprendre au milieu d'un fichier.
 warning-attributes = Les droits ou les dates n'ont pas pu être appliqués sur { $side }. Le contenu est correct.
 warning-owner = { $path }, sur { $side }, n'a pas pu garder son propriétaire ou son groupe.
 warning-not_atomic = { $side } ne sait pas remplacer un fichier de façon atomique : chaque fichier remplacé a manqué un instant.
@@ -167,6 +170,7 @@ warning-special_file = { $path }, sur { $side }, a été ignoré : c'est un pér
 warning-run_would_fail = En l'état, son exécution serait refusée. { $cause }
 warning-searched_in_part = La sortie de certaines tâches n'est pas conservée en entier : seul ce qu'il en reste a été examiné.
 warning-earlier_notices = Des avis antérieurs sont omis. Augmentez la limite pour les voir.
+warning-filter_schedule = { $name } attend la planification « { $schedule } », qui n'existe pas.
 warning-audit_unreadable = Des lignes de l'audit sont illisibles, et omises. Lancez `convoi audit verify`.
 warning-config_unchecked = Le fichier de configuration n'a pas été vérifié, car ce jeton est limité à certains serveurs.
 warning-nothing_there = { $path } n'existe pas sur { $side }. Vérifiez le chemin si vous attendiez des fichiers.

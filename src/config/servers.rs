@@ -22,6 +22,9 @@ macro_rules! settings {
             $(pub $field: Option<$kind>,)+
             /// Further arguments for `ssh -G`, from Ansible.
             pub ssh_arguments: Vec<String>,
+            /// What may have held some of its settings, and could not be read.
+            pub warnings: Vec<crate::i18n::Message>,
+
             /// For runbooks, from the strongest layer to the weakest. Servers share their groups' layers.
             pub vars: Vec<Arc<Variables>>,
         }
@@ -52,6 +55,8 @@ settings! {
     certificate: Vec<PathBuf> = Node::paths;
     identities_only: bool = Node::boolean;
     agent: PathBuf = Node::path;
+    forward_agent: bool = Node::boolean;
+
     passphrase: Secret = Node::secret;
     password: Secret = Node::secret;
     answers: Vec<(String, Secret)> = answers;

@@ -1,5 +1,6 @@
 //! From an alias to everything that it takes to connect. Lazy, since `ssh -G` costs a process.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -40,7 +41,7 @@ impl Inventory {
             if !self.entries.contains_key(alias) && !is_address(alias) {
                 return Err(self.unknown(alias));
             }
-            self.resolve_hop(alias, None, true, 0).await.map(Arc::new)
+            self.resolve_hop(alias, None, true, &self.ssh_config, 0).await.map(Arc::new)
         };
         cell.get_or_try_init(resolve).await.cloned()
     }
@@ -51,6 +52,7 @@ impl Inventory {
         name: &'a str,
         earlier: Option<&'a str>,
         listed: bool,
+        ssh_config: &'a Path,
         depth: usize,
     ) -> BoxFuture<'a, Result<Server>> {
         async move {
@@ -68,7 +70,7 @@ impl Inventory {
                 let mut arguments = settings.ssh_arguments.clone();
                 arguments.extend(settings.user.iter().flat_map(|user| ["-l".to_owned(), user.clone()]));
                 arguments.extend(settings.port.iter().flat_map(|port| ["-p".to_owned(), port.to_string()]));
-                let options = Options::ask(&self.ssh_config, &host, &arguments).await?;
+                let options = Options::ask(ssh_config, &host, &arguments).await?;
                 options.apply(&mut server);
                 if settings.proxy_command.is_none() {
                     jump = jump.or(options.get("proxyjump").map(str::to_owned));
@@ -78,7 +80,12 @@ impl Inventory {
             if let Some(chain) = jump.as_deref().filter(|chain| *chain != "none") {
                 let (earlier, last) =
                     chain.rsplit_once(',').map_or((None, chain), |(earlier, last)| (Some(earlier), last));
-                let hop = self.resolve_hop(last.trim(), earlier, listed && settings.jump.is_some(), depth + 1).await;
+                // As with `ssh`, the file that names a jump host also describes it.
+                let own_config =
+                    settings.ssh_arguments.windows(2).rfind(|pair| pair[0] == "-F" && settings.jump.is_none());
+                let ssh_config = own_config.map_or(ssh_config, |pair| Path::new(&pair[1]));
+                let is_listed = listed && settings.jump.is_some();
+                let hop = self.resolve_hop(last.trim(), earlier, is_listed, ssh_config, depth + 1).await;
                 let blame = |error: crate::error::Error| {
                     if depth == 0 { error.within(msg!("place-jump", alias = last)) } else { error }
                 };
@@ -142,6 +149,8 @@ impl Inventory {
             encoding: None,
             shell: ShellChoice::Detect,
             login_shell: false,
+            forward_agent: false,
+
             env: Vec::new(),
             readonly: false,
             warnings: Vec::new(),
@@ -168,12 +177,18 @@ fn apply(settings: &Settings, server: &mut Server) {
     set(&mut server.connect_timeout, &settings.connect_timeout);
     set(&mut server.shell, &settings.shell);
     set(&mut server.login_shell, &settings.login_shell);
+    set(&mut server.forward_agent, &settings.forward_agent);
+    if settings.forward_agent.is_some() {
+        server.warnings.retain(|warning| *warning != ssh_options::agent_not_forwarded());
+    }
     set(&mut server.readonly, &settings.readonly);
     server.login.keys_required = settings.key.is_some();
     server.login.passphrase.clone_from(&settings.passphrase);
     server.login.password.clone_from(&settings.password);
     server.sudo_password.clone_from(&settings.sudo_password);
     server.encoding = settings.encoding;
+    server.warnings.extend_from_slice(&settings.warnings);
+
     if let Some(command) = &settings.proxy_command {
         server.via = Via::Command(ssh_options::expand(command, server, crate::shell::word));
     }

@@ -108,9 +108,9 @@ impl Setup {
     /// Whether a rule, a token or a destination of notices goes by this group's members.
     pub fn relies_on_group(&self, name: &str) -> bool {
         let of_tokens = self.config.http.tokens.values().map(|token| &token.servers);
-        let selectors = of_tokens.chain(self.config.notify.values().map(|it| &it.servers)).flatten().flatten();
+        let selectors = of_tokens.chain(self.config.notify.values().map(|it| &it.servers)).flatten();
         let mut terms =
-            selectors.flat_map(|selector| selector.split(',')).map(|term| term.trim().trim_start_matches('!'));
+            selectors.flat_map(|list| self.inventory.terms(list)).map(|term| term.trim_start_matches(['!', '&']));
         self.config.policy.scoped.iter().any(|scoped| scoped.is_group && scoped.name == name)
             || terms.any(|term| term.trim().trim_start_matches("group:") == name)
     }

@@ -17,7 +17,7 @@ pub struct Selection {
 impl Inventory {
     /// Only the operator may name a server that no inventory lists, as `user@host`.
     pub fn select(&self, selectors: &[String], operator: bool) -> Result<Selection> {
-        let terms: Vec<_> = selectors.iter().flat_map(|text| split_terms(text)).collect();
+        let terms: Vec<_> = self.terms(selectors).collect();
         let distinct: IndexSet<_> = terms.iter().copied().collect();
         // A pattern is tried on every server.
         if distinct.iter().filter(|term| is_glob(term)).count() > MOST_PATTERNS {
@@ -25,15 +25,16 @@ impl Inventory {
         } else if distinct.iter().any(|term| term.len() > LONGEST_TERM) {
             return Err(fail!("too_large-alias", limit = LONGEST_TERM));
         }
-        let (excluded, included): (Vec<&str>, Vec<&str>) = distinct.iter().partition(|term| term.starts_with('!'));
+        let (limits, included): (Vec<&str>, Vec<&str>) = distinct.iter().partition(|term| term.starts_with(['!', '&']));
         let mut aliases = IndexSet::new();
         for term in &included {
             aliases.extend(self.matches(term, operator)?);
         }
         // A misspelt exclusion is an error too: the server that it was meant to spare would be hit.
         let mut spared = IndexSet::new();
-        for term in excluded {
-            spared.extend(self.matches(term[1..].trim(), operator)?);
+        for term in limits {
+            let named: IndexSet<_> = self.matches(term[1..].trim(), operator)?.into_iter().collect();
+            if term.starts_with('&') { aliases.retain(|alias| named.contains(alias)) } else { spared.extend(named) }
         }
         let aliases: Vec<String> = aliases.difference(&spared).map(|alias| (*alias).to_owned()).collect();
         if aliases.is_empty() {
@@ -45,8 +46,8 @@ impl Inventory {
     /// For selectors in the operator's files, which an agent must not be able to widen through its records.
     /// Also gives the servers that are left out for that reason.
     pub fn select_declared(&self, selectors: &[String]) -> Result<(Vec<String>, Vec<String>)> {
-        for term in selectors.iter().flat_map(|text| split_terms(text)) {
-            let name = term.trim_start_matches('!').trim();
+        for term in self.terms(selectors) {
+            let name = term.trim_start_matches(['!', '&']).trim();
             let is_record_group = |name| self.record_groups.contains(name);
             let is_record = match name.strip_prefix("group:") {
                 Some(group) => is_record_group(group),
@@ -57,6 +58,19 @@ impl Inventory {
             }
         }
         Ok(self.select(selectors, true)?.aliases.into_iter().partition(|alias| !self.is_record(alias)))
+    }
+
+    /// Commas part them, and so do colons as in Ansible, but for those within a name or an address.
+    pub fn terms<'a>(&self, selectors: &'a [String]) -> impl Iterator<Item = &'a str> {
+        let split = |part: &'a str| {
+            let name = part.trim_start_matches(['!', '&']).trim();
+            let group = name.strip_prefix("group:").unwrap_or(name);
+            let is_whole =
+                self.entries.contains_key(name) || self.groups.contains_key(group) || name.contains(['@', '[']);
+            if is_whole { vec![part] } else { split_at_colons(part) }
+        };
+        let parts = selectors.iter().flat_map(|text| text.split(',')).map(str::trim);
+        parts.flat_map(split).map(str::trim).filter(|term| !term.is_empty())
     }
 
     fn matches<'a>(&'a self, term: &'a str, operator: bool) -> Result<Vec<&'a str>> {
@@ -89,8 +103,17 @@ impl Inventory {
     }
 }
 
-fn split_terms(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',').map(str::trim).filter(|term| !term.is_empty())
+fn split_at_colons(text: &str) -> Vec<&str> {
+    let mut terms = Vec::new();
+    let mut start = 0;
+    for (at, _) in text.match_indices(':') {
+        if text[start..at].trim_start_matches(['!', '&', ' ']) != "group" {
+            terms.push(&text[start..at]);
+            start = at + 1;
+        }
+    }
+    terms.push(&text[start..]);
+    terms
 }
 
 fn is_glob(term: &str) -> bool {

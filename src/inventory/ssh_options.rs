@@ -19,11 +19,10 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 static PROCESSES: Semaphore = Semaphore::const_new(8);
 
 /// Options that change who is trusted, how one logs in or where a command runs, each with its harmless values.
-const NOT_HONOURED: [(&str, &[&str]); 14] = [
+const NOT_HONOURED: [(&str, &[&str]); 13] = [
     ("BindAddress", &[]),
     ("BindInterface", &[]),
     ("CheckHostIP", &["no"]),
-    ("ForwardAgent", &["no"]),
     ("GSSAPIKeyExchange", &["no"]),
     ("HostbasedAuthentication", &["no"]),
     ("KnownHostsCommand", &["none"]),
@@ -93,6 +92,7 @@ impl Options {
             key_exchanges: self.list("kexalgorithms"),
             macs: self.list("macs"),
             host_keys: self.list("hostkeyalgorithms"),
+            user_keys: [self.list("pubkeyacceptedalgorithms"), self.list("pubkeyacceptedkeytypes")].concat(),
         };
         let variables = self.all("setenv").iter().filter_map(|pair| pair.split_once('='));
         server.env = variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -102,6 +102,7 @@ impl Options {
             server.via = Via::Command(expand(command, server, crate::shell::word));
         }
         server.warnings.extend(self.not_honoured());
+        server.warnings.extend(self.is_on("forwardagent").then(agent_not_forwarded));
     }
 
     fn apply_trust(&self, server: &mut Server) {
@@ -167,6 +168,11 @@ impl Options {
         }
         names.into_iter().map(|name| msg!("warning-option_ignored", option = name)).collect()
     }
+}
+
+/// ssh_config lends the agent to a person's sessions, which says nothing of an AI agent's commands.
+pub fn agent_not_forwarded() -> Message {
+    msg!("warning-agent_not_forwarded")
 }
 
 /// `-F` also turns the system-wide file off, so it is passed only where `ssh` would look elsewhere.

@@ -25,6 +25,8 @@ pub struct Server {
     pub encoding: Option<&'static Encoding>,
     pub shell: ShellChoice,
     pub login_shell: bool,
+    pub forward_agent: bool,
+
     pub env: Vec<(String, String)>,
     pub readonly: bool,
     /// Settings that matter and that Convoi cannot honour.
@@ -114,6 +116,7 @@ pub struct Algorithms {
     pub key_exchanges: Vec<String>,
     pub macs: Vec<String>,
     pub host_keys: Vec<String>,
+    pub user_keys: Vec<String>,
 }
 
 /// Where a secret comes from. It has no `Serialize`, so it cannot reach the store or a result.

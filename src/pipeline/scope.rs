@@ -119,7 +119,7 @@ impl Call {
         // The same answer whether it exists or not, and no suggestion of other names.
         let outside = |alias: &str| fail!("denied-scope", alias = alias);
         let mut selection = selected.map_err(|_| outside(&selectors.join(",")))?;
-        let mut named = selectors.iter().flat_map(|text| text.split(',')).map(str::trim);
+        let mut named = self.setup.inventory.terms(selectors);
         if let Some(alias) =
             named.find(|name| self.setup.inventory.entries.contains_key(*name) && !scope.contains(*name))
         {

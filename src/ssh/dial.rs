@@ -10,9 +10,11 @@ use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::agent_forwarding::ForwardedAgent;
 use super::forwarding::Arrival;
+use super::remarks::Remarks;
 use super::transport::{self, AbortableStream, ByteStream};
-use super::{ConnectionKind, HostKey, Target, algorithms, login, trust};
+use super::{ConnectionKind, HostKey, Target, algorithms, identities, login, trust};
 use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
 use crate::sync::blocking;
@@ -29,6 +31,9 @@ pub struct Link {
     pub host_key: Option<HostKey>,
     /// It closes with the connection.
     pub(super) arrivals: Mutex<mpsc::Receiver<Arrival>>,
+    remarks: Remarks,
+    /// Set after the login, if the server may use the ssh-agent.
+    pub(super) forwarded_agent: Arc<OnceLock<ForwardedAgent>>,
     _sever_when_dropped: DropGuard,
     _jump: Option<Box<dyn Any + Send + Sync>>,
 }
@@ -42,6 +47,8 @@ pub struct HostKeyVerifier {
     check: KeyCheck,
     shown: Arc<OnceLock<HostKey>>,
     arrivals: mpsc::Sender<Arrival>,
+    remarks: mpsc::Sender<String>,
+    forwarded_agent: Arc<OnceLock<ForwardedAgent>>,
 }
 
 #[derive(Clone)]
@@ -82,6 +89,31 @@ impl client::Handler for HostKeyVerifier {
         Ok(())
     }
 
+    async fn server_channel_open_agent_forward(
+        &mut self,
+        channel: russh::Channel<client::Msg>,
+        consent: client::ChannelOpenHandle,
+        _: &mut client::Session,
+    ) -> Result<(), Refusal> {
+        if let Some(agent) = self.forwarded_agent.get() {
+            tokio::spawn(agent.clone().serve(channel, consent));
+        }
+        Ok(())
+    }
+
+    async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<(), Refusal> {
+        drop(self.remarks.try_send(banner.to_owned()));
+        Ok(())
+    }
+
+    async fn disconnected(&mut self, reason: client::DisconnectReason<Refusal>) -> Result<(), Refusal> {
+        match reason {
+            client::DisconnectReason::ReceivedDisconnect(said) => drop(self.remarks.try_send(said.message)),
+            client::DisconnectReason::Error(cause) => return Err(cause),
+        }
+        Ok(())
+    }
+
     async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
         let shown = match shown {
             PublicKeyOrCertificate::PublicKey { key, hash_alg } => {
@@ -103,7 +135,7 @@ impl client::Handler for HostKeyVerifier {
 
 fn config(server: &Server, connection_kind: ConnectionKind) -> Result<Arc<client::Config>> {
     let mut config = client::Config::default();
-    config.preferred = algorithms::preferred(server, &trust::entries(server)?)?;
+    config.preferred = algorithms::preferred(server, &trust::expected_entries(server)?)?;
     config.keepalive_interval = Some(server.keepalive);
     config.keepalive_max = 2;
     // The window is also what an unread channel can hold in memory. SFTP bounds that by its own requests.
@@ -142,7 +174,16 @@ pub async fn greet(
     };
     let shown = Arc::<OnceLock<_>>::default();
     let (sender, arrivals) = mpsc::channel(BACKLOG);
-    let gate = HostKeyVerifier { server: server.clone(), check, shown: shown.clone(), arrivals: sender };
+    let (speaker, mut remarks) = Remarks::channel();
+    let forwarded_agent = Arc::<OnceLock<_>>::default();
+    let gate = HostKeyVerifier {
+        server: server.clone(),
+        check,
+        shown: shown.clone(),
+        arrivals: sender,
+        remarks: speaker,
+        forwarded_agent: forwarded_agent.clone(),
+    };
     let greeted =
         timeout_at(deadline, client::connect_stream(config, AbortableStream::new(stream, severed.clone()), gate)).await;
     match greeted
@@ -153,10 +194,16 @@ pub async fn greet(
             severed,
             host_key: shown.get().cloned(),
             arrivals: arrivals.into(),
+            remarks,
+            forwarded_agent,
+
             _sever_when_dropped: guard,
             _jump: jump,
         }),
         Err(Refusal::Trust(error)) => Err(error),
+        Err(Refusal::Protocol(_)) if let Some(said) = remarks.take_last().await => {
+            Err(fail!("unreachable-said", address = server.address(), said = said))
+        }
         Err(Refusal::Protocol(cause)) => match (explain(server, &cause), complaint) {
             (error, Some(complaint)) if was_reset(&error) => match timeout(Duration::from_secs(1), complaint).await {
                 Ok(Ok(said)) => Err(fail!("unreachable-proxy", cause = said)),
@@ -170,7 +217,13 @@ pub async fn greet(
 pub async fn connect(target: &Target, connection_kind: ConnectionKind, tunnel: Option<Tunnel>) -> Result<Link> {
     let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
-    timeout(LOGIN_TIME, login::log_in(&mut link.handle, target)).await.map_err(late)??;
+    timeout(LOGIN_TIME, login::log_in(&mut link.handle, &mut link.remarks, target)).await.map_err(late)??;
+    if let Ok((socket, _)) = identities::agent_socket(target)
+        && target.server.forward_agent
+    {
+        let binding = link.handle.agent_session_binding().cloned();
+        drop(link.forwarded_agent.set(ForwardedAgent { socket: socket.clone(), binding }));
+    }
     Ok(link)
 }
 

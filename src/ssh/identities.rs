@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use russh::keys::agent::AgentIdentity;
 use russh::keys::agent::client::AgentClient;
+use russh::keys::agent::{AgentIdentity, AgentSessionBinding};
 use russh::keys::{Certificate, HashAlg, PrivateKey, PublicKey};
 use sha2::{Digest, Sha256};
 
@@ -70,28 +70,42 @@ fn public_half(path: &Path) -> Option<PublicKey> {
     private.map(|key| key.public_key().clone()).or_else(|| public(path)).or_else(|| public(&beside(path, ".pub")))
 }
 
-async fn ask_agent(target: &Target) -> Result<(AgentClient<LocalStream>, Vec<AgentIdentity>), Message> {
-    let (socket, whose) = match (&target.server.login.agent, &target.agent) {
+/// With whose it is; or else why there is none.
+pub fn agent_socket(target: &Target) -> Result<(&PathBuf, Message), Message> {
+    Ok(match (&target.server.login.agent, &target.agent) {
         (AgentChoice::Socket(path), _) => (path, msg!("agent-configured")),
         (AgentChoice::Submitter, Some(path)) if target.is_scheduled => (path, msg!("agent-scheduled")),
         (AgentChoice::Submitter, None) if target.is_scheduled => return Err(msg!("tried-no_scheduled_agent")),
         (AgentChoice::Submitter, Some(path)) => (path, msg!("agent-submitter")),
         (AgentChoice::Submitter, None) => return Err(msg!("tried-no_agent")),
         (AgentChoice::None, _) => return Err(msg!("tried-agent_off")),
-    };
+    })
+}
+
+async fn ask_agent(
+    target: &Target,
+    binding: Option<&AgentSessionBinding>,
+) -> Result<(AgentClient<LocalStream>, Vec<AgentIdentity>), Message> {
+    let (socket, whose) = agent_socket(target)?;
     let silent = |cause: russh::keys::Error| {
         msg!("tried-agent_silent", whose = whose.clone(), path = socket, cause = cause.to_string())
     };
     let mut agent = AgentClient::connect_uds(socket).await.map_err(silent)?;
+    // A key added with `ssh-add -h` signs only for a known session. An agent without such keys may refuse, or hang up.
+    if let Some(binding) = binding
+        && agent.bind_session(binding, false).await.is_err()
+    {
+        agent = AgentClient::connect_uds(socket).await.map_err(silent)?;
+    }
     let held = agent.request_identities().await.map_err(silent)?;
     if held.is_empty() { Err(msg!("tried-agent_empty", whose = whose, path = socket)) } else { Ok((agent, held)) }
 }
 
 /// In OpenSSH's order: certificates, listed keys that the agent holds, its other keys, then files.
-pub async fn gather(target: &Target) -> Result<Identities> {
+pub async fn gather(target: &Target, binding: Option<&AgentSessionBinding>) -> Result<Identities> {
     let mut found = Identities::default();
     let mut held = Vec::new();
-    match ask_agent(target).await {
+    match ask_agent(target, binding).await {
         Ok((agent, identities)) => (found.agent, held) = (Some(agent), identities),
         Err(reason) => found.no_agent = Some(reason),
     }

@@ -77,7 +77,7 @@ pub fn applies(hosts: &str, name: &str) -> bool {
 }
 
 /// `*` and `?` are the only wildcards: brackets belong to the name.
-fn matches(pattern: &str, name: &str) -> bool {
+pub fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern.eq_ignore_ascii_case(name);
     }

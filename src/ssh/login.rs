@@ -1,12 +1,13 @@
 //! Logging in, one method after another, as long as the server asks for more.
 
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
-use russh::keys::{HashAlg, PrivateKeyWithHashAlg};
+use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg};
 use tokio::time::timeout;
 
-use super::Target;
 use super::dial::{HostKeyVerifier, explain};
 use super::identities::{self, Holder, Identities, Identity};
+use super::remarks::Remarks;
+use super::{Target, algorithms};
 use crate::config::secret::reveal;
 use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg};
@@ -16,6 +17,7 @@ const MOST_CHALLENGES: usize = 16;
 
 struct Login<'a> {
     handle: &'a mut Handle<HostKeyVerifier>,
+    remarks: &'a mut Remarks,
     server: &'a Server,
     identities: Identities,
     /// The methods with which the server would go on.
@@ -23,6 +25,7 @@ struct Login<'a> {
     used_up: Vec<Method>,
     tried: Vec<Message>,
     passed: Vec<Message>,
+    has_sent_secret: bool,
 }
 
 /// For answers that wait on no person. Keep-alives start only after the login, so this allows what they would.
@@ -31,27 +34,34 @@ async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result
     timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
 }
 
-pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, target: &Target) -> Result<()> {
+pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, remarks: &mut Remarks, target: &Target) -> Result<()> {
     let server = &*target.server;
     let mut answer =
         Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);
-    let mut identities = identities::gather(target).await?;
+    if matches!(&answer, Some(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty()) {
+        // The banner that everybody gets explains no refusal.
+        remarks.take();
+    }
+    let binding = handle.agent_session_binding().cloned();
+    let mut identities = identities::gather(target, binding.as_ref()).await?;
     identities.list.reverse();
     let mut login = Login {
         handle,
+        remarks,
         server,
         identities,
         accepted: Vec::new(),
         used_up: Vec::new(),
         tried: Vec::new(),
         passed: Vec::new(),
+        has_sent_secret: false,
     };
     loop {
         match answer {
             Some(AuthResult::Success) => return Ok(()),
             // russh reports a connection that closed as a failure with nothing left to try.
             Some(AuthResult::Failure { remaining_methods, .. }) if remaining_methods.is_empty() => {
-                return Err(login.hung_up());
+                return Err(login.hung_up().await);
             }
             Some(AuthResult::Failure { remaining_methods, partial_success }) => {
                 login.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
@@ -64,7 +74,8 @@ pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, target: &Target) -> Re
             None => {}
         }
         let Some(method) = server.login.methods.iter().copied().find(|method| login.can_use(*method)) else {
-            return Err(login.refusal());
+            let said = login.remarks.take();
+            return Err(quoting(login.refusal(), said));
         };
         answer = match method {
             Method::PublicKey => login.offer_next_key().await?,
@@ -72,8 +83,15 @@ pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, target: &Target) -> Re
             Method::Password => login.send_password().await?,
         };
         if answer.is_none() && login.handle.is_closed() {
-            return Err(login.hung_up());
+            return Err(login.hung_up().await);
         }
+    }
+}
+
+fn quoting(error: Error, said: Option<String>) -> Error {
+    match said {
+        Some(said) if error.code() == Code::AuthFailed => fail!("auth_failed-said", cause = error, said = said),
+        _ => error,
     }
 }
 
@@ -112,12 +130,11 @@ impl Login<'_> {
         })
     }
 
-    async fn rsa_hash(&self, is_rsa: bool) -> Option<HashAlg> {
-        if is_rsa {
-            self.handle.best_supported_rsa_hash().await.ok().flatten().unwrap_or(Some(HashAlg::Sha256))
-        } else {
-            None
-        }
+    /// What a key of this type signs with, which only RSA has a choice of.
+    async fn hash_for(&self, key: Algorithm) -> Result<Option<HashAlg>> {
+        let stated =
+            if key.clone().is_rsa() { self.handle.best_supported_rsa_hash().await.ok().flatten() } else { None };
+        algorithms::signature_hash(&self.server.algorithms.user_keys, &key, stated)
     }
 
     async fn offer(&mut self, Identity { holder, certificate }: Identity) -> Result<Option<AuthResult>> {
@@ -128,7 +145,7 @@ impl Login<'_> {
         match holder {
             Holder::File(path) => {
                 let key = identities::load(&path, &self.server.login).await?;
-                let key = PrivateKeyWithHashAlg::new(key.clone(), self.rsa_hash(key.algorithm().is_rsa()).await);
+                let key = PrivateKeyWithHashAlg::new(key.clone(), self.hash_for(key.algorithm()).await?);
                 let answer = async {
                     match certificate {
                         Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
@@ -138,7 +155,7 @@ impl Login<'_> {
                 promptly(self.server, answer).await
             }
             Holder::Agent(key) => {
-                let hash = self.rsa_hash(key.algorithm().is_rsa()).await;
+                let hash = self.hash_for(key.algorithm()).await?;
                 let Some(agent) = &mut self.identities.agent else { return Ok(None) };
                 let answer = match certificate {
                     Some(certificate) => {
@@ -189,6 +206,7 @@ impl Login<'_> {
                     }
                 });
             }
+            self.has_sent_secret |= !answers.is_empty();
             challenge = self.handle.authenticate_keyboard_interactive_respond(answers).await;
         }
         Err(self.refusal())
@@ -199,19 +217,20 @@ impl Login<'_> {
         let Some(secret) = &self.server.login.password else { return Ok(None) };
         let password = reveal(secret).await?;
         self.tried.push(msg!("tried-password"));
+        self.has_sent_secret = true;
         Ok(self.handle.authenticate_password(&self.server.user, password).await.ok())
     }
 
-    fn hung_up(&self) -> Error {
-        match self.tried.len() {
-            // One offer is below any MaxAuthTries: the connection itself failed.
-            0 | 1 => explain(self.server, &russh::Error::Disconnect),
-            _ => fail!(
-                "auth_failed-hung_up",
-                user = &self.server.user,
-                address = self.server.address(),
-                tried = self.tried.clone()
-            ),
+    /// A reset is dialled again, so it must never stand for a refusal: servers lock accounts out for those.
+    async fn hung_up(&mut self) -> Error {
+        let address = self.server.address();
+        match (self.remarks.take_last().await, self.tried.len()) {
+            (Some(said), 0) => fail!("unreachable-said", address = address, said = said),
+            (None, 0 | 1) if !self.has_sent_secret => explain(self.server, &russh::Error::Disconnect),
+            (said, _) => {
+                let tried = self.tried.clone();
+                quoting(fail!("auth_failed-hung_up", user = &self.server.user, address = address, tried = tried), said)
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! Connections to servers. No russh type leaves this module.
 
+mod agent_forwarding;
 mod algorithms;
 mod dial;
 mod forwarding;
@@ -9,6 +10,7 @@ mod known_hosts;
 mod login;
 mod pool;
 mod public_key;
+mod remarks;
 mod session;
 mod transport;
 mod trust;

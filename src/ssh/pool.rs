@@ -363,6 +363,9 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
             Ok(Ok(mut channel)) => {
                 let shortest = connection.round_trip.locked().unwrap_or(Duration::MAX).min(asked_at.elapsed());
                 *connection.round_trip.locked() = Some(shortest);
+                if connection.link.forwarded_agent.get().is_some() && matches!(request, Request::Command { .. }) {
+                    drop(channel.agent_forward(false).await);
+                }
                 if matches!(request, Request::Command { terminal: true, .. }) {
                     let granted = timeout(limit, grants_terminal(&mut channel)).await.ok().flatten();
                     if granted != Some(true) {

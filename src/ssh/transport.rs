@@ -105,7 +105,8 @@ impl AsyncWrite for AbortableStream {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let progress = Pin::new(&mut self.stream).poll_shutdown(context);
+        // On an error here, russh would not pass on why the server has closed.
+        let progress = Pin::new(&mut self.stream).poll_shutdown(context).map(|_| Ok(()));
         self.unless_aborted(context, progress)
     }
 }

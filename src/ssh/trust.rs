@@ -19,12 +19,34 @@ use crate::sync::Lock;
 /// Two first connections at once must agree on one key.
 static DECIDING: Mutex<()> = Mutex::new(());
 
-pub fn entries(server: &Server) -> Result<Vec<Entry>> {
+fn entries_named(server: &Server, name: &str) -> Result<Vec<Entry>> {
     let mut found = Vec::new();
     for file in server.trust.user_files.iter().chain(&server.trust.global_files) {
-        found.extend(known_hosts::find(file, &server.known_name())?);
+        found.extend(known_hosts::find(file, name)?);
     }
     Ok(found)
+}
+
+pub fn entries(server: &Server) -> Result<Vec<Entry>> {
+    entries_named(server, &server.known_name())
+}
+
+/// For a server on another port than 22 whose own key is not known, OpenSSH also takes the lines of its bare name.
+/// They can vouch for a key, and say nothing against another.
+fn entries_without_port(server: &Server, own: &[Entry]) -> Result<Vec<Entry>> {
+    let name = server.host.to_lowercase();
+    let applies = server.trust.alias.is_none() && name != server.known_name();
+    if applies && own.iter().all(|entry| entry.marker != Marker::None) {
+        entries_named(server, &name)
+    } else {
+        Ok(Vec::new())
+    }
+}
+
+/// Those that tell which kind of key to ask for.
+pub fn expected_entries(server: &Server) -> Result<Vec<Entry>> {
+    let own = entries(server)?;
+    Ok([entries_without_port(server, &own)?, own].concat())
 }
 
 fn fingerprint(key: &KeyData) -> String {
@@ -45,9 +67,12 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
     let name = server.known_name();
     let offered = fingerprint(key);
     let entries = entries(server)?;
+    let without_port = entries_without_port(server, &entries)?;
+    let all = [&entries[..], &without_port].concat();
     let marked = |marker| entries.iter().filter(move |entry| entry.marker == marker);
+    let lists = |marker, key: &KeyData| all.iter().any(|entry| entry.marker == marker && entry.key.key_data() == key);
     for key in std::iter::once(key).chain(certificate.map(Certificate::signature_key)) {
-        if let Some(place) = revocation(server, &entries, key)? {
+        if let Some(place) = revocation(server, &all, key)? {
             return Err(fail!("host_key_revoked", host = name, fingerprint = fingerprint(key), place = place));
         }
     }
@@ -61,10 +86,9 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         }
         return remember(server, key);
     }
-    let is_authority =
-        |signed: &&Certificate| marked(Marker::Authority).any(|entry| entry.key.key_data() == signed.signature_key());
+    let is_authority = |signed: &&Certificate| lists(Marker::Authority, signed.signature_key());
     let flaw = certificate.filter(is_authority).map(|certificate| flaw(server, certificate));
-    if flaw == Some(None) || marked(Marker::None).any(|entry| entry.key.key_data() == key) {
+    if flaw == Some(None) || lists(Marker::None, key) {
         return Ok(());
     }
     let known = marked(Marker::None).min_by_key(|entry| entry.key.algorithm() != key.algorithm());
@@ -107,7 +131,9 @@ fn flaw(server: &Server, certificate: &Certificate) -> Option<Message> {
     let second = now().as_second().unsigned_abs();
     if !(certificate.valid_after()..certificate.valid_before()).contains(&second) {
         Some(msg!("flaw-dates"))
-    } else if !principals.is_empty() && !principals.contains(&name) {
+    } else if principals.is_empty() {
+        Some(msg!("flaw-no_names"))
+    } else if !principals.iter().any(|pattern| known_hosts::matches(pattern, &name)) {
         Some(msg!("flaw-names", names = principals.to_vec()))
     } else {
         let signed =

@@ -8,7 +8,9 @@ use std::sync::Mutex;
 use super::{free_port, shell, until};
 
 const END: &str = "\u{1}end";
-const USUAL: &str = "ListenAddress 127.0.0.1\nUsePAM no\nPrintMotd no\nStrictModes no\nHostKey /etc/ssh/host\n\
+/// The post-quantum exchange that this sshd would prefer costs more than most tests do.
+const USUAL: &str = "KexAlgorithms curve25519-sha256\n\
+    ListenAddress 127.0.0.1\nUsePAM no\nPrintMotd no\nStrictModes no\nHostKey /etc/ssh/host\n\
     AuthorizedKeysFile /etc/ssh/authorized\nSubsystem sftp /usr/lib/openssh/sftp-server";
 
 pub struct Sshd {

@@ -1,65 +1,104 @@
 //! Ansible's connection variables, as a server's settings.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::Variables;
+use super::{Variables, templates};
 use crate::config::servers::{Settings, is_host_name};
 use crate::config::{files, parse_duration};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
 use crate::model::server::Secret;
 
+// Of several spellings, the one that Ansible prefers comes first.
+const HOST: &[&str] = &["ansible_ssh_host", "ansible_host"];
+const PORT: &[&str] = &["ansible_ssh_port", "ansible_port"];
+const USER: &[&str] = &["ansible_ssh_user", "ansible_user"];
+const KEY: &[&str] = &["ansible_ssh_private_key_file", "ansible_private_key_file"];
+const PASSWORD: &[&str] = &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
+const SUDO_PASSWORD: &[&str] = &["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"];
+const TIMEOUT: &[&str] = &["ansible_ssh_timeout", "ansible_timeout"];
+const CONNECTION: &[&str] = &["ansible_connection"];
+/// These add up.
+const SSH_ARGUMENTS: &[&str] = &["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"];
+
+/// Ansible ignores these as Convoi does, so a login would quietly use another account or address.
+pub fn near_misses<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Error> {
+    let known = [HOST, PORT, USER, KEY, PASSWORD, SUDO_PASSWORD, TIMEOUT, CONNECTION, SSH_ARGUMENTS].concat();
+    let meant = |name: &'a str| {
+        let meant = known.iter().find(|known| name.trim().eq_ignore_ascii_case(known))?;
+        (*meant != name).then_some((name, *meant))
+    };
+    let misses: BTreeMap<_, _> = names.filter_map(meant).collect();
+    misses
+        .into_iter()
+        .map(|(name, meant)| fail!("bad_config-near_miss", name = name.escape_default().to_string(), meant = meant))
+}
+
+/// The daemon does not run in the folder that the path was written for.
+fn resolve_config_path(arguments: &mut [String], folder: &Path) {
+    if let Some(at) = arguments.iter().rposition(|word| word == "-F")
+        && let Some(path) = arguments.get_mut(at + 1).filter(|path| *path != "none")
+    {
+        *path = files::resolve(path, folder).to_string_lossy().into_owned();
+    }
+}
+
 pub fn settings<'a>(
+    alias: &str,
     layers: impl Iterator<Item = Result<&'a Arc<Variables>, &'a Error>>,
     inventory: &Path,
 ) -> Result<Box<Settings>> {
     let layers = layers.collect::<Result<Vec<_>, _>>().map_err(Error::clone)?;
-    // Of several spellings, the one that Ansible prefers comes first.
+    let folder = inventory.parent().unwrap_or(inventory);
+    let strongest = |name: &str| layers.iter().flat_map(|layer| layer.iter()).rfind(|(key, _)| key == name);
+    let lookup = |name: &str| match name {
+        "inventory_hostname" => Some(alias),
+        "inventory_dir" => folder.to_str(),
+        _ => strongest(name)?.1.as_str(),
+    };
     let get = |names: &[&str]| {
-        let strongest = |name: &&str| layers.iter().flat_map(|layer| layer.iter()).rfind(|(key, _)| key == name);
-        match names.iter().find_map(strongest).map(|(name, value)| (name, value.as_str().unwrap_or_default())) {
-            Some((name, value)) if value.contains("{{") || value.contains("{%") => {
-                Err(fail!("bad_config-templated", name = name))
-            }
-            Some((name, value)) if value.trim_start().starts_with("$ANSIBLE_VAULT") => {
-                Err(fail!("bad_config-vaulted", name = name))
-            }
-            found => Ok(found.map(|(_, value)| value)),
+        let Some((name, value)) = names.iter().find_map(|name| strongest(name)) else { return Ok(None) };
+        match value.as_str().unwrap_or_default() {
+            value if super::is_vaulted(value) => Err(fail!("bad_config-vaulted", name = name)),
+            value => templates::fill(value, lookup).map(Some).ok_or_else(|| fail!("bad_config-templated", name = name)),
         }
     };
     let wrong = |key: &str, expected| fail!("bad_config-value", key = key, expected = expected);
-    let connection = get(&["ansible_connection"])?.unwrap_or("ssh");
+    let connection = get(CONNECTION)?.unwrap_or("ssh".into());
     if !["ssh", "smart", "paramiko", "paramiko_ssh"].contains(&connection.trim_start_matches("ansible.builtin.")) {
-        return Err(fail!("bad_config-connection", connection = connection));
+        return Err(fail!("bad_config-connection", connection = &*connection));
     }
-    let host = get(&["ansible_ssh_host", "ansible_host"])?;
-    if host.is_some_and(|host| !is_host_name(host)) {
+    let host = get(HOST)?;
+    if host.as_ref().is_some_and(|host| !is_host_name(host)) {
         return Err(wrong("ansible_host", msg!("expected-host")));
     }
-    let port = |port: &str| {
+    let port = |port: Cow<str>| {
         port.trim().parse().ok().filter(|port| *port > 0).ok_or_else(|| wrong("ansible_port", msg!("expected-port")))
     };
-    let timeout = |text| parse_duration(text).ok_or_else(|| wrong("ansible_ssh_timeout", msg!("expected-duration")));
-    let secret = |text: &str| Secret::Text(text.to_owned());
+    let timeout =
+        |text: Cow<str>| parse_duration(&text).ok_or_else(|| wrong("ansible_ssh_timeout", msg!("expected-duration")));
+    let secret = |text: Cow<str>| Secret::Text(text.into_owned());
     let mut ssh_arguments = Vec::new();
-    for name in ["ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"] {
-        ssh_arguments.extend(shlex::split(get(&[name])?.unwrap_or_default()).ok_or_else(|| fail!("bad_config-quote"))?);
+    for name in SSH_ARGUMENTS {
+        ssh_arguments
+            .extend(shlex::split(&get(&[name])?.unwrap_or_default()).ok_or_else(|| fail!("bad_config-quote"))?);
     }
+    resolve_config_path(&mut ssh_arguments, folder);
     // A sudo password is needed by sudo alone, so an unreadable one is an error only there.
-    let sudo_password = match get(&["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"]) {
+    let sudo_password = match get(SUDO_PASSWORD) {
         Ok(password) => password.map(secret),
         Err(error) => Some(Secret::Unusable(error)),
     };
-    let folder = inventory.parent().unwrap_or(inventory);
     Ok(Box::new(Settings {
-        host: host.map(str::to_owned),
-        port: get(&["ansible_ssh_port", "ansible_port"])?.map(port).transpose()?,
-        user: get(&["ansible_ssh_user", "ansible_user"])?.filter(|user| !user.is_empty()).map(str::to_owned),
-        key: get(&["ansible_ssh_private_key_file", "ansible_private_key_file"])?
-            .map(|key| vec![files::resolve(key, folder)]),
-        password: get(&["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"])?.map(secret),
-        connect_timeout: get(&["ansible_ssh_timeout", "ansible_timeout"])?.map(timeout).transpose()?,
+        host: host.map(Cow::into_owned),
+        port: get(PORT)?.map(port).transpose()?,
+        user: get(USER)?.filter(|user| !user.is_empty()).map(Cow::into_owned),
+        key: get(KEY)?.map(|key| vec![files::resolve(&key, folder)]),
+        password: get(PASSWORD)?.map(secret),
+        connect_timeout: get(TIMEOUT)?.map(timeout).transpose()?,
         sudo_password,
         ssh_arguments,
         vars: layers.iter().rev().filter(|layer| !layer.is_empty()).map(|layer| Arc::clone(layer)).collect(),

@@ -3,9 +3,11 @@
 mod connection;
 mod ini;
 mod ranges;
+mod templates;
 mod yaml;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use indexmap::IndexMap;
 
 use super::groups::Groups;
 use super::{Entry, Origin};
-use crate::config::files::Watched;
+use crate::config::files::{TextFile, Watched};
 use crate::config::servers::{Variables, check_alias};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
@@ -35,6 +37,9 @@ struct Reading {
     expanded_bytes: usize,
 }
 
+const DEEPEST_FOLDER: usize = 8;
+const OTHER_FOLDERS: [&str; 3] = ["host_vars", "group_vars", "vars_plugins"];
+const OTHER_EXTENSIONS: [&str; 11] = ["pyc", "pyo", "swp", "bak", "rpm", "md", "txt", "rst", "orig", "cfg", "retry"];
 const MOST_EXPANDED_BYTES: usize = 256 << 20;
 /// About what a name or a variable takes beside its text.
 const ITEM_BYTES: usize = 64;
@@ -88,28 +93,40 @@ impl Reading {
 
 /// The files of `host_vars` or `group_vars`, by host or group.
 #[derive(Default)]
-struct VariableFiles(HashMap<String, Vec<Result<Arc<Variables>>>>);
+struct VariableFiles {
+    variables: HashMap<String, Vec<Result<Arc<Variables>>>>,
+    /// They mostly hold an application's secrets, so their hosts stay usable, with a warning.
+    vaulted: HashMap<String, Vec<PathBuf>>,
+}
 
 impl VariableFiles {
     fn read(&mut self, folder: &Path, watched: &mut Watched) {
         for path in sorted_children(folder, watched) {
             let stripped =
                 if has_yaml_extension(&path) && path.is_file() { path.file_stem() } else { path.file_name() };
-            let found = self.0.entry(stripped.unwrap_or_default().to_string_lossy().into_owned()).or_default();
+            let name = stripped.unwrap_or_default().to_string_lossy().into_owned();
+            let found = self.variables.entry(name.clone()).or_default();
             let mut pending = vec![(path, 0)];
             while let Some((path, depth)) = pending.pop() {
-                if path.is_dir() && depth < 8 {
+                if path.is_dir() && depth < DEEPEST_FOLDER {
                     pending.extend(sorted_children(&path, watched).into_iter().rev().map(|child| (child, depth + 1)));
                 } else if depth == 0 || path.extension().is_none() || has_yaml_extension(&path) {
-                    found.push(watched.read(&path).and_then(|file| yaml::variables_file(&file)).map(Arc::new));
+                    match watched.read(&path) {
+                        Ok(file) if is_vaulted(&file.text) => self.vaulted.entry(name.clone()).or_default().push(path),
+                        read => found.push(read.and_then(|file| yaml::variables_file(&file)).map(Arc::new)),
+                    }
                 }
             }
         }
     }
 
     fn of(&self, name: &str) -> &[Result<Arc<Variables>>] {
-        self.0.get(name).map_or(&[], Vec::as_slice)
+        self.variables.get(name).map_or(&[], Vec::as_slice)
     }
+}
+
+fn is_vaulted(text: &str) -> bool {
+    text.trim_start().starts_with("$ANSIBLE_VAULT")
 }
 
 fn has_yaml_extension(path: &Path) -> bool {
@@ -129,15 +146,30 @@ fn sorted_children(folder: &Path, watched: &mut Watched) -> Vec<PathBuf> {
     paths
 }
 
-/// A folder stands for the inventory files in it.
-fn inventory_files(source: &Path, watched: &mut Watched) -> Vec<PathBuf> {
-    if !source.is_dir() {
+/// A folder stands for the files in it and below it, but for those that Ansible passes over.
+fn inventory_files(source: &Path, depth: usize, watched: &mut Watched) -> Vec<PathBuf> {
+    if !source.is_dir() || depth == DEEPEST_FOLDER {
         return vec![source.to_owned()];
     }
-    let is_inventory = |path: &PathBuf| {
-        path.is_file() && (has_yaml_extension(path) || path.extension().is_none_or(|end| end == "ini"))
-    };
-    sorted_children(source, watched).into_iter().filter(is_inventory).collect()
+    let is_among = |part: Option<&OsStr>, names: &[&str]| part.is_some_and(|part| names.iter().any(|it| part == *it));
+    let is_inventory =
+        |path: &PathBuf| !is_among(path.file_name(), &OTHER_FOLDERS) && !is_among(path.extension(), &OTHER_EXTENSIONS);
+    let children = sorted_children(source, watched);
+    children.into_iter().filter(is_inventory).flat_map(|child| inventory_files(&child, depth + 1, watched)).collect()
+}
+
+fn read_file(file: &TextFile, reading: &mut Reading) -> Result<()> {
+    let path = &file.path;
+    match file.text.trim_start() {
+        text if is_vaulted(text) => Err(fail!("bad_config-vault_file", path = path)),
+        _ if has_yaml_extension(path) || (path.extension().is_none() && yaml::is_inventory(file)) => {
+            yaml::read(file, reading)
+        }
+        text if text.starts_with("#!/") || path.extension().is_some_and(|end| end == "toml") => {
+            Err(fail!("bad_config-inventory_kind", path = path))
+        }
+        _ => ini::read(file, reading),
+    }
 }
 
 pub fn read(
@@ -150,22 +182,27 @@ pub fn read(
     let mut host_files = VariableFiles::default();
     let mut group_files = VariableFiles::default();
     let mut folders = HashSet::new();
-    let files: Vec<_> = sources.iter().flat_map(|source| inventory_files(source, watched)).collect();
-    for path in files {
-        let outcome = watched.read(&path).and_then(|file| match file.text.trim_start() {
-            text if text.starts_with("$ANSIBLE_VAULT") => Err(fail!("bad_config-vault_file", path = &path)),
-            _ if has_yaml_extension(&path) || (path.extension().is_none() && yaml::is_inventory(&file)) => {
-                yaml::read(&file, &mut reading)
-            }
-            _ => ini::read(&file, &mut reading),
-        });
-        reading.problems.extend(outcome.err());
-        if let Some(folder) = path.parent().filter(|folder| folders.insert(folder.to_path_buf())) {
+    for source in sources {
+        for path in inventory_files(source, 0, watched) {
+            let outcome = watched.read(&path).and_then(|file| read_file(&file, &mut reading));
+            reading.problems.extend(outcome.err());
+        }
+        let folder = if source.is_dir() { Some(source.as_path()) } else { source.parent() };
+        if let Some(folder) = folder.filter(|folder| folders.insert(folder.to_path_buf())) {
             host_files.read(&folder.join("host_vars"), watched);
             group_files.read(&folder.join("group_vars"), watched);
         }
     }
     problems.append(&mut reading.problems);
+    let in_files = host_files
+        .variables
+        .values()
+        .chain(group_files.variables.values())
+        .flatten()
+        .flatten()
+        .map(|variables| &**variables);
+    let inline = reading.hosts.values().map(|host| &host.variables).chain(reading.group_variables.values());
+    problems.extend(connection::near_misses(inline.chain(in_files).flatten().map(|(name, _)| name.as_str())));
 
     let depths = reading.groups.depths(problems);
     let members = reading.groups.flatten();
@@ -204,8 +241,14 @@ pub fn read(
             .chain(groups.iter().flat_map(|group| group_files.of(group)).map(Result::as_ref))
             .chain([host.problem.as_ref().map_or(Ok(&own_variables), Err)])
             .chain(host_files.of(&name).iter().map(Result::as_ref));
-        let settings =
-            connection::settings(layers, &host.file).map_err(|error| error.within(msg!("place-server", alias = &name)));
+        let settings = connection::settings(&name, layers, &host.file)
+            .map_err(|error| error.within(msg!("place-server", alias = &name)));
+        let vaulted =
+            groups.iter().filter_map(|group| group_files.vaulted.get(*group)).chain(host_files.vaulted.get(&name));
+        let settings = settings.map(|mut settings| {
+            settings.warnings.extend(vaulted.flatten().map(|path| msg!("warning-vault_unread", path = path)));
+            settings
+        });
         (name, Entry { origin: Origin::Ansible, file: host.file, line: host.line, settings })
     };
     reading.hosts.into_iter().map(entry).collect()

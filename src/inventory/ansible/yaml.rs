@@ -41,11 +41,7 @@ pub fn is_inventory(file: &TextFile) -> bool {
     parse(file).is_ok_and(|document| document.is_object())
 }
 
-/// An encrypted file is passed over: its values reach connection variables through templates, which are reported.
 pub fn variables_file(file: &TextFile) -> Result<Variables> {
-    if file.text.trim_start().starts_with("$ANSIBLE_VAULT") {
-        return Ok(Vec::new());
-    }
     variables(&parse(file)?, "vars").map_err(|error| error.within(msg!("place-file", path = &file.path)))
 }
 
