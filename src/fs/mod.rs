@@ -98,6 +98,11 @@ pub trait Filesystem: Send + Sync {
         true
     }
 
+    /// Whether a file's parts may be written in any order. Some servers stream them to a store that cannot seek.
+    fn takes_any_order(&self) -> bool {
+        true
+    }
+
     /// Names the machine, under whichever alias it is reached.
     fn machine(&self) -> String;
 

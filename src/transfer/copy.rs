@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest as _, Sha256};
+use tokio::sync::watch;
 use typed_path::{UnixPath, UnixPathBuf};
 
 use super::interrupts;
@@ -21,6 +22,8 @@ use crate::model::attempt::Verified;
 const CHUNKS_IN_FLIGHT: usize = 128;
 /// So few on a quick link that they stay in the processor's cache.
 const CHUNKS_IN_FLIGHT_NEARBY: usize = 16;
+/// As many as `sftp` has, for a server that is not known to take more.
+const CHUNKS_IN_FLIGHT_IN_ORDER: usize = 64;
 /// How much a resumed copy may send again. Noting each chunk in the journal would slow a quick link.
 const BYTES_BETWEEN_NOTES: u64 = 4 << 20;
 const TIME_BETWEEN_NOTES: Duration = Duration::from_millis(100);
@@ -203,7 +206,16 @@ impl<'a> Copy<'a> {
             let mut written = if offset == 0 && meta.size < self.chunk() as u64 && self.from.is_safe_to_open() {
                 self.whole(meta).await?
             } else {
-                Box::pin(self.in_chunks(meta, offset)).await?
+                match Box::pin(self.in_chunks(meta, offset)).await {
+                    // Not every server can go on in the middle of a file.
+                    Err(error) if offset > 0 && !self.to.takes_any_order() && !interrupts(&error) => {
+                        self.uncount(meta.size, meta.size);
+                        self.pass.tally.warn(msg!("warning-not_resumed", side = self.to.side(), path = &self.source));
+                        offset = 0;
+                        continue;
+                    }
+                    written => written?,
+                }
             };
             growths += usize::from(written.source.size > meta.size);
             // A log that is being written never holds still, and its start is what was asked for.
@@ -242,12 +254,7 @@ impl<'a> Copy<'a> {
             if self.pass.poll.is_some() && written.source.version() != meta.version() {
                 break;
             }
-            let counted = self.counted.swap(0, Relaxed);
-            self.pass.flow.adjust(|progress| {
-                progress.bytes -= counted;
-                progress.total_bytes =
-                    progress.total_bytes.saturating_sub(meta.size).saturating_add(written.source.size);
-            });
+            self.uncount(meta.size, written.source.size);
             must_hash = transfer.verify || offset > 0;
             (meta, offset) = (written.source, 0);
         }
@@ -307,6 +314,15 @@ impl<'a> Copy<'a> {
     fn count(&self, bytes: usize) {
         self.counted.fetch_add(bytes as u64, Relaxed);
         self.pass.flow.moved(bytes as u64);
+    }
+
+    /// Takes a try out of the progress, before the next one.
+    fn uncount(&self, old_size: u64, new_size: u64) {
+        let counted = self.counted.swap(0, Relaxed);
+        self.pass.flow.adjust(|progress| {
+            progress.bytes -= counted;
+            progress.total_bytes = progress.total_bytes.saturating_sub(old_size).saturating_add(new_size);
+        });
     }
 
     async fn whole(&self, meta: Meta) -> Result<Written> {
@@ -371,6 +387,8 @@ impl<'a> Copy<'a> {
         self.pass.flow.adjust(|progress| progress.bytes += start);
         let from = &*reader;
         let to = &*writer;
+        let next_to_write = &watch::Sender::new(start);
+
         let send = |offset: u64| async move {
             let length = (meta.size - offset).min(chunk as u64) as usize;
             let _memory = self.pass.flow.admit(length).await?;
@@ -378,12 +396,19 @@ impl<'a> Copy<'a> {
             if bytes.len() < length {
                 return Ok(None);
             }
+            if !self.to.takes_any_order() {
+                drop(next_to_write.subscribe().wait_for(|next| *next == offset).await);
+                next_to_write.send_replace(offset + length as u64);
+            }
             to.write_at(offset, bytes).await?;
             self.count(length);
             Ok::<_, Error>(Some(offset + length as u64))
         };
-        let in_flight =
-            if self.from.is_distant() || self.to.is_distant() { CHUNKS_IN_FLIGHT } else { CHUNKS_IN_FLIGHT_NEARBY };
+        let in_flight = match self.from.is_distant() || self.to.is_distant() {
+            true if self.from.takes_any_order() && self.to.takes_any_order() => CHUNKS_IN_FLIGHT,
+            true => CHUNKS_IN_FLIGHT_IN_ORDER,
+            false => CHUNKS_IN_FLIGHT_NEARBY,
+        };
         let is_whole = self.pass.unless_stopped(async {
             let mut acknowledged = stream::iter((start..meta.size).step_by(chunk)).map(send).buffered(in_flight);
             let mut noted = (start, Instant::now());

@@ -21,6 +21,8 @@ const NEARLY_FULL_BYTES: u64 = 1 << 20;
 pub struct Channel {
     pub wire: Arc<Wire>,
     pub side: Arc<Message>,
+    /// The server finishes each request before it begins the next, so one may depend on another that is in flight.
+    pub works_in_order: bool,
 }
 
 /// Closes when dropped.
@@ -149,12 +151,33 @@ impl Handle {
     /// All in one round trip, with whatever was sent before.
     pub async fn close(self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
         let channel = self.channel.clone();
+        if !channel.works_in_order {
+            return self.close_in_steps(path, attributes).await;
+        }
         let (meta, kept_attributes) = self.close_with(path, attributes).await?;
         let meta = match meta {
             Some(meta) => meta,
             None => channel.ask(path, Request::new(Verb::Stat).path(path), Response::meta).await?,
         };
         Ok(Closed { meta, kept_attributes })
+    }
+
+    /// A server that buffers a file, or stores it elsewhere, has its true size and time only once it is closed.
+    async fn close_in_steps(mut self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
+        let channel = self.channel.clone();
+        self.is_open = false;
+        channel.explained(path, false, channel.order(path, self.about(Verb::Close)).await).await?;
+        let set = |attributes| channel.order(path, Request::new(Verb::Set).path(path).attributes(attributes));
+        if attributes.owner.is_some() {
+            drop(set(Attributes { owner: attributes.owner, ..Attributes::default() }).await);
+        }
+        let has_more = attributes.mode.is_some() || attributes.modified.is_some();
+        let is_accepted = !has_more || set(Attributes { owner: None, ..attributes }).await.is_ok();
+        let meta = channel.ask(path, Request::new(Verb::Stat).path(path), Response::meta).await?;
+        // Some accept attributes, and keep none.
+        let is_kept = attributes.mode.is_none_or(|mode| mode & 0o777 == meta.mode & 0o777)
+            && attributes.modified.is_none_or(|modified| modified == meta.modified);
+        Ok(Closed { meta, kept_attributes: is_accepted && is_kept })
     }
 
     /// The file as it stood, if the server tells that of a handle, and whether it took the attributes.

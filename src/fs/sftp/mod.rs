@@ -67,6 +67,9 @@ pub struct Remote {
     spare: OnceCell<Result<Box<Remote>>>,
     machine: String,
     is_openssh: bool,
+    /// Whether a request for a link names its target first, as OpenSSH has it against the standard.
+    takes_target_first: OnceCell<bool>,
+
     home: UnixPathBuf,
     chunk: usize,
     handles_per_channel: usize,
@@ -97,7 +100,9 @@ impl Remote {
         let machine = host_key.unwrap_or_else(|| target.server.address());
         let (wire, extensions) = Wire::start(dialog, &target.server, max_wait).await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
-        let main = Channel { wire: Arc::new(wire), side: Arc::new(msg!("side-server", alias = &target.server.alias)) };
+        let is_openssh = extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes));
+        let side = Arc::new(msg!("side-server", alias = &target.server.alias));
+        let main = Channel { wire: Arc::new(wire), side, works_in_order: is_openssh };
         let here = UnixPath::new(".");
         let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
         let asked_at = Instant::now();
@@ -121,8 +126,10 @@ impl Remote {
             shell: OnceCell::new(),
             spare: OnceCell::new(),
             machine,
-            is_openssh: extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes)),
+            is_openssh,
+            takes_target_first: OnceCell::new(),
             home,
+
             chunk: stated(|limits| limits.max_read_len.min(limits.max_write_len))
                 .unwrap_or(*CHUNKS.start())
                 .min(*CHUNKS.end()) as usize,
@@ -160,13 +167,13 @@ impl Remote {
     /// Takes what channels the open connections have to spare, and does without the rest.
     async fn widen(&self, width: usize) {
         let mut tried = self.width_tried.lock().await;
-        if self.sudo.is_some() || width <= *tried {
+        if self.sudo.is_some() || !self.is_openssh || width <= *tried {
             return;
         }
         let spare = |_| async {
             let session = self.pool.spare_session(&self.target, ConnectionKind::Bulk, ssh::Request::Sftp).await?;
             let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.max_wait).await.ok()?;
-            Some(Channel { wire: Arc::new(wire), side: self.main.side.clone() })
+            Some(Channel { wire: Arc::new(wire), ..self.main.clone() })
         };
         let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
         self.channels.locked().extend(opened.into_iter().flatten());
@@ -175,6 +182,15 @@ impl Remote {
     async fn create(&self, path: &UnixPath, request: Request) -> Result<()> {
         let channel = self.channel();
         channel.explained(path, true, channel.order(path, request).await).await
+    }
+
+    /// Makes a link between two spare names in `folder`, which is harmless in either order, and sees which is the link.
+    async fn probe_link_order(&self, folder: &UnixPath) -> Result<bool> {
+        let [first, second] = [(); 2].map(|()| folder.join(format!(".convoi-{}.link", uuid::Uuid::new_v4().simple())));
+        self.create(folder, Request::new(Verb::MakeLink).path(&first).path(&second)).await?;
+        let is_target_first = self.read_link(&second).await.is_ok_and(|target| target != second);
+        self.remove(if is_target_first { &second } else { &first }, FileKind::Link).await?;
+        Ok(is_target_first)
     }
 
     /// The old file is put aside, not removed, so that a failure can bring it back.
@@ -225,6 +241,10 @@ impl Filesystem for Remote {
     }
 
     fn is_safe_to_open(&self) -> bool {
+        self.is_openssh
+    }
+
+    fn takes_any_order(&self) -> bool {
         self.is_openssh
     }
 
@@ -296,8 +316,10 @@ impl Filesystem for Remote {
     }
 
     async fn make_link(&self, path: &UnixPath, target: &UnixPath) -> Result<()> {
-        // OpenSSH's order, which is the reverse of the draft's.
-        self.create(path, Request::new(Verb::MakeLink).path(target).path(path)).await
+        let probe = || self.probe_link_order(path.parent().unwrap_or(path));
+        let is_target_first = self.is_openssh || *self.takes_target_first.get_or_try_init(probe).await?;
+        let (first, second) = if is_target_first { (target, path) } else { (path, target) };
+        self.create(path, Request::new(Verb::MakeLink).path(first).path(second)).await
     }
 
     async fn own_link(&self, path: &UnixPath, owner: (u32, u32)) -> Result<()> {
@@ -410,11 +432,17 @@ impl Filesystem for Remote {
         let channel = self.channel();
         let handle = channel.open(path, Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 }).await?;
         let written = (!bytes.is_empty()).then(|| channel.wire.ask(Request::write(&handle.id, 0, bytes)));
-        let closed = handle.close(path, attributes).await;
-        if let Some(reply) = written {
-            channel.explained(path, false, channel.done(path, reply.await?)).await?;
+        let written = async {
+            let Some(reply) = written else { return Ok(()) };
+            channel.explained(path, false, channel.done(path, reply.await?)).await
+        };
+        if self.is_openssh {
+            let closed = handle.close(path, attributes).await;
+            written.await.and(closed)
+        } else {
+            written.await?;
+            handle.close(path, attributes).await
         }
-        closed
     }
 
     async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>> {
