@@ -93,7 +93,8 @@ impl Language {
 
     fn format(self, message: &Message, attribute: Option<&str>) -> Option<String> {
         // `Error::within` keeps the code in its key, and every code shares one sentence.
-        let key = if message.key.ends_with("-within") { "within" } else { &message.key };
+        let key =
+            if message.key.starts_with("error-") && message.key.ends_with("-within") { "within" } else { &message.key };
         let entry = self.bundle().get_message(key)?;
         let pattern = match attribute {
             Some(name) => entry.get_attribute(name)?.value(),

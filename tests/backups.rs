@@ -19,6 +19,7 @@ fn a_backup_made_while_jobs_run_gives_everything_back_and_its_audit_verifies() {
         json!({"source": {"type": "remote", "alias": "web"}, "tag": "conf", "paths": ["conf"]}),
     );
     mcp.call("server_note_set", json!({"alias": "web", "note": "The shop"}));
+    mcp.call("join_room", json!({"room_id": "team", "display_name": "deployer"}));
     convoi.json(&["rooms", "send", "team", "hello"]);
     convoi.json(&["schedules", "set", "nightly", "--every", "1d", "web", "true"]);
     let running = mcp.start("web", "echo ran >>runs; until [ -e /tmp/go ]; do sleep 0.1; done; echo end", json!({}));
@@ -67,6 +68,9 @@ fn a_damaged_backup_restores_nothing_and_an_export_says_what_it_leaves_out() {
     mcp.exec("web", "head -c 200000 /dev/urandom");
     convoi.json(&["backup", "backup"]);
     fails(&convoi.json(&["backup", "../data/backup"]), "usage", &["inside the data folder"]);
+    convoi.write("work/notes", "precious");
+    fails(&convoi.json(&["backup", "notes"]), "exists", &["not a backup"]);
+    has(&convoi.json(&["backup", "backup"]), json!({"error": null}));
     mentions(convoi.json(&["export", "jobs.jsonl"]), &["leaves out", "convoi backup"]);
     let spare = spare(convoi);
     let whole = std::fs::read(spare.path("work/backup")).unwrap();

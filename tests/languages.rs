@@ -104,7 +104,10 @@ fn the_language_is_the_flag_then_the_variable_the_config_and_the_locale() {
 fn every_verb_has_its_help_in_french() {
     let helps = Convoi::new("language = 'fr'").helps("Commandes:");
     for (verb, help) in &helps {
-        assert!(help.contains("Utilisation :") && !help.contains(" []") && !help.contains("Print"), "{verb}: {help}");
+        assert!(
+            help.contains("Utilisation :") && !help.contains(" []") && !help.contains("Print") && !help.contains("{$"),
+            "{verb}: {help}"
+        );
     }
     assert!(helps.len() > 20);
 }

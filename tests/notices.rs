@@ -171,9 +171,9 @@ fn a_run_that_does_not_start_is_told_of() {
 #[test]
 fn a_trial_says_what_went_wrong_without_the_address_and_mistakes_in_the_config_are_named() {
     let convoi = &Convoi::new("[notify.broken]\ncommand = 'echo no such user >&2; exit 67'");
-    let hook = add_destination(convoi, "ops", "");
+    let hook = add_destination(convoi, "ops", "schedules = ['nighlty']");
     convoi.add_config(&format!("[notify.dead]\nurl = 'http://127.0.0.1:{}/hidden-part'", free_port()));
-    mentions(convoi.json(&["notify", "test", "ops"]), &["accepted"]);
+    mentions(convoi.json(&["notify", "test", "ops"]), &["accepted", "nighlty"]);
     has(&hook.notices(1), json!([{"event": "test"}]));
     fails(&convoi.json(&["notify", "test", "broken"]), "notice_failed", &["67", "no such user"]);
     let dead = convoi.json(&["notify", "test", "dead"]);

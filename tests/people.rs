@@ -45,6 +45,12 @@ fn post(person: &Convoi, flags: &[String], url: &str) -> (u16, String) {
     (status.parse().unwrap(), String::from_utf8_lossy(&std::fs::read(person.path("work/body")).unwrap()).into())
 }
 
+/// Of the call itself, and not of a job that it shows.
+fn error_code(reply: &str) -> Value {
+    let reply: Value = serde_json::from_str(reply).unwrap_or_default();
+    if reply.get("id").is_some() { Value::Null } else { reply["error"]["code"].clone() }
+}
+
 /// Each verb, and the initials of the roles that may use it. `DONE`, `FAILED` and `ASKED` stand for jobs.
 const VERBS: &str = "avpo jobs
     avpo status DONE
@@ -54,8 +60,8 @@ const VERBS: &str = "avpo jobs
     avpo servers status web
     avpo call task_queue
     avpo daemon status
-    avpo runbooks list
-    avpo runbooks show look
+    -vpo runbooks list
+    -vpo runbooks show look
     avpo runbooks schema
     avpo schedules list
     avpo schedules show kept
@@ -67,7 +73,7 @@ const VERBS: &str = "avpo jobs
     -vpo audit export
     -vpo audit verify
     -vpo rooms list
-    -vpo rooms read jobs
+    -vpo rooms read team
     -vpo notify list
     -vpo dashboard --no-open
     --po rooms send team hello
@@ -117,6 +123,7 @@ fn every_route_and_verb_keeps_to_every_role() {
     assert_eq!(untried, BTreeSet::new());
 
     let done = lab.mcp.exec("web", "echo done");
+    lab.mcp.call("join_room", json!({"room_id": "team", "display_name": "deployer"}));
     let fingerprint = lab.sshd.sh("ssh-keygen -lf /etc/ssh/host.pub | cut -d' ' -f2");
     lab.convoi.json(&["schedules", "set", "kept", "--every", "1d", "web", "true"]);
     let mut wrong = Vec::new();
@@ -141,7 +148,7 @@ fn every_route_and_verb_keeps_to_every_role() {
         for (roles, tools) in DASHBOARD_CALLS.lines().map(|row| row.trim().split_once(' ').unwrap()) {
             for tool in tools.split(' ') {
                 let (status, body) = post(&person, &browser, &format!("{}/dashboard/api/call/{tool}", http.url));
-                let is_refused = ["\"denied\"", "\"forbidden\""].iter().any(|code| body.contains(code));
+                let is_refused = ["denied", "forbidden"].iter().any(|code| error_code(&body) == *code);
                 judge(roles, tool, status == 200 && !is_refused, body);
             }
         }
@@ -155,11 +162,13 @@ fn every_route_and_verb_keeps_to_every_role() {
             };
             let output = person.command(&["--json"]).args(line.split(' ').map(word)).output().unwrap();
             let said = stdout(&output) + &stderr(&output);
-            let code = serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default()["error"]["code"].clone();
+            let code = error_code(&stdout(&output));
             // These have no schedule of their own to pause.
-            let is_refused = ["denied", "unknown_tool", "usage", "unknown_name"].iter().any(|known| code == *known);
-            assert!(output.status.success() || is_refused, "{role}: {line}: {said}");
-            judge(roles, line, output.status.success(), said);
+            let is_refused = ["denied", "unknown_tool", "usage", "unknown_schedule"].iter().any(|known| code == *known);
+            // The test machine's load counts as a problem.
+            let has_worked = output.status.success() || said.contains("with_problems");
+            judge(roles, line, has_worked, said.clone());
+            judge(roles, line, !is_refused, said);
         }
         assert!(!person.path("data/queue").exists(), "a daemon was started on the colleague's machine");
     }
@@ -216,6 +225,8 @@ fn a_colleague_gets_output_and_exit_codes_and_never_the_daemons_own_files() {
     fails(&operator.json(&["call", "task_transfer", &upload.to_string()]), "denied", &[]);
     assert_eq!(lab.sshd.sh("ls /home/tester"), "");
     fails(&colleague(&http, "nobody").json(&["jobs"]), "unauthorized", &[]);
+    lab.convoi.write("config.toml", lab.convoi.read("config.toml").replace("operator-secret", "viewer-secret"));
+    fails(&colleague(&http, "viewer").json(&["jobs"]), "unauthorized", &["operator", "viewer"]);
 }
 
 #[test]

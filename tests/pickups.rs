@@ -133,13 +133,13 @@ fn a_later_step_of_a_runbook_acts_on_the_files_that_came() {
         "orders",
         "alias: web\nsteps:\n\
          - {name: fetch, tool: task_transfer, arguments: {direction: download, remote: out, local: in/, pickup: {settle: 0}}}\n\
-         - {name: load, if: steps.fetch.files_copied > 0, run: 'printf \"%s;\" {{ steps.fetch.names }} >>loaded'}",
+         - {name: load, if: steps.fetch.files_copied > 0, env: {NAMES: '{{ steps.fetch.names | join(\";\") }}'}, run: 'echo \"$NAMES\" >>loaded'}",
     );
     lab.sshd.sh("cd /home/tester/out; touch 'a b' '$(c)'");
     for _ in 0..2 {
         has(&lab.convoi.json(&["run", "orders"]), json!({"status": "completed"}));
     }
-    assert_eq!(lab.sshd.sh("cat /home/tester/loaded"), "$(c);a b;");
+    assert_eq!(lab.sshd.sh("cat /home/tester/loaded"), "$(c);a b");
 }
 
 #[test]
@@ -170,4 +170,32 @@ fn a_pickup_that_makes_no_sense_is_refused() {
     fails(&poll(mcp, "web", "out", json!({"remove": true, "move_to": "done"})), "bad_argument", &["move_to"]);
     fails(&poll(mcp, "web", "out", json!({"move_to": "."})), "bad_argument", &["polled"]);
     mentions(poll(mcp, "web", "uot", json!({})), &["does not exist"]);
+}
+
+#[test]
+fn the_retry_of_a_failed_run_gets_the_files_that_it_had_picked_up_and_an_empty_poll_is_no_recovery() {
+    let lab = with_outbox();
+    let Lab { convoi, sshd, .. } = &lab;
+    let hook = Webhook::start();
+    convoi.add_config(&format!("[notify.ops]\nurl = '{}'", hook.url));
+    lab.add_runbook(
+        "orders",
+        r#"alias: web
+steps:
+  - {name: fetch, tool: task_transfer, arguments: {direction: download, remote: out, local: in/, pickup: {settle: 0, remove: true}}}
+  - name: load
+    if: steps.fetch.files_copied > 0
+    env: {NAMES: "{{ steps.fetch.names | join('\n') }}"}
+    run: test -e /tmp/mended && echo "$NAMES" >>loaded
+"#,
+    );
+    sshd.sh("touch /home/tester/out/a");
+    let first = convoi.json(&["run", "orders"]);
+    has(&convoi.json(&["run", "orders"]), json!({"status": "completed"}));
+    sshd.sh("touch /home/tester/out/b");
+    let second = convoi.json(&["retry", text(&first["batch_id"])]);
+    sshd.sh("touch /tmp/mended");
+    has(&convoi.json(&["retry", text(&second["batch_id"])]), json!({"status": "completed"}));
+    assert_eq!(sshd.sh("cat /home/tester/loaded"), "a\nb");
+    assert_eq!(column(&hook.notices(3), "event"), json!(["failed", "failed", "recovered"]));
 }

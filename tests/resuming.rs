@@ -23,7 +23,6 @@ fn a_large_file_goes_both_ways_across_rekeys_with_flat_memory() {
         has(&mcp.ended(&down), json!({"status": "completed", "bytes_resumed": null}));
         sshd.sh(&format!("cmp work/{name} work/back; rm work/back /home/tester/{name}"));
     }
-    eprintln!("PEAK {}", convoi.peak_without_code());
     assert!(convoi.peak_without_code() < 104.0, "{}", convoi.peak_without_code());
 }
 

@@ -216,7 +216,7 @@ fn a_schedule_takes_its_tools_options_as_flags_and_shows_its_timeout() {
     mentions(stdout(&convoi.cli(&["schedules", "show", "report"])), &["stopped after 2 hours"]);
     let run = convoi.json(&["schedules", "run", "report"]);
     has(&run, json!({"status": "completed", "stdout": "1 /etc\n", "schedule": "report"}));
-    fails(&set(&["--verify"]), "bad_argument", &["verify"]);
+    fails(&set(&["--verify"]), "unknown_argument", &["verify"]);
 
     has(&set(&["--sync", "web:/etc/skel", "skeleton", "--exclude", ".profile"]), json!({"timeout": 0}));
     has(&convoi.json(&["schedules", "run", "report"]), json!({"status": "completed"}));

@@ -32,8 +32,10 @@ fn jobs_are_found_by_command_output_time_caller_and_server() {
     let page = mcp.call("task_queue", json!({"output": "full"}));
     has(&page, json!({"jobs": [{"matches": ["Disk full on /var"]}], "searched": {"complete": true, "jobs": 4}}));
     has(&mcp.call("task_queue", json!({"output": "999"})), json!({"jobs": [{"matches_truncated": true}]}));
-    fails(&mcp.call("task_queue", json!({"output": "("})), "bad_argument", &["output"]);
+    fails(&mcp.call("task_queue", json!({"output": "("})), "bad_argument", &["unclosed group"]);
     fails(&mcp.call("task_queue", json!({"since": "tuesday"})), "bad_argument", &["tuesday"]);
+    fails(&convoi.json(&["jobs", "--since", "1m", "--until", "2h"]), "bad_argument", &["after"]);
+    mentions(stderr(&convoi.cli(&["jobs", "--since", "yesterday"])), &["yesterday", "as in 2h"]);
     mentions(stdout(&convoi.cli(&["jobs", "--output", "full", "--since", "1d"])), &["Disk full on /var"]);
     convoi.browse("search.js", &[]);
 }

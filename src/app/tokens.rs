@@ -8,13 +8,14 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use sha2::{Digest, Sha256};
 
 use crate::config::secret;
+use crate::error::{Result, fail};
 use crate::inventory::setup::Setup;
 use crate::model::role::Role;
 use crate::sync::Lock;
 
 /// Secrets are compared by digest, so that the time of a lookup says nothing of one.
 pub type SecretDigest = [u8; 32];
-type Names = HashMap<SecretDigest, String>;
+type Names = HashMap<SecretDigest, Vec<String>>;
 
 #[derive(Default)]
 pub struct Tokens {
@@ -37,7 +38,7 @@ impl Tokens {
         for (name, token) in &setup.config.http.tokens {
             match secret::reveal(&token.secret).await {
                 Ok(text) if text.trim().is_empty() => tracing::error!(name, "the token's secret is empty"),
-                Ok(text) => _ = names.entry(digest_of(&text)).or_insert(name.clone()),
+                Ok(text) => names.entry(digest_of(&text)).or_default().push(name.clone()),
                 Err(error) => tracing::error!(name, code = error.code().name(), "the token's secret is not available"),
             }
         }
@@ -45,10 +46,16 @@ impl Tokens {
     }
 
     /// The name and the role of the token that has this secret now.
-    pub async fn find(&self, setup: &Arc<Setup>, digest: &SecretDigest) -> Option<(String, Role)> {
-        let name = self.names(setup).await.get(digest)?.clone();
-        let role = setup.config.http.tokens.get(&name)?.role;
-        Some((name, role))
+    pub async fn find(&self, setup: &Arc<Setup>, digest: &SecretDigest) -> Result<(String, Role)> {
+        let names = self.names(setup).await.get(digest).cloned().unwrap_or_default();
+        let mut holders =
+            names.iter().filter_map(|name| Some((name.clone(), setup.config.http.tokens.get(name)?.role)));
+        let (name, role) = holders.next().ok_or_else(|| fail!("unauthorized"))?;
+        // A slip in the config must not give a viewer an operator's rights.
+        if holders.any(|(_, other)| other != role) {
+            return Err(fail!("unauthorized-shared", names = names));
+        }
+        Ok((name, role))
     }
 
     /// False once it has made `rate` requests within a second.

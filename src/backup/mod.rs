@@ -18,7 +18,7 @@ pub use export::fuzz;
 pub use export::restore;
 pub use pack::Contents;
 pub use recovery::recover;
-pub use unpack::{is_backup, restore_backup};
+pub use unpack::{has_manifest, is_backup, restore_backup};
 
 use crate::app::App;
 use crate::error::{Error, Result};

@@ -87,6 +87,11 @@ fn read_manifest(entry: Option<io::Result<tar::Entry<impl Read>>>) -> Result<Man
     }
 }
 
+/// By its start alone.
+pub fn has_manifest(input: impl Read) -> bool {
+    tar::Archive::new(GzDecoder::new(input)).entries().is_ok_and(|mut entries| read_manifest(entries.next()).is_ok())
+}
+
 fn unpack(input: impl Read, staging: &Paths) -> Result<Manifest> {
     let mut archive = tar::Archive::new(GzDecoder::new(input));
     let mut entries = archive.entries().map_err(damaged)?;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::grammar::{AuditVerb, subcommand};
 use super::operator::{Operator, Reply};
 use super::show::{self, cell};
-use super::start::{parsed, word};
+use super::start::{moment, parsed, word};
 use super::{Cli, CliResult, Failure};
 use crate::config::{parse_end_time, parse_time};
 use crate::error::{Error, Result, fail};
@@ -34,8 +34,8 @@ fn filter(arguments: &ArgMatches) -> Result<AuditFilter> {
         tool: text("tool"),
         id: text("id"),
         verdict: text("verdict"),
-        since: parsed(arguments, "since", parse_time)?.map(Timestamp::as_millisecond),
-        until: parsed(arguments, "until", parse_end_time)?.map(Timestamp::as_millisecond),
+        since: moment(arguments, "since", parse_time)?.map(Timestamp::as_millisecond),
+        until: moment(arguments, "until", parse_end_time)?.map(Timestamp::as_millisecond),
     })
 }
 

@@ -25,8 +25,22 @@ fn check_outside_data(cli: &Cli, arguments: &ArgMatches) -> Result<()> {
     }
 }
 
+/// It replaces an earlier backup, and nothing else.
+fn check_replaceable(arguments: &ArgMatches) -> Result<()> {
+    let Some(path) = arguments.get_one::<std::path::PathBuf>("file").filter(|path| path.is_file()) else {
+        return Ok(());
+    };
+    match std::fs::File::open(path) {
+        Ok(file) if file.metadata().is_ok_and(|it| it.len() > 0) && !backup::has_manifest(&file) => {
+            Err(fail!("exists-not_backup", path = path))
+        }
+        _ => Ok(()),
+    }
+}
+
 pub async fn backup(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     check_outside_data(cli, arguments)?;
+    check_replaceable(arguments)?;
     let mut out = Output::create(arguments)?;
     let (mut stream, welcome) = cli.open(Intent::Backup).await?;
     let mut bytes = 0;

@@ -45,7 +45,7 @@ impl Reply<Acknowledgement> {
 
 enum Connection {
     Local(Box<Link>),
-    Remote(RemoteDaemon, Welcome),
+    Remote(RemoteDaemon, Box<Welcome>),
 }
 
 pub struct Operator {
@@ -59,7 +59,7 @@ pub struct Operator {
 impl Operator {
     pub async fn connect(cli: &Cli) -> Result<Self, Failure> {
         let connection = match &cli.remote {
-            Some(remote) => Connection::Remote(remote.clone(), cli.open(Intent::Status).await?.1),
+            Some(remote) => Connection::Remote(remote.clone(), Box::new(cli.open(Intent::Status).await?.1)),
             None => Connection::Local(Box::new(Link::open(cli.dialer.clone()).await?)),
         };
         Ok(Self { connection, calls: 0, saw_failure: false, has_warned: cli.json })

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::grammar::Verb;
 use super::operator::{Operator, Reply};
-use super::start::{parsed, word};
+use super::start::{moment, word};
 use super::{Cli, CliResult, Failure, follow, results, runs, show, views};
 use crate::config::{parse_end_time, parse_time};
 use crate::error::fail;
@@ -40,8 +40,8 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         .into_iter()
         .collect();
     // Here, since a daemon elsewhere may be in another time zone.
-    filters["since"] = parsed(arguments, "since", parse_time)?.map(|at| at.to_string()).into();
-    filters["until"] = parsed(arguments, "until", parse_end_time)?.map(|at| at.to_string()).into();
+    filters["since"] = moment(arguments, "since", parse_time)?.map(|at| at.to_string()).into();
+    filters["until"] = moment(arguments, "until", parse_end_time)?.map(|at| at.to_string()).into();
     let mut operator = Operator::connect(cli).await?;
     let listing: Reply<JobList> = operator.call("task_queue", filters).await?;
     let language = operator.language();

@@ -121,7 +121,10 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (verb, arguments) = subcommand(arguments);
     let welcome = match verb {
         DaemonVerb::Run => return run_daemon(cli, arguments).await,
-        DaemonVerb::Service => return super::install::service(cli, arguments),
+        DaemonVerb::Service => {
+            cli.check_local("convoi daemon service")?;
+            return super::install::service(cli, arguments);
+        }
         DaemonVerb::Stop if cli.remote.is_some() => Some(cli.open(Intent::Stop).await?.1),
         DaemonVerb::Status if cli.remote.is_some() => Some(cli.open(Intent::Status).await?.1),
         DaemonVerb::Stop => cli.dialer.stop().await?,

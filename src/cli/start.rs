@@ -33,6 +33,16 @@ pub fn parsed<T>(arguments: &ArgMatches, name: &str, parse: impl Fn(&str) -> Opt
         .transpose()
 }
 
+/// For `--since` and `--until`.
+pub fn moment(
+    arguments: &ArgMatches,
+    name: &str,
+    parse: fn(&str) -> Option<jiff::Timestamp>,
+) -> Result<Option<jiff::Timestamp>> {
+    let read = |given| parse(given).ok_or_else(|| fail!("usage-moment", word = format!("--{name}"), given = given));
+    word(arguments, name).map(read).transpose()
+}
+
 pub async fn submit(cli: &Cli, arguments: &ArgMatches, tool: &str, call: Value) -> CliResult {
     let mut call = options::with_flags(call, arguments)?;
     call["wait"] = 0.into();

@@ -109,6 +109,6 @@ impl Watcher {
             () = sleep(PROGRESS_PAUSE), if is_moving => {}
             () = sleep_until(self.visitor.until) => {}
         }
-        Instant::now() < self.visitor.until && self.visitor.clone().as_of_now(&self.site.app).await.is_some()
+        Instant::now() < self.visitor.until && self.visitor.clone().renewed(&self.site.app).await.is_some()
     }
 }

@@ -53,9 +53,9 @@ pub struct Visitor {
 
 impl Visitor {
     /// With the role that its token has now. `None` once that token has gone, changed its secret or become an agent's.
-    pub async fn as_of_now(mut self, app: &App) -> Option<Self> {
+    pub async fn renewed(mut self, app: &App) -> Option<Self> {
         if let Some(secret) = &self.secret {
-            let (name, role) = app.tokens.find(&app.setup().ok()?, secret).await?;
+            let (name, role) = app.tokens.find(&app.setup().ok()?, secret).await.ok()?;
             if self.caller.token != Some(name) || !role.is_person() {
                 return None;
             }
@@ -102,7 +102,7 @@ impl Gate {
         for credentials in [&self.tickets, &self.cookies, &self.keys] {
             let issued = credentials.0.locked().clone();
             for (digest, visitor) in issued {
-                if visitor.as_of_now(app).await.is_none() {
+                if visitor.renewed(app).await.is_none() {
                     credentials.0.locked().remove(&digest);
                 }
             }
@@ -141,7 +141,7 @@ async fn sign_in(site: &DashboardState, request: &Parts) -> Result<Response> {
     let spent = || fail!("unauthorized-ticket");
     let ticket = site.gate.tickets.check(request.uri.query().unwrap_or_default(), true).ok_or_else(spent)?;
     let visitor =
-        Visitor { until: Instant::now() + SESSION_LIFE, ..ticket.as_of_now(&site.app).await.ok_or_else(spent)? };
+        Visitor { until: Instant::now() + SESSION_LIFE, ..ticket.renewed(&site.app).await.ok_or_else(spent)? };
     let [cookie, key] = [&site.gate.cookies, &site.gate.keys].map(|passes| passes.issue(visitor.clone()));
     let is_secure = site.address.is_none() && site.app.setup()?.config.http.tls.is_some();
     // With no path, it is for the folder that the dashboard is in.
@@ -159,7 +159,7 @@ async fn admit(site: &DashboardState, request: &Parts) -> Result<Visitor> {
         signed_in = signed_in.and(text(request, KEY_HEADER)).and_then(|key| site.gate.keys.check(key, false));
     }
     let signed_out = || fail!("unauthorized-dashboard");
-    let mut visitor = signed_in.ok_or_else(signed_out)?.as_of_now(&site.app).await.ok_or_else(signed_out)?;
+    let mut visitor = signed_in.ok_or_else(signed_out)?.renewed(&site.app).await.ok_or_else(signed_out)?;
     if let Some(token) = &visitor.caller.token {
         let rate = site.app.setup()?.config.http.rate;
         if !site.app.tokens.spend(token, rate) {

@@ -60,7 +60,7 @@ async fn admit(state: &HttpState, setup: &Arc<Setup>, request: &Parts) -> Result
     let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
     let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let secret = given.map(|(_, secret)| digest_of(secret)).ok_or_else(|| fail!("unauthorized"))?;
-    let (token, role) = state.app.tokens.find(setup, &secret).await.ok_or_else(|| fail!("unauthorized"))?;
+    let (token, role) = state.app.tokens.find(setup, &secret).await?;
     if !state.app.tokens.spend(&token, http.rate) {
         return Err(fail!("too_fast", limit = http.rate));
     } else if text(header::CONTENT_LENGTH).and_then(|length| length.parse().ok()) > Some(http.body) {

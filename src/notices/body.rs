@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::config::notify::Format;
-use crate::error::{Error, Result, ShownError};
+use crate::error::{Code, Error, Result, ShownError};
 use crate::i18n::{Language, Message, harmless, msg, shorten};
 use crate::masks;
 use crate::model::batch::Batch;
@@ -118,8 +118,8 @@ impl Writer {
     async fn explain(&mut self, failed: &Job, id: uuid::Uuid) {
         self.body.stderr = end_of_stderr(&self.call, failed).await;
         self.advice.extend(failed.error.as_ref().map(|error| self.call.show(error).hint));
-        // What may have run must be looked at first, as its hint says.
-        if failed.status == Status::Failed {
+        // What may have run must be looked at first, as its hint says, and what was denied is not wanted.
+        if failed.status == Status::Failed && failed.error.as_ref().is_none_or(|error| error.code() != Code::Denied) {
             self.advise(msg!("notice-retry", id = id));
         }
     }

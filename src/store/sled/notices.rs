@@ -147,6 +147,10 @@ impl Transaction<'_> {
         } else if !batch.status().has_ended() {
             return Ok(());
         }
+        // A run that found no file has not tried the steps that may have failed last time.
+        if batch.run.is_some() && batch.is_empty_poll() {
+            return Ok(());
+        }
         // That an undo has completed says nothing of the runbook.
         let runbook = batch.run.as_ref().filter(|run| run.is_from_file && run.undoes.is_none());
         let of_schedule = batch.schedule.iter().map(|name| keys::failing_schedule(name));

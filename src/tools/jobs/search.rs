@@ -198,6 +198,11 @@ impl<'a> Search<'a> {
                 return Err(fail!("too_large-path", name = name, limit = LONGEST_TEXT));
             }
         }
+        let since = time("since", since, parse_time)?;
+        let until = time("until", until, parse_end_time)?;
+        if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
+            return Err(fail!("bad_argument-period", since = since, until = until));
+        }
         let literal = |text: &String| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build();
         Ok(Some(Self {
             call,
@@ -209,8 +214,8 @@ impl<'a> Search<'a> {
                 status: listing.status,
                 aliases: listing.aliases.clone(),
                 who,
-                since: time("since", since, parse_time)?,
-                until: time("until", until, parse_end_time)?,
+                since,
+                until,
                 text: search,
             },
         }))

@@ -77,6 +77,19 @@ fn unknown(call: &Call, name: &str) -> Error {
     fail!("unknown_name-destination", name = name, nearest = nearest(name, known, 3))
 }
 
+/// Schedules are in the store, so `convoi check` cannot tell.
+async fn warn_of_unknown_schedules(call: &Call, name: &str) -> Result<()> {
+    let Some(Destination { schedules: Some(schedules), .. }) = call.setup.config.notify.get(name) else {
+        return Ok(());
+    };
+    for schedule in schedules {
+        if call.app.store.schedule(schedule).await?.is_none() {
+            call.warn(msg!("warning-filter_schedule", name = name, schedule = schedule));
+        }
+    }
+    Ok(())
+}
+
 async fn destination_view(call: &Call, name: &str, outbox: &Outbox) -> Result<DestinationView> {
     let store = &call.app.store;
     let error = store.notice(name, outbox.next).await?.and_then(|notice| notice.last_error);
@@ -111,6 +124,7 @@ async fn list(call: Arc<Call>, ListArguments { name, limit }: ListArguments) -> 
     let mut destinations = Vec::new();
     let mut notices = Vec::new();
     for name in names {
+        warn_of_unknown_schedules(&call, &name).await?;
         let outbox = store.outbox(&name).await?;
         destinations.push(destination_view(&call, &name, &outbox).await?);
         let first = outbox.end.saturating_sub(limit.unwrap_or(DEFAULT_LIMIT));
@@ -146,6 +160,7 @@ async fn list(call: Arc<Call>, ListArguments { name, limit }: ListArguments) -> 
 async fn send_trial(call: Arc<Call>, TrialArguments { name }: TrialArguments) -> Result<TrialSent> {
     call.check_unlimited()?;
     let destination: &Destination = call.setup.config.notify.get(&name).ok_or_else(|| unknown(&call, &name))?;
+    warn_of_unknown_schedules(&call, &name).await?;
     let notice = notices::send_trial(&call.app, destination).await?;
     Ok(TrialSent { id: notice.id.to_string(), message: call.say(&msg!("destination-tried", name = name)) })
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
 use crate::app::App;
 use crate::error::{Error, Result, fail};
@@ -13,6 +15,7 @@ use crate::i18n::{self, shorten};
 use crate::inventory::setup::Setup;
 use crate::model::attempt::Attempt;
 use crate::model::job::{Job, Kind, NO_SERVER, SUMMARY_CHARS};
+use crate::model::pickup::PickedUp;
 use crate::model::run::{ServerRun, StepEnding, StepRun};
 use crate::model::runbook::{RunbookCall, RunbookStep, Section};
 use crate::model::spec::{Author, Spec, Work};
@@ -24,6 +27,7 @@ use crate::pipeline::submit::reminder_time;
 use crate::pipeline::{Call, views};
 use crate::runbooks::render::{Outputs, Renderer, mentions};
 use crate::runbooks::{params, place};
+use crate::store::Found;
 use crate::store::{Arguments, RenderedStep};
 use crate::sync::blocking;
 use crate::tools::registry;
@@ -117,10 +121,33 @@ async fn stdout_of(call: &Call, name: &str, job: Job) -> Result<String> {
     .await
 }
 
-async fn outputs(call: &Call, earlier: Vec<&StepRun>, step: &RunbookStep) -> Result<Map<String, Value>> {
+async fn job_if_kept(call: &Call, id: Option<Uuid>) -> Result<Option<Job>> {
+    let Some(id) = id else { return Ok(None) };
+    Ok(match call.app.store.if_kept(id).await? {
+        Some(Found::Job(job)) => Some(*job),
+        _ => None,
+    })
+}
+
+/// What this step picked up in the runs that `server_job` retries. No poll gives those files again.
+async fn picked_up_before(call: &Call, server_job: &Job, step: &str) -> Result<Vec<PickedUp>> {
+    let mut picked_up = Vec::new();
+    let mut retried = server_job.retry_of;
+    while let Some(earlier) = job_if_kept(call, retried).await? {
+        let same_step = earlier.run.iter().flat_map(|run| &run.steps).find(|it| it.name == step);
+        let poll = job_if_kept(call, same_step.and_then(|it| it.ended.as_ref()?.job)).await?;
+        picked_up.splice(..0, poll.and_then(|poll| poll.picked_up().cloned()));
+        retried = earlier.retry_of;
+    }
+    Ok(picked_up)
+}
+
+/// Each earlier step comes with its server's job.
+async fn outputs(call: &Call, earlier: Vec<(&Job, &StepRun)>, step: &RunbookStep) -> Result<Map<String, Value>> {
     let is_mentioned = mentions([step]);
     let mut outputs = Map::new();
-    for StepRun { name, ended, .. } in earlier.into_iter().filter(|it| is_mentioned("steps") && is_mentioned(&it.name))
+    for (server_job, StepRun { name, ended, .. }) in
+        earlier.into_iter().filter(|(_, it)| is_mentioned("steps") && is_mentioned(&it.name))
     {
         let Some(StepEnding { job, status, .. }) = ended else { continue };
         let mut output =
@@ -132,8 +159,12 @@ async fn outputs(call: &Call, earlier: Vec<&StepRun>, step: &RunbookStep) -> Res
                 output["files_copied"] = report.files_copied.into();
             }
             if let Some(picked_up) = job.picked_up() {
-                output["files"] = picked_up.paths().collect();
-                output["names"] = picked_up.names.clone().into();
+                let mut polls = picked_up_before(call, server_job, name).await?;
+                polls.push(picked_up.clone());
+                let files: IndexMap<_, _> = polls.iter().flat_map(|poll| poll.paths().zip(&poll.names)).collect();
+                output["files_copied"] = files.len().into();
+                output["files"] = files.keys().cloned().collect();
+                output["names"] = files.into_values().cloned().collect();
             }
             if job.kind.runs_commands() && [format!("{name}.stdout"), "steps[".into()].iter().any(|it| is_mentioned(it))
             {
@@ -158,13 +189,15 @@ async fn render(app: Arc<App>, job: Job) -> Result<Option<RenderedStep>> {
     let uses_before =
         progress.section != Section::Before && run.runbook.before.iter().any(|it| mentions([step])(&it.name));
     let before = match run.before.filter(|_| uses_before) {
-        Some(id) => app.store.job(id).await?.run,
+        Some(id) => Some(app.store.job(id).await?),
         None => None,
     };
-    let earlier =
-        before.iter().flat_map(|before| &before.steps).chain(progress.steps.iter().take(step_of.position.index));
+    let of_before =
+        before.iter().flat_map(|job| job.run.iter().flat_map(|run| &run.steps).map(move |step| (job, step)));
+    let earlier: Vec<_> =
+        of_before.chain(progress.steps.iter().take(step_of.position.index).map(|step| (&parent, step))).collect();
     let server = own_server(progress.section, &parent.alias, &job.alias);
-    let outputs = Outputs::Known(outputs(&call, earlier.collect(), step).await?);
+    let outputs = Outputs::Known(outputs(&call, earlier, step).await?);
     let renderer = Renderer::new(&run, progress.servers.get(server), outputs);
     let (tool, arguments) = match (&step.tool, step_of.position.is_undo) {
         (_, true) => ("task_exec", &step.undo_arguments),

@@ -129,7 +129,7 @@ async fn revise(call: &Arc<Call>, asked: &Set, known: Option<&Schedule>) -> Resu
         asked.tool.is_some() || asked.arguments.is_some() || asked.change_arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();
     let tool = asked.tool.clone().or(known.map(|known| known.tool.clone()));
-    let tool = tool.ok_or_else(|| fail!("missing_argument", name = "tool"))?;
+    let tool = tool.ok_or_else(|| fail!("missing_argument-schedule", name = &asked.name))?;
     // An agent or a token that does more than pause a schedule gives it its own rights, never the operator's.
     let takes_over = changes_call
         || (!call.caller.is_local_operator() && (changes_times || asked.overlap.is_some() || asked.missed.is_some()));
