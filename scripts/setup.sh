@@ -59,6 +59,21 @@ need_cargo_deny() {
         cargo install --locked --root target/deny cargo-deny
 }
 
+# Puts OpenSSH 10.5 and Go's SFTP server in CONVOI_TEST_SERVERS, and lends that folder to the containers.
+need_other_servers() {
+    export CONVOI_TEST_SERVERS=$PWD/target/servers
+    [ -x "$CONVOI_TEST_SERVERS/bin/sshd" ] ||
+        micromamba create --quiet --yes --prefix "$CONVOI_TEST_SERVERS" -c conda-forge openssh=10.5 ||
+        { echo "Please install micromamba" >&2 && return 1; }
+    if [ ! -x "$CONVOI_TEST_SERVERS/bin/go-sftp-server" ]; then
+        [ -d /usr/share/gocode/src/github.com/pkg/sftp ] || need go-sftp:golang-github-pkg-sftp-dev
+        need go:golang-go
+        CGO_ENABLED=0 GO111MODULE=off GOPATH=/usr/share/gocode \
+            go build -o "$CONVOI_TEST_SERVERS/bin/go-sftp-server" github.com/pkg/sftp/server_standalone
+    fi
+    CONVOI_TEST_RUN+=" --volume $CONVOI_TEST_SERVERS:/opt/servers:ro"
+}
+
 # Sets CHROMIUM, for the dashboard's tests.
 need_browser() {
     [ -n "${CHROMIUM:-}" ] || need chromium:chromium

@@ -17,13 +17,17 @@ pub fn quote_bytes(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Defines what `quote_on_one_line` relies on.
-const ONE_LINE_PRELUDE: &str = r"cv_nl=$(printf '\n.'); cv_nl=${cv_nl%.};";
+pub const ONE_LINE_PRELUDE: &str = r"cv_nl=$(printf '\n.'); cv_nl=${cv_nl%.};";
 
 const LINE_BREAK: &str = r#"'"$cv_nl"'"#;
 
 /// As `quote`, for a script that travels as one line to a `read`, through `with_prelude_if_needed`.
 pub fn quote_on_one_line(text: &str) -> String {
     quote(text).replace('\n', LINE_BREAK)
+}
+
+pub fn quote_bytes_on_one_line(bytes: &[u8]) -> Vec<u8> {
+    quote_bytes(bytes).split(|byte| *byte == b'\n').collect::<Vec<_>>().join(LINE_BREAK.as_bytes())
 }
 
 /// The prelude costs a fork, which most commands can do without.

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -46,6 +46,13 @@ pub fn without_blocking_others<T>(is_long: bool, work: impl FnOnce() -> T) -> T 
         || Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
     if is_long && has_others() { tokio::task::block_in_place(work) } else { work() }
 }
+
+/// For blocking code that may or may not be on one of the runtime's threads, or have a runtime at all.
+pub fn wait_apart<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
+    let run = || Builder::new_current_thread().enable_all().build().map_err(Error::internal)?.block_on(work);
+    std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| Error::internal("thread"))?
+}
+
 /// Background tasks that are stopped together.
 #[derive(Default)]
 pub struct TaskGroup {

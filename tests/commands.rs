@@ -257,10 +257,13 @@ fn a_server_that_cannot_hold_a_folder_runs_the_command_attached() {
 }
 
 #[test]
-fn the_runner_works_under_dash_bash_and_busybox() {
+fn the_runner_works_under_perl_dash_bash_and_busybox() {
     let lab = &mut Lab::new("[queue]\nkill_after = '1s'\n[limits]\njob_output = '64 KiB'", "");
     lab.sshd.sh("mkdir /opt/dash /opt/bash /opt/busybox; ln -s /bin/dash /opt/dash/sh; ln -s /bin/bash /opt/bash/sh; busybox --install -s /opt/busybox");
-    for (name, path) in [("dash", "/opt/dash:/usr/bin"), ("bash", "/opt/bash:/usr/bin"), ("busybox", "/opt/busybox")] {
+    // Under dash there is no perl, and under bash one that does not work.
+    lab.sshd.sh("mkdir /opt/perl; mv /usr/bin/perl /opt/perl; ln -s /bin/false /opt/bash/perl");
+    for name in ["perl", "dash", "bash", "busybox"] {
+        let path = format!("/opt/{name}{}", if name == "busybox" { "" } else { ":/usr/bin" });
         lab.add_server(name, lab.sshd.listen(&format!("SetEnv PATH={path}")), "tester", "");
         let Lab { mcp, convoi, sshd, .. } = lab;
         has(
@@ -287,8 +290,8 @@ fn a_command_gets_the_signals_umask_and_limits_that_ssh_gives() {
         format!("-F none -i ../id -p {} -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null", lab.sshd.port);
     let by_ssh = |user: &str| lab.convoi.sh(&format!("ssh {options} {user}@127.0.0.1 \"{script}\"")) + "\n";
     let expected = [("plain", by_ssh("plain")), ("web", by_ssh("tester"))];
-    for shell in ["dash", "bash", "busybox"] {
-        lab.sshd.sh(&format!("ln -sf {shell} /bin/sh"));
+    for (round, shell) in ["dash", "dash", "bash", "busybox"].into_iter().enumerate() {
+        lab.sshd.sh(&format!("ln -sf {shell} /bin/sh; [ {round} = 0 ] || rm -f /usr/bin/perl"));
         lab.convoi.kill();
         for (alias, expected) in &expected {
             assert_eq!(text(&lab.mcp.exec(alias, script)["stdout"]), expected, "{alias} with {shell}");
@@ -297,4 +300,11 @@ fn a_command_gets_the_signals_umask_and_limits_that_ssh_gives() {
         }
         has(&lab.mcp.exec("plain", "sh -c 'kill -INT $$; echo survived'"), json!({"stdout": "", "status": "failed"}));
     }
+}
+
+#[test]
+fn a_short_command_takes_two_processes_beside_its_login() {
+    let Lab { mcp, .. } = &mut Lab::default();
+    let pids = [(); 3].map(|()| text(&mcp.exec("web", "echo $$")["stdout"]).trim().parse::<u32>().unwrap());
+    assert_eq!([pids[1] - pids[0], pids[2] - pids[1]], [2, 2]);
 }

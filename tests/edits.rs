@@ -110,3 +110,58 @@ fn the_server_removes_the_draft_of_a_daemon_that_is_killed() {
     sshd.sh("touch /tmp/go");
     until("the draft has gone", || sshd.sh("cd /home/tester/d; ls -A; cat f") == "f\nold");
 }
+
+#[test]
+fn a_file_that_cannot_be_replaced_as_it_is_is_backed_up_and_written_in_place() {
+    let Lab { mcp, sshd, .. } = &mut Lab::default();
+    sshd.sh(
+        "cd /home/tester; mkdir closed; for name in group theirs linked tagged closed/file; do echo old >$name; done
+        chown tester:root group; chown nobody:tester theirs; chmod 664 theirs; ln linked twin
+        chown tester: linked tagged closed/file; chmod 4555 linked; setfattr -n user.origin -v here tagged",
+    );
+    let identity = |name: &str| sshd.sh(&format!("cd /home/tester; stat -c '%U %G %a %h' {name}; getfattr -d {name}"));
+    for (name, reason) in [("group", "owner"), ("theirs", "owner"), ("linked", "hard links"), ("closed/file", "folder")]
+    {
+        let before = identity(name);
+        let edit = json!({"alias": "web", "path": name, "old_string": "old", "new_string": "new"});
+        fails(&mcp.call("file_edit", with(edit.clone(), json!({"validate": "grep old %s"}))), "validation_failed", &[]);
+        let edited = mcp.call("file_edit", with(edit.clone(), json!({"validate": "grep new %s"})));
+        has(&edited, json!({"atomic": false}));
+        mentions(&edited["warnings"], &["in place", reason]);
+        assert_eq!((sshd.sh(&format!("cat /home/tester/{name}")), identity(name)), ("new".into(), before.clone()));
+        has(&mcp.call("file_undo", json!({"backup": edited["backup"]})), json!({"error": null}));
+        assert_eq!((sshd.sh(&format!("cat /home/tester/{name}")), identity(name)), ("old".into(), before));
+        let job = mcp.call("file_edit", with(edit, json!({"retries": 0})));
+        has(&job, json!({"status": "completed", "atomic": false}));
+        assert!(job["backup"].is_object());
+    }
+    let before = identity("tagged");
+    has(&mcp.call("file_write", json!({"alias": "web", "path": "tagged", "content": "new"})), json!({"atomic": true}));
+    assert_eq!(
+        (identity("tagged"), sshd.sh("cd /home/tester; cat twin; find . -name '.convoi-*'")),
+        (before, "new".into())
+    );
+
+    // The container's /etc/hostname is a file that is mounted there.
+    let hosts = json!({"alias": "web", "path": "/etc/hostname", "content": "edited\n", "sudo": true});
+    has(&mcp.call("file_write", hosts), json!({"atomic": false}));
+    sshd.sh("echo copied >work/name");
+    let copy = json!({"force": true, "sudo": true});
+    fails(&mcp.upload("web", "name", "/etc/hostname", copy.clone()), "file_error", &["in_place"]);
+    has(
+        &mcp.upload("web", "name", "/etc/hostname", with(copy, json!({"in_place": true}))),
+        json!({"status": "completed"}),
+    );
+    assert_eq!(sshd.sh("cat /etc/hostname"), "copied");
+}
+
+#[test]
+fn writing_in_place_on_a_full_disk_puts_the_old_content_back_and_a_file_survives_a_copy_onto_itself() {
+    let Lab { mcp, sshd, .. } = &mut Lab::default();
+    mcp.exec("web", "echo old >/small/file");
+    let write = json!({"alias": "web", "path": "/small/file", "content": "x".repeat(2 << 20), "in_place": true});
+    fails(&mcp.call("file_write", write), "disk_full", &[]);
+    let onto_itself = json!({"direction": "server_to_server", "source_alias": "far", "in_place": true, "force": true});
+    has(&mcp.upload("web", "/small/file", "/small/file", onto_itself), json!({"status": "completed"}));
+    assert_eq!(sshd.sh("cat /small/file"), "old");
+}

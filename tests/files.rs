@@ -33,11 +33,7 @@ fn an_edit_changes_no_other_byte_and_keeps_mode_owner_and_links() {
         );
     }
     sshd.sh("chmod 777 /srv/a; chmod 666 /srv/a/real");
-    fails(
-        &mcp.call("file_write", json!({"source": source, "content": "x"})),
-        "permission_denied",
-        &["/srv/a/real", "owner"],
-    );
+    has(&mcp.call("file_write", json!({"source": source, "content": "x"})), json!({"atomic": false}));
     assert_eq!(sshd.sh("wc -c </srv/a/real; ls -A /srv/a | wc -l"), "24\n2");
 }
 
@@ -256,7 +252,7 @@ fn an_edit_splits_no_character_or_secret_and_tells_of_hard_links() {
     lab.mcp.exec("web", r"printf '\225\134 \\ hunter2hunter' >f; ln f twin");
     let edit = |old: &str| json!({"source": on("gbk", "f"), "old_string": old, "new_string": "你"});
     fails(&lab.mcp.call("file_edit", edit("r2h")), "oldstring_not_found", &[]);
-    mentions(&lab.mcp.call("file_edit", edit("\\"))["warnings"], &["1 other hard link"]);
+    mentions(&lab.mcp.call("file_edit", edit("\\"))["warnings"], &["other hard links"]);
     assert!(lab.sshd.holds(r"printf '\225\134 \304\343 hunter2hunter' | cmp - /home/tester/f"));
 }
 

@@ -57,7 +57,7 @@ fn an_empty_user_is_an_error_in_toml_and_unset_in_ansible() {
     convoi.write("hosts", "listed ansible_user=");
     let listing = convoi.json(&["servers"]);
     fails(&listing["servers"][0], "bad_config", &["config.toml:5", "account"]);
-    has(&listing["servers"][1], json!({"alias": "listed", "user": null, "error": null}));
+    has(&listing["servers"][1], json!({"alias": "listed", "user": convoi.sh("id -un"), "error": null}));
 }
 
 #[test]
@@ -331,7 +331,7 @@ fn a_folder_gives_the_hosts_that_ansible_finds_in_it_and_names_what_it_cannot_re
     let convoi = Convoi::new("[inventory]\nansible = ['site']");
     convoi.sh("mkdir -p ../site/eu/north ../site/group_vars; cd ../site
         printf '[web]\\nweb1\\n' >eu/north/hosts.prod; echo db1 >eu/databases; echo 'all: {hosts: {app1: }}' >eu/apps.yml
-        for name in notes.md hosts.bak hosts~ .hidden ansible.cfg; do echo ghost >$name; done
+        for name in notes.md hosts.bak hosts~ .hidden other.cfg; do echo ghost >$name; done
         echo 'ansible_port: 2200' >group_vars/web.yml");
     let peer = convoi.program("ansible-inventory").args(["--list", "-i", "../site"]).output().unwrap();
     let ours = servers(&mut convoi.mcp(), Value::Null);

@@ -69,6 +69,11 @@ fn each_way_of_not_connecting_has_its_own_error_and_stage() {
     }
     has(
         &lab.convoi.json(&["check", "web,nosftp"])["servers"],
+        json!([{"ok": true}, {"ok": true}]),
+    );
+    lab.sshd.sh("rm /usr/bin/stat");
+    has(
+        &lab.convoi.json(&["check", "web,nosftp"])["servers"],
         json!([{"ok": true}, {"failures": [{"stage": "sftp"}]}]),
     );
     mentions(stdout(&lab.convoi.cli(&["check", "wrong"])), &["wrong: fails at login"]);

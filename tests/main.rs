@@ -1,5 +1,6 @@
 //! Every integration test, in one binary. `scripts/test` runs it.
 
+mod ansible;
 mod approvals;
 mod audit;
 mod backups;
@@ -9,10 +10,13 @@ mod commands;
 mod daemon;
 mod damage;
 mod dashboard;
+mod deltas;
 mod disk;
 mod edits;
+mod escalation;
 mod fences;
 mod files;
+mod filesystems;
 mod http;
 mod installing;
 mod inventories;

@@ -1,76 +1,24 @@
 //! SFTP servers that are not OpenSSH's, or that act on a file when it is opened.
 
-use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use crate::support::*;
-
-/// A server that runs on this machine, and serves a folder of the test.
-struct Program(Child);
-
-impl Program {
-    fn serve(lab: &Lab, alias: &str, port: u16, command: &mut Command) -> Self {
-        let program = Self(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        until("it listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-        lab.add_server(alias, port, "tester", "shell = 'none'");
-        program
-    }
-
-    /// It is built on Go's pkg/sftp, which answers requests out of order, and it needs writes in order.
-    fn rclone(lab: &Lab, port: u16) -> Self {
-        let mut rclone = lab.convoi.program("rclone");
-        rclone.args(["serve", "sftp", "served", "--authorized-keys", "../id.pub", "--dir-cache-time", "0"]);
-        Self::serve(lab, "other", port, rclone.args(["--addr", &format!("127.0.0.1:{port}")]))
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        drop(self.0.kill().and_then(|()| self.0.wait()));
-    }
-}
-
-/// ProFTPD, as the server `pro`.
-fn add_proftpd(lab: &Lab) {
-    let port = free_port();
-    lab.sshd.sh(&format!(
-        "ssh-keygen -q -t ecdsa -m PEM -N '' -f /etc/ssh/pro; ssh-keygen -e -f id.pub >/etc/ssh/pro-users
-        cat >/etc/pro.conf <<END
-LoadModule mod_sftp.c
-DefaultAddress 127.0.0.1
-SocketBindTight on
-Port {port}
-UseIPv6 off
-UseReverseDNS off
-WtmpLog off
-AuthOrder mod_auth_unix.c
-RequireValidShell off
-AllowOverwrite on
-ScoreboardFile off
-SFTPEngine on
-SFTPHostKey /etc/ssh/pro
-SFTPAuthorizedUserKeys file:/etc/ssh/pro-users
-END
-        proftpd -c /etc/pro.conf"
-    ));
-    until("ProFTPD listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
-    lab.add_server("pro", port, "tester", "shell = 'none'");
-}
 
 #[test]
 fn links_on_proftpd_never_touch_what_they_lead_to() {
     let lab = &mut Lab::default();
-    add_proftpd(lab);
+    lab.add_proftpd();
     let Lab { mcp, convoi, sshd, .. } = lab;
     mcp.exec("web", "mkdir common; echo precious >common/db.sqlite; echo other >common/other");
     let common = || sshd.sh("cd /home/tester/common; grep -r . | sort");
     let before = common();
     convoi.sh("mkdir app; ln -s ../common/db.sqlite app/db");
-    has(&mcp.upload("pro", "app", "app", json!({})), json!({"status": "completed"}));
+    has(&mcp.upload("other", "app", "app", json!({})), json!({"status": "completed"}));
     assert_eq!(
         (sshd.sh("readlink -f /home/tester/app/db"), common()),
         ("/home/tester/common/db.sqlite".into(), before.clone())
     );
-    let place = json!({"type": "remote", "alias": "pro"});
+    let place = json!({"type": "remote", "alias": "other"});
     has(&mcp.call("snapshot_create", json!({"source": place, "paths": ["app"], "tag": "s"})), json!({"error": null}));
 
     for (change, expected) in [
@@ -80,12 +28,12 @@ fn links_on_proftpd_never_touch_what_they_lead_to() {
         ("ln -sfn ../common/db.sqlite app/db", "precious"),
     ] {
         convoi.sh(change);
-        has(&mcp.upload("pro", "app", "app", json!({"sync": true, "delete": true})), json!({"status": "completed"}));
+        has(&mcp.upload("other", "app", "app", json!({"sync": true, "delete": true})), json!({"status": "completed"}));
         let found = sshd.sh("cat /home/tester/app/db 2>/dev/null || echo a folder");
         assert_eq!((found, common()), (expected.into(), before.clone()), "{change}");
     }
     convoi.sh("rm app/db");
-    has(&mcp.upload("pro", "app", "app", json!({"sync": true, "delete": true})), json!({"files_deleted": 1}));
+    has(&mcp.upload("other", "app", "app", json!({"sync": true, "delete": true})), json!({"files_deleted": 1}));
     let restore = json!({"snapshot_id": "s", "target": place, "dry_run": false, "force": true});
     has(&mcp.call("snapshot_restore", restore), json!({"error": null}));
     assert_eq!((sshd.sh("ls -A /home/tester/app; cat /home/tester/app/db"), common()), ("db\nprecious".into(), before));
@@ -114,64 +62,112 @@ fn a_file_that_its_server_hands_out_once_arrives() {
     }
 }
 
-/// What must work on any server. `remote` is a folder on it, and `on_disk` is where that folder is in the container.
-fn copies_files(lab: &mut Lab, alias: &str, remote: &str, on_disk: &str) {
-    let Lab { mcp, convoi, sshd, .. } = lab;
-    convoi.sh("mkdir -p tree/sub tree/empty; cd tree; touch nothing; head -c 20M /dev/urandom >large
-        for n in $(seq 40); do seq $((n * 50)) >sub/$n; done");
-    let tree = format!("{remote}/tree");
-    let mut copy = |more: Value, copied: usize| {
-        let job = mcp.upload(alias, "tree", &tree, more);
-        has(&mcp.ended(text(&job["id"])), json!({"status": "completed", "files_copied": copied}));
-        sshd.sh(&format!("diff -r work/tree {on_disk}/tree"));
-    };
-    copy(json!({}), 42);
-    convoi.sh("echo changed >tree/sub/1; rm tree/sub/2 tree/large");
-    copy(json!({"force": true, "delete": true, "verify": true}), 40);
-    sshd.sh(&format!("head -c 5M /dev/urandom >{on_disk}/tree/large"));
-    let job = mcp.download(alias, &tree, "back", json!({}));
-    has(&mcp.ended(text(&job["id"])), json!({"status": "completed"}));
-    sshd.sh(&format!("diff -r work/back {on_disk}/tree"));
-    let note = on(alias, &format!("{tree}/sub/1"));
-    let edit = json!({"source": note, "old_string": "changed", "new_string": "edited"});
-    has(&mcp.call("file_edit", edit), json!({"error": null}));
-    assert_eq!(sshd.sh(&format!("cd {on_disk}; cat tree/sub/1; ls -A; find . -name '.convoi*'")), "edited\ntree");
-}
-
 #[test]
-fn files_are_copied_and_edited_on_proftpd() {
+fn an_upload_starts_again_on_rclone_which_cannot_resume() {
     let lab = &mut Lab::default();
-    add_proftpd(lab);
-    lab.sshd.sh("install -d -o tester /srv/files");
-    copies_files(lab, "pro", "/srv/files", "/srv/files");
-}
-
-#[test]
-fn files_are_copied_and_edited_on_rclone_which_cannot_resume() {
-    let lab = &mut Lab::default();
-    lab.convoi.sh("mkdir served");
-    let port = free_port();
-    let _server = Program::rclone(lab, port);
-    copies_files(lab, "other", "", "work/served");
-
-    let relay = Relay::start(port, std::time::Duration::from_millis(10));
+    lab.convoi.sh("mkdir served; head -c 16M /dev/urandom >large");
+    let server = lab.add_rclone();
+    let relay = Relay::start(server.port, Duration::from_millis(10));
     lab.add_server("cut", relay.port, "tester", "shell = 'none'");
-    lab.convoi.sh("head -c 16M /dev/urandom >large");
     relay.cut_after(10 << 20, false);
     let id = lab.mcp.upload("cut", "large", "/large", json!({}))["id"].clone();
     has(&lab.mcp.ended(text(&id)), json!({"status": "completed"}));
-    assert_eq!(lab.convoi.sh("cmp large served/large; ls -A served"), "large\ntree");
+    assert_eq!(lab.convoi.sh("cmp large served/large; ls -A served"), "large");
 }
 
 #[test]
-fn files_are_copied_and_links_point_the_right_way_on_asyncssh() {
+fn without_sftp_an_upload_resumes_and_failures_keep_their_causes() {
     let lab = &mut Lab::default();
-    let served = lab.convoi.sh("mkdir served links; ln -s ../elsewhere links/link; cd served; pwd");
-    let port = free_port();
-    let mut python = lab.convoi.program(&format!("{PROJECT}/tests/client/venv/bin/python"));
-    python.args([format!("{PROJECT}/tests/client/asyncssh_server.py"), port.to_string()]);
-    let _server = Program::serve(lab, "other", port, &mut python);
-    copies_files(lab, "other", &served, &served);
-    has(&lab.mcp.upload("other", "links", &format!("{served}/links"), json!({})), json!({"status": "completed"}));
-    assert_eq!(lab.convoi.sh("find served .. -maxdepth 2 -type l -printf '%p %l\n'"), "served/links/link ../elsewhere");
+    let relay = Relay::start(lab.sshd.listen("Subsystem other /bin/true"), Duration::ZERO);
+    lab.add_server("bare", relay.port, "tester", "");
+    let Lab { mcp, convoi, sshd, .. } = lab;
+    convoi.sh("head -c 16M /dev/urandom >large");
+    relay.cut_after(12 << 20, false);
+    let id = mcp.upload("bare", "large", "large", json!({}))["id"].clone();
+    let job = mcp.ended(text(&id));
+    has(&job, json!({"status": "completed", "verified": "sha256"}));
+    assert!(job["bytes_resumed"].as_u64() > Some(0) && sshd.holds("cmp work/large /home/tester/large"));
+    fails(&mcp.upload("bare", "large", "/small/file", json!({})), "disk_full", &["/small/file"]);
+    fails(&mcp.upload("bare", "large", "/etc/file", json!({})), "permission_denied", &["/etc/file"]);
+    fails(&mcp.download("bare", "/etc/shadow", "x", json!({})), "permission_denied", &["/etc/shadow"]);
+    fails(&mcp.download("bare", "/root", "x", json!({})), "permission_denied", &["/root"]);
+    has(&mcp.download("bare", "/etc/shadow", "x", json!({"sudo": true})), json!({"status": "completed"}));
+    assert_eq!(sshd.sh("ls -A /small"), "");
+}
+
+#[test]
+fn a_gateway_takes_files_in_place_and_the_error_says_so() {
+    let lab = &mut Lab::default();
+    let served =
+        lab.convoi.sh("mkdir served tree; for n in $(seq 20); do seq $((n * 3000)) >tree/$n; done; cd served; pwd");
+    let _server = lab.add_asyncssh("gateway");
+    let Lab { mcp, convoi, .. } = lab;
+    fails(&mcp.upload("other", "tree/1", &format!("{served}/1"), json!({})), "file_error", &["in_place"]);
+    let write = json!({"alias": "other", "path": format!("{served}/1"), "content": "new"});
+    fails(&mcp.call("file_write", write.clone()), "file_error", &["in_place"]);
+    assert_eq!(convoi.sh("ls -A served"), "");
+    let job = mcp.upload("other", "tree", &served, json!({"in_place": true}));
+    has(&job, json!({"status": "completed", "files_copied": 20}));
+    mentions(&job["warnings"], &["mode"]);
+    has(&mcp.download("other", &served, "back", json!({})), json!({"status": "completed"}));
+    convoi.sh("diff -r tree served; diff -r tree back");
+    has(&mcp.call("file_write", write), json!({"applied": true, "atomic": false}));
+    assert_eq!(convoi.sh("cat served/1; ls -A served | wc -l"), "new20");
+}
+
+#[test]
+fn a_drop_box_gets_each_file_once_and_under_its_own_name() {
+    let lab = &mut Lab::default();
+    let served =
+        lab.convoi.sh("mkdir served taken tree; echo a >tree/a; head -c 3M /dev/urandom >tree/b; cd served; pwd");
+    let server = lab.add_asyncssh("drop_box");
+    let relay = Relay::start(server.port, Duration::ZERO);
+    lab.add_server("box", relay.port, "tester", "shell = 'none'\nin_place = true");
+    let Lab { mcp, convoi, .. } = lab;
+    fails(&mcp.upload("other", "tree/a", &format!("{served}/a"), json!({})), "not_found", &["in_place"]);
+    convoi.sh("rm taken.log taken/.convoi*");
+    relay.cut_after(1 << 20, false);
+    let id = mcp.upload("box", "tree", &served, json!({}))["id"].clone();
+    let job = mcp.ended(text(&id));
+    has(&job, json!({"status": "completed", "files_copied": 2}));
+    mentions(&job["warnings"], &["again from its start"]);
+    let write = json!({"alias": "box", "path": format!("{served}/c"), "content": "c"});
+    has(&mcp.call("file_write", write), json!({"applied": true, "atomic": false}));
+    assert_eq!(
+        convoi.sh("cmp tree/b taken/b; grep -v b taken.log | xargs; ls -A served taken | xargs"),
+        "a c\nserved: taken: a b c"
+    );
+}
+
+#[test]
+fn a_device_is_typed_to_through_its_pager_and_its_complaints_fail_the_job() {
+    let lab = &mut Lab::new("[queue]\nkill_after = '5s'", "");
+    let server = lab.add_asyncssh("device");
+    lab.add_server("switch", server.port, "tester", r"prompt = '^sw1(\(\w+\))?#$'");
+    lab.add_server("mistaken", server.port, "tester", "prompt = '>$'\nconnect_timeout = '3s'");
+    let Lab { mcp, convoi, .. } = lab;
+    mentions(&mcp.exec("other", "show run")["error"]["hint"], &["prompt"]);
+    fails(&mcp.exec("mistaken", "show run"), "no_shell", &["sw1#", "nothing was typed"]);
+    let shown = mcp.exec("switch", "show run");
+    let expected: String = (0..25).map(|number| format!("interface {number}\n")).collect();
+    has(&shown, json!({"status": "completed", "stdout": expected, "exit_code": null, "durable": false}));
+    mentions(&shown["warnings"], &["no exit status"]);
+    fails(&mcp.exec("switch", "configure\nvlan 1\nvlam 2\nvlan 3"), "exit_status", &["% Invalid input"]);
+    fails(&mcp.exec("switch", "reloax\u{8}d"), "bad_argument", &["control character"]);
+    fails(&mcp.exec_with("switch", "ping\nvlan 4", json!({"timeout": 1})), "timeout", &[]);
+    has(&mcp.exec("switch", "exit"), json!({"status": "crashed"}));
+    assert_eq!(
+        convoi.sh("grep -v '#exit' typed.log | paste -sd,"),
+        "sw1#show run,sw1#configure,sw1(config)#vlan 1,sw1(config)#vlam 2,sw1#ping"
+    );
+}
+
+#[test]
+fn the_key_exchange_is_the_one_that_the_newest_ssh_takes() {
+    let lab = &mut Lab::default();
+    let port = lab.add_openssh_10();
+    has(&lab.mcp.exec("other", "echo hi"), json!({"stdout": "hi\n", "durable": true}));
+    lab.convoi.sh(&format!("$CONVOI_TEST_SERVERS/bin/ssh -F none -i ../id -p {port} -o UserKnownHostsFile=../home/.ssh/known_hosts tester@127.0.0.1 true"));
+    let exchanges = lab.sshd.sh("grep -o 'kex: algorithm: [^ ]*' /var/log/sshd-10 | uniq -c | xargs");
+    assert_eq!(exchanges, "2 kex: algorithm: mlkem768x25519-sha256");
 }

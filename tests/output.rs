@@ -67,10 +67,11 @@ fn output_that_trickles_is_whole_and_a_loss_on_the_server_is_said() {
     let Lab { mcp, sshd, .. } = &mut Lab::default();
     let trickle = mcp.exec("web", "for n in $(seq 700); do echo $n; sleep 0.001; done");
     has(&trickle, json!({"status": "completed", "stdout_bytes": 2692, "warnings": null}));
+    // Under sudo the runner is a shell, whose copiers are processes of their own.
     let id = mcp.start(
         "web",
         "trap '' PIPE; echo kept; until [ -e /tmp/go ]; do sleep 0.05; done; echo lost; true",
-        json!({}),
+        json!({"sudo": true}),
     );
     mcp.when(&id, |job| job["stdout"] == "kept\n");
     let copiers = format!("ps -o ppid=,pid=,comm= -p '{}' | sed -n 's/ dd$//p'", sshd.job_pids(&id));

@@ -176,8 +176,8 @@ fn sync_copies_what_differs_and_delete_spares_what_it_must() {
 #[test]
 fn each_obstacle_has_its_own_error_and_leaves_no_litter() {
     let lab = &mut Lab::new("[limits]\ntree_depth = 3", "");
-    lab.add_server("bare", lab.sshd.listen("Subsystem other /bin/true"), "tester", "");
-    lab.add_server("broken", lab.sshd.listen("Subsystem sftp /missing/sftp-server"), "tester", "");
+    lab.add_server("bare", lab.sshd.listen("Subsystem other /bin/true"), "tester", "shell = 'none'");
+    lab.add_server("broken", lab.sshd.listen("Subsystem sftp /missing/sftp-server"), "tester", "shell = 'none'");
     lab.add_server(
         "guarded",
         lab.sshd.port,

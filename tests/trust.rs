@@ -8,6 +8,32 @@ fn fingerprint(lab: &Lab, file: &str) -> String {
     lab.sshd.sh(&format!("ssh-keygen -lf {file} | cut -d' ' -f2"))
 }
 
+fn newest_ssh_trusts(lab: &Lab, port: u16, known_hosts: &str) -> bool {
+    let options =
+        format!("-F none -i ../id -p {port} -o StrictHostKeyChecking=yes -o UserKnownHostsFile=../{known_hosts}");
+    let ssh = format!("$CONVOI_TEST_SERVERS/bin/ssh {options} -o UpdateHostKeys=no tester@127.0.0.1 true");
+    lab.convoi.sh(&format!("{ssh} && echo yes || echo no")) == "yes"
+}
+
+#[test]
+fn host_certificates_count_where_the_newest_ssh_lets_them() {
+    let lab = &mut Lab::new("[ssh]\nhost_key_check = 'strict'", "");
+    let authority = lab.sshd.sh("ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ca; cat /etc/ssh/ca.pub");
+    lab.convoi.write(KNOWN, format!("@cert-authority 127.0.0.1 {authority}"));
+    for (number, (principals, is_trusted)) in
+        [("-n 127.0.0.1", true), ("-n '127.0.0.*'", true), ("-n other", false), ("", false)].into_iter().enumerate()
+    {
+        lab.sshd.sh(&format!(
+            "cd /etc/ssh; ssh-keygen -q -s ca -I host -h {principals} host.pub; mv host-cert.pub cert{number}"
+        ));
+        let port = lab.sshd.listen(&format!("HostCertificate /etc/ssh/cert{number}"));
+        let alias = format!("case{number}");
+        lab.add_server(&alias, port, "tester", "");
+        let by_convoi = lab.mcp.exec(&alias, "true")["status"] == "completed";
+        assert_eq!([by_convoi, newest_ssh_trusts(lab, port, KNOWN)], [is_trusted; 2], "{principals}");
+    }
+}
+
 #[test]
 fn a_changed_key_fails_before_any_credential_until_the_operator_trusts_it() {
     let lab = &mut Lab::new("", "LogLevel VERBOSE");
@@ -63,6 +89,9 @@ fn known_hosts_means_what_it_means_to_openssh() {
         lab.add_server(&alias, port, "tester", &format!("known_hosts = '{alias}'\n{more}"));
         has(&lab.mcp.exec(&alias, "true"), json!({"alias": alias, "error": {"code": code}}));
         assert_eq!(lab.convoi.read(&alias), content);
+        if !more.contains("host_key_alias") {
+            assert_eq!(newest_ssh_trusts(lab, port, &alias), code.is_none(), "{content}");
+        }
     }
     let top = lab.convoi.top().display();
     let common = format!(

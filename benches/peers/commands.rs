@@ -39,11 +39,25 @@ pub fn warm(Lab { mcp, convoi, .. }: &mut Lab, setting: &str) {
     }
 }
 
+/// The container numbers its own processes, one after the other.
+fn processes(Lab { mcp, convoi, sshd, .. }: &mut Lab) {
+    let last_pid = || sshd.sh("read -r pid _ </proc/self/stat; echo $pid").parse::<u32>().unwrap();
+    convoi.kill();
+    let [cold, warm] = [(); 2].map(|()| {
+        let before = last_pid();
+        has(&mcp.exec("web", "echo hi"), json!({"stdout": "hi\n", "durable": true}));
+        std::thread::sleep(SETTLE * 10);
+        last_pid() - before - 1
+    });
+    println!("  processes on the server for `echo hi`: {cold} cold, {warm} warm");
+}
+
 pub fn run() {
     let lab = &mut lab();
     lab.mcp.exec("web", "true");
     println!("  daemon, idle after a job: {:.1} MiB", lab.convoi.memory("VmRSS"));
     warm(lab, "");
+    processes(lab);
     let Lab { mcp, convoi, .. } = lab;
     convoi.kill();
     let id = mcp.start("web", "yes 'a line of output' | head -c 1G", json!({}));

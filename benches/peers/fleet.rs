@@ -1,6 +1,7 @@
-//! One command on many servers, from cold.
+//! One command on many servers, from cold and warm.
 
 use std::process::Child;
+use std::time::Duration;
 
 use crate::measure::{self, compare, medians, seconds, time};
 use crate::support::*;
@@ -56,11 +57,47 @@ fn node_server(lab: &Lab) -> f64 {
 /// Every contender has met its servers before: keys are known, and Convoi's folder exists.
 fn fleet(servers: usize, key_exchange: &str) -> Lab {
     let lab =
-        measure::lab_with(&format!("MaxStartups 2000\nKexAlgorithms {key_exchange}\nCiphers aes128-gcm@openssh.com"));
+        measure::lab_with(&format!("MaxStartups 2000\nKexAlgorithms {key_exchange}"));
     lab.add_nodes(servers);
     measure::run(lab.convoi.program("ssh").args(["-F", "peers", "web", "true"]));
     convoi(&lab, servers);
     lab
+}
+
+/// Without the start of Python.
+fn parallel_ssh(lab: &Lab) -> f64 {
+    let client = format!("{PROJECT}/tests/client");
+    let arguments = format!("{} {FEW} '{COMMAND}' alive", lab.sshd.port);
+    lab.convoi.sh(&format!("{client}/venv/bin/python {client}/parallel.py {arguments}")).parse().unwrap()
+}
+
+fn warm(lab: &mut Lab) {
+    let ssh = |n: usize, arguments: &[&str]| {
+        let mut ssh = lab.convoi.program("ssh");
+        ssh.args(["-F", "peers", "-S", &format!("master{n}"), "-l", &format!("node{n}"), "web"]).args(arguments);
+        ssh
+    };
+    let masters: Vec<_> = (0..FEW).map(|n| ssh(n, &["-MN"]).spawn().unwrap()).collect();
+    for n in 0..FEW {
+        until("the master is up", || ssh(n, &["-O", "check"]).output().unwrap().status.success());
+    }
+    lab.convoi.kill();
+    let mut mcp = lab.convoi.mcp();
+    let mut convoi = || has(&mcp.exec("nodes", COMMAND), json!({"groups": [{"count": FEW, "stdout": "alive\n"}]}));
+    convoi();
+    let finish = |child: Child| assert_eq!(stdout(&child.wait_with_output().unwrap()), "alive\n");
+    let times: [f64; 2] = medians(7, |contender| {
+        // So that the tidying after one turn is not charged to the next.
+        std::thread::sleep(Duration::from_millis(300));
+        seconds(|| match contender {
+            0 => convoi(),
+            _ => (0..FEW).map(|n| ssh(n, &[COMMAND]).spawn().unwrap()).collect::<Vec<_>>().into_iter().for_each(finish),
+        })
+    });
+    compare("100 servers, warm", &["Convoi", "ssh over ControlMaster"], &times);
+    for mut master in masters {
+        master.kill().and_then(|()| master.wait()).unwrap();
+    }
 }
 
 pub fn run() {
@@ -68,16 +105,23 @@ pub fn run() {
     let times: [f64; 2] = medians(3, |contender| if contender == 0 { convoi(&lab, FEW).0 } else { ssh(&lab) });
     compare("100 servers, sntrup761", &["Convoi", "ssh"], &times);
     drop(lab);
-    let lab = fleet(MANY, "curve25519-sha256");
-    let times: [f64; 4] = medians(3, |contender| match contender {
+    let mut lab = fleet(FEW, "curve25519-sha256");
+    let times: [f64; 5] = medians(5, |contender| match contender {
         0 => convoi(&lab, FEW).0,
         1 => ssh(&lab),
-        2 => ansible(&lab),
+        2 => parallel_ssh(&lab),
+        3 => ansible(&lab),
         _ => node_server(&lab),
     });
-    compare("100 servers, curve25519", &["Convoi", "ssh", "ansible", "the Node server"], &times);
+    compare("100 servers, curve25519", &["Convoi", "ssh", "parallel-ssh", "ansible", "the Node server"], &times);
+    warm(&mut lab);
+}
+
+pub fn large() {
+    let lab = fleet(MANY, "curve25519-sha256");
+    let (few, _) = convoi(&lab, FEW);
     let (taken, bytes) = convoi(&lab, MANY);
-    let (ratio, memory) = (taken / times[0], lab.convoi.memory("VmHWM"));
+    let (ratio, memory) = (taken / few, lab.convoi.memory("VmHWM"));
     println!(
         "  1,000 servers: {}, {ratio:.1}× the time of 100; peak {memory:.1} MiB; reply {bytes} bytes",
         time(taken)

@@ -2,6 +2,7 @@
 
 mod commands;
 mod dashboard;
+mod deltas;
 mod files;
 mod fleet;
 mod guards;
@@ -18,12 +19,13 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 14] = [
+    let groups: [(&str, fn()); 18] = [
         ("commands", commands::run),
         ("queue", queue::run),
         ("notices", notices::run),
         ("search", search::run),
         ("fleet", fleet::run),
+        ("large-fleet", fleet::large),
         ("runbooks", runbooks::run),
         ("waits", waits::run),
         ("guards", guards::run),
@@ -31,7 +33,10 @@ fn main() {
         ("start", start::run),
         ("dashboard", dashboard::run),
         ("inventory", inventory::run),
-        ("transfers", transfers::run),
+        ("transfers", || transfers::large(measure::LINKS[0])),
+        ("distant", transfers::distant),
+        ("trees", transfers::trees),
+        ("deltas", deltas::run),
         ("scale", transfers::scale),
     ];
     let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();

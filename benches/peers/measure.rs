@@ -15,7 +15,8 @@ pub fn lab() -> Lab {
 }
 
 pub fn lab_with(sshd_options: &str) -> Lab {
-    let lab = Lab::distant("", sshd_options, DISTANCE);
+    // The server leaves no choice, so that every contender has the same cipher and key exchange.
+    let lab = Lab::distant("", &format!("Ciphers aes128-gcm@openssh.com\n{sshd_options}"), DISTANCE);
     let (top, web, far) = (lab.convoi.top().display(), lab.sshd.port, lab.relay.port);
     let common = format!(
         "HostName 127.0.0.1\nUser tester\nIdentityFile {top}/id\nUserKnownHostsFile {top}/known\nStrictHostKeyChecking accept-new\nLogLevel error"

@@ -5,12 +5,11 @@ use crate::support::*;
 
 const HOME: &str = "/home/tester";
 const ROUNDS: usize = 3;
-const CIPHER: &str = "aes128-gcm@openssh.com";
 
-struct Route<'a> {
-    alias: &'a str,
-    is_upload: bool,
-    name: &'a str,
+pub struct Route<'a> {
+    pub alias: &'a str,
+    pub is_upload: bool,
+    pub name: &'a str,
 }
 
 impl Route<'_> {
@@ -25,7 +24,7 @@ impl Route<'_> {
         match contender {
             "convoi" => format!("{convoi} sync {usual}"),
             "sftp" => format!("echo {verb} -pR {name} copy | sftp -qF peers -b - {alias}"),
-            "sftp, same cipher" => format!("echo {verb} -pR {name} copy | sftp -qF peers -c {CIPHER} -b - {alias}"),
+            "rsync -z" => format!("rsync -az -e 'ssh -F peers' {usual}"),
             "scp" => format!("scp -qprF peers {usual}"),
             "rsync" => format!("rsync -a -e 'ssh -F peers' {usual}"),
             _ => format!(
@@ -35,13 +34,13 @@ impl Route<'_> {
         }
     }
 
-    fn paths(&self) -> (String, String) {
+    pub fn paths(&self) -> (String, String) {
         let (from, to) = if self.is_upload { ("work", HOME) } else { (HOME, "work") };
         (format!("{from}/{}", self.name), format!("{to}/copy"))
     }
 
     /// Every contender logs in within its time, Convoi too: only its daemon is already running.
-    fn copy(&self, lab: &Lab, contender: &str, is_fresh: bool) -> f64 {
+    pub fn copy(&self, lab: &Lab, contender: &str, is_fresh: bool) -> f64 {
         let (from, to) = self.paths();
         lab.sshd.sh(&format!("{} {to}; sync", if is_fresh { "rm -rf" } else { "test -e" }));
         lab.convoi.kill();
@@ -51,7 +50,7 @@ impl Route<'_> {
         taken
     }
 
-    fn race<const N: usize>(&self, lab: &Lab, work: &str, contenders: [&str; N], is_fresh: bool) {
+    pub fn race<const N: usize>(&self, lab: &Lab, work: &str, contenders: [&str; N], is_fresh: bool) {
         let times: [f64; N] = medians(ROUNDS, |contender| self.copy(lab, contenders[contender], is_fresh));
         compare(&format!("{work}, {}", if self.is_upload { "up" } else { "down" }), &contenders, &times);
     }
@@ -65,24 +64,32 @@ fn make_tree(lab: &Lab, name: &str, files: usize, size: usize) {
     ));
 }
 
-pub fn run() {
-    let lab = &mut lab();
-    lab.convoi.sh("head -c 512M /dev/urandom >large");
+pub fn large((link, alias): (&str, &str)) {
+    let lab = &lab();
+    lab.sshd.sh(&format!("head -c 512M /dev/urandom | tee work/large >{HOME}/large"));
+    for is_upload in [true, false] {
+        let route = Route { alias, is_upload, name: "large" };
+        route.race(lab, &format!("512 MiB, {link}"), ["convoi", "sftp", "scp", "rsync", "rclone"], true);
+    }
+}
+
+pub fn trees() {
+    let lab = &lab();
     make_tree(lab, "small", 2000, 4096);
     make_tree(lab, "many", 20_000, 256);
-    lab.sshd.sh(&format!("cp -a work/large work/small work/many {HOME}; chown -R tester: {HOME}"));
+    lab.sshd.sh(&format!("cp -a work/small work/many {HOME}; chown -R tester: {HOME}"));
     for ((link, alias), is_upload) in LINKS.into_iter().flat_map(|link| [(link, true), (link, false)]) {
         let route = |name| Route { alias, is_upload, name };
-        route("large").race(
-            lab,
-            &format!("512 MiB, {link}"),
-            ["convoi", "sftp", "sftp, same cipher", "scp", "rsync", "rclone"],
-            true,
-        );
         route("small/").race(lab, &format!("2,000 files of 4 KiB, {link}"), ["convoi", "rsync"], true);
         route("many/").copy(lab, "rsync", true);
         route("many/").race(lab, &format!("sync of 20,000 unchanged files, {link}"), ["convoi", "rsync"], false);
     }
+}
+
+pub fn distant() {
+    large(LINKS[1]);
+    let lab = &mut lab();
+    lab.convoi.sh("head -c 512M /dev/urandom >large");
     let mcp = &mut lab.mcp;
     let command = |mcp: &mut Mcp| {
         medians::<1>(11, |_| seconds(|| has(&mcp.exec("far", "true"), json!({"status": "completed"}))))[0]

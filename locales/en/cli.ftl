@@ -155,6 +155,7 @@ flag-move-to = For a pickup, move each source to this folder of its server
 flag-recursive = Folders are always copied whole
 flag-delete = Remove from the destination what the source lacks
 flag-verify = Check every file by SHA-256
+flag-in-place = Write straight to the final name, for a gateway, a drop box or a mounted file
 flag-exclude = Neither copy nor delete what matches
 flag-limit-rate = Most bytes a second, as in 5MiB
 flag-status = Only jobs with this status

@@ -129,6 +129,7 @@ arg-sync = Copy only files whose size, time or mode differ, replacing them.
 arg-delete = Remove from the destination what the source folder lacks.
 arg-exclude = Patterns that are neither copied nor deleted, such as *.log or /cache/.
 arg-verify = Check every file by SHA-256.
+arg-in_place = Without a temporary name.
 arg-limit_rate = Most bytes a second, for each job.
 arg-id = Of a job or batch.
 arg-task_output-id = Of a job or batch.

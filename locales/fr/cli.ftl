@@ -155,6 +155,7 @@ flag-move-to = Pour un relevé, déplacer chaque source dans ce dossier de son s
 flag-recursive = Les dossiers sont toujours copiés en entier
 flag-delete = Supprimer de la destination ce qui manque à la source
 flag-verify = Vérifier chaque fichier par SHA-256
+flag-in-place = Écrire directement sous le nom final, pour une passerelle, une boîte de dépôt ou un fichier monté
 flag-exclude = Ne pas copier ni supprimer ce qui correspond
 flag-limit-rate = Débit maximal par seconde, comme 5MiB
 flag-status = Seulement les tâches de ce statut

@@ -20,7 +20,7 @@ tool-task_reboot = Redémarre. Réussit quand le serveur a un nouvel id de déma
     .title = Redémarrer un serveur
 tool-file_undo = Rétablit le fichier du `backup` d'une modification.
     .title = Annuler une modification
-tool-task_transfer = Copie par SFTP fichier, dossier ou motif, de façon atomique, avec reprise. Un fichier va dans un dossier existant ou terminé par /, sinon à ce chemin. Un dossier donne son contenu. Ne remplace rien sans force ou sync.
+tool-task_transfer = Copie fichier, dossier ou motif : atomique, avec reprise. Un fichier va dans un dossier existant ou terminé par /, sinon à ce chemin. Un dossier donne son contenu. Ne remplace rien sans force ou sync.
     .title = Transférer des fichiers
 tool-task_transfer_multi = Comme task_transfer, pour plusieurs paires de chemins en une seule tâche.
     .title = Transférer plusieurs chemins
@@ -129,6 +129,7 @@ arg-sync = Ne copier et remplacer que ce qui diffère en taille, date ou droits.
 arg-delete = Supprimer de la destination ce qui manque au dossier source.
 arg-exclude = Motifs ni copiés ni supprimés, comme *.log ou /cache/.
 arg-verify = Vérifier chaque fichier par SHA-256.
+arg-in_place = Sans nom temporaire.
 arg-limit_rate = Octets par seconde, par tâche.
 arg-id = Tâche ou lot.
 arg-task_output-id = Tâche ou lot.
@@ -196,7 +197,7 @@ arg-readonly = Refuser les envois, et les commandes qu'aucune règle allow ne no
 
 ## Files, shells, tunnels, monitoring and projects
 
-tool-task_exec_interactive = Exécute une commande en terminal et tape les réponses. Une autre question revient dans `prompt`, pour task_input.
+tool-task_exec_interactive = Exécute une commande en terminal et répond. Une autre question revient dans `prompt`, pour task_input.
     .title = Exécuter une commande interactive
 tool-task_input = Tape une ligne dans une tâche interactive, puis attend sa fin ou l'invite suivante.
     .title = Répondre à une invite

@@ -187,8 +187,13 @@ fn exec_flags(every: &'static str) -> [Arg; 15] {
     ]
 }
 
-fn transfer_flags() -> [Arg; 3] {
-    [flag("verify"), option("exclude", "PATTERN").action(ArgAction::Append), option("limit-rate", "SIZE")]
+fn transfer_flags() -> [Arg; 4] {
+    [
+        flag("verify"),
+        flag("in-place"),
+        option("exclude", "PATTERN").action(ArgAction::Append),
+        option("limit-rate", "SIZE"),
+    ]
 }
 
 fn cp_flags() -> [Arg; 5] {

@@ -15,7 +15,8 @@ use crate::i18n;
 const TEXTS: [&str; 9] = [
     "idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures", "cwd",
 ];
-const SWITCHES: [&str; 8] = ["dry-run", "sudo", "pty", "fresh-login", "login-shell", "verify", "force", "delete"];
+const SWITCHES: [&str; 9] =
+    ["in-place", "dry-run", "sudo", "pty", "fresh-login", "login-shell", "verify", "force", "delete"];
 const LISTS: [&str; 3] = ["after", "ok-codes", "exclude"];
 const TIMES: [&str; 2] = ["timeout", "remind-after"];
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use crate::error::{Result, fail};
 use crate::i18n::{Message, Value, msg};
@@ -69,6 +70,8 @@ pub struct Watched {
     sources: Vec<(PathBuf, Stamp)>,
     /// Folders of which only some files are read.
     listings: Vec<(PathBuf, Stamp)>,
+    /// When a command's answer that it used gets too old.
+    pub expires_at: Option<Instant>,
 }
 
 impl Watched {
@@ -88,6 +91,10 @@ impl Watched {
     pub fn read(&mut self, path: &Path) -> Result<TextFile> {
         self.add(path);
         TextFile::read(path)
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|at| at <= Instant::now())
     }
 
     pub fn changed(&self) -> bool {

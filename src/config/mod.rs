@@ -21,6 +21,7 @@ use servers::Table;
 
 use crate::error::{Result, fail, nearest};
 use crate::i18n::{Language, Value};
+use crate::model::server::Secret;
 use crate::model::toolset::Toolset;
 
 macro_rules! section {
@@ -113,6 +114,9 @@ section!(RunbookSources {
 
 section!(Sources {
     ansible: Vec<PathBuf> = Vec::new(), Node::paths;
+    command: Option<String> = None, Node::text;
+    refresh: Duration = Duration::from_secs(300), Node::positive_duration;
+    vault_password: Option<Secret> = None, Node::secret;
 });
 
 #[derive(Clone, Debug, Default)]

@@ -1,5 +1,6 @@
 //! Fetching a secret at the moment of its use.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -67,11 +68,8 @@ pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
     })
 }
 
-pub async fn reveal(secret: &Secret) -> Result<String> {
-    let Secret::Command { command, folder } = secret else {
-        let is_in_a_file = matches!(secret, Secret::File(_) | Secret::WholeFile(_));
-        return without_blocking_others(is_in_a_file, || at_hand(secret)).unwrap_or(Ok(String::new()));
-    };
+/// Of one of the operator's commands.
+pub async fn output_of(command: &str, folder: &Path) -> Result<Vec<u8>> {
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
     // The command line may itself hold a secret, so errors name its program alone.
@@ -84,7 +82,15 @@ pub async fn reveal(secret: &Secret) -> Result<String> {
         let cause = format!("{}; {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
         return Err(fail!("secret_unavailable-command", program = program, cause = cause));
     }
-    let text = first_line(&String::from_utf8_lossy(&output.stdout));
+    Ok(output.stdout)
+}
+
+pub async fn reveal(secret: &Secret) -> Result<String> {
+    let Secret::Command { command, folder } = secret else {
+        let is_in_a_file = matches!(secret, Secret::File(_) | Secret::WholeFile(_));
+        return without_blocking_others(is_in_a_file, || at_hand(secret)).unwrap_or(Ok(String::new()));
+    };
+    let text = first_line(&String::from_utf8_lossy(&output_of(command, folder).await?));
     masks::note_fetched(command, &text);
     Ok(text)
 }

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use super::reader::Node;
 use crate::error::{Result, fail};
 use crate::i18n::msg;
-use crate::model::server::{Secret, ShellChoice};
+use crate::model::server::{Escalation, Secret, ShellChoice};
 
 /// Names with their values. Of two with the same name, the later one holds.
 pub type Variables = Vec<(String, serde_json::Value)>;
@@ -36,10 +36,12 @@ macro_rules! settings {
             }
 
             fn set(&mut self, node: &Node, other_keys: &[&str]) -> Result<()> {
+                // A key may be a word that Rust reserves.
+                let key = |field: &'static str| field.trim_start_matches("r#");
                 match node.name {
-                    $(stringify!($field) => self.$field = Some($read(node)?),)+
+                    $(name if name == key(stringify!($field)) => self.$field = Some($read(node)?),)+
                     "vars" => self.vars = vec![Arc::new(variables(node)?)],
-                    _ => return Err(node.unknown(&[&[$(stringify!($field)),+, "vars"], other_keys].concat())),
+                    _ => return Err(node.unknown(&[&[$(key(stringify!($field))),+, "vars"], other_keys].concat())),
                 }
                 Ok(())
             }
@@ -71,6 +73,11 @@ settings! {
     shell: ShellChoice = shell;
     login_shell: bool = Node::boolean;
     readonly: bool = Node::boolean;
+    r#become: Escalation = escalation;
+    compression: bool = Node::boolean;
+    in_place: bool = Node::boolean;
+    prompt: String = pattern;
+    error_line: String = pattern;
 }
 
 /// A `[servers.NAME]`, `[groups.NAME]` or `[defaults]` table.
@@ -141,4 +148,18 @@ fn encoding(node: &Node) -> Result<&'static Encoding> {
 fn shell(node: &Node) -> Result<ShellChoice> {
     let name = node.text()?;
     Ok(if name == "none" { ShellChoice::None } else { ShellChoice::Program(name) })
+}
+
+fn escalation(node: &Node) -> Result<Escalation> {
+    node.choice(&[("sudo", Escalation::Sudo), ("su", Escalation::Su), ("doas", Escalation::Doas)])
+}
+
+fn pattern(node: &Node) -> Result<String> {
+    let text = node.text()?;
+    match regex::Regex::new(&text) {
+        // It would match before anything has come.
+        Ok(pattern) if pattern.is_match("") => Err(node.expected(msg!("expected-pattern", cause = "\"\""))),
+        Ok(_) => Ok(text),
+        Err(cause) => Err(node.expected(msg!("expected-pattern", cause = cause.to_string()))),
+    }
 }

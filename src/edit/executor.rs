@@ -6,8 +6,9 @@ use std::time::Duration;
 use super::{EditedFile, LockedFile, Validator, retry_if_changed};
 use crate::error::{Code, Result, fail};
 use crate::exec::Sudo;
+use crate::files::write::Replacement;
 use crate::files::{diff, sha256};
-use crate::fs::{Filesystem, Remote};
+use crate::fs::{self, Meta};
 use crate::i18n::msg;
 use crate::inventory::setup::Setup;
 use crate::masks::Masks;
@@ -38,10 +39,7 @@ async fn plan(locked: &LockedFile, edit: &Edit) -> Result<(EditReport, Vec<u8>)>
     let [before, after] = locked.versions(&edit.path, new.clone());
     let masks = locked.file.own_masks.clone();
     let difference = blocking(move || Ok(diff::between(&before, &after, Some(DIFF_BYTES), &masks))).await?;
-    let mut warnings = Vec::from_iter(difference.diff_truncated.map(|_| msg!("warning-diff_cut")));
-    if is_changed {
-        warnings.extend(locked.warning_of_links().await);
-    }
+    let warnings = Vec::from_iter(difference.diff_truncated.map(|_| msg!("warning-diff_cut")));
     let old_hash = if locked.meta.is_some() { Some(locked.hash().await?) } else { None };
     let diff = difference.diff.filter(|diff| !diff.is_empty());
     let report = EditReport {
@@ -61,7 +59,7 @@ impl EditExecutor {
         let server = &target.server;
         let sudo = Sudo::of(edit.sudo.as_ref(), server).await?;
         let longest_silence = Some(server.longest_silence().saturating_mul(2));
-        let files: Arc<dyn Filesystem> = Arc::new(Remote::connect(&self.pool, target, sudo, longest_silence).await?);
+        let files = fs::connect(&self.pool, target, sudo, longest_silence).await?;
         let rules = guard.map(|guard| (guard, Side::Target, Usage::Written));
         let (end, _) = Endpoint { path: files.absolute(&edit.path), files, sandbox: None, rules }.resolved().await?;
         Ok(EditedFile {
@@ -104,7 +102,9 @@ impl EditExecutor {
         let events = if let Some(begun) = job.open_attempt().and_then(|attempt| attempt.edit.as_ref()) {
             let locked = file.lock().await?;
             let found = if locked.meta.is_some() { Some(locked.hash().await?) } else { None };
-            if found == begun.old_hash {
+            // A drop box may have taken it.
+            let may_have_left = found.is_none() && file.is_written_in_place(edit);
+            if found == begun.old_hash && !may_have_left {
                 vec![Event::Edit(None)]
             } else if found.as_ref() == Some(&begun.hash) {
                 vec![end(Outcome::Completed)]
@@ -133,26 +133,47 @@ impl EditExecutor {
             return Ok(report);
         }
         if let Some(meta) = locked.meta.filter(|_| edit.backup) {
-            let Endpoint { files, path, .. } = &file.end;
-            let created_at = now();
-            let snapshot = Snapshot {
-                id: format!("snap_{}_{}", created_at.as_millisecond(), job.id.simple()),
-                tag: Some(format!("{BACKUP_TAG}{}", job.id)),
-                alias: file.alias.clone(),
-                sudo: edit.sudo.clone(),
-                home: files.home().to_string_lossy().into_owned(),
-                paths: vec![path.to_string_lossy().into_owned()],
-                created_at,
-                ..Snapshot::default()
-            };
-            let _in_use = self.snapshot_store.in_use.read().await;
-            report.backup = Some(self.snapshot_store.take(snapshot, files, vec![(path.clone(), meta)]).await?.0.id);
+            report.backup = Some(self.back_up(job, file, edit, meta).await?);
         }
-        let recorded = self.store.transition(job.position(), vec![Event::Edit(Some(report.clone()))]).await?;
-        recorded.ok_or_else(|| fail!("cancelled"))?;
-        let replaced = locked.replace(&new, edit.mode, Some(validator)).await?;
-        report.is_atomic = Some(replaced.is_atomic);
-        report.warnings.extend(replaced.warning);
+        self.record(job, &report).await?;
+        match locked.replace(&new, edit.mode, edit.in_place, Some(validator)).await? {
+            Replacement::Done { is_atomic, warning } => {
+                report.is_atomic = Some(is_atomic);
+                report.warnings.extend(warning);
+            }
+            Replacement::Unfit { reason } => {
+                if let Some(meta) = locked.meta.filter(|_| report.backup.is_none()) {
+                    report.backup = Some(self.back_up(job, file, edit, meta).await?);
+                    self.record(job, &report).await?;
+                }
+                locked.overwrite(&new, edit.mode, report.backup.as_ref()).await?;
+                report.is_atomic = Some(false);
+                report.warnings.extend(reason);
+            }
+        }
         Ok(report)
+    }
+
+    async fn record(&self, job: &Job, report: &EditReport) -> Result<()> {
+        let recorded = self.store.transition(job.position(), vec![Event::Edit(Some(report.clone()))]).await?;
+        recorded.map(drop).ok_or_else(|| fail!("cancelled"))
+    }
+
+    /// Gives the snapshot's id.
+    async fn back_up(&self, job: &Job, file: &EditedFile, edit: &Edit, meta: Meta) -> Result<String> {
+        let Endpoint { files, path, .. } = &file.end;
+        let created_at = now();
+        let snapshot = Snapshot {
+            id: format!("snap_{}_{}", created_at.as_millisecond(), job.id.simple()),
+            tag: Some(format!("{BACKUP_TAG}{}", job.id)),
+            alias: file.alias.clone(),
+            sudo: edit.sudo.clone(),
+            home: files.home().to_string_lossy().into_owned(),
+            paths: vec![path.to_string_lossy().into_owned()],
+            created_at,
+            ..Snapshot::default()
+        };
+        let _in_use = self.snapshot_store.in_use.read().await;
+        Ok(self.snapshot_store.take(snapshot, files, vec![(path.clone(), meta)]).await?.0.id)
     }
 }

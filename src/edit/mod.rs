@@ -5,6 +5,7 @@ mod substitute;
 mod validation;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -15,10 +16,10 @@ pub use validation::{Validator, check_command};
 use crate::config::check_size;
 use crate::error::{Case, Code, Result, fail};
 use crate::files::diff::Version;
-use crate::files::write::{self, Replaced};
+use crate::files::write::{self, Replacement};
 use crate::files::{RegularFile, sha256};
 use crate::fs::{Attributes, Meta};
-use crate::i18n::{Message, msg};
+use crate::i18n::msg;
 use crate::locks;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Change, Edit};
@@ -70,6 +71,10 @@ impl EditedFile {
             };
         }
         Ok(locked)
+    }
+
+    fn is_written_in_place(&self, edit: &Edit) -> bool {
+        edit.in_place || self.end.files.writes_in_place()
     }
 
     fn bytes(&self, name: &str, text: &str, is_base64: bool) -> Result<Vec<u8>> {
@@ -147,39 +152,59 @@ impl LockedFile {
         self.old.as_deref() != Some(content) || mode.is_some_and(|mode| self.meta.map(|meta| meta.mode) != Some(mode))
     }
 
-    /// Replacing the file parts it from its other names.
-    pub async fn warning_of_links(&self) -> Option<Message> {
-        self.meta?;
-        let names = self.file.end.files.hard_links(&self.file.end.path).await?;
-        (names > 1).then(|| msg!("warning-hard_links", count = names - 1))
-    }
-
     /// Before and after, for a diff.
     pub fn versions(&self, label: &str, new: Vec<u8>) -> [Version; 2] {
         let old = self.meta.map_or(Some(Vec::new()), |_| self.old.clone());
         [old, Some(new)].map(|bytes| Version { label: label.to_owned(), bytes, encoding: self.file.encoding })
     }
 
+    fn seen(&self) -> write::Seen<'_> {
+        write::Seen { meta: self.meta, content: self.old.as_deref() }
+    }
+
     /// Without a `mode`, a file keeps its own.
+    fn attributes(&self, mode: Option<u32>) -> Attributes {
+        let mode = mode.or(self.meta.map(|meta| meta.mode));
+        Attributes { mode, owner: self.meta.and_then(|meta| meta.owner), modified: None }
+    }
+
+    /// Where replacing is unfit, the content has been accepted and nothing has changed: back up, then `overwrite`.
     pub async fn replace(
         &self,
         content: &[u8],
         mode: Option<u32>,
+        in_place: bool,
         validator: Option<&Validator<'_>>,
-    ) -> Result<Replaced> {
+    ) -> Result<Replacement> {
         let Endpoint { files, path, .. } = &self.file.end;
         if let Some(parent) = path.parent().filter(|_| self.meta.is_none()) {
             files.ensure_folder(parent).await?;
         }
-        let mode = mode.or(self.meta.map(|meta| meta.mode));
-        let wanted = Attributes { mode, owner: self.meta.and_then(|meta| meta.owner), modified: None };
-        let seen = write::Seen { meta: self.meta, content: self.old.as_deref() };
+        let validator = validator.filter(|validator| validator.edit.validate.is_some());
+        let is_accepted = &AtomicBool::new(validator.is_none());
         let accept = |draft| async move {
-            match validator {
+            match validator.filter(|_| !is_accepted.swap(true, Relaxed)) {
                 Some(validator) => validator.accept(draft, path).await,
                 None => Ok(()),
             }
         };
-        write::file(files, path, seen, content, wanted, accept).await
+        let replacement = match in_place {
+            true => Replacement::Unfit { reason: None },
+            false => write::replace(files, path, self.seen(), content, self.attributes(mode), accept).await?,
+        };
+        if !is_accepted.load(Relaxed) {
+            write::try_draft(&**files, path, content, accept).await?;
+        }
+        Ok(replacement)
+    }
+
+    /// After a failure, the old content is put back if it can be. If not, the error names the `backup`.
+    pub async fn overwrite(&self, content: &[u8], mode: Option<u32>, backup: Option<&String>) -> Result<()> {
+        let Endpoint { files, path, .. } = &self.file.end;
+        let half_written = match backup {
+            Some(backup) => msg!("place-half_written_backup", path = path, backup = backup),
+            None => msg!("place-partly_written", path = path),
+        };
+        write::overwrite(files, path, self.seen(), content, self.attributes(mode), half_written).await
     }
 }

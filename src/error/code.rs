@@ -132,6 +132,10 @@ pub enum Code {
 #[derive(Clone, Copy, IntoStaticStr)]
 #[cfg_attr(test, derive(strum::VariantNames))]
 pub enum Case {
+    #[strum(serialize = "error-sftp_unavailable")]
+    SftpRefused,
+    #[strum(serialize = "error-sftp_unavailable-ended")]
+    SftpMissing,
     #[strum(serialize = "error-unreachable-lost")]
     ConnectionLost,
     #[strum(serialize = "error-unreachable-reset")]

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use typed_path::UnixPath;
 
 use crate::i18n::{Language, Message, Value, msg};
 use crate::masks::hidden;
@@ -69,6 +70,23 @@ impl Error {
             Value::Text(text) if name == wanted => Some(text.as_str()),
             _ => None,
         })
+    }
+
+    /// Names `meant` wherever it named `temporary`, which would mean nothing to a reader. False if it did not.
+    pub fn rename_path(&mut self, temporary: &UnixPath, meant: &UnixPath) -> bool {
+        fn rename(message: &mut Message, old: &Value, new: &Value) -> bool {
+            let mut was_named = false;
+            for (_, value) in &mut message.args {
+                if value == old {
+                    *value = new.clone();
+                    was_named = true;
+                } else if let Value::Message(inner) = value {
+                    was_named |= rename(inner, old, new);
+                }
+            }
+            was_named
+        }
+        rename(&mut self.0, &temporary.into(), &meant.into())
     }
 
     pub fn cause(&self) -> Option<Self> {

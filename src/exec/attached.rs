@@ -23,11 +23,11 @@ use crate::ssh::{ChannelEvent, ConnectionKind, Request};
 /// After the command's end, a process that it left behind may hold the channel open.
 const LINGER: Duration = Duration::from_secs(1);
 const LONGEST_LINGER: Duration = Duration::from_secs(30);
-const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
+pub(super) const NEVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// What a stream wrote past the limit.
 #[derive(Default)]
-struct Overflow {
+pub(super) struct Overflow {
     count: u64,
     tail: VecDeque<u8>,
 }
@@ -64,6 +64,9 @@ impl Run<'_> {
         ];
         if let Some((argument, _)) = needs_shell.into_iter().find(|(_, is_used)| *is_used) {
             return Err(fail!("no_shell-argument", argument = argument, alias = &self.target.server.alias));
+        }
+        if let Some(prompt) = &self.target.server.prompt {
+            return Box::pin(self.run_on_device(prompt, reason)).await;
         }
         self.command_executor.shells.pool.reach(self.target, ConnectionKind::Command).await?;
         if !self.record_launch(Launch::Attached(reason)).await? {
@@ -117,74 +120,83 @@ impl Run<'_> {
             }
             let next_look = prompter.as_ref().and_then(|prompter| prompter.next_look).map(|(at, _)| sleep_until(at));
             tokio::select! {
-                            Some(()) = OptionFuture::from(next_look) => prompter.iter_mut().for_each(Prompter::look),
-                            () = self.changes.raised() => may_have_changed = true,
-                            heard = dialog.hear(), if is_open => {
-                                match heard {
-                                    Some(ChannelEvent::Data(stream, bytes)) => {
-                                        for prompter in prompter.iter_mut() {
-            prompter.hear(&bytes);
-            }
-                                        self.keep(stream, &bytes, &mut overflows[stream]).await?
-                                    }
-                                    Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
-                                    Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
-                                    Some(ChannelEvent::Eof) => {}
-                                    Some(ChannelEvent::Refused) => {
-                                        let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
-                                        return self.record(vec![Event::Withdraw]).await.and(Err(refused));
-                                    }
-                                    None => is_open = false,
-                                }
-                                if !std::mem::replace(&mut is_fed, true) {
-                                    prompter = self.feed(&dialog);
-                                }
-                                prompter.take_if(|_| exited_at.is_some() || ending.stop.is_some());
-                                deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
+                Some(()) = OptionFuture::from(next_look) => prompter.iter_mut().for_each(Prompter::look),
+                () = self.changes.raised() => may_have_changed = true,
+                heard = dialog.hear(), if is_open => {
+                    match heard {
+                        Some(ChannelEvent::Data(stream, bytes)) => {
+                            if let Some(prompter) = &mut prompter {
+                                prompter.hear(&bytes);
                             }
-                            said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
-                                Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
-                                Some(Frame::Other(_)) => {}
-                                None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await.map(drop),
-                            },
-                            () = sleep_until(deadline), if is_open => {
-                                if exited_at.is_some() {
-                                    ending.warnings.push(msg!("warning-background"));
-                                    is_open = false;
-                                    continue;
-                                }
-                                ending.stop.get_or_insert(Stop::Timeout);
-                                deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.setup.config.queue.kill_after + LINGER };
-                                match &stopper {
-                                    Some((control, order)) => {
-                                        control.order(order);
-                                        is_stopping = true;
-                                    }
-                                    None if signals < 2 => dialog.session().signal(signals == 1),
-                                    None => (ending.exit, is_open) = (Exit::Unknown(fail!("outcome_unknown-unstoppable")), false),
-                                }
-                                signals += 1;
-                            }
+                            self.keep(stream, &bytes, &mut overflows[stream]).await?
                         }
+                        Some(ChannelEvent::Exit(code)) => (ending.exit, exited_at) = (Exit::Code(code), Some(Instant::now())),
+                        Some(ChannelEvent::Signal(name)) => (ending.exit, exited_at) = (Exit::Signal(name), Some(Instant::now())),
+                        Some(ChannelEvent::Eof) => {}
+                        Some(ChannelEvent::Refused) => {
+                            let refused = fail!("no_shell-refused", alias = &self.target.server.alias);
+                            return self.record(vec![Event::Withdraw]).await.and(Err(refused));
+                        }
+                        None => is_open = false,
+                    }
+                    if !std::mem::replace(&mut is_fed, true) {
+                        prompter = self.feed(&dialog);
+                    }
+                    prompter.take_if(|_| exited_at.is_some() || ending.stop.is_some());
+                    deadline = exited_at.map_or(deadline, |at| (Instant::now() + LINGER).min(at + LONGEST_LINGER));
+                }
+                said = async { stopper.as_mut()?.0.channel.next().await }, if is_stopping => match said {
+                    Some(Frame::Mark(_, _, found)) => (is_stopping, ending.stop) = (false, ending.stop.filter(|_| found == "0")),
+                    Some(Frame::Other(_)) => {}
+                    None => return self.finish(CommandResult::unknown(fail!("outcome_unknown-unstoppable"))).await.map(drop),
+                },
+                () = sleep_until(deadline), if is_open => {
+                    if exited_at.is_some() {
+                        ending.warnings.push(msg!("warning-background"));
+                        is_open = false;
+                        continue;
+                    }
+                    ending.stop.get_or_insert(Stop::Timeout);
+                    deadline = Instant::now() + if stopper.is_some() { NEVER } else { self.setup.config.queue.kill_after + LINGER };
+                    match &stopper {
+                        Some((control, order)) => {
+                            control.order(order);
+                            is_stopping = true;
+                        }
+                        None if signals < 2 => dialog.session().signal(signals == 1),
+                        None => (ending.exit, is_open) = (Exit::Unknown(fail!("outcome_unknown-unstoppable")), false),
+                    }
+                    signals += 1;
+                }
+            }
         }
         let is_cut = exited_at.is_none() || dialog.session().connection.is_closed();
-        for (stream, overflow) in Stream::BOTH.into_iter().zip(&mut overflows) {
+        if let Some((control, _)) = stopper {
+            self.command_executor.shells.give_back(self.target, control);
+        }
+        self.finish_attached(ending, overflows, is_cut).await
+    }
+
+    pub(super) async fn finish_attached(
+        &mut self,
+        mut ending: CommandResult,
+        overflows: [Overflow; 2],
+        is_cut: bool,
+    ) -> Result<()> {
+        for (stream, overflow) in Stream::BOTH.into_iter().zip(overflows) {
             let gap =
                 self.sink.lengths[stream]..self.sink.lengths[stream] + overflow.count - overflow.tail.len() as u64;
             if !gap.is_empty() {
                 self.sink.fence(stream, gap.start).await?;
             }
-            self.sink.write(stream, gap.end, Vec::from(std::mem::take(&mut overflow.tail)).into()).await?;
+            self.sink.write(stream, gap.end, Vec::from(overflow.tail).into()).await?;
             ending.output[stream].gap = Some(gap).filter(|gap| !gap.is_empty());
             ending.output[stream].incomplete = is_cut;
-        }
-        if let Some((control, _)) = stopper {
-            self.command_executor.shells.give_back(self.target, control);
         }
         self.finish(ending).await.map(drop)
     }
 
-    async fn keep(&mut self, stream: Stream, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
+    pub(super) async fn keep(&mut self, stream: Stream, bytes: &[u8], overflow: &mut Overflow) -> Result<()> {
         let (kept, excess) = bytes.split_at(self.output_quota.min(bytes.len() as u64) as usize);
         self.output_quota -= kept.len() as u64;
         overflow.count += excess.len() as u64;

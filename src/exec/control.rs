@@ -1,7 +1,9 @@
 //! Control shells: one `sh` on a channel, kept open so that a command costs one round trip.
+//!
+//! Where the server has perl, the supervisor stands in front of that shell, and orders are framed for it.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -9,17 +11,19 @@ use tokio::time::{Instant, sleep, timeout};
 use uuid::Uuid;
 
 use super::marks::{self, Frame, MarkedSession};
+use super::script::without_comments;
 use crate::error::{Case, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::attempt::RunnerFolder;
 use crate::model::server::ShellChoice;
 use crate::shell::quote;
-use crate::ssh::{ChannelEvent, ConnectionKind, KEEP_IN_A_CROWD, Outbox, Pool, Request, Target};
+use crate::ssh::{ChannelEvent, ConnectionKind, KEEP_IN_A_CROWD, Pool, Request, Target};
 use crate::store::Store;
 use crate::sync::Lock;
 
 const LIBRARY: [&str; 4] =
     [include_str!("sh/control.sh"), include_str!("sh/claim.sh"), include_str!("sh/run.sh"), include_str!("sh/stop.sh")];
+const SUPERVISOR: &str = include_str!("perl/supervisor.pl");
 const KEEP_LAST: Duration = Duration::from_secs(300);
 const KEEP_EXTRA: Duration = Duration::from_secs(2);
 const REMEMBER_NO_SHELL: Duration = Duration::from_secs(60);
@@ -32,6 +36,8 @@ pub struct Control {
     pub place: Result<RunnerFolder, Message>,
     pub shell: String,
     pub asked_at: Instant,
+    pub has_supervisor: bool,
+    nonce: String,
 }
 
 pub enum ShellAccess {
@@ -45,6 +51,7 @@ struct ServerShells {
     idle: Vec<(Instant, Box<Control>)>,
     plain: Option<(Instant, Message)>,
     swept: Option<Instant>,
+    has_broken_perl: bool,
 }
 
 pub struct Shells {
@@ -53,10 +60,41 @@ pub struct Shells {
     sites: Arc<Mutex<HashMap<Target, ServerShells>>>,
 }
 
+fn library() -> &'static str {
+    static TEXT: LazyLock<String> = LazyLock::new(|| LIBRARY.map(without_comments).concat());
+    &TEXT
+}
+
+/// So that a text cut short by a lost connection does nothing.
+pub fn in_braces(text: &str) -> String {
+    format!("{{ {text}\n}}\n")
+}
+
 impl Control {
-    /// In braces, so that a text cut short by a lost connection does nothing.
+    pub fn tell_supervisor(&self, kind: &str, text: &str) {
+        self.channel.session.outbox.send(format!("{kind}\n{text}\n\x1e{}\n", self.nonce));
+    }
+
+    fn order_of_kind(&self, kind: &str, text: &str) {
+        if self.has_supervisor {
+            self.tell_supervisor(kind, &in_braces(text));
+        } else {
+            self.channel.session.outbox.send(in_braces(text));
+        }
+    }
+
     pub fn order(&self, text: &str) {
-        self.channel.session.outbox.send(format!("{{ {text}\n}}\n"));
+        self.order_of_kind("shell", text);
+    }
+
+    /// About the command that is being followed. It is void if that has been reported on meanwhile.
+    pub fn order_while_following(&self, text: &str) {
+        self.order_of_kind("follow", text);
+    }
+
+    /// Removes the command that was followed. `sendings` says whether its launch went `once`, or was `resent`.
+    pub fn forget(&self, name: &str, sendings: &str) {
+        self.order_of_kind("forget", &format!("cv_forget {name} {sendings}"));
     }
 
     fn is_alive(&mut self) -> bool {
@@ -145,6 +183,8 @@ impl Shells {
         let mut noise = Vec::new();
         let mut shell = String::new();
         let mut greeted = false;
+        let mut has_supervisor = false;
+        let mut leftovers = Vec::new();
         let place = loop {
             let Ok(said) = timeout(limit, channel.next()).await else {
                 channel.session.connection.abort();
@@ -161,7 +201,8 @@ impl Shells {
                         channel.session.outbox.send(self.introduction(target, &nonce));
                     }
                     "shell" => shell = rest,
-                    "left" => self.sweep(&channel.session.outbox, &rest).await,
+                    "supervised" => has_supervisor = true,
+                    "left" => leftovers.extend(self.to_be_swept(&rest).await),
                     "place" => {
                         let (folder, boot) = rest.split_once(' ').unwrap_or((&rest, ""));
                         break Ok(RunnerFolder { folder: folder.to_owned(), boot: boot.to_owned() });
@@ -172,6 +213,9 @@ impl Shells {
                 Some(Frame::Other(ChannelEvent::Refused)) => {
                     return Err(fail!("no_shell-refused", alias = &server.alias));
                 }
+                Some(Frame::Other(ChannelEvent::Exit(_) | ChannelEvent::Signal(_))) if !shell.is_empty() => {
+                    self.on_server(target, |on_server| on_server.has_broken_perl = true);
+                }
                 Some(Frame::Other(_)) => {}
                 None if greeted || channel.session.connection.is_closed() => {
                     return Err(fail!("unreachable-lost", address = server.address()));
@@ -179,7 +223,14 @@ impl Shells {
                 None => return self.without_shell(target, String::from_utf8_lossy(&noise).trim()),
             }
         };
-        Ok(ShellAccess::Shell(Box::new(Control { channel, place, shell, asked_at: Instant::now() })))
+        let control = Control { channel, place, shell, asked_at: Instant::now(), has_supervisor, nonce };
+        if has_supervisor {
+            control.tell_supervisor("library", library());
+        }
+        for name in leftovers {
+            control.order(&format!("cv_forget {} resent", quote(&name)));
+        }
+        Ok(ShellAccess::Shell(Box::new(control)))
     }
 
     fn introduction(&self, target: &Target, nonce: &str) -> String {
@@ -188,21 +239,18 @@ impl Shells {
             on_server.swept = if is_due { Some(Instant::now()) } else { on_server.swept };
             is_due
         });
-        let library = LIBRARY.map(super::script::without_comments).concat();
-        format!("{library}{{ cv_nonce={nonce}; cv_hello {}; }}\n", if is_due { "cv_list" } else { "true" })
+        let has_broken_perl = self.on_server(target, |on_server| on_server.has_broken_perl);
+        let supervisor = quote(&if has_broken_perl { String::new() } else { without_comments(SUPERVISOR) });
+        let first = if is_due { "cv_list" } else { "true" };
+        format!("{}{{ cv_nonce={nonce}; cv_hello {first} {supervisor}; }}\n", library())
     }
 
     /// A folder that no job here knows may be another controller's, so it goes only when old.
-    async fn sweep(&self, outbox: &Outbox, listed: &str) {
+    async fn to_be_swept(&self, listed: &str) -> Option<String> {
         let (name, age) = listed.split_once(' ').unwrap_or((listed, ""));
-        let Some(id) = name.split('.').next().and_then(|id| Uuid::parse_str(id).ok()).filter(|_| !name.contains('/'))
-        else {
-            return;
-        };
-        let Ok(known) = self.store.if_kept(id).await else { return };
-        if known.map_or(age == "old", |job| job.status().has_ended()) {
-            outbox.send(format!("{{ cv_forget {} resent; }}\n", quote(name)));
-        }
+        let id = Uuid::parse_str(name.split('.').next()?).ok().filter(|_| !name.contains('/'))?;
+        let known = self.store.if_kept(id).await.ok()?;
+        known.map_or(age == "old", |job| job.status().has_ended()).then(|| name.to_owned())
     }
 
     fn without_shell(&self, target: &Target, answer: &str) -> Result<ShellAccess> {

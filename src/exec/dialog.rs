@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use super::Sudo;
 use super::marks::{self, Frame, LAST_MARK, MarkedSession};
 use crate::error::{Result, fail};
-use crate::model::server::Server;
+use crate::model::server::{Escalation, Server};
 use crate::shell::{quote_on_one_line, with_prelude_if_needed};
 use crate::ssh::{ChannelEvent, ConnectionKind, Pool, Request, Session, Target};
 
@@ -72,7 +72,7 @@ impl Dialog {
             let prompt = quote_on_one_line(&format!("{}ask\n", marks::prefix(&dialog.nonce)));
             let user = quote_on_one_line(&sudo.user);
             let inner = quote_on_one_line(&bootstrap(&dialog.nonce, terminal));
-            let line = format!("exec sudo -S -p {prompt} -u {user} -- {} {inner}\n", shell(terminal));
+            let line = format!("exec {} -S -p {prompt} -u {user} -- {} {inner}\n", sudo.program(), shell(terminal));
             dialog.session().outbox.send(with_prelude_if_needed(line));
             dialog.until_ready(&target.server, Some(sudo)).await?;
         }
@@ -95,7 +95,16 @@ impl Dialog {
         let mut asked = false;
         loop {
             let said = timeout(limit, self.channel.next()).await;
-            match said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))? {
+            let mut said = said.map_err(|_| fail!("no_shell-silent", alias = &server.alias, limit = limit))?;
+            // On a terminal, su and doas ask in their own words.
+            if let Some(Frame::Other(ChannelEvent::Data(stream, bytes))) = &said
+                && self.terminal
+                && sudo.is_some_and(|sudo| sudo.escalation != Escalation::Sudo)
+                && bytes.ends_with(b"assword: ")
+            {
+                said = Some(Frame::Mark(*stream, "ask".into(), String::new()));
+            }
+            match said {
                 Some(Frame::Mark(_, word, rest)) if word == "ready" => return Ok(rest),
                 Some(Frame::Mark(..)) => match sudo.and_then(|sudo| sudo.password.as_ref()) {
                     Some(password) if !std::mem::replace(&mut asked, true) => {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::control::Control;
+use super::control::{Control, in_braces};
 use super::ending::{CommandResult, Exit};
 use super::executor::Run;
 use super::marks::{self, Frame};
@@ -51,6 +51,9 @@ impl Run<'_> {
             self.command_executor.shells.give_back(self.target, control);
             return Ok(());
         }
+        if sudo.is_none() && self.launch_through_supervisor(&mut control).await? {
+            return self.run_to_end(control, "following", fail!("outcome_unknown-folder"), "once").await;
+        }
         let order = self.launch_order(&control, sudo.as_ref());
         let (answer, detail) = self.ask(&mut control, &order).await?;
         match answer.as_str() {
@@ -65,6 +68,34 @@ impl Run<'_> {
             }
             _ => self.run_to_end(control, &answer, fail!("outcome_unknown-folder"), "once").await,
         }
+    }
+
+    /// False when that is left to the shell, and nothing has been claimed.
+    async fn launch_through_supervisor(&self, control: &mut Control) -> Result<bool> {
+        let is_plain = control.has_supervisor && self.commands.revert.is_none() && self.commands.secret_stdin.is_none();
+        let Some(command) = is_plain.then(|| self.command_fields(control)).flatten() else { return Ok(false) };
+        let name = self.name();
+        let turn = marks::nonce();
+        let hand_over = format!("cv_turn={turn} {}; cv_locate {name}; cv_start_watching", self.offsets());
+        let settings = [
+            name,
+            self.timeout_seconds().to_string(),
+            self.output_quota.to_string(),
+            self.identity(None),
+            in_braces(&hand_over),
+        ];
+        let order = [&settings[..], &command].concat().join("\0");
+        control.asked_at = Instant::now();
+        if !self.input().is_empty() {
+            control.tell_supervisor("input", self.input());
+        }
+        control.tell_supervisor("launch", &order);
+        Ok(self.answer(control, order.len() + self.input().len()).await?.0 == "following")
+    }
+
+    /// 0 stands for no limit.
+    fn timeout_seconds(&self) -> u128 {
+        self.timeout().map_or(0, |limit| limit.as_millis().div_ceil(1000).min(i32::MAX as u128))
     }
 
     /// The claim makes it safe to send an unconfirmed launch again, but only where the first would have left one.
@@ -112,7 +143,7 @@ impl Run<'_> {
         is_piped: bool,
     ) -> String {
         let script = quote(&self.script(control, if sudo.is_some() { "" } else { "$cv_detach" }));
-        let seconds = self.timeout().map_or(0, |limit| limit.as_millis().div_ceil(1000).min(i32::MAX as u128));
+        let seconds = self.timeout_seconds();
         let is_change = self.commands.revert.is_some() && self.purpose == Purpose::Command;
         let watchdog = if is_change { self.name_for(Purpose::Watchdog) } else { String::new() };
         let library = self.commands.revert.as_ref().map(|_| revert::library()).unwrap_or_default();
@@ -137,9 +168,13 @@ impl Run<'_> {
     pub(super) async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {
         control.asked_at = Instant::now();
         control.order(&format!("cv_turn={} {}; {order}", marks::nonce(), self.offsets()));
+        self.answer(control, order.len()).await
+    }
+
+    async fn answer(&self, control: &mut Control, bytes_sent: usize) -> Result<(String, String)> {
         let connection = control.channel.session.connection.clone();
         // `cv_follow` may wait five seconds for another shell's launch.
-        let limit = connection.max_wait() + Duration::from_secs(5 + (order.len() / SLOWEST_UPLOAD) as u64);
+        let limit = connection.max_wait() + Duration::from_secs(5 + (bytes_sent / SLOWEST_UPLOAD) as u64);
         loop {
             match timeout(limit, control.channel.next()).await {
                 Ok(Some(Frame::Mark(_, word, rest))) => return Ok((word, rest)),
@@ -167,7 +202,7 @@ impl Run<'_> {
         };
         let name = self.name();
         if self.finish(ending).await? {
-            control.order(&format!("cv_forget {name} {sendings}"));
+            control.forget(&name, sendings);
         }
         self.command_executor.shells.give_back(self.target, control);
         Ok(())
@@ -185,7 +220,7 @@ impl Run<'_> {
                 state.cancel_sent = true;
                 // A cancel must not wait for space on the disk.
                 self.sink.may_drop = true;
-                control.order("cv_cancel");
+                control.order_while_following("cv_cancel");
             }
             let is_waiting = !state.is_drained && !state.rest_asked;
             tokio::select! {
@@ -194,7 +229,7 @@ impl Run<'_> {
                 () = sleep_until(live_at), if !state.is_live => {
                     state.is_live = true;
                     if is_waiting {
-                        control.order("cv_live");
+                        control.order_while_following("cv_live");
                     }
                     self.record(vec![Event::Confirm]).await?;
                 }
@@ -225,7 +260,7 @@ impl Run<'_> {
 
     fn ask_for_rest(&self, control: &Control, state: &mut Following) {
         if !std::mem::replace(&mut state.rest_asked, true) {
-            control.order(&format!("{}; cv_rest", self.offsets()));
+            control.order_while_following(&format!("{}; cv_rest", self.offsets()));
         }
     }
 

@@ -16,6 +16,8 @@ use crate::model::stream::Stream;
 pub enum Exit {
     Code(u32),
     Signal(String),
+    /// A device is back at its prompt, and gives no status. This is the line in which it complained, if any.
+    Prompt(Option<String>),
     /// The command started, and how it ended cannot be known.
     Unknown(Error),
     /// It was cancelled on its way.
@@ -107,6 +109,7 @@ impl Run<'_> {
             (Exit::Unstarted, ..) | (_, Some(Stop::Cancel), _) => fail!("cancelled"),
             (_, Some(Stop::Timeout), _) => fail!("timeout", limit = self.timeout().unwrap_or_default()),
             (.., Some(verdict)) => Sudo::refusal(verdict, &self.target.server, &last_words().await),
+            (Exit::Prompt(complaint), ..) => fail!("exit_status-device", said = complaint.as_ref()?),
             (Exit::Signal(name), ..) => fail!("signal", signal = name),
             (Exit::Code(code), ..) if *code == BAD_CWD.1 && last_words().await.ends_with(BAD_CWD.0) => {
                 fail!("bad_cwd", path = self.commands.cwd.clone().unwrap_or_default())

@@ -228,15 +228,21 @@ impl Run<'_> {
         self.step_spec().timeout.into_iter().chain(self.time_left_for_try()).min()
     }
 
-    pub fn script(&self, control: &Control, launcher: &str) -> String {
-        let server = &self.target.server;
-        let command = script::Command {
-            text: &self.step_spec().command,
+    fn command(&self) -> script::Command<'_> {
+        script::Command {
+            text: self.step_spec().command,
             cwd: self.commands.cwd.as_deref(),
             env: &self.env,
-            is_login: self.commands.login_shell.unwrap_or(server.login_shell),
-        };
-        script::line(&command, server, &self.name(), launcher, &control.shell)
+            is_login: self.commands.login_shell.unwrap_or(self.target.server.login_shell),
+        }
+    }
+
+    pub fn script(&self, control: &Control, launcher: &str) -> String {
+        script::line(&self.command(), &self.target.server, &self.name(), launcher, &control.shell)
+    }
+
+    pub fn command_fields(&self, control: &Control) -> Option<Vec<String>> {
+        script::fields(self.command(), &self.target.server, &self.name(), &control.shell)
     }
 
     /// The shell variables that stopping the command needs.
@@ -245,7 +251,8 @@ impl Run<'_> {
         let user = quote(sudo.map(|sudo| &sudo.user));
         let password = quote(sudo.and_then(|sudo| sudo.password.as_ref()));
         let grace = self.setup.config.queue.kill_after.as_millis().div_ceil(100);
-        format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password}", self.name())
+        let program = quote(sudo.map(|sudo| sudo.program()).as_ref());
+        format!("cv_name={} cv_grace={grace} cv_user={user} cv_password={password} cv_become={program}", self.name())
     }
 
     /// False when the job has moved on meanwhile, as after a cancel.

@@ -64,7 +64,7 @@ impl CommandResult {
         let was_ended = match self.exit {
             Exit::Code(code) => ENDED_BY_SHUTDOWN.contains(&code),
             Exit::Signal(_) | Exit::Unknown(_) => true,
-            Exit::Unstarted => false,
+            Exit::Unstarted | Exit::Prompt(_) => false,
         };
         if was_ended && self.stop.is_none() {
             self.exit = Exit::Code(0);

@@ -16,7 +16,7 @@ const ARGUMENT_BYTES: usize = 100_000;
 const JOIN_PIECES: &str = r#"cv_text=$(printf %s "$@"); set --; eval "$cv_text""#;
 
 pub struct Command<'a> {
-    pub text: &'a str,
+    pub text: String,
     pub cwd: Option<&'a str>,
     pub env: &'a BTreeMap<String, String>,
     pub is_login: bool,
@@ -58,29 +58,51 @@ fn around_profile(command: &Command) -> (String, String) {
     (exports, restore)
 }
 
-/// One line that ends by becoming the command. `found_shell` is the best that the server has.
-pub fn line(asked: &Command, server: &Server, name: &str, launcher: &str, found_shell: &str) -> String {
-    let mut line = enter(asked.cwd);
+/// The space keeps a command that starts with a dash from reading as an option.
+fn as_argument(command: String) -> String {
+    if command.starts_with(['-', '+']) { format!(" {command}") } else { command }
+}
+
+/// The shell and its flags.
+fn shell<'a>(asked: &Command, server: &'a Server, found_shell: &'a str) -> (&'a str, &'static str) {
     let shell = match &server.shell {
         ShellChoice::Program(program) => program,
         _ => found_shell,
     };
+    // Under sshd, bash would read .bashrc a second time.
+    let usual_flags = if shell.ends_with("bash") { "--norc -c" } else { "-c" };
+    (shell, if asked.is_login { "-l -c" } else { usual_flags })
+}
+
+fn replaces_path(asked: &Command, server: &Server) -> bool {
+    asked.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH")
+}
+
+/// What the supervisor needs to start a command. `None` for one that only `line` can start.
+pub fn fields(asked: Command, server: &Server, name: &str, found_shell: &str) -> Option<Vec<String>> {
+    let (shell, flags) = shell(&asked, server, found_shell);
+    if asked.is_login || asked.text.len() > ARGUMENT_BYTES || (replaces_path(&asked, server) && !shell.starts_with('/'))
+    {
+        return None;
+    }
+    let mut fields = vec![asked.cwd.unwrap_or_default().to_owned(), shell.to_owned(), flags.to_owned()];
+    fields.extend([as_argument(asked.text), format!("CONVOI_JOB={name}/")]);
+    let variables = server.env.iter().map(|(name, value)| (name, value)).chain(asked.env);
+    fields.extend(variables.map(|(name, value)| format!("{name}={value}")));
+    (!fields.iter().any(|field| field.contains('\0'))).then_some(fields)
+}
+
+/// One line that ends by becoming the command. `found_shell` is the best that the server has.
+pub fn line(asked: &Command, server: &Server, name: &str, launcher: &str, found_shell: &str) -> String {
+    let mut line = enter(asked.cwd);
+    let (shell, flags) = shell(asked, server, found_shell);
     let (kept, restore) = if asked.is_login { around_profile(asked) } else { Default::default() };
-    let command = &(restore + asked.text);
+    let command = &(restore + &asked.text);
     let arguments = if command.len() <= ARGUMENT_BYTES {
-        // The space keeps a command that starts with a dash from reading as an option.
-        quote_on_one_line(&if command.starts_with(['-', '+']) { format!(" {command}") } else { command.clone() })
+        quote_on_one_line(&as_argument(command.clone()))
     } else {
         pieces(command, ARGUMENT_BYTES)
             .fold(format!("{} sh", quote(JOIN_PIECES)), |all, piece| all + " " + &quote_on_one_line(piece))
-    };
-    // Under sshd, bash would read .bashrc a second time.
-    let flags = if asked.is_login {
-        "-l -c"
-    } else if shell.ends_with("bash") {
-        "--norc -c"
-    } else {
-        "-c"
     };
     let exports = exports(asked.env, server) + &kept;
     // The programs are looked up first, since the variables may replace PATH.
@@ -89,7 +111,7 @@ pub fn line(asked: &Command, server: &Server, name: &str, launcher: &str, found_
         // Its profile is in files that no other shell reads.
         let _ = write!(line, " case $SHELL in */zsh) set -- {launcher} \"$SHELL\" ;; esac;");
     }
-    if asked.env.contains_key("PATH") || server.env.iter().any(|(name, _)| name == "PATH") {
+    if replaces_path(asked, server) {
         line += r#" cv_program=$(command -v "$1"); shift; set -- "$cv_program" "$@";"#;
     }
     with_prelude_if_needed(line + &format!(" export CONVOI_JOB={name}/{exports}; exec \"$@\" {flags} {arguments}"))

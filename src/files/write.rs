@@ -1,6 +1,6 @@
 //! Replacing a file in one step: a reader sees the old content or the new, and a failure leaves the old.
 //!
-//! Where a new file would change who has access, the old one is overwritten instead.
+//! Where a new file would not be the same file to everything else, the old one is overwritten instead.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use typed_path::{UnixPath, UnixPathBuf};
 
 use super::tree::is_fatal;
 use super::{RegularFile, sha256};
-use crate::error::{Error, Result, fail};
-use crate::fs::{Access, AclCopy, Attributes, FileKind, Filesystem, Meta, OpenFile};
+use crate::error::{Code, Error, Result, fail};
+use crate::fs::{Access, AttributeCopy, Attributes, FileKind, Filesystem, Meta, OpenFile};
 use crate::i18n::{Message, msg};
 use crate::locks;
 
@@ -26,33 +26,27 @@ pub struct Seen<'a> {
     pub content: Option<&'a [u8]>,
 }
 
-pub struct Replaced {
-    /// False when the file was overwritten, so that a reader may have seen a part of it.
-    pub is_atomic: bool,
-    pub warning: Option<Message>,
+pub enum Replacement {
+    Done {
+        is_atomic: bool,
+        warning: Option<Message>,
+    },
+    /// Nothing has changed, and the file is to be overwritten. There is no reason when that was asked for.
+    Unfit {
+        reason: Option<Message>,
+    },
+}
+
+impl Replacement {
+    fn unfit(reason: Message) -> Self {
+        Self::Unfit { reason: Some(msg!("warning-written_in_place", reason = reason)) }
+    }
 }
 
 async fn draft_beside(files: &dyn Filesystem, path: &UnixPath) -> UnixPathBuf {
     let draft = path.with_file_name(format!(".convoi-{}.new", uuid::Uuid::new_v4().simple()));
     files.remove_if_abandoned(&draft).await;
     draft
-}
-
-/// With an access control list, the group's bits of the mode are only a mask: the mode alone would widen access.
-async fn keep_acl(
-    files: &dyn Filesystem,
-    path: &UnixPath,
-    draft: &UnixPath,
-    owner: Option<(u32, u32)>,
-) -> Result<AclCopy> {
-    // The owner comes first, so that the list never holds for the wrong group. The caller checks it afterwards.
-    if owner.is_some() {
-        drop(files.set(draft, Attributes { owner, ..Attributes::default() }).await);
-    }
-    match files.copy_acl(path, draft).await? {
-        AclCopy::Failed => Err(fail!("permission_denied-acl", side = files.side(), path = path)),
-        copied => Ok(copied),
-    }
 }
 
 /// Whether an access control list could give anybody more than the mode gives to all.
@@ -78,29 +72,48 @@ async fn write_all(file: &dyn OpenFile, chunk: usize, content: &mut (impl Read +
     file.sync().await
 }
 
+/// Writes the draft, and gives it all that the file has beside its content.
 async fn fill_draft(
     files: &dyn Filesystem,
     (draft, path): (&UnixPath, &UnixPath),
     replaced: Option<Meta>,
     content: &mut (impl Read + Send),
     wanted: Attributes,
-) -> Result<AclCopy> {
+) -> Result<Replacement> {
     let mode = wanted.mode.map_or(0o666, |mode| mode & 0o600);
-    let file = files.open(draft, Access::Create { mode }, 0).await?;
-    write_all(&*file, files.chunk(), content).await?;
-    // Without the group's bits, no entry of a list has any effect.
-    let may_have_acl = |old: &Meta| old.kind == FileKind::File && (old.mode | wanted.mode.unwrap_or(0)) & 0o070 != 0;
-    let acl = match replaced.filter(may_have_acl) {
-        Some(_) => keep_acl(files, path, draft, wanted.owner).await?,
-        None => AclCopy::Done,
+    let file = match files.open(draft, Access::Create { mode }, 0).await {
+        Err(error) if replaced.is_some() && is_refusal(&error) => return Ok(Replacement::unfit(msg!("unfit-folder"))),
+        opened => opened?,
     };
-    let stays_private = acl == AclCopy::Unknown && replaced.is_some_and(|old| group_has_more_rights(old.mode));
-    if stays_private {
-        return file.close(Attributes::default()).await.map(|_| acl);
+    write_all(&*file, files.chunk(), content).await?;
+    let mut warning = None;
+    if let Some(old) = replaced {
+        // The owner comes first, so that an access control list never holds for the wrong group.
+        if wanted.owner.is_some() {
+            drop(files.set(draft, Attributes { owner: wanted.owner, ..Attributes::default() }).await);
+        }
+        match files.copy_extended_attributes(path, draft).await? {
+            AttributeCopy::Done => {}
+            AttributeCopy::Failed => return Ok(Replacement::unfit(msg!("unfit-attributes"))),
+            // With a list, the group's bits are only a mask: the mode alone would widen access.
+            AttributeCopy::Unknown if group_has_more_rights(old.mode) => {
+                return Ok(Replacement::unfit(msg!("unfit-acl_unknown")));
+            }
+            AttributeCopy::Unknown => warning = Some(msg!("warning-acl_unknown", side = files.side())),
+        }
     }
     let Meta { mode, owner, .. } = file.close(wanted).await?.meta;
     let is_kept = wanted.mode.is_none_or(|wanted| wanted == mode) && (wanted.owner.is_none() || wanted.owner == owner);
-    if is_kept { Ok(acl) } else { Err(fail!("permission_denied-owner", side = files.side(), path = path)) }
+    match replaced {
+        _ if is_kept => Ok(Replacement::Done { is_atomic: true, warning }),
+        Some(old) if wanted.owner.is_none() || wanted.owner == old.owner => Ok(Replacement::unfit(msg!("unfit-owner"))),
+        _ => Err(fail!("permission_denied-owner", side = files.side(), path = path)),
+    }
+}
+
+/// What a server answers when it will not make or rename a file there.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), Code::PermissionDenied | Code::FileError)
 }
 
 async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &UnixPath, seen: Seen<'_>) -> Result<()> {
@@ -123,54 +136,80 @@ async fn rename_over(files: &Arc<dyn Filesystem>, draft: &UnixPath, path: &UnixP
     files.rename(draft, path, seen.meta.is_some()).await
 }
 
-/// The draft has shown that there is space, and is kept for as long as it holds the only whole content.
-async fn overwrite_from(
+/// Writes straight to the file, and touches nothing after closing it. `half_written` is said if a failure leaves it so.
+pub async fn overwrite(
     files: &Arc<dyn Filesystem>,
-    (draft, path): (&UnixPath, &UnixPath),
+    path: &UnixPath,
     seen: Seen<'_>,
+    mut content: impl Read + Send,
     wanted: Attributes,
+    half_written: Message,
 ) -> Result<()> {
-    let open = async {
-        let lock = lock_unchanged(files, path, seen).await?;
-        let source = files.open(draft, Access::Read, 0).await?;
+    const OWNER_WRITES: u32 = 0o200;
+    const SET_IDS: u32 = 0o6000;
+    let _lock = lock_unchanged(files, path, seen).await?;
+    let old_mode = seen.meta.map(|old| old.mode);
+    let set_mode = |mode| files.set(path, Attributes { mode: Some(mode), ..Attributes::default() });
+    let mut mode = old_mode;
+    if let Some((wanted, old)) = wanted.mode.zip(old_mode) {
         // The new content must never be open to more people than asked.
-        if let Some(mode) = wanted
-            .mode
-            .zip(seen.meta)
-            .map(|(mode, old)| mode & old.mode)
-            .filter(|mode| seen.meta.is_some_and(|old| old.mode != *mode))
-        {
-            files.set(path, Attributes { mode: Some(mode), ..Attributes::default() }).await?;
+        if wanted & old != old {
+            set_mode(wanted & old | OWNER_WRITES).await?;
+            mode = Some(wanted & old | OWNER_WRITES);
+        } else if old & 0o222 == 0 && set_mode(old | OWNER_WRITES).await.is_ok() {
+            mode = Some(old | OWNER_WRITES);
         }
-        Ok((lock, source, files.open(path, Access::Overwrite, 0).await?))
+    }
+    let access = Access::Overwrite { mode: wanted.mode.unwrap_or(0o666) & 0o777 };
+    let file = files.open(path, access, 0).await?;
+    if let Err(error) = write_all(&*file, files.chunk(), &mut content).await {
+        let put_back = async |mut old: &[u8]| {
+            let file = files.open(path, access, 0).await?;
+            write_all(&*file, files.chunk(), &mut old).await?;
+            file.hand_over(Attributes { mode: old_mode, ..Attributes::default() }).await
+        };
+        drop(file);
+        return Err(match seen.content {
+            Some(old) if put_back(old).await.is_ok() => error,
+            _ => error.within(half_written),
+        });
+    }
+    // Writing clears the setuid bit.
+    let changed = Attributes {
+        mode: wanted.mode.filter(|wanted| Some(*wanted) != mode || wanted & SET_IDS != 0),
+        owner: wanted.owner.filter(|owner| Some(*owner) != seen.meta.and_then(|old| old.owner)),
+        ..wanted
     };
-    let (_lock, source, file) = remove_draft_after_failure(&**files, draft, path, open.await).await?;
-    let copy = async {
-        let mut offset = 0;
-        loop {
-            let bytes = source.read_at(offset, files.chunk()).await?;
-            if bytes.is_empty() {
-                break;
-            }
-            let length = bytes.len() as u64;
-            file.write_at(offset, bytes).await?;
-            offset += length;
-        }
-        file.sync().await?;
-        let changed_mode = wanted.mode.filter(|mode| Some(*mode) != seen.meta.map(|old| old.mode));
-        let changed_owner = wanted.owner.filter(|owner| Some(*owner) != seen.meta.and_then(|old| old.owner));
-        let Meta { mode, owner, .. } =
-            file.close(Attributes { mode: changed_mode, owner: changed_owner, ..wanted }).await?.meta;
-        Ok(changed_mode.is_none_or(|wanted| wanted == mode) && (changed_owner.is_none() || changed_owner == owner))
+    let (closed, is_accepted) = file.hand_over(changed).await.map_err(|error| error.within(half_written))?;
+    let has_attributes = closed.map_or(is_accepted || changed.mode.is_none(), |closed| {
+        changed.mode.is_none_or(|mode| mode == closed.mode)
+            && (changed.owner.is_none() || changed.owner == closed.owner)
+    });
+    if has_attributes { Ok(()) } else { Err(fail!("permission_denied-attributes", side = files.side(), path = path)) }
+}
+
+/// Shows `accept` a private copy of the content: beside the file, or else in the account's home.
+pub async fn try_draft<F: Future<Output = Result<()>>>(
+    files: &dyn Filesystem,
+    path: &UnixPath,
+    mut content: &[u8],
+    accept: impl FnOnce(UnixPathBuf) -> F,
+) -> Result<()> {
+    let private = Access::Create { mode: 0o600 };
+    let mut draft = draft_beside(files, path).await;
+    let mut opened = files.open(&draft, private, 0).await;
+    if opened.as_ref().is_err_and(is_refusal) {
+        draft = draft_beside(files, &files.home().join("draft")).await;
+        opened = files.open(&draft, private, 0).await;
+    }
+    let tried = async {
+        let file = opened?;
+        write_all(&*file, files.chunk(), &mut content).await?;
+        file.close(Attributes::default()).await?;
+        accept(draft.clone()).await?;
+        files.remove(&draft, FileKind::File).await
     };
-    let has_attributes =
-        copy.await.map_err(|error: Error| error.within(msg!("place-half_written", path = path, draft = draft)))?;
-    drop(source);
-    let outcome = match has_attributes {
-        true => files.remove(draft, FileKind::File).await,
-        false => Err(fail!("permission_denied-attributes", side = files.side(), path = path)),
-    };
-    remove_draft_after_failure(&**files, draft, path, outcome).await
+    remove_draft_after_failure(files, &draft, path, tried.await).await
 }
 
 /// If it cannot, the error names the draft.
@@ -182,10 +221,7 @@ async fn remove_draft_after_failure<T>(
 ) -> Result<T> {
     let Err(mut error) = outcome else { return outcome };
     // The caller knows nothing of the draft.
-    let named = draft.into();
-    for (_, value) in error.0.args.iter_mut().filter(|(_, value)| *value == named) {
-        *value = path.into();
-    }
+    error.rename_path(draft, path);
     match files.remove_leftover(draft).await {
         Err(cause) if is_fatal(&cause) || files.stat(draft, false).await.is_ok_and(|found| found.is_some()) => {
             Err(error.within(msg!("place-draft_left", path = draft)))
@@ -195,25 +231,38 @@ async fn remove_draft_after_failure<T>(
 }
 
 /// `accept` gets the path of the whole draft, before that takes the file's place.
-pub async fn file<F: Future<Output = Result<()>>>(
+pub async fn replace<F: Future<Output = Result<()>>>(
     files: &Arc<dyn Filesystem>,
     path: &UnixPath,
     seen: Seen<'_>,
     mut content: impl Read + Send,
     wanted: Attributes,
     accept: impl FnOnce(UnixPathBuf) -> F,
-) -> Result<Replaced> {
-    let draft = draft_beside(&**files, path).await;
-    let filled = fill_draft(&**files, (&draft, path), seen.meta, &mut content, wanted).await;
-    let is_acl_unknown = remove_draft_after_failure(&**files, &draft, path, filled).await? == AclCopy::Unknown;
-    remove_draft_after_failure(&**files, &draft, path, accept(draft.clone()).await).await?;
-    if is_acl_unknown && seen.meta.is_some_and(|old| group_has_more_rights(old.mode)) {
-        overwrite_from(files, (&draft, path), seen, wanted).await?;
-        return Ok(Replaced { is_atomic: false, warning: Some(msg!("warning-overwritten", side = files.side())) });
+) -> Result<Replacement> {
+    let replaced = seen.meta.filter(|old| old.kind == FileKind::File);
+    if files.writes_in_place() && replaced == seen.meta {
+        return Ok(Replacement::Unfit { reason: None });
+    } else if replaced.is_some() && files.hard_links(path).await.is_some_and(|names| names > 1) {
+        return Ok(Replacement::unfit(msg!("unfit-hard_links")));
     }
-    let renamed = rename_over(files, &draft, path, seen).await;
-    let is_atomic = remove_draft_after_failure(&**files, &draft, path, renamed).await?;
-    Ok(Replaced { is_atomic, warning: is_acl_unknown.then(|| msg!("warning-acl_unknown", side = files.side())) })
+    let draft = draft_beside(&**files, path).await;
+    let put_in_place = async {
+        let filled = fill_draft(&**files, (&draft, path), replaced, &mut content, wanted).await?;
+        let Replacement::Done { warning, .. } = filled else { return Ok(filled) };
+        accept(draft.clone()).await?;
+        match rename_over(files, &draft, path, seen).await {
+            Err(error) if is_refusal(&error) && replaced.is_some() => Ok(Replacement::unfit(msg!("unfit-rename"))),
+            renamed => renamed.map(|is_atomic| Replacement::Done { is_atomic, warning }),
+        }
+    };
+    let outcome = put_in_place.await.map_err(|error: Error| match error.code() {
+        Code::FileError | Code::NotFound => error.within(msg!("place-temporary_name", path = path)),
+        _ => error,
+    });
+    if matches!(outcome, Ok(Replacement::Unfit { .. })) {
+        drop(files.remove(&draft, FileKind::File).await);
+    }
+    remove_draft_after_failure(&**files, &draft, path, outcome).await
 }
 
 pub async fn link(

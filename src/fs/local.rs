@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata, Permissions};
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
@@ -17,8 +17,10 @@ use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 use typed_path::{UnixPath, UnixPathBuf};
 
+use super::blocks::{BlockSums, FoundBlock, SharedRange};
 use super::sandbox::{Sandbox, open_folder};
-use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
+use super::shared_reads::SharedReader;
+use super::{Access, AttributeCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::platform::{native_path, unix_path};
@@ -45,6 +47,7 @@ enum Fault {
 struct LocalFile {
     file: Arc<File>,
     path: PathBuf,
+    shared: Option<SharedReader>,
 }
 
 fn explain(path: &Path, cause: &io::Error) -> Error {
@@ -114,9 +117,9 @@ impl<'a> Entry<'a> {
             Access::Read => self.open_as(OFlags::RDONLY, 0)?,
             Access::Create { mode } => return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?),
             Access::Continue => self.open_as(OFlags::WRONLY, 0)?,
-            Access::Overwrite => {
+            Access::Overwrite { mode } => {
                 self.check_expendable()?;
-                return Ok(self.open_as(OFlags::WRONLY | OFlags::TRUNC, 0)?);
+                return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC, mode)?);
             }
         };
         self.sandbox.map_or(Ok(()), |sandbox| sandbox.check_content(self.path, &file)).map_err(Fault::Refused)?;
@@ -192,25 +195,39 @@ fn set_owner(file: &File, attributes: Attributes) -> io::Result<()> {
 }
 
 #[cfg(target_os = "linux")]
-fn copy_acl(from: &File, to: &File) -> AclCopy {
-    const NAME: &str = "system.posix_acl_access";
+fn copy_extended_attributes(from: &File, to: &File) -> AttributeCopy {
+    use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
     const LARGEST_ATTRIBUTE: usize = 64 << 10;
-    let mut acl = vec![0; LARGEST_ATTRIBUTE];
-    let copied = match rustix::fs::fgetxattr(from, NAME, &mut acl[..]) {
-        Ok(length) => rustix::fs::fsetxattr(to, NAME, &acl[..length], rustix::fs::XattrFlags::empty()),
-        // `to` may have one from its folder.
-        Err(Errno::NODATA) => {
-            rustix::fs::fremovexattr(to, NAME).or_else(|cause| if cause == Errno::NODATA { Ok(()) } else { Err(cause) })
-        }
+    // `to` may have one from its folder.
+    _ = fremovexattr(to, "system.posix_acl_access");
+    let mut names = vec![0; LARGEST_ATTRIBUTE];
+    let mut value = vec![0; LARGEST_ATTRIBUTE];
+    let copy = |name: &[u8]| {
+        let length = fgetxattr(from, name, &mut value[..])?;
+        fsetxattr(to, name, &value[..length], XattrFlags::empty())
+    };
+    let copied = match flistxattr(from, &mut names[..]) {
+        Ok(length) => names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()).try_for_each(copy),
         Err(Errno::OPNOTSUPP) => Ok(()),
         Err(cause) => Err(cause),
     };
-    if copied.is_ok() { AclCopy::Done } else { AclCopy::Failed }
+    if copied.is_ok() { AttributeCopy::Done } else { AttributeCopy::Failed }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn copy_acl(_from: &File, _to: &File) -> AclCopy {
-    AclCopy::Unknown
+fn copy_extended_attributes(_from: &File, _to: &File) -> AttributeCopy {
+    AttributeCopy::Unknown
+}
+
+fn digest(mut file: &File) -> io::Result<Digest> {
+    let mut hash = Sha256::new();
+    let mut block = vec![0; 64 << 10];
+    loop {
+        match file.read(&mut block)? {
+            0 => return Ok(hash.finalize().into()),
+            length => hash.update(&block[..length]),
+        }
+    }
 }
 
 fn close(file: &File, attributes: Attributes) -> io::Result<Closed> {
@@ -223,6 +240,10 @@ fn close(file: &File, attributes: Attributes) -> io::Result<Closed> {
 impl Filesystem for Local {
     fn side(&self) -> Message {
         msg!("side-local")
+    }
+
+    fn is_local(&self) -> bool {
+        true
     }
 
     fn machine(&self) -> String {
@@ -284,10 +305,10 @@ impl Filesystem for Local {
         at(native_path(path), |path| Ok(path.metadata()?.nlink())).await.ok()
     }
 
-    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy> {
+    async fn copy_extended_attributes(&self, from: &UnixPath, to: &UnixPath) -> Result<AttributeCopy> {
         let from = native_path(from).to_owned();
         self.with(to, move |to| {
-            Ok(copy_acl(&Entry::find(to.sandbox, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
+            Ok(copy_extended_attributes(&Entry::find(to.sandbox, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
         })
         .await
     }
@@ -320,8 +341,12 @@ impl Filesystem for Local {
     }
 
     async fn open(&self, path: &UnixPath, access: Access, _size: u64) -> Result<Box<dyn OpenFile>> {
-        let file = self.with(path, move |entry| entry.open(access)).await?;
-        Ok(Box::new(LocalFile { file: Arc::new(file), path: native_path(path).to_owned() }))
+        let open = move |entry: Entry| {
+            let file = entry.open(access)?;
+            let shared = if matches!(access, Access::Read) { SharedReader::of(&file.metadata()?) } else { None };
+            Ok(LocalFile { file: Arc::new(file), path: entry.path.to_owned(), shared })
+        };
+        Ok(Box::new(self.with(path, open).await?))
     }
 
     async fn get(&self, path: &UnixPath, length: usize) -> Result<(Bytes, Option<Meta>)> {
@@ -345,15 +370,27 @@ impl Filesystem for Local {
 
     async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>> {
         self.with(path, |entry| {
-            let mut file = entry.open(Access::Read)?;
-            let mut hash = Sha256::new();
-            let mut block = vec![0; 64 << 10];
-            loop {
-                match file.read(&mut block)? {
-                    0 => return Ok(Some(hash.finalize().into())),
-                    length => hash.update(&block[..length]),
-                }
-            }
+            let file = entry.open(Access::Read)?;
+            Ok(Some(match SharedReader::of(&file.metadata()?) {
+                Some(shared) => shared.digest(|| digest(&file))?,
+                None => digest(&file)?,
+            }))
+        })
+        .await
+    }
+
+    async fn find_blocks(&self, path: &UnixPath, sums: BlockSums) -> Result<Vec<FoundBlock>> {
+        self.with(path, move |entry| Ok(sums.find_in(entry.open(Access::Read)?)?)).await
+    }
+
+    async fn copy_range(&self, old: &UnixPath, new: &UnixPath, range: SharedRange) -> Result<()> {
+        let old = native_path(old).to_owned();
+        self.with(new, move |new| {
+            let mut old = Entry::find(new.sandbox, &old)?.open(Access::Read)?;
+            let mut new = new.open(Access::Continue)?;
+            old.seek(SeekFrom::Start(range.old_offset))?;
+            new.seek(SeekFrom::Start(range.new_offset))?;
+            Ok(io::copy(&mut old.take(range.length), &mut new).map(drop)?)
         })
         .await
     }
@@ -362,9 +399,12 @@ impl Filesystem for Local {
 #[async_trait]
 impl OpenFile for LocalFile {
     async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
+        if let Some(bytes) = self.shared.as_ref().and_then(|shared| shared.kept(offset, length)) {
+            return Ok(bytes);
+        }
         let file = self.file.clone();
         let mut bytes = Vec::with_capacity(length);
-        at(&self.path, move |_| {
+        let read = at(&self.path, move |_| {
             while bytes.len() < length {
                 let position = offset + bytes.len() as u64;
                 if rustix::io::pread(&file, rustix::buffer::spare_capacity(&mut bytes), position)? == 0 {
@@ -372,9 +412,13 @@ impl OpenFile for LocalFile {
                 }
             }
             bytes.truncate(length);
-            Ok(bytes.into())
-        })
-        .await
+            Ok(Bytes::from(bytes))
+        });
+        let bytes = read.await?;
+        if let Some(shared) = &self.shared {
+            shared.keep(offset, &bytes);
+        }
+        Ok(bytes)
     }
 
     async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()> {

@@ -2,22 +2,33 @@
 //!
 //! Its paths are `UnixPath`s, as SFTP has them. `std::path::Path` is for this machine alone, and `Local` converts.
 
+pub mod blocks;
+mod helper_shell;
 mod local;
 mod sandbox;
 mod sftp;
+mod shared_reads;
+mod shell_files;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use typed_path::{UnixPath, UnixPathBuf};
 
+pub use blocks::SharedRange;
+use blocks::{BlockSums, FoundBlock};
 pub use local::Local;
 pub use sandbox::Sandbox;
-pub use sftp::Remote;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use sftp::fuzz;
 
-use crate::error::{Code, Result, fail};
+use crate::error::{Case, Code, Result, fail};
+use crate::exec::Sudo;
 use crate::i18n::Message;
+use crate::model::server::ShellChoice;
+use crate::ssh::{Pool, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -54,8 +65,10 @@ pub enum Access {
         mode: u32,
     },
     Continue,
-    /// Empties a file that exists.
-    Overwrite,
+    /// Empties the file, or makes it with this mode.
+    Overwrite {
+        mode: u32,
+    },
 }
 
 #[derive(Debug)]
@@ -67,12 +80,36 @@ pub struct Closed {
 pub type Digest = [u8; 32];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum AclCopy {
+pub enum AttributeCopy {
     /// Also when there was none to copy.
     Done,
     Failed,
-    /// Whether there is one cannot be told.
+    /// Whether there are any cannot be told.
     Unknown,
+}
+
+/// A server's files: over SFTP, or through its shell where it has no SFTP.
+///
+/// `max_wait` is for each reply. A job needs none, since it has a timeout and can be cancelled.
+pub async fn connect(
+    pool: &Arc<Pool>,
+    target: &Target,
+    sudo: Option<Sudo>,
+    max_wait: Option<Duration>,
+) -> Result<Arc<dyn Filesystem>> {
+    let no_sftp = match sftp::Remote::connect(pool, target, sudo.clone(), max_wait).await {
+        Ok(files) => return Ok(Arc::new(files)),
+        Err(error) if error.is(Case::SftpRefused) || error.is(Case::SftpMissing) => error,
+        Err(error) => return Err(error),
+    };
+    if target.server.shell == ShellChoice::None {
+        return Err(no_sftp);
+    }
+    match Box::pin(shell_files::ShellFiles::connect(pool, target, sudo, max_wait)).await {
+        Ok(files) => Ok(Arc::new(files)),
+        Err(error) if error.is_transient() => Err(error),
+        Err(error) => Err(fail!("sftp_unavailable-nor_shell", sftp = no_sftp, shell = error)),
+    }
 }
 
 /// Every error names the side and the path.
@@ -84,6 +121,10 @@ pub trait Filesystem: Send + Sync {
     /// The most bytes in one read or write.
     fn chunk(&self) -> usize;
     fn most_open_files(&self) -> usize;
+    fn is_local(&self) -> bool {
+        false
+    }
+
     /// Whether round trips are slow enough to call for deep pipelining.
     fn is_distant(&self) -> bool {
         false
@@ -103,6 +144,11 @@ pub trait Filesystem: Send + Sync {
         true
     }
 
+    /// Whether the operator wants every file written straight to its name.
+    fn writes_in_place(&self) -> bool {
+        false
+    }
+
     /// Names the machine, under whichever alias it is reached.
     fn machine(&self) -> String;
 
@@ -115,8 +161,8 @@ pub trait Filesystem: Send + Sync {
     async fn own_link(&self, path: &UnixPath, owner: (u32, u32)) -> Result<()>;
     /// How many names a file has, if that can be told.
     async fn hard_links(&self, path: &UnixPath) -> Option<u64>;
-    /// Gives `to` the access control list of `from`, or none. It may take the mode too.
-    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy>;
+    /// Gives `to` those of `from`, with its access control list and SELinux label. With a list, it takes the mode too.
+    async fn copy_extended_attributes(&self, from: &UnixPath, to: &UnixPath) -> Result<AttributeCopy>;
 
     async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()>;
     async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()>;
@@ -131,6 +177,22 @@ pub trait Filesystem: Send + Sync {
     async fn put(&self, path: &UnixPath, bytes: Bytes, attributes: Attributes) -> Result<Closed>;
     /// SHA-256, computed where the file is, if that can be done.
     async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>>;
+
+    /// For a delta copy, on a server that can take part in one.
+    async fn block_sums(&self, _path: &UnixPath, _size: u64) -> Option<BlockSums> {
+        None
+    }
+
+    /// For a delta copy, on this machine.
+    async fn find_blocks(&self, _path: &UnixPath, _sums: BlockSums) -> Result<Vec<FoundBlock>> {
+        Ok(Vec::new())
+    }
+
+    /// For a delta copy. Whether the bytes arrived is left to its hash.
+    async fn copy_range(&self, _old: &UnixPath, _new: &UnixPath, _range: SharedRange) -> Result<()> {
+        Ok(())
+    }
+
     /// For a file of Convoi's own, after a failure that may have been the connection's.
     async fn remove_leftover(&self, path: &UnixPath) -> Result<()> {
         self.remove(path, FileKind::File).await
@@ -151,6 +213,10 @@ pub trait OpenFile: Send + Sync {
     /// Brings what was written to the disk, where the server offers that.
     async fn sync(&self) -> Result<()>;
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed>;
+    /// Touches nothing once the file is closed. Gives the file as it stood, if that is known, and whether it took the attributes.
+    async fn hand_over(self: Box<Self>, attributes: Attributes) -> Result<(Option<Meta>, bool)> {
+        self.close(attributes).await.map(|closed| (Some(closed.meta), closed.kept_attributes))
+    }
 }
 
 impl FileKind {
@@ -162,6 +228,19 @@ impl FileKind {
             _ => Self::Special,
         }
     }
+}
+
+/// Sorts a server's listing, and gives the first name that could lead out of its folder or stand for two things.
+fn unsafe_name(entries: &mut Vec<(UnixPathBuf, Meta)>) -> Option<&UnixPathBuf> {
+    const LONGEST_NAME: usize = 4096;
+    entries.retain(|(name, _)| !matches!(name.as_bytes(), b"." | b".."));
+    entries.sort_unstable_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
+    let is_plain = |name: &UnixPathBuf| {
+        (1..=LONGEST_NAME).contains(&name.as_bytes().len())
+            && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0))
+    };
+    let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0);
+    entries.iter().map(|(name, _)| name).find(|name| !is_plain(name)).or(repeated)
 }
 
 impl Meta {

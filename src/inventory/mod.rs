@@ -28,7 +28,7 @@ use crate::config::files::Watched;
 use crate::config::servers::Settings;
 use crate::config::{Config, Declared};
 use crate::error::{Error, Result, fail, nearest};
-use crate::i18n::msg;
+use crate::i18n::{Message, msg};
 use crate::model::server::Server;
 use crate::policy::{CommandPattern, Rule, Rules};
 use groups::Groups;
@@ -61,6 +61,8 @@ pub struct Inventory {
     record_groups: BTreeSet<String>,
     /// What is wrong apart from single servers, which carry their own error.
     pub problems: Vec<Error>,
+    /// The warning that `[inventory] command` has failed.
+    pub staleness: Option<Message>,
     pub closed: protected::ProtectedPaths,
     /// The deny patterns among the records.
     pub blocklist: Rules,
@@ -90,7 +92,8 @@ impl Inventory {
                 .entries
                 .insert(alias, Entry { origin: Origin::Config, file: file.clone(), line: Some(line), settings });
         }
-        for (alias, entry) in ansible::read(&config.inventory.ansible, &mut groups, &mut inventory.problems, watched) {
+        let listing = ansible::command::answer(&config.inventory, config_file, records, &mut inventory, watched);
+        for (alias, entry) in ansible::read(&config.inventory, listing, &mut groups, &mut inventory.problems, watched) {
             inventory.entries.entry(alias).or_insert(entry);
         }
         let named = config.ssh.config.is_some();

@@ -12,7 +12,9 @@ use crate::config::files;
 use crate::config::servers::{Settings, is_host_name};
 use crate::error::{Result, fail};
 use crate::i18n::msg;
-use crate::model::server::{AgentChoice, Algorithms, Family, Login, Method, Server, ShellChoice, Trust, Via};
+use crate::model::server::{
+    AgentChoice, Algorithms, Escalation, Family, Login, Method, Server, ShellChoice, Trust, Via,
+};
 use crate::platform;
 use crate::sync::Lock;
 
@@ -150,7 +152,11 @@ impl Inventory {
             shell: ShellChoice::Detect,
             login_shell: false,
             forward_agent: false,
-
+            escalation: Escalation::Sudo,
+            compression: false,
+            in_place: false,
+            prompt: None,
+            error_line: None,
             env: Vec::new(),
             readonly: false,
             warnings: Vec::new(),
@@ -180,6 +186,14 @@ fn apply(settings: &Settings, server: &mut Server) {
     set(&mut server.forward_agent, &settings.forward_agent);
     if settings.forward_agent.is_some() {
         server.warnings.retain(|warning| *warning != ssh_options::agent_not_forwarded());
+    }
+    set(&mut server.escalation, &settings.r#become);
+    set(&mut server.compression, &settings.compression);
+    set(&mut server.in_place, &settings.in_place);
+    server.prompt.clone_from(&settings.prompt);
+    server.error_line.clone_from(&settings.error_line);
+    if settings.prompt.is_some() {
+        server.shell = ShellChoice::None;
     }
     set(&mut server.readonly, &settings.readonly);
     server.login.keys_required = settings.key.is_some();

@@ -1,7 +1,7 @@
 //! The configuration and inventory in force, read again when a file changes.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
@@ -66,7 +66,12 @@ impl LiveSetup {
     /// Fails only while there has never been a good configuration.
     pub fn current(&self) -> Result<Arc<Setup>> {
         if self.has_changed() {
-            without_blocking_others(true, || self.reload());
+            without_blocking_others(true, || self.reload(self.reloading.locked()));
+        } else if self.has_expired()
+            && let Ok(turn) = self.reloading.try_lock()
+        {
+            // Other callers go on with the last answer meanwhile, so a slow command holds up only this one.
+            without_blocking_others(true, || self.reload(turn));
         }
         self.last()
     }
@@ -76,10 +81,13 @@ impl LiveSetup {
         watched.changed()
     }
 
-    fn reload(&self) {
-        let _reloading = self.reloading.locked();
+    fn has_expired(&self) -> bool {
+        self.state.locked().watched.has_expired()
+    }
+
+    fn reload(&self, _turn: MutexGuard<()>) {
         // Another caller may have just done it.
-        if !self.has_changed() {
+        if !self.has_changed() && !self.has_expired() {
             return;
         }
         let mut watched = Watched::default();
@@ -112,7 +120,8 @@ impl LiveSetup {
         let misnamed = state.last_good.as_ref().ok().and_then(|setup| setup.ruled.misnamed.clone());
         let rules = misnamed.map(|error| msg!("warning-idle_rules", cause = error));
         let http = state.http_trouble.clone().map(|error| msg!("warning-http", cause = error));
-        [edit, rules, http].into_iter().flatten().collect()
+        let inventory = state.last_good.as_ref().ok().and_then(|setup| setup.inventory.staleness.clone());
+        [edit, rules, http, inventory].into_iter().flatten().collect()
     }
 }
 

@@ -87,6 +87,7 @@ impl Options {
         };
         server.connect_timeout = self.seconds("connecttimeout").unwrap_or(server.connect_timeout);
         server.keepalive = self.seconds("serveraliveinterval").unwrap_or(server.keepalive);
+        server.compression = self.is_on("compression");
         server.algorithms = Algorithms {
             ciphers: self.list("ciphers"),
             key_exchanges: self.list("kexalgorithms"),

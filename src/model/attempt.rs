@@ -139,6 +139,8 @@ pub struct TransferReport {
     pub files_failed: u64,
     pub bytes_copied: u64,
     pub bytes_resumed: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes_reused: u64,
     pub failures: Vec<(String, Error)>,
     pub verified: Option<Verified>,
     pub warnings: Vec<Message>,

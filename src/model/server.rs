@@ -26,7 +26,12 @@ pub struct Server {
     pub shell: ShellChoice,
     pub login_shell: bool,
     pub forward_agent: bool,
-
+    pub escalation: Escalation,
+    pub compression: bool,
+    pub in_place: bool,
+    /// Regular expressions, for a device: what ends a command, and a line that means it failed.
+    pub prompt: Option<String>,
+    pub error_line: Option<String>,
     pub env: Vec<(String, String)>,
     pub readonly: bool,
     /// Settings that matter and that Convoi cannot honour.
@@ -45,6 +50,15 @@ pub enum Family {
     Any,
     V4,
     V6,
+}
+
+/// The program through which an account becomes another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Escalation {
+    Sudo,
+    Su,
+    Doas,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

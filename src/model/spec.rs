@@ -159,6 +159,8 @@ pub struct Transfer {
     pub folder_per_server: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub pickup: Option<Pickup>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub in_place: bool,
 }
 
 /// Of one file.
@@ -175,6 +177,8 @@ pub struct Edit {
     /// What a runbook exports to that command.
     pub variables: BTreeMap<String, String>,
     pub backup: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_place: bool,
     pub sudo: Option<String>,
 }
 

@@ -16,7 +16,7 @@ use crate::exec::Sudo;
 use crate::files::RegularFile;
 use crate::files::diff::Version;
 use crate::files::tree::Walk;
-use crate::fs::{Local, Meta, Remote, Sandbox};
+use crate::fs::{Local, Meta, Sandbox};
 use crate::guard::path_guard;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Side, Transfer};
@@ -196,15 +196,8 @@ impl Call {
         };
         let (target, same_host) = self.target_and_same_host(&alias, ConnectionKind::Bulk, action).await?;
         let elevation = Sudo::of(sudo.as_ref(), &target.server).await?;
-        let files = Arc::new(
-            Remote::connect(
-                &self.app.pool,
-                &target,
-                elevation,
-                Some(target.server.longest_silence().saturating_mul(2)),
-            )
-            .await?,
-        );
+        let max_wait = Some(target.server.longest_silence().saturating_mul(2));
+        let files = crate::fs::connect(&self.app.pool, &target, elevation, max_wait).await?;
         let names = vec![(Side::Target, [vec![alias.clone()], same_host].concat())];
         let rules = path_guard(&self.setup, names, self.is_approved, false).map(|it| (it, Side::Target, usage));
         Ok(FileAccess {

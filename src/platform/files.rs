@@ -31,6 +31,14 @@ pub fn is_open_to_others(file: &Metadata) -> bool {
     file.mode() & 0o077 != 0
 }
 
+pub fn is_writable_by_all(file: &Metadata) -> bool {
+    file.mode() & 0o002 != 0
+}
+
+pub fn is_executable(file: &Metadata) -> bool {
+    file.mode() & 0o111 != 0
+}
+
 pub fn is_owned_by_this_account(file: &Metadata) -> bool {
     file.uid() == super::user_id()
 }

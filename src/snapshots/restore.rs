@@ -133,10 +133,18 @@ impl Planned {
                 write::link(&side.files, &self.path, self.found, &target.0, self.entry.owner).await.map(|()| None)
             }
             Content::File { hash, .. } => {
-                let (content, seen) = (objects.checked(hash).await?, write::Seen { meta: self.found, content: None });
-                Ok(write::file(&side.files, &self.path, seen, content, self.attributes(), async |_| Ok(()))
-                    .await?
-                    .warning)
+                let (files, path) = (&side.files, &self.path);
+                let seen = write::Seen { meta: self.found, content: None };
+                let content = objects.checked(hash.clone()).await?;
+                match write::replace(files, path, seen, content, self.attributes(), async |_| Ok(())).await? {
+                    write::Replacement::Done { warning, .. } => Ok(warning),
+                    write::Replacement::Unfit { reason } => {
+                        let content = objects.checked(hash).await?;
+                        let half_written = crate::i18n::msg!("place-partly_written", path = path);
+                        write::overwrite(files, path, seen, content, self.attributes(), half_written).await?;
+                        Ok(reason)
+                    }
+                }
             }
         }
     }

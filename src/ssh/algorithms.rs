@@ -1,7 +1,7 @@
 //! What Convoi proposes to a server.
 
 use russh::keys::{Algorithm, HashAlg};
-use russh::{Preferred, cipher, kex, mac};
+use russh::{Preferred, cipher, compression, kex, mac};
 
 use super::known_hosts::{Entry, Marker};
 use crate::error::{Result, fail};
@@ -53,6 +53,9 @@ pub fn preferred(server: &Server, known: &[Entry]) -> Result<Preferred> {
     ciphers.insert(usize::from(!has_aes_instructions()), cipher::AES_128_GCM);
     preferred.cipher = choose("Ciphers", &wanted.ciphers, ciphers, |name| cipher::Name::try_from(name).ok())?.into();
     preferred.mac = choose("MACs", &wanted.macs, preferred.mac.to_vec(), |name| mac::Name::try_from(name).ok())?.into();
+
+    let compressions = [compression::ZLIB_LEGACY, compression::ZLIB].into_iter().filter(|_| server.compression);
+    preferred.compression = compressions.chain([compression::NONE]).collect();
 
     let ours = KEY_EXCHANGES.to_vec();
     let mut exchanges = choose("KexAlgorithms", &wanted.key_exchanges, ours, |name| kex::Name::try_from(name).ok())?;

@@ -366,7 +366,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
                 if connection.link.forwarded_agent.get().is_some() && matches!(request, Request::Command { .. }) {
                     drop(channel.agent_forward(false).await);
                 }
-                if matches!(request, Request::Command { terminal: true, .. }) {
+                if matches!(request, Request::Command { terminal: true, .. } | Request::Shell) {
                     let granted = timeout(limit, grants_terminal(&mut channel)).await.ok().flatten();
                     if granted != Some(true) {
                         drop(channel.close().await);

@@ -16,8 +16,13 @@ const PACKET_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 pub enum Request {
-    Command { line: String, terminal: bool },
+    Command {
+        line: String,
+        terminal: bool,
+    },
     Sftp,
+    /// On a terminal, as `ssh` with no command asks.
+    Shell,
 }
 
 impl Request {
@@ -130,6 +135,7 @@ async fn write(
 ) -> Result<(), russh::Error> {
     match request {
         Request::Sftp => writer.request_subsystem(true, "sftp").await?,
+        Request::Shell => writer.request_shell(true).await?,
         Request::Command { line, .. } => writer.exec(true, line).await?,
     }
     let mut waiting = Vec::new();

@@ -20,7 +20,7 @@ use super::report::ReportBuilder;
 use super::{Journals, interrupts};
 use crate::error::{Code, Error, Result, fail};
 use crate::exec::Sudo;
-use crate::fs::{FileKind, Filesystem, Local, Remote, Sandbox};
+use crate::fs::{self, FileKind, Filesystem, Local, Sandbox};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::locks;
@@ -68,22 +68,14 @@ impl Sides<'_> {
         }
         let files: Arc<dyn Filesystem> = match side {
             Side::Local => Arc::new(Local(self.sandbox.clone())),
-            Side::Target => Arc::new(
-                Remote::connect(
-                    &self.transfer_executor.pool,
-                    self.target,
-                    Sudo::of(self.transfer.sudo.as_ref(), &self.target.server).await?,
-                    None,
-                )
-                .await?,
-            ),
+            Side::Target => {
+                let sudo = Sudo::of(self.transfer.sudo.as_ref(), &self.target.server).await?;
+                fs::connect(&self.transfer_executor.pool, self.target, sudo, None).await?
+            }
             Side::Server(alias) => {
                 let source = Target { server: self.setup.inventory.resolve(alias).await?, ..self.target.clone() };
-                Arc::new(
-                    Remote::connect(&self.transfer_executor.pool, &source, None, None)
-                        .await
-                        .map_err(|error| error.within(msg!("place-server", alias = alias)))?,
-                )
+                let connected = fs::connect(&self.transfer_executor.pool, &source, None, None).await;
+                connected.map_err(|error| error.within(msg!("place-server", alias = alias)))?
             }
         };
         Ok(self.connected.entry(side.clone()).or_insert(files).clone())

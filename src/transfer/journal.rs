@@ -48,6 +48,8 @@ pub struct CopiedFile {
     pub modified: u32,
     pub verified: Option<Verified>,
     pub resumed: u64,
+    #[serde(default)]
+    pub reused: u64,
 }
 
 pub struct Begun {

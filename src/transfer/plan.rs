@@ -282,6 +282,15 @@ impl Planner<'_> {
             }
             _ => {}
         }
+        let is_in_place = self.transfer.in_place || to.files.writes_in_place();
+        // A drop box takes each file away, and must not get it twice.
+        if is_in_place
+            && item.existing.is_none()
+            && let Some(copied) = self.past.copied.get(&journal::key(self.job, &to.join(&item.relative)))
+        {
+            self.tally.copied(*copied);
+            return Ok(());
+        }
         if let Some(existing) =
             item.existing.filter(|existing| kind != FileKind::Folder || existing.kind != FileKind::Folder)
         {
@@ -295,13 +304,14 @@ impl Planner<'_> {
                 existing.kind == kind
                     && (kind == FileKind::Link || (existing.size, existing.modified) == (size, modified))
             };
-            let copied = copied.filter(|copied| holds(copied.version.0, copied.modified));
+            let copied = copied.filter(|copied| is_in_place || holds(copied.version.0, copied.modified));
             if let Some(copied) = copied.filter(|copied| copied.version == item.meta.version()) {
                 self.tally.copied(*copied);
                 return Ok(());
             }
             // The interruption may have come between the rename and its record.
-            let is_ours = copied.is_some() || begun.is_some_and(|begun| holds(begun.version.0, begun.version.1));
+            let is_ours =
+                copied.is_some() || begun.is_some_and(|begun| is_in_place || holds(begun.version.0, begun.version.1));
             if !may_replace && !is_ours {
                 walk.conflicts.push(destination);
                 return Ok(());

@@ -28,6 +28,7 @@ impl ReportBuilder {
         report.files_copied += 1;
         report.bytes_copied += if copied.verified.is_some() { copied.version.0 } else { 0 };
         report.bytes_resumed += copied.resumed;
+        report.bytes_reused += copied.reused;
         report.verified = [report.verified, copied.verified].into_iter().flatten().min();
     }
 

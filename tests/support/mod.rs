@@ -5,6 +5,7 @@ mod http;
 mod lab;
 mod mcp;
 pub mod node;
+mod other_servers;
 mod relay;
 mod small_disk;
 mod sshd;

@@ -27,6 +27,8 @@ struct State {
     refusing: AtomicBool,
     dropped: AtomicBool,
     carried: AtomicU64,
+    /// In each direction of each connection. 0 is no limit.
+    bytes_per_second: AtomicU64,
     /// The count of carried bytes at which everything is cut, and whether the relay then refuses.
     fuse: Mutex<Option<(u64, bool)>>,
 }
@@ -61,9 +63,14 @@ impl State {
             }
         });
         let await_release = || drop(connection.released.wait_while(connection.held.lock().unwrap(), |held| held[way]));
+        let mut free_at = Instant::now();
         for (due, bytes) in queue {
             thread::sleep(due.saturating_duration_since(Instant::now()));
             await_release();
+            if let rate @ 1.. = self.bytes_per_second.load(SeqCst) {
+                free_at = free_at.max(due) + Duration::from_secs_f64(bytes.len() as f64 / rate as f64);
+                thread::sleep(free_at.saturating_duration_since(Instant::now()));
+            }
             let carried = self.carried.fetch_add(bytes.len() as u64, SeqCst);
             if let Some((_, refuse)) = self.fuse.lock().unwrap().take_if(|(at, _)| carried >= *at) {
                 self.refusing.store(refuse, SeqCst);
@@ -133,6 +140,10 @@ impl Relay {
 
     pub fn release(&self) {
         self.state.connections.lock().unwrap().iter().for_each(|connection| connection.hold(|held| *held = [false; 2]));
+    }
+
+    pub fn limit(&self, bytes_per_second: u64) {
+        self.state.bytes_per_second.store(bytes_per_second, SeqCst);
     }
 
     pub fn carried(&self) -> u64 {

@@ -4,7 +4,7 @@
 
 cv_say() { printf '\036%s %s\n' "$cv_nonce" "$*"; }
 
-# $1 runs before the answer, if the server can hold folders.
+# $1 runs before the answer, if the server can hold folders. $2 is the supervisor, which then takes this shell's place.
 cv_hello() {
     exec 9>&2 2>/dev/null
     trap 'cv_dismiss; cv_drop_spare' EXIT
@@ -16,12 +16,16 @@ cv_hello() {
     elif command -v perl >/dev/null; then
         cv_detach='perl -MPOSIX -e setsid();exec(@ARGV) --'
     fi
-    cv_has_proc=''
+    cv_has_proc='' cv_nl='
+'
     if read -r cv_pid _ </proc/self/stat && [ "$cv_pid" = $$ ]; then cv_has_proc=yes; fi
     read -r cv_boot </proc/sys/kernel/random/boot_id || cv_boot=$(sysctl -n kern.boottime | cksum)
     cv_say shell "$(command -v bash || echo sh)"
     if { [ -s "$cv_root/id" ] || cv_why=$(cv_settle 2>&1); } && read -r cv_folder <"$cv_root/id"; then
         "$1"
+        if [ -n "$2" ] && command -v perl >/dev/null; then
+            PERL_BADLANG=0 exec perl -e "$2" "$cv_nonce" "$cv_root" "$cv_folder" "${cv_boot%% *}" 2>&9 9>&-
+        fi
         cv_say place "$cv_folder" "${cv_boot%% *}"
     else
         cv_unfit

@@ -28,8 +28,9 @@ cv_run() {
             exec <"$cv_dir/in"
             eval "$cv_script"
         else
+            eval "set -- $cv_become"
             # shellcheck disable=SC2016,SC2086
-            exec $cv_detach sudo -S -p "$cv_nonce ask
+            exec $cv_detach "$@" -S -p "$cv_nonce ask
 " -u "$cv_user" -- sh -c 'echo "$0 ready" >&2; IFS= read -r s; eval "$s"' "$cv_nonce" <"$cv_dir/in.pipe"
         fi
     )

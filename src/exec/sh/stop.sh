@@ -14,7 +14,7 @@ cv_as_owner() {
     if [ -z "$cv_user" ]; then
         "$@"
     else
-        printf '%s\n' "$cv_password" | sudo -S -p '' -u "$cv_user" -- "$@"
+        printf '%s\n' "$cv_password" | eval "$cv_become"' -S -p "" -u "$cv_user" -- "$@"'
     fi
 }
 

@@ -21,8 +21,8 @@ const NEARLY_FULL_BYTES: u64 = 1 << 20;
 pub struct Channel {
     pub wire: Arc<Wire>,
     pub side: Arc<Message>,
-    /// The server finishes each request before it begins the next, so one may depend on another that is in flight.
-    pub works_in_order: bool,
+    /// That server finishes each request before it begins the next, so one may depend on another that is in flight.
+    pub is_openssh: bool,
 }
 
 /// Closes when dropped.
@@ -151,7 +151,7 @@ impl Handle {
     /// All in one round trip, with whatever was sent before.
     pub async fn close(self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
         let channel = self.channel.clone();
-        if !channel.works_in_order {
+        if !channel.is_openssh {
             return self.close_in_steps(path, attributes).await;
         }
         let (meta, kept_attributes) = self.close_with(path, attributes).await?;
@@ -162,11 +162,24 @@ impl Handle {
         Ok(Closed { meta, kept_attributes })
     }
 
-    /// A server that buffers a file, or stores it elsewhere, has its true size and time only once it is closed.
-    async fn close_in_steps(mut self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
-        let channel = self.channel.clone();
+    pub async fn close_alone(mut self, path: &UnixPath) -> Result<()> {
         self.is_open = false;
-        channel.explained(path, false, channel.order(path, self.about(Verb::Close)).await).await?;
+        let closed = self.channel.order(path, self.about(Verb::Close)).await;
+        self.channel.explained(path, false, closed).await
+    }
+
+    /// Like `close_with`, for a server that may answer in any order and knows no size before the end.
+    pub async fn set_then_close(self, path: &UnixPath, attributes: Attributes) -> Result<bool> {
+        let has_any = attributes.mode.is_some() || attributes.modified.is_some();
+        let request = self.about(Verb::HandleSet).attributes(Attributes { owner: None, ..attributes });
+        let is_accepted = !has_any || self.channel.order(path, request).await.is_ok();
+        self.close_alone(path).await.map(|()| is_accepted)
+    }
+
+    /// A server that buffers a file, or stores it elsewhere, has its true size and time only once it is closed.
+    async fn close_in_steps(self, path: &UnixPath, attributes: Attributes) -> Result<Closed> {
+        let channel = self.channel.clone();
+        self.close_alone(path).await?;
         let set = |attributes| channel.order(path, Request::new(Verb::Set).path(path).attributes(attributes));
         if attributes.owner.is_some() {
             drop(set(Attributes { owner: attributes.owner, ..Attributes::default() }).await);

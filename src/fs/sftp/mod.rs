@@ -1,8 +1,7 @@
-//! A server's files.
+//! A server's files, over SFTP.
 
 mod channel;
 mod packet;
-mod shell;
 mod striped;
 mod wire;
 
@@ -14,22 +13,22 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::{join_all, try_join_all};
-use russh_sftp::extensions::{LIMITS, LimitsExtension};
+use russh_sftp::extensions::{FSYNC, LIMITS, LimitsExtension};
 use russh_sftp::protocol::StatusCode;
 use tokio::sync::OnceCell;
 use typed_path::{UnixPath, UnixPathBuf};
 
-use super::{Access, AclCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
+use super::blocks::{BlockSums, SharedRange};
+use super::helper_shell::HelperShell;
+use super::{Access, AttributeCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile, unsafe_name};
 use crate::error::{Code, Result, fail};
 use crate::exec::{Dialog, Sudo};
 use crate::i18n::{Message, msg};
-use crate::model::server::ShellChoice;
 use crate::ssh::{self, ConnectionKind, Pool, Target};
 use crate::sync::Lock;
 
 use channel::{Channel, has_status};
 use packet::{Request, Response, Verb};
-use shell::Shell;
 use striped::Striped;
 use wire::Wire;
 
@@ -46,23 +45,20 @@ const MOST_STRIPES: u64 = 8;
 const CHANNELS_FOR_MANY: usize = 4;
 const MOST_READS_AHEAD: usize = 64;
 const MOST_ENTRIES: usize = 10_000_000;
-const LONGEST_NAME: usize = 4096;
 /// Of the names in one listing.
 const MOST_NAME_BYTES: usize = 512 << 20;
 const RUN_SFTP_SERVER: &str = "for cv_server in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec/ssh /usr/libexec \
     /usr/lib /run/current-system/sw/libexec; do [ ! -x $cv_server/sftp-server ] || exec $cv_server/sftp-server; done; exec sftp-server";
 
 pub struct Remote {
-    pool: Arc<Pool>,
-    target: Target,
-    sudo: Option<Sudo>,
-    max_wait: Option<Duration>,
+    shell: HelperShell,
     main: Channel,
     channels: Mutex<Vec<Channel>>,
     /// How many channels have been asked for, granted or not.
     width_tried: tokio::sync::Mutex<usize>,
     turn: AtomicUsize,
-    shell: OnceCell<Option<Shell>>,
+    /// A gateway may allow fewer than its SFTP library states, so except on OpenSSH one file or folder is open at a time, as with `sftp`.
+    only_handle: Option<tokio::sync::Mutex<()>>,
     /// A second connection, for cleaning up after the first was cut.
     spare: OnceCell<Result<Box<Remote>>>,
     machine: String,
@@ -74,6 +70,7 @@ pub struct Remote {
     chunk: usize,
     handles_per_channel: usize,
     replaces_atomically: bool,
+    can_sync: bool,
     is_distant: bool,
 }
 
@@ -82,7 +79,6 @@ fn only_name(reply: Response) -> Option<UnixPathBuf> {
 }
 
 impl Remote {
-    /// `max_wait` is for each reply. A job needs none, since it has a timeout and can be cancelled.
     pub async fn connect(
         pool: &Arc<Pool>,
         target: &Target,
@@ -102,7 +98,7 @@ impl Remote {
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let is_openssh = extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes));
         let side = Arc::new(msg!("side-server", alias = &target.server.alias));
-        let main = Channel { wire: Arc::new(wire), side, works_in_order: is_openssh };
+        let main = Channel { wire: Arc::new(wire), side, is_openssh: is_openssh };
         let here = UnixPath::new(".");
         let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
         let asked_at = Instant::now();
@@ -115,15 +111,12 @@ impl Remote {
         };
         let stated = |read: fn(&LimitsExtension) -> u64| limits.as_ref().map(read).filter(|limit| *limit > 0);
         Ok(Self {
-            pool: pool.clone(),
-            target: target.clone(),
-            sudo,
-            max_wait,
+            shell: HelperShell::new(pool, target, sudo, max_wait),
             channels: Mutex::new(vec![main.clone()]),
             main,
             width_tried: 1.into(),
             turn: 0.into(),
-            shell: OnceCell::new(),
+            only_handle: (!is_openssh).then(Default::default),
             spare: OnceCell::new(),
             machine,
             is_openssh,
@@ -136,27 +129,13 @@ impl Remote {
             handles_per_channel: stated(|limits| limits.max_open_handles)
                 .map_or(32, |handles| (handles / 3).clamp(1, 256) as usize),
             replaces_atomically: offers(POSIX_RENAME),
+            can_sync: offers(FSYNC),
             is_distant,
         })
     }
 
-    /// `None` where the account has SFTP alone.
-    async fn shell(&self) -> Option<&Shell> {
-        let start = || async {
-            (self.target.server.shell != ShellChoice::None).then_some(())?;
-            Dialog::open(&self.pool, &self.target, ConnectionKind::Command, self.sudo.as_ref(), false)
-                .await
-                .ok()
-                .map(Shell::start)
-        };
-        self.shell.get_or_init(start).await.as_ref()
-    }
-
-    /// A call that starts no job must not wait for ever on a shell that has stalled.
-    async fn in_time<T>(&self, answer: impl Future<Output = T>) -> Result<T> {
-        let Some(limit) = self.max_wait else { return Ok(answer.await) };
-        let late = |_| fail!("timeout-sftp", alias = &self.target.server.alias, limit = limit);
-        tokio::time::timeout(limit, answer).await.map_err(late)
+    async fn turn_to_open(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        Some(self.only_handle.as_ref()?.lock().await)
     }
 
     fn channel(&self) -> Channel {
@@ -167,12 +146,13 @@ impl Remote {
     /// Takes what channels the open connections have to spare, and does without the rest.
     async fn widen(&self, width: usize) {
         let mut tried = self.width_tried.lock().await;
-        if self.sudo.is_some() || !self.is_openssh || width <= *tried {
+        let HelperShell { pool, target, sudo, max_wait, .. } = &self.shell;
+        if sudo.is_some() || !self.is_openssh || width <= *tried {
             return;
         }
         let spare = |_| async {
-            let session = self.pool.spare_session(&self.target, ConnectionKind::Bulk, ssh::Request::Sftp).await?;
-            let (wire, _) = Wire::start(Dialog::plain(session), &self.target.server, self.max_wait).await.ok()?;
+            let session = pool.spare_session(target, ConnectionKind::Bulk, ssh::Request::Sftp).await?;
+            let (wire, _) = Wire::start(Dialog::plain(session), &target.server, *max_wait).await.ok()?;
             Some(Channel { wire: Arc::new(wire), ..self.main.clone() })
         };
         let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
@@ -210,18 +190,6 @@ impl Remote {
     }
 }
 
-/// Sorts a listing, and gives the first name that could lead out of its folder or stand for two things.
-fn unsafe_name(entries: &mut Vec<(UnixPathBuf, Meta)>) -> Option<&UnixPathBuf> {
-    entries.retain(|(name, _)| !matches!(name.as_bytes(), b"." | b".."));
-    entries.sort_unstable_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
-    let is_plain = |name: &UnixPathBuf| {
-        (1..=LONGEST_NAME).contains(&name.as_bytes().len())
-            && !name.as_bytes().iter().any(|byte| matches!(byte, b'/' | 0))
-    };
-    let repeated = entries.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| &pair[0].0);
-    entries.iter().map(|(name, _)| name).find(|name| !is_plain(name)).or(repeated)
-}
-
 #[async_trait]
 impl Filesystem for Remote {
     fn side(&self) -> Message {
@@ -248,6 +216,10 @@ impl Filesystem for Remote {
         self.is_openssh
     }
 
+    fn writes_in_place(&self) -> bool {
+        self.shell.target.server.in_place
+    }
+
     fn machine(&self) -> String {
         self.machine.clone()
     }
@@ -257,6 +229,9 @@ impl Filesystem for Remote {
     }
 
     fn most_open_files(&self) -> usize {
+        if self.only_handle.is_some() {
+            return 1;
+        }
         self.channels.locked().len()
             * if self.is_distant { self.handles_per_channel } else { self.handles_per_channel.min(64) }
     }
@@ -281,6 +256,7 @@ impl Filesystem for Remote {
 
     async fn list(&self, path: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>> {
         let channel = self.channel();
+        let _turn = self.turn_to_open().await;
         let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
         let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
         let mut entries = Vec::new();
@@ -300,6 +276,10 @@ impl Filesystem for Remote {
             if entries.len() > MOST_ENTRIES || name_bytes > MOST_NAME_BYTES {
                 return Err(fail!("too_large-folder", side = self.side(), path = path, limit = MOST_ENTRIES));
             }
+        }
+        if !self.is_openssh {
+            join_all(asked).await;
+            drop(handle.close_alone(path).await);
         }
         // OpenSSH leaves out what it cannot stat, so a folder that cannot be searched would pass for empty.
         if entries.is_empty() {
@@ -329,20 +309,19 @@ impl Filesystem for Remote {
 
     /// SFTP's attributes lack it.
     async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
-        self.in_time(self.shell().await?.hard_links(path)).await.ok()?
+        self.shell.hard_links(path).await
     }
 
-    async fn copy_acl(&self, from: &UnixPath, to: &UnixPath) -> Result<AclCopy> {
-        let Some(shell) = self.shell().await else { return Ok(AclCopy::Unknown) };
-        let lost = || fail!("unreachable-lost", address = self.target.server.address());
-        self.in_time(shell.copy_acl(from, to)).await?.ok_or_else(lost)
+    async fn copy_extended_attributes(&self, from: &UnixPath, to: &UnixPath) -> Result<AttributeCopy> {
+        self.shell.copy_extended_attributes(from, to).await
     }
 
     async fn remove_leftover(&self, path: &UnixPath) -> Result<()> {
         match self.remove(path, FileKind::File).await {
             Err(error) if error.is_transient() || error.code() == Code::SftpEnded => {
                 let connect = || async {
-                    let again = Self::connect(&self.pool, &self.target, self.sudo.clone(), Some(CLEAN_UP_TIME));
+                    let HelperShell { pool, target, sudo, .. } = &self.shell;
+                    let again = Self::connect(pool, target, sudo.clone(), Some(CLEAN_UP_TIME));
                     tokio::time::timeout(CLEAN_UP_TIME, again).await.unwrap_or(Err(error)).map(Box::new)
                 };
                 let spare = self.spare.get_or_init(connect).await.as_ref().map_err(Clone::clone)?;
@@ -353,9 +332,7 @@ impl Filesystem for Remote {
     }
 
     async fn remove_if_abandoned(&self, path: &UnixPath) {
-        if let Some(shell) = self.shell().await {
-            drop(self.in_time(shell.remove_on_exit(path)).await);
-        }
+        self.shell.remove_on_exit(path).await;
     }
 
     async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()> {
@@ -412,10 +389,11 @@ impl Filesystem for Remote {
         let channels: Vec<_> = self.channels.locked().iter().filter(is_other).take(stripes - 1).cloned().collect();
         let others =
             try_join_all(channels.iter().map(|channel| channel.open(path, Access::Continue))).await.unwrap_or_default();
-        Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into() }))
+        Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into(), can_sync: self.can_sync }))
     }
 
     async fn get(&self, path: &UnixPath, length: usize) -> Result<(Bytes, Option<Meta>)> {
+        let _turn = self.turn_to_open().await;
         let handle = self.channel().open(path, Access::Read).await?;
         // Another server may answer a read in part, and may not let the file be opened again for the rest.
         let (bytes, (meta, _)) = if self.is_openssh {
@@ -430,6 +408,7 @@ impl Filesystem for Remote {
 
     async fn put(&self, path: &UnixPath, bytes: Bytes, attributes: Attributes) -> Result<Closed> {
         let channel = self.channel();
+        let _turn = self.turn_to_open().await;
         let handle = channel.open(path, Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 }).await?;
         let written = (!bytes.is_empty()).then(|| channel.wire.ask(Request::write(&handle.id, 0, bytes)));
         let written = async {
@@ -446,10 +425,15 @@ impl Filesystem for Remote {
     }
 
     async fn digest(&self, path: &UnixPath) -> Result<Option<Digest>> {
-        Ok(match self.shell().await {
-            Some(shell) => shell.digest(path).await,
-            None => None,
-        })
+        Ok(self.shell.digest(path).await)
+    }
+
+    async fn block_sums(&self, path: &UnixPath, size: u64) -> Option<BlockSums> {
+        self.shell.block_sums(path, size).await
+    }
+
+    async fn copy_range(&self, old: &UnixPath, new: &UnixPath, range: SharedRange) -> Result<()> {
+        self.shell.copy_range(old, new, range).await
     }
 
     async fn expect_many(&self) {

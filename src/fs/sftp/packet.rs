@@ -55,7 +55,7 @@ impl Request {
             Access::Read => (OpenFlags::READ, None),
             Access::Create { mode } => (OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::EXCLUDE, Some(mode)),
             Access::Continue => (OpenFlags::WRITE, None),
-            Access::Overwrite => (OpenFlags::WRITE | OpenFlags::TRUNCATE, None),
+            Access::Overwrite { mode } => (OpenFlags::WRITE | OpenFlags::CREATE | OpenFlags::TRUNCATE, Some(mode)),
         };
         Self::new(Verb::Open).path(path).number(flags.bits()).attributes(Attributes { mode, ..Attributes::default() })
     }

@@ -12,13 +12,14 @@ use typed_path::UnixPathBuf;
 use super::channel::{Handle, has_status};
 use super::packet::Request;
 use crate::error::Result;
-use crate::fs::{Attributes, Closed, OpenFile};
+use crate::fs::{Attributes, Closed, Meta, OpenFile};
 
 pub struct Striped {
     pub path: UnixPathBuf,
     pub first: Handle,
     pub others: Vec<Handle>,
     pub turn: AtomicUsize,
+    pub can_sync: bool,
 }
 
 #[async_trait]
@@ -34,6 +35,9 @@ impl OpenFile for Striped {
     }
 
     async fn sync(&self) -> Result<()> {
+        if !self.can_sync {
+            return Ok(());
+        }
         let channel = &self.first.channel;
         match channel.wire.ask(Request::extended(FSYNC).bytes(&self.first.id)).await? {
             reply if has_status(&reply, StatusCode::Failure) => channel.done(&self.path, reply),
@@ -45,5 +49,14 @@ impl OpenFile for Striped {
         let Self { path, first, others, .. } = *self;
         try_join_all(others.into_iter().map(|handle| handle.close(&path, Attributes::default()))).await?;
         first.close(&path, attributes).await
+    }
+
+    async fn hand_over(self: Box<Self>, attributes: Attributes) -> Result<(Option<Meta>, bool)> {
+        let Self { path, first, others, .. } = *self;
+        if !first.channel.is_openssh {
+            return Ok((None, first.set_then_close(&path, attributes).await?));
+        }
+        try_join_all(others.into_iter().map(|handle| handle.close_alone(&path))).await?;
+        first.close_with(&path, attributes).await
     }
 }

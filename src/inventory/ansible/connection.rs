@@ -1,10 +1,13 @@
 //! Ansible's connection variables, as a server's settings.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use super::cfg::AnsibleCfg;
+use super::vault::{Vault, is_vaulted};
 use super::{Variables, templates};
 use crate::config::servers::{Settings, is_host_name};
 use crate::config::{files, parse_duration};
@@ -18,7 +21,9 @@ const PORT: &[&str] = &["ansible_ssh_port", "ansible_port"];
 const USER: &[&str] = &["ansible_ssh_user", "ansible_user"];
 const KEY: &[&str] = &["ansible_ssh_private_key_file", "ansible_private_key_file"];
 const PASSWORD: &[&str] = &["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
-const SUDO_PASSWORD: &[&str] = &["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass"];
+const SUDO_PASSWORD: &[&str] =
+    &["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass", "ansible_su_pass", "ansible_doas_pass"];
+const BECOME: &[&str] = &["ansible_become_method"];
 const TIMEOUT: &[&str] = &["ansible_ssh_timeout", "ansible_timeout"];
 const CONNECTION: &[&str] = &["ansible_connection"];
 /// These add up.
@@ -26,7 +31,7 @@ const SSH_ARGUMENTS: &[&str] = &["ansible_ssh_args", "ansible_ssh_common_args", 
 
 /// Ansible ignores these as Convoi does, so a login would quietly use another account or address.
 pub fn near_misses<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = Error> {
-    let known = [HOST, PORT, USER, KEY, PASSWORD, SUDO_PASSWORD, TIMEOUT, CONNECTION, SSH_ARGUMENTS].concat();
+    let known = [HOST, PORT, USER, KEY, PASSWORD, SUDO_PASSWORD, BECOME, TIMEOUT, CONNECTION, SSH_ARGUMENTS].concat();
     let meant = |name: &'a str| {
         let meant = known.iter().find(|known| name.trim().eq_ignore_ascii_case(known))?;
         (*meant != name).then_some((name, *meant))
@@ -50,22 +55,35 @@ pub fn settings<'a>(
     alias: &str,
     layers: impl Iterator<Item = Result<&'a Arc<Variables>, &'a Error>>,
     inventory: &Path,
+    cfg: &AnsibleCfg,
+    vault: &Vault,
 ) -> Result<Box<Settings>> {
     let layers = layers.collect::<Result<Vec<_>, _>>().map_err(Error::clone)?;
     let folder = inventory.parent().unwrap_or(inventory);
-    let strongest = |name: &str| layers.iter().flat_map(|layer| layer.iter()).rfind(|(key, _)| key == name);
-    let lookup = |name: &str| match name {
-        "inventory_hostname" => Some(alias),
-        "inventory_dir" => folder.to_str(),
-        _ => strongest(name)?.1.as_str(),
+    let strongest = |name: &str| {
+        cfg.defaults.iter().chain(layers.iter().flat_map(|layer| layer.iter())).rfind(|(key, _)| key == name)
+    };
+    let text_of = |(name, value): &(String, Value)| match value {
+        Value::String(text) if is_vaulted(text) => {
+            vault.open(text).map_err(|error| error.within(msg!("place-variable", name = name)))
+        }
+        Value::String(text) => Ok(text.clone()),
+        other => Ok(other.to_string()),
     };
     let get = |names: &[&str]| {
-        let Some((name, value)) = names.iter().find_map(|name| strongest(name)) else { return Ok(None) };
-        match value.as_str().unwrap_or_default() {
-            value if super::is_vaulted(value) => Err(fail!("bad_config-vaulted", name = name)),
-            value => templates::fill(value, lookup).map(Some).ok_or_else(|| fail!("bad_config-templated", name = name)),
-        }
+        let Some(variable) = names.iter().find_map(|name| strongest(name)) else { return Ok(None) };
+        let mut failure = fail!("bad_config-templated", name = &variable.0);
+        let lookup = |name: &str| match name {
+            "inventory_hostname" => Some(alias.to_owned()),
+            "inventory_hostname_short" => alias.split('.').next().map(str::to_owned),
+            "inventory_dir" => folder.to_str().map(str::to_owned),
+            _ => text_of(strongest(name)?).map_err(|error| failure = error).ok(),
+        };
+        let filled = templates::fill(&text_of(variable)?, lookup).map(String::from);
+        filled.map(Some).ok_or(failure)
     };
+    // Ansible takes relative paths from where it is run, which is where its ansible.cfg is.
+    let working_folder = cfg.folder.as_deref().unwrap_or(folder);
     let wrong = |key: &str, expected| fail!("bad_config-value", key = key, expected = expected);
     let connection = get(CONNECTION)?.unwrap_or("ssh".into());
     if !["ssh", "smart", "paramiko", "paramiko_ssh"].contains(&connection.trim_start_matches("ansible.builtin.")) {
@@ -75,29 +93,34 @@ pub fn settings<'a>(
     if host.as_ref().is_some_and(|host| !is_host_name(host)) {
         return Err(wrong("ansible_host", msg!("expected-host")));
     }
-    let port = |port: Cow<str>| {
+    let port = |port: String| {
         port.trim().parse().ok().filter(|port| *port > 0).ok_or_else(|| wrong("ansible_port", msg!("expected-port")))
     };
     let timeout =
-        |text: Cow<str>| parse_duration(&text).ok_or_else(|| wrong("ansible_ssh_timeout", msg!("expected-duration")));
-    let secret = |text: Cow<str>| Secret::Text(text.into_owned());
+        |text: String| parse_duration(&text).ok_or_else(|| wrong("ansible_ssh_timeout", msg!("expected-duration")));
     let mut ssh_arguments = Vec::new();
     for name in SSH_ARGUMENTS {
         ssh_arguments
             .extend(shlex::split(&get(&[name])?.unwrap_or_default()).ok_or_else(|| fail!("bad_config-quote"))?);
     }
-    resolve_config_path(&mut ssh_arguments, folder);
+    resolve_config_path(&mut ssh_arguments, working_folder);
     // A sudo password is needed by sudo alone, so an unreadable one is an error only there.
-    let sudo_password = match get(SUDO_PASSWORD) {
-        Ok(password) => password.map(secret),
+    let mut sudo_password = match get(SUDO_PASSWORD) {
+        Ok(password) => password.map(Secret::Text),
         Err(error) => Some(Secret::Unusable(error)),
     };
+    let method = get(BECOME)?;
+    let escalation = method.as_ref().and_then(|name| name.rsplit('.').next()?.parse().ok());
+    if let Some(method) = method.filter(|_| escalation.is_none()) {
+        sudo_password = Some(Secret::Unusable(fail!("bad_config-become", method = method)));
+    }
     Ok(Box::new(Settings {
-        host: host.map(Cow::into_owned),
+        r#become: escalation,
+        host,
         port: get(PORT)?.map(port).transpose()?,
-        user: get(USER)?.filter(|user| !user.is_empty()).map(Cow::into_owned),
-        key: get(KEY)?.map(|key| vec![files::resolve(&key, folder)]),
-        password: get(PASSWORD)?.map(secret),
+        user: get(USER)?.filter(|user| !user.is_empty()),
+        key: get(KEY)?.map(|key| vec![files::resolve(&key, working_folder)]),
+        password: get(PASSWORD)?.map(Secret::Text),
         connect_timeout: get(TIMEOUT)?.map(timeout).transpose()?,
         sudo_password,
         ssh_arguments,

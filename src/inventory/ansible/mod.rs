@@ -1,9 +1,12 @@
 //! Ansible inventories: hosts, groups and the variables that say how to connect.
 
+mod cfg;
+pub mod command;
 mod connection;
 mod ini;
 mod ranges;
 mod templates;
+mod vault;
 mod yaml;
 
 use std::collections::{HashMap, HashSet};
@@ -15,10 +18,13 @@ use indexmap::IndexMap;
 
 use super::groups::Groups;
 use super::{Entry, Origin};
+use crate::config::Sources;
 use crate::config::files::{TextFile, Watched};
 use crate::config::servers::{Variables, check_alias};
 use crate::error::{Error, Result, fail};
 use crate::i18n::msg;
+use cfg::AnsibleCfg;
+use vault::{Vault, is_vaulted};
 
 struct Host {
     file: Arc<Path>,
@@ -95,12 +101,12 @@ impl Reading {
 #[derive(Default)]
 struct VariableFiles {
     variables: HashMap<String, Vec<Result<Arc<Variables>>>>,
-    /// They mostly hold an application's secrets, so their hosts stay usable, with a warning.
+    /// Without a password. They mostly hold an application's secrets, so their hosts stay usable, with a warning.
     vaulted: HashMap<String, Vec<PathBuf>>,
 }
 
 impl VariableFiles {
-    fn read(&mut self, folder: &Path, watched: &mut Watched) {
+    fn read(&mut self, folder: &Path, vault: &Vault, watched: &mut Watched) {
         for path in sorted_children(folder, watched) {
             let stripped =
                 if has_yaml_extension(&path) && path.is_file() { path.file_stem() } else { path.file_name() };
@@ -112,6 +118,11 @@ impl VariableFiles {
                     pending.extend(sorted_children(&path, watched).into_iter().rev().map(|child| (child, depth + 1)));
                 } else if depth == 0 || path.extension().is_none() || has_yaml_extension(&path) {
                     match watched.read(&path) {
+                        Ok(file) if is_vaulted(&file.text) && vault.has_password => {
+                            let mut variables = vault.open_file(&file).and_then(|file| yaml::variables_file(&file));
+                            vault.conceal(variables.as_deref_mut().unwrap_or_default());
+                            found.push(variables.map(Arc::new));
+                        }
                         Ok(file) if is_vaulted(&file.text) => self.vaulted.entry(name.clone()).or_default().push(path),
                         read => found.push(read.and_then(|file| yaml::variables_file(&file)).map(Arc::new)),
                     }
@@ -123,10 +134,6 @@ impl VariableFiles {
     fn of(&self, name: &str) -> &[Result<Arc<Variables>>] {
         self.variables.get(name).map_or(&[], Vec::as_slice)
     }
-}
-
-fn is_vaulted(text: &str) -> bool {
-    text.trim_start().starts_with("$ANSIBLE_VAULT")
 }
 
 fn has_yaml_extension(path: &Path) -> bool {
@@ -161,7 +168,6 @@ fn inventory_files(source: &Path, depth: usize, watched: &mut Watched) -> Vec<Pa
 fn read_file(file: &TextFile, reading: &mut Reading) -> Result<()> {
     let path = &file.path;
     match file.text.trim_start() {
-        text if is_vaulted(text) => Err(fail!("bad_config-vault_file", path = path)),
         _ if has_yaml_extension(path) || (path.extension().is_none() && yaml::is_inventory(file)) => {
             yaml::read(file, reading)
         }
@@ -172,8 +178,23 @@ fn read_file(file: &TextFile, reading: &mut Reading) -> Result<()> {
     }
 }
 
+fn read_vaulted_file(file: &TextFile, vault: &Vault, reading: &mut Reading) -> Result<()> {
+    let of_hosts: Vec<_> = reading.hosts.values().map(|host| host.variables.len()).collect();
+    let of_groups: HashMap<_, _> =
+        reading.group_variables.iter().map(|(name, all)| (name.clone(), all.len())).collect();
+    let outcome = read_file(&vault.open_file(file)?, reading);
+    for (number, host) in reading.hosts.values_mut().enumerate() {
+        vault.conceal(&mut host.variables[of_hosts.get(number).copied().unwrap_or(0)..]);
+    }
+    for (name, variables) in &mut reading.group_variables {
+        vault.conceal(&mut variables[of_groups.get(name).copied().unwrap_or(0)..]);
+    }
+    outcome
+}
+
 pub fn read(
-    sources: &[PathBuf],
+    sources: &Sources,
+    listing: Option<command::Listing>,
     merged: &mut Groups,
     problems: &mut Vec<Error>,
     watched: &mut Watched,
@@ -182,16 +203,33 @@ pub fn read(
     let mut host_files = VariableFiles::default();
     let mut group_files = VariableFiles::default();
     let mut folders = HashSet::new();
-    for source in sources {
+    // What it would have said is unknown, so no host may be reached without it.
+    let (cfg, broken_cfg) = match AnsibleCfg::read(&sources.ansible, watched) {
+        Ok(cfg) => (cfg, None),
+        Err(error) => (AnsibleCfg::default(), Some(error)),
+    };
+    problems.extend(broken_cfg.clone());
+    let vault = Vault::new(sources.vault_password.clone().or(cfg.vault_password.clone()));
+    let mut paths = Vec::new();
+    for source in &sources.ansible {
+        paths.extend(if cfg::is_cfg(source) { &cfg.inventories[..] } else { std::slice::from_ref(source) });
+    }
+    for source in paths {
         for path in inventory_files(source, 0, watched) {
-            let outcome = watched.read(&path).and_then(|file| read_file(&file, &mut reading));
+            let outcome = watched.read(&path).and_then(|file| match is_vaulted(&file.text) {
+                true => read_vaulted_file(&file, &vault, &mut reading),
+                false => read_file(&file, &mut reading),
+            });
             reading.problems.extend(outcome.err());
         }
         let folder = if source.is_dir() { Some(source.as_path()) } else { source.parent() };
         if let Some(folder) = folder.filter(|folder| folders.insert(folder.to_path_buf())) {
-            host_files.read(&folder.join("host_vars"), watched);
-            group_files.read(&folder.join("group_vars"), watched);
+            host_files.read(&folder.join("host_vars"), &vault, watched);
+            group_files.read(&folder.join("group_vars"), &vault, watched);
         }
+    }
+    if let Some(listing) = listing {
+        listing.read(&mut reading);
     }
     problems.append(&mut reading.problems);
     let in_files = host_files
@@ -239,9 +277,9 @@ pub fn read(
         // Ansible's order, from the weakest to the strongest.
         let layers = (groups.iter().filter_map(|group| group_variables.get(*group)).map(Ok))
             .chain(groups.iter().flat_map(|group| group_files.of(group)).map(Result::as_ref))
-            .chain([host.problem.as_ref().map_or(Ok(&own_variables), Err)])
+            .chain([host.problem.as_ref().or(broken_cfg.as_ref()).map_or(Ok(&own_variables), Err)])
             .chain(host_files.of(&name).iter().map(Result::as_ref));
-        let settings = connection::settings(&name, layers, &host.file)
+        let settings = connection::settings(&name, layers, &host.file, &cfg, &vault)
             .map_err(|error| error.within(msg!("place-server", alias = &name)));
         let vaulted =
             groups.iter().filter_map(|group| group_files.vaulted.get(*group)).chain(host_files.vaulted.get(&name));

@@ -54,7 +54,7 @@ fn mapping<'a>(value: &'a Value, key: &str) -> Result<Vec<(&'a str, &'a Value)>>
     }
 }
 
-fn variables(value: &Value, key: &str) -> Result<Variables> {
+pub fn variables(value: &Value, key: &str) -> Result<Variables> {
     let variable = |(name, value): (&str, &Value)| {
         let is_made_text = name.starts_with("ansible_") && !value.is_string();
         (name.to_owned(), if is_made_text { value.to_string().into() } else { value.clone() })

@@ -95,6 +95,7 @@ pub struct TransferView {
     pub files_failed: Option<u64>,
     pub bytes_copied: Option<u64>,
     pub bytes_resumed: Option<u64>,
+    pub bytes_reused: Option<u64>,
     pub failed_files: Option<Vec<FailedFile>>,
     pub verified: Option<Verified>,
     /// For a pickup: the files that came, and how many were left for a later poll.
@@ -249,6 +250,7 @@ fn counts(report: &TransferReport) -> TransferView {
         files_failed: Some(report.files_failed),
         bytes_copied: Some(report.bytes_copied),
         bytes_resumed: Some(report.bytes_resumed).filter(|bytes| *bytes > 0),
+        bytes_reused: Some(report.bytes_reused).filter(|bytes| *bytes > 0),
         failed_files: None,
         verified: report.verified,
         files: None,

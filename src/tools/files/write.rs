@@ -11,10 +11,11 @@ use crate::edit::{self, LockedFile, Validator, retry_if_changed};
 use crate::error::{Result, fail};
 use crate::files::diff::Difference;
 use crate::files::sha256;
+use crate::files::write::Replacement;
 use crate::model::job::Kind;
 use crate::model::spec::{Change, Edit, Work};
 use crate::pipeline::arguments::{Names, SudoChoice};
-use crate::pipeline::file_access::{FileOrigin, FileSource, Located};
+use crate::pipeline::file_access::{FileAccess, FileOrigin, FileSource, Located};
 use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::{check_path, check_size};
 use crate::pipeline::submit::JobToolResult;
@@ -42,6 +43,8 @@ struct WriteOptions {
     encoding: Option<Form>,
     #[serde(default)]
     backup: bool,
+    #[serde(default)]
+    in_place: bool,
     expected_hash: Option<String>,
     validate: Option<String>,
     sudo: Option<SudoChoice>,
@@ -82,7 +85,6 @@ struct Written {
     #[serde(flatten)]
     difference: Difference,
     backup: Option<Backup>,
-    warnings: Option<Vec<String>>,
 }
 
 #[derive(JsonSchema)]
@@ -160,6 +162,7 @@ fn check(call: &Call, asked: impl AsksForChange) -> Result<CheckedEdit> {
         validate: given.validate.as_deref().map(edit::check_command).transpose()?,
         variables: Default::default(),
         backup: given.backup,
+        in_place: given.in_place,
         sudo: SudoChoice::user(given.sudo)?,
     };
     let servers = given.alias.or(source.alias.clone().map(Names::One));
@@ -186,20 +189,44 @@ pub async fn locate_for_writing(call: &Call, source: &FileSource, sudo: Option<S
     Ok(located)
 }
 
-/// Returns whether it was replaced in one step.
-pub async fn replace(
+#[derive(Default)]
+pub struct Manner<'a> {
+    pub mode: Option<u32>,
+    pub backup: bool,
+    pub in_place: bool,
+    pub validator: Option<Validator<'a>>,
+}
+
+/// Returns whether it was replaced in one step, and its backup.
+pub async fn write(
     call: &Call,
+    access: &FileAccess,
     locked: &LockedFile,
     content: &[u8],
-    mode: Option<u32>,
-    validator: Option<&Validator<'_>>,
+    manner: Manner<'_>,
     _: &Permit,
-) -> Result<bool> {
-    let replaced = locked.replace(content, mode, validator).await?;
-    if let Some(warning) = replaced.warning {
+) -> Result<(bool, Option<Backup>)> {
+    let take_backup = || async {
+        let Some(meta) = locked.meta else { return Ok(None) };
+        let _in_use = call.app.snapshot_store.in_use.read().await;
+        back_up(call, access, vec![(locked.file.end.path.clone(), meta)]).await.map(Some)
+    };
+    let mut backup = if manner.backup { take_backup().await? } else { None };
+    let (is_atomic, warning) =
+        match locked.replace(content, manner.mode, manner.in_place, manner.validator.as_ref()).await? {
+            Replacement::Done { is_atomic, warning } => (is_atomic, warning),
+            Replacement::Unfit { reason } => {
+                if backup.is_none() {
+                    backup = take_backup().await?;
+                }
+                locked.overwrite(content, manner.mode, backup.as_ref().map(|backup| &backup.snapshot_id)).await?;
+                (false, reason)
+            }
+        };
+    if let Some(warning) = warning {
         call.warn(warning);
     }
-    Ok(replaced.is_atomic)
+    Ok((is_atomic, backup))
 }
 
 struct PlannedEdit {
@@ -233,16 +260,13 @@ async fn change_once(call: &Call, planned: &PlannedEdit, permit: &Permit) -> Res
     let locked = located.edited(call).lock().await?;
     let new = locked.edited(edit).await?;
     let changes = locked.differs_from(&new, edit.mode);
-    let warning = if changes { locked.warning_of_links().await } else { None };
     let mut backup = None;
     let mut atomic = None;
     if changes && !is_dry_run {
-        if let Some(meta) = locked.meta.filter(|_| edit.backup) {
-            let _in_use = call.app.snapshot_store.in_use.read().await;
-            backup = Some(back_up(call, &located.access, vec![(located.end.path.clone(), meta)]).await?);
-        }
         let validator = target.as_ref().map(|target| Validator { pool: &call.app.pool, target, edit });
-        atomic = Some(replace(call, &locked, &new, edit.mode, validator.as_ref(), permit).await?);
+        let manner = Manner { mode: edit.mode, backup: edit.backup, in_place: edit.in_place, validator };
+        let (is_atomic, taken) = write(call, &located.access, &locked, &new, manner, permit).await?;
+        (atomic, backup) = (Some(is_atomic), taken);
     }
     let hash = sha256(&new);
     let size = new.len();
@@ -262,6 +286,5 @@ async fn change_once(call: &Call, planned: &PlannedEdit, permit: &Permit) -> Res
         would_write: is_dry_run.then_some(changes),
         difference,
         backup,
-        warnings: warning.map(|warning| vec![call.say(&warning)]),
     })
 }

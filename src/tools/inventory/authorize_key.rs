@@ -15,7 +15,7 @@ use crate::pipeline::{Call, Tool, Toolset};
 use crate::policy::Permit;
 use crate::ssh::PublicKey;
 use crate::tools::files::shown;
-use crate::tools::files::write::{locate_for_writing, replace};
+use crate::tools::files::write::{Manner, locate_for_writing, write};
 
 const USUAL_FILE: &str = ".ssh/authorized_keys";
 
@@ -137,7 +137,8 @@ async fn authorize(
         }
         content.extend(content.last().filter(|last| **last != b'\n').map(|_| b'\n'));
         content.extend((key.line(comment.as_deref()) + "\n").bytes());
-        replace(&call, &held, &content, held.meta.is_none().then_some(0o600), None, &permit).await?;
+        let manner = Manner { mode: held.meta.is_none().then_some(0o600), ..Manner::default() };
+        write(&call, &file.access, &held, &content, manner, &permit).await?;
     }
     let message = match (already_present, dry_run) {
         (true, _) => msg!("key-present"),

@@ -17,6 +17,8 @@ const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
 const LISTED_PROBLEMS: usize = 20;
 const RESOLVED_AT_ONCE: usize = 8;
+/// `ssh -G` costs a process for each. In a longer list, Ansible's hosts are shown as written.
+const MOST_RESOLVED: usize = 1000;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -69,8 +71,7 @@ struct Group {
     aliases: Vec<String>,
 }
 
-/// `ssh -G` costs a process, so Ansible's hosts are shown as written unless one is asked for by name.
-async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
+async fn view(call: &Call, alias: &str, is_resolved: bool) -> ServerView {
     let inventory = &call.setup.inventory;
     let entry = call.setup.inventory.entries.get(alias);
     let mut view = ServerView {
@@ -83,8 +84,9 @@ async fn view(call: &Call, alias: &str, is_named: bool) -> ServerView {
         ..ServerView::default()
     };
     if let Some(Ok(settings)) =
-        entry.filter(|entry| entry.origin == Origin::Ansible && !is_named).map(|entry| &entry.settings)
+        entry.filter(|entry| entry.origin == Origin::Ansible && !is_resolved).map(|entry| &entry.settings)
     {
+        call.warn(crate::i18n::msg!("warning-as_written", limit = MOST_RESOLVED));
         let host = Some(settings.host.clone().unwrap_or_else(|| alias.to_owned()));
         return ServerView {
             host,
@@ -115,8 +117,8 @@ pub async fn list(call: Arc<Call>, ListArguments { alias, limit, cursor }: ListA
     aliases.retain(|alias| call.sees_server(alias));
     aliases.sort_unstable();
     let rest = &aliases[cursor.map_or(0, |cursor| aliases.partition_point(|alias| **alias <= cursor))..];
-    let is_named = selection.as_ref().is_some_and(|selection| selection.single);
-    let views: Vec<_> = rest.iter().take(limit).map(|alias| view(&call, alias, is_named)).collect();
+    let is_resolved = aliases.len() <= MOST_RESOLVED;
+    let views: Vec<_> = rest.iter().take(limit).map(|alias| view(&call, alias, is_resolved)).collect();
     Ok(ServerList {
         servers: stream::iter(views).buffered(RESOLVED_AT_ONCE).collect().await,
         total: aliases.len(),

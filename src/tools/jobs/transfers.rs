@@ -50,6 +50,8 @@ struct TransferOptions {
     exclude: Vec<String>,
     #[serde(default)]
     verify: bool,
+    #[serde(default)]
+    in_place: bool,
     limit_rate: Option<u64>,
     sudo: Option<SudoChoice>,
     #[schemars(range(min = 0))]
@@ -93,6 +95,7 @@ fn pickup(PickupArguments { settle, remove, move_to }: PickupArguments, options:
     let clashes = [
         ("pickup", "sync", options.sync),
         ("pickup", "delete", options.delete),
+        ("pickup", "in_place", options.in_place),
         ("pickup.remove", "pickup.move_to", remove && move_to.is_some()),
     ];
     if let Some((first, second, _)) = clashes.into_iter().find(|(.., does_clash)| *does_clash) {
@@ -147,8 +150,20 @@ fn start(
     files: Vec<Paths>,
     pickup: Option<Pickup>,
 ) -> Result<JobRequest> {
-    let TransferOptions { alias, direction, force, sync, delete, exclude, verify, limit_rate, sudo, timeout, options } =
-        transfer_options;
+    let TransferOptions {
+        alias,
+        direction,
+        force,
+        sync,
+        delete,
+        exclude,
+        verify,
+        in_place,
+        limit_rate,
+        sudo,
+        timeout,
+        options,
+    } = transfer_options;
     let targets = call.targets(&alias)?;
     call.check_count(files.len().max(exclude.len()))?;
     Excludes::new(&exclude)?;
@@ -168,6 +183,7 @@ fn start(
         delete,
         exclude,
         verify,
+        in_place,
         limit_rate: limit_rate.filter(|rate| *rate > 0),
         sudo: SudoChoice::user(sudo)?,
         timeout: timeout.and_then(time_limit),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Case, Code, Error, Result, ShownError};
 use crate::exec::Shells;
-use crate::fs::Remote;
+use crate::fs;
 use crate::i18n::{Message, msg};
 use crate::import;
 use crate::pipeline::arguments::Names;
@@ -103,7 +103,7 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
             None => failures.push(("shell", error)),
         },
     }
-    let files = Remote::connect(&pool, &target, None, None).await;
+    let files = fs::connect(&pool, &target, None, None).await;
     failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
     failures
 }

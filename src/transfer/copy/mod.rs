@@ -1,14 +1,15 @@
 //! One file, from its source to a temporary name, checked, and then to its own.
 
+mod chunks;
+mod comparison;
+mod delta;
+mod in_place;
+
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest as _, Sha256};
-use tokio::sync::watch;
-use typed_path::{UnixPath, UnixPathBuf};
+use typed_path::UnixPathBuf;
 
 use super::interrupts;
 use super::journal::{self, CopiedFile, Key};
@@ -19,14 +20,6 @@ use crate::fs::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
 use crate::i18n::{Value, msg};
 use crate::model::attempt::Verified;
 
-const CHUNKS_IN_FLIGHT: usize = 128;
-/// So few on a quick link that they stay in the processor's cache.
-const CHUNKS_IN_FLIGHT_NEARBY: usize = 16;
-/// As many as `sftp` has, for a server that is not known to take more.
-const CHUNKS_IN_FLIGHT_IN_ORDER: usize = 64;
-/// How much a resumed copy may send again. Noting each chunk in the journal would slow a quick link.
-const BYTES_BETWEEN_NOTES: u64 = 4 << 20;
-const TIME_BETWEEN_NOTES: Duration = Duration::from_millis(100);
 const TRIES: usize = 3;
 /// For files that misstate their size, as those of /proc do.
 const LARGEST_UNSIZED: usize = 16 << 20;
@@ -51,8 +44,10 @@ struct Written {
     closed: Option<Closed>,
     length: u64,
     source: Meta,
-    /// For a source that reads differently each time.
-    digest: Option<Digest>,
+    /// The source's, if it was taken on the way.
+    digest: Option<(Digest, Verified)>,
+    /// How many bytes came from the file that it replaces.
+    reused: u64,
 }
 
 impl<'a> Copy<'a> {
@@ -78,10 +73,18 @@ impl<'a> Copy<'a> {
     }
 
     pub async fn run(self) -> Result<()> {
-        let outcome = if self.item.meta.kind == FileKind::Link { self.link().await } else { self.file().await };
+        let outcome = if self.item.meta.kind == FileKind::Link {
+            self.link().await
+        } else if self.is_in_place() {
+            Box::pin(self.file_in_place()).await
+        } else {
+            self.file().await
+        };
         if outcome.as_ref().is_err_and(|error| !interrupts(error)) {
             if self.is_only_copy.load(Relaxed) {
                 self.pass.tally.warn(msg!("warning-only_copy", path = &self.source, copy = &self.temporary));
+                self.pass.journal.discarded(self.key).await?;
+            } else if self.is_in_place() {
                 self.pass.journal.discarded(self.key).await?;
             } else {
                 self.discard().await?;
@@ -102,16 +105,19 @@ impl<'a> Copy<'a> {
         Ok(())
     }
 
-    /// The temporary name means nothing to a reader.
+    fn is_in_place(&self) -> bool {
+        self.pass.transfer.in_place || self.to.writes_in_place()
+    }
+
     fn under_own_name(&self, mut error: Error) -> Error {
-        let temporary = Value::from(&self.temporary);
-        error
-            .0
-            .args
-            .iter_mut()
-            .filter(|(_, value)| *value == temporary)
-            .for_each(|(_, value)| *value = (&self.destination).into());
-        error
+        let is_about_temporary = error.rename_path(&self.temporary, &self.destination);
+        let is_refusal = matches!(error.code(), Code::NotFound | Code::FileError)
+            || (error.code() == Code::PermissionDenied && self.item.existing.is_some());
+        if is_about_temporary && is_refusal { self.suggesting_in_place(error) } else { error }
+    }
+
+    fn suggesting_in_place(&self, error: Error) -> Error {
+        error.within(msg!("place-temporary_name", path = &self.destination))
     }
 
     async fn discard(&self) -> Result<()> {
@@ -135,7 +141,12 @@ impl<'a> Copy<'a> {
             poll.receive(self.pass.plan, self.item, &self.temporary, copied.verified).await?;
             return self.pass.journal.discarded(self.key).await;
         }
-        let is_atomic = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await?;
+        let is_atomic = match self.to.rename(&self.temporary, &self.destination, self.may_replace()).await {
+            Err(error) if matches!(error.code(), Code::NotFound | Code::FileError | Code::PermissionDenied) => {
+                return Err(self.suggesting_in_place(error));
+            }
+            renamed => renamed?,
+        };
         self.note_copied(copied, is_atomic).await
     }
 
@@ -153,10 +164,11 @@ impl<'a> Copy<'a> {
 
     async fn link(&self) -> Result<()> {
         let target = self.from.read_link(&self.source).await?;
-        let copied = CopiedFile { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0 };
+        let copied =
+            CopiedFile { version: self.item.meta.version(), modified: 0, verified: None, resumed: 0, reused: 0 };
         let was_begun = self.pass.past.begun.contains_key(&self.key);
         self.begin(&self.item.meta, was_begun).await?;
-        if self.to.renames_links() {
+        if self.to.renames_links() && !self.is_in_place() {
             self.to.make_link(&self.temporary, &target).await?;
             return self.put_in_place(copied).await;
         }
@@ -206,7 +218,7 @@ impl<'a> Copy<'a> {
             let mut written = if offset == 0 && meta.size < self.chunk() as u64 && self.from.is_safe_to_open() {
                 self.whole(meta).await?
             } else {
-                match Box::pin(self.in_chunks(meta, offset)).await {
+                match Box::pin(self.in_chunks(meta, offset, turn == 0)).await {
                     // Not every server can go on in the middle of a file.
                     Err(error) if offset > 0 && !self.to.takes_any_order() && !interrupts(&error) => {
                         self.uncount(meta.size, meta.size);
@@ -217,6 +229,7 @@ impl<'a> Copy<'a> {
                     written => written?,
                 }
             };
+            must_hash |= written.reused > 0;
             growths += usize::from(written.source.size > meta.size);
             // A log that is being written never holds still, and its start is what was asked for.
             let keeps_growing = growths == 2 && turn == 1 && !must_hash;
@@ -240,13 +253,14 @@ impl<'a> Copy<'a> {
                             modified: closed.meta.modified,
                             verified,
                             resumed: offset,
+                            reused: written.reused,
                         })
                         .await;
                 }
                 written.source = self.from.existing(&self.source, false).await?;
                 if offset > 0 {
                     self.pass.tally.warn(msg!("warning-resent", path = &self.source));
-                } else if written.source.version() == meta.version() {
+                } else if written.reused == 0 && written.source.version() == meta.version() {
                     return Err(fail!("verify_failed", side = self.to.side(), path = &self.destination));
                 }
             }
@@ -262,7 +276,7 @@ impl<'a> Copy<'a> {
     }
 
     /// `None` if the temporary file differs from the source.
-    async fn verify(&self, known: Option<Digest>) -> Result<Option<Verified>> {
+    async fn verify(&self, known: Option<(Digest, Verified)>) -> Result<Option<Verified>> {
         if known.is_none() && self.from.stat(&self.source, false).await?.is_none() {
             self.is_only_copy.store(true, Relaxed);
             self.pass.tally.warn(msg!("warning-unverified", path = &self.source));
@@ -316,6 +330,12 @@ impl<'a> Copy<'a> {
         self.pass.flow.moved(bytes as u64);
     }
 
+    /// For bytes that need not be sent.
+    fn skip(&self, bytes: u64) {
+        self.counted.fetch_add(bytes, Relaxed);
+        self.pass.flow.adjust(|progress| progress.bytes += bytes);
+    }
+
     /// Takes a try out of the progress, before the next one.
     fn uncount(&self, old_size: u64, new_size: u64) {
         let counted = self.counted.swap(0, Relaxed);
@@ -335,7 +355,7 @@ impl<'a> Copy<'a> {
         let length = bytes.len();
         let closed = self.to.put(&self.temporary, bytes, self.attributes(&meta)).await?;
         self.count(length);
-        Ok(Written { closed: Some(closed), length: length as u64, source, digest: None })
+        Ok(Written { closed: Some(closed), length: length as u64, source, digest: None, reused: 0 })
     }
 
     async fn unsized_file(&self, meta: Meta) -> Result<Written> {
@@ -351,7 +371,8 @@ impl<'a> Copy<'a> {
                     closed,
                     length: length as u64,
                     source: meta,
-                    digest: Some(hash.finalize().into()),
+                    digest: Some((hash.finalize().into(), Verified::Sha256)),
+                    reused: 0,
                 });
             }
             hash.update(&bytes);
@@ -361,118 +382,37 @@ impl<'a> Copy<'a> {
         Err(fail!("source_changed", side = self.from.side(), path = &self.source))
     }
 
-    async fn in_chunks(&self, meta: Meta, start: u64) -> Result<Written> {
-        let chunk = self.chunk();
-        let rest = meta.size - start;
+    async fn in_chunks(&self, meta: Meta, start: u64, may_reuse: bool) -> Result<Written> {
+        let writable = meta.mode & 0o777 | 0o600;
         if start > 0 {
             // It may have been given its final, read-only mode just before the interruption.
-            drop(
-                self.to
-                    .set(&self.temporary, Attributes { mode: Some(meta.mode & 0o777 | 0o600), ..Attributes::default() })
-                    .await,
-            );
+            drop(self.to.set(&self.temporary, Attributes { mode: Some(writable), ..Attributes::default() }).await);
         }
-        let access = if start == 0 { Access::Create { mode: meta.mode & 0o777 | 0o600 } } else { Access::Continue };
-        let reading = self.from.open(&self.source, Access::Read, rest);
-        let writing = self.to.open(&self.temporary, access, rest);
-        let (writer, reader) = if self.from.is_safe_to_open() {
-            let (reader, writer) = tokio::join!(reading, writing);
-            let reader = reader?;
-            (writer?, reader)
+        let access = if start == 0 { Access::Create { mode: writable } } else { Access::Continue };
+        let opening = self.open_both(&self.temporary, access, meta.size - start);
+        let (files, sent) = if may_reuse && self.may_send_delta(&meta) {
+            Box::pin(self.send_delta(opening, &meta, start)).await?
         } else {
-            // The source is opened only once there is somewhere to put it.
-            (writing.await?, reading.await?)
+            let files = opening.await?;
+            self.skip(start);
+            let is_whole = self.send(&files, start..meta.size, &[]).await?.is_some();
+            (files, delta::Sent { is_whole, reused: 0, digest: None })
         };
-        self.counted.fetch_add(start, Relaxed);
-        self.pass.flow.adjust(|progress| progress.bytes += start);
-        let from = &*reader;
-        let to = &*writer;
-        let next_to_write = &watch::Sender::new(start);
-
-        let send = |offset: u64| async move {
-            let length = (meta.size - offset).min(chunk as u64) as usize;
-            let _memory = self.pass.flow.admit(length).await?;
-            let bytes = from.read_at(offset, length).await?;
-            if bytes.len() < length {
-                return Ok(None);
-            }
-            if !self.to.takes_any_order() {
-                drop(next_to_write.subscribe().wait_for(|next| *next == offset).await);
-                next_to_write.send_replace(offset + length as u64);
-            }
-            to.write_at(offset, bytes).await?;
-            self.count(length);
-            Ok::<_, Error>(Some(offset + length as u64))
-        };
-        let in_flight = match self.from.is_distant() || self.to.is_distant() {
-            true if self.from.takes_any_order() && self.to.takes_any_order() => CHUNKS_IN_FLIGHT,
-            true => CHUNKS_IN_FLIGHT_IN_ORDER,
-            false => CHUNKS_IN_FLIGHT_NEARBY,
-        };
-        let is_whole = self.pass.unless_stopped(async {
-            let mut acknowledged = stream::iter((start..meta.size).step_by(chunk)).map(send).buffered(in_flight);
-            let mut noted = (start, Instant::now());
-            while let Some(reached) = acknowledged.try_next().await? {
-                let Some(offset) = reached else { return Ok(false) };
-                if offset - noted.0 >= BYTES_BETWEEN_NOTES
-                    || noted.1.elapsed() >= TIME_BETWEEN_NOTES
-                    || offset == meta.size
-                {
-                    self.pass.journal.reached(self.key, offset).await?;
-                    noted = (offset, Instant::now());
-                }
-            }
-            Ok(true)
-        });
-        let is_whole = is_whole.await?;
+        let delta::Sent { is_whole, reused, digest } = sent;
         // A file that misstates its size goes on past it.
-        let is_unsized =
-            start == 0 && meta.size < chunk as u64 && (!is_whole || !from.read_at(meta.size, 1).await?.is_empty());
+        let is_unsized = start == 0
+            && meta.size < self.chunk() as u64
+            && (!is_whole || !files.reader.read_at(meta.size, 1).await?.is_empty());
         if is_unsized && self.from.stat(&self.source, false).await?.is_some_and(|now| now.version() == meta.version()) {
-            drop(writer);
+            drop(files);
             self.discard().await?;
             self.begin(&meta, false).await?;
             return self.unsized_file(meta).await;
         }
         // By name, since the source may have been replaced while the old one stayed open.
         let (closed, found) =
-            tokio::try_join!(writer.close(self.attributes(&meta)), self.from.stat(&self.source, false))?;
+            tokio::try_join!(files.writer.close(self.attributes(&meta)), self.from.stat(&self.source, false))?;
         let source = self.source_after(meta, found, is_whole)?;
-        Ok(Written { closed: Some(closed).filter(|_| is_whole), length: meta.size, source, digest: None })
-    }
-
-    /// How `copy` was found equal to the source, or `None` if it differs.
-    async fn compare(&self, copy: &UnixPath, known: Option<Digest>) -> Result<Option<Verified>> {
-        let source = async {
-            match known {
-                Some(digest) => Ok((digest, Verified::Sha256)),
-                None => self.digest(self.from, &self.source).await,
-            }
-        };
-        let (source, copy) =
-            self.pass.unless_stopped(async { tokio::try_join!(source, self.digest(self.to, copy)) }).await?;
-        Ok((source.0 == copy.0).then_some(source.1.min(copy.1)))
-    }
-
-    async fn digest(&self, files: &(dyn Filesystem + 'static), path: &UnixPath) -> Result<(Digest, Verified)> {
-        if let Some(digest) = files.digest(path).await? {
-            return Ok((digest, Verified::Sha256));
-        }
-        let size = files.existing(path, false).await?.size;
-        let chunk = self.pass.flow.chunk(files.chunk());
-        let file = files.open(path, Access::Read, size).await?;
-        let read = |offset: u64| {
-            let file = &file;
-            let length = (size - offset).min(chunk as u64) as usize;
-            async move {
-                let _memory = self.pass.flow.admit(length).await?;
-                file.read_at(offset, length).await
-            }
-        };
-        let chunks = stream::iter((0..size).step_by(chunk)).map(read).buffered(CHUNKS_IN_FLIGHT / 2);
-        let hash = chunks
-            .try_fold(Sha256::new(), |hash, bytes: Bytes| std::future::ready(Ok(hash.chain_update(bytes))))
-            .await?;
-        Ok((hash.finalize().into(), Verified::ReadBack))
+        Ok(Written { closed: Some(closed).filter(|_| is_whole), length: meta.size, source, digest, reused })
     }
 }
