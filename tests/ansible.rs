@@ -27,7 +27,8 @@ fn ansible_cfg_and_its_vault_say_how_to_log_in_and_runbooks_see_nothing_vaulted(
     assert!(lab.convoi.read("work/hosts/more").starts_with("$ANSIBLE_VAULT"));
     let port = lab.sshd.port;
     let listed = where_to_log_in(&lab.convoi);
-    let listed: Vec<_> = listed.into_iter().filter(|line| line.starts_with("one ") || line.starts_with("two ")).collect();
+    let listed: Vec<_> =
+        listed.into_iter().filter(|line| line.starts_with("one ") || line.starts_with("two ")).collect();
     assert_eq!(listed, [format!("one tester@127.0.0.1:{port}"), "two nobody@two:22".into()]);
     has(&lab.mcp.exec("one", "id -un"), json!({"stdout": "tester\n", "warnings": null}));
     lab.add_runbook("show", "alias: one\nsteps:\n  - name: show\n    env: {V: \"{{ server.vars.greeting }} {{ server.vars.motto | default('unseen') }}\"}\n    run: echo \"$V\" >/tmp/seen");

@@ -34,7 +34,7 @@ fn an_edit_changes_no_other_byte_and_keeps_mode_owner_and_links() {
     }
     sshd.sh("chmod 777 /srv/a; chmod 666 /srv/a/real");
     has(&mcp.call("file_write", json!({"source": source, "content": "x"})), json!({"atomic": false}));
-    assert_eq!(sshd.sh("wc -c </srv/a/real; ls -A /srv/a | wc -l"), "24\n2");
+    assert_eq!(sshd.sh("wc -c </srv/a/real; ls -A /srv/a | wc -l"), "1\n2");
 }
 
 #[test]

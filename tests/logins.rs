@@ -67,10 +67,7 @@ fn each_way_of_not_connecting_has_its_own_error_and_stage() {
             json!({"ok": false, "servers": [{"failures": [{"stage": stage, "error": {"code": code}}]}]}),
         );
     }
-    has(
-        &lab.convoi.json(&["check", "web,nosftp"])["servers"],
-        json!([{"ok": true}, {"ok": true}]),
-    );
+    has(&lab.convoi.json(&["check", "web,nosftp"])["servers"], json!([{"ok": true}, {"ok": true}]));
     lab.sshd.sh("rm /usr/bin/stat");
     has(
         &lab.convoi.json(&["check", "web,nosftp"])["servers"],

@@ -108,7 +108,7 @@ fn a_gateway_takes_files_in_place_and_the_error_says_so() {
     assert_eq!(convoi.sh("ls -A served"), "");
     let job = mcp.upload("other", "tree", &served, json!({"in_place": true}));
     has(&job, json!({"status": "completed", "files_copied": 20}));
-    mentions(&job["warnings"], &["mode"]);
+    mentions(&job["warnings"], &["Modes"]);
     has(&mcp.download("other", &served, "back", json!({})), json!({"status": "completed"}));
     convoi.sh("diff -r tree served; diff -r tree back");
     has(&mcp.call("file_write", write), json!({"applied": true, "atomic": false}));

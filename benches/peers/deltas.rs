@@ -24,7 +24,8 @@ fn changed_files() {
             let contenders = ["convoi", "rsync"];
             let mut sent = [0; 2];
             let times: [f64; 2] = medians(3, |contender| {
-                lab.sshd.sh(&format!("install -o tester -m 644 work/old {0}; touch -d 2020-01-01 {0}", route.paths().1));
+                lab.sshd
+                    .sh(&format!("install -o tester -m 644 work/old {0}; touch -d 2020-01-01 {0}", route.paths().1));
                 let before = lab.relay.carried();
                 let taken = route.copy(lab, contenders[contender], false);
                 sent[contender] = lab.relay.carried() - before;
@@ -46,9 +47,14 @@ fn log() -> String {
         let client = format!("198.51.{}.{}", random.u8(0..8), random.u8(..));
         let time = format!("{:02}:{:02}:{:02}", second / 3600 % 24, second / 60 % 60, second % 60);
         let page = ["/", "/login", "/api/orders/", "/api/items/", "/static/app.js?v="][random.usize(0..5)];
-        let agent = ["Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0", "curl/8.5.0"][random.usize(0..2)];
+        let agent = ["Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0", "curl/8.5.0"]
+            [random.usize(0..2)];
         let (item, status, size) = (random.u16(..5000), [200, 200, 200, 304, 404][random.usize(0..5)], random.u16(..));
-        writeln!(log, r#"{client} - - [01/Mar/2026:{time} +0000] "GET {page}{item} HTTP/1.1" {status} {size} "-" "{agent}""#).unwrap();
+        writeln!(
+            log,
+            r#"{client} - - [01/Mar/2026:{time} +0000] "GET {page}{item} HTTP/1.1" {status} {size} "-" "{agent}""#
+        )
+        .unwrap();
     }
     log
 }
@@ -60,7 +66,12 @@ fn thin_link() {
     lab.sshd.sh("cp work/log /home/tester");
     lab.relay.limit(20_000_000 / 8);
     for is_upload in [true, false] {
-        Route { alias: "far", is_upload, name: "log" }.race(lab, "100 MB of logs at 20 Mbit/s", ["convoi", "rsync -z"], true);
+        Route { alias: "far", is_upload, name: "log" }.race(
+            lab,
+            "100 MB of logs at 20 Mbit/s",
+            ["convoi", "rsync -z"],
+            true,
+        );
     }
 }
 
@@ -69,7 +80,8 @@ fn many_servers() {
     lab.add_nodes(SERVERS);
     lab.convoi.sh("head -c 50M /dev/urandom >release");
     measure::run(lab.convoi.program("ssh").args(["-F", "peers", "web", "true"]));
-    let scp = |n| lab.convoi.program("scp").args(["-qF", "peers", "release", &format!("node{n}@web:")]).spawn().unwrap();
+    let scp =
+        |n| lab.convoi.program("scp").args(["-qF", "peers", "release", &format!("node{n}@web:")]).spawn().unwrap();
     let finish = |mut child: Child| assert!(child.wait().unwrap().success());
     let times: [f64; 2] = medians(3, |contender| {
         lab.sshd.sh("rm -f /home/node*/release; sync");

@@ -56,8 +56,7 @@ fn node_server(lab: &Lab) -> f64 {
 
 /// Every contender has met its servers before: keys are known, and Convoi's folder exists.
 fn fleet(servers: usize, key_exchange: &str) -> Lab {
-    let lab =
-        measure::lab_with(&format!("MaxStartups 2000\nKexAlgorithms {key_exchange}"));
+    let lab = measure::lab_with(&format!("MaxStartups 2000\nKexAlgorithms {key_exchange}"));
     lab.add_nodes(servers);
     measure::run(lab.convoi.program("ssh").args(["-F", "peers", "web", "true"]));
     convoi(&lab, servers);

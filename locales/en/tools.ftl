@@ -81,7 +81,7 @@ tool-server_group_remove = Removes a group from Convoi's own records. Its server
 
 ## Arguments: arg-TOOL-NAME comes before arg-NAME
 
-arg-alias = Server, list, group:NAME, glob or all; !NAME excludes.
+arg-alias = Server, list, group:NAME, glob, all, !NAME.
 arg-cmd = The shell command or script.
 arg-commands = The steps: strings, or objects with command, timeout and continue_on_error.
 arg-continue_on_error = Go on after a failed step. The job still fails.
@@ -105,7 +105,7 @@ arg-timeout = Seconds. Default 600; 0: none.
 arg-task_transfer-timeout = Seconds. Default: none.
 arg-task_transfer_multi-timeout = Seconds before the transfer is stopped. Default: no limit.
 arg-task_retry-timeout = Seconds; 0 is none. Default: as before.
-arg-wait = Seconds to wait. Default 30.
+arg-wait = Seconds; default 30.
 arg-task_status-wait = Seconds to wait for the end first. Default 0.
 arg-task_output-wait = Seconds to wait for new output. Default 0.
 arg-remind_after = Seconds until a reminder.
@@ -113,7 +113,7 @@ arg-task_remind-remind_after = Seconds from now; 0 clears the reminder.
 arg-idempotency_key = Same key, same job.
 arg-priority = Higher goes first.
 arg-run_at = Not before, RFC 3339.
-arg-retries = Tries after a failure.
+arg-retries = Further tries.
 arg-dry_run = Only show it.
 arg-skip_policy = Accepted, and without effect.
 arg-task_exec-force = Accepted, and without effect.

@@ -81,7 +81,7 @@ tool-server_group_remove = Retire un groupe du registre de Convoi. Ses serveurs 
 
 ## Arguments : arg-OUTIL-NOM l'emporte sur arg-NOM
 
-arg-alias = Serveur, liste, group:NOM, motif, all ; !NOM exclut.
+arg-alias = Serveur, liste, group:NOM, motif, all, !NOM.
 arg-cmd = Commande ou script shell.
 arg-commands = Chaînes ou objets.
 arg-continue_on_error = Continuer après un échec. La tâche échoue quand même.
@@ -101,7 +101,7 @@ arg-stdin = Sinon, elle est vide.
 arg-sudo = true, ou un compte.
 arg-pty = En terminal : un seul flux, non durable.
 arg-ok_codes = Codes de succès. Défaut 0.
-arg-timeout = Secondes. Défaut 600 ; 0 : aucun.
+arg-timeout = Défaut 600 s ; 0 : aucun.
 arg-task_transfer-timeout = Secondes. Défaut : aucun.
 arg-task_transfer_multi-timeout = Secondes avant l'arrêt du transfert. Sans limite par défaut.
 arg-task_retry-timeout = Secondes ; 0 : aucun. Défaut : inchangé.
@@ -113,7 +113,7 @@ arg-task_remind-remind_after = Secondes à partir de maintenant ; 0 retire le ra
 arg-idempotency_key = Même clé, même tâche.
 arg-priority = Plus haute d'abord.
 arg-run_at = Pas avant, RFC 3339.
-arg-retries = Essais après échec.
+arg-retries = Nouveaux essais.
 arg-dry_run = Simuler.
 arg-skip_policy = Accepté, sans effet.
 arg-task_exec-force = Accepté, sans effet.

@@ -115,7 +115,8 @@ impl Sink {
         let is_appended = offset == self.lengths[stream];
         let file = self.files[stream].clone();
         let own_masks = self.own_masks.clone();
-
+        // Freed on the blocking thread, the packet would stay with the allocator long after.
+        let _packet = bytes.clone();
         let written = blocking(move || {
             disk::check_space(file.path.parent().unwrap_or(&file.path), needed_space)?;
             file.write_masked(offset, &bytes, is_appended, &own_masks).map_err(|cause| file.error(cause))

@@ -26,7 +26,7 @@ const UNREAD_PACKETS: usize = 24;
 const BACKLOG: usize = 512;
 
 pub struct Link {
-    pub handle: Handle<HostKeyVerifier>,
+    pub handle: Handle<ConnectionHandler>,
     pub severed: CancellationToken,
     pub host_key: Option<HostKey>,
     /// It closes with the connection.
@@ -41,8 +41,8 @@ pub struct Link {
 /// A stream through a jump host, and what keeps that host's connection open.
 pub type Tunnel = (Box<dyn ByteStream>, Box<dyn Any + Send + Sync>);
 
-/// Checks the host key, which russh asks for before it sends any credential.
-pub struct HostKeyVerifier {
+/// Takes what the server sends unasked. It also checks the host key, which russh asks for before it sends any credential.
+pub struct ConnectionHandler {
     server: Arc<Server>,
     check: KeyCheck,
     shown: Arc<OnceLock<HostKey>>,
@@ -72,7 +72,7 @@ impl From<russh::Error> for Refusal {
     }
 }
 
-impl client::Handler for HostKeyVerifier {
+impl client::Handler for ConnectionHandler {
     type Error = Refusal;
 
     async fn server_channel_open_forwarded_tcpip(
@@ -176,7 +176,7 @@ pub async fn greet(
     let (sender, arrivals) = mpsc::channel(BACKLOG);
     let (speaker, mut remarks) = Remarks::channel();
     let forwarded_agent = Arc::<OnceLock<_>>::default();
-    let gate = HostKeyVerifier {
+    let gate = ConnectionHandler {
         server: server.clone(),
         check,
         shown: shown.clone(),

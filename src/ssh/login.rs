@@ -4,7 +4,7 @@ use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Chall
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg};
 use tokio::time::timeout;
 
-use super::dial::{HostKeyVerifier, explain};
+use super::dial::{ConnectionHandler, explain};
 use super::identities::{self, Holder, Identities, Identity};
 use super::remarks::Remarks;
 use super::{Target, algorithms};
@@ -16,7 +16,7 @@ use crate::model::server::{Method, Secret, Server};
 const MOST_CHALLENGES: usize = 16;
 
 struct Login<'a> {
-    handle: &'a mut Handle<HostKeyVerifier>,
+    handle: &'a mut Handle<ConnectionHandler>,
     remarks: &'a mut Remarks,
     server: &'a Server,
     identities: Identities,
@@ -34,7 +34,7 @@ async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result
     timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
 }
 
-pub async fn log_in(handle: &mut Handle<HostKeyVerifier>, remarks: &mut Remarks, target: &Target) -> Result<()> {
+pub async fn log_in(handle: &mut Handle<ConnectionHandler>, remarks: &mut Remarks, target: &Target) -> Result<()> {
     let server = &*target.server;
     let mut answer =
         Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);

@@ -21,7 +21,7 @@ use crate::i18n::msg;
 use crate::model::spec::Transfer;
 use crate::sync::Lock;
 
-const REQUESTS_AT_ONCE: usize = 1024;
+const REQUESTS_AT_ONCE: usize = 2048;
 const MANY_FILES: usize = 64;
 const MEDIUM_FILES_AT_ONCE: usize = 32;
 const LARGE_FILE: u64 = 8 << 20;
@@ -147,7 +147,12 @@ impl<'a> Pass<'a> {
         // Last, so that nothing is ever written through one.
         self.each(plan.links.iter().collect(), REQUESTS_AT_ONCE, |link| Copy::new(self, link).run()).await?;
         self.delete(&plan.extras).await?;
-        for level in by_depth(plan, &plan.folders).into_values().rev() {
+        // The inner folders come first only where a folder's mode would shut its owner out of them.
+        let levels = match plan.folders.iter().all(|folder| folder.meta.mode & 0o100 != 0) {
+            true => vec![plan.folders.iter().collect()],
+            false => by_depth(plan, &plan.folders).into_values().rev().collect(),
+        };
+        for level in levels {
             self.each(level, REQUESTS_AT_ONCE, |folder| self.finish_folder(folder, has_work)).await?;
         }
         Ok(())

@@ -7,7 +7,7 @@ my ($nonce, $root, $folder_id, $boot) = @ARGV;
 my $END_OF_ORDER = "\n\036$nonce\n";
 my $MOST_SENT_AT_ONCE = 262144;
 my $TAIL_BYTES = 1048576;
-my ($library, $shell, $shell_pid, $input, $current);
+my ($library, $shell, $shell_pid, $input, $current, $spare);
 my ($unread, $launches) = ('', 0);
 
 sub write_all {
@@ -124,7 +124,7 @@ sub tend_stop {
     }
     elsif ($job->{asked} && !$job->{stopped} && !defined $job->{ending} && seconds() >= $job->{next_stop}) {
         ($job->{stopper}, my $orders) = start_shell();
-        write_all($orders, "$library\n{ trap '' HUP INT QUIT; $job->{identity}; cv_stop $$ \$\$ ''; }\n") if $orders;
+        write_all($orders, "$library\n{ trap '' HUP INT QUIT; $job->{identity}; cv_stop '' \$\$ $job->{pid}; }\n") if $orders;
     }
     return;
 }
@@ -145,7 +145,7 @@ sub run {
     create_with("$job->{dir}/pid", "$$\n");
     pipe my $out, my $out_end or return;
     pipe my $err, my $err_end or return;
-    my $pid = fork;
+    my $pid = $job->{pid} = fork;
     become_command($job, $out_end, $err_end) if defined $pid && !$pid;
     if (!defined $pid) {
         write_all($err_end, "fork: $!\n");
@@ -171,18 +171,43 @@ sub run {
             close $job->{fifos}{flowing} if !%open;
         }
         next if $job->{status};
-        $job->{ending} = $? if !defined $job->{ending} && waitpid($pid, POSIX::WNOHANG()) == $pid;
+        # While it is being stopped, its pid must not pass to another process.
+        $job->{ending} = $? if !defined $job->{ending} && !$job->{stopper} && waitpid($pid, POSIX::WNOHANG()) == $pid;
         tend_stop($job);
         write_status($job) if defined $job->{ending} && !$job->{stopper};
     }
     return;
 }
 
+sub remove_folder {
+    my ($dir) = @_;
+    unlink map { "$dir/$_" } qw(running flowing control status whole pid in out err out.ended err.ended);
+    return rmdir $dir;
+}
+
 sub remove {
     my ($job) = @_;
-    unlink map { "$job->{dir}/$_" } qw(running flowing control status whole pid in out err out.ended err.ended);
-    rmdir $job->{dir};
+    remove_folder($job->{dir});
     return unlink "$root/$job->{name}";
+}
+
+# Making files costs more than all else, so the next command gets the folder, without anything of this one's.
+sub recycle {
+    my ($job) = @_;
+    my $dir = $job->{dir};
+    return remove($job) if $spare || !rename $dir, "$dir-spare";
+    $spare = "$dir-spare";
+    unlink "$root/$job->{name}", map { "$spare/$_" } qw(pid in out.ended err.ended), grep { -s "$spare/$_" } qw(out err);
+    return;
+}
+
+sub make_folder {
+    my ($dir) = @_;
+    my $is_recycled = $spare && rename $spare, $dir;
+    undef $spare;
+    return 1 if $is_recycled;
+    mkdir "$root/folders", oct 700;
+    return mkdir($dir, oct 700) && !grep { !POSIX::mkfifo("$dir/$_", oct 600) } qw(running flowing control);
 }
 
 # As cv_claim and cv_start do. Whatever is unusual is left to them.
@@ -192,11 +217,9 @@ sub claim {
     my $dir = $job->{dir} = "$root/folders/at.$token";
     return 0 if content("$root/id") ne "$folder_id\n";
     my $claim = create("$root/$job->{name}") or return 0;
-    my $is_ready = !-e "$root/spent/$job->{name}" && (mkdir($dir, oct 700) || mkdir("$root/folders", oct 700) && mkdir $dir, oct 700);
-    $is_ready &&= $job->{files}{$_} = create("$dir/$_") for qw(out err status whole);
-    for (qw(running flowing control)) {
-        $is_ready &&= POSIX::mkfifo("$dir/$_", oct 600) && sysopen $job->{fifos}{$_}, "$dir/$_", Fcntl::O_RDWR();
-    }
+    my $is_ready = !-e "$root/spent/$job->{name}" && make_folder($dir);
+    $is_ready &&= sysopen $job->{files}{$_}, "$dir/$_", Fcntl::O_WRONLY() | Fcntl::O_CREAT(), oct 600 for qw(out err status whole);
+    $is_ready &&= sysopen $job->{fifos}{$_}, "$dir/$_", Fcntl::O_RDWR() for qw(running flowing control);
     $is_ready &&= create_with("$dir/in", $input) && open $job->{input}, '<', "$dir/in" if length $input;
     # The status takes its block now, since the command may fill the disk.
     return 1 if $is_ready && write_all($job->{files}{status}, ' ' x 40 . "\n") && write_all($claim, "$token\n");
@@ -268,7 +291,7 @@ sub obey {
     return launch($text) if $kind eq 'launch';
     return if $kind eq 'follow' && $has_reported;
     return tell_shell($text) if $kind ne 'forget' || !$has_reported;
-    remove($current);
+    recycle($current);
     undef $current;
     return;
 }
@@ -300,7 +323,7 @@ delete $ENV{PERL_BADLANG};
 local @SIG{qw(CHLD XFSZ)} = (\&reap, sub { });
 binmode $_ for \*STDIN, \*STDOUT, \*STDERR;
 write_all(\*STDOUT, mark('supervised') . mark('place', $folder_id, $boot));
-while (1) {
+ORDERS: while (1) {
     for my $handle (readable(undef, $current && $current->{report} || (), \*STDIN)) {
         if ($handle != \*STDIN) {
             report();
@@ -308,10 +331,11 @@ while (1) {
         }
         my $searched = length $unread;
         my $length = sysread STDIN, $unread, 262144, length $unread;
-        exit if !$length && (defined $length || $! != POSIX::EINTR());
+        last ORDERS if !$length && (defined $length || $! != POSIX::EINTR());
         while ((my $at = index $unread, $END_OF_ORDER, $searched - length $END_OF_ORDER) >= 0) {
             obey(split /\n/x, substr(substr($unread, 0, $at + length $END_OF_ORDER, ''), 0, $at), 2);
             $searched = 0;
         }
     }
 }
+remove_folder($spare) if $spare;

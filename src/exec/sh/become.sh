@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh disable=SC2016,SC2094
 # Makes su or doas, named by $0, behave as `sudo -S -p PROMPT -u USER -- COMMAND…` does.
 # $1 is "yes" if a password is configured, and sudo's arguments follow.
 has_password=$1 prompt=$4 user=$6

@@ -127,7 +127,7 @@ impl Remote {
                 .unwrap_or(*CHUNKS.start())
                 .min(*CHUNKS.end()) as usize,
             handles_per_channel: stated(|limits| limits.max_open_handles)
-                .map_or(32, |handles| (handles / 3).clamp(1, 256) as usize),
+                .map_or(32, |handles| (handles / 2).clamp(1, 512) as usize),
             replaces_atomically: offers(POSIX_RENAME),
             can_sync: offers(FSYNC),
             is_distant,
