@@ -54,10 +54,11 @@ fn a_command_gives_servers_and_its_last_good_answer_outlives_it() {
     has(&convoi.json(&["servers", "list", "prod"]), json!({"servers": [{"groups": ["app", "prod"]}]}));
     answer("192.0.2.2");
     until("it is asked again", || where_to_log_in(&convoi) == ["one deploy@192.0.2.2:2222"]);
-    convoi.write("cloud.sh", "echo quota exceeded >&2; exit 1");
+    convoi.write("broken.yml", "all: [");
+    convoi.write("cloud.sh", "ansible-inventory -i broken.yml --list");
     convoi.kill();
     let mut mcp = convoi.mcp();
-    until("it warns", || mcp.call("server_list", json!({}))["warnings"].to_string().contains("quota exceeded"));
+    until("it warns", || mcp.call("server_list", json!({}))["warnings"].to_string().contains("broken.yml"));
     assert_eq!(where_to_log_in(&convoi), ["one deploy@192.0.2.2:2222"]);
 }
 

@@ -117,7 +117,7 @@ fn a_file_that_cannot_be_replaced_as_it_is_is_backed_up_and_written_in_place() {
     sshd.sh(
         "cd /home/tester; mkdir closed; for name in group theirs linked tagged closed/file; do echo old >$name; done
         chown tester:root group; chown nobody:tester theirs; chmod 664 theirs; ln linked twin
-        chown tester: linked tagged closed/file; chmod 4555 linked; setfattr -n user.origin -v here tagged",
+        chown tester: linked tagged closed/file; chmod 4555 linked; setfattr -n user.origin -v here tagged; chmod 444 tagged",
     );
     let identity = |name: &str| sshd.sh(&format!("cd /home/tester; stat -c '%U %G %a %h' {name}; getfattr -d {name}"));
     for (name, reason) in [("group", "owner"), ("theirs", "owner"), ("linked", "hard links"), ("closed/file", "folder")]

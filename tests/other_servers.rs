@@ -124,7 +124,11 @@ fn a_drop_box_gets_each_file_once_and_under_its_own_name() {
     let relay = Relay::start(server.port, Duration::ZERO);
     lab.add_server("box", relay.port, "tester", "shell = 'none'\nin_place = true");
     let Lab { mcp, convoi, .. } = lab;
-    fails(&mcp.upload("other", "tree/a", &format!("{served}/a"), json!({})), "not_found", &["in_place"]);
+    fails(
+        &mcp.upload("other", "tree/a", &format!("{served}/a"), json!({})),
+        "not_found",
+        &["in_place", "may have collected", ".part"],
+    );
     convoi.sh("rm taken.log taken/.convoi*");
     relay.cut_after(1 << 20, false);
     let id = mcp.upload("box", "tree", &served, json!({}))["id"].clone();
@@ -170,4 +174,37 @@ fn the_key_exchange_is_the_one_that_the_newest_ssh_takes() {
     lab.convoi.sh(&format!("$CONVOI_TEST_SERVERS/bin/ssh -F none -i ../id -p {port} -o UserKnownHostsFile=../home/.ssh/known_hosts tester@127.0.0.1 true"));
     let exchanges = lab.sshd.sh("grep -o 'kex: algorithm: [^ ]*' /var/log/sshd-10 | uniq -c | xargs");
     assert_eq!(exchanges, "2 kex: algorithm: mlkem768x25519-sha256");
+}
+
+#[test]
+fn what_a_server_says_as_it_closes_after_the_login_is_in_the_error() {
+    let lab = &mut Lab::default();
+    let server = lab.add_asyncssh("closing");
+    lab.add_server("with_shell", server.port, "tester", "");
+    for alias in ["other", "with_shell"] {
+        fails(&lab.mcp.exec(alias, "true"), "unreachable", &["Closed for maintenance"]);
+        fails(&lab.mcp.download(alias, "file", "file", json!({})), "unreachable", &["Closed for maintenance"]);
+    }
+}
+
+#[test]
+fn old_algorithms_work_exactly_where_they_do_for_ssh() {
+    let lab = &mut Lab::default();
+    let here =
+        lab.convoi.sh("ssh-keygen -q -t rsa -b 2048 -N '' -f ../rsa; cat ../rsa.pub >>../id.pub; echo hi >file; pwd");
+    let server = lab.add_asyncssh("old");
+    let config = format!(
+        "Host asked\nPubkeyAcceptedAlgorithms +ssh-rsa\nHost asked unasked\nHostName 127.0.0.1\nPort {}\nUser tester
+        IdentityFile {here}/../rsa\nUserKnownHostsFile {here}/../known\nStrictHostKeyChecking accept-new
+        KexAlgorithms +diffie-hellman-group14-sha1\nCiphers +aes128-cbc",
+        server.port
+    );
+    lab.convoi.write("home/.ssh/config", config);
+    for (alias, works) in [("asked", true), ("unasked", false)] {
+        let by_sftp = lab
+            .convoi
+            .sh(&format!("echo ls | sftp -qb - -F ../home/.ssh/config {alias} >/dev/null && echo yes || echo no"));
+        let read = lab.mcp.call("file_read", json!({"alias": alias, "path": format!("{here}/file")}));
+        assert_eq!([by_sftp == "yes", read["content"] == "hi\n"], [works; 2], "{read}");
+    }
 }

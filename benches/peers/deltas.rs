@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::process::Child;
 
 use crate::measure::{self, compare, lab, medians, seconds};
-use crate::support::*;
 use crate::transfers::Route;
 
 const SIZE: u64 = 200 << 20;

@@ -73,6 +73,7 @@ job-copied = { $count } { $count ->
         [one] file
        *[other] files
     } copied ({ $size }) and { $skipped } skipped, in { $duration }.
+job-reused = Of that, { $size } were there already, and were not sent.
 job-picked_up = { $count ->
         [0] No new file.
         [one] 1 file picked up ({ $size }).

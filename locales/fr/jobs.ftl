@@ -76,6 +76,7 @@ job-copied = { $count } { $count ->
         [one] ignoré
        *[other] ignorés
     }, en { $duration }.
+job-reused = Sur ce total, { $size } étaient déjà là et n'ont pas été envoyés.
 job-picked_up = { $count ->
         [0] Aucun nouveau fichier.
         [one] 1 fichier relevé ({ $size }).

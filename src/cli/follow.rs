@@ -129,7 +129,7 @@ async fn report(cli: &Cli, operator: &mut Operator, started: &View, with_names: 
             show::line(&job.message);
         }
         // As with ssh, the command has spoken for itself.
-        Some(Code::ExitStatus) => {}
+        Some(Code::ExitStatus) if job.exit_code.is_some() => {}
         _ => views::trouble(job),
     }
     Ok(exit_code_after_output(cli, &ended.result))

@@ -69,9 +69,14 @@ pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
 }
 
 /// Of one of the operator's commands.
-pub async fn output_of(command: &str, folder: &Path) -> Result<Vec<u8>> {
+pub async fn output_of(command: &str, folder: &Path, variables: &[(&str, &str)]) -> Result<Vec<u8>> {
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", command]).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    shell
+        .args(["-c", command])
+        .current_dir(folder)
+        .envs(variables.iter().copied())
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
     // The command line may itself hold a secret, so errors name its program alone.
     let program = command.split_whitespace().next().unwrap_or_default();
     let output = tokio::time::timeout(COMMAND_TIMEOUT, shell.output())
@@ -90,7 +95,7 @@ pub async fn reveal(secret: &Secret) -> Result<String> {
         let is_in_a_file = matches!(secret, Secret::File(_) | Secret::WholeFile(_));
         return without_blocking_others(is_in_a_file, || at_hand(secret)).unwrap_or(Ok(String::new()));
     };
-    let text = first_line(&String::from_utf8_lossy(&output_of(command, folder).await?));
+    let text = first_line(&String::from_utf8_lossy(&output_of(command, folder, &[]).await?));
     masks::note_fetched(command, &text);
     Ok(text)
 }

@@ -56,6 +56,8 @@ struct ServerShells {
 
 pub struct Shells {
     pub pool: Arc<Pool>,
+    /// Each command that is being followed holds a copy.
+    pub followed: Arc<()>,
     store: Arc<dyn Store>,
     sites: Arc<Mutex<HashMap<Target, ServerShells>>>,
 }
@@ -105,7 +107,7 @@ impl Control {
 
 impl Shells {
     pub fn new(pool: Arc<Pool>, store: Arc<dyn Store>) -> Self {
-        Self { pool, store, sites: Arc::default() }
+        Self { pool, store, sites: Arc::default(), followed: Arc::default() }
     }
 
     fn on_server<T>(&self, target: &Target, visit: impl FnOnce(&mut ServerShells) -> T) -> T {
@@ -218,7 +220,7 @@ impl Shells {
                 }
                 Some(Frame::Other(_)) => {}
                 None if greeted || channel.session.connection.is_closed() => {
-                    return Err(fail!("unreachable-lost", address = server.address()));
+                    return Err(channel.session.connection.lost(server));
                 }
                 None => return self.without_shell(target, String::from_utf8_lossy(&noise).trim()),
             }

@@ -83,7 +83,7 @@ impl Run<'_> {
             Device { session, screen: Screen::default(), prompt: pattern(prompt)?, pager: pattern(PAGER)? };
         match timeout(server.connect_timeout, device.reaches_prompt()).await {
             Ok(true) => Ok(device),
-            _ if device.session.connection.is_closed() => Err(fail!("unreachable-lost", address = server.address())),
+            _ if device.session.connection.is_closed() => Err(device.session.connection.lost(server)),
             _ => {
                 let shown = String::from_utf8_lossy(&device.screen.last_line()).into_owned();
                 Err(fail!("no_shell-prompt", alias = &server.alias, prompt = prompt, shown = shown))
@@ -144,10 +144,11 @@ impl Run<'_> {
                 () = self.changes.raised() => {}
                 () = sleep_until(deadline) => {
                     ending.stop.get_or_insert(Stop::Timeout);
+                    let shown = String::from_utf8_lossy(&device.screen.last_line()).into_owned();
                     device.session.outbox.send(INTERRUPT);
                     break match timeout(self.setup.config.queue.kill_after, device.reaches_prompt()).await {
                         Ok(true) => Exit::Prompt(None),
-                        _ => Exit::Unknown(fail!("outcome_unknown-unstoppable")),
+                        _ => Exit::Unknown(fail!("outcome_unknown-prompt", prompt = prompt, shown = shown)),
                     };
                 }
             }

@@ -120,7 +120,7 @@ impl Dialog {
                 }
                 Some(Frame::Other(_)) => {}
                 None if self.session().connection.is_closed() => {
-                    return Err(fail!("unreachable-lost", address = server.address()));
+                    return Err(self.session().connection.lost(server));
                 }
                 None => {
                     let said = String::from_utf8_lossy(&preamble);

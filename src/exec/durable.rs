@@ -1,5 +1,6 @@
 //! A command that lives in a folder on its server, and is followed from there.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -21,6 +22,8 @@ use crate::ssh::ChannelEvent;
 
 /// A command that ends sooner sends its output with its status, and costs the server no `tail`.
 const LIVE_AFTER: Duration = Duration::from_millis(50);
+/// Commands that run together may share their servers' processors, and nobody reads a hundred outputs as they come.
+const LIVE_LATER_FOR_EACH_OTHER: Duration = Duration::from_millis(15);
 const LONGEST_BEFORE_LIVE: Duration = Duration::from_secs(3);
 /// How long output is awaited after the command's end, when a process that it left behind holds the stream.
 const LINGER: Duration = Duration::from_secs(1);
@@ -179,7 +182,7 @@ impl Run<'_> {
             match timeout(limit, control.channel.next()).await {
                 Ok(Some(Frame::Mark(_, word, rest))) => return Ok((word, rest)),
                 Ok(Some(_)) => {}
-                Ok(None) => return Err(self.lost()),
+                Ok(None) => return Err(connection.lost(&self.target.server)),
                 Err(_) => {
                     connection.abort();
                     return Err(self.lost());
@@ -212,7 +215,14 @@ impl Run<'_> {
         // A cancel must not stop a revert.
         let mut state = Following { cancel_sent: self.purpose == Purpose::Watchdog, ..Following::default() };
         // A server that was slow to answer will be slow to run even a short command.
-        let live_at = Instant::now() + LIVE_AFTER + (control.asked_at.elapsed() * 2).min(LONGEST_BEFORE_LIVE);
+        let slowness = control.asked_at.elapsed() * 2;
+        let followed = self.command_executor.shells.followed.clone();
+        let began_at = Instant::now();
+        let when_live = || {
+            let others = Arc::strong_count(&followed) as u32 - 2;
+            began_at + LIVE_AFTER + (slowness + LIVE_LATER_FOR_EACH_OTHER * others).min(LONGEST_BEFORE_LIVE)
+        };
+        let mut live_at = when_live();
         let max_wait = control.channel.session.connection.max_wait() + self.target.server.longest_silence();
         let mut may_have_changed = true;
         while state.sent != [true; 2] {
@@ -227,6 +237,10 @@ impl Run<'_> {
                 biased;
                 () = self.changes.raised() => may_have_changed = true,
                 () = sleep_until(live_at), if !state.is_live => {
+                    live_at = when_live();
+                    if live_at > Instant::now() {
+                        continue;
+                    }
                     state.is_live = true;
                     if is_waiting {
                         control.order_while_following("cv_live");
@@ -237,7 +251,7 @@ impl Run<'_> {
                     state.ending.warnings.push(msg!("warning-background"));
                     self.ask_for_rest(control, &mut state);
                 }
-                said = control.channel.next() => match said.ok_or_else(|| self.lost())? {
+                said = control.channel.next() => match said.ok_or_else(|| control.channel.session.connection.lost(&self.target.server))? {
                     Frame::Mark(stream, word, rest) => {
                         if let Some(report) = Report::parse(&word, &rest) {
                             self.take_report(control, &mut state, stream, report, &if_gone).await?;

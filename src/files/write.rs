@@ -12,7 +12,7 @@ use typed_path::{UnixPath, UnixPathBuf};
 use super::tree::is_fatal;
 use super::{RegularFile, sha256};
 use crate::error::{Code, Error, Result, fail};
-use crate::fs::{Access, AttributeCopy, Attributes, FileKind, Filesystem, Meta, OpenFile};
+use crate::fs::{self, Access, AttributeCopy, Attributes, FileKind, Filesystem, Meta, OpenFile};
 use crate::i18n::{Message, msg};
 use crate::locks;
 
@@ -80,7 +80,8 @@ async fn fill_draft(
     content: &mut (impl Read + Send),
     wanted: Attributes,
 ) -> Result<Replacement> {
-    let mode = wanted.mode.map_or(0o666, |mode| mode & 0o600);
+    // Extended attributes can be given only to a file that its owner may write.
+    let mode = wanted.mode.map_or(0o666, |mode| mode & 0o600 | if replaced.is_some() { 0o200 } else { 0 });
     let file = match files.open(draft, Access::Create { mode }, 0).await {
         Err(error) if replaced.is_some() && is_refusal(&error) => return Ok(Replacement::unfit(msg!("unfit-folder"))),
         opened => opened?,
@@ -256,7 +257,7 @@ pub async fn replace<F: Future<Output = Result<()>>>(
         }
     };
     let outcome = put_in_place.await.map_err(|error: Error| match error.code() {
-        Code::FileError | Code::NotFound => error.within(msg!("place-temporary_name", path = path)),
+        Code::FileError | Code::NotFound => fs::suggesting_in_place(error, path, &draft),
         _ => error,
     });
     if matches!(outcome, Ok(Replacement::Unfit { .. })) {

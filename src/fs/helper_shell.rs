@@ -1,6 +1,6 @@
 //! A shell beside a server's files, for what SFTP cannot do or tell. Each question has one line of answer.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::ssh::{ChannelEvent, ConnectionKind, Outbox, Pool, Target};
 use crate::sync::Lock;
 
 const FUNCTIONS: &str = include_str!("helper_shell.sh");
-const LONGEST_LINE: usize = 1 << 20;
+const LONGEST_LINE: usize = 2 << 20;
 
 /// `None` once the shell has gone.
 type Waiting = Arc<Mutex<Option<VecDeque<oneshot::Sender<String>>>>>;
@@ -70,7 +70,7 @@ impl HelperShell {
     async fn shell(&self) -> Option<&Shell> {
         let start = || async {
             (self.target.server.shell != ShellChoice::None).then_some(())?;
-            let opened = Dialog::open(&self.pool, &self.target, ConnectionKind::Command, self.sudo.as_ref(), false);
+            let opened = Dialog::open(&self.pool, &self.target, ConnectionKind::Bulk, self.sudo.as_ref(), false);
             opened.await.ok().map(Shell::start)
         };
         self.shell.get_or_init(start).await.as_ref()
@@ -91,8 +91,10 @@ impl HelperShell {
     pub async fn block_sums(&self, path: &UnixPath, size: u64) -> Option<BlockSums> {
         let length = blocks::block_length(size);
         let answer = self.shell().await?.ask(&format!("cv_block_sums {length} {}", size / length), &[path]).await?;
-        let sums: Vec<u32> = answer.split_whitespace().map(|sum| sum.parse().ok()).collect::<Option<_>>()?;
-        (sums.len() as u64 == size / length).then(|| BlockSums::from_cksum(length, &sums))
+        let numbered = |word: &str| word.split_once(':').and_then(|(at, sum)| at.parse().ok().zip(sum.parse().ok()));
+        let sums: BTreeMap<u64, u32> = answer.split_whitespace().map(numbered).collect::<Option<_>>()?;
+        let is_whole = sums.keys().copied().eq(0..size / length);
+        is_whole.then(|| BlockSums::from_cksum(length, &Vec::from_iter(sums.into_values())))
     }
 
     pub async fn copy_range(&self, old: &UnixPath, new: &UnixPath, range: SharedRange) -> Result<()> {

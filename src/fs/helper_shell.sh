@@ -11,14 +11,27 @@ cv_digest() {
     $cv_hash <"$1" || echo
 }
 
-# The checksums of the first $2 blocks of $1 bytes, or nothing if dd could not then copy ranges.
+# NUMBER:CHECKSUM for the blocks from $2 to just before $3. Each has $1 bytes.
+cv_sum_blocks() {
+    cv_block=$2
+    while [ "$cv_block" -lt "$3" ]; do
+        dd if="$4" bs=65536 skip=$((cv_block * $1)) count="$1" iflag=skip_bytes,count_bytes | cksum
+        cv_block=$((cv_block + 1))
+    done | {
+        cv_block=$2
+        while read -r cv_sum _; do
+            printf '%s:%s ' "$cv_block" "$cv_sum"
+            cv_block=$((cv_block + 1))
+        done
+    }
+}
+
+# The same for the first $2 blocks, two at a time. Nothing, if dd could not then copy ranges.
 cv_block_sums() {
     if dd if=/dev/null of=/dev/null iflag=skip_bytes,count_bytes oflag=seek_bytes; then
-        cv_left=$2
-        while [ "$cv_left" -gt 0 ]; do
-            dd bs=65536 count="$1" iflag=count_bytes | cksum
-            cv_left=$((cv_left - 1))
-        done <"$3" | while read -r cv_sum _; do printf '%s ' "$cv_sum"; done
+        cv_sum_blocks "$1" 0 $(($2 / 2)) "$3" &
+        cv_sum_blocks "$1" $(($2 / 2)) "$2" "$3"
+        wait
     fi
     echo
 }

@@ -24,7 +24,7 @@ pub use sandbox::Sandbox;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use sftp::fuzz;
 
-use crate::error::{Case, Code, Result, fail};
+use crate::error::{Case, Code, Error, Result, fail};
 use crate::exec::Sudo;
 use crate::i18n::Message;
 use crate::model::server::ShellChoice;
@@ -227,6 +227,17 @@ impl FileKind {
             0o120_000 => Self::Link,
             _ => Self::Special,
         }
+    }
+}
+
+/// For a failure to write `path` as `temporary` and rename it. What `in_place` may mend says so.
+pub fn suggesting_in_place(error: Error, path: &UnixPath, temporary: &UnixPath) -> Error {
+    let name = String::from_utf8_lossy(temporary.file_name().unwrap_or_default());
+    match error.code() {
+        Code::NotFound => fail!("not_found-temporary", path = path, name = name),
+        Code::FileError => fail!("file_error-temporary", cause = error),
+        Code::PermissionDenied => fail!("permission_denied-temporary", cause = error),
+        _ => error,
     }
 }
 

@@ -23,6 +23,7 @@ use crate::sync::blocking;
 const LOGIN_TIME: Duration = Duration::from_secs(90);
 /// What a command's channel holds while its output is being written to disk.
 const UNREAD_PACKETS: usize = 24;
+const LONGEST_LAST_WORDS: usize = 500;
 const BACKLOG: usize = 512;
 
 pub struct Link {
@@ -32,6 +33,7 @@ pub struct Link {
     /// It closes with the connection.
     pub(super) arrivals: Mutex<mpsc::Receiver<Arrival>>,
     remarks: Remarks,
+    pub(super) last_words: Arc<OnceLock<String>>,
     /// Set after the login, if the server may use the ssh-agent.
     pub(super) forwarded_agent: Arc<OnceLock<ForwardedAgent>>,
     _sever_when_dropped: DropGuard,
@@ -48,6 +50,7 @@ pub struct ConnectionHandler {
     shown: Arc<OnceLock<HostKey>>,
     arrivals: mpsc::Sender<Arrival>,
     remarks: mpsc::Sender<String>,
+    last_words: Arc<OnceLock<String>>,
     forwarded_agent: Arc<OnceLock<ForwardedAgent>>,
 }
 
@@ -108,7 +111,12 @@ impl client::Handler for ConnectionHandler {
 
     async fn disconnected(&mut self, reason: client::DisconnectReason<Refusal>) -> Result<(), Refusal> {
         match reason {
-            client::DisconnectReason::ReceivedDisconnect(said) => drop(self.remarks.try_send(said.message)),
+            client::DisconnectReason::ReceivedDisconnect(said) => {
+                if !said.message.trim().is_empty() {
+                    drop(self.last_words.set(crate::i18n::shorten(said.message.trim(), LONGEST_LAST_WORDS)));
+                }
+                drop(self.remarks.try_send(said.message));
+            }
             client::DisconnectReason::Error(cause) => return Err(cause),
         }
         Ok(())
@@ -176,7 +184,9 @@ pub async fn greet(
     let (sender, arrivals) = mpsc::channel(BACKLOG);
     let (speaker, mut remarks) = Remarks::channel();
     let forwarded_agent = Arc::<OnceLock<_>>::default();
+    let last_words = Arc::<OnceLock<_>>::default();
     let gate = ConnectionHandler {
+        last_words: last_words.clone(),
         server: server.clone(),
         check,
         shown: shown.clone(),
@@ -195,8 +205,8 @@ pub async fn greet(
             host_key: shown.get().cloned(),
             arrivals: arrivals.into(),
             remarks,
+            last_words,
             forwarded_agent,
-
             _sever_when_dropped: guard,
             _jump: jump,
         }),

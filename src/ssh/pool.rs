@@ -97,6 +97,14 @@ impl Connection {
         self.link.host_key.as_ref()
     }
 
+    /// The error for its end, with whatever the server said as it closed.
+    pub fn lost(&self, server: &Server) -> Error {
+        match self.link.last_words.get() {
+            Some(said) => fail!("unreachable-said", address = server.address(), said = said),
+            None => fail!("unreachable-lost", address = server.address()),
+        }
+    }
+
     pub fn abort(&self) {
         self.link.severed.cancel();
     }
@@ -370,7 +378,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
                     let granted = timeout(limit, grants_terminal(&mut channel)).await.ok().flatten();
                     if granted != Some(true) {
                         drop(channel.close().await);
-                        let lost = fail!("unreachable-lost", address = server.address());
+                        let lost = connection.lost(server);
                         return Err(granted.map_or(lost, |_| fail!("no_shell-refused", alias = &server.alias)));
                     }
                 }
@@ -379,7 +387,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
             Ok(Err(russh::Error::ChannelOpenFailure(_))) => {}
             _ => {
                 connection.abort();
-                return Err(fail!("unreachable-lost", address = server.address()));
+                return Err(connection.lost(server));
             }
         }
     }

@@ -1,6 +1,6 @@
 """Servers on a port of loopback, for the key id.pub. Their paths are this machine's.
 
-Arguments: the port, then `plain`, `gateway`, `drop_box` or `device`.
+Arguments: the port, then `plain`, `gateway`, `drop_box`, `device`, `closing` or `old`.
 """
 
 import asyncio
@@ -94,15 +94,39 @@ class Device(asyncssh.SSHServer):
         return ShellOnly(device, None, 3, False)
 
 
+class Closing(asyncssh.SSHServer):
+    def connection_made(self, connection):
+        self.connection = connection
+
+    def session_requested(self):
+        self.connection.disconnect(asyncssh.DISC_BY_APPLICATION, "Closed for maintenance")
+        return False
+
+
+KINDS = {
+    "plain": {"sftp_factory": True},
+    "gateway": {"sftp_factory": Gateway},
+    "drop_box": {"sftp_factory": DropBox},
+    "device": {"server_factory": Device},
+    "closing": {"server_factory": Closing},
+    "old": {
+        "sftp_factory": True,
+        "signature_algs": ["ssh-rsa"],
+        "kex_algs": ["diffie-hellman-group14-sha1"],
+        "encryption_algs": ["aes128-cbc"],
+        "mac_algs": ["hmac-sha1"],
+    },
+}
+
+
 async def main(port, kind):
-    files = {"plain": True, "gateway": Gateway, "drop_box": DropBox}
     await asyncssh.listen(
         "127.0.0.1",
         int(port),
         server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
         authorized_client_keys="../id.pub",
         line_editor=False,
-        **({"server_factory": Device} if kind == "device" else {"sftp_factory": files[kind]}),
+        **KINDS[kind],
     )
     await asyncio.Future()
 

@@ -98,7 +98,7 @@ impl Remote {
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let is_openssh = extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes));
         let side = Arc::new(msg!("side-server", alias = &target.server.alias));
-        let main = Channel { wire: Arc::new(wire), side, is_openssh: is_openssh };
+        let main = Channel { wire: Arc::new(wire), side, is_openssh };
         let here = UnixPath::new(".");
         let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
         let asked_at = Instant::now();

@@ -60,7 +60,7 @@ impl Reader {
                 Some(ChannelEvent::Refused) => return Err(fail!("sftp_unavailable", alias = &self.server.alias)),
                 Some(ChannelEvent::Exit(code)) => return Err(self.ended(&format!("exit {code}"))),
                 Some(ChannelEvent::Signal(name)) => return Err(self.ended(&name)),
-                None => return Err(fail!("unreachable-lost", address = self.server.address())),
+                None => return Err(self.dialog.session().connection.lost(&self.server)),
             }
         }
     }

@@ -103,7 +103,7 @@ fn entries(file: &TextFile) -> Result<Vec<(&str, String, String)>> {
     let mut entries: Vec<(&str, String, String)> = Vec::new();
     let mut section = "";
     let mut key_indent = None;
-    for (number, raw) in file.lines() {
+    for (number, raw) in (1..).zip(file.text.lines().flat_map(|line| line.split('\r'))) {
         let line = raw.split(" ;").next().unwrap_or_default().trim();
         let indent = raw.len() - raw.trim_start().len();
         if line.is_empty() || line.starts_with(['#', ';']) {

@@ -19,6 +19,9 @@ use crate::platform;
 use crate::sync::wait_apart;
 
 const KEPT_FILE: &str = "inventory.json";
+/// Otherwise `ansible-inventory` only warns of a source that it cannot read, and succeeds without its hosts.
+const STRICT_ANSIBLE: [(&str, &str); 2] =
+    [("ANSIBLE_INVENTORY_UNPARSED_FAILED", "true"), ("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true")];
 const LONGEST_BEFORE_RETRY: Duration = Duration::from_secs(60);
 
 /// The last good answer, which is kept in the data folder.
@@ -36,7 +39,7 @@ pub struct Listing {
 
 fn ask(command: &str, folder: &Path) -> Result<KeptAnswer> {
     let failed = |cause: String| fail!("bad_config-inventory_command", cause = cause);
-    let output = wait_apart(secret::output_of(command, folder))
+    let output = wait_apart(secret::output_of(command, folder, &STRICT_ANSIBLE))
         .map_err(|error| error.text("cause").map_or(error.clone(), |cause| failed(cause.to_owned())))?;
     let groups = serde_json::from_str(&encoding_rs::UTF_8.decode(&output).0)
         .map_err(|cause| failed(format!("JSON: {cause}")))?;

@@ -52,6 +52,10 @@ pub async fn state(call: &Call, job: &Job) -> Message {
             let skipped = report.files_skipped;
             let copied =
                 msg!("job-copied", count = report.files_copied, size = size, skipped = skipped, duration = duration);
+            let copied = match report.bytes_reused {
+                0 => copied,
+                bytes => msg!("pair", first = copied, second = msg!("job-reused", size = Value::Bytes(bytes))),
+            };
             match report.files_deleted {
                 0 => copied,
                 count => msg!("pair", first = copied, second = msg!("job-deleted", count = count)),

@@ -103,6 +103,10 @@ async fn try_server(call: &Call, alias: &str, warnings: &mut Vec<Message>) -> Ve
             None => failures.push(("shell", error)),
         },
     }
+    // A device is there for its command line.
+    if target.server.prompt.is_some() {
+        return failures;
+    }
     let files = fs::connect(&pool, &target, None, None).await;
     failures.extend(files.err().map(|error| (stage(&error).unwrap_or("sftp"), error)));
     failures

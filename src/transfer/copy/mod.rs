@@ -16,7 +16,7 @@ use super::journal::{self, CopiedFile, Key};
 use super::pass::Pass;
 use super::plan::Item;
 use crate::error::{Code, Error, Result, fail};
-use crate::fs::{Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
+use crate::fs::{self, Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
 use crate::i18n::{Value, msg};
 use crate::model::attempt::Verified;
 
@@ -117,7 +117,7 @@ impl<'a> Copy<'a> {
     }
 
     fn suggesting_in_place(&self, error: Error) -> Error {
-        error.within(msg!("place-temporary_name", path = &self.destination))
+        fs::suggesting_in_place(error, &self.destination, &self.temporary)
     }
 
     async fn discard(&self) -> Result<()> {
@@ -141,12 +141,8 @@ impl<'a> Copy<'a> {
             poll.receive(self.pass.plan, self.item, &self.temporary, copied.verified).await?;
             return self.pass.journal.discarded(self.key).await;
         }
-        let is_atomic = match self.to.rename(&self.temporary, &self.destination, self.may_replace()).await {
-            Err(error) if matches!(error.code(), Code::NotFound | Code::FileError | Code::PermissionDenied) => {
-                return Err(self.suggesting_in_place(error));
-            }
-            renamed => renamed?,
-        };
+        let renamed = self.to.rename(&self.temporary, &self.destination, self.may_replace()).await;
+        let is_atomic = renamed.map_err(|error| self.suggesting_in_place(error))?;
         self.note_copied(copied, is_atomic).await
     }
 
