@@ -194,9 +194,9 @@ fn old_algorithms_work_exactly_where_they_do_for_ssh() {
         lab.convoi.sh("ssh-keygen -q -t rsa -b 2048 -N '' -f ../rsa; cat ../rsa.pub >>../id.pub; echo hi >file; pwd");
     let server = lab.add_asyncssh("old");
     let config = format!(
-        "Host asked\nPubkeyAcceptedAlgorithms +ssh-rsa\nHost asked unasked\nHostName 127.0.0.1\nPort {}\nUser tester
-        IdentityFile {here}/../rsa\nUserKnownHostsFile {here}/../known\nStrictHostKeyChecking accept-new
-        KexAlgorithms +diffie-hellman-group14-sha1\nCiphers +aes128-cbc",
+        "Host asked\nPubkeyAcceptedAlgorithms +ssh-rsa\nKexAlgorithms +diffie-hellman-group14-sha1\nCiphers +aes128-cbc
+        Host asked unasked\nHostName 127.0.0.1\nPort {}\nUser tester
+        IdentityFile {here}/../rsa\nUserKnownHostsFile {here}/../known\nStrictHostKeyChecking accept-new",
         server.port
     );
     lab.convoi.write("home/.ssh/config", config);
