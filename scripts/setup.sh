@@ -74,6 +74,42 @@ need_other_servers() {
     CONVOI_TEST_RUN+=" --volume $CONVOI_TEST_SERVERS:/opt/servers:ro"
 }
 
+# Puts PostgreSQL's programs on the PATH, where Debian does not.
+need_postgres() {
+    local programs=(/usr/lib/postgresql/*/bin/initdb)
+    [ -x "${programs[0]}" ] || need initdb:postgresql
+    programs=(/usr/lib/postgresql/*/bin/initdb)
+    [ ! -x "${programs[0]}" ] || PATH=$(dirname "${programs[-1]}"):$PATH
+    need psql:postgresql-client
+}
+
+# Prints a port on loopback that nothing listens on.
+free_port() {
+    local port=$((30000 + RANDOM % 2000))
+    while (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do port=$((port + 1)); done
+    echo "$port"
+}
+
+# Starts a throw-away PostgreSQL, with these options, and sets POSTGRES_URL. `stop_postgres` removes it.
+start_postgres() {
+    local port
+    port=$(free_port)
+    postgres_folder=$(mktemp -d)
+    scripts/postgres "$postgres_folder" "$port" "$@" 2>/dev/null &
+    postgres_pid=$!
+    POSTGRES_URL=postgres://convoi@127.0.0.1:$port
+    until pg_isready --quiet --dbname "$POSTGRES_URL/postgres"; do
+        kill -0 "$postgres_pid"
+        sleep 0.1
+    done
+}
+
+stop_postgres() {
+    kill -s QUIT "$postgres_pid"
+    wait "$postgres_pid" || true
+    rm -rf "$postgres_folder"
+}
+
 # Sets CHROMIUM, for the dashboard's tests.
 need_browser() {
     [ -n "${CHROMIUM:-}" ] || need chromium:chromium

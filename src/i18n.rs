@@ -21,7 +21,7 @@ pub enum Language {
 
 macro_rules! catalogue {
     ($code:literal) => {
-        catalogue!($code, "cli", "errors", "jobs", "tools", "web")
+        catalogue!($code, "cli", "cluster", "errors", "jobs", "tools", "web")
     };
     ($code:literal, $($file:literal),+) => {
         concat!($(include_str!(concat!("../locales/", $code, "/", $file, ".ftl"))),+)

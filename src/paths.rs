@@ -7,13 +7,17 @@ use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
 use typed_path::UnixPath;
 
-use crate::config::files::home;
+use crate::config::files::{TextFile, home};
+use crate::config::{self, secret};
 use crate::error::{Error, Result, fail};
+use crate::i18n::msg;
 use crate::platform;
 
 /// macOS allows a socket's path 104 bytes.
 const LONGEST_SOCKET: usize = 100;
-const OWN_NAMES: [&str; 10] = [
+const OWN_NAMES: [&str; 12] = [
+    "cluster.witness",
+    "node-name",
     "queue",
     "queue.witness",
     "output",
@@ -31,10 +35,16 @@ pub struct Paths {
     pub data: PathBuf,
     /// Set when the client named one.
     pub named_config: Option<PathBuf>,
+    /// The same, for the name that the daemon has in a cluster.
+    pub named_node: Option<String>,
 }
 
 fn absolute(path: PathBuf) -> PathBuf {
     std::path::absolute(&path).unwrap_or(path)
+}
+
+fn mentions_store(config: &TextFile) -> bool {
+    config.lines().any(|(_, line)| line.trim_start_matches([' ', '\t', '[']).starts_with("store"))
 }
 
 pub fn is_same_file(left: &Path, right: &Path) -> bool {
@@ -44,7 +54,7 @@ pub fn is_same_file(left: &Path, right: &Path) -> bool {
 impl Paths {
     pub fn new(data: Option<PathBuf>, config: Option<PathBuf>) -> Self {
         let default = || etcetera::base_strategy::Xdg::new().map_or(home(), |xdg| xdg.data_dir()).join("convoi");
-        Self { data: absolute(data.unwrap_or_else(default)), named_config: config.map(absolute) }
+        Self { data: absolute(data.unwrap_or_else(default)), named_config: config.map(absolute), named_node: None }
     }
 
     pub fn config(&self) -> PathBuf {
@@ -70,6 +80,31 @@ impl Paths {
             .map_err(|cause| Error::of_own_file(&file, &cause))
     }
 
+    /// The data folder keeps it, so that a daemon which a client starts is the same node.
+    pub fn node_name(&self) -> String {
+        let remembered = || std::fs::read_to_string(self.data.join("node-name")).ok();
+        let of_host = || gethostname::gethostname().to_string_lossy().into_owned();
+        self.named_node.clone().or_else(remembered).unwrap_or_else(of_host)
+    }
+
+    pub fn remember_node_name(&self) -> Result<()> {
+        let file = self.data.join("node-name");
+        crate::disk::replace_file(&file, self.node_name().as_bytes()).map_err(|cause| Error::of_own_file(&file, &cause))
+    }
+
+    /// `None` when the queue is in the data folder.
+    pub async fn database_url(&self) -> Result<Option<String>> {
+        let file = TextFile::read(&self.config());
+        let url = match file.as_ref().map(config::parse) {
+            Ok(Ok((config, _))) => config.store.url,
+            // A daemon starts on a broken config, but it must not then begin a queue in the wrong place.
+            Ok(Err(error)) if file.as_ref().is_ok_and(mentions_store) => return Err(error),
+            _ => None,
+        };
+        let Some(url) = url else { return Ok(None) };
+        secret::reveal(&url).await.map(Some).map_err(|error| error.within(msg!("place-store_url")))
+    }
+
     pub fn store(&self) -> crate::store::Files {
         let (queue, witness) = (self.data.join("queue"), self.data.join("queue.witness"));
         crate::store::Files { queue, witness, audit: self.audit() }
@@ -85,10 +120,6 @@ impl Paths {
 
     pub fn records(&self) -> PathBuf {
         self.data.join("servers.json")
-    }
-
-    pub fn snapshots(&self) -> PathBuf {
-        self.data.join("snapshots")
     }
 
     pub fn audit(&self) -> PathBuf {
@@ -147,7 +178,7 @@ fn make_private(folder: &Path, is_suspect: bool) -> Result<()> {
     }
     let names: Vec<_> = folder.read_dir().map_err(failed)?.flatten().map(|entry| entry.file_name()).collect();
     let is_ours = folder.ends_with("output")
-        || names.iter().any(|name| name == "queue")
+        || names.iter().any(|name| name == "queue" || name == "cluster.witness")
         || names.iter().all(|name| OWN_NAMES.iter().any(|own| name == own));
     if !is_ours {
         return Err(fail!("data_not_private", path = folder));

@@ -57,6 +57,10 @@ impl Tunnels {
         Some(self.kept.locked().get(name)?.health.clone())
     }
 
+    pub fn names(&self) -> Vec<String> {
+        self.kept.locked().keys().cloned().collect()
+    }
+
     pub async fn start<F>(&self, name: &str, keep: impl FnOnce(watch::Sender<Health>) -> F)
     where
         F: Future<Output = ()> + Send + 'static,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use crate::support::*;
 
@@ -175,4 +176,90 @@ fn no_step_or_undo_of_a_runbook_runs_twice_or_is_left_out() {
         }
     }
     println!("{total} steps and undos of {runs} runs ran once each through {inflicted:?}");
+}
+
+/// Inflicts one fault on a node or on the database, ends it, and names it. Each node has a client with calls under way.
+fn inflict_on_cluster(random: &mut fastrand::Rng, cluster: &mut Cluster<3>, mut clients: Vec<Mcp>) -> String {
+    let victim = random.usize(..3);
+    let fault = random.choice(["kill", "freeze", "cut off", "silence", "cut in a packet", "database restart"]).unwrap();
+    let until_adoption = ["kill", "freeze", "cut off"].contains(&fault) && random.bool();
+    let session = format!("SELECT session FROM convoi.nodes WHERE name = '{}'", &"abc"[victim..=victim]);
+    let first_session = cluster.postgres.sql(&session);
+    let node = &cluster.nodes[victim];
+    match fault {
+        "kill" => {
+            // A client that awaits an answer starts the daemon again.
+            drop(until_adoption.then(|| clients.remove(victim)));
+            node.kill()
+        }
+        "freeze" => node.freeze(),
+        "cut off" => node.link.go_down(),
+        "silence" => node.link.hold(random.choice([&[Way::Up][..], &[Way::Down], &[Way::Up, Way::Down]]).unwrap()),
+        "cut in a packet" => node.link.cut_after(random.u64(..20_000), false),
+        _ => cluster.postgres.crash(),
+    }
+    if until_adoption {
+        until("the node is given up", || cluster.postgres.sql(&session) != first_session);
+    }
+    // The fault's length is part of the input.
+    std::thread::sleep(Duration::from_millis(random.u64(..1000)));
+    if fault == "database restart" {
+        cluster.postgres.start();
+    }
+    let node = &cluster.nodes[victim];
+    node.thaw();
+    node.link.come_up();
+    node.link.release();
+    node.link.cut_after(u64::MAX / 2, false);
+    format!("{fault}{}", if until_adoption { " until adoption" } else { "" })
+}
+
+#[test]
+fn three_nodes_run_every_acknowledged_job_once() {
+    let [jobs, faults, seed] = setting();
+    let faults = if std::env::var_os("CONVOI_CHAOS").is_some() { faults } else { faults / 2 };
+    let cluster = &mut Cluster::<3>::new(CONFIG);
+    let mut random = fastrand::Rng::with_seed(seed as u64);
+    let mut inflicted = BTreeMap::<String, usize>::new();
+    let mut ids = BTreeMap::new();
+    let mut refusals = 0;
+    let call = |number: usize| {
+        let alias = ["web", "far", "s0", "s1"][number % 4];
+        let command = json!({"alias": alias, "cmd": command(number), "ok_codes": [0, 1, 2], "retries": 9, "wait": 0});
+        with(command, json!({"idempotency_key": number.to_string()}))
+    };
+    cluster.sshd.sh("install -m 666 /dev/null /tmp/markers");
+    for round in 1..=faults {
+        let numbers = ids.len()..jobs * round / faults;
+        let mut clients: Vec<_> = cluster.nodes.iter().map(|node| node.mcp()).collect();
+        let started = || cluster.sshd.sh("wc -l </tmp/markers").parse::<usize>().unwrap();
+        until("enough commands have started", || started() + UNFINISHED_AT_MOST >= numbers.start);
+        numbers.clone().for_each(|number| _ = clients[number % 3].begin("task_exec", call(number)));
+        std::thread::sleep(Duration::from_millis(random.u64(..300)));
+        *inflicted.entry(inflict_on_cluster(&mut random, cluster, clients)).or_default() += 1;
+        cluster.until_all_alive();
+        // A caller that is not sure of its answer asks again, of any node.
+        let mut mcp = cluster.nodes[random.usize(..3)].mcp();
+        for number in numbers {
+            until("the job is acknowledged", || {
+                let job = mcp.call("task_exec", call(number));
+                refusals += usize::from(job["id"].is_null());
+                job["id"].as_str().map(|id| ids.insert(number, id.to_owned())).is_some()
+            });
+        }
+    }
+    until("all have ended", || cluster.nodes[0].json(&["daemon", "status"])["unfinished_jobs"] == 0);
+    let mut mcp = cluster.nodes[0].mcp();
+    for (number, id) in &ids {
+        let (out, err) = (format!("begun {number}\nended {number}\n"), format!("note {number}\n"));
+        has(&mcp.ended(id), json!({"status": "completed", "exit_code": number % 3, "stdout": out, "stderr": err}));
+    }
+    assert_eq!(
+        cluster.sshd.sh("sort -n /tmp/markers | cksum"),
+        cluster.sshd.sh(&format!("seq 0 {} | cksum", jobs - 1))
+    );
+    assert_eq!(cluster.postgres.sql("SELECT count(*) FROM convoi.jobs"), jobs.to_string());
+    has(&cluster.nodes[1].json(&["audit", "verify"]), json!({"ok": true}));
+    let moved = cluster.postgres.sql("SELECT count(*) FROM convoi.jobs WHERE data ->> 'handovers' IS NOT NULL");
+    println!("{jobs} jobs ran once each through {inflicted:?}; {moved} changed node; {refusals} calls were refused");
 }

@@ -75,6 +75,7 @@ const VERBS: &str = "avpo jobs
     -vpo rooms list
     -vpo rooms read team
     -vpo notify list
+    -vpo nodes list
     -vpo dashboard --no-open
     --po rooms send team hello
     --po approve ASKED
@@ -94,6 +95,9 @@ const VERBS: &str = "avpo jobs
     ---o rooms open team
     ---o servers trust web FINGERPRINT
     ---o notify test ops
+    ---o nodes drain none
+    ---o nodes resume none
+    ---o nodes forget none
     ---o check
     ---o export out.jsonl
     ---o backup out.tar.gz
@@ -165,8 +169,9 @@ fn every_route_and_verb_keeps_to_every_role() {
             let code = error_code(&stdout(&output));
             // These have no schedule of their own to pause.
             let is_refused = ["denied", "unknown_tool", "usage", "unknown_schedule"].iter().any(|known| code == *known);
-            // The test machine's load counts as a problem.
-            let has_worked = output.status.success() || said.contains("with_problems");
+            // The test machine's load counts as a problem, and this daemon has no nodes to change.
+            let has_worked =
+                output.status.success() || said.contains("with_problems") || said.contains("in no cluster");
             judge(roles, line, has_worked, said.clone());
             judge(roles, line, !is_refused, said);
         }

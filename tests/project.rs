@@ -12,8 +12,8 @@ const LAYERS: &str = "masks platform
 i18n shell
     error
     disk http_client json sync model
-    locks log_buffer policy store
-    config
+    log_buffer policy store
+    config locks
     runbooks
     paths inventory output ssh
     exec tunnels

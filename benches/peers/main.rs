@@ -1,5 +1,6 @@
 //! Convoi beside its peers, in the same run. `scripts/bench` runs it, and docs/performance.md gives the method.
 
+mod cluster;
 mod commands;
 mod dashboard;
 mod deltas;
@@ -19,9 +20,11 @@ mod transfers;
 mod waits;
 
 fn main() {
-    let groups: [(&str, fn()); 18] = [
+    let groups: [(&str, fn()); 20] = [
         ("commands", commands::run),
         ("queue", queue::run),
+        ("cluster", cluster::run),
+        ("cluster-history", cluster::history),
         ("notices", notices::run),
         ("search", search::run),
         ("fleet", fleet::run),

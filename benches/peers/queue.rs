@@ -14,7 +14,7 @@ fn convoi() -> Convoi {
     Convoi::new(&format!("[servers.web]\nhost = '127.0.0.1'\nport = {}", free_port()))
 }
 
-fn submit(convoi: &Convoi, jobs: usize, alias: &str) -> f64 {
+pub fn submit(convoi: &Convoi, jobs: usize, alias: &str) -> f64 {
     let mut clients: Vec<_> = (0..CLIENTS).map(|_| convoi.mcp()).collect();
     let each = |mcp: &mut Mcp| {
         for number in 0..jobs / CLIENTS + CALLS_IN_FLIGHT {
@@ -66,13 +66,11 @@ pub fn fill(convoi: &Convoi, jobs: usize) -> Vec<String> {
     ids
 }
 
-fn history() {
-    let (stores, sizes) = ([convoi(), convoi()], [1_000_000, 20]);
-    let ids = [0, 1].map(|store| fill(&stores[store], sizes[store]));
-    let starts = [(); 4].map(|()| {
-        stores[0].kill();
-        seconds(|| has(&stores[0].json(&["status", &ids[0][0]]), json!({"status": "failed"})))
-    });
+/// Fills the first store with many jobs and the second with few. `after_filling` gets the id of one of the many.
+pub fn compare_histories(stores: [&Convoi; 2], after_filling: impl FnOnce(&str)) {
+    let sizes = [1_000_000, 20];
+    let ids = [0, 1].map(|store| fill(stores[store], sizes[store]));
+    after_filling(&ids[0][0]);
     let mut clients = [stores[0].mcp(), stores[1].mcp()];
     let names = ["1,000,000 ended jobs", "20 jobs"];
     let status: [f64; 2] = medians(1001, |store| {
@@ -83,6 +81,17 @@ fn history() {
         seconds(|| assert_eq!(items(&clients[store].call("task_queue", json!({}))["jobs"]).len(), 20))
     });
     compare("a page of task_queue", &names, &page);
+}
+
+fn history() {
+    let stores = [convoi(), convoi()];
+    let mut starts = [0.0; 4];
+    compare_histories(stores.each_ref(), |id| {
+        starts = [(); 4].map(|()| {
+            stores[0].kill();
+            seconds(|| has(&stores[0].json(&["status", id]), json!({"status": "failed"})))
+        })
+    });
     let (disk, memory) = (stores[0].sh("du -sm ../data | cut -f1"), stores[0].memory("VmHWM"));
     println!(
         "  1,000,000 ended jobs: first answer after each of four kills {}; peak {memory:.1} MiB; {disk} MiB on disk",

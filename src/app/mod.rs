@@ -1,6 +1,8 @@
 //! The daemon's services, built once and shared by every call.
 
+mod cluster;
 mod counters;
+mod records;
 pub mod tokens;
 
 use std::collections::HashMap;
@@ -17,7 +19,7 @@ use crate::paths::Paths;
 use crate::scheduler::{Retention, Scheduler, Services};
 use crate::snapshots::SnapshotStore;
 use crate::ssh::Pool;
-use crate::store::{RenderedStep, Store};
+use crate::store::{DataFiles, DiskFiles, RenderedStep, Store};
 use crate::transfer::{Journals, TransferExecutor};
 use crate::tunnels::Tunnels;
 use counters::Counters;
@@ -48,14 +50,28 @@ pub struct App {
     pub stop: CancellationToken,
     /// How many calls each token has waiting.
     pub waits: Mutex<HashMap<String, Arc<()>>>,
+    /// When the cluster's records were written, as of this node's copy. `None` until it has one.
+    records_copied: Mutex<Option<Option<std::time::SystemTime>>>,
 }
 
 impl App {
     /// Takes up every unfinished job. There is no other way to start, so recovery is the ordinary path.
-    pub async fn start(paths: &Paths, store: Arc<dyn Store>, render_step: RenderStep) -> Result<Arc<Self>> {
-        let pool = Arc::<Pool>::default();
-        let outputs = Arc::new(Outputs { folder: paths.output(), signals: store.signals().clone() });
-        let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
+    pub async fn start(
+        paths: &Paths,
+        store: Arc<dyn Store>,
+        live_setup: Arc<LiveSetup>,
+        render_step: RenderStep,
+    ) -> Result<Arc<Self>> {
+        let cluster = store.cluster();
+        let files: Arc<dyn DataFiles> = match cluster {
+            Some(cluster) => {
+                crate::locks::share_with(cluster.clone());
+                cluster.files()
+            }
+            None => Arc::new(DiskFiles(paths.data.clone())),
+        };
+        let pool = Arc::new(Pool::new(cluster.cloned()));
+        let outputs = Arc::new(Outputs { files: files.clone(), signals: store.signals().clone() });
         let command_executor = Arc::new(CommandExecutor {
             shells: Shells::new(pool.clone(), store.clone()),
             store: store.clone(),
@@ -65,11 +81,11 @@ impl App {
         let transfer_executor = Arc::new(TransferExecutor {
             pool: pool.clone(),
             store: store.clone(),
-            journals: Journals::new(paths.output()),
+            journals: Journals::new(files),
             protected: paths.protected(),
             flows: Mutex::default(),
         });
-        let snapshot_store = SnapshotStore::new(paths.snapshots());
+        let snapshot_store = SnapshotStore::new(&paths.data, cluster);
         let edit_executor =
             Arc::new(EditExecutor { pool: pool.clone(), store: store.clone(), snapshot_store: snapshot_store.clone() });
         let guard = Arc::new(Guard::new(pool.clone(), command_executor.clone()));
@@ -108,7 +124,9 @@ impl App {
             paths: paths.clone(),
             stop: CancellationToken::new(),
             waits: Mutex::default(),
+            records_copied: Mutex::default(),
         });
+        app.copy_records().await?;
         app.follow_commits();
         app.scheduler.start().await?;
         Ok(app)
@@ -138,5 +156,10 @@ impl App {
     pub async fn shut_down(&self) {
         self.scheduler.stop().await;
         self.store.flush().await;
+        if let Some(cluster) = self.store.cluster()
+            && let Err(error) = cluster.leave().await
+        {
+            tracing::warn!(%error, "the other nodes were not told that this one has stopped");
+        }
     }
 }

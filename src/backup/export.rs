@@ -144,7 +144,7 @@ pub fn restore(store: &dyn Store, outputs: &Outputs, input: &mut impl BufRead, r
             Line::ConvoiExport { format } if format > FORMAT => {
                 return Err(fail!("bad_archive-too_new", found = format, known = FORMAT));
             }
-            Line::Output { id, attempt, stream, offset, masked, data } if wait(store.job(id)).is_err() => {
+            Line::Output { id, attempt, stream, offset, masked, data } if wait(store.if_kept(id))?.is_none() => {
                 let (_, open) = match &mut sink {
                     Some(open) => open,
                     None => sink.insert(((id, attempt), wait(outputs.sink(id, None, attempt))?)),
@@ -197,7 +197,9 @@ pub fn fuzz(input: &[u8]) {
     }
     let sled = crate::store::SledStore::open(&crate::store::Files { queue, witness, audit }).unwrap();
     let store: &dyn Store = &sled;
-    let outputs = Outputs { folder: folder.path().to_owned(), signals: store.signals().clone() };
+    std::fs::create_dir(folder.path().join("output")).unwrap();
+    let files = std::sync::Arc::new(crate::store::DiskFiles(folder.path().to_owned()));
+    let outputs = Outputs { files, signals: store.signals().clone() };
     let _within = runtime.enter();
     let restored = restore(store, &outputs, &mut &input[..], input.len().is_multiple_of(2));
     assert!(restored.err().is_none_or(|error| error.code() != Code::Internal));

@@ -1,5 +1,6 @@
 //! Taking the queue out of its store and putting it back: backups, exports, and the recovery of a damaged store.
 
+mod database;
 mod export;
 mod lost_retries;
 mod pack;
@@ -13,6 +14,7 @@ use serde::Serialize;
 use tokio::io::AsyncWrite;
 use tokio_util::io::SyncIoBridge;
 
+pub use database::accept_loss;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use export::fuzz;
 pub use export::restore;

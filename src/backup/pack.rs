@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::error::{Error, Result, fail};
 use crate::model::now;
 use crate::platform;
-use crate::store::{Found, StoreBackup};
+use crate::store::{BackupPart, Found, StoreBackup};
 use crate::sync::wait;
 
 pub const FORMAT: u32 = 1;
@@ -24,10 +24,13 @@ pub const MANIFEST: &str = "convoi-backup.json";
 pub const END: &str = "end.json";
 /// The folders that hold the store's parts; whole files; and the parts of files with holes, under their offset.
 pub const STORE: &str = "store";
+/// In place of `STORE`, from a database.
+pub const RECORDS: &str = "records";
 pub const FILES: &str = "files";
 pub const EXTENTS: &str = "extents";
 /// These are in a backup in another form, or mean nothing outside the running daemon.
-const LEFT_OUT: [&str; 8] = [
+const LEFT_OUT: [&str; 9] = [
+    "node-name",
     "audit.jsonl",
     "queue.witness",
     "config-path",
@@ -147,14 +150,23 @@ pub fn write(app: &App, out: impl Write) -> Result<Contents> {
     packer.append_json(MANIFEST, &manifest)?;
     packer.contents = Contents::default();
     for (number, part) in parts.enumerate() {
-        let part = part?;
-        packer.append(&Path::new(STORE).join(number.to_string()), part.len() as u64, &part[..])?;
+        let (name, bytes) = match part? {
+            BackupPart::Sled(bytes) => (format!("{STORE}/{number}"), bytes),
+            BackupPart::Records(bytes) => (format!("{RECORDS}/{number}"), bytes),
+            BackupPart::File { name, offset, bytes } => {
+                packer.contents.files += u64::from(offset == 0);
+                (format!("{EXTENTS}/{offset}/{name}"), bytes)
+            }
+        };
+        packer.append(name.as_ref(), bytes.len() as u64, &bytes[..])?;
     }
     if let Some(audit) = audit {
         packer.append(&Path::new(FILES).join("audit.jsonl"), audit.limit(), audit)?;
         packer.contents.files += 1;
     }
-    packer.append_folder("".as_ref())?;
+    if app.store.cluster().is_none() {
+        packer.append_folder("".as_ref())?;
+    }
     let contents = std::mem::take(&mut packer.contents);
     packer.append_json(END, &contents)?;
     packer.tar.into_inner().and_then(GzEncoder::finish).map_err(Error::internal)?;

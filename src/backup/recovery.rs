@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -21,7 +22,9 @@ use crate::model::spec::{Commands, Spec, Work};
 use crate::output::Outputs;
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
-use crate::store::{Archived, AuditStore, Damaged, IdempotencyRecord, JobStore, ScheduleStore, each_audit_record};
+use crate::store::{
+    Archived, AuditStore, Damaged, DiskFiles, IdempotencyRecord, JobStore, ScheduleStore, each_audit_record,
+};
 
 const JOBS_IN_A_COMMIT: usize = 200;
 
@@ -212,7 +215,7 @@ fn lost_jobs<'a>(history: &'a History, known: &HashSet<Uuid>) -> Vec<(Archived, 
 pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
     let Some(damaged) = Damaged::examine(&paths.store())? else { return Ok(None) };
     let history = History::read(paths, damaged.whole_until)?;
-    let outputs = Outputs { folder: paths.output(), signals: Default::default() };
+    let outputs = Outputs { files: Arc::new(DiskFiles(paths.data.clone())), signals: Default::default() };
     let store = damaged.start_replacement().await?;
     let mut recovery = Recovery { damaged_files: damaged.kept_in.clone(), ..Recovery::default() };
     let mut known = HashSet::new();

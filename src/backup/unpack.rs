@@ -1,4 +1,4 @@
-//! Restoring a backup into an empty data folder. It needs `sync::on_own_thread`.
+//! Restoring a backup into an empty data folder, or an empty database. It needs `sync::on_own_thread`.
 //!
 //! All is built and checked in a folder apart, from which the queue moves up last.
 
@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::pack::{Contents, END, EXTENTS, FILES, FORMAT, MANIFEST, Manifest, STORE};
+use super::pack::{Contents, END, EXTENTS, FILES, FORMAT, MANIFEST, Manifest, RECORDS, STORE};
 use crate::error::{Error, Result, fail};
 use crate::model::documents::{Document, Tunnel};
 use crate::model::job::UNFINISHED;
@@ -19,7 +19,7 @@ use crate::model::state::Event;
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
 use crate::platform;
-use crate::store::{Page, Scope, SledImport, SledStore, Store};
+use crate::store::{Page, PostgresStore, Scope, SledImport, SledStore, Store};
 use crate::sync::wait;
 
 const GZIP_START: [u8; 2] = [0x1f, 0x8b];
@@ -96,8 +96,7 @@ fn unpack(input: impl Read, staging: &Paths) -> Result<Manifest> {
     let mut archive = tar::Archive::new(GzDecoder::new(input));
     let mut entries = archive.entries().map_err(damaged)?;
     let manifest = read_manifest(entries.next())?;
-    let queue = staging.store().queue;
-    let store = SledImport::start(&queue)?;
+    let mut store = SledImport::new(&staging.store().queue);
     let mut count = 0;
     let mut stated = None;
     for entry in entries {
@@ -107,7 +106,9 @@ fn unpack(input: impl Read, staging: &Paths) -> Result<Manifest> {
             stated = Some(serde_json::from_slice::<Contents>(&read_all(entry)?).map_err(damaged)?.entries);
             continue;
         } else if name.starts_with(STORE) {
-            store.add(&read_all(entry)?)?;
+            store.add_as_stored(&read_all(entry)?)?;
+        } else if name.starts_with(RECORDS) {
+            store.add_records(&read_all(entry)?)?;
         } else {
             let (path, offset) = place_of(&name).ok_or_else(|| fail!("bad_archive-entry", name = &name))?;
             write_file(&staging.data.join(path), offset, entry)?;
@@ -119,11 +120,11 @@ fn unpack(input: impl Read, staging: &Paths) -> Result<Manifest> {
     if stated != Some(count) {
         return Err(damaged(io::Error::from(io::ErrorKind::UnexpectedEof)));
     }
-    store.finish(&queue).map(|()| manifest)
+    store.finish().map(|()| manifest)
 }
 
 /// The queue that was backed up may have gone on with all this.
-async fn set_aside(store: &dyn Store, restored: &mut Restored) -> Result<()> {
+pub(super) async fn set_aside(store: &dyn Store, restored: &mut Restored) -> Result<()> {
     restored.set_aside = store.totals().await?.unfinished;
     loop {
         let jobs = store.list(&Scope::All, &UNFINISHED, Page::After(0), JOBS_AT_ONCE).await?;
@@ -191,12 +192,21 @@ pub fn restore_backup(paths: &Paths, input: impl Read, resume: bool) -> Result<R
     // Held first, so that a client waits instead of starting a daemon.
     let turn = paths.lock_file("start")?;
     turn.lock().map_err(Error::internal)?;
-    check_empty(paths)?;
+    let database = wait(paths.database_url())?.map(|url| wait(PostgresStore::open(&url))).transpose()?;
+    match &database {
+        Some(database) => wait(database.check_empty())?,
+        None => check_empty(paths)?,
+    }
     let _lock = paths.lock_for_daemon()?;
-    let staging = Paths { data: paths.data.join(STAGING), named_config: None };
+    let staging = Paths::new(Some(paths.data.join(STAGING)), None);
     drop(std::fs::remove_dir_all(&staging.data));
     staging.prepare()?;
     let restored = build(input, &staging, resume).inspect_err(|_| drop(std::fs::remove_dir_all(&staging.data)))?;
+    if let Some(database) = &database {
+        let filled = super::database::fill(database, &staging, paths);
+        drop(std::fs::remove_dir_all(&staging.data));
+        return filled.map(|()| restored);
+    }
     move_up(&staging.data, &paths.data).map_err(|cause| Error::of_own_file(&paths.data, &cause))?;
     Ok(restored)
 }

@@ -1,4 +1,4 @@
-//! `convoi audit`. On the daemon's machine it reads the file itself, so that it works when no daemon can start.
+//! `convoi audit`. Where the audit is a file here, it reads that itself, so that it works when no daemon can start.
 
 use std::collections::VecDeque;
 use std::io::BufRead;
@@ -20,7 +20,7 @@ use crate::i18n::{Language, Message, msg, shorten};
 use crate::model::audit::{AuditFilter, PastRecord};
 use crate::model::job::Status;
 use crate::model::stream::Stream;
-use crate::store::Head;
+use crate::store::{Head, has_witness};
 use crate::tools::operator::audit::AuditLines;
 
 const DEFAULT_LIMIT: usize = 50;
@@ -48,7 +48,8 @@ async fn each_match(
 ) -> Result<usize, Failure> {
     let filter = filter(arguments)?;
     let mut total = 0;
-    if cli.remote.is_none() {
+    let paths = &cli.dialer.paths;
+    if cli.remote.is_none() && !has_witness(&paths.data) && paths.database_url().await == Ok(None) {
         each_local_match(cli, &filter, |line, record| {
             total += 1;
             visit(line, record);

@@ -31,6 +31,7 @@ pub enum Verb {
     Schedules,
     Rooms,
     Notify,
+    Nodes,
     Call,
     Dashboard,
     Init,
@@ -113,6 +114,16 @@ pub enum NotifyVerb {
     #[default]
     List,
     Test,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum NodesVerb {
+    #[default]
+    List,
+    Drain,
+    Resume,
+    Forget,
 }
 
 /// The verb that follows the first, or else the default one, with its arguments.
@@ -349,6 +360,12 @@ fn verbs() -> Vec<Command> {
             command(NotifyVerb::List).args([operand("name").required(false), option("limit", "N")]),
             command(NotifyVerb::Test).arg(operand("name")),
         ]),
+        command(Verb::Nodes).subcommands([
+            command(NodesVerb::List),
+            command(NodesVerb::Drain).args([operand("name"), flag("wait")]),
+            command(NodesVerb::Resume).arg(operand("name")),
+            command(NodesVerb::Forget).arg(operand("name")),
+        ]),
         command(Verb::Call).args([
             operand("tool"),
             operand("arguments").value_name("JSON").required(false),
@@ -413,6 +430,7 @@ pub fn bare() -> Command {
     let everywhere = [
         path(option("config", "FILE").env("CONVOI_CONFIG")),
         path(option("data-dir", "DIR").env("CONVOI_DATA_DIR")),
+        option("node", "NAME").env("CONVOI_NODE"),
         option("url", "URL").env("CONVOI_URL"),
         option("lang", "en|fr").env("CONVOI_LANG"),
         flag("json"),

@@ -30,7 +30,8 @@ fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
         [("--data-dir", Some(&paths.data).filter(|it| **it != usual.data)), ("--config", paths.named_config.as_ref())];
     let flags = named.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.to_string_lossy()])).flatten();
     let words = [cli.dialer.program.to_string_lossy()].into_iter().chain(verb.iter().map(|word| (*word).into()));
-    words.chain(flags).map(String::from).collect()
+    let node = paths.named_node.iter().flat_map(|name| ["--node".into(), name.into()]);
+    words.chain(flags).chain(node).map(String::from).collect()
 }
 
 fn clients(cli: &Cli) -> [(&'static str, String); 5] {

@@ -8,6 +8,7 @@ mod follow;
 mod grammar;
 mod install;
 mod live_lines;
+mod nodes;
 mod notify;
 mod operator;
 mod options;
@@ -179,6 +180,7 @@ impl Cli {
             Verb::Schedules => schedules::run(self, arguments).await,
             Verb::Rooms => rooms::run(self, arguments).await,
             Verb::Notify => notify::run(self, arguments).await,
+            Verb::Nodes => nodes::run(self, arguments).await,
             Verb::Init => install::init(self, arguments),
             Verb::Completions => install::completions(self, arguments),
             Verb::Man => install::man(self, arguments),
@@ -224,6 +226,7 @@ pub fn main() -> u8 {
     let path = |name| arguments.get_one::<PathBuf>(name).cloned();
     let language = arguments.get_one::<String>("lang").and_then(|tag| Language::parse(tag));
     let mut cli = Cli::new(path("data-dir"), path("config"), language, arguments.get_flag("json"));
+    cli.dialer.paths.named_node = arguments.get_one::<String>("node").filter(|name| !name.is_empty()).cloned();
     let is_daemon = verb == Verb::Daemon && matches!(grammar::subcommand(arguments), (DaemonVerb::Run, _));
     let mut builder = if is_daemon {
         tokio::runtime::Builder::new_multi_thread()

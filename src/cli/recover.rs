@@ -6,6 +6,20 @@ use super::setup::tell;
 use super::{Cli, CliResult, show};
 use crate::i18n::msg;
 
+async fn accept_loss(cli: &Cli, url: &str) -> CliResult {
+    let Some(rest) = crate::backup::accept_loss(&cli.dialer.paths, url).await? else {
+        tell(cli, &msg!("cli-nothing_to_recover"), json!({"recovered": false}));
+        return Ok(0);
+    };
+    let message = msg!("cli-loss_accepted", jobs = rest.set_aside, schedules = rest.paused_schedules.clone());
+    tell(
+        cli,
+        &message,
+        json!({"recovered": true, "set_aside": rest.set_aside, "paused_schedules": rest.paused_schedules}),
+    );
+    Ok(0)
+}
+
 pub async fn run(cli: &Cli) -> CliResult {
     let paths = &cli.dialer.paths;
     paths.prepare()?;
@@ -14,6 +28,9 @@ pub async fn run(cli: &Cli) -> CliResult {
     turn.lock().map_err(crate::error::Error::internal)?;
     // Stopping the daemon unasked would end its shells and attached commands.
     let _lock = paths.lock_for_daemon()?;
+    if let Some(url) = paths.database_url().await? {
+        return accept_loss(cli, &url).await;
+    }
     // sled panics on some damage, which is caught and reported as such.
     std::panic::set_hook(Box::new(|_| {}));
 

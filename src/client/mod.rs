@@ -123,6 +123,7 @@ impl Dialer {
         command.args(["daemon", "run", "--on-demand", "--data-dir"]).arg(&self.paths.data).arg("--config").arg(config);
         // The daemon is this machine's, whichever the client's own commands go to.
         command.env_remove("CONVOI_URL");
+        command.envs(self.paths.named_node.iter().map(|name| ("CONVOI_NODE", name)));
         let spawned =
             command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &self.program, cause = &cause))?;

@@ -95,6 +95,10 @@ section!(Daemon {
     idle_exit: Duration = Duration::from_secs(3600), Node::duration;
 });
 
+section!(Store {
+    url: Option<Secret> = None, Node::secret;
+});
+
 section!(Dashboard {
     port: Option<u16> = None, Node::port;
 });
@@ -128,6 +132,7 @@ pub struct Config {
     pub limits: Limits,
     pub rooms: Rooms,
     pub daemon: Daemon,
+    pub store: Store,
     pub dashboard: Dashboard,
     pub local: Local,
     pub tunnels: Tunnels,
@@ -158,6 +163,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
         "limits",
         "rooms",
         "daemon",
+        "store",
         "dashboard",
         "local",
         "tunnels",
@@ -183,6 +189,7 @@ pub fn parse(file: &TextFile) -> Result<(Config, Declared)> {
             "limits" => config.limits = Limits::read(&node)?,
             "rooms" => config.rooms = Rooms::read(&node)?,
             "daemon" => config.daemon = Daemon::read(&node)?,
+            "store" => config.store = Store::read(&node)?,
             "dashboard" => config.dashboard = Dashboard::read(&node)?,
             "local" => config.local = Local::read(&node)?,
             "tunnels" => config.tunnels = Tunnels::read(&node)?,

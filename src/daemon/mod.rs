@@ -10,9 +10,10 @@ use crate::app::App;
 use crate::dashboard::Dashboard;
 use crate::error::{Error, Result, fail};
 use crate::handshake;
+use crate::inventory::setup::LiveSetup;
 use crate::paths::{Paths, is_same_file};
 use crate::platform::{self, LocalListener};
-use crate::store::{SledStore, Store};
+use crate::store::{NodeSettings, PostgresStore, SledStore, Store, has_witness};
 use crate::sync::{TaskGroup, blocking};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -56,14 +57,34 @@ fn start_logging(paths: &Paths, on_demand: bool) {
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
 }
 
+/// A data folder serves one kind of store, since a change would hide all that the other holds.
+async fn open_store(paths: &Paths, live_setup: &LiveSetup) -> Result<Arc<dyn Store>> {
+    let is_node = has_witness(&paths.data);
+    let Some(url) = paths.database_url().await? else {
+        if is_node {
+            return Err(fail!("config_mismatch-node", path = &paths.data, config = paths.config()));
+        }
+        let files = paths.store();
+        return Ok(Arc::new(blocking(move || SledStore::open(&files)).await?));
+    };
+    if !is_node && paths.audit().metadata().is_ok_and(|audit| audit.len() > 0) {
+        return Err(fail!("config_mismatch-own_queue", path = &paths.data));
+    }
+    let rules = live_setup.last()?.rules_digest().to_owned();
+    let store = PostgresStore::join(&url, NodeSettings { name: paths.node_name(), data: paths.data.clone(), rules });
+    let store = store.await?;
+    paths.remember_node_name()?;
+    Ok(Arc::new(store))
+}
+
 async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     paths.prepare()?;
     let lock = paths.lock_for_daemon()?;
     start_logging(paths, on_demand);
     platform::raise_descriptor_limit();
-    let files = paths.store();
-    let opened = blocking(move || SledStore::open(&files)).await;
-    let store = Arc::new(opened.inspect_err(|error| tracing::error!(%error, "cannot open the store"))?);
+    let live_setup = Arc::new(LiveSetup::new(paths.config(), paths.records()));
+    let opened = open_store(paths, &live_setup).await;
+    let store = opened.inspect_err(|error| tracing::error!(%error, "cannot open the store"))?;
     // Another file could give the aliases of waiting jobs to other servers.
     if let Some(bound) = paths.remembered_config().filter(|bound| !is_same_file(bound, &paths.config()))
         && store.has_work_ahead().await?
@@ -75,7 +96,7 @@ async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     let listener = platform::listen_privately(&socket);
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
-        app: App::start(paths, store, crate::tools::runbooks::render_step).await?,
+        app: App::start(paths, store, live_setup, crate::tools::runbooks::render_step).await?,
         _lock: lock,
     })
 }
@@ -83,7 +104,10 @@ async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
 /// Whether it must stay although no client is connected.
 async fn is_needed(app: &App) -> Result<bool> {
     let serves_http = app.setup().is_ok_and(|setup| setup.config.http.listen.is_some());
-    Ok(serves_http || app.store.has_work_ahead().await? || crate::notices::has_backlog(app).await?)
+    Ok(serves_http
+        || app.store.cluster().is_some()
+        || app.store.has_work_ahead().await?
+        || crate::notices::has_backlog(app).await?)
 }
 
 /// One that a client started reports how its start went on stdout, logs to a file, and leaves when idle.
@@ -105,7 +129,8 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
     let mut clients = JoinSet::new();
     let sources_of_work = TaskGroup::default();
     sources_of_work.spawn(crate::tools::run_schedules(daemon.app.clone()));
-    sources_of_work.spawn(crate::tools::reconcile_tunnels(daemon.app.clone()));
+    sources_of_work.spawn(crate::tools::follow_tunnels(daemon.app.clone()));
+    sources_of_work.spawn(daemon.app.clone().serve_cluster());
     sources_of_work.spawn(crate::notices::deliver_notices(daemon.app.clone()));
     let dashboard = Arc::new(Dashboard::new(daemon.app.clone()));
     let mut http = crate::http::Listener::new(daemon.app.clone());

@@ -45,7 +45,7 @@ pub struct LockedFile {
     pub meta: Option<Meta>,
     /// `None` for a file that is missing, or too large to be held.
     old: Option<Vec<u8>>,
-    _turn: tokio::sync::OwnedMutexGuard<()>,
+    _turn: locks::LockGuard,
 }
 
 /// `change` reads the file anew each time.
@@ -61,7 +61,7 @@ pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(change: impl Fn(
 
 impl EditedFile {
     pub async fn lock(&self) -> Result<LockedFile> {
-        let turn = locks::lock(&format!("alias {:?}", self.alias), self.end.path.as_bytes()).await;
+        let turn = locks::lock(&format!("alias {:?}", self.alias), self.end.path.as_bytes()).await?;
         let meta = self.end.files.stat(&self.end.path, false).await?;
         let mut locked = LockedFile { file: self.clone(), meta, old: None, _turn: turn };
         if meta.is_some() {

@@ -29,6 +29,7 @@ pub enum Code {
     DaemonRunning,
     DaemonUnavailable,
     DataNotPrivate,
+    DatabaseUnavailable,
     Denied,
     DependencyFailed,
     DiskFull,
@@ -65,6 +66,7 @@ pub enum Code {
     NotRetryable,
     NoticeFailed,
     OldstringNotFound,
+    OnAnotherNode,
     OutcomeUnknown,
     OutputMissing,
     Partial,
@@ -156,6 +158,10 @@ pub enum Case {
     DataDiskFull,
     #[strum(serialize = "error-storage-audit")]
     AuditNotWritten,
+    #[strum(serialize = "error-database_unavailable-unconfirmed")]
+    CommitUnconfirmed,
+    #[strum(serialize = "error-store_damaged-went_back")]
+    DatabaseWentBack,
 }
 
 impl Code {

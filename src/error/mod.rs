@@ -54,7 +54,8 @@ impl Error {
 
     /// Trouble with a connection, which a job that has begun waits out.
     pub fn is_transient(&self) -> bool {
-        matches!(self.code(), Code::Unreachable | Code::SessionRefused) || self.is(Case::SilentShell)
+        matches!(self.code(), Code::Unreachable | Code::SessionRefused | Code::DatabaseUnavailable)
+            || self.is(Case::SilentShell)
     }
 
     /// The sentence that it holds under this name.

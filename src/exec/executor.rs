@@ -18,7 +18,7 @@ use crate::model::spec::{Author, Commands, StepSpec};
 use crate::model::state::{Event, Outcome};
 use crate::output::{Outputs, Sink};
 use crate::ssh::Target;
-use crate::store::{Listener, Store, Topic};
+use crate::store::{Listener, Store, Topic, despite_outage};
 
 pub struct CommandExecutor {
     pub shells: Shells,
@@ -93,7 +93,11 @@ impl CommandExecutor {
         };
         match open_step.map(|step| (step.launch, step.confirmed)) {
             Some((Launch::Attached(_), _)) => {
-                run.finish(CommandResult::unknown(fail!("outcome_unknown-attached"))).await.map(drop)
+                let cause = match &run.job.previous_node {
+                    Some(node) => fail!("outcome_unknown-attached_to_node", node = node),
+                    None => fail!("outcome_unknown-attached"),
+                };
+                run.finish(CommandResult::unknown(cause)).await.map(drop)
             }
             Some((Launch::Durable(place), confirmed)) => match run.access().await? {
                 ShellAccess::Shell(control) => {
@@ -257,13 +261,10 @@ impl Run<'_> {
 
     /// False when the job has moved on meanwhile, as after a cancel.
     pub async fn record(&mut self, events: Vec<Event>) -> Result<bool> {
-        Ok(self
-            .command_executor
-            .store
-            .transition(self.job.position(), events)
-            .await?
-            .map(|job| self.job = job)
-            .is_some())
+        // Only this worker knows how an attached command has ended.
+        let commit = || self.command_executor.store.transition(self.job.position(), events.clone());
+        let changed = despite_outage(commit).await?;
+        Ok(changed.map(|job| self.job = job).is_some())
     }
 
     pub async fn record_launch(&mut self, launch: Launch) -> Result<bool> {

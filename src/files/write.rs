@@ -128,7 +128,7 @@ async fn check_unchanged(files: &Arc<dyn Filesystem>, path: &UnixPath, seen: See
 
 /// By the name alone, which another alias or a linked folder does not change.
 async fn lock_unchanged(files: &Arc<dyn Filesystem>, path: &UnixPath, seen: Seen<'_>) -> Result<impl Sized + use<>> {
-    let lock = locks::lock(&files.machine(), path.file_name().unwrap_or_default()).await;
+    let lock = locks::lock(&files.machine(), path.file_name().unwrap_or_default()).await?;
     check_unchanged(files, path, seen).await.map(|()| lock)
 }
 
@@ -162,7 +162,12 @@ pub async fn overwrite(
         }
     }
     let access = Access::Overwrite { mode: wanted.mode.unwrap_or(0o666) & 0o777 };
-    let file = files.open(path, access, 0).await?;
+    let opened = files.open(path, access, 0).await;
+    if let Some(old) = old_mode.filter(|_| opened.is_err() && mode != old_mode) {
+        // Nothing was written, so the mode must not stay changed either.
+        drop(set_mode(old).await);
+    }
+    let file = opened?;
     if let Err(error) = write_all(&*file, files.chunk(), &mut content).await {
         let put_back = async |mut old: &[u8]| {
             let file = files.open(path, access, 0).await?;

@@ -11,7 +11,12 @@ use super::HttpState;
 use crate::model::job::ENDED;
 
 pub async fn health(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
+    let cluster = state.app.store.cluster();
     let (status, body) = match state.app.store.check_health().await {
+        // So that a load balancer sends its calls elsewhere.
+        Ok(()) if cluster.is_some_and(|cluster| cluster.is_draining()) => {
+            (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": "draining"}))
+        }
         Ok(()) => (StatusCode::OK, serde_json::json!({"status": "ok"})),
         Err(error) => (StatusCode::SERVICE_UNAVAILABLE, serde_json::json!({"status": error.code().name()})),
     };
@@ -32,6 +37,15 @@ pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
     family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);
     family("slots_taken", "gauge", vec![(String::new(), app.scheduler.slots_taken() as u64)]);
     family("history_bytes", "gauge", vec![(String::new(), totals.bytes)]);
+    if let Some(cluster) = app.store.cluster() {
+        let nodes = cluster.nodes();
+        let alive = nodes.iter().filter(|node| node.is_alive).count() as u64;
+        let counts = [("alive", alive), ("down", nodes.len() as u64 - alive)];
+        family("nodes", "gauge", counts.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count)).into());
+        family("nodes_with_other_rules", "gauge", vec![(String::new(), cluster.nodes_with_other_rules().len() as u64)]);
+        family("node_draining", "gauge", vec![(String::new(), cluster.is_draining().into())]);
+        family("node_lease_valid", "gauge", vec![(String::new(), cluster.lease.is_valid().into())]);
+    }
     let ended = |status| {
         (format!("{{status={}}}", serde_json::json!(status)), counts.endings.get(&status).copied().unwrap_or(0))
     };

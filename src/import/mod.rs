@@ -124,7 +124,12 @@ impl Import<'_> {
         self.named("tunnels", "tunnels.json", |fields| {
             let OldTunnel { route, created_at } = typed(fields)?;
             let (folder, token, agent) = Default::default();
-            Ok(Tunnel { route, created_at, owner: Owner { is_operator: true, folder, token, name: None }, agent })
+            Ok(Tunnel {
+                route,
+                created_at,
+                owner: Owner { is_operator: true, folder, token, ..Owner::default() },
+                agent,
+            })
         });
     }
 

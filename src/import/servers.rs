@@ -35,7 +35,7 @@ impl Import<'_> {
         let (servers, groups): (BTreeMap<_, Value>, BTreeMap<_, _>) =
             (self.read("servers.json"), self.read("server_groups.json"));
         let Policies { command_blocklist } = self.read("policies.json");
-        Records::edit(&self.app.live_setup.records, |records| {
+        self.app.edit_records(|records| {
             for (alias, fields) in servers {
                 self.server(inventory, records, alias, &fields);
             }

@@ -54,7 +54,7 @@ impl Import<'_> {
 
     fn snapshot(&self, Old { id, source_alias: alias, timestamp, tag, message, paths, files }: Old) -> Result<()> {
         let snapshot_store = &self.app.snapshot_store;
-        if crate::model::room::check_name("id", &id).map(|()| snapshot_store.has(&id))? {
+        if crate::model::room::check_name("id", &id).and_then(|()| snapshot_store.has(&id))? {
             return Ok(());
         }
         let _in_use = wait(snapshot_store.in_use.read());

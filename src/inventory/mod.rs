@@ -6,6 +6,7 @@ mod protected;
 pub mod records;
 mod resolve;
 mod rule_profiles;
+mod rules_digest;
 mod secrets;
 mod select;
 pub mod setup;

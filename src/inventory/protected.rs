@@ -78,7 +78,7 @@ impl Inventory {
         let tokens = config.http.tokens.values().map(|token| &token.secret);
         let mut secrets: std::collections::HashSet<_> =
             tokens.chain(config.secrets.values().map(|named| &named.value)).collect();
-        secrets.extend(&config.inventory.vault_password);
+        secrets.extend(config.inventory.vault_password.iter().chain(&config.store.url));
         for destination in config.notify.values() {
             secrets.extend(destination.secrets());
             if let Receiver::Command { command, folder } = &destination.receiver {

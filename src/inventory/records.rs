@@ -79,11 +79,16 @@ impl Records {
 
     pub fn edit<T>(path: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let _alone = EDITING.locked();
-        let mut records = Self { format: FORMAT, ..Self::read(path)? };
-        let answer = change(&mut records)?;
-        let content = serde_json::to_vec_pretty(&records).map_err(Error::internal)?;
+        let (answer, content) = Self::edited(path, change)?;
         crate::disk::replace_file(path, &content).map_err(|cause| Error::of_own_file(path, &cause))?;
         Ok(answer)
+    }
+
+    /// With what the file is to hold.
+    pub fn edited<T>(path: &Path, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Vec<u8>)> {
+        let mut records = Self { format: FORMAT, ..Self::read(path)? };
+        let answer = change(&mut records)?;
+        Ok((answer, serde_json::to_vec_pretty(&records).map_err(Error::internal)?))
     }
 }
 

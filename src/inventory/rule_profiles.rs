@@ -12,8 +12,8 @@ use crate::policy::RuleSet;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Profile {
     /// Positions in the policy's `scoped`.
-    scopes: BTreeSet<usize>,
-    readonly: bool,
+    pub(super) scopes: BTreeSet<usize>,
+    pub(super) readonly: bool,
     pub is_separate: bool,
 }
 

@@ -1,7 +1,7 @@
 //! The configuration and inventory in force, read again when a file changes.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use tokio::sync::Notify;
 
@@ -21,6 +21,7 @@ pub struct Setup {
     pub ruled: RuleProfiles,
     pub runbooks: Runbooks,
     pub subscriptions: Arc<[Subscription]>,
+    pub(super) rules_digest: OnceLock<String>,
 }
 
 impl Setup {
@@ -35,7 +36,8 @@ impl Setup {
         let runbooks = Runbooks::load(config.runbooks.paths.as_deref(), config_file, watched);
         let mut inventory = Inventory::load(&config, declared, config_file, records, watched);
         let subscriptions = super::subscriptions::resolve(&config, &mut inventory);
-        Ok(Self { ruled: RuleProfiles::new(&config, &mut inventory), config, inventory, runbooks, subscriptions })
+        let ruled = RuleProfiles::new(&config, &mut inventory);
+        Ok(Self { ruled, config, inventory, runbooks, subscriptions, rules_digest: OnceLock::new() })
     }
 }
 
@@ -43,6 +45,8 @@ pub struct LiveSetup {
     pub config_file: PathBuf,
     pub records: PathBuf,
     pub reloaded: Notify,
+    /// As it was at the start, since the store is opened once.
+    store: config::Store,
     state: Mutex<State>,
     /// Held while the files are read, which `state` never is.
     reloading: Mutex<()>,
@@ -59,8 +63,9 @@ impl LiveSetup {
     pub fn new(config_file: PathBuf, records: PathBuf) -> Self {
         let mut watched = Watched::default();
         let last_good = Setup::load(&config_file, &records, &mut watched).map(Arc::new);
+        let store = last_good.as_ref().map(|setup| setup.config.store.clone()).unwrap_or_default();
         let state = Mutex::new(State { watched: Arc::new(watched), last_good, broken_edit: None, http_trouble: None });
-        Self { config_file, records, reloaded: Notify::new(), state, reloading: Mutex::default() }
+        Self { config_file, records, reloaded: Notify::new(), store, state, reloading: Mutex::default() }
     }
 
     /// Fails only while there has never been a good configuration.
@@ -121,7 +126,9 @@ impl LiveSetup {
         let rules = misnamed.map(|error| msg!("warning-idle_rules", cause = error));
         let http = state.http_trouble.clone().map(|error| msg!("warning-http", cause = error));
         let inventory = state.last_good.as_ref().ok().and_then(|setup| setup.inventory.staleness.clone());
-        [edit, rules, http, inventory].into_iter().flatten().collect()
+        let has_other_store = state.last_good.as_ref().is_ok_and(|setup| setup.config.store != self.store);
+        let store = has_other_store.then(|| msg!("warning-store_edited"));
+        [edit, rules, http, inventory, store].into_iter().flatten().collect()
     }
 }
 

@@ -95,6 +95,11 @@ impl Kind {
     pub fn runs_commands(self) -> bool {
         matches!(self, Self::Exec | Self::Sequence | Self::Interactive | Self::Reboot)
     }
+
+    /// The others do nothing on a server themselves, and so do not count towards `max_per_server`.
+    pub fn takes_a_slot(self) -> bool {
+        !matches!(self, Self::Runbook | Self::Question | Self::Approval)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -153,6 +158,20 @@ pub struct Job {
     /// Who asked for it, as in `operator:ada`, `agent:claude-code` or `token:ci`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub who: Option<String>,
+    /// In a cluster, the node that runs it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<String>,
+    /// The node that it was asked of, which has its local files and its submitter's ssh-agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub home: Option<String>,
+    /// It uses local files, so no other node can take it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_pinned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub previous_node: Option<String>,
+    /// How often it has changed node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub handovers: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: Option<Box<Approval>>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -189,6 +208,10 @@ impl Job {
     /// Nothing but its time and a slot stand before its start.
     pub fn is_ready(&self) -> bool {
         self.status == Status::Pending && !self.held && !self.run.as_ref().is_some_and(|run| run.awaits_lock)
+    }
+
+    pub fn holds_a_slot(&self) -> bool {
+        self.status == Status::Running && self.kind.takes_a_slot()
     }
 
     /// When something is next to happen to it by the clock alone.

@@ -163,6 +163,8 @@ impl Job {
             room: self.room.clone(),
             schedule: self.schedule.clone(),
             who: self.who.clone(),
+            node: self.node.clone(),
+            home: self.home.clone(),
             approval: self.approval.as_deref().and_then(inherited),
             step_of: Some(StepOf { run: self.batch?, parent: self.id, position }),
             ..Self::default()

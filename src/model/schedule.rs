@@ -44,6 +44,9 @@ pub struct Owner {
     /// The account, or the agent's client.
     #[serde(default)]
     pub name: Option<String>,
+    /// In a cluster, the node that has `folder`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -235,6 +235,15 @@ impl Spec {
         Self { work, agent: None, plan: None, tool: None, token: None, author: Author::Agent }
     }
 
+    pub fn uses_local_files(&self) -> bool {
+        let is_local = |pair: &Pair| pair.source.side == Side::Local || pair.destination.side == Side::Local;
+        matches!(&self.work, Work::Transfer(transfer) if transfer.pairs.iter().any(is_local))
+    }
+
+    pub fn has_terminal(&self) -> bool {
+        matches!(&self.work, Work::Commands(commands) if commands.pty || commands.responses.is_some())
+    }
+
     /// Those that it reaches beside its job's own.
     pub fn other_servers(&self) -> impl Iterator<Item = &String> {
         let (pairs, named) = match &self.work {

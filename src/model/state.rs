@@ -70,6 +70,8 @@ pub enum Event {
     Redeem,
     /// It was restored, and the queue that it came from may have gone on with it.
     SetAside,
+    /// This node has it from now on.
+    HandOver(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -88,13 +90,14 @@ pub struct Position {
     is_running: bool,
     /// How many steps that attempt has launched.
     step: usize,
+    handovers: u32,
 }
 
 impl Job {
     pub fn position(&self) -> Position {
         let is_running = self.status == Status::Running;
         let step = if is_running { self.steps().len() } else { 0 };
-        Position { job: self.id, attempt: self.attempt_number(), is_running, step }
+        Position { job: self.id, attempt: self.attempt_number(), is_running, step, handovers: self.handovers }
     }
 }
 
@@ -122,6 +125,10 @@ pub fn apply(mut job: Job, event: Event, now: Timestamp) -> Option<Job> {
         (_, Event::Run(run)) => job.run = Some(run),
         (_, Event::AskUndo) => job.run.as_mut()?.undo_asked = true,
         (_, Event::Resume) => {}
+        (_, Event::HandOver(node)) => {
+            job.previous_node = job.node.replace(node);
+            job.handovers = job.handovers.wrapping_add(1);
+        }
         (Status::Running, Event::SetAside) => {
             end_attempt(&mut job, Outcome::Crashed(fail!("outcome_unknown-restored")), Duration::ZERO, now)?
         }
@@ -254,6 +261,7 @@ mod tests {
             Event::Cancel,
             Event::Ring,
             Event::Release,
+            Event::HandOver("b".into()),
             Event::Ask(Approval {
                 reason: msg!("opaque-syntax"),
                 endpoints: String::new(),

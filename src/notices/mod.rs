@@ -16,6 +16,7 @@ pub use sender::check;
 use crate::app::App;
 use crate::config::notify::Destination;
 use crate::error::{Result, fail};
+use crate::locks;
 use crate::model::job::back_off;
 use crate::model::notice::{DeliveryResult, Notice, NoticeEvent, Outbox, Subject};
 use crate::model::{elapsed, later, now};
@@ -107,13 +108,26 @@ impl Deliverer {
         if !pause.is_zero() && !is_edited {
             return Ok(Some(pause));
         }
+        let Some(cluster) = self.app.store.cluster().cloned() else {
+            return self.deliver(&destination, &outbox).await.map(|()| Some(Duration::ZERO));
+        };
+        let alone = async {
+            let _alone = locks::lock("notices", self.name.as_bytes()).await?;
+            let current = self.app.store.outbox(&self.name).await?;
+            // Another node may have made this attempt meanwhile.
+            let is_unchanged = (current.next, current.retry_at) == (outbox.next, outbox.retry_at);
+            if is_unchanged { self.deliver(&destination, &current).await } else { Ok(()) }
+        };
+        cluster.lease.hold(alone).await.transpose().map(|_| Some(Duration::ZERO))
+    }
+
+    async fn deliver(&mut self, destination: &Destination, outbox: &Outbox) -> Result<()> {
         let delivery = match self.app.store.notice(&self.name, outbox.next).await? {
-            Some(notice) => self.attempt(&destination, &outbox, &notice).await?,
+            Some(notice) => self.attempt(destination, outbox, &notice).await?,
             // As after the recovery of a damaged store.
             None => DeliveryResult::Rejected(fail!("outcome_unknown-store")),
         };
-        self.app.store.record_delivery(self.name.clone(), outbox.next, delivery).await?;
-        Ok(Some(Duration::ZERO))
+        self.app.store.record_delivery(self.name.clone(), outbox.next, delivery).await
     }
 
     async fn attempt(&mut self, destination: &Destination, outbox: &Outbox, notice: &Notice) -> Result<DeliveryResult> {

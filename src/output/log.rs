@@ -1,14 +1,12 @@
 //! Reading one stream: by offset, from its end, or by pattern.
 
-use std::fs::File;
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::PathBuf;
 
 use regex::bytes::Regex;
 
-use crate::error::{Error, Result, fail};
-use crate::platform::AtOffset;
+use crate::error::{Result, fail};
+use crate::store::{DataFile, DataFiles};
 
 /// Also the length past which a line is searched in pieces.
 const BLOCK: u64 = 1 << 20;
@@ -16,7 +14,7 @@ const LONGEST_PATTERN: usize = 64 << 10;
 
 pub struct Log {
     path: PathBuf,
-    file: Option<File>,
+    file: Option<Box<dyn DataFile>>,
     pub total: u64,
     /// What was dropped past the limit, in order.
     pub gaps: Vec<Range<u64>>,
@@ -25,14 +23,15 @@ pub struct Log {
 
 impl Log {
     /// Without a `total`, the stream is still growing.
-    pub(super) fn open(path: PathBuf, total: Option<u64>, gaps: Vec<Range<u64>>) -> Result<Self> {
-        let file = match (total != Some(0)).then(|| File::open(&path)) {
-            Some(Err(cause)) if cause.kind() == ErrorKind::NotFound => None,
-            opened => opened.transpose().map_err(|cause| Error::of_own_file(&path, &cause))?,
-        };
-        let found = file.as_ref().and_then(|file| file.metadata().ok());
-        let total = total.unwrap_or(found.as_ref().map_or(0, std::fs::Metadata::len));
-        Ok(Self { path, file, total, gaps, last_written: found.and_then(|found| found.modified().ok()) })
+    pub(super) fn open(files: &dyn DataFiles, name: &str, total: Option<u64>, gaps: Vec<Range<u64>>) -> Result<Self> {
+        let found = if total == Some(0) { None } else { files.open(name)? };
+        Ok(Self {
+            path: files.path(name),
+            total: total.unwrap_or(found.as_ref().map_or(0, |found| found.length)),
+            gaps,
+            last_written: found.as_ref().and_then(|found| found.modified),
+            file: found.map(|found| found.file),
+        })
     }
 
     /// The unbroken run of kept bytes that holds `offset`, or the next one.
@@ -59,7 +58,7 @@ impl Log {
             return Ok(());
         }
         let file = self.file.as_ref().ok_or_else(|| fail!("output_missing", path = &self.path))?;
-        file.read_exact_at(bytes, offset).map_err(|cause| Error::of_own_file(&self.path, &cause))
+        file.read_exact_at(bytes, offset)
     }
 
     /// Where the last `lines` lines start, looking back `limit` bytes at most.

@@ -5,7 +5,6 @@ mod search;
 mod sink;
 pub mod text;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use uuid::Uuid;
@@ -18,29 +17,30 @@ use crate::error::Result;
 use crate::model::attempt::Extent;
 use crate::model::job::Job;
 use crate::model::stream::Stream;
-use crate::store::Signals;
+use crate::store::{DataFiles, Signals};
 
 /// Past its limit, a stream keeps this much of its end.
 pub const TAIL_BYTES: u64 = 1 << 20;
+const FOLDER: &str = "output";
 const MASKED: &str = "masked";
 const MOST_ATTEMPTS: usize = 101;
 
 pub struct Outputs {
-    pub folder: PathBuf,
+    pub files: Arc<dyn DataFiles>,
     pub signals: Arc<Signals>,
 }
 
-fn fence_path(stream: &Path) -> PathBuf {
-    stream.with_added_extension("fence")
+fn name(id: Uuid, attempt: usize, part: &str) -> String {
+    format!("{FOLDER}/{id}.{attempt}.{part}")
 }
 
-fn read_fence(stream: &Path) -> Option<u64> {
-    std::fs::read_to_string(fence_path(stream)).ok()?.parse().ok()
+fn fence_name(stream: &str) -> String {
+    format!("{stream}.fence")
 }
 
 impl Outputs {
-    fn path(&self, id: Uuid, attempt: usize, part: &str) -> PathBuf {
-        self.folder.join(format!("{id}.{attempt}.{part}"))
+    fn read_fence(&self, stream: &str) -> Result<Option<u64>> {
+        Ok(self.files.read(&fence_name(stream))?.and_then(|bytes| String::from_utf8_lossy(&bytes).parse().ok()))
     }
 
     /// `attempt` counts from 1.
@@ -48,10 +48,11 @@ impl Outputs {
         let record = attempt.checked_sub(1).and_then(|index| job.attempts.get(index));
         let is_settled = record.is_none_or(|record| record.steps.iter().all(|step| step.end.is_some()));
         let total = is_settled.then(|| record.map_or(0, |record| record.output_ends()[stream]));
-        let path = self.path(job.id, attempt, stream.name());
-        let mut log = Log::open(path.clone(), total, record.map(|record| record.gaps(stream)).unwrap_or_default())?;
+        let name = name(job.id, attempt, stream.name());
+        let gaps = record.map(|record| record.gaps(stream)).unwrap_or_default();
+        let mut log = Log::open(&*self.files, &name, total, gaps)?;
         if !is_settled {
-            let fence = read_fence(&path);
+            let fence = self.read_fence(&name)?;
             log.total =
                 fence.filter(|at| log.gaps.iter().all(|gap| gap.start < *at)).map_or(log.total, |at| at.min(log.total));
             // What may be the start of a secret is held back until more comes, or the step ends.
@@ -66,30 +67,32 @@ impl Outputs {
 
     /// For a job whose record was lost: its last attempt that wrote anything, and how far each stream is unbroken.
     pub fn found_on_disk(&self, id: Uuid) -> (usize, [Extent; 2]) {
-        let has_files =
-            |attempt: &usize| Stream::BOTH.iter().any(|stream| self.path(id, *attempt, stream.name()).exists());
+        let exists = |attempt, stream: &Stream| self.files.exists(&name(id, attempt, stream.name())) == Ok(true);
+        let has_files = |attempt: &usize| Stream::BOTH.iter().any(|stream| exists(*attempt, stream));
         let attempt = (1..=MOST_ATTEMPTS).rfind(has_files).unwrap_or(1);
         let extent = |stream| {
-            let path = self.path(id, attempt, stream);
-            let length = path.metadata().map_or(0, |file| file.len());
-            let fence = read_fence(&path);
+            let name = name(id, attempt, stream);
+            let length = self.files.open(&name).ok().flatten().map_or(0, |found| found.length);
+            let fence = self.read_fence(&name).ok().flatten();
             Extent { end: fence.unwrap_or(length).min(length), gap: None, incomplete: fence.is_some() }
         };
         (attempt, Stream::BOTH.map(Stream::name).map(extent))
     }
 
+    /// Also true when that cannot be known, since masked text must not pass for what the command wrote.
     pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {
-        self.path(job.id, attempt, MASKED).exists()
+        self.files.exists(&name(job.id, attempt, MASKED)).unwrap_or(true)
     }
 
-    pub fn remove(&self, job: &Job) {
-        for attempt in 1..=job.attempts.len() {
-            for part in [Stream::Stdout.name(), Stream::Stderr.name(), MASKED] {
-                let path = self.path(job.id, attempt, part);
-                if std::fs::remove_file(&path).is_ok() {
-                    drop(std::fs::remove_file(fence_path(&path)));
-                }
+    pub fn remove(&self, jobs: &[Job]) -> Result<()> {
+        let mut names = Vec::new();
+        for job in jobs {
+            for attempt in 1..=job.attempts.len() {
+                let streams = Stream::BOTH.map(|stream| name(job.id, attempt, stream.name()));
+                names.extend(streams.iter().map(|stream| fence_name(stream)));
+                names.extend(streams.into_iter().chain([name(job.id, attempt, MASKED)]));
             }
         }
+        self.files.remove(&names)
     }
 }

@@ -1,19 +1,17 @@
 //! Writing an attempt's output.
 
-use super::{MASKED, Outputs, fence_path};
-use crate::disk;
-use crate::error::{Code, Error, Result};
-use crate::masks::{self, Masks};
-use crate::model::stream::Stream;
-use crate::platform::{self, AtOffset};
-use crate::store::{Signals, Topic};
-use crate::sync::blocking;
-use std::fs::File;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use uuid::Uuid;
+
+use super::{FOLDER, MASKED, Outputs, fence_name, name};
+use crate::disk;
+use crate::error::{Code, Result};
+use crate::masks::{self, Masks};
+use crate::model::stream::Stream;
+use crate::store::{DataFile, DataFiles, Signals, Topic, despite_outage};
+use crate::sync::blocking;
 
 const LAST_WORDS_BYTES: u64 = 512;
 /// Past this length a stream leaves twice the usual space on the disk, so that short commands still work.
@@ -34,27 +32,29 @@ pub struct Sink {
 
 /// Its methods block.
 struct StreamFile {
-    path: PathBuf,
-    masked_flag: PathBuf,
+    store: Arc<dyn DataFiles>,
+    job: Uuid,
+    name: String,
+    masked_flag: String,
     /// Opened at the first byte: most commands leave a stream empty.
-    file: OnceLock<File>,
+    file: OnceLock<Box<dyn DataFile>>,
 }
 
 impl StreamFile {
-    fn error(&self, cause: std::io::Error) -> Error {
-        Error::of_own_file(&self.path, &cause)
+    fn opened(&self) -> Result<&dyn DataFile> {
+        if let Some(file) = self.file.get() {
+            return Ok(&**file);
+        }
+        let file = self.store.open_for_writing(&self.name, Some(self.job))?;
+        Ok(&**self.file.get_or_init(|| file))
     }
 
-    fn opened(&self) -> std::io::Result<&File> {
-        if let Some(file) = self.file.get() {
-            return Ok(file);
-        }
-        let file = platform::private_file().read(true).write(true).create(true).truncate(false).open(&self.path)?;
-        Ok(self.file.get_or_init(|| file))
+    fn flag_masked(&self) -> Result<()> {
+        self.store.open_for_writing(&self.masked_flag, Some(self.job))?.write_all_at(&[], 0)
     }
 
     /// `is_appended` when the bytes follow the last ones with no gap.
-    fn write_masked(&self, offset: u64, bytes: &[u8], is_appended: bool, own_masks: &Masks) -> std::io::Result<()> {
+    fn write_masked(&self, offset: u64, bytes: &[u8], is_appended: bool, own_masks: &Masks) -> Result<()> {
         let file = self.opened()?;
         let masks = [&*masks::current(), own_masks];
         let longest @ 1.. = masks[0].longest.max(masks[1].longest) else { return file.write_all_at(bytes, offset) };
@@ -65,7 +65,7 @@ impl StreamFile {
         window.extend_from_slice(bytes);
         let places = masks.map(|masks| masks.places(&window)).concat();
         if !places.is_empty() {
-            File::create(&self.masked_flag)?;
+            self.flag_masked()?;
         }
         for place in places {
             window[place].fill(b'*');
@@ -78,8 +78,13 @@ impl Outputs {
     /// For an attempt that has written nothing yet.
     pub fn new_sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Sink {
         let files = Stream::BOTH.map(|stream| {
-            let path = self.path(id, attempt, stream.name());
-            Arc::new(StreamFile { path, masked_flag: self.path(id, attempt, MASKED), file: OnceLock::new() })
+            Arc::new(StreamFile {
+                store: self.files.clone(),
+                job: id,
+                name: name(id, attempt, stream.name()),
+                masked_flag: name(id, attempt, MASKED),
+                file: OnceLock::new(),
+            })
         });
         Sink {
             topics: [id].into_iter().chain(batch).map(Topic::Output).collect(),
@@ -96,7 +101,8 @@ impl Outputs {
     pub async fn sink(&self, id: Uuid, batch: Option<Uuid>, attempt: usize) -> Result<Sink> {
         let sink = self.new_sink(id, batch, attempt);
         let files = sink.files.clone();
-        let lengths = blocking(move || Ok(files.map(|file| file.path.metadata().map_or(0, |found| found.len()))));
+        let length = |file: &StreamFile| file.store.open(&file.name).map(|it| it.map_or(0, |found| found.length));
+        let lengths = blocking(move || Ok([length(&files[0])?, length(&files[1])?]));
         Ok(Sink { lengths: lengths.await?, ..sink })
     }
 }
@@ -113,15 +119,16 @@ impl Sink {
         let end = offset + bytes.len() as u64;
         let needed_space = if end > SHORT_STREAM_BYTES { 2 * disk::LOW_BYTES } else { disk::LOW_BYTES };
         let is_appended = offset == self.lengths[stream];
-        let file = self.files[stream].clone();
-        let own_masks = self.own_masks.clone();
-        // Freed on the blocking thread, the packet would stay with the allocator long after.
-        let _packet = bytes.clone();
-        let written = blocking(move || {
-            disk::check_space(file.path.parent().unwrap_or(&file.path), needed_space)?;
-            file.write_masked(offset, &bytes, is_appended, &own_masks).map_err(|cause| file.error(cause))
-        });
-        match written.await {
+        let write = || {
+            // A copy: freed on the blocking thread, the packet would stay with the allocator long after.
+            let (file, own_masks, bytes) = (self.files[stream].clone(), self.own_masks.clone(), bytes.clone());
+            blocking(move || {
+                file.store.check_space(FOLDER, needed_space)?;
+                file.write_masked(offset, &bytes, is_appended, &own_masks)
+            })
+        };
+        // Nothing on the server keeps the output of an attached command for later.
+        match despite_outage(write).await {
             Err(error) if self.may_drop && error.code() == Code::DiskFull => self.has_dropped[stream] = true,
             Err(error) => return Err(error),
             Ok(()) => self.lengths[stream] = end,
@@ -131,8 +138,8 @@ impl Sink {
     }
 
     pub async fn flag_masked(&self) -> Result<()> {
-        let flag = &self.files[0].masked_flag;
-        tokio::fs::write(flag, "").await.map_err(|cause| Error::of_own_file(flag, &cause))
+        let file = self.files[0].clone();
+        blocking(move || file.flag_masked()).await
     }
 
     /// Keeps readers short of the hole at `at` until the step's end records it as a gap.
@@ -140,8 +147,13 @@ impl Sink {
         if self.has_dropped[stream] {
             return Ok(());
         }
-        let path = fence_path(&self.files[stream].path);
-        tokio::fs::write(&path, at.to_string()).await.map_err(|cause| Error::of_own_file(&path, &cause))
+        let write = || {
+            let file = self.files[stream].clone();
+            // A stream's fence only moves forward, so the new number covers the old.
+            let open = move || file.store.open_for_writing(&fence_name(&file.name), Some(file.job));
+            blocking(move || open()?.write_all_at(at.to_string().as_bytes(), 0))
+        };
+        despite_outage(write).await
     }
 
     /// The end of a stream, from `start` at the earliest.
@@ -150,8 +162,9 @@ impl Sink {
         let mut bytes = vec![0; self.lengths[stream].saturating_sub(start) as usize];
         let file = self.files[stream].clone();
         let read = blocking(move || {
-            let read = File::open(&file.path).and_then(|opened| opened.read_exact_at(&mut bytes, start));
-            read.map_err(|cause| file.error(cause))?;
+            if !bytes.is_empty() {
+                file.opened()?.read_exact_at(&mut bytes, start)?;
+            }
             Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
         });
         read.await.unwrap_or_default()
@@ -162,12 +175,12 @@ impl Sink {
         let written: Vec<_> = Stream::BOTH
             .into_iter()
             .filter(|stream| self.lengths[*stream] > 0)
-            .map(|stream| self.files[stream].path.clone())
+            .map(|stream| self.files[stream].name.clone())
             .collect();
-        let Some(folder) = written.first().and_then(|path| path.parent()).map(PathBuf::from) else { return Ok(()) };
-        let sync = |path: &PathBuf| {
-            File::open(path).and_then(|file| file.sync_data()).map_err(|cause| Error::of_own_file(path, &cause))
-        };
-        blocking(move || written.iter().chain([&folder]).try_for_each(sync)).await
+        if written.is_empty() {
+            return Ok(());
+        }
+        let store = self.files[0].store.clone();
+        blocking(move || store.sync(&written)).await
     }
 }

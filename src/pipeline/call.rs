@@ -117,6 +117,11 @@ impl Call {
         Self::new(app.clone(), Arc::new(caller))
     }
 
+    /// Of what it sets up to go on after it.
+    pub fn owner(&self) -> Owner {
+        Owner { node: self.app.node_name().map(str::to_owned), ..self.caller.as_owner() }
+    }
+
     /// As the caller named it.
     pub fn tool_name(&self) -> &str {
         self.audited.tool.as_deref().unwrap_or_default()

@@ -61,7 +61,13 @@ impl Caller {
 
     pub fn as_owner(&self) -> Owner {
         let is_operator = self.role == Role::Operator;
-        Owner { is_operator, folder: self.folder.clone(), token: self.token.clone(), name: self.name.clone() }
+        Owner {
+            is_operator,
+            folder: self.folder.clone(),
+            token: self.token.clone(),
+            name: self.name.clone(),
+            node: None,
+        }
     }
 
     /// For what it asks of the daemon itself, which is no tool.

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::audit::is_refusal;
 use super::submit::{Submitted, submit};
 use super::tool::{Handler, untyped};
-use super::{Call, Effect, Tool, approval, result, views};
+use super::{Call, Effect, Role, Tool, approval, result, views};
 use crate::error::{Code, Error, Result};
 use crate::model::audit::{Event, Record};
 use crate::model::job::Status;
@@ -97,6 +97,12 @@ async fn check(call: &Call, tool: &Tool, arguments: Arguments) -> Result<(Argume
     if tool.effect == Effect::EditsRecords {
         call.check_unlimited()?;
     }
+    if let Some(cluster) = call.app.store.cluster()
+        && call.caller.role == Role::Agent
+        && tool.effect != Effect::Stops
+    {
+        cluster.check_same_rules()?;
+    }
     let is_exempt = tool.is_for_operator() || call.is_person_looking(tool);
     let mut verdict =
         if is_exempt { Verdict::Allow } else { call.setup.rules_for("").tool(call.tool_name()).unless_denied()? };
@@ -137,6 +143,12 @@ pub async fn dispatch(
     arguments: Arguments,
 ) -> Result<ToolResult> {
     let mut call = call.clone().of_tool(name, &arguments);
+    // A deny pattern that was added on one node holds on the next at once.
+    if tool.as_ref().is_ok_and(|tool| tool.effect.is_audited()) && call.app.store.cluster().is_some() {
+        call.app.store.check_space().await?;
+        call.app.copy_records().await?;
+        call.setup = call.app.setup()?;
+    }
     call.audited.is_ruled = !tool.as_ref().is_ok_and(|tool| call.is_person_looking(tool));
     let call = Arc::new(call);
     let is_audited = tool.as_ref().is_ok_and(|tool| tool.effect.is_audited());

@@ -1,15 +1,18 @@
 //! Giving each accepted job a worker, within the limits.
 
+mod cluster;
 mod picker;
 mod retention;
 mod runs;
 mod timers;
 mod worker;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use uuid::Uuid;
 
 use crate::config::{Queue, Rooms};
 use crate::edit::EditExecutor;
@@ -48,6 +51,8 @@ pub struct Scheduler {
     /// The ssh-agent of the last client that had one.
     pub latest_agent: Mutex<Option<std::path::PathBuf>>,
     picker: Mutex<Picker>,
+    /// The jobs that have a worker, each with whether it has been admitted again since that last looked.
+    working: Mutex<HashMap<Uuid, bool>>,
     /// As the picker and retention last saw them.
     settings: Mutex<Option<(Queue, Rooms)>>,
     timers_changed: Notify,
@@ -60,23 +65,34 @@ impl Scheduler {
             services,
             latest_agent: Mutex::default(),
             picker: Mutex::default(),
+            working: Mutex::default(),
             settings: Mutex::default(),
             timers_changed: Notify::new(),
             tasks: TaskGroup::default(),
         }
     }
 
-    pub async fn start(self: &Arc<Self>) -> Result<()> {
+    async fn admit_stored_jobs(self: &Arc<Self>) -> Result<()> {
+        let store = &*self.services.store;
         let mut running = Vec::new();
-        let mut unfinished = JobCursor::oldest_first(&*self.services.store, Scope::All, &UNFINISHED);
+        let mut unfinished = JobCursor::oldest_first(store, Scope::All, &UNFINISHED);
         while let Some(job) = unfinished.next().await? {
             if job.status == Status::Running {
                 running.push(job);
-            } else if job.is_ready() {
+            } else if job.is_ready() && store.owns(&job) {
                 self.picker.locked().add(&job, now());
             }
         }
         self.admit(&running);
+        self.timers_changed.notify_one();
+        Ok(())
+    }
+
+    pub async fn start(self: &Arc<Self>) -> Result<()> {
+        if self.services.store.cluster().is_some() {
+            self.tasks.spawn(self.clone().admit_missed_jobs());
+        }
+        self.admit_stored_jobs().await?;
         if let Err(error) = self.setup() {
             tracing::error!(%error, "no job can start");
         }
@@ -96,6 +112,10 @@ impl Scheduler {
     pub fn setup(self: &Arc<Self>) -> Result<Arc<Setup>> {
         let setup = self.services.live_setup.current()?;
         self.services.store.set_subscriptions(&setup.subscriptions);
+        if let Some(cluster) = self.services.store.cluster() {
+            cluster.set_rules(setup.rules_digest());
+            cluster.set_max_per_server(setup.config.queue.max_per_server);
+        }
         let settings @ (queue, rooms) = &(setup.config.queue.clone(), setup.config.rooms.clone());
         if self.settings.locked().replace(settings.clone()).as_ref() != Some(settings) {
             self.picker.locked().set_limits(queue.max_running, queue.max_per_server);
@@ -110,14 +130,18 @@ impl Scheduler {
     /// Takes jobs that have no worker: new to the store, let go by their stage, between two attempts, or ended.
     pub fn admit(self: &Arc<Self>, jobs: &[Job]) {
         let now = now();
+        let jobs = jobs.iter().filter(|job| job.status.has_ended() || self.services.store.owns(job));
+        let running = jobs.clone().filter(|job| job.status == Status::Running && self.enlist(job.id));
+        let running: Vec<_> = running.collect();
         // All before the first worker starts, or it would hand out the slots of those that follow.
-        for job in jobs.iter().filter(|job| job.status == Status::Running) {
+        for job in &running {
             self.picker.locked().occupy(job.alias.as_str().into());
         }
+        for job in running {
+            self.tasks.spawn(self.clone().work(job.id, job.alias.as_str().into()));
+        }
         for job in jobs {
-            if job.status == Status::Running {
-                self.tasks.spawn(self.clone().work(job.id, job.alias.as_str().into()));
-            } else if job.is_ready() {
+            if job.is_ready() {
                 self.picker.locked().add(job, now);
                 if job.run_at.is_some() {
                     self.timers_changed.notify_one();
@@ -133,11 +157,30 @@ impl Scheduler {
         self.dispatch();
     }
 
+    /// False if the job has a worker already. That one then looks again before it leaves.
+    fn enlist(&self, id: Uuid) -> bool {
+        !*self.working.locked().entry(id).and_modify(|again| *again = true).or_insert(false)
+    }
+
+    /// False if the worker must look at its job again.
+    fn discharge(&self, id: Uuid) -> bool {
+        let mut working = self.working.locked();
+        let is_wanted = working.get_mut(&id).is_some_and(std::mem::take);
+        if !is_wanted {
+            working.remove(&id);
+        }
+        !is_wanted
+    }
+
     fn dispatch(self: &Arc<Self>) {
         let mut picker = self.picker.locked();
         let now = now();
         while let Some((id, alias)) = picker.take(now) {
-            self.tasks.spawn(self.clone().work(id, alias));
+            if self.enlist(id) {
+                self.tasks.spawn(self.clone().work(id, alias));
+            } else {
+                picker.release(alias);
+            }
         }
     }
 

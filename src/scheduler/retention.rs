@@ -139,7 +139,12 @@ impl Retention {
         let _alone = self.in_use.write().await;
         // The files go first: a crash in between leaves a job to forget again, and no stray file.
         let outputs = self.outputs.clone();
-        let jobs = blocking(move || Ok(jobs.into_iter().inspect(|job| outputs.remove(job)).collect())).await?;
+        let remove = move || match outputs.remove(&jobs) {
+            Err(error) if error.is_transient() => Err(error),
+            // A file that cannot be removed must not keep its job for ever.
+            _ => Ok(jobs),
+        };
+        let jobs = blocking(remove).await?;
         self.store.forget(jobs).await
     }
 }

@@ -1,4 +1,4 @@
-//! What workers do for a run of a runbook, beside running its steps. `store/sled/runs.rs` goes from step to step.
+//! What workers do for a run of a runbook, beside running its steps. `store/transaction/runs.rs` goes from step to step.
 
 use std::time::Duration;
 

@@ -9,13 +9,14 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use super::Scheduler;
+use super::cluster::{check_forwarded_agent, distant_home, naming_nodes};
 use crate::error::{Case, Code, Error, Result, fail};
 use crate::exec;
 use crate::guard::Clearance;
 use crate::inventory::setup::Setup;
 use crate::model::job::{Job, Kind, Status, back_off};
 use crate::model::now;
-use crate::model::spec::Work;
+use crate::model::spec::{Author, Work};
 use crate::model::state::{Event, Outcome};
 use crate::platform;
 use crate::ssh::Target;
@@ -49,53 +50,86 @@ enum Next {
 
 impl Scheduler {
     pub(super) async fn work(self: Arc<Self>, id: Uuid, alias: Arc<str>) {
-        let mut failures = 0;
         let left = loop {
+            let left = match self.services.store.cluster() {
+                // Cut off for too long, it has lost its jobs. Any that it gets back are admitted anew.
+                Some(cluster) => cluster.lease.hold(self.see_through(id)).await.flatten(),
+                None => self.see_through(id).await,
+            };
+            if self.discharge(id) {
+                break left;
+            }
+        };
+        match left.as_ref().filter(|job| job.status.has_ended()) {
+            Some(job) => {
+                tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(|error| error.code().name()), "job ended")
+            }
+            None => self.services.transfer_executor.forget_progress(id),
+        }
+        self.picker.locked().release(alias);
+        self.admit(left.as_slice());
+    }
+
+    /// Gives the job if it has ended, or waits for its time.
+    async fn see_through(self: &Arc<Self>, id: Uuid) -> Option<Job> {
+        let mut failures = 0;
+        let mut tried_from = None;
+        loop {
             let mut longest_pause = LONGEST_PAUSE;
             let outcome = match self.services.store.job(id).await {
-                Err(error) if error.code() == Code::UnknownId => break None,
+                Err(error) if error.code() == Code::UnknownId => return None,
                 Ok(job)
                     if job.status.has_ended()
                         || (job.status == Status::Pending && job.run_at.is_some_and(|at| at > now())) =>
                 {
-                    break Some(job);
+                    return Some(job);
+                }
+                Ok(job) if !self.services.store.owns(&job) => return None,
+                // It has been admitted again since it came to wait for a person, a lock or its stage.
+                Ok(job) if job.status != Status::Running && !job.is_ready() => return None,
+                Ok(job) if job.status == Status::Pending && tried_from.take() == Some(job.position()) => {
+                    self.await_slot(&job).await.map(|()| Next::LookAgain)
                 }
                 Ok(job) => {
                     if job.kind == Kind::Reboot || job.watchdog_of_change().is_some() {
                         longest_pause = LONGEST_PAUSE_IN_A_HURRY;
                     }
-                    self.take_step(job, &mut failures).await
+                    tried_from = self.services.store.cluster().map(|_| job.position());
+                    tokio::select! {
+                        next = Box::pin(self.take_step(job, &mut failures)) => next,
+                        () = self.until_drained(id) => self.pass_on(id).await.map(|()| Next::LookAgain),
+                    }
                 }
                 Err(error) => Err(error),
             };
             if outcome == Ok(Next::Leave) {
-                break None;
+                return None;
             } else if let Err(error) = outcome {
                 tracing::warn!(%id, code = error.code().name(), failures, "job held up");
                 let mut changes = self.services.store.signals().listen(Topic::State(id));
                 drop(tokio::time::timeout(back_off(failures, FIRST_PAUSE, longest_pause), changes.raised()).await);
                 failures += 1;
             }
-        };
-        if let Some(job) = left.as_ref().filter(|job| job.status.has_ended()) {
-            tracing::info!(%id, status = ?job.status, code = job.error.as_ref().map(|error| error.code().name()), "job ended");
         }
-        self.picker.locked().release(alias);
-        self.admit(left.as_slice());
     }
 
     /// An error means: pause, then look again.
     async fn take_step(self: &Arc<Self>, job: Job, failures: &mut usize) -> Result<Next> {
         let setup = self.setup()?;
-        let id = job.id;
+        let (id, handovers) = (job.id, job.handovers);
         let delay = setup.config.queue.retry_delay;
         let retry_after = back_off(job.attempt_number().saturating_sub(1), delay, LONGEST_RETRY_DELAY.max(delay));
         let advanced = AssertUnwindSafe(self.advance(job, &setup, retry_after)).catch_unwind().await;
         let error = match advanced.unwrap_or_else(|_| Err(Error::internal("panic"))) {
             Ok(next) => return Ok(next),
+            Err(error) if error.code() == Code::DatabaseUnavailable => return Err(error),
             Err(error) => error,
         };
         let job = self.services.store.job(id).await?;
+        if job.handovers != handovers || self.send_home(&job, &error).await? {
+            return Ok(Next::LookAgain);
+        }
+        let error = naming_nodes(&job, error);
         if let Work::Commands(commands) = &self.services.store.spec(&job).await?.work
             && let Some(events) = exec::after_trouble_with_a_change(&job, commands, &error)
                 .or_else(|| exec::after_trouble_while_polling(&job, commands, &error, retry_after))
@@ -136,12 +170,21 @@ impl Scheduler {
         let end =
             Event::End { outcome: Outcome::Crashed(fail!("outcome_unknown-abandoned")), retry_after: Duration::ZERO };
         let report = self.last_report(job, &lost.cause).await;
-        self.services.store.transition(job.position(), report.into_iter().chain([end]).collect()).await.map(drop)
+        let ended = self.services.store.transition(job.position(), report.into_iter().chain([end]).collect()).await?;
+        // Its node may be gone, and with it the worker that would clear up.
+        if ended.is_some() && job.kind == Kind::Transfer && !self.services.store.owns(job) {
+            self.services.transfer_executor.forget(job.id);
+        }
+        Ok(())
     }
 
     /// A job that has begun must be collected even if its submitter's agent went with a logout or a reboot.
     fn agent_for(&self, job: &Job, submitted: Option<PathBuf>, setup: &Setup) -> Option<PathBuf> {
-        if job.out_of_reach.is_none() || submitted.is_none() {
+        if distant_home(job).is_some() {
+            // The submitter's socket is a path on another machine. A schedule has the agent of whichever daemon.
+            let of_daemon = std::env::var_os("SSH_AUTH_SOCK").filter(|_| job.schedule.is_some());
+            return setup.config.ssh.agent.clone().or(of_daemon.map(PathBuf::from));
+        } else if job.out_of_reach.is_none() || submitted.is_none() {
             return submitted;
         }
         let candidates = [submitted.clone(), setup.config.ssh.agent.clone(), self.latest_agent.locked().clone()];
@@ -165,6 +208,10 @@ impl Scheduler {
         // What is left of the disk is for the jobs that run, and for cancelling and purging.
         if job.status == Status::Pending {
             self.services.store.check_space().await?;
+            let has_other_rules = self.services.store.cluster().is_some_and(|it| it.check_same_rules().is_err());
+            if has_other_rules && spec.author != Author::Operator {
+                return Ok(Next::Leave);
+            }
         }
         match &spec.work {
             Work::Unrendered => return self.render(&job).await.map(|()| Next::LookAgain),
@@ -178,6 +225,7 @@ impl Scheduler {
             agent: self.agent_for(&job, spec.agent.clone(), setup),
             is_scheduled: job.schedule.is_some(),
         };
+        check_forwarded_agent(&job, &spec, &target)?;
         // A command that is running is followed to its end, and a change is reverted, whatever the rules have become.
         let cleared = if must_finish {
             Clearance::Go(None)

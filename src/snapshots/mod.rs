@@ -1,12 +1,10 @@
-//! Snapshots in the data folder: a manifest for each, and every content once, under its SHA-256.
+//! Snapshots: a manifest for each, and every content once, under its SHA-256.
 
 mod objects;
 pub mod restore;
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -21,11 +19,14 @@ pub use objects::Objects;
 use crate::error::{Error, Result, fail};
 use crate::files::{RegularFile, several};
 use crate::fs::{FileKind, Filesystem, Meta};
+use crate::locks::{self, LockGuard};
 use crate::model::raw_path::RawPath;
-use crate::sync::blocking;
+use crate::store::{Cluster, DataFiles, DiskFiles};
+use crate::sync::{blocking, wait};
 
 /// Starts the tag of a snapshot of what an edit or a restore has replaced.
 pub const BACKUP_TAG: &str = "auto-backup-";
+const FOLDER: &str = "snapshots";
 const FORMAT: u32 = 1;
 const ESCAPED_IN_IDS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_');
 
@@ -35,6 +36,9 @@ pub struct Snapshot {
     pub id: String,
     /// `None` for this machine.
     pub alias: Option<String>,
+    /// Which machine that is, in a cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     pub sudo: Option<String>,
     /// Of the account, for rules that start at `~`.
     pub home: String,
@@ -66,7 +70,8 @@ pub struct Entry {
 
 #[derive(Clone)]
 pub struct SnapshotStore {
-    folder: PathBuf,
+    files: Arc<dyn DataFiles>,
+    node: Option<String>,
     pub objects: Objects,
     /// Shared by whatever uses contents, and held alone to remove some.
     pub in_use: Arc<RwLock<()>>,
@@ -78,58 +83,62 @@ impl Entry {
     }
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let file = File::open(path).map_err(|cause| Error::of_own_file(path, &cause))?;
-    // It stops at the end of the value, so a listing reads no manifest's entries.
-    T::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(file)))
-        .map_err(|cause| fail!("snapshot_damaged", path = path, cause = cause.to_string()))
+fn name(id: &str, part: &str) -> String {
+    format!("{FOLDER}/{}.{part}", percent_encode(id.as_bytes(), ESCAPED_IN_IDS))
 }
 
 impl SnapshotStore {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { objects: Objects(folder.join("objects")), folder, in_use: Arc::default() }
+    pub fn new(data: &Path, cluster: Option<&Arc<Cluster>>) -> Self {
+        let shared = cluster.map(|cluster| cluster.files());
+        Self {
+            files: shared.clone().unwrap_or_else(|| Arc::new(DiskFiles(data.to_owned()))),
+            node: cluster.map(|cluster| cluster.name.clone()),
+            objects: Objects { folder: data.join(objects::FOLDER), shared },
+            in_use: Arc::default(),
+        }
     }
 
-    fn path(&self, id: &str, part: &str) -> PathBuf {
-        self.folder.join(format!("{}.{part}", percent_encode(id.as_bytes(), ESCAPED_IN_IDS)))
+    /// `None` if it is absent.
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let damaged = |cause: serde_json::Error| {
+            fail!("snapshot_damaged", path = self.files.path(name), cause = cause.to_string())
+        };
+        self.files.read(name)?.map(|bytes| serde_json::from_slice(&bytes).map_err(damaged)).transpose()
+    }
+
+    /// Keeps another node from removing contents between their check and the manifest that needs them. It blocks.
+    fn lock_against_other_nodes(&self) -> Result<Option<LockGuard>> {
+        self.node.as_ref().map(|_| wait(locks::lock(FOLDER, b""))).transpose()
     }
 
     /// Newest first. It blocks.
     pub fn list(&self) -> Result<Vec<Snapshot>> {
         let mut all = Vec::new();
-        for path in objects::children(&self.folder)?.iter().filter(|path| path.extension() == Some("json".as_ref())) {
-            match read::<Snapshot>(path)? {
-                Snapshot { format, .. } if format > FORMAT => {
-                    return Err(fail!("store_too_new", path = path, found = format, known = FORMAT));
+        for name in self.files.names_in(FOLDER)?.iter().filter(|name| name.ends_with(".json")) {
+            match self.read(name)? {
+                Some(Snapshot { format, .. }) if format > FORMAT => {
+                    return Err(fail!("store_too_new", path = self.files.path(name), found = format, known = FORMAT));
                 }
-                snapshot => all.push(snapshot),
+                snapshot => all.extend(snapshot),
             }
         }
         all.sort_by(|left, right| (right.created_at, &right.id).cmp(&(left.created_at, &left.id)));
         Ok(all)
     }
 
-    pub fn has(&self, id: &str) -> bool {
-        self.path(id, "json").exists()
+    pub fn has(&self, id: &str) -> Result<bool> {
+        self.files.exists(&name(id, "json"))
     }
 
     /// Sorted by path. It blocks.
     pub fn entries(&self, id: &str) -> Result<Vec<Entry>> {
-        read(&self.path(id, "entries"))
+        let name = name(id, "entries");
+        self.read(&name)?
+            .ok_or_else(|| Error::of_own_file(&self.files.path(&name), &std::io::ErrorKind::NotFound.into()))
     }
 
-    fn write(&self, path: &Path, value: &impl Serialize) -> Result<()> {
-        let draft = path.with_added_extension("new");
-        let write = || {
-            std::fs::create_dir_all(&self.folder)?;
-            let mut file = BufWriter::new(File::create(&draft)?);
-            serde_json::to_writer(&mut file, value)?;
-            file.flush()?;
-            file.get_ref().sync_all()?;
-            std::fs::rename(&draft, path)?;
-            File::open(&self.folder)?.sync_all()
-        };
-        write().map_err(|cause| Error::of_own_file(path, &cause))
+    fn write(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.files.replace(name, &serde_json::to_vec(value).map_err(Error::internal)?)
     }
 
     /// The snapshot exists once its header does, and that comes after all that it points at is on disk. It blocks.
@@ -137,11 +146,17 @@ impl SnapshotStore {
         entries.sort_by(|left, right| left.path.cmp(&right.path));
         let files = || entries.iter().filter_map(Entry::file);
         self.objects.sync_names(files().map(|(hash, _)| hash))?;
+        let share = || files().try_for_each(|(hash, size)| self.objects.share(hash, size));
+        // The long part is done before the lock is taken.
+        share()?;
+        let _alone = self.lock_against_other_nodes()?;
+        share()?;
+        let node = self.node.clone().filter(|_| snapshot.alias.is_none());
         let count = files().count() as u64;
         let bytes = files().map(|(_, size)| size).sum();
-        let snapshot = Snapshot { format: FORMAT, files: count, bytes, ..snapshot };
-        self.write(&self.path(&snapshot.id, "entries"), &entries)?;
-        self.write(&self.path(&snapshot.id, "json"), &snapshot).map(|()| snapshot)
+        let snapshot = Snapshot { format: FORMAT, node, files: count, bytes, ..snapshot };
+        self.write(&name(&snapshot.id, "entries"), &entries)?;
+        self.write(&name(&snapshot.id, "json"), &snapshot).map(|()| snapshot)
     }
 
     async fn capture(&self, files: &Arc<dyn Filesystem>, path: UnixPathBuf, meta: Meta) -> Result<(Entry, bool)> {
@@ -182,25 +197,30 @@ impl SnapshotStore {
         let alone = self.in_use.clone().write_owned().await;
         let snapshot_store = self.clone();
         blocking(move || {
-            let _alone = alone;
+            let _alone = (alone, snapshot_store.lock_against_other_nodes()?);
             let mut used = HashSet::new();
             for other in snapshot_store.list()?.iter().filter(|other| Some(&other.id) != id.as_ref()) {
                 used.extend(
                     snapshot_store.entries(&other.id)?.iter().filter_map(Entry::file).map(|(hash, _)| hash.clone()),
                 );
             }
-            if let Some(header) = id.map(|id| snapshot_store.path(&id, "json")) {
-                let removed =
-                    std::fs::remove_file(&header).and_then(|()| File::open(&snapshot_store.folder)?.sync_all());
-                removed.map_err(|cause| Error::of_own_file(&header, &cause))?;
+            let files = &snapshot_store.files;
+            if let Some(header) = id.map(|id| [name(&id, "json")]) {
+                files.remove(&header).and_then(|()| files.sync(&header))?;
             }
-            let is_stray = |path: &&PathBuf| path.is_file() && !path.with_extension("json").exists();
-            objects::children(&snapshot_store.folder)?
-                .iter()
-                .filter(is_stray)
-                .for_each(|path| drop(std::fs::remove_file(path)));
+            let names: HashSet<_> = files.names_in(FOLDER)?.into_iter().collect();
+            let has_header =
+                |name: &&String| name.rsplit_once('.').is_some_and(|(stem, _)| names.contains(&format!("{stem}.json")));
+            drop(files.remove(&Vec::from_iter(names.iter().filter(|name| !has_header(name)).cloned())));
             snapshot_store.objects.keep_only(&used)
         })
         .await
+    }
+
+    /// For a node, whose folder holds only copies.
+    pub async fn clear_cache(&self) -> Result<()> {
+        let Ok(alone) = self.in_use.clone().try_write_owned() else { return Ok(()) };
+        let objects = self.objects.clone();
+        blocking(move || objects.keep_only_here(&HashSet::new()).map(|_| drop(alone))).await
     }
 }

@@ -14,9 +14,10 @@ use super::agent_forwarding::ForwardedAgent;
 use super::forwarding::Arrival;
 use super::remarks::Remarks;
 use super::transport::{self, AbortableStream, ByteStream};
-use super::{ConnectionKind, HostKey, Target, algorithms, identities, login, trust};
+use super::{ConnectionKind, HostKey, Target, algorithms, identities, login, shared_keys, trust};
 use crate::error::{Case, Error, Result, fail};
 use crate::model::server::{Server, Via};
+use crate::store::Cluster;
 use crate::sync::blocking;
 
 /// Leaves time to touch a hardware key or to unlock a password manager.
@@ -47,6 +48,7 @@ pub type Tunnel = (Box<dyn ByteStream>, Box<dyn Any + Send + Sync>);
 pub struct ConnectionHandler {
     server: Arc<Server>,
     check: KeyCheck,
+    cluster: Option<Arc<Cluster>>,
     shown: Arc<OnceLock<HostKey>>,
     arrivals: mpsc::Sender<Arrival>,
     remarks: mpsc::Sender<String>,
@@ -137,7 +139,9 @@ impl client::Handler for ConnectionHandler {
             KeyCheck::Vouched(fingerprint) => (self.server.clone(), Some(fingerprint)),
             KeyCheck::None => return Ok(true),
         };
-        blocking(move || trust::check(&server, &shown, vouched.as_deref())).await.map(|()| true).map_err(Refusal::Trust)
+        let cluster = self.cluster.clone();
+        let check = move || trust::check(&server, &shown, vouched.as_deref(), cluster.as_deref());
+        blocking(check).await.map(|()| true).map_err(Refusal::Trust)
     }
 }
 
@@ -160,10 +164,15 @@ pub async fn greet(
     connection_kind: ConnectionKind,
     tunnel: Option<Tunnel>,
     check: KeyCheck,
+    cluster: Option<&Arc<Cluster>>,
 ) -> Result<Link> {
     let config = blocking({
         let server = server.clone();
-        move || config(&server, connection_kind)
+        let cluster = cluster.filter(|_| matches!(check, KeyCheck::Usual)).cloned();
+        move || {
+            cluster.map_or(Ok(()), |cluster| shared_keys::synchronise(&cluster, &server))?;
+            config(&server, connection_kind)
+        }
     })
     .await?;
     let severed = CancellationToken::new();
@@ -189,13 +198,16 @@ pub async fn greet(
         last_words: last_words.clone(),
         server: server.clone(),
         check,
+        cluster: cluster.cloned(),
         shown: shown.clone(),
         arrivals: sender,
         remarks: speaker,
         forwarded_agent: forwarded_agent.clone(),
     };
-    let greeted =
-        timeout_at(deadline, client::connect_stream(config, AbortableStream::new(stream, severed.clone()), gate)).await;
+    // A command is guarded by its claim on the server. A file has no such guard.
+    let lease = cluster.filter(|_| connection_kind == ConnectionKind::Bulk).map(|cluster| cluster.lease.clone());
+    let stream = AbortableStream::new(stream, severed.clone(), lease);
+    let greeted = timeout_at(deadline, client::connect_stream(config, stream, gate)).await;
     match greeted
         .map_err(|_| fail!("unreachable-silent", address = server.address(), limit = server.connect_timeout))?
     {
@@ -224,8 +236,13 @@ pub async fn greet(
     }
 }
 
-pub async fn connect(target: &Target, connection_kind: ConnectionKind, tunnel: Option<Tunnel>) -> Result<Link> {
-    let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual).await?;
+pub async fn connect(
+    target: &Target,
+    connection_kind: ConnectionKind,
+    tunnel: Option<Tunnel>,
+    cluster: Option<&Arc<Cluster>>,
+) -> Result<Link> {
+    let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual, cluster).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
     timeout(LOGIN_TIME, login::log_in(&mut link.handle, &mut link.remarks, target)).await.map_err(late)??;
     if let Ok((socket, _)) = identities::agent_socket(target)

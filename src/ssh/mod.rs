@@ -12,6 +12,7 @@ mod pool;
 mod public_key;
 mod remarks;
 mod session;
+mod shared_keys;
 mod transport;
 mod trust;
 
@@ -25,6 +26,7 @@ pub use known_hosts::fuzz;
 pub use pool::{ConnectionKind, KEEP_IN_A_CROWD, Pool};
 pub use public_key::PublicKey;
 pub use session::{ChannelEvent, Outbox, Request, Session};
+pub use shared_keys::synchronise as synchronise_host_keys;
 pub use transport::ByteStream;
 
 use crate::model::server::Server;

@@ -19,6 +19,7 @@ use crate::i18n::msg;
 use crate::model::job::back_off;
 use crate::model::server::{Server, Via};
 use crate::platform;
+use crate::store::Cluster;
 use crate::sync::Lock;
 
 /// sshd's default MaxSessions. A lower one is learnt from a refusal.
@@ -46,6 +47,7 @@ pub struct Pool {
     sites: Mutex<HashMap<(Target, ConnectionKind), Arc<ServerConnections>>>,
     handshakes: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
     census: ConnectionCount,
+    cluster: Option<Arc<Cluster>>,
 }
 
 /// Each open connection holds a copy.
@@ -167,9 +169,13 @@ impl ServerConnections {
 }
 
 impl Pool {
+    pub fn new(cluster: Option<Arc<Cluster>>) -> Self {
+        Self { cluster, ..Self::default() }
+    }
+
     /// A pool that logs in afresh, within the same limits. Its connections close with it.
     pub fn without_connections(&self) -> Self {
-        Self { sites: Mutex::default(), handshakes: self.handshakes.clone(), census: self.census.clone() }
+        Self { handshakes: self.handshakes.clone(), census: self.census.clone(), ..Self::new(self.cluster.clone()) }
     }
 
     fn connections_to(&self, target: &Target, connection_kind: ConnectionKind) -> Arc<ServerConnections> {
@@ -245,7 +251,7 @@ impl Pool {
         loop {
             let tunnel = self.tunnel(target, connection_kind).await?;
             let turn = gate.acquire().await;
-            match dial::connect(target, connection_kind, tunnel).await {
+            match dial::connect(target, connection_kind, tunnel, self.cluster.as_ref()).await {
                 Err(error) if dial::was_reset(&error) && resets < REDIALS => drop(turn),
                 connected => return connected,
             }
@@ -318,7 +324,7 @@ impl Pool {
         let mut server = Server::clone(&target.server);
         // So that it chooses the type of key that it shows to a stranger.
         (server.trust.user_files, server.trust.global_files, server.algorithms.host_keys) = Default::default();
-        let link = dial::greet(&Arc::new(server), ConnectionKind::Command, tunnel, KeyCheck::None).await?;
+        let link = dial::greet(&Arc::new(server), ConnectionKind::Command, tunnel, KeyCheck::None, None).await?;
         link.host_key.clone().ok_or_else(|| Error::internal("host key"))
     }
 
@@ -349,9 +355,8 @@ impl Pool {
     /// Replaces the known keys of the server by the one that it shows, if that has this fingerprint.
     pub async fn trust(&self, target: &Target, fingerprint: &str) -> Result<()> {
         let tunnel = self.tunnel(target, ConnectionKind::Command).await?;
-        dial::greet(&target.server, ConnectionKind::Command, tunnel, KeyCheck::Vouched(fingerprint.to_owned()))
-            .await
-            .map(drop)
+        let check = KeyCheck::Vouched(fingerprint.to_owned());
+        dial::greet(&target.server, ConnectionKind::Command, tunnel, check, self.cluster.as_ref()).await.map(drop)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
@@ -12,6 +13,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::error::{Result, fail};
 use crate::model::server::{Family, Server};
+use crate::store::Lease;
 
 pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
@@ -71,11 +73,13 @@ pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn ByteS
 pub struct AbortableStream {
     stream: Box<dyn ByteStream>,
     severed: Pin<Box<WaitForCancellationFutureOwned>>,
+    /// With its term. Once it has lapsed, another node may have the work, so what is still unsent must not leave.
+    lease: Option<(u64, Arc<Lease>)>,
 }
 
 impl AbortableStream {
-    pub fn new(stream: Box<dyn ByteStream>, severed: CancellationToken) -> Self {
-        Self { stream, severed: Box::pin(severed.cancelled_owned()) }
+    pub fn new(stream: Box<dyn ByteStream>, severed: CancellationToken, lease: Option<Arc<Lease>>) -> Self {
+        Self { stream, severed: Box::pin(severed.cancelled_owned()), lease: lease.map(|lease| (lease.term(), lease)) }
     }
 
     fn unless_aborted<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
@@ -95,6 +99,9 @@ impl AsyncRead for AbortableStream {
 
 impl AsyncWrite for AbortableStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if self.lease.as_ref().is_some_and(|(term, lease)| !lease.is_valid_in(*term)) {
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
         let progress = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.unless_aborted(context, progress)
     }

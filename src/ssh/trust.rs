@@ -9,15 +9,17 @@ use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
 use super::known_hosts::{self, Entry, Marker};
+use super::shared_keys;
 use crate::error::{Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::now;
 use crate::model::server::Server;
 use crate::platform;
+use crate::store::Cluster;
 use crate::sync::Lock;
 
 /// Two first connections at once must agree on one key.
-static DECIDING: Mutex<()> = Mutex::new(());
+pub(super) static DECIDING: Mutex<()> = Mutex::new(());
 
 fn entries_named(server: &Server, name: &str) -> Result<Vec<Entry>> {
     let mut found = Vec::new();
@@ -61,11 +63,17 @@ pub fn parts(shown: &PublicKeyOrCertificate) -> (&KeyData, Option<&Certificate>)
 }
 
 /// `vouched` is a fingerprint that the operator has checked: that key replaces the known ones.
-pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&str>) -> Result<()> {
+pub fn check(
+    server: &Server,
+    shown: &PublicKeyOrCertificate,
+    vouched: Option<&str>,
+    cluster: Option<&Cluster>,
+) -> Result<()> {
     let _alone = DECIDING.locked();
     let (key, certificate) = parts(shown);
     let name = server.known_name();
     let offered = fingerprint(key);
+    let share = |is_vouched| cluster.map_or(Ok(()), |cluster| shared_keys::offer(cluster, server, key, is_vouched));
     let entries = entries(server)?;
     let without_port = entries_without_port(server, &entries)?;
     let all = [&entries[..], &without_port].concat();
@@ -80,6 +88,7 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         if vouched != offered {
             return Err(fail!("host_key_changed-not_vouched", host = name, offered = offered, vouched = vouched));
         }
+        share(true)?;
         let outdated = marked(Marker::None).filter(|entry| server.trust.user_files.contains(&entry.file));
         for entry in outdated {
             withdraw(entry, &name)?;
@@ -105,6 +114,7 @@ pub fn check(server: &Server, shown: &PublicKeyOrCertificate, vouched: Option<&s
         (None, Some(flaw)) => Err(fail!("host_key_unknown-certificate", host = name, flaw = flaw)),
         // An authority says how this host proves itself, so a bare key is not taken on faith.
         (None, None) if server.trust.accept_new && marked(Marker::Authority).all(|entry| entry.hosts == "*") => {
+            share(false)?;
             remember(server, key)
         }
         (None, None) => Err(fail!("host_key_unknown", host = name, alias = &server.alias, offered = offered)),
@@ -143,7 +153,7 @@ fn flaw(server: &Server, certificate: &Certificate) -> Option<Message> {
     }
 }
 
-fn remember(server: &Server, key: &KeyData) -> Result<()> {
+pub(super) fn remember(server: &Server, key: &KeyData) -> Result<()> {
     let name = server.known_name();
     // Without a record every later key would count as new, which is no check at all.
     let Some(path) = server.trust.user_files.first().filter(|path| *path != Path::new("/dev/null")) else {
@@ -162,7 +172,7 @@ fn remember(server: &Server, key: &KeyData) -> Result<()> {
 }
 
 /// Makes a line stop applying to `name`. Every line keeps its number, and other hosts keep their key.
-fn withdraw(entry: &Entry, name: &str) -> Result<()> {
+pub(super) fn withdraw(entry: &Entry, name: &str) -> Result<()> {
     let bytes = known_hosts::read(&entry.file)?;
     let mut lines: Vec<Vec<u8>> = bytes.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect();
     let Some(line) = lines.get_mut(entry.line - 1) else { return Ok(()) };

@@ -33,7 +33,10 @@ pub trait AuditStore: Send + Sync {
 
     /// For a call that stopped to ask for an approval, and so did nothing.
     async fn forget_call(&self, began_at: Timestamp, id: Uuid) -> Result<()>;
+}
 
+#[async_trait]
+pub trait AuditQueries: Send + Sync {
     /// Every record that it counts can be read.
     async fn audit_head(&self) -> Result<Head>;
 

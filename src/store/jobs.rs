@@ -128,7 +128,7 @@ impl Found {
 }
 
 #[async_trait]
-pub trait JobStore: Send + Sync {
+pub trait JobStore: JobQueries {
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
     async fn submit(&self, submission: Submission) -> Result<Uuid>;
 
@@ -154,6 +154,27 @@ pub trait JobStore: Send + Sync {
     /// Gives a run's step the work that it has been rendered to, unless the job has left `from`.
     async fn fill_in(&self, from: Position, step: RenderedStep) -> Result<()>;
 
+    async fn stage(&self, id: Uuid) -> Result<Option<Stage>>;
+
+    async fn totals(&self) -> Result<Totals>;
+
+    /// The most that an ended job takes on disk, with its output.
+    fn size_of(&self, job: &Job) -> u64;
+
+    /// Takes jobs that have ended, which never change again.
+    async fn forget(&self, jobs: Vec<Job>) -> Result<()>;
+
+    async fn archive(&self, job: Job) -> Result<Archived>;
+
+    /// Returns how many of the jobs were not there yet. Held jobs stay held until `finish_restore`.
+    async fn restore(&self, archived: Vec<Archived>) -> Result<u64>;
+
+    async fn finish_restore(&self) -> Result<()>;
+}
+
+/// The readings that each back end does with its own indexes.
+#[async_trait]
+pub trait JobQueries: Send + Sync {
     async fn get(&self, id: Uuid) -> Result<Found>;
 
     /// `None` for what has been forgotten. Any other failure stays one.
@@ -167,8 +188,6 @@ pub trait JobStore: Send + Sync {
     async fn job(&self, id: Uuid) -> Result<Job>;
 
     async fn spec(&self, job: &Job) -> Result<Spec>;
-
-    async fn stage(&self, id: Uuid) -> Result<Option<Stage>>;
 
     /// Of jobs and of batches, so many of each.
     async fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>>;
@@ -203,19 +222,4 @@ pub trait JobStore: Send + Sync {
     async fn count_endings(&self, since: i64) -> Result<Vec<EndingCount>>;
 
     async fn count(&self, status: Status) -> Result<u64>;
-
-    async fn totals(&self) -> Result<Totals>;
-
-    /// The most that an ended job takes on disk, with its output.
-    fn size_of(&self, job: &Job) -> u64;
-
-    /// Takes jobs that have ended, which never change again.
-    async fn forget(&self, jobs: Vec<Job>) -> Result<()>;
-
-    async fn archive(&self, job: Job) -> Result<Archived>;
-
-    /// Returns how many of the jobs were not there yet. Held jobs stay held until `finish_restore`.
-    async fn restore(&self, archived: Vec<Archived>) -> Result<u64>;
-
-    async fn finish_restore(&self) -> Result<()>;
 }

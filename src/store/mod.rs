@@ -1,34 +1,45 @@
-//! Everything durable but files, as traits in the domain's words. `sled` is their back end.
+//! Everything durable, as traits in the domain's words. `sled` is their back end for one daemon, and `postgres` for several.
 //!
 //! Each method that writes is one commit. It returns once that is on disk, and is made even if its caller leaves.
 
 mod audit;
+mod audit_chain;
+mod backup;
 #[cfg(test)]
 mod conformance;
 mod cursor;
 mod documents;
+mod files;
 mod jobs;
+mod lease;
 mod notices;
 mod pickups;
+mod postgres;
 mod rooms;
 mod schedules;
 mod search;
 mod signals;
 mod sled;
+mod transaction;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
 pub use self::sled::{Damaged, Files, SledImport, SledStore, each_audit_record};
-pub use audit::{AuditPage, AuditStore, Head};
+pub use audit::{AuditPage, AuditQueries, AuditStore, Head};
+pub use backup::{BackupPart, StoreBackup};
 pub use cursor::JobCursor;
 pub use documents::{AnyDocument, DocumentStore};
+pub use files::{DataFile, DataFiles, DiskFiles, OpenedFile};
 pub use jobs::{
-    Archived, EndingCount, Found, IdempotencyRecord, JobStore, Page, RenderedStep, Scope, Submission, Totals,
+    Archived, EndingCount, Found, IdempotencyRecord, JobQueries, JobStore, Page, RenderedStep, Scope, Submission,
+    Totals,
 };
+pub use lease::{Lease, despite_outage};
 pub use notices::NoticeStore;
 pub use pickups::PickupStore;
+pub use postgres::{Cluster, HostKeys, NodeSettings, PostgresStore, has_witness};
 pub use rooms::{Delivery, Membership, RoomStore};
 pub use schedules::{Arguments, ScheduleStore, Unstarted};
 pub use search::{Candidates, JobFilter};
@@ -41,18 +52,20 @@ use crate::model::job::{Job, Status};
 /// Takes the jobs that came in, became ready or ended unrun; and the status of each job that ended.
 pub type Observer = Box<dyn Fn(Vec<Job>, Vec<Status>) + Send + Sync>;
 
-/// The store as one commit left it, whatever is committed while it is read.
-pub struct StoreBackup {
-    /// In the back end's own form. Reading them blocks.
-    pub parts: Box<dyn Iterator<Item = Result<Vec<u8>>> + Send>,
-    /// As far as that commit.
-    pub audit: Option<std::io::Take<std::fs::File>>,
-    /// Jobs with a higher number came later.
-    pub last_number: u64,
-}
-
 #[async_trait]
-pub trait Store: JobStore + ScheduleStore + RoomStore + DocumentStore + AuditStore + NoticeStore + PickupStore {
+pub trait Store:
+    JobStore + ScheduleStore + RoomStore + DocumentStore + AuditStore + AuditQueries + NoticeStore + PickupStore
+{
+    /// `None` for a daemon that has its store to itself.
+    fn cluster(&self) -> Option<&Arc<Cluster>> {
+        None
+    }
+
+    /// Whether this daemon is the one to work on the job.
+    fn owns(&self, job: &Job) -> bool {
+        self.cluster().is_none_or(|cluster| job.node.as_ref() == Some(&cluster.name))
+    }
+
     /// Raised after each commit, for whatever it changed.
     fn signals(&self) -> &Arc<Signals>;
 

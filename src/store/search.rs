@@ -4,7 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use regex::bytes::{Regex, RegexBuilder};
+use uuid::Uuid;
 
+use crate::error::{Error, Result};
 use crate::model::job::{Job, Status};
 use crate::model::role::names_caller;
 
@@ -38,4 +41,28 @@ impl JobFilter {
             && self.since.is_none_or(|since| job.completed_at.is_none_or(|end| end >= since))
             && self.until.is_none_or(|until| job.created_at <= until)
     }
+}
+
+/// A pattern for this text inside a JSON string.
+fn as_stored(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    regex::escape(&quoted[1..quoted.len() - 1])
+}
+
+/// What the JSON of a job must match for the filter to have a chance.
+pub fn patterns(filter: &JobFilter) -> Result<Vec<Regex>> {
+    // A summary that was cut short may go on with the text.
+    let of_text = filter.text.as_ref().map(|text| format!("{}|…", as_stored(text)));
+    let patterns = of_text.into_iter().chain(filter.who.as_deref().map(as_stored));
+    patterns
+        .map(|pattern| RegexBuilder::new(&pattern).case_insensitive(true).build().map_err(Error::internal))
+        .collect()
+}
+
+/// The first and the last of the ids that start so.
+pub fn id_range(typed: &str) -> Option<(Uuid, Uuid)> {
+    let digits = typed.trim().replace('-', "");
+    let bound =
+        |filler: &str| Uuid::parse_str(&(digits.clone() + &filler.repeat(32_usize.checked_sub(digits.len())?))).ok();
+    bound("0").zip(bound("f"))
 }

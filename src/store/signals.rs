@@ -3,12 +3,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::sync::Lock;
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+/// Nodes pass these on to each other, by name.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Topic {
     State(Uuid),
     Output(Uuid),
@@ -27,6 +29,14 @@ pub enum Topic {
     Notices(Arc<str>),
     /// The config has been read again.
     Subscriptions,
+    /// A node has come, gone or changed.
+    Nodes,
+    /// This node may have jobs that it has not heard of.
+    Rejoined,
+    /// A lock that nodes share has been given up.
+    Unlocked,
+    /// A file that nodes share has been replaced.
+    File(Arc<str>),
 }
 
 #[derive(Default)]
@@ -48,6 +58,13 @@ impl Signals {
     pub fn raise(&self, topics: &[Topic]) {
         let senders = self.0.locked();
         for sender in topics.iter().filter_map(|topic| senders.get(topic)) {
+            sender.send_replace(());
+        }
+    }
+
+    /// After changes may have been missed.
+    pub fn raise_all(&self) {
+        for sender in self.0.locked().values() {
             sender.send_replace(());
         }
     }

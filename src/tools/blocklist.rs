@@ -59,7 +59,7 @@ pub async fn add(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blockl
     blocking(move || {
         let by_agent = call.caller.role == Role::Agent;
         let limit = call.setup.config.limits.steps;
-        Records::edit(&call.app.live_setup.records, |Records { blocklist, .. }| {
+        call.app.edit_records(|Records { blocklist, .. }| {
             match blocklist.iter().position(|blocked| blocked.pattern == pattern) {
                 Some(at) => blocklist[at].by_agent &= by_agent,
                 None if blocklist.len() >= limit => {
@@ -77,7 +77,7 @@ pub async fn add(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blockl
 pub async fn remove(call: Arc<Call>, Pattern { pattern }: Pattern) -> Result<Blocklist> {
     blocking(move || {
         let configured = call.setup.config.policy.general.commands.deny.iter().find(|rule| rule.text == pattern);
-        let message = Records::edit(&call.app.live_setup.records, |Records { blocklist, .. }| {
+        let message = call.app.edit_records(|Records { blocklist, .. }| {
             let at = blocklist.iter().position(|blocked| blocked.pattern == pattern);
             match (at.filter(|at| blocklist[*at].by_agent || call.caller.role == Role::Operator), configured) {
                 (Some(at), None) => Ok(msg!("blocklist-removed", pattern = blocklist.remove(at).pattern)),

@@ -19,7 +19,7 @@ mod tunnels;
 use std::sync::Arc;
 
 pub use schedules::runs::run_schedules;
-pub use tunnels::supervisor::reconcile_tunnels;
+pub use tunnels::supervisor::{follow_tunnels, reconcile_tunnels};
 
 use crate::error::Result;
 use crate::pipeline::{self, Call, ToolResult};

@@ -64,6 +64,7 @@ static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         operator::approvals::tools(),
         operator::audit::tools(),
         operator::config::tools(),
+        operator::nodes::tools(),
         operator::notices::tools(),
         operator::output::tools(),
         operator::dashboard::tools(),

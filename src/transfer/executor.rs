@@ -126,9 +126,14 @@ impl TransferExecutor {
         self.flows.locked().get(&job).map(|flow| flow.progress())
     }
 
+    /// For a job that has gone to another node.
+    pub fn forget_progress(&self, job: Uuid) {
+        self.flows.locked().remove(&job);
+    }
+
     /// For a job that has ended. It blocks, and the store's own thread calls it.
     pub fn forget(&self, job: Uuid) {
-        self.flows.locked().remove(&job);
+        self.forget_progress(job);
         self.journals.remove(job);
     }
 
@@ -222,7 +227,7 @@ impl TransferExecutor {
             job = started;
         }
         let mut passes = 0;
-        let is_first_pass = !self.journals.exists(job.id).await;
+        let is_first_pass = !self.journals.exists(job.id).await?;
         let (tally, error) = loop {
             let tally = ReportBuilder::default();
             passes += 1;
@@ -295,10 +300,10 @@ impl TransferExecutor {
             // Two polls of one source take turns, or both would take its files.
             let key = transfer.pickup.as_ref().and(routes.first()).map(|route| pickup::key(&job.alias, route));
             let turn = OptionFuture::from(key.as_ref().map(|key| locks::lock("pickup", key.as_bytes()))).await;
-            Ok((routes, turn))
+            Ok((routes, turn.transpose()?))
         });
         let (routes, _turn) = connected.await.inspect_err(recall)?;
-        let journal = self.journals.open(job.id).await?;
+        let journal = self.journals.open(job).await?;
         let mut poll = self.begin_poll(job.id, transfer, sides.target, &routes, tally).await?;
         if let Some(poll) = &poll {
             journal.pickup(&poll.key).await?;
@@ -352,7 +357,7 @@ impl TransferExecutor {
             }
             _ => Ok(()),
         };
-        let paths: Vec<_> = litter.into_values().map(|begun| begun.temporary).collect();
+        let paths: Vec<_> = litter.into_values().flat_map(|begun| begun.temporaries).collect();
         let swept = tokio::time::timeout(GRACE, futures::future::try_join_all(paths.iter().map(&remove))).await;
         swept.map_or_else(
             |_| {
@@ -374,10 +379,10 @@ impl TransferExecutor {
         self.count_picked_up(job.id, &tally).await?;
         let Work::Transfer(transfer) = self.store.spec(job).await?.work else { return Ok(tally.report()) };
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
-        for begun in past.begun.values() {
-            let here = crate::platform::native_path(&begun.temporary);
+        for temporary in past.begun.values().flat_map(|begun| &begun.temporaries) {
+            let here = crate::platform::native_path(temporary);
             if !is_local || (tokio::fs::remove_file(here).await.is_err() && here.exists()) {
-                tally.warn(msg!("warning-litter", path = &begun.temporary, cause = cause.clone()));
+                tally.warn(msg!("warning-litter", path = temporary, cause = cause.clone()));
             }
         }
         Ok(tally.report())

@@ -1,9 +1,6 @@
 //! What a transfer has done so far, one JSON line at a time, so that it can go on after any interruption.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Write};
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
@@ -15,7 +12,8 @@ use uuid::Uuid;
 
 use crate::error::{Error, Result};
 use crate::model::attempt::Verified;
-use crate::platform;
+use crate::model::job::Job;
+use crate::store::{DataFile, DataFiles};
 use crate::sync::{Lock, blocking};
 
 /// Stands for one destination of one job.
@@ -39,6 +37,8 @@ enum Line {
     Deleted,
     /// The key under which the store has what this job has picked up.
     Pickup(String),
+    /// The job has changed node so many times, and its temporary files have other names.
+    Handovers(u32),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -55,7 +55,8 @@ pub struct CopiedFile {
 pub struct Begun {
     pub version: Version,
     pub offset: u64,
-    pub temporary: UnixPathBuf,
+    /// One for each node that has had the job since.
+    pub temporaries: Vec<UnixPathBuf>,
 }
 
 /// What earlier passes left.
@@ -66,17 +67,19 @@ pub struct EarlierPasses {
     pub made: HashSet<Key>,
     pub deleted: u64,
     pub pickup: Option<String>,
+    handovers: u32,
 }
 
 /// The journals of all jobs.
 pub struct Journals {
-    folder: PathBuf,
+    files: Arc<dyn DataFiles>,
 }
 
 pub struct Journal {
     job: Uuid,
-    path: PathBuf,
-    file: Arc<Mutex<File>>,
+    handovers: u32,
+    /// With its length.
+    file: Arc<Mutex<(Box<dyn DataFile>, u64)>>,
     unwritten: Arc<Mutex<Vec<u8>>>,
     /// Held for a write, so that the lines that come meanwhile share the next one.
     turn: tokio::sync::Mutex<()>,
@@ -92,6 +95,14 @@ pub fn temporary(folder: &UnixPath, key: Key) -> UnixPathBuf {
     folder.join(format!("{}{key:016x}{}", TEMPORARY.0, TEMPORARY.1))
 }
 
+fn temporary_after(handovers: u32, folder: &UnixPath, key: Key) -> UnixPathBuf {
+    temporary(folder, key.wrapping_add(handovers.into()))
+}
+
+fn name(job: Uuid) -> String {
+    format!("output/{job}.journal")
+}
+
 pub fn is_temporary(name: &UnixPath) -> bool {
     let digits =
         name.as_bytes().strip_prefix(TEMPORARY.0.as_bytes()).and_then(|rest| rest.strip_suffix(TEMPORARY.1.as_bytes()));
@@ -99,54 +110,60 @@ pub fn is_temporary(name: &UnixPath) -> bool {
 }
 
 impl Journals {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+    pub fn new(files: Arc<dyn DataFiles>) -> Self {
+        Self { files }
     }
 
-    fn path(&self, job: Uuid) -> PathBuf {
-        self.folder.join(format!("{job}.journal"))
-    }
-
-    pub(super) async fn exists(&self, job: Uuid) -> bool {
-        tokio::fs::try_exists(self.path(job)).await.unwrap_or(false)
+    pub(super) async fn exists(&self, job: Uuid) -> Result<bool> {
+        let files = self.files.clone();
+        blocking(move || files.exists(&name(job))).await
     }
 
     pub(super) async fn read(&self, job: Uuid) -> Result<EarlierPasses> {
-        let path = self.path(job);
-        blocking(move || EarlierPasses::read(&path)).await
+        let files = self.files.clone();
+        blocking(move || Ok(EarlierPasses::read(&files.read(&name(job))?.unwrap_or_default()))).await
     }
 
-    pub(super) async fn open(&self, job: Uuid) -> Result<Journal> {
-        let path = self.path(job);
-        blocking(move || Journal::open(&path, job)).await
+    pub(super) async fn open(&self, job: &Job) -> Result<Journal> {
+        let (files, id) = (self.files.clone(), job.id);
+        let open = move || {
+            let length = files.open(&name(id))?.map_or(0, |found| found.length);
+            Ok((files.open_for_writing(&name(id), Some(id))?, length))
+        };
+        let journal = Journal {
+            job: id,
+            handovers: job.handovers,
+            file: Arc::new(blocking(open).await?.into()),
+            unwritten: Arc::default(),
+            turn: Default::default(),
+        };
+        if job.handovers > 0 {
+            journal.write(&Line::Handovers(job.handovers)).await?;
+        }
+        Ok(journal)
     }
 
     pub(super) fn remove(&self, job: Uuid) {
-        drop(std::fs::remove_file(self.path(job)));
+        self.files.remove_later(name(job));
     }
 }
 
 impl EarlierPasses {
-    fn read(path: &Path) -> Result<Self> {
+    fn read(journal: &[u8]) -> Self {
         let mut past = Self::default();
-        let file = match File::open(path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(past),
-            opened => opened.map_err(|cause| Error::of_own_file(path, &cause))?,
-        };
-        for line in BufReader::new(file).split(b'\n') {
-            // A line that a crash cut short costs only the work that it stood for.
-            if let Ok(line) = serde_json::from_slice(&line.map_err(|cause| Error::of_own_file(path, &cause))?) {
-                past.apply(line);
-            }
+        // A line that a crash cut short costs only the work that it stood for.
+        for line in journal.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+            past.apply(line);
         }
-        Ok(past)
+        past
     }
 
     fn apply(&mut self, line: Line) -> Option<()> {
         match line {
             Line::Begun(key, version, folder) => {
                 let folder = UnixPathBuf::from(BASE64_STANDARD.decode(folder).ok()?);
-                self.begun.insert(key, Begun { version, offset: 0, temporary: temporary(&folder, key) });
+                let temporaries = vec![temporary_after(self.handovers, &folder, key)];
+                self.begun.insert(key, Begun { version, offset: 0, temporaries });
             }
             Line::Reached(key, offset) => self.begun.get_mut(&key)?.offset = offset,
             Line::Copied(key, copied) => {
@@ -157,25 +174,21 @@ impl EarlierPasses {
             Line::Discarded(key) => drop(self.begun.remove(&key)),
             Line::Deleted => self.deleted += 1,
             Line::Pickup(key) => self.pickup = Some(key),
+            Line::Handovers(count) if count == self.handovers => {}
+            Line::Handovers(count) => {
+                self.handovers = count;
+                for (key, begun) in &mut self.begun {
+                    begun.temporaries.push(temporary_after(count, begun.temporaries.first()?.parent()?, *key));
+                }
+            }
         }
         Some(())
     }
 }
 
 impl Journal {
-    fn open(path: &Path, job: Uuid) -> Result<Self> {
-        let file = platform::private_file()
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|cause| Error::of_own_file(path, &cause))?;
-        Ok(Self {
-            job,
-            path: path.to_owned(),
-            file: Arc::new(file.into()),
-            unwritten: Arc::default(),
-            turn: Default::default(),
-        })
+    pub fn temporary(&self, folder: &UnixPath, key: Key) -> UnixPathBuf {
+        temporary_after(self.handovers, folder, key)
     }
 
     pub fn key(&self, destination: &UnixPath) -> Key {
@@ -193,13 +206,16 @@ impl Journal {
         }
         let file = self.file.clone();
         let unwritten = self.unwritten.clone();
-        let append = move || {
-            let mut file = file.locked();
+        blocking(move || {
+            let (file, length) = &mut *file.locked();
             let lines = unwritten.locked().clone();
             // After a failure they stay, so that none of their writers takes its own for written.
-            file.write_all(&lines).map(|()| drop(unwritten.locked().drain(..lines.len())))
-        };
-        blocking(move || Ok(append())).await?.map_err(|cause| Error::of_own_file(&self.path, &cause))
+            file.write_all_at(&lines, *length)?;
+            *length += lines.len() as u64;
+            unwritten.locked().drain(..lines.len());
+            Ok(())
+        })
+        .await
     }
 
     pub async fn begun(&self, key: Key, version: Version, folder: &UnixPath) -> Result<()> {

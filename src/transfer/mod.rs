@@ -24,5 +24,6 @@ use crate::error::{Case, Code, Error};
 /// Nothing else can work after such an error, and the job may go on later from where it was.
 fn interrupts(error: &Error) -> bool {
     matches!(error.code(), Code::Unreachable | Code::SftpEnded | Code::Cancelled | Code::Storage)
+        || matches!(error.code(), Code::DatabaseUnavailable | Code::OnAnotherNode)
         || error.is(Case::DataDiskFull)
 }

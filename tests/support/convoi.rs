@@ -6,16 +6,33 @@ use std::process::{Command, Output, Stdio};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use super::postgres::new_database;
 use super::{Mcp, Value, shell, stderr, until};
 
 pub struct Convoi {
     top: TempDir,
     pub variables: Vec<(String, String)>,
+    /// What `CONVOI_TEST_STORE` adds at the end of the config, unseen by the test.
+    store: String,
 }
 
 impl Convoi {
     pub fn new(config: &str) -> Self {
-        let convoi = Self { top: tempfile::Builder::new().prefix("convoi").tempdir().unwrap(), variables: Vec::new() };
+        if std::env::var("CONVOI_TEST_STORE").is_ok_and(|store| store == "postgres") {
+            let server = std::env::var("CONVOI_TEST_POSTGRES").unwrap();
+            return Self::with_store(config, format!("\n[store]\nurl = '{}'\n", new_database(&server)));
+        }
+        Self::as_configured(config)
+    }
+
+    /// Whatever `CONVOI_TEST_STORE` says.
+    pub fn as_configured(config: &str) -> Self {
+        Self::with_store(config, String::new())
+    }
+
+    fn with_store(config: &str, store: String) -> Self {
+        let top = tempfile::Builder::new().prefix("convoi").tempdir().unwrap();
+        let convoi = Self { top, variables: Vec::new(), store };
         shell(convoi.top(), "mkdir -p home/.ssh work");
         convoi.write("config.toml", config);
         convoi
@@ -23,7 +40,7 @@ impl Convoi {
 
     /// With the data folder that a release of this format left.
     pub fn frozen(format: u32) -> Self {
-        let convoi = Self::new("[queue]\nkeep = '36500d'\n[rooms]\nkeep = '36500d'\nkeep_members = '36500d'");
+        let convoi = Self::as_configured("[queue]\nkeep = '36500d'\n[rooms]\nkeep = '36500d'\nkeep_members = '36500d'");
         let archive = format!("{}/tests/formats/{format}.tar.gz", super::PROJECT);
         convoi.sh(&format!("mkdir -m 700 ../data; tar --no-same-owner -xzf {archive} -C ../data"));
         convoi
@@ -41,12 +58,14 @@ impl Convoi {
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
         let (path, draft) = (self.path(relative), self.path("draft"));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&draft, content).unwrap();
+        let store = if relative == "config.toml" { self.store.as_bytes() } else { &[] };
+        std::fs::write(&draft, [content.as_ref(), store].concat()).unwrap();
         std::fs::rename(draft, path).unwrap();
     }
 
     pub fn read(&self, relative: &str) -> String {
-        std::fs::read_to_string(self.path(relative)).unwrap()
+        let text = std::fs::read_to_string(self.path(relative)).unwrap();
+        text.strip_suffix(&self.store).unwrap_or(&text).to_owned()
     }
 
     pub fn add_config(&self, more: &str) {

@@ -1,11 +1,13 @@
 //! What the tests and the benchmark stand on.
 
+mod cluster;
 mod convoi;
 mod http;
 mod lab;
 mod mcp;
 pub mod node;
 mod other_servers;
+mod postgres;
 mod relay;
 mod small_disk;
 mod sshd;
@@ -17,10 +19,12 @@ use std::process::{Command, Output};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use cluster::{Cluster, Daemon};
 pub use convoi::Convoi;
 pub use http::Http;
 pub use lab::Lab;
 pub use mcp::Mcp;
+pub use postgres::Postgres;
 pub use relay::{Relay, Way};
 pub use serde_json::{Value, json};
 pub use small_disk::SmallDisk;

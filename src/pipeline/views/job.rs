@@ -70,6 +70,8 @@ pub struct JobView {
     pub retry_of: Option<String>,
     pub retried_as: Option<String>,
     pub schedule: Option<String>,
+    /// In a cluster, once it has started.
+    pub node: Option<String>,
     pub who: Option<String>,
     pub notify_room: Option<String>,
     pub priority: Option<i64>,
@@ -203,6 +205,7 @@ pub async fn brief(call: &Call, job: &Job) -> JobView {
         name: job.name.clone(),
         schedule: job.schedule.clone(),
         who: job.who.clone(),
+        node: job.node.clone().filter(|_| job.is_pinned || !job.attempts.is_empty()),
         notify_room: job.room.clone(),
         priority: Some(job.priority).filter(|priority| *priority != 0),
         cancel_requested: (job.cancel_asked && job.status != Status::Cancelled).then_some(true),

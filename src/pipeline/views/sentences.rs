@@ -79,9 +79,23 @@ pub async fn state(call: &Call, job: &Job) -> Message {
             }
             (Some(at), None) => msg!("job-timed", time = at, delay = elapsed(now(), at)),
             _ if let Err(cause) = call.app.store.check_space().await => msg!("job-waiting_for_room", cause = cause),
+            _ if let Some(reason) = wait_in_cluster(call, job) => reason,
             _ if call.app.scheduler.waits_for_slot(job) => msg!("job-queued", alias = alias),
             _ => msg!("job-connecting", alias = alias),
         },
+    }
+}
+
+fn wait_in_cluster(call: &Call, job: &Job) -> Option<Message> {
+    let cluster = call.app.store.cluster()?;
+    let node = job.node.as_ref()?;
+    let others = cluster.nodes_with_other_rules();
+    if job.is_pinned && !cluster.is_alive(node) {
+        Some(msg!("job-awaiting_node", node = node))
+    } else if !others.is_empty() {
+        Some(msg!("job-awaiting_rules", node = &cluster.name, others = others))
+    } else {
+        Some(msg!("job-queued_on_node", alias = &job.alias, node = node))
     }
 }
 
@@ -100,6 +114,8 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
     if let Some(lost) = &job.out_of_reach {
         if lost.cause.code() == Code::DiskFull {
             return msg!("job-disk_full", alias = alias, cause = lost.cause.clone());
+        } else if lost.cause.code() == Code::OnAnotherNode {
+            return msg!("job-awaiting_node", node = lost.cause.text("node").unwrap_or_default());
         } else if lost.cause.code() == Code::Storage {
             return msg!("job-unrecorded", alias = alias, path = lost.cause.text("path").unwrap_or_default());
         }
@@ -130,6 +146,11 @@ fn running(call: &Call, job: &Job, duration: Duration) -> Message {
                 .eta_seconds
                 .filter(|eta| *eta > 0)
                 .map_or(message.clone(), |eta| msg!("job-time_left", state = message, left = Duration::from_secs(eta)))
+        }
+        None if matches!(job.kind, Kind::Interactive | Kind::Transfer)
+            && let Some(node) = call.app.other_node(job.node.as_ref()) =>
+        {
+            msg!("job-running_elsewhere", alias = alias, duration = duration, node = node)
         }
         None if call.app.command_executor.terminals.prompt(job.id).is_some() => msg!("job-prompting", alias = alias),
         None if let Some(polling) = job.polling()

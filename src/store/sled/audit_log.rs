@@ -4,41 +4,14 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
-
 use crate::error::{Code, Error, Result, fail};
 use crate::model::audit::{PastRecord, Record};
-use crate::model::now;
 use crate::platform;
+use crate::store::audit_chain::{self, Lines, Link, TAIL_BYTES};
 use crate::store::{AuditPage, Head};
 
-const SEAL_START: &str = r#","hash":""#;
-const SEAL_BYTES: usize = SEAL_START.len() + 64 + "\"}\n".len();
-/// More than the longest line.
-const TAIL_BYTES: u64 = 4 << 20;
 /// Several times the longest record.
 const PAGE_BYTES: u64 = 512 << 10;
-
-#[derive(Serialize)]
-struct Line<'a> {
-    seq: u64,
-    at: Timestamp,
-    #[serde(flatten)]
-    record: &'a Record,
-    prev: &'a str,
-}
-
-#[derive(Deserialize)]
-struct Link {
-    seq: u64,
-    prev: String,
-    hash: String,
-}
-
-/// Sealed lines, each with its number.
-pub type Lines = Vec<(u64, String)>;
 
 pub struct AuditLog {
     path: PathBuf,
@@ -47,10 +20,6 @@ pub struct AuditLog {
     unwritten: Lines,
     /// The file's end is known to be whole, and `head` to be its last record or later.
     is_sound: bool,
-}
-
-fn seal(unsealed: &[u8]) -> String {
-    hex::encode(Sha256::digest(unsealed))
 }
 
 /// The file's last whole record, and where that ends.
@@ -88,17 +57,7 @@ impl AuditLog {
 
     /// The lines that would follow the head, and the head after them.
     pub fn seal(&self, records: &[&Record]) -> Result<(Head, Lines)> {
-        let mut head = self.head.clone();
-        let mut lines = Lines::new();
-        let at = now();
-        for record in records {
-            let line = Line { seq: head.seq + 1, at, record, prev: &head.hash };
-            let mut text = serde_json::to_string(&line).map_err(Error::internal)?;
-            text.pop();
-            head = Head { seq: line.seq, hash: seal(text.as_bytes()) };
-            lines.push((head.seq, format!("{text}{SEAL_START}{}\"}}\n", head.hash)));
-        }
-        Ok((head, lines))
+        audit_chain::extend(self.head.clone(), records.iter().copied())
     }
 
     fn failure(&self, cause: &io::Error) -> Error {
@@ -166,32 +125,6 @@ pub fn each_after(path: &Path, seq: u64, mut visit: impl FnMut(PastRecord) -> Re
     Ok(())
 }
 
-/// Follows the chain through one file from `reached`, as far as `head`.
-fn verify_file(path: &Path, reached: &mut Head, head: &Head) -> Result<()> {
-    let unreadable = |cause: io::Error| fail!("bad_config-unreadable", path = path, cause = &cause);
-    let mut file = io::BufReader::new(File::open(path).map_err(unreadable)?);
-    let mut line = Vec::new();
-    for number in 1_u64.. {
-        line.clear();
-        if (&mut file).take(TAIL_BYTES).read_until(b'\n', &mut line).map_err(unreadable)? == 0 {
-            break;
-        } else if reached.seq >= head.seq && !line.ends_with(b"\n") {
-            // It is being written.
-            break;
-        }
-        let is_sealed = |link: &Link| link.hash == seal(&line[..line.len().saturating_sub(SEAL_BYTES)]);
-        let link = serde_json::from_slice::<Link>(&line).ok().filter(is_sealed);
-        let link = link.ok_or_else(|| fail!("audit_broken-altered", path = path, line = number))?;
-        if link.seq != reached.seq + 1 {
-            return Err(fail!("audit_broken-gap", path = path, line = number, found = link.seq, due = reached.seq + 1));
-        } else if link.prev != reached.hash || (link.seq == head.seq && link.hash != head.hash) {
-            return Err(fail!("audit_broken-rewritten", path = path, line = number));
-        }
-        *reached = Head { seq: link.seq, hash: link.hash };
-    }
-    Ok(())
-}
-
 /// The cursor is a place in the file.
 pub fn page(path: &Path, cursor: Option<u64>, limit: usize) -> Result<AuditPage> {
     let length = path.metadata().map_or(0, |file| file.len());
@@ -218,7 +151,7 @@ pub fn page(path: &Path, cursor: Option<u64>, limit: usize) -> Result<AuditPage>
 pub fn verify(earlier: &[PathBuf], current: &Path, head: &Head) -> Result<Head> {
     let mut reached = Head::default();
     for file in earlier.iter().map(PathBuf::as_path).chain(Some(current).filter(|it| it.exists())) {
-        verify_file(file, &mut reached, head)?;
+        audit_chain::verify_file(file, &mut reached, head)?;
     }
     if reached.seq < head.seq {
         return Err(fail!("audit_broken-cut", path = current, found = reached.seq, due = head.seq));

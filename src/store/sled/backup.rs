@@ -1,18 +1,12 @@
-//! Copying the database as one commit left it, while later ones are made; and building one from such a copy.
-//!
-//! A part is a run of sled's own entries. Each is a key and then a value, both after a length of four bytes.
+//! Copying the database as one commit left it, while later ones are made.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use bytes::{Buf, BufMut};
-
-use super::database::Database;
+use super::keys;
 use super::reader::Reader;
-use super::tree::Tree;
-use super::{integrity, keys};
-use crate::error::{Result, fail};
+use crate::error::Result;
+use crate::store::backup::encode_entries;
 use crate::sync::Lock;
 
 const PART_BYTES: usize = 1 << 20;
@@ -31,9 +25,6 @@ pub struct Parts {
     overtaken: Arc<Mutex<Overtaken>>,
     is_done: bool,
 }
-
-/// A database that is being built from the parts of a backup.
-pub struct SledImport(Tree);
 
 impl Overtaken {
     /// Comes before `key` is written.
@@ -76,14 +67,7 @@ impl Parts {
             later = overtaken.earlier.split_off(&keys::join(last, &[0]));
         }
         entries.extend(std::mem::replace(&mut overtaken.earlier, later));
-        let mut part = Vec::new();
-        for (key, value) in entries.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))) {
-            for field in [&key[..], &value[..]] {
-                part.put_u32(field.len() as u32);
-                part.put_slice(field);
-            }
-        }
-        Ok(part)
+        Ok(encode_entries(entries.iter().filter_map(|(key, value)| Some((&key[..], &value.as_ref()?[..])))))
     }
 }
 
@@ -92,38 +76,5 @@ impl Iterator for Parts {
 
     fn next(&mut self) -> Option<Self::Item> {
         (!self.is_done).then(|| self.read())
-    }
-}
-
-fn take_field<'a>(part: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = part.try_get_u32().ok()?;
-    part.split_off(..length as usize)
-}
-
-/// Its methods block.
-impl SledImport {
-    pub fn start(queue: &Path) -> Result<Self> {
-        Tree::open(queue).map(Self)
-    }
-
-    pub fn add(&self, mut part: &[u8]) -> Result<()> {
-        while !part.is_empty() {
-            let entry = take_field(&mut part).zip(take_field(&mut part));
-            let (key, value) =
-                entry.filter(|(key, _)| !key.is_empty()).ok_or_else(|| fail!("bad_archive-not_backup"))?;
-            self.0.with(|sled| sled.insert(key, value))?;
-        }
-        Ok(())
-    }
-
-    /// Fails unless the entries are exactly those that the last commit counted.
-    pub fn finish(self, queue: &Path) -> Result<()> {
-        self.0.sync()?;
-        self.0.close();
-        let database = Database::open(queue)?;
-        let checked = database.format().and_then(|format| format.ok_or_else(|| fail!("bad_archive-not_backup")));
-        let checked = checked.and_then(|_| integrity::check_entries(&database));
-        database.close();
-        checked.map(drop)
     }
 }

@@ -6,8 +6,6 @@ use super::replacement;
 use super::tree::Tree;
 use crate::error::Result;
 
-/// The database is rebuilt once it takes this many times the size of its entries, beyond `SLACK_BYTES`.
-pub const MOST_OVERHEAD: u64 = 6;
 pub const SLACK_BYTES: u64 = 2 << 20;
 const ENTRIES_IN_A_STEP: usize = 500;
 

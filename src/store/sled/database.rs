@@ -1,6 +1,5 @@
 //! The sled database: opening it, reading it, and making a group of writes durable.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, Weak};
@@ -9,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::backup::Overtaken;
-use super::compaction::{Compaction, MOST_OVERHEAD, SLACK_BYTES};
+use super::compaction::{Compaction, SLACK_BYTES};
 use super::reserve::Reserve;
 use super::spec_files::{self, SpecFiles};
 use super::tree::Tree;
@@ -17,6 +16,8 @@ use super::witness::Witness;
 use super::{keys, packing, replacement};
 use crate::disk;
 use crate::error::{Error, Result, fail};
+use crate::store::transaction::Writes;
+use crate::store::transaction::weight::MOST_OVERHEAD;
 use crate::sync::Lock;
 
 pub const FORMAT: u32 = 3;
@@ -29,9 +30,6 @@ const COMMIT_SPACE: u64 = 1 << 20;
 /// sled may write a whole node again for one key.
 const SPACE_FOR_A_KEY: u64 = 1024;
 const BYTES_BETWEEN_SIZE_CHECKS: u64 = 256 << 10;
-
-/// `None` removes the key.
-pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 /// Stored by each commit, about all the other entries.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -182,8 +180,11 @@ impl Database {
     }
 
     pub fn decode<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
-        serde_json::from_slice(bytes)
-            .map_err(|cause| fail!("store_damaged", path = &self.path, cause = cause.to_string()))
+        serde_json::from_slice(bytes).map_err(|cause| self.damaged(cause))
+    }
+
+    pub fn damaged(&self, cause: serde_json::Error) -> Error {
+        fail!("store_damaged", path = &self.path, cause = cause.to_string())
     }
 
     fn before(&self) -> RwLockReadGuard<'_, Writes> {

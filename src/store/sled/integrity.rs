@@ -1,12 +1,12 @@
 //! Whether the database still holds all that was committed to it.
 
-use super::changes::{Totals, progress_checksum};
 use super::database::{Database, FORMAT, Summary};
 use super::witness::Witness;
 use super::{Files, Reader, audit_log, keys};
 use crate::error::{Result, fail};
 use crate::model::audit::Event;
 use crate::model::job::UNFINISHED;
+use crate::store::transaction::changes::{Totals, progress_checksum};
 use crate::store::{Head, Scope};
 
 /// A start reads every entry of a store up to this size. Of a larger one it reads the jobs that could still run.

@@ -1,4 +1,4 @@
-//! Jobs and batches, from the reader and the writer.
+//! Reading jobs and batches.
 
 use std::ops::Range;
 
@@ -6,78 +6,16 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::changes::weight;
 use super::reader::Reader;
-use super::writer::Transaction;
 use super::{SledStore, keys};
 use crate::error::{Result, fail};
-use crate::model::audit::Record;
 use crate::model::batch::Batch;
-use crate::model::job::{Job, Status, UNFINISHED};
+use crate::model::job::{Job, Status};
 use crate::model::spec::Spec;
-use crate::model::stage::Stage;
-use crate::model::state::{Event, Position};
-use crate::store::{
-    Archived, Candidates, EndingCount, Found, JobFilter, JobStore, Page, RenderedStep, Scope, Submission, Totals,
-};
-
-const STAGES_IN_A_COMMIT: usize = 1000;
+use crate::store::{Candidates, EndingCount, Found, JobFilter, JobQueries, Page, Scope};
 
 #[async_trait]
-impl JobStore for SledStore {
-    async fn submit(&self, submission: Submission) -> Result<Uuid> {
-        self.add(|transaction| transaction.submit(submission)).await
-    }
-
-    async fn transition(&self, from: Position, events: Vec<Event>) -> Result<Option<Job>> {
-        let change = move |transaction: &mut Transaction| {
-            let job = transaction.known_job(from.job)?;
-            if job.position() == from { transaction.change(job, events) } else { Ok(None) }
-        };
-        self.writer.write(change).await
-    }
-
-    async fn apply(&self, id: Uuid, event: Event) -> Result<Option<Job>> {
-        self.writer.write(move |transaction| transaction.apply(id, event)).await
-    }
-
-    async fn decide(&self, events: Vec<(Uuid, Event)>, record: Record) -> Result<()> {
-        let decide = move |transaction: &mut Transaction| {
-            let id = record.id;
-            let mut has_applied = false;
-            transaction.record(record);
-            for (job, event) in events {
-                has_applied |= transaction.apply(job, event)?.is_some();
-            }
-            if has_applied { Ok(()) } else { Err(fail!("not_awaiting_approval", id = id)) }
-        };
-        self.writer.write(decide).await
-    }
-
-    async fn fill_in(&self, from: Position, step: RenderedStep) -> Result<()> {
-        self.writer.write(move |transaction| transaction.fill_in(from, step)).await
-    }
-
-    async fn cancel_batch(&self, id: Uuid, undo: bool) -> Result<()> {
-        let jobs = self.all(&Scope::Batch(id), &UNFINISHED).await?;
-        let cancel = move |transaction: &mut Transaction| {
-            let Some(batch) = transaction.batch(Some(id))?.filter(|batch| !batch.status().has_ended()) else {
-                return Ok(());
-            };
-            transaction.put_batch(&Batch { cancel_asked: true, ..batch })?;
-            for job in jobs {
-                if undo {
-                    transaction.apply(job.id, Event::AskUndo)?;
-                }
-                if !(undo && job.run.is_some_and(|run| run.undoes.is_some())) {
-                    transaction.apply(job.id, Event::Cancel)?;
-                }
-            }
-            Ok(())
-        };
-        self.writer.write(cancel).await
-    }
-
+impl JobQueries for SledStore {
     async fn get(&self, id: Uuid) -> Result<Found> {
         self.read(|reader| reader.get(id)).await
     }
@@ -92,10 +30,6 @@ impl JobStore for SledStore {
         let is_large = self.read(|reader| reader.database().is_in_a_file(&key)).await?;
         let read = move |reader: &Reader| reader.database().get(&key)?.ok_or_else(|| fail!("unknown_id", id = id));
         if is_large { self.scan(read).await } else { self.read(read).await }
-    }
-
-    async fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
-        self.read(|reader| reader.database().get(&keys::stage(id))).await
     }
 
     async fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
@@ -142,57 +76,5 @@ impl JobStore for SledStore {
 
     async fn count(&self, status: Status) -> Result<u64> {
         self.scan(move |reader| reader.count(status)).await
-    }
-
-    async fn totals(&self) -> Result<Totals> {
-        let stored = self.read(Reader::totals).await?;
-        Ok(Totals { unfinished: stored.unfinished, bytes: stored.bytes })
-    }
-
-    fn size_of(&self, job: &Job) -> u64 {
-        weight(job)
-    }
-
-    async fn forget(&self, jobs: Vec<Job>) -> Result<()> {
-        let forget = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            for job in &jobs {
-                transaction.forget(job, &mut totals)?;
-            }
-            transaction.put(keys::TOTALS, &totals)
-        };
-        self.writer.write(forget).await
-    }
-
-    async fn archive(&self, job: Job) -> Result<Archived> {
-        let spec = self.spec(&job).await?;
-        self.read(|reader| {
-            let database = reader.database();
-            let batch = job.batch.map_or(Ok(None), |id| database.get(&keys::batch(id.as_bytes())))?;
-            let claim = job.idempotency_key.as_ref().map_or(Ok(None), |key| database.get(&keys::idempotency(key)))?;
-            Ok(Archived { job, spec, batch, claim })
-        })
-        .await
-    }
-
-    async fn restore(&self, archived: Vec<Archived>) -> Result<u64> {
-        let restore = move |transaction: &mut Transaction| {
-            let mut totals = transaction.totals()?;
-            let mut added = 0;
-            for one in archived {
-                added += u64::from(transaction.restore(one, &mut totals)?);
-            }
-            transaction.put(keys::TOTALS, &totals).map(|()| added)
-        };
-        self.add(restore).await
-    }
-
-    async fn finish_restore(&self) -> Result<()> {
-        let unlinked = self.scan(|reader| reader.database().keys(keys::all(keys::UNLINKED), false, usize::MAX)).await?;
-        for keys in unlinked.chunks(STAGES_IN_A_COMMIT) {
-            let keys = keys.to_vec();
-            self.writer.write(|transaction| keys.into_iter().try_for_each(|key| transaction.relink(key))).await?;
-        }
-        Ok(())
     }
 }

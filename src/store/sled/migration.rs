@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::changes::{JobEnding, Totals};
-use super::database::{Database, Writes};
-use super::{Reader, keys, spec_files};
+use super::database::Database;
+use super::{Reader, keys};
 use crate::error::{Error, Result};
 use crate::model::batch::Batch;
 use crate::model::job::{ENDED, Job, Status, UNFINISHED};
 use crate::model::schedule::Schedule;
 use crate::model::timing::Timing;
 use crate::store::Scope;
+use crate::store::transaction::Writes;
+use crate::store::transaction::changes::{JobEnding, Totals};
+use crate::store::transaction::weight::LARGEST_INLINE;
 
 const WRITES_IN_A_COMMIT: usize = 10_000;
 
@@ -65,7 +67,7 @@ fn index_alarms_and_endings(reader: &Reader) -> Result<()> {
 
 fn move_large_specs(database: &Database) -> Result<()> {
     for key in database.keys(keys::all(keys::SPECS), false, usize::MAX)? {
-        if let Some(value) = database.bytes(&key)?.filter(|value| value.len() > spec_files::LARGEST_INLINE) {
+        if let Some(value) = database.bytes(&key)?.filter(|value| value.len() > LARGEST_INLINE) {
             database.commit(Writes::from([(key, Some(value))]))?;
         }
     }

@@ -3,29 +3,20 @@
 mod audit;
 mod audit_log;
 mod backup;
-mod changes;
 mod compaction;
 mod counts;
 mod database;
-mod documents;
-mod history;
+mod import;
 mod integrity;
 mod jobs;
-mod keys;
 mod migration;
-mod notices;
 mod packing;
-mod pickups;
 mod reader;
 mod replacement;
 mod reserve;
-mod rooms;
-mod runs;
 mod salvage;
-mod schedules;
 mod search;
 mod spec_files;
-mod stages;
 mod tree;
 mod witness;
 mod writer;
@@ -36,16 +27,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 pub use audit_log::each_after as each_audit_record;
-pub use backup::SledImport;
+pub use import::SledImport;
 pub use salvage::Damaged;
 
-use crate::error::{Result, fail};
-use crate::store::{Observer, Signals, Store, StoreBackup, Topic};
+use crate::error::{Error, Result, fail};
+use crate::store::transaction::{Backend, Context, Entry, Scan, Transaction, Writer, keys};
+use crate::store::{BackupPart, Observer, Signals, Store, StoreBackup, Topic};
 use crate::sync::blocking;
 use database::{Database, FORMAT};
 use reader::Reader;
 use witness::Witness;
-use writer::{Shared, Transaction, Writer};
 
 #[derive(Clone)]
 pub struct Files {
@@ -56,7 +47,8 @@ pub struct Files {
 }
 
 pub struct SledStore {
-    shared: Arc<Shared>,
+    reader: Reader,
+    context: Arc<Context>,
     writer: Writer,
     audit_path: PathBuf,
 }
@@ -91,31 +83,33 @@ impl SledStore {
         let head = reader.database().get(keys::AUDIT)?.unwrap_or_default();
         let last_lines = reader.database().get(keys::AUDIT_LINES)?.unwrap_or_default();
         let audit_log = audit_log::AuditLog::new(audit.to_owned(), head, last_lines);
-        let shared = Arc::new(Shared {
-            reader,
-            signals: Arc::default(),
-            observer: Default::default(),
-            room_capacity: u64::MAX.into(),
-            subscriptions: Default::default(),
-        });
-        Ok(Self { writer: Writer::start(shared.clone(), audit_log)?, shared, audit_path: audit.to_owned() })
+        let context = Arc::new(Context::new(None));
+        let writer = Writer::start({
+            let (reader, context) = (reader.clone(), context.clone());
+            move |changes| writer::serve(&reader, &context, audit_log, &changes)
+        })?;
+        Ok(Self { reader, context, writer, audit_path: audit.to_owned() })
+    }
+
+    pub fn exists(files: &Files) -> bool {
+        Database::exists(&files.queue)
     }
 
     /// Returns once all is on disk, and its files can be moved.
     pub async fn close(self) {
         self.writer.stop().await;
-        self.shared.reader.database().close();
+        self.reader.database().close();
     }
 
     /// For a few small entries, which take less time to read than a change of thread would.
     async fn read<T>(&self, read: impl FnOnce(&Reader) -> Result<T>) -> Result<T> {
-        let _open = self.shared.reader.database().stay_open().await;
-        read(&self.shared.reader)
+        let _open = self.reader.database().stay_open().await;
+        read(&self.reader)
     }
 
     /// For any other reading, on a thread that may block.
     async fn scan<T: Send + 'static>(&self, scan: impl FnOnce(&Reader) -> Result<T> + Send + 'static) -> Result<T> {
-        let reader = self.shared.reader.clone();
+        let reader = self.reader.clone();
         blocking(move || scan(&reader)).await
     }
 
@@ -128,29 +122,49 @@ impl SledStore {
         const FEW: usize = 32;
         if limit <= FEW { self.read(read).await } else { self.scan(read).await }
     }
+}
 
-    /// For a change that adds to the store, and so must leave the last of the disk to running jobs.
-    async fn add<T: Send + 'static>(
-        &self,
-        change: impl FnOnce(&mut Transaction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.shared.reader.database().check_space()?;
-        self.writer.write(change).await
+#[async_trait]
+impl Backend for SledStore {
+    fn context(&self) -> &Context {
+        &self.context
+    }
+
+    fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    fn check_accepting(&self) -> Result<()> {
+        self.reader.database().check_space()
+    }
+
+    fn damaged(&self, cause: serde_json::Error) -> Error {
+        self.reader.database().damaged(cause)
+    }
+
+    async fn bytes(&self, key: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        let may_be_large = key.starts_with(keys::SCHEDULE_ARGUMENTS);
+        let read = move |reader: &Reader| reader.database().bytes(&key);
+        if may_be_large { self.scan(read).await } else { self.read(read).await }
+    }
+
+    async fn entries(&self, scan: Scan) -> Result<Vec<Entry>> {
+        self.read_or_scan(scan.limit, move |reader| reader.entries(scan)).await
     }
 }
 
 #[async_trait]
 impl Store for SledStore {
     fn signals(&self) -> &Arc<Signals> {
-        &self.shared.signals
+        &self.context.signals
     }
 
     fn observe(&self, observer: Observer) {
-        drop(self.shared.observer.set(observer));
+        drop(self.context.observer.set(observer));
     }
 
     async fn check_space(&self) -> Result<()> {
-        self.shared.reader.database().check_space()
+        self.reader.database().check_space()
     }
 
     async fn check_health(&self) -> Result<()> {
@@ -167,11 +181,12 @@ impl Store for SledStore {
 
     async fn reclaim_space(&self) -> Result<()> {
         let mut done = self.signals().listen(Topic::Compacted);
-        let start = |transaction: &mut Transaction| {
-            let database = transaction.shared.reader.database();
+        let reader = self.reader.clone();
+        let start = move |_: &mut Transaction| {
+            let database = reader.database();
             database.start_compaction_if_due().map(|()| database.is_compacting())
         };
-        if self.writer.write(start).await? {
+        if self.write(start).await? {
             done.raised().await;
         }
         Ok(())
@@ -179,19 +194,19 @@ impl Store for SledStore {
 
     async fn start_backup(&self) -> Result<StoreBackup> {
         let audit = self.audit_path.clone();
-        let start = move |transaction: &mut Transaction| {
-            let reader = &transaction.shared.reader;
+        let reader = self.reader.clone();
+        let start = move |_: &mut Transaction| {
             Ok(StoreBackup {
-                parts: Box::new(backup::Parts::start(reader)?),
+                parts: Box::new(backup::Parts::start(&reader)?.map(|part| part.map(BackupPart::Sled))),
                 audit: audit_log::as_it_stands(&audit)?,
                 last_number: reader.totals()?.last_number,
             })
         };
-        self.writer.write(start).await
+        self.write(start).await
     }
 
     async fn flush(&self) {
-        drop(self.writer.write(|_| Ok(())).await);
+        drop(self.write(|_| Ok(())).await);
     }
 
     async fn failed(&self) {

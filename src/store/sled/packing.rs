@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use sled::{Batch, Db, Result};
 
-use super::database::Writes;
 use super::keys::shared_length;
+use crate::store::transaction::Writes;
 
 /// Each entry is the rest of its key, then its value, both after a length byte.
 fn unpack(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

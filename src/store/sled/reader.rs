@@ -7,17 +7,33 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
-use super::changes::{JobEnding, Totals};
 use super::database::Database;
 use super::keys;
-use crate::error::{Result, fail};
+use crate::error::{Error, Result, fail};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
+use crate::store::search::id_range;
+use crate::store::transaction::changes::{JobEnding, Totals};
+use crate::store::transaction::{Entry, Scan, Source};
 
 use crate::store::{Found, Page, Scope};
 
 #[derive(Clone)]
 pub struct Reader(Arc<Database>);
+
+impl Source for Reader {
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.database().bytes(key)
+    }
+
+    fn first_keys(&self, prefix: &[u8], limit: usize) -> Result<Vec<Vec<u8>>> {
+        self.database().keys(keys::all(prefix), false, limit)
+    }
+
+    fn damaged(&self, cause: serde_json::Error) -> Error {
+        self.database().damaged(cause)
+    }
+}
 
 impl Reader {
     pub(super) fn new(database: Database) -> Self {
@@ -26,6 +42,17 @@ impl Reader {
 
     pub(super) fn database(&self) -> &Database {
         &self.0
+    }
+
+    pub fn entries(&self, scan: Scan) -> Result<Vec<Entry>> {
+        let mut range = keys::all(&scan.prefix);
+        range.start = scan.after.map_or(range.start, |key| keys::join(&key, &[0]));
+        let mut entries = Vec::new();
+        for key in self.database().keys(range, false, scan.limit)? {
+            let value = if scan.has_values { self.database().bytes(&key)? } else { Some(Vec::new()) };
+            entries.extend(value.map(|value| (key, value)));
+        }
+        Ok(entries)
     }
 
     pub fn totals(&self) -> Result<Totals> {
@@ -48,13 +75,11 @@ impl Reader {
 
     /// Of jobs and of batches, so many of each.
     pub fn ids_starting(&self, typed: &str, limit: usize) -> Result<Vec<Uuid>> {
-        let digits = typed.trim().replace('-', "");
         let mut ids = Vec::new();
-        let bound =
-            |filler: &str| hex::decode(digits.clone() + &filler.repeat(32_usize.checked_sub(digits.len())?)).ok();
-        let Some((low, high)) = bound("0").zip(bound("f")) else { return Ok(ids) };
+        let Some((first, last)) = id_range(typed) else { return Ok(ids) };
         for key in [keys::id, keys::batch] {
-            let found = self.database().keys(key(&low)..key(&keys::join(&high, &[0])), false, limit)?;
+            let found =
+                self.database().keys(key(first.as_bytes())..key(&keys::join(last.as_bytes(), &[0])), false, limit)?;
             ids.extend(found.iter().filter_map(|key| Uuid::from_slice(&key[1..]).ok()));
         }
         Ok(ids)

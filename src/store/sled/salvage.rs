@@ -11,6 +11,7 @@ use crate::error::{Code, Error, Result};
 use crate::model::job::Job;
 use crate::model::schedule::Schedule;
 use crate::model::spec::{Spec, Work};
+use crate::store::transaction::Backend;
 use crate::store::{Archived, Arguments, Head};
 
 /// These have no index, and are copied as they are.
@@ -164,16 +165,14 @@ impl Damaged {
         for some in keys.chunks(500) {
             let entries: Vec<_> =
                 some.iter().filter_map(|key| Some((key.clone(), self.get::<Box<RawValue>>(key)?))).collect();
-            store
-                .writer
-                .write(|transaction| entries.into_iter().try_for_each(|(key, it)| transaction.put(key, &it)))
-                .await?;
+            store.write(|transaction| entries.into_iter().try_for_each(|(key, it)| transaction.put(key, &it))).await?;
         }
         Ok(store)
     }
 
     pub async fn replace(self, rebuilt: SledStore) -> Result<()> {
-        rebuilt.writer.write(|transaction| migration::link_retries(&transaction.shared.reader)).await?;
+        let reader = rebuilt.reader.clone();
+        rebuilt.write(move |_| migration::link_retries(&reader)).await?;
         rebuilt.close().await;
         if let Some(reader) = &self.reader {
             reader.database().close();

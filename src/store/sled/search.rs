@@ -3,31 +3,15 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
-use regex::bytes::{Regex, RegexBuilder};
 
 use super::keys;
 use super::reader::Reader;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::job::{Job, UNFINISHED};
+use crate::store::search::patterns;
 use crate::store::{Candidates, JobFilter, Page, Scope};
 
 const JOBS_IN_A_STRETCH: usize = 20_000;
-
-/// A pattern for this text inside a JSON string.
-fn as_stored(text: &str) -> String {
-    let quoted = serde_json::Value::from(text).to_string();
-    regex::escape(&quoted[1..quoted.len() - 1])
-}
-
-/// What the JSON of a job must match for the filter to have a chance.
-fn patterns(filter: &JobFilter) -> Result<Vec<Regex>> {
-    // A summary that was cut short may go on with the text.
-    let of_text = filter.text.as_ref().map(|text| format!("{}|…", as_stored(text)));
-    let patterns = of_text.into_iter().chain(filter.who.as_deref().map(as_stored));
-    patterns
-        .map(|pattern| RegexBuilder::new(&pattern).case_insensitive(true).build().map_err(Error::internal))
-        .collect()
-}
 
 impl Reader {
     pub fn search(&self, filter: &JobFilter, numbers: Range<u64>, limit: usize) -> Result<Candidates> {

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use super::keys;
 use crate::disk::replace_file;
 use crate::error::{Error, Result, fail};
+use crate::store::transaction::weight::LARGEST_INLINE;
 
-pub const LARGEST_INLINE: usize = 16 << 10;
 /// Starts what sled holds in the place of the value, which is then its checksum. No JSON starts so.
 const POINTER: u8 = 0;
 

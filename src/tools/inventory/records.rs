@@ -62,7 +62,7 @@ async fn edit(
     change: impl FnOnce(&Call, &mut Records) -> Result<Message> + Send + 'static,
 ) -> Result<Acknowledgement> {
     blocking(move || {
-        let message = Records::edit(&call.app.live_setup.records, |records| {
+        let message = call.app.edit_records(|records| {
             let count = |records: &Records| records.servers.len() + records.groups.len();
             let before = count(records);
             let message = change(&call, records)?;

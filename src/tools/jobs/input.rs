@@ -34,6 +34,8 @@ async fn plan_input(call: Arc<Call>, asked: Input) -> Result<(Job, Input)> {
         return Err(fail!("missing_argument", name = "text"));
     } else if job.kind != Kind::Interactive {
         return Err(fail!("no_terminal", id = job.id));
+    } else if let Some(node) = call.app.other_node(job.node.as_ref()).filter(|_| !job.status.has_ended()) {
+        return Err(fail!("on_another_node-terminal", id = job.id, node = node));
     }
     if let Some(text) = &asked.text {
         check_typed(&call, "text", text)?;

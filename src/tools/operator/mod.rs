@@ -4,6 +4,7 @@ pub mod approvals;
 pub mod audit;
 pub mod config;
 pub mod dashboard;
+pub mod nodes;
 pub mod notices;
 pub mod output;
 pub mod rooms;

@@ -124,7 +124,7 @@ async fn preview(call: &Arc<Call>, tool: &str, arguments: Arguments) -> Result<(
 
 /// What the call leaves out stays as it was. Also gives the arguments, if they were checked anew.
 async fn revise(call: &Arc<Call>, asked: &Set, known: Option<&Schedule>) -> Result<(Schedule, Option<Arguments>)> {
-    let owner = call.caller.as_owner();
+    let owner = call.owner();
     let changes_call =
         asked.tool.is_some() || asked.arguments.is_some() || asked.change_arguments.is_some() || known.is_none();
     let changes_times = asked.cron.is_some() || asked.every.is_some() || asked.timezone.is_some();

@@ -1,6 +1,7 @@
 //! Starting the runs of schedules, each as a call with its owner's rights.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use uuid::Uuid;
@@ -9,14 +10,18 @@ use crate::app::App;
 use crate::error::{Code, Result, fail};
 use crate::model::audit::Record;
 use crate::model::job::{Job, Status};
-use crate::model::now;
 use crate::model::schedule::{Overlap, Run, RunOutcome, Schedule};
+use crate::model::{elapsed, now};
 use crate::pipeline::job_request::JobRequest;
 use crate::pipeline::submit::{ScheduledRun, prepare};
 use crate::pipeline::{Call, admission};
 use crate::scheduler::run_timer_loop;
 use crate::store::{Found, Scope, Submission, Topic, Unstarted};
 use crate::tools::registry;
+
+/// How long a run is left to the node that its schedule was set on, which has its files and its ssh-agent.
+const LEFT_TO_ITS_NODE: Duration = Duration::from_secs(2);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 
 pub async fn run_schedules(app: Arc<App>) {
     let store = &*app.store;
@@ -44,7 +49,13 @@ async fn run(app: &Arc<App>, schedule: &Schedule, id: Uuid, origin: &ScheduledRu
         let request = registry::job_tool(&call, &schedule.tool, &[])?.request(&call, arguments).await?;
         admission::admit(&call, prepare(&call, request, origin).await?).await
     };
-    let admitted = admitted.await;
+    let mut admitted = admitted.await;
+    if let (Ok(submission), Some(home)) = (&mut admitted, app.other_node(schedule.owner.node.as_ref())) {
+        for (spec, jobs) in &mut submission.parts {
+            spec.agent = None;
+            jobs.iter_mut().for_each(|job| job.home = Some(home.clone()));
+        }
+    }
     if let Err(error) = &admitted {
         app.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
     }
@@ -76,6 +87,7 @@ async fn decide(
     let origin = ScheduledRun { schedule: Some(schedule.name.clone()), follows, started_by };
     Ok(match run(app, schedule, starter.map_or_else(Uuid::new_v4, |call| call.id), &origin).await {
         Ok(submission) => (RunOutcome::Started(submission.id), Some(submission)),
+        Err(error) if error.code() == Code::DatabaseUnavailable => return Err(error),
         Err(error) => (RunOutcome::Refused(error), None),
     })
 }
@@ -169,6 +181,12 @@ async fn commit(
 
 async fn fire(app: &Arc<App>, name: String) -> Result<()> {
     let Some(seen) = app.store.schedule(&name).await? else { return Ok(()) };
+    let home = app.other_node(seen.owner.node.as_ref()).zip(app.store.cluster());
+    let is_recent = seen.next_at.is_some_and(|at| elapsed(at, now()) < LEFT_TO_ITS_NODE);
+    if is_recent && home.is_some_and(|(home, cluster)| cluster.takes_jobs(home)) {
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+        return Ok(());
+    }
     let mut schedule = seen.clone();
     match schedule.advance(now()) {
         Ok(None) => commit(app, &seen, schedule, None, None).await,

@@ -104,6 +104,10 @@ fn visible(call: &Call) -> impl Iterator<Item = (String, Arc<ShellSession>)> {
 }
 
 fn find(call: &Call, id: &str) -> Result<Arc<ShellSession>> {
+    let node = id.rsplit_once('@').map(|(_, node)| node.to_owned());
+    if let Some(node) = call.app.other_node(node.as_ref()) {
+        return Err(fail!("on_another_node-shell", id = id, node = node));
+    }
     visible(call).find(|(known, _)| known == id).map(|(_, it)| it).ok_or_else(|| fail!("unknown_session", id = id))
 }
 
@@ -130,7 +134,8 @@ async fn create(
     (alias, target, settings): (String, Target, Settings),
     permit: Permit,
 ) -> Result<Created> {
-    let id = id_of_call(&format!("sh_{alias}"), call.began_at, call.id);
+    let at_node = call.app.node_name().map(|node| format!("@{node}")).unwrap_or_default();
+    let id = id_of_call(&format!("sh_{alias}"), call.began_at, call.id) + &at_node;
     call.app.sessions.open(id.clone(), call.app.pool.clone(), target, settings, &permit).await?;
     Ok(Created { id, alias, ready: true })
 }
@@ -208,6 +213,9 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<SessionList> {
             closed: state.is_closed,
         }
     };
+    if let Some(node) = call.app.node_name() {
+        call.warn(msg!("warning-own_shells", node = node));
+    }
     let sessions: Vec<_> = visible(&call).map(view).collect();
     Ok(SessionList { count: sessions.len(), sessions })
 }

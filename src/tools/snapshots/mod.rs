@@ -153,8 +153,7 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<UnixPathBuf>
         } else if let Some(sandbox) = sandbox {
             for entry in &entries {
                 sandbox.check_place(native_path(&entry.path.0))?;
-                let content =
-                    entry.file().and_then(|(hash, _)| std::fs::File::open(snapshot_store.objects.path(hash)).ok());
+                let content = entry.file().map_or(Ok(None), |(hash, _)| snapshot_store.objects.open_unchecked(hash))?;
                 content.map_or(Ok(()), |content| sandbox.check_content(native_path(&entry.path.0), &content))?;
             }
         }

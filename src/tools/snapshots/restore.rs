@@ -125,6 +125,9 @@ async fn plan_undo(call: Arc<Call>, Undo { backup, dry_run }: Undo) -> Result<Re
     if !snapshot.tag.is_some_and(|tag| tag.starts_with(BACKUP_TAG)) {
         return Err(fail!("bad_argument-not_backup", id = snapshot.id));
     }
+    if let Some(node) = snapshot.node.filter(|node| call.app.node_name().is_some_and(|own| own != node)) {
+        return Err(fail!("on_another_node-backup", id = snapshot.id, node = node));
+    }
     let asked = Restore {
         snapshot_id: snapshot.id,
         target: Machine::of(snapshot.alias),

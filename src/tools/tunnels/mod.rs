@@ -53,6 +53,7 @@ pub struct TunnelView {
     #[serde(flatten)]
     route: TunnelRoute,
     created_at: String,
+    node: Option<String>,
     status: &'static str,
     connections: usize,
     error: Option<ShownError>,
@@ -76,12 +77,19 @@ async fn settled(call: &Call, name: &str, deadline: Instant) -> Health {
     health.borrow().clone()
 }
 
-fn view(call: &Call, name: String, Tunnel { route, created_at, .. }: Tunnel, health: Health) -> TunnelView {
+fn view(call: &Call, name: String, tunnel: Tunnel, mut health: Health) -> TunnelView {
+    let Tunnel { route, created_at, owner, .. } = tunnel;
+    let elsewhere = call.app.other_node(owner.node.as_ref());
+    if let Some(node) = elsewhere.filter(|node| call.app.store.cluster().is_some_and(|it| !it.is_alive(node))) {
+        health.state = Some(Err(fail!("on_another_node-down", node = node)));
+    }
+    let unsettled = if elsewhere.is_some() { "on_another_node" } else { "connecting" };
     TunnelView {
+        node: owner.node,
         name,
         route,
         created_at,
-        status: health.state.as_ref().map_or("connecting", |state| if state.is_ok() { "active" } else { "down" }),
+        status: health.state.as_ref().map_or(unsettled, |state| if state.is_ok() { "active" } else { "down" }),
         connections: health.open_streams,
         error: health.state.and_then(Result::err).map(|error| call.show(&error)),
         last_connection_error: health.last_failure.map(|error| call.show(&error)),
@@ -112,8 +120,7 @@ async fn create(call: Arc<Call>, (name, route): (String, TunnelRoute), permit: P
     if app.store.document::<Tunnel>(&name).await?.is_some() {
         return Err(fail!("exists-tunnel", name = name));
     }
-    let tunnel =
-        Tunnel { route, created_at: now().to_string(), owner: call.caller.as_owner(), agent: call.agent_socket() };
+    let tunnel = Tunnel { route, created_at: now().to_string(), owner: call.owner(), agent: call.agent_socket() };
     supervisor::open(app, &name, tunnel.clone(), &permit).await;
     let health = settled(&call, &name, call.deadline_in_silence(crate::pipeline::call::LONGEST_TIME)).await;
     let stored = match health.state.clone() {
@@ -142,10 +149,15 @@ pub async fn list(call: Arc<Call>, _: Nothing) -> Result<TunnelList> {
 pub async fn close(call: Arc<Call>, Named { name }: Named) -> Result<Acknowledgement> {
     let app = &call.app;
     let _alone = call.app.tunnels.changing.lock().await;
-    if !is_seen(&call, &call.document(&name).await?) {
+    let tunnel: Tunnel = call.document(&name).await?;
+    if !is_seen(&call, &tunnel) {
         return Err(fail!("unknown_name", name = name, nearest = Vec::<String>::new()));
     }
     app.store.remove_document::<Tunnel>(&name).await?;
     app.tunnels.stop(&name).await;
-    Ok(Acknowledgement { message: call.say(&msg!("tunnel-closed", name = name)) })
+    let message = match app.other_node(tunnel.owner.node.as_ref()) {
+        Some(node) => msg!("tunnel-closing_elsewhere", name = name, node = node),
+        None => msg!("tunnel-closed", name = name),
+    };
+    Ok(Acknowledgement { message: call.say(&message) })
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::ports;
 use crate::app::App;
 use crate::error::{Result, fail};
-use crate::model::documents::{Tunnel, TunnelKind, TunnelRoute};
+use crate::model::documents::{Tunnel, TunnelKind, TunnelPort, TunnelRoute};
 use crate::model::job::back_off;
 use crate::pipeline::Call;
 use crate::policy::{Action, Permit};
@@ -17,6 +17,8 @@ use crate::tunnels::{Health, Route, carry};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+/// For changes that another node has made.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 pub fn destination(route: &TunnelRoute) -> Result<Option<(String, u16)>> {
     if route.r#type == TunnelKind::Socks {
@@ -77,7 +79,24 @@ async fn start(app: &Arc<App>, name: &str, tunnel: Tunnel) {
 /// Starts the stored tunnels that have no supervisor, and closes those that the rules have come to refuse.
 pub async fn reconcile_tunnels(app: Arc<App>) -> Result<()> {
     let _alone = app.tunnels.changing.lock().await;
-    for (name, tunnel) in app.store.documents::<Tunnel>().await? {
+    let mut own = app.store.documents::<Tunnel>().await?;
+    if let Some(node) = app.node_name() {
+        // One that was imported or restored goes to the first node that sees it.
+        for (name, tunnel) in own.iter_mut().filter(|(_, tunnel)| tunnel.owner.node.is_none()) {
+            let claim = |stored: Option<Tunnel>| {
+                let mut stored =
+                    stored.ok_or_else(|| fail!("unknown_name", name = &*name, nearest = Vec::<String>::new()))?;
+                stored.owner.node.get_or_insert_with(|| node.to_owned());
+                Ok(stored)
+            };
+            *tunnel = app.store.edit_document(name, claim).await?;
+        }
+    }
+    own.retain(|(_, tunnel)| app.other_node(tunnel.owner.node.as_ref()).is_none());
+    for name in app.tunnels.names().iter().filter(|name| own.iter().all(|(stored, _)| stored != *name)) {
+        app.tunnels.stop(name).await;
+    }
+    for (name, tunnel) in own {
         let state = app.tunnels.health(&name).map(|health| health.borrow().state.clone());
         let is_refused = async || clear_again(&app, &tunnel).await.is_err_and(|error| !error.is_transient());
         if state.is_none() || (state == Some(Some(Ok(()))) && is_refused().await) {
@@ -85,4 +104,19 @@ pub async fn reconcile_tunnels(app: Arc<App>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Opens the stored tunnels. On a node it goes on for ever, since others can close them or take their ports away.
+pub async fn follow_tunnels(app: Arc<App>) {
+    let mut applied = None;
+    loop {
+        let stored = tokio::try_join!(app.store.documents::<Tunnel>(), app.store.document_names::<TunnelPort>()).ok();
+        if stored != applied && reconcile_tunnels(app.clone()).await.is_ok() {
+            applied = stored;
+        }
+        if app.node_name().is_none() {
+            return;
+        }
+        tokio::time::sleep(BETWEEN_LOOKS).await;
+    }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 use typed_path::UnixPathBuf;
 
 use super::interrupts;
-use super::journal::{self, CopiedFile, Key};
+use super::journal::{CopiedFile, Key};
 use super::pass::Pass;
 use super::plan::Item;
 use crate::error::{Code, Error, Result, fail};
@@ -55,7 +55,7 @@ impl<'a> Copy<'a> {
         let root = &pass.plan.roots[item.root];
         let destination = pass.plan.destination(item);
         let key = pass.journal.key(&destination);
-        let temporary = journal::temporary(destination.parent().unwrap_or(&destination), key);
+        let temporary = pass.journal.temporary(destination.parent().unwrap_or(&destination), key);
         let from = &*root.from.files;
         let to = &*root.to.files;
         Self {
@@ -72,7 +72,21 @@ impl<'a> Copy<'a> {
         }
     }
 
+    /// What another node began gets this node's name for it, so that a late rename of that node's finds nothing.
+    async fn take_over(&self) -> Result<()> {
+        let earlier = self.pass.past.begun.get(&self.key).into_iter().flat_map(|begun| &begun.temporaries);
+        for path in earlier.filter(|path| **path != self.temporary) {
+            match self.to.rename(path, &self.temporary, true).await {
+                Err(error) if interrupts(&error) => return Err(error),
+                Err(_) => drop(self.to.remove(path, FileKind::File).await),
+                Ok(_) => {}
+            }
+        }
+        Ok(())
+    }
+
     pub async fn run(self) -> Result<()> {
+        self.take_over().await?;
         let outcome = if self.item.meta.kind == FileKind::Link {
             self.link().await
         } else if self.is_in_place() {

@@ -2,8 +2,8 @@
 
 use uuid::Uuid;
 
+use super::Transaction;
 use super::keys;
-use super::writer::Transaction;
 use crate::error::Result;
 use crate::i18n::msg;
 use crate::model::batch::Batch;
@@ -12,11 +12,11 @@ use crate::model::stage::{DependencyResult, Need, Plan, Stage};
 use crate::model::state::Event;
 
 impl Transaction<'_> {
-    pub(super) fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
+    pub fn stage(&self, id: Uuid) -> Result<Option<Stage>> {
         self.get(&keys::stage(id))
     }
 
-    pub(super) fn put_stage(&mut self, stage: &Stage) -> Result<()> {
+    pub fn put_stage(&mut self, stage: &Stage) -> Result<()> {
         self.put(keys::stage(stage.id), stage)
     }
 
@@ -37,7 +37,7 @@ impl Transaction<'_> {
     }
 
     /// Stores a stage, with what it waits for.
-    pub(super) fn link(&mut self, mut stage: Stage, plan: &Plan) -> Result<()> {
+    pub fn link(&mut self, mut stage: Stage, plan: &Plan) -> Result<()> {
         let mut waiting = 0;
         for (id, need) in &plan.after {
             if let Some(verdict) = self.verdict(*id, *need)? {
@@ -54,7 +54,7 @@ impl Transaction<'_> {
         self.put_stage(&stage)
     }
 
-    pub(super) fn tell_dependents(&mut self, id: Uuid, verdict: &DependencyResult) -> Result<()> {
+    pub fn tell_dependents(&mut self, id: Uuid, verdict: &DependencyResult) -> Result<()> {
         let Some(count) = self.get::<u64>(&keys::dependent(id, 0))? else { return Ok(()) };
         for rank in 1..=count {
             if let Some((dependent, need)) = self.get(&keys::dependent(id, rank))? {
@@ -70,12 +70,12 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn vacate_slot(&mut self, job: &Job) -> Result<()> {
+    pub fn vacate_slot(&mut self, job: &Job) -> Result<()> {
         job.slot.map_or(Ok(()), |slot| self.edit_stage(slot.stage, |stage| stage.note_end(job, slot.position)))
     }
 
     /// Gives the slot that a job has left to the stage that has waited longest.
-    pub(super) fn wake_stalled(&mut self, batch: &mut Batch) -> Result<()> {
+    pub fn wake_stalled(&mut self, batch: &mut Batch) -> Result<()> {
         let Some(throttle) = batch.throttle.as_mut().filter(|throttle| throttle.active < throttle.most) else {
             return Ok(());
         };
@@ -87,7 +87,7 @@ impl Transaction<'_> {
     }
 
     /// A loop over a list, since a chain of skips can be as long as the queue.
-    pub(super) fn settle(&mut self) -> Result<()> {
+    pub fn settle(&mut self) -> Result<()> {
         while !self.unsettled.is_empty() {
             for id in std::mem::take(&mut self.unsettled) {
                 self.stage(id)?.filter(Stage::is_due).map(|stage| self.advance(stage)).transpose()?;

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Transaction;
 use super::changes::JobEnding;
-use super::writer::Transaction;
-use super::{SledStore, keys};
+use super::{Backend, Scan, keys};
 use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Kind, Status};
@@ -59,7 +59,7 @@ impl Transaction<'_> {
         subject: impl FnOnce() -> Subject,
         servers: impl FnOnce(&Self) -> Result<Vec<String>>,
     ) -> Result<()> {
-        let subscriptions = self.shared.subscriptions.locked().clone();
+        let subscriptions = self.context().subscriptions.locked().clone();
         if !subscriptions.iter().flat_map(|it| &it.events).any(|event| events.contains(event)) {
             return Ok(());
         }
@@ -106,7 +106,7 @@ impl Transaction<'_> {
     }
 
     /// For a submission that is held from the start.
-    pub(super) fn notify_of_request(&mut self, first: &Job, batch: Option<&Batch>, servers: Vec<String>) -> Result<()> {
+    pub fn notify_of_request(&mut self, first: &Job, batch: Option<&Batch>, servers: Vec<String>) -> Result<()> {
         match batch {
             Some(batch) => self.add_batch_notices(NoticeEvent::Approval, batch, servers),
             None => self.add_job_notices(&[NoticeEvent::Approval], first),
@@ -114,7 +114,7 @@ impl Transaction<'_> {
     }
 
     /// For a job whose status has changed. A batch and a run speak for their own jobs.
-    pub(super) fn notify_of_job(&mut self, job: &Job) -> Result<()> {
+    pub fn notify_of_job(&mut self, job: &Job) -> Result<()> {
         if job.batch.is_some() || job.step_of.is_some() {
             Ok(())
         } else if job.status == Status::AwaitingApproval {
@@ -141,7 +141,7 @@ impl Transaction<'_> {
     }
 
     /// For a batch that has just counted a change of `job`.
-    pub(super) fn notify_of_batch(&mut self, batch: &Batch, job: &Job, awaited_a_person: bool) -> Result<()> {
+    pub fn notify_of_batch(&mut self, batch: &Batch, job: &Job, awaited_a_person: bool) -> Result<()> {
         if batch.awaits_a_person() && !awaited_a_person {
             return self.add_batch_notices(NoticeEvent::Approval, batch, job.servers().cloned().collect());
         } else if !batch.status().has_ended() {
@@ -159,7 +159,7 @@ impl Transaction<'_> {
         self.add_notices(&events, || Subject::Batch(Box::new(batch.clone())), |own| own.servers_of_ended_jobs(batch))
     }
 
-    pub(super) fn notify_of_reminder(&mut self, job: &Job) -> Result<()> {
+    pub fn notify_of_reminder(&mut self, job: &Job) -> Result<()> {
         let Some(mut batch) = self.batch(job.batch)? else {
             return self.add_job_notices(&[NoticeEvent::Reminder], job);
         };
@@ -172,7 +172,7 @@ impl Transaction<'_> {
         self.add_batch_notices(NoticeEvent::Reminder, &batch, Vec::new())
     }
 
-    pub(super) fn notify_of_unstarted(&mut self, schedule: &str, unstarted: Unstarted) -> Result<()> {
+    pub fn notify_of_unstarted(&mut self, schedule: &str, unstarted: Unstarted) -> Result<()> {
         let Unstarted { runs, servers, runbook } = unstarted;
         for run in runs {
             let events = match run.outcome {
@@ -221,29 +221,28 @@ impl Transaction<'_> {
 }
 
 #[async_trait]
-impl NoticeStore for SledStore {
+impl<B: Backend> NoticeStore for B {
     fn set_subscriptions(&self, subscriptions: &Arc<[Subscription]>) {
-        let mut current = self.shared.subscriptions.locked();
+        let mut current = self.context().subscriptions.locked();
         if !Arc::ptr_eq(&current, subscriptions) {
             *current = subscriptions.clone();
-            self.shared.signals.raise(&[Topic::Subscriptions]);
+            self.context().signals.raise(&[Topic::Subscriptions]);
         }
     }
 
     async fn outbox(&self, destination: &str) -> Result<Outbox> {
-        Ok(self.read(|reader| reader.database().get(&keys::outbox(destination))).await?.unwrap_or_default())
+        Ok(self.value(keys::outbox(destination)).await?.unwrap_or_default())
     }
 
     async fn outbox_names(&self) -> Result<Vec<String>> {
-        let keys = self.scan(|reader| reader.database().keys(keys::all(keys::OUTBOXES), false, usize::MAX)).await?;
-        Ok(keys.iter().map(|key| String::from_utf8_lossy(&key[1..]).into_owned()).collect())
+        self.names(Scan::keys(keys::OUTBOXES, usize::MAX)).await
     }
 
     async fn notice(&self, destination: &str, number: u64) -> Result<Option<Notice>> {
-        self.read(|reader| reader.database().get(&keys::notice(destination, number))).await
+        self.value(keys::notice(destination, number)).await
     }
 
     async fn record_delivery(&self, destination: String, number: u64, delivery: DeliveryResult) -> Result<()> {
-        self.writer.write(move |transaction| transaction.record_delivery(&destination, number, delivery)).await
+        self.write(move |transaction| transaction.record_delivery(&destination, number, delivery)).await
     }
 }

@@ -1,4 +1,4 @@
-//! The layout of the store: one tree, where a key's first byte says what it holds.
+//! The key of each record. Its first byte says what it holds. sled keeps them as they are, and PostgreSQL has a table for each kind.
 
 use std::ops::Range;
 
@@ -16,6 +16,19 @@ pub const AUDIT_LINES: &[u8] = b"#audit_lines";
 pub const SUMMARY: &[u8] = b"#summary";
 pub const ACTED: &[u8] = b"o";
 pub const DOCUMENTS: &[u8] = b"D";
+pub const FILE_BLOCKS: &[u8] = b"B";
+pub const BATCH_ENDINGS: &[u8] = b"c";
+pub const DEPENDENTS: &[u8] = b"d";
+pub const IDEMPOTENCY: &[u8] = b"k";
+pub const LOCKS: &[u8] = b"L";
+pub const LOCK_WAITERS: &[u8] = b"w";
+pub const NODE_LOCKS: &[u8] = b"K";
+pub const SLOTS: &[u8] = b"m";
+pub const STAGES: &[u8] = b"g";
+pub const IDS: &[u8] = b"i";
+pub const RUNNING: &[u8] = b"r";
+pub const SCHEDULE_ARGUMENTS: &[u8] = b"A";
+pub const SESSIONS: &[u8] = b"n";
 pub const ALARMS: &[u8] = b"t";
 pub const BATCHES: &[u8] = b"b";
 pub const FIRINGS: &[u8] = b"T";
@@ -25,6 +38,8 @@ pub const NOTICES: &[u8] = b"N";
 pub const OUTBOXES: &[u8] = b"O";
 /// Schedules and runbooks whose last run failed.
 pub const FAILING: &[u8] = b"F";
+pub const FAILING_SCHEDULES: &[u8] = b"Fs";
+pub const FAILING_RUNBOOKS: &[u8] = b"Fr";
 pub const POLLS: &[u8] = b"V";
 pub const SEEN_FILES: &[u8] = b"W";
 pub const POSTS: &[u8] = b"P";
@@ -41,9 +56,13 @@ pub fn join(prefix: &[u8], rest: &[u8]) -> Vec<u8> {
     [prefix, rest].concat()
 }
 
-/// Every key of one kind.
-pub fn all(kind: &[u8]) -> Range<Vec<u8>> {
-    kind.to_vec()..kind.iter().map(|byte| byte + 1).collect()
+/// Every key that starts so.
+pub fn all(prefix: &[u8]) -> Range<Vec<u8>> {
+    let mut end = prefix.to_vec();
+    if let Some(last) = end.last_mut() {
+        *last += 1;
+    }
+    prefix.to_vec()..end
 }
 
 pub fn job(number: u64) -> Vec<u8> {
@@ -52,7 +71,7 @@ pub fn job(number: u64) -> Vec<u8> {
 
 /// Leads to a job's number.
 pub fn id(bytes: &[u8]) -> Vec<u8> {
-    join(b"i", bytes)
+    join(IDS, bytes)
 }
 
 pub fn batch(bytes: &[u8]) -> Vec<u8> {
@@ -64,7 +83,7 @@ pub fn spec(number: u64) -> Vec<u8> {
 }
 
 pub fn idempotency(key: &str) -> Vec<u8> {
-    join(b"k", key.as_bytes())
+    join(IDEMPOTENCY, key.as_bytes())
 }
 
 fn numbered(kind: &[u8], id: Uuid, number: u64) -> Vec<u8> {
@@ -73,30 +92,30 @@ fn numbered(kind: &[u8], id: Uuid, number: u64) -> Vec<u8> {
 
 /// A batch's endings, in their order from 1.
 pub fn batch_ending(batch: Uuid, rank: u64) -> Vec<u8> {
-    numbered(b"c", batch, rank)
+    numbered(BATCH_ENDINGS, batch, rank)
 }
 
 pub fn stage(id: Uuid) -> Vec<u8> {
-    join(b"g", id.as_bytes())
+    join(STAGES, id.as_bytes())
 }
 
 /// Leads to the number of a stage's job.
 pub fn slot(stage: Uuid, position: u32) -> Vec<u8> {
-    numbered(b"m", stage, position.into())
+    numbered(SLOTS, stage, position.into())
 }
 
 /// The stages that wait for a job, a batch or a stage, from 1. Rank 0 holds how many there are.
 pub fn dependent(id: Uuid, rank: u64) -> Vec<u8> {
-    numbered(b"d", id, rank)
+    numbered(DEPENDENTS, id, rank)
 }
 
 pub fn lock(name: &str) -> Vec<u8> {
-    join(b"L", name.as_bytes())
+    join(LOCKS, name.as_bytes())
 }
 
 /// The jobs of a run that wait for its lock, from 1. Rank 0 holds how many there are.
 pub fn lock_waiter(run: Uuid, rank: u64) -> Vec<u8> {
-    numbered(b"w", run, rank)
+    numbered(LOCK_WAITERS, run, rank)
 }
 
 fn timed(kind: &[u8], at: Timestamp, rest: &[u8]) -> Vec<u8> {
@@ -125,8 +144,9 @@ pub fn document(kind: &str, name: &str) -> Vec<u8> {
     [DOCUMENTS, kind.as_bytes(), b"\0", name.as_bytes()].concat()
 }
 
-pub fn documents(kind: &str) -> Range<Vec<u8>> {
-    document(kind, "")..[DOCUMENTS, kind.as_bytes(), b"\x01"].concat()
+/// The prefix of their keys.
+pub fn documents(kind: &str) -> Vec<u8> {
+    document(kind, "")
 }
 
 pub fn schedule(name: &str) -> Vec<u8> {
@@ -134,7 +154,7 @@ pub fn schedule(name: &str) -> Vec<u8> {
 }
 
 pub fn schedule_arguments(name: &str) -> Vec<u8> {
-    join(b"A", name.as_bytes())
+    join(SCHEDULE_ARGUMENTS, name.as_bytes())
 }
 
 pub fn room(name: &str) -> Vec<u8> {
@@ -145,8 +165,13 @@ pub fn member(id: Uuid) -> Vec<u8> {
     join(MEMBERS, id.as_bytes())
 }
 
+/// The prefix of their keys.
+pub fn posts(room: &str) -> Vec<u8> {
+    [POSTS, room.as_bytes(), b"\0"].concat()
+}
+
 pub fn post(room: &str, number: u64) -> Vec<u8> {
-    [POSTS, room.as_bytes(), b"\0", &number.to_be_bytes()].concat()
+    join(&posts(room), &number.to_be_bytes())
 }
 
 /// Leads from the call that sent a message to its number.
@@ -163,11 +188,11 @@ pub fn notice(destination: &str, number: u64) -> Vec<u8> {
 }
 
 pub fn failing_schedule(name: &str) -> Vec<u8> {
-    [FAILING, b"s", name.as_bytes()].concat()
+    join(FAILING_SCHEDULES, name.as_bytes())
 }
 
 pub fn failing_runbook(name: &str) -> Vec<u8> {
-    [FAILING, b"r", name.as_bytes()].concat()
+    join(FAILING_RUNBOOKS, name.as_bytes())
 }
 
 /// Leads to the time of a pickup's last poll.
@@ -179,8 +204,33 @@ pub fn seen_file(pickup: &str, path: &[u8]) -> Vec<u8> {
     [SEEN_FILES, pickup.as_bytes(), b"\0", path].concat()
 }
 
-pub fn seen_files(pickup: &str) -> Range<Vec<u8>> {
-    seen_file(pickup, b"")..[SEEN_FILES, pickup.as_bytes(), b"\x01"].concat()
+/// The prefix of their keys.
+pub fn seen_files(pickup: &str) -> Vec<u8> {
+    seen_file(pickup, b"")
+}
+
+/// The prefix of their keys. Only a cluster has these, and the next three kinds.
+pub fn file_blocks(file: &str) -> Vec<u8> {
+    [FILE_BLOCKS, file.as_bytes(), b"\0"].concat()
+}
+
+pub fn file_block(file: &str, block: u64) -> Vec<u8> {
+    join(&file_blocks(file), &block.to_be_bytes())
+}
+
+/// A lock that one node at a time holds.
+pub fn node_lock(name: &[u8]) -> Vec<u8> {
+    join(NODE_LOCKS, name)
+}
+
+/// Leads to how many jobs hold a slot on a server.
+pub fn running(alias: &str) -> Vec<u8> {
+    join(RUNNING, alias.as_bytes())
+}
+
+/// Leads to the id that a node took when it last joined.
+pub fn session(node: &str) -> Vec<u8> {
+    join(SESSIONS, node.as_bytes())
 }
 
 pub fn index(scope: &Scope, status: Status, number: u64) -> Vec<u8> {

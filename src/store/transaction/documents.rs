@@ -3,31 +3,25 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::writer::Transaction;
-use super::{SledStore, keys};
+use super::Transaction;
+use super::{Backend, Scan, keys};
 use crate::error::{Result, fail};
 use crate::store::DocumentStore;
 use crate::store::documents::MOST_OF_A_KIND;
 
 #[async_trait]
-impl DocumentStore for SledStore {
+impl<B: Backend> DocumentStore for B {
     async fn document_value(&self, kind: &str, name: &str) -> Result<Option<Value>> {
-        self.read(|reader| reader.database().get(&keys::document(kind, name))).await
+        self.value(keys::document(kind, name)).await
     }
 
     async fn names_of_kind(&self, kind: &str) -> Result<Vec<String>> {
-        let range = keys::documents(kind);
-        let prefix = range.start.len();
-        let keys = self.scan(|reader| reader.database().keys(range, false, usize::MAX)).await?;
-        Ok(keys.iter().map(|key| String::from_utf8_lossy(&key[prefix..]).into_owned()).collect())
+        self.names(Scan::keys(keys::documents(kind), usize::MAX)).await
     }
 
     async fn document_keys(&self) -> Result<Vec<(String, String)>> {
-        let keys = self.scan(|reader| reader.database().keys(keys::all(keys::DOCUMENTS), false, usize::MAX)).await?;
-        let split = |key: &Vec<u8>| {
-            let text = String::from_utf8_lossy(&key[keys::DOCUMENTS.len()..]);
-            text.split_once('\0').map(|(kind, name)| (kind.to_owned(), name.to_owned()))
-        };
+        let keys = self.names(Scan::keys(keys::DOCUMENTS, usize::MAX)).await?;
+        let split = |key: &String| key.split_once('\0').map(|(kind, name)| (kind.to_owned(), name.to_owned()));
         Ok(keys.iter().filter_map(split).collect())
     }
 
@@ -43,12 +37,11 @@ impl DocumentStore for SledStore {
                 transaction.remove(key);
                 return Ok(true);
             };
-            let database = transaction.shared.reader.database();
-            if seen.is_none() && database.keys(of_its_kind, false, MOST_OF_A_KIND)?.len() == MOST_OF_A_KIND {
+            if seen.is_none() && transaction.source.first_keys(&of_its_kind, MOST_OF_A_KIND)?.len() == MOST_OF_A_KIND {
                 return Err(fail!("too_large-records", limit = MOST_OF_A_KIND));
             }
             transaction.put(key, &value).map(|()| true)
         };
-        if is_removal { self.writer.write(replace).await } else { self.add(replace).await }
+        if is_removal { self.write(replace).await } else { self.add(replace).await }
     }
 }

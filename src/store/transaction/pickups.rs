@@ -3,31 +3,17 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::reader::Reader;
-use super::writer::Transaction;
-use super::{SledStore, keys};
+use super::Transaction;
+use super::{Backend, Scan, keys};
 use crate::error::Result;
 use crate::model::pickup::{PickupState, SeenFile};
 use crate::model::raw_path::RawPath;
 use crate::store::PickupStore;
 
-fn read_state(reader: &Reader, pickup: &str) -> Result<PickupState> {
-    let database = reader.database();
-    let mut state = PickupState { polled_at: database.get(&keys::poll(pickup))?, ..PickupState::default() };
-    let range = keys::seen_files(pickup);
-    let prefix = range.start.len();
-    for key in database.keys(range, false, usize::MAX)? {
-        if let Some(file) = database.get(&key)? {
-            state.files.insert(RawPath(key[prefix..].to_vec().into()), file);
-        }
-    }
-    Ok(state)
-}
-
 impl Transaction<'_> {
     fn expire_pickup(&mut self, pickup: &str, polled_before: Timestamp) -> Result<()> {
         if self.get::<Timestamp>(&keys::poll(pickup))?.is_some_and(|at| at < polled_before) {
-            for key in self.shared.reader.database().keys(keys::seen_files(pickup), false, usize::MAX)? {
+            for key in self.source.first_keys(&keys::seen_files(pickup), usize::MAX)? {
                 self.remove(key);
             }
             self.remove(keys::poll(pickup));
@@ -37,10 +23,14 @@ impl Transaction<'_> {
 }
 
 #[async_trait]
-impl PickupStore for SledStore {
+impl<B: Backend> PickupStore for B {
     async fn pickup_state(&self, key: &str) -> Result<PickupState> {
-        let key = key.to_owned();
-        self.scan(move |reader| read_state(reader, &key)).await
+        let mut state = PickupState { polled_at: self.value(keys::poll(key)).await?, ..PickupState::default() };
+        let prefix = keys::seen_files(key);
+        for (key, file) in self.entries(Scan::values(prefix.clone(), usize::MAX)).await? {
+            state.files.insert(RawPath(key[prefix.len()..].to_vec().into()), self.decode(&file)?);
+        }
+        Ok(state)
     }
 
     async fn record_pickup(
@@ -60,21 +50,15 @@ impl PickupStore for SledStore {
             }
             polled_at.map_or(Ok(()), |at| transaction.put(keys::poll(&pickup), &at))
         };
-        self.writer.write(record).await
+        self.write(record).await
     }
 
     async fn expire_pickups(&self, polled_before: Timestamp) -> Result<()> {
-        let find_idle = move |reader: &Reader| {
-            let mut idle = Vec::new();
-            for key in reader.database().keys(keys::all(keys::POLLS), false, usize::MAX)? {
-                if reader.database().get::<Timestamp>(&key)?.is_some_and(|at| at < polled_before) {
-                    idle.push(String::from_utf8_lossy(&key[1..]).into_owned());
-                }
-            }
-            Ok(idle)
+        let idle = |key: &[u8], at: Timestamp| {
+            (at < polled_before).then(|| String::from_utf8_lossy(&key[keys::POLLS.len()..]).into_owned())
         };
-        for pickup in self.scan(find_idle).await? {
-            self.writer.write(move |transaction| transaction.expire_pickup(&pickup, polled_before)).await?;
+        for pickup in self.gather(keys::POLLS, idle).await? {
+            self.write(move |transaction| transaction.expire_pickup(&pickup, polled_before)).await?;
         }
         Ok(())
     }

@@ -6,9 +6,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use uuid::Uuid;
 
-use super::reader::Reader;
-use super::writer::Transaction;
-use super::{SledStore, keys};
+use super::Transaction;
+use super::{Backend, Scan, keys};
 use crate::error::{Result, fail};
 use crate::model::job::Job;
 use crate::model::now;
@@ -72,7 +71,7 @@ impl Transaction<'_> {
         let post = RoomMessage { id, at: now().max(room.active_at), body };
         (room.posted, room.active_at) = (room.posted + 1, post.at);
         self.put(keys::post(&room.name, room.posted), &post)?;
-        while room.posted - room.expired > self.shared.room_capacity.load(Relaxed) {
+        while room.posted - room.expired > self.context().room_capacity.load(Relaxed) {
             self.expire_oldest(&mut room)?;
         }
         self.put_room(&room).map(|()| post)
@@ -86,7 +85,7 @@ impl Transaction<'_> {
         self.append(room, call, words)
     }
 
-    pub(super) fn post_event(&mut self, room: &str, id: Uuid, happening: JobEvent) -> Result<()> {
+    pub fn post_event(&mut self, room: &str, id: Uuid, happening: JobEvent) -> Result<()> {
         let room = self.room_or_new(room)?;
         // Nobody could ever be given these, and a busy queue would pay for each.
         if room.state == RoomState::Locked || (room.name == JOBS_ROOM && room.members == 0) {
@@ -95,7 +94,7 @@ impl Transaction<'_> {
         self.append(room, Uuid::new_v4(), Body::Event { id, happening }).map(drop)
     }
 
-    pub(super) fn announce(&mut self, job: &Job, happening: JobEvent) -> Result<()> {
+    pub fn announce(&mut self, job: &Job, happening: JobEvent) -> Result<()> {
         // A run's room hears of each server's end, and not of each step's.
         let is_news = job.step_of.is_none() || happening != JobEvent::Ended;
         let own_room = job.room.as_deref().filter(|room| *room != JOBS_ROOM && is_news);
@@ -160,51 +159,41 @@ impl Transaction<'_> {
 }
 
 #[async_trait]
-impl RoomStore for SledStore {
+impl<B: Backend> RoomStore for B {
     fn set_room_capacity(&self, messages: usize) {
-        self.shared.room_capacity.store(messages as u64, Relaxed);
+        self.context().room_capacity.store(messages as u64, Relaxed);
     }
 
     async fn room(&self, name: &str) -> Result<Option<Room>> {
-        self.read(|reader| reader.database().get(&keys::room(name))).await
+        self.value(keys::room(name)).await
     }
 
     async fn rooms(&self) -> Result<Vec<Room>> {
-        self.scan(|reader| {
-            let mut rooms = Vec::new();
-            let gather = |room| {
-                rooms.push(room);
-                Ok(())
-            };
-            reader.each_record(keys::ROOMS, gather).map(|()| rooms)
-        })
-        .await
+        self.gather(keys::ROOMS, |_, room| Some(room)).await
     }
 
     async fn check_room_count(&self, name: &str) -> Result<()> {
         if self.room(name).await?.is_some() {
             return Ok(());
         }
-        let keys = self.scan(|reader| reader.database().keys(keys::all(keys::ROOMS), false, MOST_ROOMS)).await?;
+        let keys = self.entries(Scan::keys(keys::ROOMS, MOST_ROOMS)).await?;
         if keys.len() == MOST_ROOMS { Err(fail!("too_large-rooms", limit = MOST_ROOMS)) } else { Ok(()) }
     }
 
     async fn messages_since(&self, room: &str, cursor: u64, limit: u64) -> Result<Vec<(u64, RoomMessage)>> {
-        let room = room.to_owned();
-        self.scan(move |reader| {
-            let mut messages = Vec::new();
-            for number in cursor + 1..=cursor + limit {
-                if let Some(message) = reader.database().get(&keys::post(&room, number))? {
-                    messages.push((number, message));
-                }
+        let scan = Scan { after: Some(keys::post(room, cursor)), ..Scan::values(keys::posts(room), limit as usize) };
+        let mut messages = Vec::new();
+        for (key, message) in self.entries(scan).await? {
+            let number = keys::number_ending(&key);
+            if number <= cursor.saturating_add(limit) {
+                messages.push((number, self.decode(&message)?));
             }
-            Ok(messages)
-        })
-        .await
+        }
+        Ok(messages)
     }
 
     async fn member(&self, membership: &Membership) -> Result<(Member, Room)> {
-        let member = self.read(|reader| reader.database().get(&membership.member_key())).await?;
+        let member = self.value(membership.member_key()).await?;
         admit(membership, member, self.room(&membership.room).await?)
     }
 
@@ -247,7 +236,7 @@ impl RoomStore for SledStore {
     }
 
     async fn deliver(&self, membership: Membership, cursor: Option<u64>) -> Result<Delivery> {
-        self.writer.write(move |transaction| transaction.deliver(&membership, cursor)).await
+        self.write(move |transaction| transaction.deliver(&membership, cursor)).await
     }
 
     async fn leave(&self, membership: Membership) -> Result<()> {
@@ -262,7 +251,7 @@ impl RoomStore for SledStore {
             transaction.dismiss(&member)?;
             transaction.put_member(Member { left_by: Some(membership.call), ..member })
         };
-        self.writer.write(leave).await
+        self.write(leave).await
     }
 
     async fn set_room_state(&self, room: String, state: RoomState) -> Result<()> {
@@ -270,19 +259,12 @@ impl RoomStore for SledStore {
             let found: Room = transaction.get(&keys::room(&room))?.ok_or_else(|| fail!("unknown_room", room = room))?;
             transaction.put_room(&Room { state, ..found })
         };
-        self.writer.write(set).await
+        self.write(set).await
     }
 
     async fn expire_rooms(&self, posted_before: Timestamp, seen_before: Timestamp) -> Result<()> {
-        let find_absent = move |reader: &Reader| {
-            let mut absent = Vec::new();
-            reader.each_record(keys::MEMBERS, |member: Member| {
-                absent.extend((member.seen_at < seen_before).then_some(member.id));
-                Ok(())
-            })?;
-            Ok(absent)
-        };
-        let absent = self.scan(find_absent).await?;
+        let absent =
+            self.gather(keys::MEMBERS, |_, member: Member| (member.seen_at < seen_before).then_some(member.id)).await?;
         let forget = move |transaction: &mut Transaction| {
             for key in absent.into_iter().map(keys::member) {
                 if let Some(member) = transaction.get::<Member>(&key)?.filter(|member| member.seen_at < seen_before) {
@@ -292,9 +274,9 @@ impl RoomStore for SledStore {
             }
             Ok(())
         };
-        self.writer.write(forget).await?;
+        self.write(forget).await?;
         for Room { name, .. } in self.rooms().await? {
-            let expire = |name: String| self.writer.write(move |writing| writing.expire_room(&name, posted_before));
+            let expire = |name: String| self.write(move |writing| writing.expire_room(&name, posted_before));
             while expire(name.clone()).await? {}
         }
         Ok(())

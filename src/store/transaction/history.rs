@@ -2,9 +2,9 @@
 
 use uuid::Uuid;
 
+use super::Transaction;
 use super::changes::Totals;
 use super::keys;
-use super::writer::Transaction;
 use crate::error::Result;
 use crate::model::batch::Batch;
 use crate::model::job::Job;
@@ -28,7 +28,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    pub(super) fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
+    pub fn forget(&mut self, job: &Job, totals: &mut Totals) -> Result<()> {
         // A purge and retention may both have chosen it.
         if self.get::<u64>(&keys::id(job.id.as_bytes()))? != Some(job.number) {
             return Ok(());
@@ -59,11 +59,7 @@ impl Transaction<'_> {
     }
 
     /// Counts are made anew, since an export that was taken while jobs ran shows each at another moment.
-    pub(super) fn restore(
-        &mut self,
-        Archived { mut job, spec, batch, claim }: Archived,
-        totals: &mut Totals,
-    ) -> Result<bool> {
+    pub fn restore(&mut self, Archived { mut job, spec, batch, claim }: Archived, totals: &mut Totals) -> Result<bool> {
         if self.job(job.id)?.is_some() {
             return Ok(false);
         }
@@ -91,6 +87,9 @@ impl Transaction<'_> {
         if let Some(run) = &mut job.run {
             run.awaits_lock = false;
         }
+        if !job.status.has_ended() {
+            self.place(&mut job, &spec)?;
+        }
         let has_started = !job.attempts.is_empty();
         let ended_at = job.completed_at;
         self.insert(job, (batch.as_mut(), stage.as_mut()), totals)?;
@@ -106,7 +105,7 @@ impl Transaction<'_> {
         stage.map(|stage| self.put_stage(&stage)).transpose().map(|_| true)
     }
 
-    pub(super) fn relink(&mut self, key: Vec<u8>) -> Result<()> {
+    pub fn relink(&mut self, key: Vec<u8>) -> Result<()> {
         let stage = Uuid::from_slice(&key[1..]).map_or(Ok(None), |id| self.stage(id))?;
         self.remove(key);
         let Some(stage) = stage.filter(|stage| stage.waiting.is_none()) else { return Ok(()) };

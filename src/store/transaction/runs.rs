@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::Transaction;
 use super::keys;
-use super::writer::Transaction;
 use crate::error::{Error, Result};
 use crate::model::batch::Batch;
 use crate::model::job::{Job, Status};
@@ -40,7 +40,7 @@ impl Transaction<'_> {
         self.put(keys::TOTALS, &totals)
     }
 
-    pub(super) fn fill_in(&mut self, from: Position, step: RenderedStep) -> Result<()> {
+    pub fn fill_in(&mut self, from: Position, step: RenderedStep) -> Result<()> {
         let job = self.known_job(from.job)?;
         let is_unrendered = self.get::<Spec>(&keys::spec(job.spec))?.is_some_and(|spec| spec.work == Work::Unrendered);
         if job.position() != from || job.status != Status::Pending || !is_unrendered {
@@ -48,8 +48,10 @@ impl Transaction<'_> {
         }
         let RenderedStep { spec, kind, summary, retries, remind_at } = step;
         let spec_bytes = self.put_spec(job.spec, &spec)?;
-        let job = Job { kind, summary, retries, spec_bytes, ..job };
-        self.change(job, vec![Event::Remind(remind_at)]).map(drop)
+        let is_pinned = self.own_node().is_some() && spec.uses_local_files();
+        let back_home = job.home.clone().filter(|_| is_pinned && job.node != job.home).map(Event::HandOver);
+        let job = Job { kind, summary, retries, spec_bytes, is_pinned, ..job };
+        self.change(job, [Event::Remind(remind_at)].into_iter().chain(back_home).collect()).map(drop)
     }
 
     fn save_run(&mut self, parent: &Job, run: ServerRun, end: Option<Event>) -> Result<()> {
@@ -63,7 +65,7 @@ impl Transaction<'_> {
     }
 
     /// Looks at the server's current step and, if that has ended, goes on.
-    pub(super) fn advance_run(&mut self, parent: Uuid) -> Result<()> {
+    pub fn advance_run(&mut self, parent: Uuid) -> Result<()> {
         let Some(parent) = self.job(parent)?.filter(|parent| parent.status == Status::Running) else { return Ok(()) };
         let Some(mut run) = parent.run.as_deref().cloned() else { return Ok(()) };
         loop {
@@ -101,7 +103,7 @@ impl Transaction<'_> {
     }
 
     /// False while another run holds it.
-    pub(super) fn take_lock(&mut self, batch: &Batch) -> Result<bool> {
+    pub fn take_lock(&mut self, batch: &Batch) -> Result<bool> {
         let Some(key) = lock_key(batch) else { return Ok(true) };
         let mut lock: Lock = self.get(&key)?.unwrap_or_default();
         if lock.holder == batch.id {
@@ -114,7 +116,7 @@ impl Transaction<'_> {
         self.put(key, &lock).map(|()| lock.holder == batch.id)
     }
 
-    pub(super) fn await_lock(&mut self, job: Job, batch: Uuid) -> Result<()> {
+    pub fn await_lock(&mut self, job: Job, batch: Uuid) -> Result<()> {
         let Some(run) = job.run.as_deref().cloned() else { return Ok(()) };
         let rank = self.get::<u64>(&keys::lock_waiter(batch, 0))?.unwrap_or(0) + 1;
         self.put(keys::lock_waiter(batch, 0), &rank)?;
@@ -135,7 +137,7 @@ impl Transaction<'_> {
     }
 
     /// For a run that has ended. The one that has waited longest goes next.
-    pub(super) fn release_lock(&mut self, batch: &Batch) -> Result<()> {
+    pub fn release_lock(&mut self, batch: &Batch) -> Result<()> {
         let Some(key) = lock_key(batch) else { return Ok(()) };
         self.take_waiters(batch.id)?;
         let Some(mut lock) = self.get::<Lock>(&key)? else { return Ok(()) };

@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::writer::Transaction;
-use super::{SledStore, keys};
+use super::Transaction;
+use super::{Backend, Scan, keys};
 use crate::error::Result;
 use crate::model::schedule::Schedule;
 use crate::store::{Arguments, ScheduleStore, Submission, Topic, Unstarted};
@@ -21,37 +21,45 @@ impl Transaction<'_> {
         self.touch(Topic::Schedules);
     }
 
-    fn put_schedule(&mut self, before: Option<&Schedule>, schedule: &Schedule) -> Result<()> {
+    /// Its run's local files are those of the node on which it was set, whichever starts the run.
+    fn put_schedule(
+        &mut self,
+        before: Option<&Schedule>,
+        mut schedule: Schedule,
+        run: Option<Submission>,
+    ) -> Result<()> {
+        schedule.owner.node = schedule.owner.node.or_else(|| self.own_node().cloned());
+        if let Some(mut run) = run {
+            for job in run.parts.iter_mut().flat_map(|(_, jobs)| jobs) {
+                job.home.clone_from(&schedule.owner.node);
+            }
+            self.submit(run)?;
+        }
         self.unindex(before);
         if let Some(at) = schedule.next_at {
             self.mark(keys::firing(at, &schedule.name));
         }
-        self.put(keys::schedule(&schedule.name), schedule)
+        self.put(keys::schedule(&schedule.name), &schedule)
     }
 }
 
 #[async_trait]
-impl ScheduleStore for SledStore {
+impl<B: Backend> ScheduleStore for B {
     async fn schedule(&self, name: &str) -> Result<Option<Schedule>> {
-        self.read(|reader| reader.database().get(&keys::schedule(name))).await
+        self.value(keys::schedule(name)).await
     }
 
     async fn schedule_arguments(&self, name: &str) -> Result<Arguments> {
-        let key = keys::schedule_arguments(name);
-        Ok(self.scan(move |reader| reader.database().get(&key)).await?.unwrap_or_default())
+        Ok(self.value(keys::schedule_arguments(name)).await?.unwrap_or_default())
     }
 
     async fn schedule_names(&self, after: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        let all = keys::all(keys::SCHEDULES);
-        let start = after.map_or(all.start, |name| keys::schedule(&format!("{name}\0")));
-        let keys = self.read_or_scan(limit, move |reader| reader.database().keys(start..all.end, false, limit)).await?;
-        Ok(keys.iter().map(|key| String::from_utf8_lossy(&key[1..]).into_owned()).collect())
+        self.names(Scan { after: after.map(keys::schedule), ..Scan::keys(keys::SCHEDULES, limit) }).await
     }
 
     async fn next_runs(&self, limit: usize) -> Result<Vec<(Timestamp, String)>> {
-        let all = keys::all(keys::FIRINGS);
-        let keys = self.read_or_scan(limit, move |reader| reader.database().keys(all, false, limit)).await?;
-        let runs = keys.iter().filter_map(|key| keys::time_and_rest(key));
+        let entries = self.entries(Scan::keys(keys::FIRINGS, limit)).await?;
+        let runs = entries.iter().filter_map(|(key, _)| keys::time_and_rest(key));
         Ok(runs.map(|(at, name)| (at, String::from_utf8_lossy(name).into_owned())).collect())
     }
 
@@ -67,8 +75,7 @@ impl ScheduleStore for SledStore {
                 return Ok(false);
             }
             arguments.map(|given| transaction.put(keys::schedule_arguments(&schedule.name), &given)).transpose()?;
-            run.map(|run| transaction.submit(run)).transpose()?;
-            transaction.put_schedule(seen.as_ref(), &schedule).map(|()| true)
+            transaction.put_schedule(seen.as_ref(), schedule, run).map(|()| true)
         };
         self.add(replace).await
     }
@@ -85,8 +92,7 @@ impl ScheduleStore for SledStore {
                 return Ok(false);
             }
             transaction.notify_of_unstarted(&schedule.name, unstarted)?;
-            run.map(|run| transaction.submit(run)).transpose()?;
-            transaction.put_schedule(Some(&seen), &schedule).map(|()| true)
+            transaction.put_schedule(Some(&seen), schedule, run).map(|()| true)
         };
         self.add(advance).await
     }
@@ -100,6 +106,6 @@ impl ScheduleStore for SledStore {
             transaction.remove(keys::schedule_arguments(&name));
             Ok(())
         };
-        self.writer.write(remove).await
+        self.write(remove).await
     }
 }

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::compaction::MOST_OVERHEAD;
+use super::Transaction;
 use super::keys;
-use super::spec_files::LARGEST_INLINE;
-use super::writer::Transaction;
+use super::weight::weight;
 use crate::error::{Error, Result, fail};
 use crate::model::audit::{self, Record};
 use crate::model::batch::Batch;
@@ -18,25 +17,19 @@ use crate::store::{IdempotencyRecord, Submission, Topic};
 use crate::model::stage::Stage;
 use crate::model::state::{self, Event};
 
-/// About the size of a job's entries, and of each step or failed file that it lists.
-const JOB_BYTES: u64 = 640;
-const PART_BYTES: u64 = 192;
-/// A file takes whole blocks.
-const BLOCK_BYTES: u64 = 4096;
-
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
-    pub(super) last_number: u64,
+    pub last_number: u64,
     pub unfinished: u64,
     /// Of the jobs that have ended.
     pub bytes: u64,
     /// Of how far each unfinished job has come.
     #[serde(default)]
-    pub(super) checksum: u64,
+    pub checksum: u64,
 }
 
 impl Totals {
-    pub(super) fn add(&mut self, job: &Job) {
+    pub fn add(&mut self, job: &Job) {
         self.unfinished += u64::from(!job.status.has_ended());
         self.bytes += weight(job);
         self.checksum = self.checksum.wrapping_add(progress_checksum(job));
@@ -52,32 +45,8 @@ impl Totals {
 /// One of a batch's endings: the job's number, and the millisecond at which it was recorded.
 pub type JobEnding = (u64, i64);
 
-/// The most that an ended job takes on disk.
-pub fn weight(job: &Job) -> u64 {
-    if !job.status.has_ended() {
-        return 0;
-    }
-    let mut in_sled = JOB_BYTES + job.summary.len() as u64;
-    in_sled += job.run.as_ref().map_or(0, |run| 2 * PART_BYTES * run.steps.len() as u64);
-    let mut in_files = 0;
-    if job.spec_bytes > LARGEST_INLINE as u64 {
-        in_files += job.spec_bytes.next_multiple_of(BLOCK_BYTES);
-    } else {
-        in_sled += job.spec_bytes;
-    }
-    for attempt in &job.attempts {
-        let failures = attempt.transfer.as_ref().map_or(0, |report| report.failures.len());
-        in_sled += PART_BYTES * (attempt.steps.len() + failures) as u64;
-        in_sled += attempt.edit.iter().flat_map(|report| &report.diff).map(|diff| diff.len() as u64).sum::<u64>();
-        let picked_up = attempt.transfer.iter().flat_map(|report| &report.picked_up).flat_map(|it| &it.names);
-        in_sled += picked_up.map(|name| name.len() as u64).sum::<u64>();
-        in_files += attempt.kept_bytes().next_multiple_of(BLOCK_BYTES);
-    }
-    in_sled * MOST_OVERHEAD + in_files
-}
-
 /// Changes whenever an unfinished job moves on.
-pub(super) fn progress_checksum(job: &Job) -> u64 {
+pub fn progress_checksum(job: &Job) -> u64 {
     if job.status.has_ended() {
         return 0;
     }
@@ -86,19 +55,19 @@ pub(super) fn progress_checksum(job: &Job) -> u64 {
 }
 
 impl Transaction<'_> {
-    pub(super) fn totals(&self) -> Result<Totals> {
+    pub fn totals(&self) -> Result<Totals> {
         Ok(self.get(keys::TOTALS)?.unwrap_or_default())
     }
 
-    pub(super) fn job(&self, id: Uuid) -> Result<Option<Job>> {
+    pub fn job(&self, id: Uuid) -> Result<Option<Job>> {
         self.get(&keys::id(id.as_bytes()))?.map_or(Ok(None), |number| self.get(&keys::job(number)))
     }
 
-    pub(super) fn batch(&self, id: Option<Uuid>) -> Result<Option<Batch>> {
+    pub fn batch(&self, id: Option<Uuid>) -> Result<Option<Batch>> {
         id.map_or(Ok(None), |id| self.get(&keys::batch(id.as_bytes())))
     }
 
-    pub(super) fn put_batch(&mut self, batch: &Batch) -> Result<()> {
+    pub fn put_batch(&mut self, batch: &Batch) -> Result<()> {
         self.touch(Topic::State(batch.id));
         self.put(keys::batch(batch.id.as_bytes()), batch)
     }
@@ -115,7 +84,7 @@ impl Transaction<'_> {
         }
     }
 
-    pub(super) fn unlist(&mut self, job: &Job, totals: &mut Totals) {
+    pub fn unlist(&mut self, job: &Job, totals: &mut Totals) {
         for key in keys::listings(job) {
             self.remove(key);
         }
@@ -128,7 +97,7 @@ impl Transaction<'_> {
         if job.status.has_ended() { self.put(keys::batch_ending(batch.id, batch.ended()), &ending) } else { Ok(()) }
     }
 
-    pub(super) fn insert(
+    pub fn insert(
         &mut self,
         mut job: Job,
         (batch, stage): (Option<&mut Batch>, Option<&mut Stage>),
@@ -158,7 +127,7 @@ impl Transaction<'_> {
     }
 
     /// Returns the id of the job or batch, which is an earlier one when the call repeats it.
-    pub(super) fn submit(&mut self, submission: Submission) -> Result<Uuid> {
+    pub fn submit(&mut self, submission: Submission) -> Result<Uuid> {
         let unapproved = submission.jobs().next().filter(|job| job.status == Status::AwaitingApproval).cloned();
         let asked_about = submission.jobs().filter(|_| unapproved.is_some()).flat_map(Job::servers).cloned().collect();
         let Submission { id, mut batch, parts, key, most_unfinished, record } = submission;
@@ -201,7 +170,8 @@ impl Transaction<'_> {
             let mut spec_bytes = stored.get().len() as u64;
             for job in jobs {
                 self.mark_as_retried(&job)?;
-                let job = Job { spec: number, spec_bytes: std::mem::take(&mut spec_bytes), ..job };
+                let mut job = Job { spec: number, spec_bytes: std::mem::take(&mut spec_bytes), ..job };
+                self.place(&mut job, &spec)?;
                 self.insert(job, (batch.as_mut(), stage.as_mut()), &mut totals)?;
             }
             stage.zip(spec.plan).map(|(stage, plan)| self.link(stage, &plan)).transpose()?;
@@ -226,11 +196,13 @@ impl Transaction<'_> {
     }
 
     /// Applies all of the events or, if one does not apply, none.
-    pub(super) fn change(&mut self, before: Job, events: Vec<Event>) -> Result<Option<Job>> {
+    pub fn change(&mut self, before: Job, events: Vec<Event>) -> Result<Option<Job>> {
+        let starts = events.iter().any(|event| matches!(event, Event::Start(_)));
+        if starts && self.is_server_full(&before)? {
+            return Ok(None);
+        }
         // A job that was between two statuses when its batch was cancelled may have been missed.
-        if events.iter().any(|event| matches!(event, Event::Start(_)))
-            && let Some(batch) = self.batch(before.batch)?
-        {
+        if starts && let Some(batch) = self.batch(before.batch)? {
             if batch.cancel_asked && !before.run.as_ref().is_some_and(|run| run.undo_asked) {
                 return self.change(before, vec![Event::Cancel]).map(|_| None);
             } else if before.status == Status::Pending && !self.take_lock(&batch)? {
@@ -242,8 +214,12 @@ impl Transaction<'_> {
         let Some(job) = events.into_iter().try_fold(before.clone(), |job, event| state::apply(job, event, now)) else {
             return Ok(None);
         };
+        self.count_running(&before, &job)?;
         self.put(keys::job(job.number), &job)?;
         self.touch(Topic::State(job.id));
+        if job.handovers != before.handovers {
+            self.notify(job.clone());
+        }
         if (job.status, job.alarm()) != (before.status, before.alarm()) {
             let mut totals = self.totals()?;
             self.unlist(&before, &mut totals);
@@ -306,11 +282,11 @@ impl Transaction<'_> {
         self.put_batch(&batch)
     }
 
-    pub(super) fn known_job(&self, id: Uuid) -> Result<Job> {
+    pub fn known_job(&self, id: Uuid) -> Result<Job> {
         self.job(id)?.ok_or_else(|| fail!("unknown_id", id = id))
     }
 
-    pub(super) fn apply(&mut self, id: Uuid, event: Event) -> Result<Option<Job>> {
+    pub fn apply(&mut self, id: Uuid, event: Event) -> Result<Option<Job>> {
         self.change(self.known_job(id)?, vec![event])
     }
 }
