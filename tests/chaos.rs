@@ -199,7 +199,12 @@ fn inflict_on_cluster(random: &mut fastrand::Rng, cluster: &mut Cluster<3>, mut 
         _ => cluster.postgres.crash(),
     }
     if until_adoption {
-        until("the node is given up", || cluster.postgres.sql(&session) != first_session);
+        let wait = format!(
+            "DO $$ BEGIN FOR n IN 1..900 LOOP EXIT WHEN coalesce(({session})::text, '') <> '{first_session}';
+             PERFORM pg_sleep(0.1); END LOOP; END $$"
+        );
+        cluster.postgres.sql(&wait);
+        assert_ne!(cluster.postgres.sql(&session), first_session, "the node was never given up");
     }
     // The fault's length is part of the input.
     std::thread::sleep(Duration::from_millis(random.u64(..1000)));

@@ -66,7 +66,10 @@ fn limits_rollouts_and_locks_hold_for_the_whole_cluster() {
     let jobs = clients[2].call("task_queue", json!({"batch_id": rollout}))["jobs"].take();
     assert!(items(&column(&jobs, "node")).iter().map(text).collect::<BTreeSet<_>>().len() > 1, "{jobs}");
 
-    cluster.write_everywhere("runbooks/alone.yaml", &format!("lock: one\nsteps: [{{run: '{command}'}}]"));
+    cluster.write_everywhere(
+        "runbooks/alone.yaml",
+        &format!("alias: 's*'\nlock: one\nsteps: [{{name: mark, run: '{command}'}}]"),
+    );
     let runs: Vec<_> = (0..3)
         .map(|n| clients[n].call("runbook_run", json!({"name": "alone", "alias": format!("s{n}"), "wait": 0})))
         .collect();
@@ -139,7 +142,7 @@ fn records_and_snapshots_are_shared() {
     has(&a.call("snapshot_list", json!({"tag": "good"})), json!({"total": 0}));
 
     cluster.nodes[0].write("work/notes", "old");
-    let written = a.call("file_write", json!({"source": here("notes"), "content": "new"}));
+    let written = a.call("file_write", json!({"source": here("notes"), "content": "new", "backup": true}));
     fails(&b.call("file_undo", json!({"backup": written["backup"]})), "on_another_node", &["node a"]);
     has(&a.call("file_undo", json!({"backup": written["backup"]})), json!({"stats": {"restored": 1}}));
 }

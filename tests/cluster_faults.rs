@@ -8,7 +8,7 @@ steps:
   - {name: one, run: 'echo one >>/tmp/log; until [ -e /tmp/go ]; do sleep 0.05; done; echo 7'}
   - {name: two, run: 'echo two$SEEN >>/tmp/log', env: {SEEN: '{{ steps.one.stdout }}'}}";
 
-/// Its bytes come through the relay, slowly until `limit(0)`.
+/// Returns once a good part of it is done.
 fn start_copy<const N: usize>(cluster: &Cluster<N>, mcp: &mut Mcp) -> String {
     cluster.sshd.sh("su tester -c 'cd; mkdir to; head -c 24000000 /dev/urandom >big'");
     let copy = json!({"alias": "web", "direction": "server_to_server", "source_alias": "far", "local": "big", "remote": "to/big"});
@@ -29,10 +29,11 @@ fn a_dead_nodes_work_is_adopted_and_nothing_runs_again() {
     until("the first step runs", || cluster.log() == "ran,one");
     let later = doomed.start("web", "echo later", json!({"after": [command]}));
     let terminal = doomed.call("task_exec_interactive", json!({"alias": "web", "cmd": "printf 'Name? '; read name"}));
+    let copy = start_copy(&cluster, &mut doomed);
     a.sh("head -c 3000000 /dev/urandom >local");
     let upload = doomed.upload("web", "local", "uploaded", json!({"wait": 0, "limit_rate": 300_000}))["id"].take();
     let waiting = doomed.upload("web", "local", "second", json!({"wait": 0, "after": [command]}))["id"].take();
-    let copy = start_copy(&cluster, &mut doomed);
+    doomed.when(text(&upload), |job| job["status"] == "running");
     drop(doomed);
     a.kill();
 
@@ -151,6 +152,6 @@ fn a_database_that_went_back_is_noticed_and_runs_nothing_twice() {
     has(&recovered, json!({"recovered": true, "set_aside": 2, "paused_schedules": ["nightly"]}));
     cluster.until_all_alive();
     has(&cluster.nodes[0].json(&["status", &first]), json!({"status": "crashed"}));
-    has(&cluster.nodes[0].json(&["status", &second]), json!({"status": "cancelled"}));
+    has(&cluster.nodes[0].json(&["status", &second]), json!({"status": "skipped"}));
     assert_eq!(cluster.log(), "ran,second");
 }

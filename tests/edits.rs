@@ -165,3 +165,25 @@ fn writing_in_place_on_a_full_disk_puts_the_old_content_back_and_a_file_survives
     has(&mcp.upload("web", "/small/file", "/small/file", onto_itself), json!({"status": "completed"}));
     assert_eq!(sshd.sh("cat /small/file"), "old");
 }
+
+/// No SELinux runs in a container. Here the server's shell is shown its switch, and `cp` keeps labels by inode.
+#[test]
+fn an_edit_keeps_an_selinux_label_or_writes_in_place() {
+    let lab = &mut Lab::default();
+    lab.add_program(
+        "cp",
+        "case $2 in *,context) ;; *) exec /bin/cp \"$@\" ;; esac
+        label=$(cat /tmp/labels/$(stat -c %i \"$3\")); [ $label != forbidden_t ] || exit 1
+        echo $label >/tmp/labels/$(stat -c %i \"$4\"); exec /bin/cp $1 ${2%,context} \"$3\" \"$4\"",
+    );
+    lab.add_program("sh", "[ $# = 0 ] || exec dash \"$@\"\nsed -u s,/sys/fs/selinux/enforce,/tmp/labels, | dash");
+    let Lab { mcp, sshd, .. } = lab;
+    sshd.sh("install -d -m 777 /tmp/labels");
+    for (label, is_atomic) in [("httpd_config_t", true), ("forbidden_t", false)] {
+        let label_file = format!("/tmp/labels/$(stat -c %i /home/tester/{label})");
+        sshd.sh(&format!("su tester -c 'echo old >~/{label}; echo {label} >{label_file}'"));
+        let written = mcp.call("file_write", json!({"alias": "web", "path": label, "content": "new"}));
+        has(&written, json!({"applied": true, "atomic": is_atomic}));
+        assert_eq!(sshd.sh(&format!("cat {label_file} /home/tester/{label}")), format!("{label}\nnew"));
+    }
+}

@@ -87,7 +87,8 @@ fn adoption(nodes: &[Convoi; 3]) {
 
 /// Seconds of processor time, for the server and all its processes that live.
 fn database_time(postgres: &Postgres) -> f64 {
-    let script = "pid=$(head -n 1 data/postmaster.pid); for each in $pid $(pgrep -P $pid); do cat /proc/$each/schedstat; done |
+    let script =
+        "pid=$(head -n 1 data/postmaster.pid); for each in $pid $(pgrep -P $pid); do cat /proc/$each/schedstat; done |
         awk '{ total += $1 } END { print total / 1e9 }'";
     shell(postgres.top.path(), script).parse().unwrap()
 }
@@ -103,7 +104,13 @@ fn costs(sshd: &Sshd) {
     let read = || {
         let written = number("SELECT pg_current_wal_lsn() - '0/0'");
         let stored = number("SELECT pg_database_size(current_database()) - pg_total_relation_size('convoi.commits')");
-        [convoi.processor_time(pid), database_time(&postgres), written, stored, number("SELECT commits FROM convoi.head")]
+        [
+            convoi.processor_time(pid),
+            database_time(&postgres),
+            written,
+            stored,
+            number("SELECT commits FROM convoi.head"),
+        ]
     };
     let spent = |work: &mut dyn FnMut(), count: usize| {
         let before = read();
@@ -119,7 +126,8 @@ fn costs(sshd: &Sshd) {
     let memory = convoi.memory("VmRSS");
     let [login, ..] = spent(&mut on_all, SERVERS);
     let each = (convoi.memory("VmRSS") - memory) * 1024.0 / SERVERS as f64;
-    let [node, database, written, stored, commits] = spent(&mut || (0..ROUNDS).for_each(|_| on_all()), ROUNDS * SERVERS);
+    let [node, database, written, stored, commits] =
+        spent(&mut || (0..ROUNDS).for_each(|_| on_all()), ROUNDS * SERVERS);
     let [idle_node, idle_database, ..] = spent(&mut || std::thread::sleep(Duration::from_secs(30)), 30);
     println!("  a first job on each of {SERVERS} servers: {} of the node's processor, {each:.0} KiB", time(login));
     println!(

@@ -68,7 +68,7 @@ impl App {
     async fn follow_records(self: &Arc<Self>) {
         let mut changes = self.store.signals().listen(Topic::File(records::FILE.into()));
         loop {
-            log(despite_outage(|| self.copy_records()).await.map(drop), "copying the records");
+            log(despite_outage(|| self.copy_records()).await, "copying the records");
             changes.raised().await;
         }
     }

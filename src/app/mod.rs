@@ -50,8 +50,7 @@ pub struct App {
     pub stop: CancellationToken,
     /// How many calls each token has waiting.
     pub waits: Mutex<HashMap<String, Arc<()>>>,
-    /// When the cluster's records were written, as of this node's copy. `None` until it has one.
-    records_copied: Mutex<Option<Option<std::time::SystemTime>>>,
+    records_copy: records::RecordsCopy,
 }
 
 impl App {
@@ -124,7 +123,7 @@ impl App {
             paths: paths.clone(),
             stop: CancellationToken::new(),
             waits: Mutex::default(),
-            records_copied: Mutex::default(),
+            records_copy: Default::default(),
         });
         app.copy_records().await?;
         app.follow_commits();

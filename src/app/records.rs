@@ -1,6 +1,7 @@
 //! The servers, groups and deny patterns that tools added. A node reads them from its copy of the cluster's file.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Instant, SystemTime};
 
 use super::App;
 use crate::error::Result;
@@ -11,29 +12,43 @@ use crate::sync::{Lock, blocking, wait};
 
 pub const FILE: &str = "servers.json";
 
+#[derive(Default)]
+pub struct RecordsCopy {
+    /// When the cluster's file was written, if it has one. `None` until the first copy.
+    version: Mutex<Option<Option<SystemTime>>>,
+    /// When the last comparison began. The calls that came before it share it.
+    compared_at: tokio::sync::Mutex<Option<Instant>>,
+}
+
 impl App {
-    /// Returns whether they had changed. It blocks.
-    fn copy_records_of(&self, cluster: &Cluster) -> Result<bool> {
+    /// It blocks.
+    fn copy_records_of(&self, cluster: &Cluster) -> Result<()> {
         let (shared, own) = (cluster.files(), DiskFiles(self.paths.data.clone()));
-        let written_at = || shared.open(FILE).map(|found| Some(found.and_then(|found| found.modified)));
-        if written_at()? == *self.records_copied.locked() {
-            return Ok(false);
+        let mut copied = self.records_copy.version.locked();
+        let version = Some(shared.open(FILE)?.and_then(|found| found.modified));
+        if version == *copied {
+            return Ok(());
         }
-        let mut copied = self.records_copied.locked();
-        let version = written_at()?;
         match shared.read(FILE)? {
             Some(content) => own.replace(FILE, &content)?,
             None => own.remove(&[FILE.to_owned()])?,
         }
         *copied = version;
-        Ok(true)
+        Ok(())
     }
 
-    /// Returns whether another node had changed them.
-    pub async fn copy_records(self: &Arc<Self>) -> Result<bool> {
-        let Some(cluster) = self.store.cluster().cloned() else { return Ok(false) };
-        let app = self.clone();
-        blocking(move || app.copy_records_of(&cluster)).await
+    /// Afterwards, this node has every edit that any had made before.
+    pub async fn copy_records(self: &Arc<Self>) -> Result<()> {
+        let Some(cluster) = self.store.cluster().cloned() else { return Ok(()) };
+        let asked_at = Some(Instant::now());
+        let mut compared_at = self.records_copy.compared_at.lock().await;
+        if *compared_at <= asked_at {
+            self.store.check_space().await?;
+            let (app, began_at) = (self.clone(), Instant::now());
+            blocking(move || app.copy_records_of(&cluster)).await?;
+            *compared_at = Some(began_at);
+        }
+        Ok(())
     }
 
     /// It blocks.
@@ -44,6 +59,6 @@ impl App {
         self.copy_records_of(cluster)?;
         let (answer, content) = Records::edited(path, change)?;
         cluster.files().replace(FILE, &content)?;
-        self.copy_records_of(cluster).map(|_| answer)
+        self.copy_records_of(cluster).map(|()| answer)
     }
 }

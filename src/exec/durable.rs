@@ -165,7 +165,7 @@ impl Run<'_> {
     }
 
     fn lost(&self) -> Error {
-        fail!("unreachable-lost", address = self.target.server.address())
+        self.command_executor.shells.pool.lost(self.target)
     }
 
     pub(super) async fn ask(&self, control: &mut Control, order: &str) -> Result<(String, String)> {

@@ -80,8 +80,7 @@ impl Probe {
         let reply = tokio::time::timeout(limit, dialog.ask(&self.script(target), &self.input, LARGEST_ANSWER)).await;
         let reply =
             reply.map_err(|_| fail!("timeout-program", program = program, alias = &server.alias, limit = limit))?;
-        let ScriptOutput { code, streams, is_cut } =
-            reply.ok_or_else(|| fail!("unreachable-lost", address = server.address()))?;
+        let ScriptOutput { code, streams, is_cut } = reply.ok_or_else(|| pool.lost(target))?;
         let [stdout, stderr] = streams.map(|mut bytes| {
             Masks::of_login(server).hide_bytes(&mut bytes);
             decode(&bytes, server.encoding.unwrap_or(encoding_rs::UTF_8)).text

@@ -261,12 +261,15 @@ pub async fn replace<F: Future<Output = Result<()>>>(
             renamed => renamed.map(|is_atomic| Replacement::Done { is_atomic, warning }),
         }
     };
-    let outcome = put_in_place.await.map_err(|error: Error| match error.code() {
+    let mut outcome = put_in_place.await.map_err(|error: Error| match error.code() {
         Code::FileError | Code::NotFound => fs::suggesting_in_place(error, path, &draft),
         _ => error,
     });
-    if matches!(outcome, Ok(Replacement::Unfit { .. })) {
-        drop(files.remove(&draft, FileKind::File).await);
+    if let Ok(Replacement::Unfit { reason: Some(reason) }) = &mut outcome
+        && let Err(cause) = files.remove(&draft, FileKind::File).await
+        && !matches!(files.stat(&draft, false).await, Ok(None))
+    {
+        *reason = msg!("pair", first = reason.clone(), second = msg!("warning-litter", path = &draft, cause = cause));
     }
     remove_draft_after_failure(&**files, &draft, path, outcome).await
 }

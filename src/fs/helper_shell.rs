@@ -100,7 +100,7 @@ impl HelperShell {
     pub async fn copy_range(&self, old: &UnixPath, new: &UnixPath, range: SharedRange) -> Result<()> {
         let order = format!("cv_copy_range {} {} {}", range.old_offset, range.new_offset, range.length);
         let answer = async { self.shell().await?.ask(&order, &[old, new]).await };
-        answer.await.map(drop).ok_or_else(|| fail!("unreachable-lost", address = self.target.server.address()))
+        answer.await.map(drop).ok_or_else(|| self.pool.lost(&self.target))
     }
 
     pub async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
@@ -119,7 +119,7 @@ impl HelperShell {
             Some("done") => Ok(AttributeCopy::Done),
             Some("failed") => Ok(AttributeCopy::Failed),
             Some(_) => Ok(AttributeCopy::Unknown),
-            None => Err(fail!("unreachable-lost", address = self.target.server.address())),
+            None => Err(self.pool.lost(&self.target)),
         }
     }
 }

@@ -97,7 +97,7 @@ impl ShellFiles {
             None => open_shell(&self.helper).await?,
         };
         let answer = self.helper.in_time(shell.ask(words.join(&b' '), input, LARGEST_ANSWER)).await?;
-        let lost = || fail!("unreachable-lost", address = self.helper.target.server.address());
+        let lost = || self.helper.pool.lost(&self.helper.target);
         let ScriptOutput { code, streams: [output, complaint], is_cut } = answer.ok_or_else(lost)?;
         *idle = Some(shell);
         let path = paths.last().copied().unwrap_or(&self.home);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::Guard;
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::exec::Dialog;
 use crate::inventory::setup::Setup;
 use crate::model::server::Server;
@@ -33,7 +33,7 @@ impl Guard {
         let dialog = Dialog::open(&self.pool, target, ConnectionKind::Command, None, false).await?;
         let script = format!("printf '%s\\n' ~{account}; cd ~{account} && pwd -P");
         let reply = tokio::time::timeout(MAX_WAIT, dialog.ask(&script, "", ANSWER_BYTES)).await.ok().flatten();
-        let reply = reply.ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
+        let reply = reply.ok_or_else(|| self.pool.lost(target))?;
         let lines = String::from_utf8_lossy(&reply.streams[Stream::Stdout]);
         Ok(lines.lines().filter(|line| line.starts_with('/')).map(str::to_owned).collect())
     }

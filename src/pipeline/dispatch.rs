@@ -145,7 +145,6 @@ pub async fn dispatch(
     let mut call = call.clone().of_tool(name, &arguments);
     // A deny pattern that was added on one node holds on the next at once.
     if tool.as_ref().is_ok_and(|tool| tool.effect.is_audited()) && call.app.store.cluster().is_some() {
-        call.app.store.check_space().await?;
         call.app.copy_records().await?;
         call.setup = call.app.setup()?;
     }

@@ -302,6 +302,16 @@ impl Pool {
         })
     }
 
+    /// For a session whose connection has just gone, with whatever the server said as it closed.
+    pub fn lost(&self, target: &Target) -> Error {
+        let kept = [ConnectionKind::Command, ConnectionKind::Bulk].map(|kind| self.connections_to(target, kind));
+        let mut connections = kept.iter().flat_map(|kept| kept.connections.locked().clone());
+        match connections.find(|connection| connection.link.last_words.get().is_some()) {
+            Some(connection) => connection.lost(&target.server),
+            None => fail!("unreachable-lost", address = target.server.address()),
+        }
+    }
+
     /// For each open connection, its server and how many sessions it carries.
     pub fn open_sessions(&self) -> Vec<(String, usize)> {
         let mut all = Vec::new();

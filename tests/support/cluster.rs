@@ -106,3 +106,14 @@ impl<const N: usize> Cluster<N> {
         self.sshd.sh("paste -sd, /tmp/log")
     }
 }
+
+impl<const N: usize> Drop for Cluster<N> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!(
+                "{}",
+                self.sshd.sh("ps -e --forest -o pid,stat,etime,wchan:20,args | cut -c-120; tail /var/log/sshd")
+            );
+        }
+    }
+}

@@ -91,10 +91,6 @@ impl SledStore {
         Ok(Self { reader, context, writer, audit_path: audit.to_owned() })
     }
 
-    pub fn exists(files: &Files) -> bool {
-        Database::exists(&files.queue)
-    }
-
     /// Returns once all is on disk, and its files can be moved.
     pub async fn close(self) {
         self.writer.stop().await;

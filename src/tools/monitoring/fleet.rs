@@ -116,10 +116,7 @@ async fn probe(call: &Call, alias: &str) -> Result<ServerHealth> {
     }
     let dialog = Dialog::open(pool, &target, ConnectionKind::Command, None, false).await?;
     let connection = dialog.session().connection.clone();
-    let answer = dialog
-        .ask(resources::SCRIPT, "", ANSWER_BYTES)
-        .await
-        .ok_or_else(|| fail!("unreachable-lost", address = target.server.address()))?;
+    let answer = dialog.ask(resources::SCRIPT, "", ANSWER_BYTES).await.ok_or_else(|| pool.lost(&target))?;
     // A connection's first session also pays for the login, so a second one gives the link's own time.
     drop(pool.spare_session(&target, ConnectionKind::Command, Request::command("exit")).await);
     Ok(ServerHealth {

@@ -111,7 +111,10 @@ pub async fn follow_tunnels(app: Arc<App>) {
     let mut applied = None;
     loop {
         let stored = tokio::try_join!(app.store.documents::<Tunnel>(), app.store.document_names::<TunnelPort>()).ok();
-        if stored != applied && reconcile_tunnels(app.clone()).await.is_ok() {
+        // One may have been opened here and closed elsewhere, both since the last look.
+        let is_stored = |name: &String| stored.iter().flat_map(|(tunnels, _)| tunnels).any(|(it, _)| it == name);
+        let has_changed = stored != applied || !app.tunnels.names().iter().all(is_stored);
+        if has_changed && reconcile_tunnels(app.clone()).await.is_ok() {
             applied = stored;
         }
         if app.node_name().is_none() {
