@@ -170,8 +170,10 @@ fn every_route_and_verb_keeps_to_every_role() {
             // These have no schedule of their own to pause.
             let is_refused = ["denied", "unknown_tool", "usage", "unknown_schedule"].iter().any(|known| code == *known);
             // The test machine's load counts as a problem, and this daemon has no nodes to change.
-            let has_worked =
-                output.status.success() || said.contains("with_problems") || said.contains("in no cluster");
+            let has_worked = output.status.success()
+                || said.contains("with_problems")
+                || said.contains("convoi nodes")
+                || said.contains("in no cluster");
             judge(roles, line, has_worked, said.clone());
             judge(roles, line, !is_refused, said);
         }

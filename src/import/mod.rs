@@ -121,15 +121,11 @@ impl Import<'_> {
         for port in self.read::<Vec<Value>>("tunnel_allowlist.json") {
             self.add("tunnel_ports", &port.to_string(), typed::<u16>(port).map(|_| TunnelPort {}));
         }
+        let node = self.app.node_name().map(str::to_owned);
         self.named("tunnels", "tunnels.json", |fields| {
             let OldTunnel { route, created_at } = typed(fields)?;
-            let (folder, token, agent) = Default::default();
-            Ok(Tunnel {
-                route,
-                created_at,
-                owner: Owner { is_operator: true, folder, token, ..Owner::default() },
-                agent,
-            })
+            let owner = Owner { is_operator: true, node: node.clone(), ..Owner::default() };
+            Ok(Tunnel { route, created_at, owner, agent: None })
         });
     }
 

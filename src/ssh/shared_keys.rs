@@ -2,16 +2,28 @@
 
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::public::KeyData;
+use sha2::{Digest, Sha256};
 
 use super::known_hosts::Marker;
 use super::trust;
 use crate::error::{Error, Result, fail};
-use crate::model::server::Server;
+use crate::model::server::{Server, Via};
 use crate::store::{Cluster, HostKeys};
 use crate::sync::Lock;
 
 fn written(key: &KeyData) -> Result<String> {
     PublicKey::from(key.clone()).to_openssh().map_err(Error::internal)
+}
+
+/// The same private address behind two jump hosts is two machines.
+fn shared_name(server: &Server) -> String {
+    let name = server.known_name();
+    match &server.via {
+        Via::Direct => name,
+        Via::Jump(jump) => format!("{name} via {}", shared_name(jump)),
+        // The command may hold a secret.
+        Via::Command(command) => format!("{name} via {}", hex::encode(Sha256::digest(command))),
+    }
 }
 
 fn disagreement(server: &Server) -> Error {
@@ -21,12 +33,12 @@ fn disagreement(server: &Server) -> Error {
 /// For a key that is about to be recorded here. Of two nodes that meet a server at once, the first decides.
 pub fn offer(cluster: &Cluster, server: &Server, key: &KeyData, is_vouched: bool) -> Result<()> {
     let key = written(key)?;
-    let kept = cluster.offer_host_keys(&server.known_name(), HostKeys { keys: vec![key.clone()], is_vouched })?;
+    let kept = cluster.offer_host_keys(&shared_name(server), HostKeys { keys: vec![key.clone()], is_vouched })?;
     if kept.contains(&key) { Ok(()) } else { Err(disagreement(server)) }
 }
 
 pub fn synchronise(cluster: &Cluster, server: &Server) -> Result<()> {
-    let name = server.known_name();
+    let name = shared_name(server);
     let found = cluster.host_keys(&name)?;
     let _alone = trust::DECIDING.locked();
     let mut own = trust::entries(server)?;
@@ -44,7 +56,7 @@ pub fn synchronise(cluster: &Cluster, server: &Server) -> Result<()> {
     if shared.is_vouched {
         for (entry, key) in own.iter().zip(&own_keys) {
             if !shared.keys.contains(key) && server.trust.user_files.contains(&entry.file) {
-                trust::withdraw(entry, &name)?;
+                trust::withdraw(entry, &server.known_name())?;
             }
         }
     } else if !agrees && !own.is_empty() {

@@ -64,6 +64,9 @@ impl Convoi {
     }
 
     pub fn read(&self, relative: &str) -> String {
+        if relative == "data/audit.jsonl" && !self.store.is_empty() {
+            return super::stdout(&self.cli(&["audit", "export"]));
+        }
         let text = std::fs::read_to_string(self.path(relative)).unwrap();
         text.strip_suffix(&self.store).unwrap_or(&text).to_owned()
     }

@@ -95,7 +95,7 @@ fn wait_in_cluster(call: &Call, job: &Job) -> Option<Message> {
     } else if !others.is_empty() {
         Some(msg!("job-awaiting_rules", node = &cluster.name, others = others))
     } else {
-        Some(msg!("job-queued_on_node", alias = &job.alias, node = node))
+        (*node != cluster.name).then(|| msg!("job-queued_on_node", alias = &job.alias, node = node))
     }
 }
 

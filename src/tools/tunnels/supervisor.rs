@@ -81,7 +81,7 @@ pub async fn reconcile_tunnels(app: Arc<App>) -> Result<()> {
     let _alone = app.tunnels.changing.lock().await;
     let mut own = app.store.documents::<Tunnel>().await?;
     if let Some(node) = app.node_name() {
-        // One that was imported or restored goes to the first node that sees it.
+        // One that was restored from an export goes to the first node that sees it.
         for (name, tunnel) in own.iter_mut().filter(|(_, tunnel)| tunnel.owner.node.is_none()) {
             let claim = |stored: Option<Tunnel>| {
                 let mut stored =

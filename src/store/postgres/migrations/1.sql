@@ -30,7 +30,7 @@ CREATE TABLE convoi.nodes (
     rules_since timestamptz NOT NULL DEFAULT 'epoch'
 );
 
--- Under the name that known_hosts has. `is_vouched` once an operator has checked the key.
+-- Under the name that known_hosts has, with the way there. `is_vouched` once an operator has checked the key.
 CREATE TABLE convoi.host_keys (name text COLLATE "C" PRIMARY KEY, keys text[] NOT NULL, is_vouched boolean NOT NULL);
 
 CREATE TABLE convoi.jobs (
