@@ -195,27 +195,61 @@ fn a_token_is_not_told_the_failure_of_another_server_and_health_covers_the_audit
     assert_eq!(http.get("/healthz", &[]).0, 503);
 }
 
+/// As a client of a revision that has sessions.
+fn post(convoi: &Convoi, http: &Http, session: &str, seconds: u32, message: Value) -> String {
+    let headers = "-H 'authorization: Bearer all-secret' -H 'content-type: application/json' -H 'accept: application/json, text/event-stream'";
+    let body = with(message, json!({"jsonrpc": "2.0"}));
+    convoi.sh(&format!(
+        "curl -si --noproxy '*' --max-time {seconds} {headers} {session} -d '{body}' {}/mcp || true",
+        http.url
+    ))
+}
+
+/// The flag that names the session.
+fn open_session(convoi: &Convoi, http: &Http) -> String {
+    let client =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}});
+    let opened = post(convoi, http, "", 30, json!({"id": 1, "method": "initialize", "params": client}));
+    let session = format!("-H '{}'", opened.lines().find(|line| line.starts_with("mcp-session-id")).unwrap().trim());
+    post(convoi, http, &session, 30, json!({"method": "notifications/initialized"}));
+    session
+}
+
+#[test]
+fn a_client_that_has_been_idle_goes_on_in_its_session() {
+    let mut convoi = Convoi::new("");
+    let library = convoi.sh("faketime now sh -c 'echo $LD_PRELOAD'");
+    let clock = convoi.path("clock").display().to_string();
+    convoi.write("clock", "+0");
+    let variables = [("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", clock), ("FAKETIME_NO_CACHE", "1".into())];
+    convoi.variables = variables.map(|(name, value)| (name.into(), value)).into();
+    let http = Http::serve(&convoi, "");
+    convoi.variables.clear();
+    let session = open_session(&convoi, &http);
+    let call = json!({"id": 2, "method": "tools/call", "params": {"name": "task_queue"}});
+    convoi.write("clock", "+1h");
+    // Each request has the daemon look at its clock.
+    for _ in 0..5 {
+        assert_eq!(http.get("/healthz", &[]).0, 200);
+    }
+    mentions(post(&convoi, &http, &session, 30, call.clone()), &["200 OK", r#""jobs":[]"#]);
+    convoi.sh(&format!(
+        "curl -s --noproxy '*' -X DELETE -H 'authorization: Bearer all-secret' {session} {}/mcp",
+        http.url
+    ));
+    mentions(post(&convoi, &http, &session, 30, call), &["404"]);
+}
+
 #[test]
 fn a_wait_that_its_client_drops_takes_no_message() {
     let convoi = Convoi::new("");
-    let http = Http::serve(&convoi, "[http.tokens.old]\nsecret = 'old-secret'");
-    let url =
-        convoi.read("config.toml").split(['\'', '"']).find(|part| part.starts_with("127.0.0.1:")).unwrap().to_owned();
-    let post = |session: &str, seconds: u32, message: Value| {
-        let headers = "-H 'authorization: Bearer old-secret' -H 'content-type: application/json' -H 'accept: application/json, text/event-stream'";
-        let body = with(message, json!({"jsonrpc": "2.0"}));
-        convoi.sh(&format!(
-            "curl -si --noproxy '*' --max-time {seconds} {headers} {session} -d '{body}' http://{url}/mcp || true"
-        ))
-    };
-    let client =
-        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}});
-    let opened = post("", 30, json!({"id": 1, "method": "initialize", "params": client}));
-    let session = format!("-H '{}'", opened.lines().find(|line| line.starts_with("mcp-session-id")).unwrap().trim());
-    post(&session, 30, json!({"method": "notifications/initialized"}));
+    let http = Http::serve(&convoi, "");
+    let session = open_session(&convoi, &http);
     let member = http.call("join_room", json!({"room_id": "r", "display_name": "a"}));
     let listening = json!({"room_id": "r", "client_id": member["client_id"]});
     post(
+        &convoi,
+        &http,
         &session,
         2,
         json!({"id": 2, "method": "tools/call", "params": {"name": "wait_for_message", "arguments": listening}}),

@@ -3,6 +3,7 @@
 mod gate;
 mod metrics;
 mod requests;
+mod sessions;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -29,6 +30,7 @@ use crate::model::server::Secret;
 use crate::pipeline::Role;
 use crate::sync::Lock;
 use gate::Bearer;
+use sessions::Sessions;
 
 type Service = StreamableHttpService<Handler, LocalSessionManager>;
 
@@ -46,8 +48,9 @@ impl HttpState {
     fn service(&self, Bearer { caller, body, .. }: Bearer) -> (Service, DropGuard) {
         let caller = Arc::new(caller);
         // The gate has checked Host and Origin, against the config as it now stands.
-        let config =
+        let mut config =
             StreamableHttpServerConfig::default().disable_allowed_hosts().with_max_request_body_bytes(body as usize);
+        config.session_store = Some(Arc::new(Sessions::default()));
         let app = self.app.clone();
         let ended = config.cancellation_token.clone().drop_guard();
         (Service::new(move || Ok(Handler::new(app.clone(), caller.clone())), Arc::default(), config), ended)
