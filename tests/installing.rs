@@ -33,6 +33,12 @@ fn the_line_for_each_client_starts_the_server() {
         of_json(&serde_json::from_str(&words("vs_code")[2]).unwrap()),
     ];
     assert!(lines.iter().all(|line| *line == lines[0]));
+    assert!(words("codex").windows(2).any(|pair| pair == ["--env", "SSH_AUTH_SOCK=$SSH_AUTH_SOCK"]));
+    let table: Value = toml::from_str(text(&clients["codex_config"])).unwrap();
+    has(
+        &table["mcp_servers"]["convoi"],
+        json!({"command": lines[0][0], "args": lines[0][1..], "env_vars": ["SSH_AUTH_SOCK"]}),
+    );
     let mut command = convoi.program(&lines[0][0]);
     command.args(&lines[0][1..]).env_remove("CONVOI_CONFIG").env_remove("CONVOI_DATA_DIR");
     has(&Mcp::open(command).call("task_queue", json!({})), json!({"jobs": []}));

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use clap_complete::ArgValueCandidates;
@@ -133,6 +134,11 @@ fn option(name: &'static str, value: &'static str) -> Arg {
     Arg::new(name).long(name).value_name(value)
 }
 
+/// The daemon takes an empty argument for none, which a script's unset variable does not mean.
+fn filled(name: &'static str, value: &'static str) -> Arg {
+    option(name, value).value_parser(NonEmptyStringValueParser::new())
+}
+
 fn operand(name: &'static str) -> Arg {
     Arg::new(name).value_name(name.to_uppercase()).required(true)
 }
@@ -145,12 +151,12 @@ fn path(argument: Arg) -> Arg {
 fn run_flags() -> [Arg; 7] {
     [
         option("remind-after", "TIME"),
-        option("priority", "N").allow_negative_numbers(true),
-        option("retries", "N"),
-        option("notify-room", "ROOM"),
-        option("concurrency", "N"),
-        option("canary", "N"),
-        option("max-failures", "N|N%"),
+        filled("priority", "N").allow_negative_numbers(true),
+        filled("retries", "N"),
+        filled("notify-room", "ROOM"),
+        filled("concurrency", "N"),
+        filled("canary", "N"),
+        filled("max-failures", "N|N%"),
     ]
 }
 
@@ -159,8 +165,8 @@ fn job_flags() -> impl Iterator<Item = Arg> {
         flag("detach").short('d'),
         flag("dry-run").short('n'),
         flag("yes").short('y'),
-        option("idempotency-key", "KEY"),
-        option("run-at", "RFC3339"),
+        filled("idempotency-key", "KEY"),
+        filled("run-at", "DATE"),
         option("after", "ID").value_delimiter(',').action(ArgAction::Append),
     ];
     of_one_call.into_iter().chain(run_flags())
@@ -175,15 +181,15 @@ fn exec_flags(every: &'static str) -> [Arg; 15] {
         flag("pty"),
         option("ok-codes", "N,N").value_delimiter(','),
         option("secret-env", "NAME=SECRET").action(ArgAction::Append),
-        option("secret-stdin", "SECRET"),
+        filled("secret-stdin", "SECRET"),
         flag("fresh-login"),
         flag("login-shell"),
         option("until", "TIME"),
         option("until-every", "TIME").long(every).requires("until"),
         option("successes", "N").requires("until"),
-        option("revert", "CMD"),
+        filled("revert", "CMD"),
         option("within", "TIME").requires("revert"),
-        option("confirm", "CMD").requires("revert"),
+        filled("confirm", "CMD").requires("revert"),
     ]
 }
 
@@ -202,12 +208,12 @@ fn cp_flags() -> [Arg; 5] {
         flag("pickup"),
         option("settle", "TIME"),
         flag("remove-source"),
-        option("move-to", "DIR"),
+        filled("move-to", "DIR"),
     ]
 }
 
 fn server_flags() -> [Arg; 3] {
-    [option("timeout", "TIME").short('t'), flag("sudo"), option("sudo-user", "USER")]
+    [option("timeout", "TIME").short('t'), flag("sudo"), filled("sudo-user", "USER")]
 }
 
 fn transfer(verb: Verb) -> Command {
@@ -221,9 +227,9 @@ fn transfer(verb: Verb) -> Command {
 fn schedules() -> Command {
     let named = |verb| command(verb).arg(operand("name"));
     let timing = [
-        option("cron", "PATTERN"),
-        option("every", "TIME"),
-        option("timezone", "ZONE"),
+        filled("cron", "PATTERN"),
+        filled("every", "TIME"),
+        filled("timezone", "ZONE"),
         option("overlap", "skip|queue|allow"),
         option("missed", "skip|run_once"),
     ];
@@ -232,7 +238,7 @@ fn schedules() -> Command {
         operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
         option("runbook", "NAME"),
         option("param", "NAME=VALUE").action(ArgAction::Append).requires("runbook"),
-        option("alias", "TARGET"),
+        filled("alias", "TARGET"),
         option("cp", "").value_names(["SOURCE", "DESTINATION"]),
         option("sync", "").value_names(["SOURCE", "DESTINATION"]),
         option("tool", "TOOL"),
@@ -315,7 +321,7 @@ fn verbs() -> Vec<Command> {
         transfer(Verb::Sync).arg(flag("delete")),
         command(Verb::Run)
             .args([operand("name"), operand("params").value_name("NAME=VALUE").required(false).num_args(1..)])
-            .arg(option("alias", "TARGET"))
+            .arg(filled("alias", "TARGET"))
             .args(job_flags()),
         command(Verb::Runbooks).subcommands([
             command(RunbooksVerb::List),
@@ -324,7 +330,7 @@ fn verbs() -> Vec<Command> {
         ]),
         command(Verb::Jobs).args([
             option("status", "STATUS"),
-            option("alias", "TARGET"),
+            filled("alias", "TARGET"),
             option("batch-id", "ID"),
             option("search", "TEXT"),
             option("output", "REGEX"),

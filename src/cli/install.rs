@@ -33,17 +33,22 @@ fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
     words.chain(flags).map(String::from).collect()
 }
 
-fn clients(cli: &Cli) -> [(&'static str, String); 5] {
+fn clients(cli: &Cli) -> [(&'static str, String); 6] {
     let words = command_line(cli, &["mcp"]);
     let line = words.iter().map(|it| shell::word(it)).collect::<Vec<_>>().join(" ");
     let server = json!({"command": words[0], "args": words[1..]});
     let listed = json!({"mcpServers": {"convoi": server}}).to_string();
+    // Codex gives a server few variables. Its command can store a value, and only its file can pass one on by name.
+    let (command, arguments) = (toml::Value::from(words[0].clone()), toml::Value::from(words[1..].to_vec()));
+    let table =
+        format!("[mcp_servers.convoi]\ncommand = {command}\nargs = {arguments}\nenv_vars = [\"SSH_AUTH_SOCK\"]");
     let mut named = server;
     named["name"] = "convoi".into();
     [
         ("claude_code", format!("claude mcp add --scope user convoi -- {line}")),
         ("claude_desktop", listed.clone()),
-        ("codex", format!("codex mcp add convoi -- {line}")),
+        ("codex", format!("codex mcp add convoi --env \"SSH_AUTH_SOCK=$SSH_AUTH_SOCK\" -- {line}")),
+        ("codex_config", table),
         ("cursor", listed),
         ("vs_code", format!("code --add-mcp {}", shell::quote(&named.to_string()))),
     ]
@@ -72,6 +77,7 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         json!({"path": path.to_string_lossy(), "clients": clients.iter().cloned().collect::<serde_json::Value>()}),
     );
     for (client, line) in clients.iter().filter(|_| !cli.json) {
+        let line = line.replace('\n', "\n  ");
         show::line(&format!("\n{}\n  {line}", language.say(&Message::new(format!("client-{client}")))));
     }
     Ok(0)

@@ -12,8 +12,8 @@ use crate::handshake::LONGEST_MESSAGE;
 use crate::i18n;
 
 #[rustfmt::skip]
-const TEXTS: [&str; 9] = [
-    "idempotency-key", "priority", "run-at", "retries", "notify-room", "concurrency", "canary", "max-failures", "cwd",
+const TEXTS: [&str; 8] = [
+    "idempotency-key", "priority", "retries", "notify-room", "concurrency", "canary", "max-failures", "cwd",
 ];
 const SWITCHES: [&str; 9] =
     ["in-place", "dry-run", "sudo", "pty", "fresh-login", "login-shell", "verify", "force", "delete"];
@@ -25,6 +25,13 @@ fn seconds(arguments: &ArgMatches, name: &str) -> Result<Option<f64>> {
         let count = given.parse().ok().filter(|count: &f64| count.is_finite());
         count.or_else(|| Some(crate::config::parse_duration(given)?.as_secs_f64()))
     })
+}
+
+/// A date, or a time with no offset, is of this machine's zone. The daemon judges whatever else is given.
+fn start_time(given: &str) -> String {
+    let is_local = given.parse::<jiff::civil::DateTime>().is_ok() && given.parse::<jiff::Timestamp>().is_err();
+    let local = crate::config::parse_time(given).filter(|_| is_local);
+    local.map_or_else(|| given.to_owned(), |time| time.to_string())
 }
 
 fn read_input() -> Result<String> {
@@ -75,6 +82,7 @@ pub fn given(arguments: &ArgMatches) -> Result<Map<String, Value>> {
     for name in TIMES {
         options.push((name, seconds(arguments, name)?.into()));
     }
+    options.push(("run-at", word(arguments, "run-at").map(start_time).into()));
     options.push(("sudo", word(arguments, "sudo-user").into()));
     options.extend(of_commands(arguments)?);
     options.extend(of_transfers(arguments)?);
