@@ -165,7 +165,7 @@ fn a_schedules_empty_polls_leave_one_line_and_no_jobs() {
 #[test]
 fn a_pickup_that_makes_no_sense_is_refused() {
     let Lab { mcp, .. } = &mut with_outbox();
-    fails(&mcp.upload("web", ".", "out", json!({"pickup": {}})), "bad_argument", &["no other direction"]);
+    fails(&mcp.upload("web", ".", "out", json!({"pickup": {"settle": 1}})), "bad_argument", &["no other direction"]);
     fails(&mcp.download("web", "out", "in", json!({"pickup": {}, "sync": true})), "bad_argument", &["sync"]);
     fails(&poll(mcp, "web", "out", json!({"remove": true, "move_to": "done"})), "bad_argument", &["move_to"]);
     fails(&poll(mcp, "web", "out", json!({"move_to": "."})), "bad_argument", &["polled"]);

@@ -91,7 +91,7 @@ fn schemas_are_plain_described_and_small_in_both_languages() {
         let usual = tools(&mut Mcp::open(convoi.command(&["mcp", "--lang", language])));
         let size: usize =
             ["name", "description", "inputSchema"].iter().map(|field| column(&usual, field).to_string().len()).sum();
-        assert!(items(&usual).len() <= 32 && size <= 28_000, "{size}");
+        assert!(items(&usual).len() <= 32 && size <= 26_000, "{size}");
         println!("{language}: {size} bytes");
     }
 }

@@ -47,7 +47,8 @@ fn a_failed_canary_or_too_many_failures_skip_the_rest_and_say_why() {
     let batch = mcp.exec_with("group:nodes", cmd, json!({"canary": 1}));
     assert!(mcp.is_error);
     has(&batch, json!({"status": "failed", "counts": {"failed": 1, "skipped": 4}}));
-    fails(&batch["groups"][1], "rollout_halted", &["canary", text(&batch["tasks"][0]["id"]), "node0", "broken"]);
+    fails(&batch["groups"][1], "rollout_halted", &["canary", text(&batch["tasks"][0]["id"]), "node0"]);
+    fails(&mcp.status(text(&batch["tasks"][1]["id"])), "rollout_halted", &["broken"]);
     for (tolerated, failed) in [(json!(0), 1), (json!("1"), 2), (json!("50%"), 3), (json!("100%"), 5)] {
         let batch = mcp.exec_with("group:nodes", "exit 1", json!({"concurrency": 1, "maxFailures": tolerated}));
         has(&batch, json!({"counts": {"failed": failed, "skipped": Some(5 - failed).filter(|rest| *rest > 0)}}));
@@ -55,7 +56,8 @@ fn a_failed_canary_or_too_many_failures_skip_the_rest_and_say_why() {
     let steps = json!({"alias": "group:nodes", "commands": ["true", "false"], "canary": 2, "concurrency": 1});
     has(&mcp.call("task_exec_sequence", steps), json!({"counts": {"failed": 1, "skipped": 4}}));
     let copy = mcp.upload("group:nodes", "absent", "x", json!({"canary": 1}));
-    fails(&copy["groups"][1], "rollout_halted", &["absent"]);
+    fails(&copy["groups"][0], "not_found", &["absent"]);
+    fails(&copy["groups"][1], "rollout_halted", &["node0"]);
     // The retry has the same canary.
     has(&mcp.call("task_retry", json!({"id": batch["batch_id"]})), json!({"counts": {"failed": 1, "skipped": 4}}));
     sshd.sh("touch /tmp/mended");
@@ -64,7 +66,7 @@ fn a_failed_canary_or_too_many_failures_skip_the_rest_and_say_why() {
     for wrong in ["ten", "-1%", "101%", "NaN%"] {
         fails(&mcp.exec_with("all", "true", json!({"max_failures": wrong})), "bad_argument", &[wrong]);
     }
-    fails(&mcp.exec_with("all", "true", json!({"concurrency": 0})), "bad_argument", &["1 or more"]);
+    fails(&mcp.exec_with("all", "true", json!({"concurrency": -1})), "bad_argument", &["1 or more"]);
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn a_deployment_rolls_back_after_its_canary_fails_and_completes_on_a_retry() {
     assert!(mcp.is_error);
     has(&failed, json!({"status": "failed", "counts": {"completed": 6, "failed": 1, "skipped": 5}}));
     has(&failed["tasks"][0], json!({"name": "activate", "alias": "node0", "status": "failed"}));
-    fails(&failed["groups"][2], "dependency_failed", &["step \"activate\"", "node0"]);
+    fails(&failed["groups"][4], "dependency_failed", &["step \"activate\"", "node0"]);
     assert_eq!(sshd.sh("cut -d' ' -f1 /tmp/log | xargs"), "activate rollback rollback rollback");
     let listening = json!({"room_id": "deploy", "client_id": member["client_id"]});
     let heard: Vec<_> = (0..13).map(|_| mcp.call("wait_for_message", listening.clone())).collect();

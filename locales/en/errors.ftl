@@ -34,12 +34,16 @@ io-read_only = read-only filesystem
 
 error-unknown_tool = There is no tool named "{ $name }".
     .hint = Did you mean { $nearest }? help lists the tools.
+error-unknown_tool-far = There is no tool named "{ $name }".
+    .hint = help lists the tools.
 error-unknown_tool-for_people = { $name } is for people, through the command line or the dashboard.
     .hint = This token is an agent's. Reading takes the role viewer, deciding approver, and the rest operator.
 error-toolset_off = { $name } belongs to the toolset "{ $toolset }", which is off.
     .hint = The operator turns it on with `convoi mcp --toolsets { $toolsets }`, or with `toolsets` in the config file.
 error-unknown_argument = Unknown argument "{ $name }". The nearest is: { $nearest }.
     .hint = Did you mean { $nearest }? help lists each tool's arguments.
+error-unknown_argument-listed = Unknown argument "{ $name }". Those that are known here: { $known }.
+    .hint = Leave it out, or use one of those. help says what each means.
 error-missing_argument = The argument "{ $name }" is missing.
     .hint = help lists each tool's arguments.
 error-missing_argument-schedule = No schedule is named "{ $name }", and a new one needs the argument "tool": what it is to run.

@@ -120,6 +120,9 @@ batch-workflow_completed = Completed: { $completed } { $completed ->
     } not needed.
 batch-wait_again = The wait ran out, and the batch goes on: call again with this cursor. { $state }
 blame-job = job { $id } on { $alias }. { $cause }
+blame-listed = job { $id } on { $alias }, listed above.
+cause-same = The same cause as for { $place }.
+cause-see = See { $place }.
 blame-step = step "{ $name }", { $failure }
 blame-unknown = { $id } ended without success.
 blame-unneeded = { $id } was not needed, and never ran.
@@ -338,6 +341,7 @@ warning-retry_not_undone = The earlier run's steps were not undone on: { $names 
 warning-no_set_e = In these steps a line that fails is ignored, unless it is the last: { $steps }. Start the script with `set -e`, or with `set +e` if that is meant.
 run-cancelled = The runbook { $name } was cancelled.
 run-failed = The runbook { $name } failed. First failure: { $failure }
+run-failed_see_error = The runbook { $name } failed. `error` gives the first failure.
 run-undo_failed = The runbook { $name } failed, and so did an undo: a server is left half way. First failure: { $failure }
 warning-run_cut = `servers` lists { $shown } of { $total } without their steps, those in trouble first. task_queue with batch_id has them all.
 warning-records_left_out = These servers are left out, since they come from records that an agent can change: { $aliases }.

@@ -34,12 +34,16 @@ io-read_only = système de fichiers en lecture seule
 
 error-unknown_tool = Aucun outil ne s'appelle « { $name } ».
     .hint = Vouliez-vous dire { $nearest } ? help liste les outils.
+error-unknown_tool-far = Aucun outil ne s'appelle « { $name } ».
+    .hint = help liste les outils.
 error-unknown_tool-for_people = { $name } est réservé aux personnes, par la ligne de commande ou le tableau de bord.
     .hint = Ce jeton est celui d'un agent. Il faut le rôle viewer pour lire, approver pour décider, et operator pour le reste.
 error-toolset_off = { $name } appartient au jeu d'outils « { $toolset } », qui est désactivé.
     .hint = L'opérateur l'active avec `convoi mcp --toolsets { $toolsets }`, ou avec `toolsets` dans le fichier de configuration.
 error-unknown_argument = Argument inconnu : « { $name } ». Le plus proche est : { $nearest }.
     .hint = Vouliez-vous dire { $nearest } ? help liste les arguments de chaque outil.
+error-unknown_argument-listed = Argument inconnu : « { $name } ». Ceux qui sont connus ici : { $known }.
+    .hint = Retirez-le, ou prenez l'un de ceux-là. help dit ce que chacun signifie.
 error-missing_argument = Il manque l'argument « { $name } ».
     .hint = help liste les arguments de chaque outil.
 error-missing_argument-schedule = Aucune planification ne s'appelle « { $name } », et une nouvelle demande l'argument « tool » : ce qu'elle doit lancer.

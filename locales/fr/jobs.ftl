@@ -107,13 +107,13 @@ batch-completed = Terminé avec succès sur { $total } { $total ->
        *[other] serveurs
     }.
 batch-failed = { $failed } { $failed ->
-        [one] tâche n'a pas abouti
-       *[other] tâches n'ont pas abouti
-    } sur { $total }.
+        [one] tâche sur { $total } n'a pas abouti
+       *[other] tâches sur { $total } n'ont pas abouti
+    }.
 batch-cancelled = Lot annulé. { $completed } { $completed ->
-        [one] tâche avait abouti
-       *[other] tâches avaient abouti
-    } sur { $total }.
+        [one] tâche sur { $total } avait abouti
+       *[other] tâches sur { $total } avaient abouti
+    }.
 batch-workflow_completed = Terminé avec succès : { $completed } { $completed ->
         [one] tâche exécutée
        *[other] tâches exécutées
@@ -123,6 +123,9 @@ batch-workflow_completed = Terminé avec succès : { $completed } { $completed -
     }.
 batch-wait_again = L'attente a expiré et le lot continue : relancez l'appel avec ce cursor. { $state }
 blame-job = la tâche { $id } sur { $alias }. { $cause }
+blame-listed = la tâche { $id } sur { $alias }, listée plus haut.
+cause-same = La même cause que pour { $place }.
+cause-see = Voir { $place }.
 blame-step = l'étape « { $name } », { $failure }
 blame-unknown = { $id } a fini sans succès.
 blame-unneeded = { $id } était inutile et n'a jamais tourné.
@@ -341,6 +344,7 @@ warning-retry_not_undone = Les étapes de l'exécution précédente n'ont pas é
 warning-no_set_e = Dans ces étapes, une ligne qui échoue est ignorée, sauf la dernière : { $steps }. Commencez le script par `set -e`, ou par `set +e` si c'est voulu.
 run-cancelled = Le runbook { $name } a été annulé.
 run-failed = Le runbook { $name } a échoué. Premier échec : { $failure }
+run-failed_see_error = Le runbook { $name } a échoué. `error` donne le premier échec.
 run-undo_failed = Le runbook { $name } a échoué, et une annulation aussi : un serveur est resté à mi-chemin. Premier échec : { $failure }
 warning-run_cut = `servers` en montre { $shown } sur { $total }, sans leurs étapes, ceux en difficulté d'abord. task_queue avec batch_id les donne tous.
 warning-records_left_out = Ces serveurs sont écartés, car ils viennent de fiches qu'un agent peut modifier : { $aliases }.

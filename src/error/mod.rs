@@ -167,6 +167,17 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>, count:
     scored.into_iter().take(count).map(|(_, name)| name.to_owned()).collect()
 }
 
+/// The known name that `typed` is a slip for, if any is close enough to be worth a guess.
+pub fn near<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = crate::i18n::shorten(typed, 64).to_lowercase();
+    let distance = |name: &&str| strsim::damerau_levenshtein(&typed, name);
+    let is_close = |name: &&str| {
+        let shorter = typed.len().min(name.len());
+        distance(name) * 3 <= shorter || (shorter >= 4 && (typed.starts_with(name) || name.starts_with(&typed)))
+    };
+    known.into_iter().filter(is_close).min_by_key(distance)
+}
+
 macro_rules! fail {
     ($key:literal $(, $name:ident = $value:expr)* $(,)?) => {
         $crate::error::Error($crate::i18n::msg!(concat!("error-", $key) $(, $name = $value)*))

@@ -4,8 +4,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::{blanks, spellings};
 use crate::config::parse_duration;
-use crate::error::{Code, Error, Result, fail, nearest};
+use crate::error::{Code, Error, Result, fail};
 use crate::i18n::{Message, msg, shorten};
 
 const PRIVATE: [&str; 5] = ["password", "env", "api_key", "htpasswd_pass", "responses"];
@@ -54,27 +55,50 @@ pub fn plain(name: &str, text: &str) -> Result<()> {
     if text.contains('\0') { Err(fail!("bad_argument-nul", name = name)) } else { Ok(()) }
 }
 
-pub fn normalise(schema: &Map<String, Value>, arguments: Map<String, Value>) -> Result<Map<String, Value>> {
-    let mut faults = Vec::new();
+/// How freely arguments are read.
+#[derive(Clone, Copy)]
+pub enum Manner {
+    /// Other spellings are understood, and a blank counts as absent, but for the arguments that are named here.
+    Call { meaningful_blanks: &'static [&'static str] },
+    /// A runbook goes by an argument's name to tell a command from a template, and a blank there is a value.
+    Runbook,
+}
+
+struct Reader {
+    manner: Manner,
+    faults: Vec<Error>,
+}
+
+pub fn normalise(
+    schema: &Map<String, Value>,
+    arguments: Map<String, Value>,
+    manner: Manner,
+) -> Result<Map<String, Value>> {
+    let mut reader = Reader { manner, faults: Vec::new() };
     let place = "";
-    let normal = object(schema, arguments, place, &mut faults);
-    faults.sort_by_key(|fault| fault.code() != Code::UnknownArgument);
-    faults.into_iter().next().map_or(Ok(normal), Err)
+    let normal = object(schema, arguments, place, &mut reader);
+    reader.faults.sort_by_key(|fault| fault.code() != Code::UnknownArgument);
+    reader.faults.into_iter().next().map_or(Ok(normal), Err)
 }
 
-fn snake_case(name: &str) -> String {
-    if name == "rappel" {
-        return "remind_after".into();
+impl Reader {
+    /// Keeps the first fault of each code, since a huge list can be wrong in every item.
+    fn report(&mut self, code: Code, fault: impl FnOnce() -> Error) {
+        if self.faults.iter().all(|known| known.code() != code) {
+            self.faults.push(fault());
+        }
     }
-    name.chars()
-        .flat_map(|c| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]))
-        .collect()
-}
 
-/// Keeps the first fault of each code, since a huge list can be wrong in every item.
-fn report(faults: &mut Vec<Error>, code: Code, fault: impl FnOnce() -> Error) {
-    if faults.iter().all(|known| known.code() != code) {
-        faults.push(fault());
+    fn name(&self, typed: &str, known: &Map<String, Value>) -> String {
+        let name = spellings::snake_case(typed);
+        match self.manner {
+            Manner::Call { .. } => spellings::meaning(&name, known).map_or(name, str::to_owned),
+            Manner::Runbook => name,
+        }
+    }
+
+    fn drops_blank(&self, place: &str) -> bool {
+        matches!(self.manner, Manner::Call { meaningful_blanks } if !meaningful_blanks.contains(&place))
     }
 }
 
@@ -82,7 +106,7 @@ fn object(
     schema: &Map<String, Value>,
     fields: Map<String, Value>,
     place: &str,
-    faults: &mut Vec<Error>,
+    reader: &mut Reader,
 ) -> Map<String, Value> {
     // The arguments of another tool, which has its own schema.
     if !schema.contains_key("properties") && !schema.contains_key("additionalProperties") {
@@ -92,32 +116,34 @@ fn object(
     let properties = schema.get("properties").and_then(Value::as_object);
     let mut normal = Map::new();
     for (typed, value) in fields {
-        let name = if properties.is_some() { snake_case(&typed) } else { typed.clone() };
+        let name = properties.map_or_else(|| typed.clone(), |known| reader.name(&typed, known));
         let Some(inner) = properties.map_or(schema.get("additionalProperties"), |known| known.get(&name)) else {
-            let known = properties.into_iter().flat_map(Map::keys).map(String::as_str);
-            report(faults, Code::UnknownArgument, || {
-                fail!("unknown_argument", name = within(&typed), nearest = nearest(&name, known, 1))
-            });
+            let unknown = || spellings::unknown(within(&typed), &name, properties.unwrap_or(&Map::new()));
+            reader.report(Code::UnknownArgument, unknown);
             continue;
         };
+        let is_optional = properties.is_some() && !blanks::is_required(schema, &name);
+        if is_optional && blanks::is_blank(inner, &value) && reader.drops_blank(&within(&name)) {
+            continue;
+        }
         // A variable's value or a cursor may well be written as a number.
         let value = if (properties.is_none() || name == "cursor") && (value.is_number() || value.is_boolean()) {
             value.to_string().into()
         } else {
             value
         };
-        let value = convert(inner, value, &within(&name), faults);
+        let value = convert(inner, value, &within(&name), reader);
         match normal.get(&name) {
             _ if value.is_null() => {}
             Some(earlier) if *earlier != value => {
-                report(faults, Code::BadArgument, || fail!("bad_argument-twice", name = within(&name)))
+                reader.report(Code::BadArgument, || fail!("bad_argument-twice", name = within(&name)))
             }
             _ => _ = normal.insert(name, value),
         }
     }
     let mut required = schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     if let Some(name) = required.find(|name| !normal.contains_key(*name)) {
-        report(faults, Code::MissingArgument, || fail!("missing_argument", name = within(name)));
+        reader.report(Code::MissingArgument, || fail!("missing_argument", name = within(name)));
     }
     normal
 }
@@ -157,7 +183,7 @@ fn expectation(schema: &Value) -> Message {
     }
 }
 
-fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -> Value {
+fn convert(schema: &Value, value: Value, place: &str, reader: &mut Reader) -> Value {
     let shapes = schema["anyOf"].as_array().map_or(std::slice::from_ref(schema), Vec::as_slice);
     let takes_text = shapes.iter().any(|shape| shape["type"] == "string");
     let held = value
@@ -197,12 +223,12 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
             && within("maximum", f64::le)
     };
     match (shapes.iter().find(is_allowed), value) {
-        (Some(Value::Object(shape)), Value::Object(fields)) => object(shape, fields, place, faults).into(),
+        (Some(Value::Object(shape)), Value::Object(fields)) => object(shape, fields, place, reader).into(),
         (Some(shape), Value::Array(items)) => {
             let items = items
                 .into_iter()
                 .enumerate()
-                .map(|(at, item)| convert(&shape["items"], item, &format!("{place}[{at}]"), faults));
+                .map(|(at, item)| convert(&shape["items"], item, &format!("{place}[{at}]"), reader));
             items.filter(|item| !item.is_null()).collect()
         }
         (Some(shape), value) if shape["type"] == "integer" && value.is_f64() => {
@@ -214,7 +240,7 @@ fn convert(schema: &Value, value: Value, place: &str, faults: &mut Vec<Error>) -
             let is_private =
                 place.split('.').any(|name| PRIVATE.contains(&name)) || value.is_object() || value.is_array();
             let given = if is_private { "…".to_owned() } else { shorten(&value.to_string(), 60) };
-            report(faults, Code::BadArgument, || {
+            reader.report(Code::BadArgument, || {
                 fail!(
                     "bad_argument",
                     name = place,
@@ -236,7 +262,8 @@ mod tests {
     #[test]
     fn one_name_stands_for_a_list_even_when_it_reads_as_json() {
         let schema = json!({"type": "array", "items": {"type": "string"}});
-        let converted = |text: &str| convert(&schema, text.into(), "after", &mut Vec::new());
+        let reader = || Reader { manner: Manner::Runbook, faults: Vec::new() };
+        let converted = |text: &str| convert(&schema, text.into(), "after", &mut reader());
         for name in ["549750", "567e71", "true", "ab12cd"] {
             assert_eq!(converted(name), json!([name]));
         }

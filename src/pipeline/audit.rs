@@ -6,7 +6,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::sync::LazyLock;
 
-use super::Call;
+use super::{Call, spellings};
 use crate::error::{Code, Error};
 use crate::i18n::{Message, shorten};
 use crate::masks;
@@ -91,7 +91,8 @@ fn gather_servers(value: &Value, is_named: bool, found: &mut Vec<String>) {
         Value::String(name) if is_named => found.push(name.clone()),
         Value::Array(items) => items.iter().for_each(|item| gather_servers(item, is_named, found)),
         Value::Object(fields) => fields.iter().for_each(|(key, field)| {
-            gather_servers(field, key.to_lowercase().ends_with("alias") || key == "via" || key == "source", found)
+            let is_alias = key.to_lowercase().ends_with("alias") || spellings::names_a_server(key, fields);
+            gather_servers(field, is_alias || key == "via" || key == "source", found)
         }),
         _ => {}
     }

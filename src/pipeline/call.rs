@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::audit::AuditedCall;
-use super::{Caller, Role, Tool, Toolset};
+use super::{Caller, Role, Tool, Toolset, dashboard_words};
 use crate::app::App;
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{Language, Message, Value, msg};
@@ -165,11 +165,19 @@ impl Call {
     }
 
     pub fn say(&self, message: &Message) -> String {
-        self.language().say(&self.within_scope(message))
+        let message = self.within_scope(message);
+        match self.caller.is_dashboard {
+            true => self.language().say(&dashboard_words::sentence(&message, self.language())),
+            false => self.language().say(&message),
+        }
     }
 
     pub fn show(&self, error: &Error) -> ShownError {
-        Error(self.within_scope(&error.0).into_owned()).show_to(self.caller.role.is_person(), self.language())
+        let error = Error(self.within_scope(&error.0).into_owned());
+        match self.caller.is_dashboard {
+            true => dashboard_words::show(&error, self.language()),
+            false => error.show_to(self.caller.role.is_person(), self.language()),
+        }
     }
 
     pub fn warn(&self, warning: Message) {

@@ -33,12 +33,26 @@ pub struct Caller {
     /// The jobs that it has named are kept for as long as it is connected, since it may still be printing them.
     #[serde(skip)]
     pub is_command_line: bool,
+    #[serde(skip)]
+    pub is_dashboard: bool,
 }
 
 impl Caller {
     pub fn new(role: Role) -> Self {
         let (language, system_language, toolsets, folder, agent, token, pid, name) = Default::default();
-        Self { role, language, system_language, toolsets, folder, agent, token, pid, name, is_command_line: false }
+        Self {
+            role,
+            language,
+            system_language,
+            toolsets,
+            folder,
+            agent,
+            token,
+            pid,
+            name,
+            is_command_line: false,
+            is_dashboard: false,
+        }
     }
 
     pub fn of_token(name: &str, role: Role) -> Self {

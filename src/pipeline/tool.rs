@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use super::arguments::Manner;
 use super::job_request::JobRequest;
 use super::submit::JobToolResult;
 use super::{Call, Role, Toolset, arguments, schema};
@@ -16,6 +17,9 @@ use crate::error::{Error, Result};
 use crate::i18n::{Language, Message};
 use crate::policy::Permit;
 use crate::store::Arguments;
+
+/// Accepted from callers of other servers. They have no effect in any tool.
+const NEVER_LISTED: [&str; 4] = ["compact", "skip_policy", "interactive", "auto_respond"];
 
 /// It decides how a call is audited, and the tool's annotations.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +71,8 @@ pub struct Tool {
     as_job: Option<(Box<Tool>, NeedsJobs)>,
     /// Arguments that only `help` shows, to keep the list of tools short.
     unlisted: &'static [&'static str],
+    /// Optional arguments for which an empty value is not the same as none.
+    meaningful_blanks: &'static [&'static str],
 }
 
 type NeedsJobs = fn(&Call, &Arguments) -> bool;
@@ -96,6 +102,7 @@ impl Tool {
             handler,
             as_job: None,
             unlisted: &[],
+            meaningful_blanks: &[],
         }
     }
 
@@ -164,6 +171,12 @@ impl Tool {
         Self { unlisted, ..self }
     }
 
+    pub fn keeping_blanks(self, meaningful_blanks: &'static [&'static str]) -> Self {
+        let as_job =
+            self.as_job.map(|(tool, needs_jobs)| (Box::new(tool.keeping_blanks(meaningful_blanks)), needs_jobs));
+        Self { meaningful_blanks, as_job, ..self }
+    }
+
     /// As a workflow, a runbook or a schedule calls it.
     pub fn job_form(&self) -> Option<&Self> {
         self.as_job.as_ref().map(|(tool, _)| &**tool).or(self.starts_jobs().then_some(self))
@@ -189,7 +202,7 @@ impl Tool {
     pub fn listed_schema(&self, language: Language) -> Map<String, Value> {
         let mut schema = self.input_schema(language);
         if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-            properties.retain(|name, _| !self.unlisted.contains(&name.as_str()));
+            properties.retain(|name, _| !self.unlisted.iter().chain(&NEVER_LISTED).any(|unlisted| unlisted == name));
             for property in properties.values_mut().filter_map(Value::as_object_mut) {
                 property.retain(|key, value| key != "minimum" || *value != 0);
             }
@@ -198,7 +211,11 @@ impl Tool {
     }
 
     pub fn normalise(&self, arguments: Arguments) -> Result<Arguments> {
-        arguments::normalise(&self.input, arguments)
+        arguments::normalise(&self.input, arguments, Manner::Call { meaningful_blanks: self.meaningful_blanks })
+    }
+
+    pub fn normalise_runbook_step(&self, arguments: Arguments) -> Result<Arguments> {
+        arguments::normalise(&self.input, arguments, Manner::Runbook)
     }
 
     pub fn is_for_operator(&self) -> bool {

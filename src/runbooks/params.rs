@@ -3,7 +3,7 @@
 use regex::Regex;
 use serde_json::{Map, Value, json};
 
-use crate::error::{Result, fail, nearest};
+use crate::error::{Result, fail, near};
 use crate::i18n::{Message, msg, shorten};
 use crate::model::runbook::{Param, ParamKind, Runbook};
 
@@ -80,7 +80,10 @@ pub(super) fn value(param: &Param, given: &Value) -> Result<Value> {
 pub fn values(runbook: &Runbook, given: &Map<String, Value>) -> Result<Map<String, Value>> {
     let names = || runbook.params.iter().map(|param| param.name.as_str());
     if let Some(name) = given.keys().find(|name| !names().any(|known| known == *name)) {
-        return Err(fail!("unknown_argument", name = name, nearest = nearest(name, names(), 1)));
+        return Err(match near(name, names()) {
+            Some(nearest) => fail!("unknown_argument", name = name, nearest = nearest),
+            None => fail!("unknown_argument-listed", name = name, known = names().collect::<Vec<_>>()),
+        });
     }
     let mut values = Map::new();
     for param in &runbook.params {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::registry::{TOOLS, find};
 use super::runbooks;
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Result, fail, nearest};
 use crate::i18n::msg;
 use crate::model::runbook::{Runbook, tool_name};
 use crate::pipeline::Caller;
@@ -26,13 +26,23 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Deserialize, JsonSchema)]
 pub struct HelpArguments {
     tool: Option<String>,
+    toolset: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct HelpResult {
     message: String,
     tools: Vec<Entry>,
     arguments: Option<Vec<Argument>>,
+    toolsets: Option<Vec<ToolsetEntry>>,
+    hint: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ToolsetEntry {
+    name: &'static str,
+    enabled: bool,
+    tools: Vec<&'static str>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,38 +67,74 @@ pub fn instructions(caller: &Caller, config: Option<&Config>) -> &'static str {
     if has(Toolset::Runbooks) && !has(Toolset::Default) { "mcp-runbook_instructions" } else { "mcp-instructions" }
 }
 
-pub async fn help(call: Arc<Call>, HelpArguments { tool }: HelpArguments) -> Result<HelpResult> {
-    let entry = |tool: &Tool| {
-        let hint = (!call.may_use(tool))
-            .then(|| call.say(&msg!("help-toolset_off", toolsets = tool.toolset.beside_default())));
-        Entry {
-            name: tool.name.into(),
-            title: tool.title(call.language()),
-            toolset: tool.toolset.name(),
-            enabled: hint.is_none(),
-            hint,
+fn entry(call: &Call, tool: &Tool) -> Entry {
+    let hint =
+        (!call.may_use(tool)).then(|| call.say(&msg!("help-toolset_off", toolsets = tool.toolset.beside_default())));
+    Entry {
+        name: tool.name.into(),
+        title: tool.title(call.language()),
+        toolset: tool.toolset.name(),
+        enabled: hint.is_none(),
+        hint,
+    }
+}
+
+fn runbook_entry(call: &Call, runbook: &Runbook) -> Entry {
+    Entry { name: tool_name(&runbook.name), title: runbook.description.clone(), ..entry(call, &runbooks::OWN_TOOL) }
+}
+
+fn runbook_entries(call: &Call) -> impl Iterator<Item = Entry> {
+    call.setup.runbooks.sound().map(|runbook| runbook_entry(call, runbook))
+}
+
+fn of_tool(call: &Call, name: &str) -> Result<HelpResult> {
+    let all = &call.setup.runbooks;
+    let (message, entry, schema) = match all.of_tool(name) {
+        Some(name) => {
+            let runbook = all.get(name)?;
+            let schema = runbooks::schema::of_tool(runbook, call.language());
+            (runbook.description.clone(), runbook_entry(call, runbook), schema)
+        }
+        None => {
+            let tool = find(name)?;
+            (tool.description(call.language()), entry(call, tool), tool.input_schema(call.language()))
         }
     };
-    let of_runbook = |runbook: &Arc<Runbook>| Entry {
-        name: tool_name(&runbook.name),
-        title: runbook.description.clone(),
-        ..entry(&runbooks::OWN_TOOL)
-    };
-    let all = &call.setup.runbooks;
-    if let Some(name) = tool.as_deref().and_then(|tool| all.of_tool(tool)) {
-        let runbook = all.get(name)?;
-        let arguments = Some(arguments(runbooks::schema::of_tool(runbook, call.language()).into()));
-        return Ok(HelpResult { message: runbook.description.clone(), tools: vec![of_runbook(runbook)], arguments });
+    Ok(HelpResult { message, tools: vec![entry], arguments: Some(arguments(schema.into())), ..HelpResult::default() })
+}
+
+fn of_toolset(call: &Call, name: &str) -> Result<HelpResult> {
+    if name != "all" && !Toolset::names().any(|known| known == name) {
+        return Err(fail!("unknown_toolset", name = name, nearest = nearest(name, Toolset::names(), 1)));
     }
-    let Some(tool) = tool.as_deref().map(find).transpose()? else {
-        return Ok(HelpResult {
-            message: call.language().text(instructions(&call.caller, Some(&call.setup.config))),
-            tools: TOOLS.iter().map(entry).chain(all.sound().map(of_runbook)).collect(),
-            arguments: None,
-        });
+    let entries = TOOLS.iter().map(|tool| entry(call, tool)).chain(runbook_entries(call));
+    let tools = entries.filter(|entry| name == "all" || entry.toolset == name).collect();
+    Ok(HelpResult { message: call.say(&msg!("help-toolset")), tools, ..HelpResult::default() })
+}
+
+/// The tools by their names alone, so that it costs an agent little to ask.
+fn of_convoi(call: &Call) -> HelpResult {
+    let toolset = |tools: &[Tool]| ToolsetEntry {
+        name: tools[0].toolset.name(),
+        enabled: call.caller.has_toolset(tools[0].toolset, Some(&call.setup.config)),
+        tools: tools.iter().map(|tool| tool.name).collect(),
     };
-    let arguments = Some(arguments(tool.input_schema(call.language()).into()));
-    Ok(HelpResult { message: tool.description(call.language()), tools: vec![entry(tool)], arguments })
+    HelpResult {
+        message: call.language().text(instructions(&call.caller, Some(&call.setup.config))),
+        tools: runbook_entries(call).map(|entry| Entry { hint: None, ..entry }).collect(),
+        arguments: None,
+        toolsets: Some(TOOLS.chunk_by(|left, right| left.toolset == right.toolset).map(toolset).collect()),
+        hint: Some(call.say(&msg!("help-more"))),
+    }
+}
+
+pub async fn help(call: Arc<Call>, HelpArguments { tool, toolset }: HelpArguments) -> Result<HelpResult> {
+    call.warn_if_ignored("toolset", tool.is_some() && toolset.is_some());
+    match (tool, toolset) {
+        (Some(tool), _) => of_tool(&call, &tool),
+        (None, Some(toolset)) => of_toolset(&call, &toolset),
+        (None, None) => Ok(of_convoi(&call)),
+    }
 }
 
 fn arguments(schema: Value) -> Vec<Argument> {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{job, sentences, unless_empty};
+use super::{causes, job, sentences, unless_empty};
 use crate::error::{Error, Result, ShownError};
 use crate::i18n::{msg, shorten};
 use crate::model::batch::Batch;
@@ -43,6 +43,7 @@ pub struct BatchView {
     pub who: Option<String>,
     pub retry_of: Option<String>,
     pub retried_as: Option<String>,
+    pub cancel_requested: Option<bool>,
     pub created_at: String,
     pub completed_at: Option<String>,
 }
@@ -154,9 +155,18 @@ fn group(call: &Call, job: &Job, mut aliases: Vec<String>, shares: usize, detail
     })
 }
 
+/// Failures, then what ran because of one, such as a rollback. What never ran comes last, so that it hides nothing.
 pub async fn trouble_first(call: &Call, batch: &Batch) -> Result<Vec<Job>> {
     let mut jobs = call.app.store.all(&Scope::Batch(batch.id), &Status::ALL).await?;
-    jobs.sort_by_key(|job| (job.is_unneeded(), Status::ALL.iter().position(|status| *status == job.status)));
+    let failures = jobs.iter().filter(|job| matches!(job.status, Status::Failed | Status::Crashed));
+    let first_failure = failures.filter_map(|job| job.completed_at).min().filter(|_| batch.is_workflow);
+    jobs.sort_by_key(|job| {
+        let follows_failure = first_failure.is_some_and(|at| job.started_at().is_some_and(|start| start >= at));
+        let is_routine = job.status == Status::Completed && !follows_failure;
+        let rank = Status::ALL.iter().position(|status| *status == job.status);
+        (job.is_unneeded(), job.status == Status::Skipped, rank, is_routine)
+    });
+    causes::name_failures_in_skips(&mut jobs);
     Ok(jobs)
 }
 
@@ -250,10 +260,16 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
     let forgotten = batch.total().saturating_sub(jobs.len() as u64);
     let noted = noted.into_iter().chain((forgotten > 0).then(|| msg!("warning-batch_forgotten", count = forgotten)));
     let noted = batch.follows_rollback.then(|| msg!("warning-after_rollback")).into_iter().chain(noted);
+    let state = match &run.runbook {
+        Some(name) if run.error.is_some() && !call.caller.role.is_person() && sentences::is_plain_failure(&batch) => {
+            msg!("run-failed_see_error", name = name)
+        }
+        _ => sentences::batch_state(&batch),
+    };
     Ok(BatchView {
         batch_id: batch.id.to_string(),
         status: batch.status(),
-        message: call.say(&sentences::batch_state(&batch)),
+        message: call.say(&state),
         total: counts.values().sum(),
         counts,
         run,
@@ -276,6 +292,7 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
         who: batch.who.clone(),
         retry_of: batch.retry_of.map(|id| id.to_string()),
         retried_as: batch.retried_as.map(|id| id.to_string()),
+        cancel_requested: (batch.cancel_asked && !batch.status().has_ended()).then_some(true),
         warnings: unless_empty(
             noted.chain(is_cut.then(|| msg!("warning-batch_cut"))).map(|it| call.say(&it)).collect(),
         ),

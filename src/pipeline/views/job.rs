@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::steps::{self, StepView};
-use super::{notes, sentences, unless_empty};
+use super::{causes, notes, sentences, unless_empty};
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::attempt::{Attempt, Launch, StepEnd, TransferReport, Verified};
@@ -316,11 +316,12 @@ pub fn warnings(job: &Job) -> Vec<Message> {
 pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
     let mut view = brief(call, job).await;
     let mut warnings = [notes::warnings(call, &job.alias).await, warnings(job)].concat();
-    let attempts: Vec<_> = job
+    let listed_attempts = call.unless_person(LISTED_ATTEMPTS);
+    let mut attempts: Vec<_> = job
         .attempts
         .iter()
         .enumerate()
-        .skip(job.attempts.len().saturating_sub(LISTED_ATTEMPTS))
+        .skip(job.attempts.len().saturating_sub(listed_attempts))
         .map(|(at, attempt)| AttemptView {
             attempt: at + 1,
             started_at: attempt.started_at.to_string(),
@@ -328,11 +329,17 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
             error: attempt.error.as_ref().map(|error| call.show(error)),
         })
         .collect();
+    if let Some(AttemptView { error: Some(error), .. }) = attempts.last_mut()
+        && view.error.as_ref() == Some(error)
+        && !call.caller.role.is_person()
+    {
+        *error = causes::same_as(call, error, "`error`");
+    }
     view.attempts = unless_empty(attempts);
     if job.approval.is_some() || job.has_step_awaiting_approval() {
         view.approval = super::approval::view(call, &crate::store::Found::Job(Box::new(job.clone()))).await?;
     }
-    call.warn_if_cut("attempts", LISTED_ATTEMPTS, job.attempts.len());
+    call.warn_if_cut("attempts", listed_attempts, job.attempts.len());
 
     if let Some(report) = job.attempts.last().and_then(|attempt| attempt.transfer.as_ref()) {
         let mut bytes = 0;

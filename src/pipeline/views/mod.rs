@@ -2,6 +2,7 @@
 
 mod approval;
 pub mod batch;
+mod causes;
 pub mod job;
 mod notes;
 pub mod outcomes;

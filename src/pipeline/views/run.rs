@@ -1,11 +1,12 @@
 //! A run of a runbook: servers against steps.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::causes;
 use crate::error::{Result, ShownError, fail};
 use crate::i18n::msg;
 use crate::model::job::{Job, Status};
@@ -27,6 +28,8 @@ pub struct RunView {
     pub before: Option<ServerView>,
     pub servers: Option<Vec<ServerView>>,
     pub after: Option<ServerView>,
+    /// It has ended, and has left steps that a cancel with `undo` would undo.
+    pub can_undo: Option<bool>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +120,18 @@ pub fn names_of(left: &[(&Job, ServerRun)]) -> String {
     crate::i18n::shorten(&names.collect::<Vec<_>>().join(", "), 200)
 }
 
+/// Of servers that failed alike, the first gives the cause.
+fn fold_errors(call: &Call, servers: &mut [ServerView]) {
+    let mut first = HashMap::<ShownError, &str>::new();
+    for ServerView { alias, error, .. } in servers {
+        let Some(error) = error else { continue };
+        match first.get(error) {
+            Some(earlier) => *error = causes::same_as(call, error, earlier),
+            None => _ = first.insert(error.clone(), alias),
+        }
+    }
+}
+
 /// Details go first, then the servers that say least. Those that stay keep their order.
 fn shrink(call: &Call, servers: &mut Vec<ServerView>) {
     let size = |server: &ServerView| serde_json::to_string(server).map_or(0, |text| text.len());
@@ -172,10 +187,12 @@ pub fn view(call: &Call, runbook: &str, jobs: &[Job], is_whole: bool) -> (RunVie
     if jobs.iter().all(|job| job.status.has_ended() && job.retried_as.is_none()) {
         let left = left_to_undo(jobs);
         if !left.is_empty() {
+            view.can_undo = Some(true);
             call.warn(msg!("warning-left_to_undo", names = names_of(&left)));
         }
     }
     if !is_whole {
+        fold_errors(call, &mut servers);
         shrink(call, &mut servers);
     }
     (RunView { servers: Some(servers), ..view }, counts)

@@ -190,6 +190,11 @@ fn run_state(batch: &Batch, run: &RunSummary) -> Message {
     }
 }
 
+/// A run whose sentence would only repeat its first failure.
+pub fn is_plain_failure(batch: &Batch) -> bool {
+    batch.run.as_ref().is_some_and(|run| run_state(batch, run).key == "run-failed")
+}
+
 pub fn batch_state(batch: &Batch) -> Message {
     if let Some(run) = &batch.run {
         return run_state(batch, run);

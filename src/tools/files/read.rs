@@ -134,6 +134,8 @@ pub async fn read(call: Arc<Call>, Read { source, part, sudo }: Read) -> Result<
 
 pub async fn part_of(call: &Call, source: &FileSource, part: Part, sudo: Option<String>) -> Result<Content> {
     let Part { encoding, offset, limit, byte_offset, byte_limit, tail } = part;
+    // Beside lines, it is only a blank that a client has filled in.
+    let byte_offset = byte_offset.filter(|start| *start > 0 || offset.or(limit).or(tail).is_none());
     let ways = [("offset", offset.or(limit)), ("byte_offset", byte_offset.or(byte_limit)), ("tail", tail)];
     let limits = &call.setup.config.limits;
     let chosen = ways.iter().filter(|(_, given)| given.is_some());

@@ -31,6 +31,7 @@ pub fn tools() -> Vec<Tool> {
             .unlisting(&Options::NAMES),
         Tool::acting("file_edit", Toolset::Default, plan::<EditArguments>, act)
             .or_as_job::<EitherResult>(Tool::job("file_edit", Toolset::Default, request::<EditArguments>), needs_jobs)
+            .keeping_blanks(&["old_string", "new_string", "new_content"])
             .unlisting(&Options::NAMES),
     ]
 }
@@ -116,7 +117,8 @@ impl AsksForChange for EditArguments {
     /// Text that would be ignored is refused, since its author meant it to reach the file.
     fn into_change(self) -> Result<(WriteOptions, Change, Option<u32>)> {
         let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
-        let change = match (self.old_string, self.new_string, self.new_content) {
+        let old_string = self.old_string.filter(|old| !old.is_empty() || is_blank(&self.new_content));
+        let change = match (old_string, self.new_string, self.new_content) {
             (Some(old), ..) if old.is_empty() => Err(fail!("bad_argument-empty", name = "old_string")),
             (Some(_), _, content) if !is_blank(&content) => Err(fail!("bad_argument-edit", name = "old_string")),
             (Some(old), Some(new), _) => Ok(Change::Substitute { old, new, everywhere: self.replace_all }),

@@ -20,7 +20,11 @@ use crate::tools::files::write::{Manner, locate_for_writing, write};
 const USUAL_FILE: &str = ".ssh/authorized_keys";
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::acting("ssh_authorize_key", Toolset::Inventory, plan_authorize, authorize)]
+    vec![
+        Tool::acting("ssh_authorize_key", Toolset::Inventory, plan_authorize, authorize)
+            .unlisting(&["force"])
+            .keeping_blanks(&["comment"]),
+    ]
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -15,7 +15,14 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("server_note_set", Toolset::Inventory, Effect::Adjusts, set),
+        Tool::immediate("server_note_set", Toolset::Inventory, Effect::Adjusts, set).keeping_blanks(&[
+            "description",
+            "services",
+            "warnings",
+            "conventions",
+            "note",
+            "intervention",
+        ]),
         Tool::immediate("server_note_get", Toolset::Inventory, Effect::Reads, get),
         Tool::immediate("server_note_list", Toolset::Inventory, Effect::Reads, list),
         Tool::immediate("server_note_remove", Toolset::Inventory, Effect::Stops, remove),

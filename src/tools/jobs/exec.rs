@@ -18,18 +18,18 @@ use crate::pipeline::limits::{check_size, check_typed};
 use crate::pipeline::{Call, Tool, Toolset};
 use crate::shell::is_variable_name;
 
+/// `task_exec` lists these for its siblings too.
+#[rustfmt::skip]
+const UNLISTED_IN_SIBLINGS: [&str; 16] = [
+    "force", "fresh_login", "login_shell", "until", "revert", "stdin", "pty", "remind_after", "priority", "run_at", "after",
+    "retries", "notify_room", "concurrency", "canary", "max_failures",
+];
+
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::job("task_exec", Toolset::Default, exec).unlisting(&["skip_policy", "force"]),
-        Tool::job("task_exec_sequence", Toolset::Default, sequence).unlisting(&[
-            "skip_policy",
-            "force",
-            "fresh_login",
-            "login_shell",
-            "until",
-            "revert",
-        ]),
-        Tool::job("task_exec_interactive", Toolset::Default, interactive).unlisting(&["interactive", "auto_respond"]),
+        Tool::job("task_exec", Toolset::Default, exec).unlisting(&["force"]),
+        Tool::job("task_exec_sequence", Toolset::Default, sequence).unlisting(&UNLISTED_IN_SIBLINGS),
+        Tool::job("task_exec_interactive", Toolset::Default, interactive).unlisting(&UNLISTED_IN_SIBLINGS),
     ]
 }
 

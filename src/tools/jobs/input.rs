@@ -15,7 +15,7 @@ use crate::policy::Permit;
 use crate::ssh::ConnectionKind;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::acting("task_input", Toolset::Default, plan_input, input)]
+    vec![Tool::acting("task_input", Toolset::Default, plan_input, input).keeping_blanks(&["text"])]
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -18,7 +18,7 @@ const DEFAULT_PAGE: usize = 20;
 const LARGEST_PAGE: usize = 1000;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::immediate("task_queue", Toolset::Default, Effect::Reads, list).unlisting(&["compact"])]
+    vec![Tool::immediate("task_queue", Toolset::Default, Effect::Reads, list)]
 }
 
 #[derive(Deserialize, JsonSchema)]

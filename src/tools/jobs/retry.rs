@@ -20,7 +20,7 @@ use crate::store::Found;
 use crate::tools::runbooks;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_retry", Toolset::Default, request)]
+    vec![Tool::job("task_retry", Toolset::Default, request).unlisting(&Options::SELDOM_USED)]
 }
 
 #[derive(Deserialize, JsonSchema)]

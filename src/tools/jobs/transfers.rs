@@ -18,7 +18,10 @@ use crate::transfer::Excludes;
 const DEFAULT_SETTLE: f64 = 10.0;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_transfer", Toolset::Default, one), Tool::job("task_transfer_multi", Toolset::Queue, several)]
+    vec![
+        Tool::job("task_transfer", Toolset::Default, one).unlisting(&["priority", "run_at", "after", "notify_room"]),
+        Tool::job("task_transfer_multi", Toolset::Queue, several),
+    ]
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -69,7 +72,7 @@ pub struct TransferArguments {
     pickup: Option<PickupArguments>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
 struct PickupArguments {
     #[schemars(range(min = 0))]
     settle: Option<f64>,
@@ -87,7 +90,10 @@ pub struct MultiTransferArguments {
 }
 
 async fn one(call: Arc<Call>, asked: TransferArguments) -> Result<JobRequest> {
-    let pickup = asked.pickup.map(|given| pickup(given, &asked.transfer_options)).transpose()?;
+    // Only for a download does an empty one ask for anything.
+    let is_download = asked.transfer_options.direction == Direction::Download;
+    let given = asked.pickup.filter(|given| is_download || *given != PickupArguments::default());
+    let pickup = given.map(|given| pickup(given, &asked.transfer_options)).transpose()?;
     start(&call, asked.transfer_options, vec![asked.paths], pickup)
 }
 

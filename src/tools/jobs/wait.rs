@@ -19,7 +19,7 @@ const LONGEST_WAIT: f64 = 600.0;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("wait_for_task", Toolset::Default, Effect::Reads, wait),
+        Tool::immediate("wait_for_task", Toolset::Default, Effect::Reads, wait).unlisting(&["id"]),
         Tool::immediate("task_wait", Toolset::Queue, Effect::Reads, by_id),
     ]
 }
@@ -28,6 +28,8 @@ pub fn tools() -> Vec<Tool> {
 pub struct Wait {
     task_id: Option<String>,
     batch_id: Option<String>,
+    /// Of either, as the other tools take it.
+    id: Option<String>,
     #[schemars(range(min = 0))]
     timeout_seconds: Option<f64>,
     #[serde(default)]
@@ -165,7 +167,16 @@ async fn on_batch(call: Arc<Call>, id: &str, asked: &Wait, max_wait: f64) -> Res
     })))
 }
 
-pub async fn wait(call: Arc<Call>, asked: Wait) -> Result<Waited> {
+pub async fn wait(call: Arc<Call>, mut asked: Wait) -> Result<Waited> {
+    if let Some(id) = asked.id.take() {
+        let (name, own) = match call.find(&id).await? {
+            Found::Job(_) => ("task_id", &mut asked.task_id),
+            Found::Batch(_) => ("batch_id", &mut asked.batch_id),
+        };
+        if *own.get_or_insert_with(|| id.clone()) != id {
+            return Err(fail!("bad_argument-twice", name = name));
+        }
+    }
     let max_wait = asked.timeout_seconds.unwrap_or(DEFAULT_MAX_WAIT).min(LONGEST_WAIT);
     call.warn_if_ignored("cursor", asked.cursor.is_some() && asked.task_id.is_some());
     match (&asked.task_id, &asked.batch_id) {

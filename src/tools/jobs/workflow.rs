@@ -16,7 +16,7 @@ use crate::pipeline::{Call, Tool, Toolset};
 use crate::store::Arguments;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_workflow", Toolset::Default, request)]
+    vec![Tool::job("task_workflow", Toolset::Default, request).unlisting(&["priority", "run_at", "after", "retries"])]
 }
 
 #[derive(Deserialize, JsonSchema)]

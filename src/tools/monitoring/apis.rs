@@ -19,7 +19,8 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("api_add", Toolset::Monitoring, Effect::EditsRecords, add),
+        Tool::immediate("api_add", Toolset::Monitoring, Effect::EditsRecords, add)
+            .keeping_blanks(&["auth_scheme", "htpasswd_pass"]),
         Tool::immediate("api_list", Toolset::Monitoring, Effect::Reads, list),
         Tool::immediate("api_remove", Toolset::Monitoring, Effect::EditsRecords, remove),
         Tool::immediate("api_check", Toolset::Monitoring, Effect::ReadsServers, check),

@@ -19,8 +19,8 @@ use crate::pipeline::views::unless_empty;
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::ssh::{ConnectionKind, Request};
 
-const DEFAULT_TIMEOUT: f64 = 15.0;
-const AT_ONCE: usize = 256;
+pub const DEFAULT_TIMEOUT: f64 = 15.0;
+pub const AT_ONCE: usize = 256;
 const LISTED: usize = 100;
 const NEARLY_FULL_PERCENT: u64 = 90;
 const ANSWER_BYTES: usize = 64 << 10;
@@ -128,7 +128,7 @@ async fn probe(call: &Call, alias: &str) -> Result<ServerHealth> {
     })
 }
 
-async fn examine(call: &Call, alias: String, limit: Duration) -> Result<ServerHealth> {
+pub async fn examine(call: &Call, alias: String, limit: Duration) -> Result<ServerHealth> {
     let probed = tokio::time::timeout(limit, probe(call, &alias))
         .await
         .unwrap_or_else(|_| Err(fail!("timeout-probe", alias = &alias, limit = limit)));

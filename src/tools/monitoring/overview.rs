@@ -19,7 +19,7 @@ use crate::tools::inventory::servers::{self, ServerView};
 const LISTED_SERVERS: usize = 200;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::immediate("infra_overview", Toolset::Monitoring, Effect::ReadsServers, overview)]
+    vec![Tool::immediate("infra_overview", Toolset::Monitoring, Effect::ReadsServers, overview).unlisting(&["force"])]
 }
 
 #[derive(Deserialize, JsonSchema)]

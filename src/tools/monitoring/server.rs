@@ -27,7 +27,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::immediate("get_pm2_logs", Toolset::Monitoring, Effect::ReadsServers, pm2_logs),
         Tool::immediate("get_docker_logs", Toolset::Monitoring, Effect::ReadsServers, docker_logs),
         Tool::immediate("tail_file", Toolset::Monitoring, Effect::ReadsServers, tail),
-        Tool::immediate("server_inventory", Toolset::Monitoring, Effect::ReadsServers, inventory),
+        Tool::immediate("server_inventory", Toolset::Monitoring, Effect::ReadsServers, inventory).unlisting(&["force"]),
     ]
 }
 

@@ -22,7 +22,13 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("project_set", Toolset::Projects, Effect::EditsRecords, set),
+        Tool::immediate("project_set", Toolset::Projects, Effect::EditsRecords, set).keeping_blanks(&[
+            "description",
+            "servers",
+            "ignore",
+            "tags",
+            "network",
+        ]),
         Tool::immediate("project_get", Toolset::Projects, Effect::Reads, get),
         Tool::immediate("project_list", Toolset::Projects, Effect::Reads, list),
         Tool::immediate("project_remove", Toolset::Projects, Effect::EditsRecords, remove),

@@ -41,7 +41,7 @@ fn check_call(name: &str, arguments: &Arguments) -> Result<()> {
     })?;
     let mut arguments = arguments.clone();
     arguments.insert("alias".into(), "any".into());
-    match tool.normalise(arguments) {
+    match tool.normalise_runbook_step(arguments) {
         // What a template comes to is checked once it is known.
         Err(error) if error.code() == Code::BadArgument && error.text("given").is_some_and(is_template) => Ok(()),
         Err(error) => Err(error),

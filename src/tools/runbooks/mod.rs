@@ -27,7 +27,7 @@ use crate::runbooks::{self, first_mistake, params};
 use crate::store::Arguments;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("runbook_run", Toolset::Default, run).unlisting(&Options::SELDOM_USED)]
+    vec![Tool::job("runbook_run", Toolset::Default, run).unlisting(&Options::SELDOM_USED).keeping_blanks(&["alias"])]
 }
 
 /// Stands for every `run_NAME`.
@@ -95,9 +95,11 @@ async fn run(call: Arc<Call>, asked: RunArguments) -> Result<JobRequest> {
     if let Some(mistake) = check::of_arguments(&runbook).into_iter().next() {
         return Err(mistake);
     }
+    // An empty list chooses no server, and must not come to mean all of them.
+    let narrowed = asked.alias.as_ref().filter(|names| !matches!(names, Names::One(name) if name.is_empty()));
     let request = RunRequest {
         params: params::values(&runbook, &asked.params)?,
-        servers: servers(&call, &runbook, asked.alias.as_ref())?,
+        servers: servers(&call, &runbook, narrowed)?,
         options: asked.options,
         runbook,
         author,

@@ -62,7 +62,7 @@ impl<'a> StepMaker<'a> {
         let call = &self.call;
         let tool = registry::job_tool(call, tool, &UNFIT_TOOLS)?;
         arguments.insert("alias".into(), alias.into());
-        let mut step = tool.request(call, tool.normalise(arguments)?).await?.steps.remove(0);
+        let mut step = tool.request(call, tool.normalise_runbook_step(arguments)?).await?.steps.remove(0);
         let params =
             self.run.runbook.params.iter().map(|it| (it.variable(), params::as_text(&self.run.params[&it.name])));
         let mut variables = BTreeMap::from([("CONVOI_SERVER".to_owned(), server.to_owned())]);

@@ -176,7 +176,9 @@ async fn revise(call: &Arc<Call>, asked: &Set, known: Option<&Schedule>) -> Resu
     Ok((schedule, arguments))
 }
 
-pub async fn set(call: Arc<Call>, asked: Set) -> Result<ScheduleView> {
+pub async fn set(call: Arc<Call>, mut asked: Set) -> Result<ScheduleView> {
+    // A blank, which the schema cannot tell since a period may also be text.
+    asked.every.take_if(|every| matches!(every, Period::Seconds(0.0)));
     check_name("name", &asked.name)?;
     let store = &call.app.store;
     let limit = call.setup.config.limits.schedules;

@@ -27,7 +27,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::acting("tunnel_create", Toolset::Tunnels, plan_create, create),
+        Tool::acting("tunnel_create", Toolset::Tunnels, plan_create, create).unlisting(&["key_path"]),
         Tool::immediate("tunnel_list", Toolset::Tunnels, Effect::Reads, list),
         Tool::immediate("tunnel_close", Toolset::Tunnels, Effect::Stops, close),
     ]
