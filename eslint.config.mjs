@@ -6,6 +6,6 @@ const { browser, node } = require("globals");
 export default [
   { ignores: ["target", "**/venv"] },
   require("@eslint/js").configs.recommended,
-  { files: ["src/**"], languageOptions: { globals: browser } },
+  { files: ["src/**/*.js"], languageOptions: { globals: browser } },
   { files: ["tests/**", "*.mjs"], languageOptions: { globals: { ...browser, ...node } } },
 ];

@@ -74,11 +74,18 @@ need_other_servers() {
     CONVOI_TEST_RUN+=" --volume $CONVOI_TEST_SERVERS:/opt/servers:ro"
 }
 
-# Sets CHROMIUM, for the dashboard's tests.
+# Sets CHROMIUM and FIREFOX, for the dashboard's tests.
 need_browser() {
     [ -n "${CHROMIUM:-}" ] || need chromium:chromium
     CHROMIUM=${CHROMIUM:-$(command -v chromium)}
     export CHROMIUM
+    need_firefox
+}
+
+need_firefox() {
+    [ -n "${FIREFOX:-}" ] || need firefox-esr:firefox-esr
+    FIREFOX=${FIREFOX:-$(command -v firefox-esr)}
+    export FIREFOX
 }
 
 # Sets CONVOI_TEST_RUN to the command that starts a container of CONVOI_TEST_IMAGE. MORE_PACKAGES adds to it.

@@ -1,34 +1,66 @@
-//! The dashboard, in headless Chromium and from outside it.
+//! The dashboard, in headless Chromium and Firefox, and from outside it.
 
 use crate::support::*;
 
 const RULES: &str = "[policy]\nask = ['wipe-demo']";
 
-#[test]
-fn a_person_watches_cancels_approves_and_switches_language_and_markup_stays_text() {
-    let lab = Lab::with_stand_in(RULES);
-    lab.convoi.browse("dashboard.js", &[]);
-    assert_eq!(lab.sshd.sh("cat /tmp/wiped"), "wiped yes");
+/// Runs a script of `tests/client/dashboard`, which adds to the config what else it needs.
+fn browse(script: &str, browser: &str) {
+    let mut lab = Lab::with_stand_in(RULES);
+    lab.add_nodes(12);
+    lab.convoi.variables.push(("FIREFOX".into(), std::env::var("FIREFOX").expect("scripts/test names it")));
+    lab.convoi.variables.push(("CONVOI_TEST_BROWSER".into(), browser.into()));
+    lab.convoi.browse(&format!("dashboard/{script}.js"), &[&lab.sshd.port.to_string()]);
 }
 
 #[test]
-fn every_page_fits_in_both_languages_and_at_both_widths() {
-    let lab = Lab::with_stand_in(RULES);
-    lab.add_nodes(12);
-    lab.convoi.add_config(&format!("[servers.backup]\nhost = '127.0.0.1'\nport = {}\nuser = 'tester'", free_port()));
-    lab.convoi.sh("truncate -s 20M release.tar");
-    lab.add_runbook(
-        "release",
-        "alias: 'node[5-9]'\nconcurrency: 1\nbefore: [{name: migrate, alias: web, run: 'true'}]\nsteps:\n\
-         - {name: drain, alias: web, run: 'true', undo: 'true'}\n- {name: switch, run: 'true', undo: 'true'}\n\
-         - {name: health, run: 'test $USER != node7 || ls /srv/shop'}\n- {name: enable, alias: web, run: 'true'}",
-    );
-    lab.convoi.browse("pages.js", &[]);
+fn a_person_watches_cancels_approves_and_reads_all_that_ran() {
+    browse("job", "chromium");
+}
+
+#[test]
+fn a_person_does_the_same_in_firefox() {
+    browse("job", "firefox");
+}
+
+#[test]
+fn every_page_fits_and_is_accessible_in_both_languages_and_at_both_widths() {
+    browse("pages", "chromium");
+}
+
+#[test]
+fn every_page_fits_in_firefox() {
+    browse("pages", "firefox");
+}
+
+#[test]
+fn a_failed_batch_is_counted_drawn_and_linked_to_its_retry() {
+    browse("batches", "chromium");
+}
+
+#[test]
+fn the_overview_and_the_servers_say_what_is_wrong_and_why() {
+    browse("incident", "chromium");
+}
+
+#[test]
+fn lists_keep_their_focus_filters_and_pages_and_the_audit_joins_a_call_to_its_outcome() {
+    browse("lists", "chromium");
+}
+
+#[test]
+fn a_person_starts_a_runbook_pauses_a_schedule_and_reads_rooms_and_notices() {
+    browse("procedures", "chromium");
+}
+
+#[test]
+fn a_page_outlasts_a_dropped_ssh_tunnel_and_says_when_its_sign_in_has_ended() {
+    browse("connection", "chromium");
 }
 
 #[test]
 fn every_route_needs_the_sign_in_which_no_token_cookie_alone_or_other_site_gives() {
-    let convoi = Convoi::new("");
+    let convoi = Convoi::new("[servers.web]\nhost = '127.0.0.1'\nport = 1");
     let http = Http::serve(&convoi, "[http.tokens.agent]\nsecret = 'agent-secret'");
     let url = text(&convoi.json(&["dashboard"])["url"]).to_owned();
     let origin = url.split("/sign-in").next().unwrap();
@@ -46,6 +78,7 @@ fn every_route_needs_the_sign_in_which_no_token_cookie_alone_or_other_site_gives
         ("api/words", "", &both),
         ("api/changes", "-I", &both),
         ("api/call/task_queue", post, &both),
+        ("api/health", "-H 'content-type: application/json' -d '{\"alias\": [\"all\"]}'", &both),
     ] {
         let status = |more: &str| ask(&format!("{manner} {more} {origin}/{route}"))[9..12].to_owned();
         assert_eq!(status(keys), if route == "nothing/here" { "404" } else { "200" }, "{route}");
@@ -61,6 +94,10 @@ fn every_route_needs_the_sign_in_which_no_token_cookie_alone_or_other_site_gives
     }
     mentions(ask(&format!("-H 'accept-language: fr-CA,en' '{url}'")), &["401", "a déjà servi", "default-src 'none'"]);
     mentions(ask(&format!("{both} {post} {origin}/api/call/task_exec")), &["forbidden"]);
+    for (tool, written) in [("runbook_run", "text"), ("schedule_set", "arguments")] {
+        let body = format!("-H 'content-type: application/json' -d '{}'", json!({written: "x"}));
+        mentions(ask(&format!("{both} {body} {origin}/api/call/{tool}")), &["forbidden"]);
+    }
     fails(&http.call("operator/activity", json!({"minutes": 1})), "unknown_tool", &[]);
     assert_ne!(http.get("/sign-in", &[]).0, 303);
     has(&convoi.json(&["audit", "--tool", "dashboard"]), json!({"who": "operator"}));

@@ -63,6 +63,20 @@ fn every_sentence_that_the_code_names_exists_and_gets_its_values() {
 }
 
 #[test]
+fn the_dashboards_own_sentences_stand_for_known_ones_and_name_no_tool_or_flag() {
+    let english = catalogue("en");
+    for (key, values) in english.iter().filter_map(|(key, values)| Some((key.strip_prefix("dashboard-")?, values))) {
+        let given: BTreeSet<_> =
+            [key.to_owned(), format!("{key}.hint")].iter().filter_map(|key| english.get(key)).flatten().collect();
+        assert!(english.contains_key(key) && values.iter().all(|value| given.contains(value)), "{key}");
+    }
+    let named = Regex::new(r"\b(task|file|server|schedule)_[a-z]+|wait_for_| --[a-z]").unwrap();
+    for line in project("cut -s -d= -f2- locales/*/web.ftl").lines() {
+        assert!(!named.is_match(line), "{line}");
+    }
+}
+
+#[test]
 fn two_clients_differ_in_language_and_a_stored_error_follows_its_reader() {
     let Lab { mcp, convoi, .. } = &mut Lab::default();
     let mut french = Mcp::open(convoi.command(&["mcp", "--lang", "fr"]));

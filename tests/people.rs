@@ -108,9 +108,10 @@ const ROUTES: [(&str, &str); 4] =
     [("avpo", "/daemon/status"), ("-vpo", "/daemon/dashboard"), ("---o", "/daemon/export"), ("---o", "/daemon/backup")];
 const DASHBOARD_CALLS: &str = "-vpo task_queue task_status task_output server_list fleet_status schedule_list
     -vpo operator/rooms operator/room_read operator/activity operator/stages operator/transfers operator/audit
-    -vpo operator/batch_groups
+    -vpo operator/batch_groups operator/overview operator/graph operator/terminal operator/job_request
+    -vpo operator/runbooks operator/notices
     --po operator/decide
-    ---o task_cancel task_retry
+    ---o task_cancel task_retry runbook_run schedule_set operator/schedule_run
     ---- task_exec operator/notice_test";
 
 #[test]

@@ -1,4 +1,5 @@
-## The dashboard. Its pages show these as they are, so none takes a value.
+## The dashboard. Its pages fill in the values of these themselves, so none may choose among variants.
+## One that has a count may come in a form for each plural instead, as `KEY-one` and `KEY-other`.
 
 web-overview = Overview
 web-jobs = Jobs
@@ -12,12 +13,7 @@ web-rollout = Rollout
 web-workflow = Workflow
 web-room = Room
 web-skip = Skip to the content
-web-live = Live
-web-offline = Offline
-web-other_language = Français
 web-theme = Switch between light and dark
-web-lost = The daemon has stopped, so this page can no longer tell what is happening.
-web-lost_hint = Commands on servers go on. Run `convoi dashboard` to sign in again.
 web-status-pending = Pending
 web-status-awaiting_approval = To approve
 web-status-running = Running
@@ -26,9 +22,6 @@ web-status-failed = Failed
 web-status-cancelled = Cancelled
 web-status-skipped = Skipped
 web-status-crashed = Outcome unknown
-web-series-completed = Completed
-web-series-failed = Failed
-web-series-other = Cancelled or skipped
 web-when-failure = on failure
 web-when-always = always
 web-verdict-allow = Allowed
@@ -63,8 +56,8 @@ web-expires = Expires
 web-cancel = Cancel
 web-cancel_question = Stop this, and end its processes?
 web-retry = Retry
-web-retry_question = Run again what did not complete?
-web-retry_crashed_question = It may already have had its effect. Run it again all the same?
+web-retry_question = Run this again?
+web-retry_crashed_question = This may already have had its effect. Run it again all the same?
 web-measure = Measure again
 web-measured = Measured
 web-first_page = First page
@@ -75,27 +68,24 @@ web-later = Later
 web-end = End
 web-follow = Follow
 web-any = Any
-web-server_filter = Name, group or glob
 web-filter-search = Text
 web-filter-output = Output
 web-filter-who = Who
 web-filter-since = Since
 web-filter-until = Until
-web-example-search = Command, path or name
+web-example-search = Command or path
 web-example-output = Regular expression
 web-example-who = agent, token:NAME…
-web-example-since = 2h, 7d or a date
-web-example-until = 2h, 7d or a date
-web-every = Every
+web-example-since = 2h, 2027-01-31
+web-example-until = 2h, 2027-01-31
 web-paused = Paused
 web-no_jobs = No jobs yet. Try `convoi exec SERVER -- uptime`, or ask your agent.
 web-no_match = No job matches these filters.
-web-nothing_runs = Nothing is running.
 web-no_failures = No job has failed.
-web-no_transfers = No recent transfer. `convoi cp` starts one.
+web-no_transfers = No transfers yet. `convoi cp` starts one.
 web-no_servers = No servers yet. `convoi init` writes the file that lists them.
 web-no_schedules = No schedules. `convoi schedules set` makes one.
-web-no_rooms = No rooms. An agent opens one with join_room.
+web-no_rooms = No rooms. An agent opens one by joining it.
 web-no_messages = No messages.
 web-no_records = Nothing has been recorded.
 web-no_output = Nothing has been written here.
@@ -151,3 +141,260 @@ web-cancel_and_undo = Cancel and undo
 web-cancel_and_undo_question = Stop this run, and undo the steps that have started?
 web-before_servers = Before the servers
 web-after_servers = After the servers
+
+## The frame
+
+web-language = Français
+web-pages = Pages
+web-paging = Pages of the list
+web-runbooks = Runbooks
+web-notices = Notices
+web-sign_out = Sign out
+web-dismiss = Dismiss
+web-not_shown = This cannot be shown
+web-connection-live = Live
+web-connection-reconnecting = Reconnecting…
+web-connection-signed_out = Signed out
+web-reconnecting = No word from the daemon since { $time }, so this page may be out of date.
+web-reconnecting_hint = The page keeps trying, and commands on servers go on. Check your network or your SSH tunnel. If the daemon has stopped, run `convoi dashboard` again.
+web-signed_out = Your sign-in has ended.
+web-signed_out_hint = Jobs go on. Run `convoi dashboard` to sign in again.
+web-no_answer = The daemon did not answer, so this may or may not have been done.
+web-no_answer_hint = Once the page is live again, look before you try again.
+
+## Statuses are those of a job. `batch-`, `server-` and `jobs-` give the forms that agree with something else.
+
+web-status-out_of_reach = Out of reach
+web-status-stopping = Stopping
+web-batch-status-completed = Completed
+web-batch-status-failed = Failed
+web-batch-status-cancelled = Cancelled
+web-server-status-completed = Completed
+web-server-status-failed = Failed
+web-server-status-cancelled = Cancelled
+web-server-status-skipped = Skipped
+web-jobs-status-completed = Completed
+web-jobs-status-failed = Failed
+web-jobs-status-cancelled = Cancelled
+web-jobs-status-skipped = Skipped
+web-count-completed-one = { $count } completed
+web-count-completed-other = { $count } completed
+web-count-failed-one = { $count } failed
+web-count-failed-other = { $count } failed
+web-count-cancelled-one = { $count } cancelled
+web-count-cancelled-other = { $count } cancelled
+web-count-skipped-one = { $count } skipped
+web-count-skipped-other = { $count } skipped
+web-count-other-one = { $count } cancelled or skipped
+web-count-other-other = { $count } cancelled or skipped
+web-count-crashed = { $count } with an unknown outcome
+web-count-pending = { $count } pending
+web-count-running = { $count } running
+web-count-awaiting_approval = { $count } to approve
+web-server-count-completed-one = { $count } completed
+web-server-count-completed-other = { $count } completed
+web-server-count-failed-one = { $count } failed
+web-server-count-failed-other = { $count } failed
+web-server-count-cancelled-one = { $count } cancelled
+web-server-count-cancelled-other = { $count } cancelled
+web-server-count-skipped-one = { $count } skipped
+web-server-count-skipped-other = { $count } skipped
+web-share-completed-one = { $count } of { $total } completed
+web-share-completed-other = { $count } of { $total } completed
+web-share-failed-one = { $count } of { $total } failed
+web-share-failed-other = { $count } of { $total } failed
+web-share-crashed = { $count } of { $total } with an unknown outcome
+
+## Amounts
+
+web-size-bytes-one = { $count } byte
+web-size-bytes-other = { $count } bytes
+web-size-kibibytes = { $count } KiB
+web-size-mebibytes = { $count } MiB
+web-size-gibibytes = { $count } GiB
+web-size-tebibytes = { $count } TiB
+web-rate = { $size }/s
+web-time_left = { $time } left
+web-and_more-one = { $names } and { $count } more
+web-and_more-other = { $names } and { $count } more
+
+## Lists
+
+web-previous_page = Previous page
+web-latest = Latest
+web-more = Show more
+web-search = Search
+web-filter-alias = Server
+web-filter-id = ID
+web-filter-find = Find in the output
+web-example-alias = Name, group or glob
+web-example-id = Or its start
+web-example-find = Text
+web-of_batch = Only the jobs of the batch
+web-of_any_batch = Show all
+web-all-awaiting_approval = All that is to approve
+web-all-running = All that is running
+web-all-pending = All that is pending
+web-all-failed = All failures
+web-all-crashed = All unknown outcomes
+web-no_transfers_here = No transfer among the jobs that this page looked at.
+web-nothing_earlier = No earlier message is kept.
+
+## Jobs and batches
+
+web-files_deleted = Files deleted
+web-failed_files = Files that failed
+web-diff = Changes
+web-after = After
+web-steps_omitted-one = { $count } more step is not in this table. All the commands are above.
+web-steps_omitted-other = { $count } more steps are not in this table. All the commands are above.
+web-its_records = Its records
+web-its_job = See the job
+web-its_jobs = See the jobs
+web-abandon = Give up
+web-abandon_question = End this job without hearing from its server? It may go on there, and its outcome will be unknown.
+web-undo_rest = Undo what is left
+web-undo_rest_question = Undo the steps that this run has left on the servers where it did not complete?
+web-output_part = Part of the output
+web-extent = { $start } to { $end }, of { $total }
+web-searched_extent = Searched from { $start } to { $end }, of { $total }
+web-as_written = Show the escapes
+web-as_terminal = Show as a terminal would
+web-download = Download
+web-no_lines = No line here holds this text.
+
+## Servers
+
+web-health-key_changed = Host key changed
+web-health-key_untrusted = Host key not trusted
+web-health-no_login = Cannot log in
+web-health-ruled_out = Refused by a rule
+web-health-misconfigured = Wrong settings
+web-health-no_connection = Cannot connect
+web-answered-one = { $count } of { $total } has answered
+web-answered-other = { $count } of { $total } have answered
+web-measuring_cut = The connection was lost before every server had answered.
+
+## Runbooks
+
+web-no_runbooks = No runbooks. Each is a YAML file in the runbooks folder, beside the config file.
+web-file = File
+web-its_text = The file's text
+web-narrow_servers = Leave it empty for all of its servers.
+web-dry_run = Dry run
+web-start_run = Start this run
+web-step_on = on { $alias }
+web-step_if = if { $condition }
+web-will_ask = It will wait for an approval.
+web-runbook_changed = The runbook's file has changed since this dry run, so nothing was started.
+
+## Schedules
+
+web-every = Every { $time }
+web-command = Work
+web-actions = Actions
+web-pause = Pause
+web-resume = Resume
+web-run_now = Run now
+web-run_now_question = Run the schedule { $name } now, once?
+web-last_run = Last run
+web-next_runs = Next runs
+web-time_limit = Time limit
+web-due = Due
+web-no_runs = It has not run yet.
+web-run-started = No longer kept
+web-run-overlapped = Not started
+web-run-missed = Missed
+web-run-refused = Refused
+web-run-empty = No new file
+
+## Notices
+
+web-destination = Destination
+web-next_try = Next attempt
+web-deliveries = Latest notices
+web-notice = Notice
+web-delivery-pending = Waiting
+web-delivery-delivered = Delivered
+web-delivery-rejected = Rejected
+web-delivery-dropped = Dropped
+web-no_destinations = Notices go nowhere yet. A [notify.NAME] table in the config file says where.
+web-no_notices = No notices yet.
+web-notices_failing = Notices are not reaching { $name }.
+
+## The audit
+
+web-calls = Calls
+web-call = Call
+web-result = Outcome
+web-every_record = Every record
+web-every_ending = The record of each job
+web-whole_record = Whole record
+web-decision-allow = Approved
+web-decision-deny = Denied
+web-no_record_matches = No record here matches these filters.
+web-searched_back_to = Searched back to { $time }. The next page goes on from there.
+
+## `dashboard-KEY` takes the place of a sentence that speaks of tools or flags.
+
+dashboard-job-awaiting_approval = { $reason }
+dashboard-batch-awaiting_approval = Jobs that wait for an approval: { $count }.
+dashboard-run-awaiting_approval = The runbook { $name } waits for an approval.
+dashboard-job-prompting = It seems to wait for an answer on { $alias }, which whoever started it can give.
+dashboard-reminder-running = Reminder: this job has been running for { $duration }, and last wrote something { $silence } ago.
+dashboard-reminder-silent = Reminder: this job has been running for { $duration }, and has written nothing.
+dashboard-reminder-transfer = Reminder: this transfer has been running for { $duration }.
+dashboard-reminder-pending = Reminder: this job was submitted { $duration } ago, and is not running. { $state }
+dashboard-warning-lossy = Some of the output is not valid { $encoding }. A download has the exact bytes.
+dashboard-warning-batch_cut = Not every outcome is listed below. Each count leads to its jobs.
+dashboard-warning-more_notes = The note on { $alias } has more warnings ({ $count }).
+dashboard-warning-left_to_undo = Steps are not undone on: { $names }. They can still be undone, but no longer after a retry.
+dashboard-warning-earlier_notices = Earlier notices are left out.
+
+## For an error, it takes the place of the hint.
+
+dashboard-error-exit_status = Its output may say why.
+dashboard-error-exit_status-said = Its output may say more.
+dashboard-error-timeout = Check what it left half done. A retry has the same time limit.
+dashboard-error-timeout-until = Mend the cause of the last try.
+dashboard-error-timeout-probe = It may be down or overloaded.
+dashboard-error-cancelled = Check what it left half done before you retry it.
+dashboard-error-cancelled-unstarted = A retry queues it again.
+dashboard-error-cancelled-restored = Retry it if the queue that it came from has not run it.
+dashboard-error-cancelled-imported = A retry runs it.
+dashboard-error-dependency_failed = Mend that failure, then retry the whole workflow. The steps that completed are not repeated.
+dashboard-error-rollout_halted = Mend the cause. A retry of the batch then runs what did not complete.
+dashboard-error-rollout_halted-canary = Mend the cause. A retry of the batch then starts with a canary again.
+dashboard-error-undo_failed = The server is half way. Mend the cause, then undo what is left from the run's page.
+dashboard-error-undo_failed-asked = The server is half way. Mend the cause, then undo what is left from the run's page.
+dashboard-error-denied-person = A retry asks again.
+dashboard-error-denied-person_why = A retry asks again.
+dashboard-error-approval_expired = A retry asks again.
+dashboard-error-not_awaiting_approval = The page now shows how it stands.
+dashboard-error-denied-rule = The rules are under `[policy]` in the config file.
+dashboard-error-denied-scope = The Servers page lists this token's servers.
+dashboard-error-exists = Whoever started the transfer can start it again and ask to replace the file.
+dashboard-error-exists-several = Whoever started the transfer can start it again and ask to replace the files.
+dashboard-error-not_found-temporary = Ask whether it arrived. Then set `in_place` for this server in the config file.
+dashboard-error-file_error-temporary = For those, set `in_place` for this server in the config file. Otherwise check the quota and the filesystem.
+dashboard-error-permission_denied-temporary = Give the account that right, or set `in_place` for this server in the config file.
+dashboard-error-partial = The job's page gives each file's cause.
+dashboard-error-oldstring_not_found = The file does not hold the text that the edit expected.
+dashboard-error-multiple_matches = The edit must name more of the text around its change.
+dashboard-error-disk_full-data = Free some space on the daemon's machine. Jobs that were accepted then go on by themselves.
+dashboard-error-output_missing = The job's outcome is still known.
+dashboard-error-unknown_id = Jobs that have ended are forgotten after a while. The audit keeps their records.
+dashboard-error-bad_argument-batch = The Jobs page leads to it.
+dashboard-error-bad_argument-not_batch = The Jobs page leads to it.
+dashboard-error-bad_argument-cursor = Go back to the list's first page.
+dashboard-error-unknown_alias = The Servers page lists them.
+dashboard-error-unknown_group = The Servers page gives each server's groups.
+dashboard-error-no_match = The Servers page lists them.
+dashboard-error-unknown_schedule = The Schedules page lists them.
+dashboard-error-unknown_room = The Rooms page lists them.
+dashboard-error-unknown_runbook = The Runbooks page lists them.
+dashboard-error-missing_argument = Fill it in.
+dashboard-error-missing_argument-param = Fill it in.
+dashboard-error-not_retryable-overlap = Wait for that run, or cancel it.
+dashboard-error-not_retryable-dependency = Retry { $id } first.
+dashboard-error-not_retryable-undoing = Undo what is left, or retry the run that it undid.

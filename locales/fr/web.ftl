@@ -1,4 +1,5 @@
-## The dashboard. Its pages show these as they are, so none takes a value.
+## The dashboard. Its pages fill in the values of these themselves, so none may choose among variants.
+## One that has a count may come in a form for each plural instead, as `KEY-one` and `KEY-other`.
 
 web-overview = Vue d'ensemble
 web-jobs = Tâches
@@ -12,12 +13,7 @@ web-rollout = Déploiement
 web-workflow = Workflow
 web-room = Salon
 web-skip = Aller au contenu
-web-live = En direct
-web-offline = Hors ligne
-web-other_language = English
 web-theme = Passer du clair au sombre, ou l'inverse
-web-lost = Le démon s'est arrêté ; cette page ne peut donc plus dire ce qui se passe.
-web-lost_hint = Les commandes continuent sur les serveurs. Lancez `convoi dashboard` pour vous reconnecter.
 web-status-pending = En attente
 web-status-awaiting_approval = À approuver
 web-status-running = En cours
@@ -26,9 +22,6 @@ web-status-failed = Échouée
 web-status-cancelled = Annulée
 web-status-skipped = Sautée
 web-status-crashed = Issue inconnue
-web-series-completed = Réussies
-web-series-failed = Échouées
-web-series-other = Annulées ou sautées
 web-when-failure = en cas d'échec
 web-when-always = toujours
 web-verdict-allow = Permis
@@ -63,8 +56,8 @@ web-expires = Expire
 web-cancel = Annuler
 web-cancel_question = Arrêter ceci, et mettre fin à ses processus ?
 web-retry = Relancer
-web-retry_question = Exécuter de nouveau ce qui n'a pas réussi ?
-web-retry_crashed_question = Elle a peut-être déjà eu son effet. L'exécuter quand même de nouveau ?
+web-retry_question = Exécuter ceci de nouveau ?
+web-retry_crashed_question = Ceci a peut-être déjà eu son effet. L'exécuter quand même de nouveau ?
 web-measure = Mesurer de nouveau
 web-measured = Mesuré
 web-first_page = Première page
@@ -75,27 +68,24 @@ web-later = Après
 web-end = Fin
 web-follow = Suivre
 web-any = Tous
-web-server_filter = Nom, groupe ou motif
 web-filter-search = Texte
 web-filter-output = Sortie
 web-filter-who = Qui
 web-filter-since = Depuis
 web-filter-until = Jusqu'à
-web-example-search = Commande, chemin ou nom
-web-example-output = Expression régulière
+web-example-search = Commande, chemin
+web-example-output = Expr. régulière
 web-example-who = agent, token:NOM…
-web-example-since = 2h, 7d ou une date
-web-example-until = 2h, 7d ou une date
-web-every = Intervalle de
+web-example-since = 2h, 2027-01-31
+web-example-until = 2h, 2027-01-31
 web-paused = En pause
 web-no_jobs = Aucune tâche. Essayez `convoi exec SERVEUR -- uptime`, ou demandez à votre agent.
 web-no_match = Aucune tâche ne correspond à ces filtres.
-web-nothing_runs = Rien n'est en cours.
 web-no_failures = Aucune tâche n'a échoué.
-web-no_transfers = Aucun transfert récent. `convoi cp` en lance un.
+web-no_transfers = Aucun transfert. `convoi cp` en lance un.
 web-no_servers = Aucun serveur. `convoi init` écrit le fichier qui les liste.
 web-no_schedules = Aucune planification. `convoi schedules set` en crée une.
-web-no_rooms = Aucun salon. Un agent en ouvre un avec join_room.
+web-no_rooms = Aucun salon. Un agent en ouvre un en le rejoignant.
 web-no_messages = Aucun message.
 web-no_records = Rien n'a été consigné.
 web-no_output = Rien n'a été écrit ici.
@@ -105,16 +95,16 @@ web-status = Statut
 web-server = Serveur
 web-work = Travail
 web-batch = Lot
-web-created = Créée
+web-created = Création
 web-duration = Durée
 web-retry_of = Relance de
-web-retried_as = Relancé par
+web-retried_as = Relance
 web-schedule = Planification
 web-exit_code = Code de sortie
 web-files_copied = Fichiers copiés
 web-picked_up = Fichiers relevés
 web-bytes_copied = Taille
-web-approved_by = Approuvée par
+web-approved_by = Approbation de
 web-prompt = Question
 web-progress = Avancement
 web-path = Chemin
@@ -151,3 +141,260 @@ web-cancel_and_undo = Annuler et défaire
 web-cancel_and_undo_question = Arrêter cette exécution, et défaire les étapes commencées ?
 web-before_servers = Avant les serveurs
 web-after_servers = Après les serveurs
+
+## The frame
+
+web-language = English
+web-pages = Pages
+web-paging = Pages de la liste
+web-runbooks = Runbooks
+web-notices = Notifications
+web-sign_out = Se déconnecter
+web-dismiss = Fermer
+web-not_shown = Impossible d'afficher ceci
+web-connection-live = En direct
+web-connection-reconnecting = Reconnexion…
+web-connection-signed_out = Session fermée
+web-reconnecting = Aucune nouvelle du démon depuis le { $time } : cette page n'est peut-être plus à jour.
+web-reconnecting_hint = La page réessaie, et les commandes continuent sur les serveurs. Vérifiez votre réseau ou votre tunnel SSH. Si le démon s'est arrêté, relancez `convoi dashboard`.
+web-signed_out = Votre session a pris fin.
+web-signed_out_hint = Les tâches continuent. Lancez `convoi dashboard` pour vous reconnecter.
+web-no_answer = Le démon n'a pas répondu : cette action a peut-être eu lieu, ou non.
+web-no_answer_hint = Quand la page sera de nouveau en direct, vérifiez avant de réessayer.
+
+## Statuses are those of a job. `batch-`, `server-` and `jobs-` give the forms that agree with something else.
+
+web-status-out_of_reach = Injoignable
+web-status-stopping = Arrêt en cours
+web-batch-status-completed = Réussi
+web-batch-status-failed = Échoué
+web-batch-status-cancelled = Annulé
+web-server-status-completed = Réussi
+web-server-status-failed = Échoué
+web-server-status-cancelled = Annulé
+web-server-status-skipped = Sauté
+web-jobs-status-completed = Réussies
+web-jobs-status-failed = Échouées
+web-jobs-status-cancelled = Annulées
+web-jobs-status-skipped = Sautées
+web-count-completed-one = { $count } réussie
+web-count-completed-other = { $count } réussies
+web-count-failed-one = { $count } échouée
+web-count-failed-other = { $count } échouées
+web-count-cancelled-one = { $count } annulée
+web-count-cancelled-other = { $count } annulées
+web-count-skipped-one = { $count } sautée
+web-count-skipped-other = { $count } sautées
+web-count-other-one = { $count } annulée ou sautée
+web-count-other-other = { $count } annulées ou sautées
+web-count-crashed = { $count } à l'issue inconnue
+web-count-pending = { $count } en attente
+web-count-running = { $count } en cours
+web-count-awaiting_approval = { $count } à approuver
+web-server-count-completed-one = { $count } réussi
+web-server-count-completed-other = { $count } réussis
+web-server-count-failed-one = { $count } échoué
+web-server-count-failed-other = { $count } échoués
+web-server-count-cancelled-one = { $count } annulé
+web-server-count-cancelled-other = { $count } annulés
+web-server-count-skipped-one = { $count } sauté
+web-server-count-skipped-other = { $count } sautés
+web-share-completed-one = { $count } sur { $total } a réussi
+web-share-completed-other = { $count } sur { $total } ont réussi
+web-share-failed-one = { $count } sur { $total } a échoué
+web-share-failed-other = { $count } sur { $total } ont échoué
+web-share-crashed = { $count } sur { $total } à l'issue inconnue
+
+## Amounts
+
+web-size-bytes-one = { $count } octet
+web-size-bytes-other = { $count } octets
+web-size-kibibytes = { $count } Kio
+web-size-mebibytes = { $count } Mio
+web-size-gibibytes = { $count } Gio
+web-size-tebibytes = { $count } Tio
+web-rate = { $size }/s
+web-time_left = reste { $time }
+web-and_more-one = { $names } et { $count } autre
+web-and_more-other = { $names } et { $count } autres
+
+## Lists
+
+web-previous_page = Page précédente
+web-latest = Les plus récents
+web-more = En voir plus
+web-search = Chercher
+web-filter-alias = Serveur
+web-filter-id = ID
+web-filter-find = Chercher dans la sortie
+web-example-alias = Nom, groupe, motif
+web-example-id = Ou son début
+web-example-find = Texte
+web-of_batch = Seulement les tâches du lot
+web-of_any_batch = Tout afficher
+web-all-awaiting_approval = Tout ce qui est à approuver
+web-all-running = Tout ce qui est en cours
+web-all-pending = Tout ce qui est en attente
+web-all-failed = Tous les échecs
+web-all-crashed = Toutes les issues inconnues
+web-no_transfers_here = Aucun transfert parmi les tâches que cette page a parcourues.
+web-nothing_earlier = Aucun message plus ancien n'est conservé.
+
+## Jobs and batches
+
+web-files_deleted = Fichiers supprimés
+web-failed_files = Fichiers en échec
+web-diff = Modifications
+web-after = Après
+web-steps_omitted-one = { $count } autre étape manque à ce tableau. Toutes les commandes sont plus haut.
+web-steps_omitted-other = { $count } autres étapes manquent à ce tableau. Toutes les commandes sont plus haut.
+web-its_records = Ses traces
+web-its_job = Voir la tâche
+web-its_jobs = Voir les tâches
+web-abandon = Abandonner
+web-abandon_question = Clore cette tâche sans nouvelles de son serveur ? Elle peut y continuer, et son issue restera inconnue.
+web-undo_rest = Défaire ce qui reste
+web-undo_rest_question = Défaire les étapes que cette exécution a laissées sur les serveurs où elle n'a pas abouti ?
+web-output_part = Partie de la sortie
+web-extent = De { $start } à { $end }, sur { $total }
+web-searched_extent = Recherche de { $start } à { $end }, sur { $total }
+web-as_written = Voir les échappements
+web-as_terminal = Voir comme dans un terminal
+web-download = Télécharger
+web-no_lines = Aucune ligne ici ne contient ce texte.
+
+## Servers
+
+web-health-key_changed = Clé d'hôte changée
+web-health-key_untrusted = Clé d'hôte non reconnue
+web-health-no_login = Connexion refusée
+web-health-ruled_out = Refusé par une règle
+web-health-misconfigured = Mal configuré
+web-health-no_connection = Connexion impossible
+web-answered-one = { $count } sur { $total } a répondu
+web-answered-other = { $count } sur { $total } ont répondu
+web-measuring_cut = La connexion a été perdue avant que tous les serveurs aient répondu.
+
+## Runbooks
+
+web-no_runbooks = Aucun runbook. Chacun est un fichier YAML du dossier runbooks, à côté du fichier de configuration.
+web-file = Fichier
+web-its_text = Le texte du fichier
+web-narrow_servers = Laissez vide pour tous ses serveurs.
+web-dry_run = Simulation
+web-start_run = Lancer cette exécution
+web-step_on = sur { $alias }
+web-step_if = si { $condition }
+web-will_ask = Elle attendra une approbation.
+web-runbook_changed = Le fichier du runbook a changé depuis cette simulation : rien n'a été lancé.
+
+## Schedules
+
+web-every = Intervalle de { $time }
+web-command = Travail
+web-actions = Actions
+web-pause = Suspendre
+web-resume = Reprendre
+web-run_now = Exécuter
+web-run_now_question = Exécuter maintenant la planification { $name }, une fois ?
+web-last_run = Dernière exécution
+web-next_runs = Prochaines exécutions
+web-time_limit = Délai
+web-due = Échéance
+web-no_runs = Aucune exécution pour l'instant.
+web-run-started = Plus conservée
+web-run-overlapped = Non lancée
+web-run-missed = Manquée
+web-run-refused = Refusée
+web-run-empty = Aucun nouveau fichier
+
+## Notices
+
+web-destination = Destination
+web-next_try = Prochaine tentative
+web-deliveries = Dernières notifications
+web-notice = Notification
+web-delivery-pending = En attente
+web-delivery-delivered = Remise
+web-delivery-rejected = Rejetée
+web-delivery-dropped = Abandonnée
+web-no_destinations = Les notifications ne vont encore nulle part. Une table [notify.NOM] du fichier de configuration dit où les envoyer.
+web-no_notices = Aucune notification pour l'instant.
+web-notices_failing = Les notifications n'arrivent pas à { $name }.
+
+## The audit
+
+web-calls = Appels
+web-call = Appel
+web-result = Résultat
+web-every_record = Toutes les traces
+web-every_ending = La trace de chaque tâche
+web-whole_record = Trace entière
+web-decision-allow = Approuvé
+web-decision-deny = Rejeté
+web-no_record_matches = Aucune trace ici ne correspond à ces filtres.
+web-searched_back_to = Recherche menée jusqu'au { $time }. La page suivante reprend à partir de là.
+
+## `dashboard-KEY` takes the place of a sentence that speaks of tools or flags.
+
+dashboard-job-awaiting_approval = { $reason }
+dashboard-batch-awaiting_approval = Tâches qui attendent une approbation : { $count }.
+dashboard-run-awaiting_approval = Le runbook { $name } attend une approbation.
+dashboard-job-prompting = Elle semble attendre une réponse sur { $alias }, que peut donner celui qui l'a lancée.
+dashboard-reminder-running = Rappel : cette tâche tourne depuis { $duration }, et sa dernière sortie remonte à { $silence }.
+dashboard-reminder-silent = Rappel : cette tâche tourne depuis { $duration } et n'a encore rien écrit.
+dashboard-reminder-transfer = Rappel : ce transfert dure depuis { $duration }.
+dashboard-reminder-pending = Rappel : cette tâche a été soumise il y a { $duration } et ne tourne pas. { $state }
+dashboard-warning-lossy = Une partie de la sortie n'est pas du { $encoding } valide. Un téléchargement en a les octets exacts.
+dashboard-warning-batch_cut = Tous les résultats ne sont pas listés ci-dessous. Chaque décompte mène à ses tâches.
+dashboard-warning-more_notes = La note de { $alias } contient d'autres avertissements ({ $count }).
+dashboard-warning-left_to_undo = Des étapes ne sont pas défaites sur : { $names }. Elles peuvent encore l'être, mais plus après une relance.
+dashboard-warning-earlier_notices = Les notifications plus anciennes ne sont pas affichées.
+
+## For an error, it takes the place of the hint.
+
+dashboard-error-exit_status = Sa sortie peut dire pourquoi.
+dashboard-error-exit_status-said = Sa sortie peut en dire plus.
+dashboard-error-timeout = Vérifiez ce qu'elle a laissé à moitié fait. Une relance a le même délai.
+dashboard-error-timeout-until = Corrigez la cause du dernier essai.
+dashboard-error-timeout-probe = Il est peut-être arrêté ou surchargé.
+dashboard-error-cancelled = Vérifiez ce qu'elle a laissé à moitié fait avant de la relancer.
+dashboard-error-cancelled-unstarted = Une relance la remet dans la file.
+dashboard-error-cancelled-restored = Relancez-la si la file d'où elle vient ne l'a pas exécutée.
+dashboard-error-cancelled-imported = Une relance l'exécute.
+dashboard-error-dependency_failed = Corrigez cet échec, puis relancez tout le workflow. Les étapes réussies ne sont pas répétées.
+dashboard-error-rollout_halted = Corrigez la cause. Une relance du lot exécute alors ce qui n'a pas abouti.
+dashboard-error-rollout_halted-canary = Corrigez la cause. Une relance du lot repart alors d'un canari.
+dashboard-error-undo_failed = Le serveur est à mi-chemin. Corrigez la cause, puis défaites ce qui reste depuis la page de l'exécution.
+dashboard-error-undo_failed-asked = Le serveur est à mi-chemin. Corrigez la cause, puis défaites ce qui reste depuis la page de l'exécution.
+dashboard-error-denied-person = Une relance redemande l'approbation.
+dashboard-error-denied-person_why = Une relance redemande l'approbation.
+dashboard-error-approval_expired = Une relance redemande l'approbation.
+dashboard-error-not_awaiting_approval = La page montre maintenant où cela en est.
+dashboard-error-denied-rule = Les règles sont sous `[policy]` dans le fichier de configuration.
+dashboard-error-denied-scope = La page Serveurs liste ceux de ce jeton.
+dashboard-error-exists = Celui qui a lancé le transfert peut le refaire en demandant de remplacer le fichier.
+dashboard-error-exists-several = Celui qui a lancé le transfert peut le refaire en demandant de remplacer les fichiers.
+dashboard-error-not_found-temporary = Demandez s'il est arrivé. Réglez ensuite `in_place` pour ce serveur dans le fichier de configuration.
+dashboard-error-file_error-temporary = Pour ceux-là, réglez `in_place` pour ce serveur dans le fichier de configuration. Sinon, vérifiez le quota et le système de fichiers.
+dashboard-error-permission_denied-temporary = Donnez ce droit au compte, ou réglez `in_place` pour ce serveur dans le fichier de configuration.
+dashboard-error-partial = La page de la tâche donne la cause de chaque fichier.
+dashboard-error-oldstring_not_found = Le fichier ne contient pas le texte qu'attendait la modification.
+dashboard-error-multiple_matches = La modification doit citer davantage du texte qui entoure son changement.
+dashboard-error-disk_full-data = Libérez de la place sur la machine du démon. Les tâches acceptées reprennent alors d'elles-mêmes.
+dashboard-error-output_missing = Le résultat de la tâche reste connu.
+dashboard-error-unknown_id = Les tâches terminées sont oubliées au bout d'un temps. L'audit en garde la trace.
+dashboard-error-bad_argument-batch = La page Tâches y mène.
+dashboard-error-bad_argument-not_batch = La page Tâches y mène.
+dashboard-error-bad_argument-cursor = Revenez à la première page de la liste.
+dashboard-error-unknown_alias = La page Serveurs les liste.
+dashboard-error-unknown_group = La page Serveurs donne les groupes de chacun.
+dashboard-error-no_match = La page Serveurs les liste.
+dashboard-error-unknown_schedule = La page Planifications les liste.
+dashboard-error-unknown_room = La page Salons les liste.
+dashboard-error-unknown_runbook = La page Runbooks les liste.
+dashboard-error-missing_argument = Renseignez-le.
+dashboard-error-missing_argument-param = Renseignez-le.
+dashboard-error-not_retryable-overlap = Attendez cette exécution, ou annulez-la.
+dashboard-error-not_retryable-dependency = Relancez d'abord { $id }.
+dashboard-error-not_retryable-undoing = Défaites ce qui reste, ou relancez l'exécution qu'elle a défaite.

@@ -14,6 +14,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use cookie::{Cookie, SameSite};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::DashboardState;
@@ -49,9 +50,15 @@ pub struct Visitor {
     /// Of the token that signed it in.
     secret: Option<SecretDigest>,
     pub until: Instant,
+    /// Shared by its cookie, its key and its open pages.
+    pub signed_out: CancellationToken,
 }
 
 impl Visitor {
+    pub fn is_valid(&self) -> bool {
+        self.until > Instant::now() && !self.signed_out.is_cancelled()
+    }
+
     /// With the role that its token has now. `None` once that token has gone, changed its secret or become an agent's.
     pub async fn renewed(mut self, app: &App) -> Option<Self> {
         if let Some(secret) = &self.secret {
@@ -80,7 +87,7 @@ impl Credentials {
     fn issue(&self, visitor: Visitor) -> String {
         let secret = [(); 2].map(|()| Uuid::new_v4().simple().to_string()).concat();
         let mut passes = self.0.locked();
-        passes.retain(|_, visitor| visitor.until > Instant::now());
+        passes.retain(|_, visitor| visitor.is_valid());
         passes.insert(Sha256::digest(&secret).into(), visitor);
         secret
     }
@@ -89,13 +96,18 @@ impl Credentials {
         let digest = <[u8; 32]>::from(Sha256::digest(secret));
         let mut passes = self.0.locked();
         let visitor = if spends { passes.remove(&digest) } else { passes.get(&digest).cloned() };
-        visitor.filter(|visitor| visitor.until > Instant::now())
+        visitor.filter(Visitor::is_valid)
     }
 }
 
 impl Gate {
     pub fn issue_ticket(&self, caller: Caller, secret: Option<SecretDigest>) -> String {
-        self.tickets.issue(Visitor { caller, secret, until: Instant::now() + TICKET_LIFE })
+        self.tickets.issue(Visitor {
+            caller,
+            secret,
+            until: Instant::now() + TICKET_LIFE,
+            signed_out: CancellationToken::new(),
+        })
     }
 
     pub async fn end_revoked(&self, app: &App) {

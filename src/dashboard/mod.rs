@@ -29,8 +29,10 @@ macro_rules! pages {
 
 #[rustfmt::skip]
 const PAGES: &[(&str, &str)] = pages![
-    "index.html", "icon.svg", "style.css", "main.js", "daemon.js", "dom.js", "words.js", "parts.js", "overview.js", "jobs.js",
-    "job.js", "batch.js", "run.js", "servers.js", "records.js"
+    "index.html", "icon.svg", "style.css", "main.js", "address.js", "connection.js", "daemon.js", "dom.js", "preferences.js",
+    "words.js", "parts.js", "status.js", "actions.js", "filters.js", "overview.js", "jobs.js", "job.js", "request.js",
+    "output.js", "terminal.js", "batch.js", "graph.js", "run.js", "servers.js", "runbooks.js", "schedules.js", "rooms.js",
+    "notices.js", "audit.js"
 ];
 
 pub struct Dashboard {
@@ -122,6 +124,8 @@ impl DashboardState {
             .route("/{name}", get(page))
             .route("/api/words", get(api::words))
             .route("/api/changes", get(api::changes))
+            .route("/api/health", post(api::health))
+            .route("/api/sign-out", post(api::sign_out))
             .route("/api/call/{*tool}", post(api::call))
             .layer(axum::middleware::from_fn_with_state(self.clone(), gate::guard))
             .with_state(self.clone())

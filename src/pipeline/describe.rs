@@ -8,14 +8,28 @@ use crate::model::spec::{Change, Commands, Edit, Location, Side, Transfer, Work}
 use crate::runbooks::params;
 use indexmap::IndexMap;
 
+/// Starts each further line of a value, so that no value can pass for another field.
+const FURTHER_LINE: &str = "  | ";
+
 /// Lines of `name: value`.
 #[derive(Default)]
 pub struct Description(pub String);
 
 impl Description {
     pub fn add(&mut self, name: &str, value: impl ToString) {
-        // Further lines are marked, so that no value can pass for another field.
-        let _ = writeln!(self.0, "{name}: {}", value.to_string().replace('\n', "\n  | "));
+        let _ = writeln!(self.0, "{name}: {}", value.to_string().replace('\n', &format!("\n{FURTHER_LINE}")));
+    }
+
+    /// Each name with its value, as they were added.
+    pub fn fields(&self) -> Vec<(&str, String)> {
+        let mut fields = Vec::<(_, String)>::new();
+        for line in self.0.split('\n') {
+            match (line.strip_prefix(FURTHER_LINE), fields.last_mut()) {
+                (Some(further), Some((_, value))) => value.extend(["\n", further]),
+                _ => fields.extend(line.split_once(": ").map(|(name, value)| (name, value.to_owned()))),
+            }
+        }
+        fields
     }
 
     pub fn add_any(&mut self, name: &str, value: Option<impl ToString>) {

@@ -6,7 +6,7 @@ use super::{
     blocklist, files, help, inventory, jobs, monitoring, operator, projects, rooms, runbooks, schedules, shells,
     snapshots, tunnels,
 };
-use crate::error::{Result, fail, nearest};
+use crate::error::{Result, fail, near};
 use crate::pipeline::{Call, Role, Tool, Toolset};
 
 /// In the order in which they are listed: by toolset, then as they stand here.
@@ -63,10 +63,14 @@ static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
         operator::servers::tools(),
         operator::approvals::tools(),
         operator::audit::tools(),
+        operator::audit_search::tools(),
         operator::config::tools(),
         operator::notices::tools(),
         operator::output::tools(),
         operator::dashboard::tools(),
+        operator::graph::tools(),
+        operator::overview::tools(),
+        operator::terminal::tools(),
         operator::rooms::tools(),
         operator::runbooks::tools(),
     ];
@@ -74,7 +78,10 @@ static OPERATOR_METHODS: LazyLock<Vec<Tool>> = LazyLock::new(|| {
 });
 
 pub fn find(name: &str) -> Result<&'static Tool> {
-    let unknown = || fail!("unknown_tool", name = name, nearest = nearest(name, TOOLS.iter().map(|tool| tool.name), 1));
+    let unknown = || match near(name, TOOLS.iter().map(|tool| tool.name)) {
+        Some(nearest) => fail!("unknown_tool", name = name, nearest = nearest),
+        None => fail!("unknown_tool-far", name = name),
+    };
     TOOLS.iter().find(|tool| tool.name == name).ok_or_else(unknown)
 }
 

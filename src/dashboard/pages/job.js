@@ -1,90 +1,118 @@
-// One job. Its output is shown through a window, so its size costs nothing.
+// One job.
 
-import { call } from "./daemon.js";
+import { actions, approval } from "./actions.js";
+import { link, pathOf } from "./address.js";
+import { read } from "./daemon.js";
 import { h } from "./dom.js";
-import { actions, approval, badge, facts, lasted, link, problem, progress, section, shortId, tab, table, time, warnings } from "./parts.js";
+import { output } from "./output.js";
+import { clockTime, commandStart, facts, idLink, lasted, problem, section, shortened, table, time, warnings } from "./parts.js";
+import { request } from "./request.js";
+import { badge, progress, stateOf } from "./status.js";
 import { number, say, size } from "./words.js";
 
-const WINDOW = 32768;
+/**
+ * What a job and a batch both have.
+ * @param {Data} found
+ */
+export const origin = (found) => ({
+  retry_of: idLink(found.retry_of),
+  retried_as: idLink(found.retried_as),
+  who: found.who,
+  schedule: found.schedule && h("a", { href: link(pathOf("schedules", found.schedule)) }, found.schedule),
+  created: clockTime(found.created_at),
+});
 
-/** Without an offset, the window follows the end. */
-async function output({ id, status }, query) {
-  const { stream = "stdout", attempt } = query;
-  const read = (offset, limit) => call("task_output", { id, stream, attempt, offset, limit });
-  const isFollowing = query.offset === undefined;
-  const offset = isFollowing ? Math.max(0, (await read(0, 1)).total_bytes - WINDOW) : Number(query.offset);
-  const page = await read(offset, isFollowing ? 2 * WINDOW : WINDOW);
-  const go = (key, to, isCurrent) => tab(say(key), link(`jobs/${id}`, { stream, attempt, offset: to }), isCurrent);
-  const streams = ["stdout", "stderr"].map((name) => tab(name, link(`jobs/${id}`, { stream: name, attempt }), name === stream));
-  const moves = page.total_bytes > WINDOW && [
-    go("start", 0, offset === 0),
-    offset > 0 && go("earlier", Math.max(0, offset - WINDOW)),
-    !isFollowing && page.next_offset < page.total_bytes && go("later", page.next_offset),
-    go(status === "running" ? "follow" : "end", null, isFollowing),
-  ];
-  const place = offset > 0 || page.next_offset < page.total_bytes ? `${size(offset)} / ` : "";
-  return section("output",
-    h("div.spread", {}, h("nav.tabs", {}, streams), h("nav.tabs", {}, moves, h("small", {}, place, size(page.total_bytes)))),
-    page.data ? h(isFollowing ? "pre.output.following" : "pre.output", { tabindex: 0 }, page.data) : h("p.empty", {}, say("no_output")),
-    page.dropped_bytes && warnings(page));
+/** @param {string} id Of the call. */
+export const auditLink = (id) => h("a", { href: link("audit", { id }) }, say("its_records"));
+
+/** @param {Data} job */
+function state(job) {
+  if (job.error) return problem(job.error);
+  // A plain sentence would only repeat the status, and grow stale.
+  const isPlain = job.status === "awaiting_approval" || (stateOf(job) === "running" && job.progress);
+  return !isPlain && h(stateOf(job) === "out_of_reach" ? "p.warning" : "p", { id: "state" }, job.message);
 }
 
+/** @param {Data} job */
+function decision({ id, batch_id: batch, approval: asked }) {
+  if (!batch || !asked?.request) return approval(id, asked);
+  return h("p.warning", {}, h("a", { href: link(`batches/${batch}`) }, say("approve_batch")));
+}
+
+/** @param {Data} job */
+function jobFacts(job) {
+  return facts({
+    server: job.alias !== "-" && h("a", { href: link("jobs", { alias: job.alias }) }, job.alias),
+    batch: idLink(job.batch_id ?? job.run_id, "batches"),
+    ...origin(job),
+    duration: lasted(job),
+    exit_code: job.exit_code ?? job.signal,
+    files_copied: number(job.files_copied),
+    files_deleted: job.files_deleted > 0 && number(job.files_deleted),
+    bytes_copied: job.bytes_copied > 0 && size(job.bytes_copied),
+    approved_by: job.approval?.approved_by,
+    prompt: job.prompt,
+    audit: auditLink(job.batch_id ?? job.run_id ?? job.id),
+  });
+}
+
+/** @param {Data} job */
+function sequenceSteps({ results, results_omitted: omitted }) {
+  const columns = {
+    step: (step) => step.step,
+    status: (step) => badge(step.status),
+    work: (step) => commandStart(step.command),
+    exit_code: (step) => step.exit_code ?? step.signal,
+  };
+  return section("steps", table(results, (step) => step.step, columns), omitted && h("p", {}, say("steps_omitted", { count: omitted })));
+}
+
+/** @param {Data[]} steps */
+function runbookSteps(steps) {
+  return section("steps", table(steps, (step) => step.name, {
+    step: (step) => step.name,
+    status: (step) => [badge(step.status), " ", idLink(step.id)],
+    undo: (step) => step.undo && [badge(step.undo), " ", idLink(step.undo_id)],
+  }));
+}
+
+/** @param {Data} job */
+function attempts({ id, attempts: list, stdout }) {
+  return section("attempts", table(list, ({ attempt }) => attempt, {
+    attempt: ({ attempt }) => (stdout === undefined ? attempt : h("a", { href: link(`jobs/${id}`, { attempt }) }, attempt)),
+    started: (attempt) => time(attempt.started_at),
+    ended: (attempt) => time(attempt.completed_at),
+    cause: (attempt) => attempt.error?.message,
+  }));
+}
+
+/** @type {Page} */
 export async function job(id, query) {
-  const found = await call("task_status", { id });
-  if (!found.id) {
-    location.replace(link(`batches/${found.batch_id}`));
+  const found = await read("task_status", { id });
+  if (found.id !== id) {
+    location.replace(link(found.id ? `jobs/${found.id}` : `batches/${found.batch_id}`, query));
     return [];
   }
-  // A batch is approved whole, on its own page.
-  const request = found.batch_id && found.approval?.request
-    ? h("p.warning", {}, h("a", { href: link(`batches/${found.batch_id}`) }, say("approve_batch")))
-    : approval(found.id, found.approval);
-  // Its sentence would only repeat what the page shows, and grow stale.
-  const isPlain = found.status === "awaiting_approval" || (found.status === "running" && !found.out_of_reach_since);
-  const hasOutput = found.stdout !== undefined;
-  const stream = !found.stdout_bytes && found.stderr_bytes ? "stderr" : "stdout";
-  const attempt = (it) => (hasOutput ? h("a", { href: link(`jobs/${id}`, { attempt: it.attempt }) }, it.attempt) : it.attempt);
+  // A request for approval shows all of it already.
+  const work = !(found.approval?.request && !found.batch_id) && (await request(found));
+  const written = found.stdout !== undefined && (await output(found, query));
+  const failedFiles = { path: (file) => file.path, cause: (file) => file.error.message };
   return [
-    h("div.spread", {}, h("h1", {}, found.name ?? say("job"), " ", h("code", {}, found.id.slice(0, 8)), " ", badge(found.status)), actions(found)),
-    found.error ? problem(found.error) : !isPlain && h("p", {}, found.message),
-    warnings(found), request,
-    h("pre.command", {}, found.cmd ?? found.paths),
-    found.progress && progress(found.progress),
-    facts({
-      server: h("a", { href: link("jobs", { alias: found.alias }) }, found.alias),
-      batch: shortId(found.batch_id ?? found.run_id, "batches"),
-      retry_of: shortId(found.retry_of),
-      retried_as: shortId(found.retried_as),
-      who: found.who,
-      schedule: found.schedule,
-      created: time(found.created_at),
-      duration: lasted(found),
-      exit_code: found.exit_code ?? found.signal,
-      files_copied: number(found.files_copied),
-      bytes_copied: found.bytes_copied && size(found.bytes_copied),
-      approved_by: found.approval?.approved_by,
-      prompt: found.prompt,
-    }),
+    h("div.spread", {},
+      h("h1", {}, found.name ?? say("job"), " ", h("code", {}, shortened(id)), " ", badge(stateOf(found))),
+      actions(found)),
+    state(found),
+    warnings(found),
+    decision(found),
+    work,
+    progress(found),
+    jobFacts(found),
     found.files?.length > 0 && section("picked_up", h("pre.output", { tabindex: 0 }, found.files.join("\n"))),
-    found.failed_files?.length > 0 && table(found.failed_files, null, { path: (it) => it.path, cause: (it) => it.error.message }),
-    found.results && section("steps", table(found.results, null, {
-      step: (it) => it.step,
-      status: (it) => badge(it.status),
-      work: (it) => h("code.clipped", {}, it.command),
-      exit_code: (it) => it.exit_code ?? it.signal,
-    })),
-    found.steps && section("steps", table(found.steps, null, {
-      step: (it) => it.name,
-      status: (it) => [badge(it.status), " ", shortId(it.id)],
-      undo: (it) => it.undo && [badge(it.undo), " ", shortId(it.undo_id)],
-    })),
-    found.diff && h("pre.output", { tabindex: 0 }, found.diff),
-    hasOutput && (await output(found, { stream, ...query })),
-    found.attempts && section("attempts", table(found.attempts, null, {
-      attempt,
-      started: (it) => time(it.started_at),
-      ended: (it) => time(it.completed_at),
-      cause: (it) => it.error?.message,
-    })),
+    found.failed_files?.length > 0 && section("failed_files", table(found.failed_files, (file) => file.path, failedFiles)),
+    found.results && sequenceSteps(found),
+    found.steps && runbookSteps(found.steps),
+    found.diff && section("diff", h("pre.output", { tabindex: 0 }, found.diff)),
+    written,
+    found.attempts?.length > 1 && attempts(found),
   ];
 }

@@ -1,49 +1,83 @@
 // Listings of jobs, a page at a time.
 
-import { call } from "./daemon.js";
+import { link } from "./address.js";
+import { Refusal, read, readOnce } from "./daemon.js";
 import { h } from "./dom.js";
-import { UNFINISHED, jobTable, link, pager, problem, warnings } from "./parts.js";
-import { language, say } from "./words.js";
+import { choiceFilter, filters, period, textFilter } from "./filters.js";
+import { commandStart, empty, idLink, lasted, pager, problem, table, time, warnings } from "./parts.js";
+import { TROUBLE_FIRST, badge, explanation, progress, stateOf } from "./status.js";
+import { withoutColours } from "./terminal.js";
+import { say } from "./words.js";
 
-const STATUSES = [...UNFINISHED, "completed", "failed", "crashed", "cancelled", "skipped"];
-const TEXT_FILTERS = ["search", "output", "who", "since", "until"];
+const JOBS_IN_A_PAGE = 50;
+const TEXT_FILTERS = ["alias", "search", "output", "who", "since", "until"];
 
-/** A search of output is costly, so it is not run again each time that the queue changes. */
-let lastSearch = null;
-
-
-function filters(query) {
-  const apply = (event) => {
-    event.preventDefault();
-    lastSearch = null;
-
-    location.hash = link("jobs", { batch_id: query.batch_id, ...Object.fromEntries(new FormData(event.currentTarget)) });
-  };
-  const option = (status) => h("option", { value: status, selected: status === query.status }, say(`status-${status}`));
-  const field = (name) => h("label", {}, say(`filter-${name}`), h("input", { name, value: query[name], placeholder: say(`example-${name}`) }));
-  return h("form.actions", { onsubmit: apply, onchange: apply },
-    h("label", {}, say("status"), h("select", { name: "status" }, h("option", { value: "" }, say("any")), STATUSES.map(option))),
-    h("label", {}, say("server"), h("input", { name: "alias", value: query.alias, placeholder: say("server_filter") })),
-    TEXT_FILTERS.map(field));
+/**
+ * @param {Data} job
+ * @param {boolean} [standsForBatch] Its remark is then said to be of its own server.
+ */
+export function workCell(job, standsForBatch) {
+  const remark = explanation(job);
+  const place = standsForBatch && job.alias !== "-" && job.status !== "awaiting_approval" && `${job.alias} · `;
+  return [
+    job.name && h("strong", {}, job.name),
+    commandStart(job.cmd ?? job.paths),
+    progress(job),
+    remark && h("small.remark", {}, place, remark),
+    job.matches && h("pre.output", { tabindex: 0 }, withoutColours(job.matches.join("\n")), job.matches_truncated && "\n…"),
+  ];
 }
 
-function list({ status, alias, batch_id, cursor, search, output, who, since, until }) {
-  const asked = { status, alias, batch_id, cursor, search, output, who, since, until, limit: 50 };
-  const key = JSON.stringify([asked, language]);
-  if (lastSearch?.key === key) return lastSearch.page;
-  const page = call("task_queue", asked).catch((refusal) => ({ refusal }));
-  lastSearch = output ? { key, page } : null;
-  return page;
+/** @param {Data[]} jobs */
+function jobTable(jobs) {
+  return table(jobs, (job) => job.id, {
+    id: (job) => idLink(job.id),
+    status: (job) => badge(stateOf(job)),
+    server: (job) => job.alias,
+    work: (job) => workCell(job),
+    who: (job) => job.who,
+    batch: (job) => idLink(job.batch_id ?? job.run_id, "batches"),
+    created: (job) => time(job.created_at),
+    duration: lasted,
+  });
 }
 
+/**
+ * A filter that the daemon refuses leaves the boxes in place, to be corrected.
+ * @param {Promise<Data>} answer
+ * @returns {Promise<Data>}
+ */
+export function orRefusal(answer) {
+  return answer.catch((error) => {
+    if (error instanceof Refusal && error.code !== "unauthorized") return { refusal: error };
+    throw error;
+  });
+}
+
+/** @type {Page} */
 export async function jobs(_, query) {
-  const page = await list(query);
-  const empty = query.status || query.alias || page.searched ? "no_match" : "no_jobs";
-  const listing = page.refusal ? problem(page.refusal) : jobTable(page.jobs, empty);
-  const reach = page.searched && h(page.searched.complete ? "p" : "p.warning", { id: "searched" }, page.searched.message);
-  return [h("h1", {}, say("jobs")), filters(query), reach, warnings(page), listing, pager("jobs", query, page.next_cursor)];
+  const { status, alias, batch_id, cursor, search, output, who } = query;
+  const asked = { status, alias, batch_id, cursor, search, output, who, ...period(query), limit: JOBS_IN_A_PAGE };
+  const page = await orRefusal((output ? readOnce : read)("task_queue", asked));
+  const isFiltered = Object.keys(query).length > 0;
+  const wholeList = link("jobs", { ...query, batch_id: null, cursor: null, trail: null });
+  return [
+    h("h1", {}, say("jobs")),
+    filters("jobs", { batch_id }, choiceFilter("status", query, TROUBLE_FIRST), TEXT_FILTERS.map((name) => textFilter(name, query))),
+    batch_id && h("p", {}, say("of_batch"), " ", idLink(batch_id, "batches"), " · ", h("a", { href: wholeList }, say("of_any_batch"))),
+    page.searched && h(page.searched.complete ? "p" : "p.warning", { id: "searched" }, page.searched.message),
+    warnings(page),
+    problem(page.refusal) ?? (page.jobs.length ? jobTable(page.jobs) : empty(isFiltered ? "no_match" : "no_jobs")),
+    pager("jobs", query, page.next_cursor),
+  ];
 }
 
-export async function transfers() {
-  return [h("h1", {}, say("transfers")), jobTable((await call("operator/transfers")).jobs, "no_transfers")];
+/** @type {Page} */
+export async function transfers(_, query) {
+  const page = await read("operator/transfers", { cursor: query.cursor });
+  return [
+    h("h1", {}, say("transfers")),
+    page.jobs.length ? jobTable(page.jobs) : empty(page.next_cursor || query.cursor ? "no_transfers_here" : "no_transfers"),
+    pager("transfers", query, page.next_cursor),
+  ];
 }

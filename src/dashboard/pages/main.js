@@ -1,116 +1,170 @@
-// The frame of every page, and drawing it again whenever the daemon tells of a change.
+// The frame of every page, and drawing it again whenever something has changed.
 
+import { currentPlace, link } from "./address.js";
+import { button, dismissRefusal, refusalOfAction } from "./actions.js";
+import { audit } from "./audit.js";
 import { batch } from "./batch.js";
-import { Refusal, follow, takeKey } from "./daemon.js";
+import { connect, connection, lose, watchJob } from "./connection.js";
+import { KEY_ITEM, Refusal, Silence, dropReads, signOut, takeKey } from "./daemon.js";
 import { h, morph } from "./dom.js";
+import { resetFilters } from "./filters.js";
 import { job } from "./job.js";
 import { jobs, transfers } from "./jobs.js";
+import { notices } from "./notices.js";
+import { keepingOutputAtEnd } from "./output.js";
 import { overview } from "./overview.js";
-import { link, problem, tab } from "./parts.js";
-import { audit, rooms, schedules } from "./records.js";
+import { empty, problem, tab, updateTimes } from "./parts.js";
+import { applyTheme, prefer, switchTheme } from "./preferences.js";
+import { room, rooms } from "./rooms.js";
+import { runbook, runbooks } from "./runbooks.js";
+import { schedule, schedules } from "./schedules.js";
 import { servers } from "./servers.js";
-import { duration, language, loadWords, relative, role, say, who } from "./words.js";
+import { date, language, loadWords, say, visitor } from "./words.js";
 
-const PAGES = { "": overview, jobs, transfers, servers, schedules, rooms, audit };
-const DETAILS = { jobs: job, batches: batch };
+/** @type {Record<string, Page>} */
+const PAGES = { "": overview, jobs, transfers, servers, runbooks, schedules, rooms, notices, audit };
+/** @type {Record<string, Page>} */
+const DETAILS = { jobs: job, batches: batch, runbooks: runbook, schedules: schedule, rooms: room };
 const LANGUAGES = ["en", "fr"];
+const CONNECTION_TONES = { live: "completed", reconnecting: "awaiting_approval", signed_out: "failed" };
 const CLOCK_PAUSE = 1000;
 
-let stream = new AbortController();
-let [isDrawing, isStale, hasMoved] = [false, false, false];
-/** Why the page is no longer live, and why the last action failed. */
-let [loss, refusal] = [null, null];
+let isDrawing = false;
+let isStale = false;
+/** The address whose content is on the screen. */
+let shown = { hash: null, place: currentPlace() };
+/** Set by a change of address, until that is drawn. `scroll` is where the reader was, if they come back. */
+let move = { scroll: undefined };
+/** @type {Map<string, number>} */
+const scrollByAddress = new Map();
 
-const explained = (error) => (error instanceof Refusal ? error : { message: say("lost"), hint: say("lost_hint") });
-
-function route() {
-  const { pathname, searchParams } = new URL(location.hash.slice(1) || "/", location.origin);
-  const [page, subject = ""] = pathname.slice(1).split("/");
-  return { page, subject: decodeURIComponent(subject), query: Object.fromEntries(searchParams) };
+async function switchLanguage() {
+  prefer("language", LANGUAGES[(LANGUAGES.indexOf(language) + 1) % LANGUAGES.length]);
+  dropReads();
+  await loadWords();
 }
 
-function header(page) {
-  const switchLanguage = async () => {
-    localStorage.language = LANGUAGES[(LANGUAGES.indexOf(language) + 1) % LANGUAGES.length];
-    await loadWords().finally(draw);
-  };
-  const switchTheme = () => {
-    const isDark = (localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light")) === "dark";
-    document.documentElement.className = localStorage.theme = isDark ? "light" : "dark";
-  };
-  const skip = () => document.querySelector("main").focus();
+/** @param {Place} place */
+function header({ page }) {
+  const current = page === "batches" ? "jobs" : page;
+  const tabs = Object.keys(PAGES).map((name) => tab(say(name || "overview"), link(name), name === current));
+  const isSignedIn = connection.state !== "signed_out";
   return h("header", {},
-    h("button.skip", { onclick: skip }, say("skip")),
-    h("a.brand", { href: link("") }, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "Convoi"),
-    h("nav.tabs", {}, Object.keys(PAGES).map((name) => tab(say(name || "overview"), link(name), name === (page === "batches" ? "jobs" : page)))),
+    h("button.skip", { onclick: () => document.querySelector("main").focus() }, say("skip")),
+    h("a.brand", { key: "brand", href: link("") }, h("img", { src: "icon.svg", alt: "", width: 24, height: 24 }), "Convoi"),
+    h("nav.tabs", { "aria-label": say("pages") }, tabs),
     h("div.actions", {},
-      h(loss ? "span.key.failed" : "span.key.completed", { role: "status" }, say(loss ? "offline" : "live")),
-      who.startsWith("token:") && h("small", { id: "visitor" }, who, " · ", say(`role-${role}`)),
-      h("button.plain", { id: "language", onclick: switchLanguage }, say("other_language")),
-      h("button.plain", { id: "theme", onclick: switchTheme, "aria-label": say("theme"), title: say("theme") }, "◐")));
+      h(`span.key.${CONNECTION_TONES[connection.state]}`, { id: "connection", role: "status" }, say(`connection-${connection.state}`)),
+      visitor.who.startsWith("token:") && h("small", { id: "visitor" }, visitor.who, " · ", say(`role-${visitor.role}`)),
+      isSignedIn && button("language", "plain", switchLanguage),
+      h("button.plain", { id: "theme", onclick: switchTheme, "aria-label": say("theme"), title: say("theme") }, "◐"),
+      isSignedIn && button("sign_out", "plain", signOut)));
 }
 
+function alerts() {
+  const { state, lastHeard } = connection;
+  const loss = state !== "live" && { message: say(state, { time: date(lastHeard) }), hint: say(`${state}_hint`) };
+  const refusal = refusalOfAction();
+  return h("div.alerts", { role: "alert" },
+    loss && problem(loss),
+    refusal && h("div.refusal", {}, problem(refusal), h("button.plain", { id: "dismiss", onclick: dismissRefusal }, say("dismiss"))));
+}
+
+/**
+ * `null` when the daemon cannot be asked.
+ * @param {Place} place
+ * @returns {Promise<Content>}
+ */
 async function content({ page, subject, query }) {
-  const show = (subject && DETAILS[page]) || (Object.hasOwn(PAGES, page) && PAGES[page]);
-  return show ? show(subject, query) : h("p.empty", {}, say("no_page"));
+  if (connection.state !== "live") return null;
+  const pages = subject ? DETAILS : PAGES;
+  try {
+    if (Object.hasOwn(pages, page)) return await pages[page](subject, query);
+    return [h("h1", {}, say("not_shown")), empty("no_page")];
+  } catch (error) {
+    const isRefusal = error instanceof Refusal && error.code !== "unauthorized";
+    if (!isRefusal && (error instanceof Silence || error instanceof Refusal)) {
+      // Otherwise the read was given up on purpose, and another drawing follows.
+      if (!isStale) lose(error);
+      return null;
+    }
+    if (!isRefusal) reportError(error);
+    return [h("h1", {}, say("not_shown")), problem(error)];
+  }
+}
+
+/**
+ * A new page, or another page of a list, starts at its top.
+ * @param {Place} place
+ */
+function arrive(place) {
+  const before = shown.place;
+  const isNew = before.page !== place.page || before.subject !== place.subject || before.query.cursor !== place.query.cursor;
+  if (move.scroll !== undefined || isNew) scrollTo(0, move.scroll ?? 0);
+  if (shown.hash !== null && (isNew || document.activeElement === document.body)) {
+    document.querySelector("main").focus({ preventScroll: true });
+  }
+  resetFilters();
+  move = null;
+}
+
+async function drawOnce() {
+  const { hash } = location;
+  const place = currentPlace();
+  const fresh = await content(place);
+  if (hash !== location.hash || (fresh === null && connection.state === "live")) return;
+  // While the link is down, what was last known stays on the screen, under a warning.
+  if (fresh === null && connection.state === "reconnecting" && hash === shown.hash) {
+    morph(document.querySelector("header"), header(place));
+    morph(document.querySelector(".alerts"), alerts());
+    return;
+  }
+  const main = h("main", { id: `${place.page}/${place.subject}`, tabindex: -1 }, fresh);
+  keepingOutputAtEnd(() => morph(document.body, h("body", {}, header(place), alerts(), main)));
+  document.title = [document.querySelector("h1")?.textContent, "Convoi"].filter(Boolean).join(" · ");
+  if (move) arrive(place);
+  shown = { hash, place };
 }
 
 /** One drawing at a time: changes that come meanwhile make one more. */
 async function draw() {
   isStale = true;
   if (isDrawing) return;
-  for (isDrawing = true; isStale; ) {
+  isDrawing = true;
+  while (isStale) {
     isStale = false;
-    const [address, place] = [location.hash, route()];
-    const shown = loss ? problem(loss) : await content(place).catch((error) => problem(explained(error)));
-    if (address !== location.hash) continue;
-    const before = document.querySelector(".following");
-    const staysAtEnd = !before || before.scrollHeight - before.scrollTop - before.clientHeight < 40;
-    const main = h("main", { id: `${place.page}/${place.subject}`, tabindex: -1 }, h("div", {}, problem(refusal)), shown);
-    morph(document.body, h("body", {}, header(place.page), main));
-    document.title = [document.querySelector("h1")?.textContent, "Convoi"].filter(Boolean).join(" · ");
-    if (staysAtEnd) document.querySelector(".following")?.scrollTo(0, Number.MAX_SAFE_INTEGER);
-    if (hasMoved && document.activeElement === document.body) document.querySelector("main").focus({ preventScroll: true });
-    hasMoved = false;
+    await drawOnce().catch(reportError);
   }
   isDrawing = false;
 }
 
-/** A hidden tab gives its stream up, since a browser allows one site only a few. */
-async function watch() {
-  stream.abort();
-  if (document.hidden) return;
-  const [{ signal }, { page, subject }] = [(stream = new AbortController()), route()];
-  const changed = () => {
-    loss = null;
-    draw();
-  };
-  const watched = page === "jobs" && /^[0-9a-f-]{36}$/.test(subject) && subject;
-  const cause = await follow(watched, signal, changed).catch((error) => error);
-  if (signal.aborted) return;
-  loss = explained(cause);
-  draw();
+async function changeAddress() {
+  await takeKey();
+  // An entry of the history has a state only once it has been visited.
+  move = { scroll: history.state ? scrollByAddress.get(location.hash) : undefined };
+  history.replaceState({}, "");
+  const { page, subject } = currentPlace();
+  watchJob(page === "jobs" && /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/.test(subject) ? subject : "");
+  document.querySelector("main")?.setAttribute("aria-busy", "true");
+  dropReads();
+  dismissRefusal();
 }
 
-/** Times age by this machine's clock, with no request. */
-function tick() {
-  const write = (element, text) => element.textContent === text || (element.textContent = text);
-  document.querySelectorAll("time").forEach((it) => write(it, relative(it.dateTime)));
-  document.querySelectorAll("[data-since]").forEach((it) => write(it, duration(Date.now() - Date.parse(it.getAttribute("data-since")))));
+async function start() {
+  applyTheme();
+  await takeKey();
+  await loadWords();
+  history.scrollRestoration = "manual";
+  addEventListener("stale", draw);
+  addEventListener("hashchange", changeAddress);
+  addEventListener("scroll", () => move || scrollByAddress.set(shown.hash, scrollY), { passive: true });
+  // Another tab has signed in or out.
+  addEventListener("storage", ({ key }) => key === KEY_ITEM && connect());
+  addEventListener("online", connect);
+  document.addEventListener("visibilitychange", connect);
+  setInterval(updateTimes, CLOCK_PAUSE);
+  connect();
+  await changeAddress();
 }
 
-takeKey();
-document.documentElement.className = localStorage.theme ?? "";
-addEventListener("hashchange", ({ oldURL, newURL }) => {
-  if (oldURL.split("?")[0] !== newURL.split("?")[0]) scrollTo(0, 0);
-  [refusal, hasMoved] = [null, true];
-  watch();
-});
-addEventListener("stale", draw);
-addEventListener("refused", (/** @type {CustomEvent} */ { detail }) => {
-  refusal = explained(detail);
-  draw();
-});
-document.addEventListener("visibilitychange", watch);
-setInterval(tick, CLOCK_PAUSE);
-loadWords().then(watch, (error) => document.body.append(h("main", {}, problem(error))));
+start().catch((error) => document.body.append(h("main", {}, problem(error))));

@@ -26,6 +26,9 @@ pub struct RoomMessageView {
     pub message_id: Option<String>,
     pub cursor: String,
     pub event: Option<JobEvent>,
+    /// Where `job` and `batch` are left out, the one that an event is about, and how it stood then.
+    pub subject_id: Option<String>,
+    pub status: Option<Status>,
     pub job: Option<Box<JobView>>,
     pub batch: Option<Box<BatchView>>,
 }
@@ -99,6 +102,9 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
             if is_whole {
                 let then = super::batch::changed(call, &batch, |job| as_it_was(job, happening, post.at));
                 view.batch = Some(Box::new(then.await?));
+            } else {
+                view.subject_id = Some(id.to_string());
+                view.status = Some(Status::AwaitingApproval);
             }
             return Ok(view);
         }
@@ -112,6 +118,9 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
             View::Job(job) => view.job = Some(job),
             View::Batch(batch) => view.batch = Some(batch),
         }
+    } else {
+        view.subject_id = Some(id.to_string());
+        view.status = Some(found.status());
     }
     Ok(view)
 }

@@ -5,37 +5,21 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::error::{Result, fail};
-use crate::i18n::{Message, msg};
+use crate::i18n::msg;
 use crate::model::audit::{AuditFilter, PastRecord};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::store::Head;
 use crate::sync::blocking;
 
-const RECORDS_ON_A_PAGE: usize = 50;
-/// Of the pages that are read to fill one for a token that sees few records.
-const MOST_PAGES: usize = 200;
 const MOST_LATEST: usize = 10_000;
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("operator/audit", Toolset::Operator, Effect::Reads, page),
         Tool::immediate("operator/audit_lines", Toolset::Operator, Effect::Reads, lines),
         Tool::immediate("operator/audit_verify", Toolset::Operator, Effect::Reads, verify),
     ]
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct PageArguments {
-    cursor: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct Records {
-    records: Vec<Value>,
-    next_cursor: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -61,32 +45,10 @@ struct VerifyArguments {
 }
 
 /// A limited token sees its own calls, and the records that are about its servers alone.
-fn is_visible(call: &Call, record: &PastRecord) -> bool {
+pub fn is_visible(call: &Call, record: &PastRecord) -> bool {
     let is_own = record.who == Some(call.caller.kind());
     let is_within = !record.servers.is_empty() && record.servers.iter().all(|alias| call.sees_server(alias));
     call.scope().is_none() || is_own || is_within
-}
-
-/// Newest first.
-async fn page(call: Arc<Call>, PageArguments { cursor }: PageArguments) -> Result<Records> {
-    let mut cursor = cursor.and_then(|cursor| cursor.parse().ok());
-    let mut records = Vec::new();
-    for _ in 0..MOST_PAGES {
-        let page = call.app.store.audit_page(cursor, RECORDS_ON_A_PAGE).await?;
-        for mut record in page.records {
-            let known = PastRecord::deserialize(&record).unwrap_or_default();
-            if is_visible(&call, &known) {
-                record["who"] = known.caller().into();
-                record["reason"] = Message::deserialize(&known.reason).ok().map(|reason| call.say(&reason)).into();
-                records.push(record);
-            }
-        }
-        cursor = page.next_cursor;
-        if cursor.is_none() || records.len() >= RECORDS_ON_A_PAGE / 2 {
-            break;
-        }
-    }
-    Ok(Records { records, next_cursor: cursor.map(|cursor| cursor.to_string()) })
 }
 
 /// It blocks.

@@ -1,4 +1,4 @@
-//! What the dashboard draws: activity, the stages of a batch, and transfers.
+//! What the dashboard draws: activity, the stages of a batch, a job's whole request, and transfers.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,27 +8,31 @@ use serde::{Deserialize, Serialize};
 
 use uuid::Uuid;
 
-use crate::error::Result;
+use crate::error::{Result, fail};
 
 use crate::model::job::by_spec;
 use crate::model::job::{Job, Kind, Status, UNFINISHED};
 use crate::model::now;
+use crate::model::spec::Work;
 use crate::model::stage::When;
-use crate::pipeline::arguments::Nothing;
+use crate::pipeline::describe::Description;
 use crate::pipeline::views::{self, JobView};
-use crate::pipeline::{Call, Effect, Tool, Toolset};
-use crate::store::{EndingCount, JobCursor, JobFilter, Scope};
+use crate::pipeline::{Call, Effect, Role, Tool, Toolset};
+use crate::store::{EndingCount, JobFilter, Page, Scope};
 
 const BARS: i64 = 48;
 const LISTED: usize = 50;
 const SEARCHED_AT_ONCE: usize = 1000;
 /// Jobs have no index by type.
 const SEARCHED_FOR_TRANSFERS: usize = 5000;
+/// These may hold secrets that Convoi was never told of. The audit leaves them out too.
+const FOR_OPERATORS: [&str; 7] = ["env", "responses", "stdin", "content", "new_content", "old_string", "new_string"];
 
 pub fn tools() -> Vec<Tool> {
     vec![
         Tool::immediate("operator/activity", Toolset::Operator, Effect::Reads, activity),
         Tool::immediate("operator/stages", Toolset::Operator, Effect::Reads, stages),
+        Tool::immediate("operator/job_request", Toolset::Operator, Effect::Reads, request),
         Tool::immediate("operator/transfers", Toolset::Operator, Effect::Reads, transfers),
     ]
 }
@@ -63,15 +67,15 @@ pub struct OfBatch {
 
 #[derive(Serialize, JsonSchema)]
 pub struct Stages {
-    stages: Vec<StageView>,
+    pub stages: Vec<StageView>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct StageView {
+pub struct StageView {
     name: Option<String>,
     work: String,
     /// Earlier stages, by position.
-    after: Vec<usize>,
+    pub after: Vec<usize>,
     when: When,
     jobs: Vec<Cell>,
 }
@@ -81,11 +85,35 @@ struct Cell {
     id: String,
     alias: String,
     status: Status,
+    is_out_of_reach: bool,
+    cancel_requested: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OfJob {
+    id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Request {
+    fields: Vec<Field>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Field {
+    argument: String,
+    value: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TransfersArguments {
+    cursor: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Transfers {
     jobs: Vec<JobView>,
+    next_cursor: Option<String>,
 }
 
 /// The endings from this Unix second on, and how many jobs have each unfinished status.
@@ -149,7 +177,13 @@ pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> 
             when: plan.as_ref().map_or(When::Success, |plan| plan.when),
             jobs: jobs
                 .iter()
-                .map(|it| Cell { id: it.id.to_string(), alias: it.alias.clone(), status: it.status })
+                .map(|it| Cell {
+                    id: it.id.to_string(),
+                    alias: it.alias.clone(),
+                    status: it.status,
+                    is_out_of_reach: it.out_of_reach.is_some(),
+                    cancel_requested: it.cancel_asked,
+                })
                 .collect(),
         });
         ids.push(plan.map(|plan| plan.stage));
@@ -157,19 +191,57 @@ pub async fn stages(call: Arc<Call>, OfBatch { id }: OfBatch) -> Result<Stages> 
     Ok(Stages { stages })
 }
 
-/// Those that run, and then the latest others.
-pub async fn transfers(call: Arc<Call>, _: Nothing) -> Result<Transfers> {
-    let mut jobs = call.app.store.all(&Scope::All, &[Status::Running]).await?;
-    let mut seen = 0;
-    let is_listed = |job: &Job| job.kind == Kind::Transfer && call.sees_server(&job.alias);
-    jobs.retain(is_listed);
-    let mut cursor = JobCursor::newest_first(&*call.app.store, Scope::All, &Status::ALL);
-    while seen < SEARCHED_FOR_TRANSFERS
-        && jobs.len() < LISTED
-        && let Some(job) = cursor.next().await?
-    {
-        jobs.extend(Some(job).filter(|job| is_listed(job) && job.status != Status::Running));
-        seen += 1;
+/// All that a job was asked to do, where its view has only a summary.
+pub async fn request(call: Arc<Call>, OfJob { id }: OfJob) -> Result<Request> {
+    let mut work = call.app.store.spec(&call.one_job(&id).await?).await?.work;
+    if let Work::Runbook(run) = &mut work {
+        // Its steps are jobs, each with a request of its own.
+        run.preview = None;
     }
-    Ok(Transfers { jobs: views::job::briefs(&call, &jobs).await })
+    let mut description = Description::default();
+    description.add_work(&work);
+    let field = |(argument, value): (&str, String)| {
+        let value = match argument {
+            _ if call.caller.role == Role::Operator || !FOR_OPERATORS.contains(&argument) => value,
+            "env" => format!("{}=***", value.split('=').next().unwrap_or_default()),
+            _ => "***".to_owned(),
+        };
+        Field { argument: argument.to_owned(), value }
+    };
+    Ok(Request { fields: description.fields().into_iter().map(field).collect() })
+}
+
+/// Those that run, and then the others, newest first.
+pub async fn transfers(call: Arc<Call>, TransfersArguments { cursor }: TransfersArguments) -> Result<Transfers> {
+    let store = &call.app.store;
+    let is_listed = |job: &Job| job.kind == Kind::Transfer && call.sees_server(&job.alias);
+    let (mut jobs, mut before) = match cursor {
+        None => (store.all(&Scope::All, &[Status::Running]).await?, u64::MAX),
+        Some(cursor) => (Vec::new(), cursor.parse().map_err(|_| fail!("bad_argument-cursor", cursor = cursor))?),
+    };
+    jobs.retain(is_listed);
+    let most = jobs.len() + LISTED;
+    let others: Vec<_> = Status::ALL.into_iter().filter(|status| *status != Status::Running).collect();
+    let mut next_cursor = None;
+    'search: for _ in 0..SEARCHED_FOR_TRANSFERS / SEARCHED_AT_ONCE {
+        let page = store.list(&Scope::All, &others, Page::Before(before), SEARCHED_AT_ONCE).await?;
+        let is_last = page.len() < SEARCHED_AT_ONCE;
+        for job in page {
+            if is_listed(&job) && jobs.len() == most {
+                next_cursor = Some(before);
+                break 'search;
+            }
+            before = job.number;
+            // One that has ended meanwhile is there already.
+            if is_listed(&job) && jobs.iter().all(|listed| listed.id != job.id) {
+                jobs.push(job);
+            }
+        }
+        next_cursor = (!is_last).then_some(before);
+        if is_last {
+            break;
+        }
+    }
+    let next_cursor = next_cursor.map(|number| number.to_string());
+    Ok(Transfers { jobs: views::job::briefs(&call, &jobs).await, next_cursor })
 }

@@ -2,10 +2,14 @@
 
 pub mod approvals;
 pub mod audit;
+pub mod audit_search;
 pub mod config;
 pub mod dashboard;
+pub mod graph;
 pub mod notices;
 pub mod output;
+pub mod overview;
 pub mod rooms;
 pub mod runbooks;
 pub mod servers;
+pub mod terminal;

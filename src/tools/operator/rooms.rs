@@ -52,6 +52,10 @@ pub struct Read {
 pub struct Transcript {
     pub messages: Vec<RoomMessageView>,
     pub cursor: String,
+    /// Of the page before this one, while any of it is kept.
+    pub earlier_cursor: Option<String>,
+    #[serde(default)]
+    pub has_later: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -104,7 +108,8 @@ pub async fn read(call: Arc<Call>, Read { room_id, cursor, wait }: Read) -> Resu
             messages.push(room_message::view(&call, post, number, false).await?);
         }
     }
-    Ok(Transcript { messages, cursor: end.to_string() })
+    let earlier_cursor = (start > room.expired).then(|| start.saturating_sub(PAGE).max(room.expired).to_string());
+    Ok(Transcript { messages, cursor: end.to_string(), earlier_cursor, has_later: end < room.posted })
 }
 
 pub async fn send(call: Arc<Call>, Say { room_id, sender, message }: Say) -> Result<Sent> {

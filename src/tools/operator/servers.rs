@@ -1,8 +1,8 @@
-//! Trying servers, trusting a key, importing.
+//! Trying and measuring servers, trusting a key, importing.
 
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,11 +11,15 @@ use crate::exec::Shells;
 use crate::fs;
 use crate::i18n::{Message, msg};
 use crate::import;
+use crate::model::audit::Record;
 use crate::pipeline::arguments::Names;
+use crate::pipeline::audit::NAMED_SERVERS;
+use crate::pipeline::call::seconds;
 use crate::pipeline::views::{Acknowledgement, unless_empty};
 use crate::pipeline::{Call, Effect, Tool, Toolset};
 use crate::sync::on_own_thread;
 use crate::tools::monitoring::apis::check_api;
+use crate::tools::monitoring::fleet::{self, ServerHealth};
 use crate::tools::reconcile_tunnels;
 
 const CHECKED_AT_ONCE: usize = 64;
@@ -134,6 +138,26 @@ pub async fn check(call: Arc<Call>, Check { alias }: Check) -> Result<Checked> {
     Ok(Checked {
         servers: stream::iter(aliases).map(|alias| trial(&call, alias)).buffered(CHECKED_AT_ONCE).collect().await,
     })
+}
+
+/// As `fleet_status`, but each server as it answers, so that none waits for the slowest.
+pub async fn measure(call: Arc<Call>, selectors: &[String]) -> Result<impl Stream<Item = ServerHealth> + use<>> {
+    let aliases = call.select(selectors)?.aliases;
+    crate::pipeline::limits::check_total(&call, aliases.len())?;
+    let servers = aliases.iter().take(NAMED_SERVERS).cloned().collect();
+    call.app.store.record(Record { servers, verdict: Some("allow"), ..call.caller.record_of("fleet_status") }).await?;
+    let examine = move |alias: String| {
+        let call = call.clone();
+        async move {
+            let health = fleet::examine(&call, alias.clone(), seconds(fleet::DEFAULT_TIMEOUT)).await;
+            health.unwrap_or_else(|error| ServerHealth {
+                alias,
+                error: Some(call.show(&error)),
+                ..ServerHealth::default()
+            })
+        }
+    };
+    Ok(stream::iter(aliases).map(examine).buffer_unordered(fleet::AT_ONCE))
 }
 
 pub async fn trust(call: Arc<Call>, Trust { alias, fingerprint }: Trust) -> Result<Acknowledgement> {
