@@ -42,6 +42,8 @@ fn it_says_who_asked_what_where_with_verdict_and_outcome() {
     }
     mentions(stdout(&convoi.cli(&["--lang", "fr", "audit", "--since", "1h"])), &["QUI", "wipe-demo", "refusé"]);
     has(&convoi.json(&["audit", "--limit", "1"]), json!({"seq": 9}));
+    let ending = stdout(&convoi.cli(&["audit", "--id", text(&job["id"]), "--limit", "1"]));
+    mentions(ending, &["agent:tests", "(ended) task_exec ", "failed"]);
 }
 
 #[test]

@@ -95,6 +95,8 @@ fn cp_and_sync_take_a_server_on_either_side_or_both() {
         [0; 3]
     );
     lab.assert_same_tree("work/site", "work/back");
+    assert_eq!(run(&["cp", "site", "web,far:www"]).0, 0);
+    mentions(run(&["jobs"]).1, &["→ web:site", "web:site → far:copy", "→ web:www", "→ far:www"]);
     let (code, said) = run(&["cp", "site/b:c", "web:site/"]);
     assert_eq!(code, 1);
     mentions(said, &["[exists]"]);
@@ -130,4 +132,35 @@ fn what_a_server_or_an_agent_wrote_reaches_a_terminal_as_text() {
         let shown = on_terminal(convoi, &arguments);
         assert!(shown.contains("0;t") && !shown.contains(['\u{1b}', '\u{7}', '\u{9b}']), "{arguments}: {shown:?}");
     }
+}
+
+#[test]
+fn a_newcomers_guesses_work_or_lead_to_what_does() {
+    let server = |n| format!("[servers.web{n}]\nhost = '127.0.0.1'\nport = 1\n");
+    let convoi = Convoi::new(&(1..=7).map(server).collect::<String>());
+    let said = |arguments: &[&str]| {
+        let output = convoi.cli(arguments);
+        stdout(&output) + &stderr(&output)
+    };
+    mentions(said(&["stop"]), &["`convoi daemon stop`"]);
+    assert!(!said(&["schedules", "stop"]).contains("daemon"));
+    has(&convoi.json(&["servers", "web2"]), json!({"servers": [{"alias": "web2"}]}));
+    fails(&convoi.json(&["servers", "web2", "status"]), "usage", &["status"]);
+    mentions(said(&["rooms", "send", "absent", "hello"]), &["`convoi rooms`", "--notify-room"]);
+    assert_eq!(said(&["init", "--example"]), include_str!("../config.example.toml"));
+
+    let set = |name, target| said(&["schedules", "set", name, "--every", "9d", target, "true"]);
+    mentions(set("one", "web7") + &set("every", "all"), &["  web7  true", "web5 and 2 more"]);
+    mentions(said(&["schedules"]), &["SERVER", "web7", "web5 and 2 more"]);
+}
+
+#[test]
+fn the_debug_log_has_each_call_and_login_and_no_argument() {
+    let Lab { convoi, .. } = &Lab::default();
+    let debugging = Convoi::new(&convoi.read("config.toml").replace("'id'", &format!("{:?}", convoi.path("id"))));
+    let output = debugging.command(&["exec", "web", "true private"]).env("CONVOI_LOG", "debug").output().unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    let log = debugging.sh("cat ../data/logs/*");
+    mentions(&log, &["call began", "call ended", "task_exec", "connecting", "logged in"]);
+    assert!(!log.contains("private"), "{log}");
 }

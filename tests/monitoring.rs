@@ -110,6 +110,7 @@ fn an_api_gets_its_credentials_and_no_command_line_listing_or_audit_does() {
     let down =
         mcp.call("check_api_health", json!({"alias": "web", "url": format!("http://127.0.0.1:{}", free_port())}));
     has(&down, json!({"status": "DOWN", "http_code": null, "error": {"code": "program_failed"}}));
+    mentions(&down["error"]["hint"], &["Check the address"]);
     fails(
         &mcp.call("check_api_health", json!({"alias": "web", "url": "file:///etc/passwd"})),
         "bad_argument",

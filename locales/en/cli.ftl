@@ -251,6 +251,12 @@ cli-denied = Denied. { $state }
 cli-room_awaited = No room is named "{ $room }" yet. Waiting for its first message.
 cli-yes = yes y
 cli-no_records = No records.
+cli-event-call = call
+cli-event-outcome = end of a call
+cli-event-asked = asks for approval
+cli-event-approval = decision
+cli-event-ended = ended
+cli-and_more = { $names } and { $count } more
 cli-earlier_records = Earlier records are left out ({ $count }). Raise --limit, or use `convoi audit export`.
 cli-audit_whole = The chain is whole, with { $count } { $count ->
         [one] record
@@ -290,7 +296,7 @@ column-memory = MEMORY (%)
 column-disk = DISK (%)
 config-template =
     # Convoi's configuration. Edits apply without a restart, and `convoi check` validates them.
-    # The hosts of ~/.ssh/config already work. config.example.toml documents every key.
+    # The hosts of ~/.ssh/config already work. `convoi init --example` explains every key.
 
     # language = "en"
 
@@ -329,6 +335,7 @@ verb-daemon-service = Print a service file, so that schedules outlast a reboot
     .example = convoi daemon service > ~/.config/systemd/user/convoi.service
 flag-no-open = Only print the address
 flag-clients = Only print the lines for MCP clients
+flag-example = Only print a config file that explains every key
 flag-shell = The shell
 flag-man-folder = The folder to write the pages in
 flag-manager = By default, this system's

@@ -254,6 +254,12 @@ cli-denied = Refusé. { $state }
 cli-room_awaited = Aucun salon ne s'appelle encore « { $room } ». En attente de son premier message.
 cli-yes = oui o yes y
 cli-no_records = Aucun enregistrement.
+cli-event-call = appel
+cli-event-outcome = fin d'un appel
+cli-event-asked = demande d'approbation
+cli-event-approval = décision
+cli-event-ended = fin
+cli-and_more = { $names } et { $count } de plus
 cli-earlier_records = Des enregistrements plus anciens sont omis ({ $count }). Augmentez --limit, ou utilisez `convoi audit export`.
 cli-audit_whole = La chaîne est intacte, avec { $count } { $count ->
         [one] enregistrement
@@ -293,7 +299,7 @@ column-memory = MÉMOIRE (%)
 column-disk = DISQUE (%)
 config-template =
     # Configuration de Convoi. Les modifications s'appliquent sans redémarrage ; `convoi check` les valide.
-    # Les hôtes de ~/.ssh/config fonctionnent déjà. config.example.toml décrit toutes les clés.
+    # Les hôtes de ~/.ssh/config fonctionnent déjà. `convoi init --example` décrit toutes les clés.
 
     # language = "fr"
 
@@ -332,6 +338,7 @@ verb-daemon-service = Afficher un fichier de service, pour que les planification
     .example = convoi daemon service > ~/.config/systemd/user/convoi.service
 flag-no-open = Seulement afficher l'adresse
 flag-clients = Seulement afficher les lignes pour les clients MCP
+flag-example = Seulement afficher un fichier de configuration qui explique chaque clé, en anglais
 flag-shell = Le shell
 flag-man-folder = Le dossier où écrire les pages
 flag-manager = Par défaut, celui de ce système

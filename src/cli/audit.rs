@@ -1,6 +1,6 @@
 //! `convoi audit`. On the daemon's machine it reads the file itself, so that it works when no daemon can start.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::BufRead;
 use std::path::PathBuf;
 
@@ -8,6 +8,7 @@ use clap::ArgMatches;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::grammar::{AuditVerb, subcommand};
 use super::operator::{Operator, Reply};
@@ -17,7 +18,7 @@ use super::{Cli, CliResult, Failure};
 use crate::config::{parse_end_time, parse_time};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Language, Message, msg, shorten};
-use crate::model::audit::{AuditFilter, PastRecord};
+use crate::model::audit::{AuditFilter, Event, PastRecord};
 use crate::model::job::Status;
 use crate::model::stream::Stream;
 use crate::store::Head;
@@ -25,6 +26,14 @@ use crate::tools::operator::audit::AuditLines;
 
 const DEFAULT_LIMIT: usize = 50;
 const SHORT_ID: usize = 8;
+/// Of a daemon elsewhere, for the calls that the listed records followed from.
+const CALLS_SEARCHED: usize = 5000;
+
+/// Who made a call, and what it asked for.
+struct Origin {
+    who: Option<String>,
+    work: String,
+}
 
 fn filter(arguments: &ArgMatches) -> Result<AuditFilter> {
     let text = |name| word(arguments, name).map(str::to_owned);
@@ -42,11 +51,10 @@ fn filter(arguments: &ArgMatches) -> Result<AuditFilter> {
 /// With `latest`, a daemon elsewhere may leave out all but so many. Returns how many match in all.
 async fn each_match(
     cli: &Cli,
-    arguments: &ArgMatches,
+    filter: AuditFilter,
     latest: Option<usize>,
     mut visit: impl FnMut(&str, PastRecord),
 ) -> Result<usize, Failure> {
-    let filter = filter(arguments)?;
     let mut total = 0;
     if cli.remote.is_none() {
         each_local_match(cli, &filter, |line, record| {
@@ -94,19 +102,48 @@ fn print_as_json(line: &str) {
     show::json(&serde_json::from_str(line).unwrap_or_default());
 }
 
-fn row(language: Language, record: &PastRecord) -> Vec<String> {
+fn origin(record: &PastRecord) -> Option<Origin> {
     let arguments = match record.arguments.get("cmd").unwrap_or(&record.arguments) {
         Value::Null => String::new(),
         Value::String(command) => command.clone(),
         other => other.to_string(),
     };
-    let what = record.tool.as_ref().map_or(<&str>::from(record.event).to_owned(), |tool| format!("{tool} {arguments}"));
+    record.tool.as_ref().map(|tool| Origin { who: record.caller(), work: format!("{tool} {arguments}") })
+}
+
+fn call_id(record: &PastRecord) -> Uuid {
+    record.batch_id.unwrap_or(record.id)
+}
+
+/// A job's ending names neither its work nor its caller, so those come from its call, which the filter may have left out.
+async fn origins(cli: &Cli, listed: &[&PastRecord]) -> Result<HashMap<Uuid, Option<Origin>>, Failure> {
+    let mut origins: HashMap<_, _> =
+        listed.iter().filter(|record| record.tool.is_none()).map(|record| (call_id(record), None)).collect();
+    let note = |origins: &mut HashMap<_, _>, record: &PastRecord| {
+        if let Some(known) = origins.get_mut(&record.id).filter(|_| record.event == Event::Call) {
+            *known = origin(record);
+        }
+    };
+    listed.iter().for_each(|record| note(&mut origins, record));
+    if origins.values().any(Option::is_none) {
+        let until = listed.last().map(|record| record.at.as_millisecond());
+        let calls = AuditFilter { tool: Some(String::new()), until, ..AuditFilter::default() };
+        each_match(cli, calls, Some(CALLS_SEARCHED), |_, record| note(&mut origins, &record)).await?;
+    }
+    Ok(origins)
+}
+
+fn row(language: Language, record: &PastRecord, call: Option<&Origin>) -> Vec<String> {
+    let what = origin(record).map(|own| own.work).unwrap_or_else(|| {
+        let event = language.text(&format!("cli-event-{}", <&str>::from(record.event)));
+        call.map_or(event.clone(), |call| format!("({event}) {}", call.work))
+    });
     let reason = Message::deserialize(&record.reason).map(|reason| language.say(&reason));
     let outcome = [cell(record.outcome.map(Status::name)), reason.unwrap_or_else(|_| cell(record.code.as_ref()))];
     vec![
         show::relative(language, &record.at.to_string()),
         record.id.to_string().chars().take(SHORT_ID).collect(),
-        cell(record.caller()),
+        cell(record.caller().or_else(|| call?.who.clone())),
         shorten(&record.servers.join(", "), 40),
         shorten(&what, 80),
         cell(record.verdict.as_ref()),
@@ -118,7 +155,7 @@ async fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let limit = parsed(arguments, "limit", |given| given.parse().ok())?.unwrap_or(DEFAULT_LIMIT);
     let language = cli.language();
     let mut latest = VecDeque::new();
-    let total = each_match(cli, arguments, Some(limit), |line, record| {
+    let total = each_match(cli, filter(arguments)?, Some(limit), |line, record| {
         latest.push_back((line.to_owned(), record));
         if latest.len() > limit {
             latest.pop_front();
@@ -129,7 +166,12 @@ async fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     match latest.is_empty() {
         _ if cli.json => latest.iter().for_each(|(line, _)| print_as_json(line)),
         true => show::line(&language.say(&msg!("cli-no_records"))),
-        false => show::table(language, &columns, latest.iter().map(|(_, record)| row(language, record))),
+        false => {
+let listed: Vec<_> = latest.iter().map(|(_, record)| record).collect();
+let origins = origins(cli, &listed).await?;
+let call_of = |record: &PastRecord| origins.get(&call_id(record)).and_then(Option::as_ref);
+show::table(language, &columns, listed.iter().map(|record| row(language, record, call_of(record))));
+}
     }
     if total > latest.len() {
         show::remark(&language.say(&msg!("cli-earlier_records", count = total - latest.len())));
@@ -160,7 +202,7 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
                     show::write(Stream::Stdout, [line, "\n"].concat().as_bytes())
                 }
             };
-            each_match(cli, arguments, None, print).await.map(|_| 0)
+            each_match(cli, filter(arguments)?, None, print).await.map(|_| 0)
         }
         (AuditVerb::List, arguments) => list(cli, arguments).await,
     }

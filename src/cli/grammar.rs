@@ -1,5 +1,6 @@
 //! The command line's verbs and flags, with their help in the reader's language.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
@@ -345,7 +346,7 @@ fn verbs() -> Vec<Command> {
         with_id(Verb::Wait),
         with_id(Verb::Cancel).args([flag("abandon"), flag("undo")]),
         with_id(Verb::Retry).args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
-        command(Verb::Servers).subcommands(server_verbs),
+        command(Verb::Servers).arg(operand("target").required(false)).subcommands(server_verbs),
         with_id(Verb::Approve).arg(flag("yes").short('y')),
         with_id(Verb::Deny).arg(option("reason", "TEXT")),
         audit(),
@@ -361,7 +362,7 @@ fn verbs() -> Vec<Command> {
             flag("wait"),
         ]),
         command(Verb::Dashboard).arg(flag("no-open")),
-        command(Verb::Init).arg(flag("clients")),
+        command(Verb::Init).args([flag("clients"), flag("example")]),
         command(Verb::Completions).arg(operand("shell").value_name("bash|zsh|fish")),
         command(Verb::Man).arg(path(operand("folder").value_name("DIR").required(false))),
         command(Verb::Check).args([flag("connect"), operand("target").required(false)]),
@@ -439,13 +440,23 @@ pub fn described(language: Language) -> Command {
     describe(bare(), "", language)
 }
 
+/// For a command line that starts with what is a verb only after another, as `stop` is after `daemon`.
+fn whole_verbs(words: &[OsString]) -> Option<String> {
+    let matches = bare().allow_external_subcommands(true).try_get_matches_from(words).ok()?;
+    let typed = matches.subcommand_name()?;
+    let parents = verbs().into_iter().filter(|verb| verb.find_subcommand(typed).is_some());
+    let whole: Vec<_> = parents.map(|verb| format!("`convoi {} {typed}`", verb.get_name())).collect();
+    (!whole.is_empty()).then(|| whole.join(", "))
+}
+
 /// clap's own sentences exist in English alone.
-pub fn explain(error: &clap::Error) -> Error {
+pub fn explain(error: &clap::Error, words: &[OsString]) -> Error {
     let part = |kinds: &[ContextKind]| {
         kinds.iter().find_map(|kind| error.get(*kind)).map(ToString::to_string).unwrap_or_default()
     };
     let word = part(&[ContextKind::InvalidArg, ContextKind::InvalidSubcommand]);
-    match (error.kind(), part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand])) {
+    let nearest = whole_verbs(words).unwrap_or_else(|| part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand]));
+    match (error.kind(), nearest) {
         (ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand, nearest) if nearest.is_empty() => {
             fail!("usage-unknown", word = word)
         }

@@ -21,6 +21,7 @@ use crate::platform;
 use crate::shell;
 
 const COMPLETING: &str = "CONVOI_COMPLETE";
+const EXAMPLE_CONFIG: &str = include_str!("../../config.example.toml");
 
 /// The program by its whole path, since a desktop client has no shell's PATH; and the files, unless they are the usual.
 fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
@@ -55,6 +56,11 @@ fn clients(cli: &Cli) -> [(&'static str, String); 6] {
 }
 
 pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    match (arguments.get_flag("example"), arguments.get_flag("clients")) {
+        (true, true) => return Err(fail!("usage-together", first = "--example", second = "--clients").into()),
+        (true, false) => return print(cli, EXAMPLE_CONFIG),
+        (false, _) => {}
+    }
     let path = cli.dialer.paths.config();
     let language = cli.language();
     let clients = clients(cli);

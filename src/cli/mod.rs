@@ -202,7 +202,7 @@ fn explain_usage(words: &[OsString]) -> u8 {
         drop(error.print());
         return 0;
     }
-    cli.complain(grammar::explain(&error).into());
+    cli.complain(grammar::explain(&error, words).into());
     USAGE
 }
 

@@ -21,6 +21,14 @@ fn timing(language: Language, schedule: &ScheduleView) -> String {
     }
 }
 
+fn servers(language: Language, schedule: &ScheduleView) -> String {
+    let named = schedule.aliases.as_deref().unwrap_or_default();
+    match schedule.total.unwrap_or_default().saturating_sub(named.len()) {
+        0 => named.join(", "),
+        count => language.say(&msg!("cli-and_more", names = named.join(", "), count = count)),
+    }
+}
+
 fn print(cli: &Cli, operator: &mut Operator, reply: Reply<ScheduleView>) -> CliResult {
     if cli.json {
         show::json(&reply.json);
@@ -29,7 +37,8 @@ fn print(cli: &Cli, operator: &mut Operator, reply: Reply<ScheduleView>) -> CliR
     operator.warn(&reply.warnings);
     let language = operator.language();
     let schedule = reply.result;
-    show::line(&format!("{}  {}  {}", schedule.name, timing(language, &schedule), schedule.work));
+    let (timing, servers) = (timing(language, &schedule), servers(language, &schedule));
+    show::line(&format!("{}  {timing}  {servers}  {}", schedule.name, schedule.work));
     if let Some(timeout) = &schedule.timeout_message {
         show::line(timeout);
     }
@@ -51,12 +60,12 @@ async fn list(cli: &Cli, operator: &mut Operator) -> CliResult {
     let row = |schedule: &ScheduleView| {
         let next = schedule.next_runs.first().map_or(schedule.message.clone(), |at| show::relative(language, at));
         let last = cell(schedule.runs.first().map(|run| &run.message));
-        vec![schedule.name.clone(), timing(language, schedule), schedule.work.clone(), next, last]
+        vec![schedule.name.clone(), timing(language, schedule), servers(language, schedule), schedule.work.clone(), next, last]
     };
     match &listing.result.schedules[..] {
         _ if cli.json => show::json(&listing.json),
         [] => show::line(&language.say(&msg!("cli-no_schedules"))),
-        schedules => show::table(language, &["name", "when", "work", "next", "last"], schedules.iter().map(row)),
+        schedules => show::table(language, &["name", "when", "server", "work", "next", "last"], schedules.iter().map(row)),
     }
     Ok(0)
 }

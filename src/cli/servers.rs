@@ -8,7 +8,7 @@ use super::operator::{Operator, Reply};
 use super::show::{self, cell};
 use super::start::word;
 use super::{Cli, CliResult};
-use crate::error::ShownError;
+use crate::error::{ShownError, fail};
 use crate::i18n::msg;
 use crate::tools::inventory::servers::ServerList;
 use crate::tools::monitoring::fleet::Fleet;
@@ -71,6 +71,9 @@ async fn status(cli: &Cli, operator: &mut Operator, target: Option<&str>) -> Cli
 }
 
 pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    if let (Some(_), Some(verb)) = (word(arguments, "target"), arguments.subcommand_name()) {
+        return Err(fail!("usage-unknown", word = verb).into());
+    }
     let (verb, arguments) = subcommand(arguments);
     let operator = &mut Operator::connect(cli).await?;
     match verb {

@@ -8,6 +8,8 @@ use crate::model::spec::{Change, Commands, Edit, Location, Side, Transfer, Work}
 use crate::runbooks::params;
 use indexmap::IndexMap;
 
+/// Stands for each job's own server, in the paths of a transfer that several jobs share.
+pub const EACH_SERVER: &str = "<server>";
 /// Starts each further line of a value, so that no value can pass for another field.
 const FURTHER_LINE: &str = "  | ";
 
@@ -112,7 +114,7 @@ impl Description {
     fn add_transfer(&mut self, transfer: &Transfer) {
         let place = |location: &Location| match &location.side {
             Side::Local => location.path.clone(),
-            side => format!("{}:{}", side.alias(""), location.path),
+            side => format!("{}:{}", side.alias(EACH_SERVER), location.path),
         };
         for pair in &transfer.pairs {
             self.add("files", format!("{} → {}", place(&pair.source), place(&pair.destination)));

@@ -225,9 +225,11 @@ pub async fn greet(
 }
 
 pub async fn connect(target: &Target, connection_kind: ConnectionKind, tunnel: Option<Tunnel>) -> Result<Link> {
+    tracing::debug!(alias = target.server.alias, address = target.server.address(), "connecting");
     let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
     timeout(LOGIN_TIME, login::log_in(&mut link.handle, &mut link.remarks, target)).await.map_err(late)??;
+    tracing::debug!(alias = target.server.alias, user = target.server.user, "logged in");
     if let Ok((socket, _)) = identities::agent_socket(target)
         && target.server.forward_agent
     {

@@ -17,6 +17,7 @@ mod snapshots;
 mod tunnels;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use schedules::runs::run_schedules;
 pub use tunnels::supervisor::reconcile_tunnels;
@@ -29,7 +30,12 @@ use crate::store::Arguments;
 pub async fn call(call: Arc<Call>, name: &str, arguments: Arguments) -> Result<ToolResult> {
     let tool = registry::usable(&call, name);
     let counted_as = registry::find(name).map_or("other", |tool| tool.name);
+    // Neither arguments nor unknown names are logged, since they may hold secrets.
+    let (logged_as, start) = (tool.as_ref().map_or(counted_as, |tool| tool.name), Instant::now());
+    tracing::debug!(id = %call.id, tool = logged_as, who = call.caller.kind(), "call began");
     let outcome = pipeline::dispatch(&call, name, tool, arguments).await;
+    let code = outcome.as_ref().err().map(|error| error.code().name());
+    tracing::debug!(id = %call.id, tool = logged_as, code, took = ?start.elapsed(), "call ended");
     call.app.counters.count_call(counted_as, outcome.is_ok());
     outcome
 }

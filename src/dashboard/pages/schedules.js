@@ -4,7 +4,7 @@ import { button, isConfirmed, mayAct, open } from "./actions.js";
 import { link, pathOf } from "./address.js";
 import { act, read } from "./daemon.js";
 import { h } from "./dom.js";
-import { argumentList, clockTime, command, commandStart, empty, facts, idLink, pager, section, table, warnings } from "./parts.js";
+import { argumentList, clockTime, command, commandStart, empty, facts, idLink, pager, section, someNames, table, warnings } from "./parts.js";
 import { badge } from "./status.js";
 import { duration, say } from "./words.js";
 
@@ -21,15 +21,20 @@ function nextRun({ paused, next_runs: times, timezone, message }) {
   return paused ? h("span.badge.skipped", {}, say("paused")) : (clockTime(times[0], timezone) ?? message);
 }
 
+/** @param {Data} schedule */
+const serverNames = ({ aliases = [], total }) => someNames(aliases, total);
+
 /** @param {Data} run */
 function runBadge({ status, outcome }) {
   return status ? badge(status) : h(`span.badge.${TONES[outcome] ?? "skipped"}`, {}, say(`run-${outcome}`));
 }
 
 /** @param {Data} schedule */
-function controls({ name, paused, work }) {
+function controls(schedule) {
+  const { name, paused, work } = schedule;
   if (!mayAct()) return null;
-  const runNow = async () => isConfirmed(say("run_now_question", { name }), work) && open(await act("operator/schedule_run", { name }));
+  const runNow = async () =>
+    isConfirmed(say("run_now_question", { name }), work, serverNames(schedule)) && open(await act("operator/schedule_run", { name }));
   const toggle = button(paused ? "resume" : "pause", "plain", () => act("schedule_set", { name, paused: !paused }), name);
   // One button under two labels, so that it keeps the focus.
   toggle.dataset.key = "toggle";
@@ -44,6 +49,7 @@ export async function schedules(_, query) {
   const columns = {
     name: ({ name }) => h("a", { href: link(pathOf("schedules", name)) }, name),
     timing,
+    servers: serverNames,
     command: (schedule) => [commandStart(schedule.work), warnings(schedule)],
     next_run: nextRun,
     last_run: lastRun,
@@ -69,7 +75,7 @@ export async function schedule(name) {
     h("div.spread", {}, h("h1", {}, say("schedule"), " ", name), controls(found)),
     warnings(found),
     found.arguments ? argumentList({ tool: found.tool, ...found.arguments }) : command(found.work),
-    facts({ timing: timing(found), next_run: nextRun(found), time_limit: found.timeout_message, who: found.who }),
+    facts({ servers: serverNames(found), timing: timing(found), next_run: nextRun(found), time_limit: found.timeout_message, who: found.who }),
     found.next_runs.length > 1 && section("next_runs", h("ol", {}, found.next_runs.map((at) => h("li", { key: at }, clockTime(at, found.timezone))))),
     section("last_runs",
       found.runs.length ? table(found.runs, (run) => run.id ?? run.due_at, runColumns) : empty("no_runs"),

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::steps::{self, StepView};
 use super::{causes, notes, sentences, unless_empty};
+use crate::pipeline::describe::EACH_SERVER;
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::attempt::{Attempt, Launch, StepEnd, TransferReport, Verified};
@@ -181,7 +182,7 @@ pub async fn brief(call: &Call, job: &Job) -> JobView {
         status: job.status,
         message: call.say(&state),
         cmd: (!is_transfer).then(|| job.summary.clone()),
-        paths: is_transfer.then(|| job.summary.clone()),
+        paths: is_transfer.then(|| job.summary.replacen(EACH_SERVER, &job.alias, 1)),
         exit_code: deciding.and_then(|end| end.exit_code),
         signal: deciding.and_then(|end| end.signal.clone()),
         error: failure(call, job),

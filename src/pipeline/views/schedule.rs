@@ -24,6 +24,9 @@ pub struct ScheduleView {
     pub timezone: String,
     pub tool: String,
     pub work: String,
+    /// The first of the servers that a run would have now, and how many there are.
+    pub aliases: Option<Vec<String>>,
+    pub total: Option<usize>,
     pub arguments: Option<Arguments>,
     pub overlap: Overlap,
     pub missed: Missed,
@@ -114,6 +117,8 @@ pub async fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Sc
         timezone: schedule.timezone.clone(),
         tool: schedule.tool.clone(),
         work: schedule.summary.clone(),
+        aliases: None,
+        total: None,
         arguments: arguments.filter(|_| !is_large),
         overlap: schedule.overlap,
         missed: schedule.missed,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
 
+use crate::pipeline::describe::EACH_SERVER;
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
 use crate::model::pickup::Pickup;
@@ -175,10 +176,10 @@ fn start(
     Excludes::new(&exclude)?;
     let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
     let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
+    let target = if let [only] = &targets.aliases[..] { only.as_str() } else { EACH_SERVER };
     let show = |location: &Location| match &location.side {
         Side::Local => location.path.clone(),
-        Side::Target => format!(":{}", location.path),
-        Side::Server(alias) => format!("{alias}:{}", location.path),
+        side => format!("{}:{}", side.alias(target), location.path),
     };
     let summary =
         format!("{} → {}{}", show(&first.source), show(&first.destination), if pairs.len() > 1 { ", …" } else { "" });

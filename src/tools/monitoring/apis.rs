@@ -125,7 +125,8 @@ async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {
         _ => prober.look(&probe).await?,
     };
     let response = Response::of(&answer);
-    let error = probe.output(answer).err().or(response.refusal().map(|code| fail!("http_status", code = code)));
+    let unanswered = probe.output(answer).err().map(|cause| fail!("program_failed-request", cause = cause));
+    let error = unanswered.or(response.refusal().map(|code| fail!("http_status", code = code)));
     Ok(Health { response, error: error.map(|error| call.show(&error)) })
 }
 

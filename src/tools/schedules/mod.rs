@@ -6,6 +6,7 @@ mod timeout;
 use std::sync::Arc;
 use std::time::Duration;
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -28,6 +29,7 @@ use crate::store::Arguments;
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
+const NAMED_SERVERS: usize = 5;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -205,6 +207,9 @@ async fn view(call: &Call, schedule: &Schedule, is_whole: bool) -> Result<Schedu
     let mut view = schedule::view(call, schedule, is_whole).await?;
     match runs::preview(&call.app, schedule).await {
         Ok(request) => {
+            let servers: IndexSet<_> = request.steps.iter().flat_map(|step| step.servers()).collect();
+            view.total = Some(servers.len());
+            view.aliases = Some(servers.into_iter().take(NAMED_SERVERS).cloned().collect());
             let (limit, sentence) = timeout::of(&request);
             view.timeout = limit.as_secs_f64().to_string().parse().ok();
             view.timeout_message = Some(call.say(&sentence));
