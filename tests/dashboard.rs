@@ -10,7 +10,8 @@ fn browse(script: &str, browser: &str) {
     lab.add_nodes(12);
     lab.convoi.variables.push(("FIREFOX".into(), std::env::var("FIREFOX").expect("scripts/test names it")));
     lab.convoi.variables.push(("CONVOI_TEST_BROWSER".into(), browser.into()));
-    lab.convoi.browse(&format!("dashboard/{script}.js"), &[&lab.sshd.port.to_string()]);
+    let ports = [lab.sshd.port, free_port(), free_port(), free_port()].map(|port| port.to_string());
+    lab.convoi.browse(&format!("dashboard/{script}.js"), &ports.each_ref().map(String::as_str));
 }
 
 #[test]

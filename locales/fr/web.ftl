@@ -148,7 +148,7 @@ web-language = English
 web-pages = Pages
 web-paging = Pages de la liste
 web-runbooks = Runbooks
-web-notices = Notifications
+web-notices = Avis
 web-sign_out = Se déconnecter
 web-dismiss = Fermer
 web-not_shown = Impossible d'afficher ceci
@@ -312,15 +312,15 @@ web-run-empty = Aucun nouveau fichier
 
 web-destination = Destination
 web-next_try = Prochaine tentative
-web-deliveries = Dernières notifications
-web-notice = Notification
+web-deliveries = Derniers avis
+web-notice = Avis
 web-delivery-pending = En attente
-web-delivery-delivered = Remise
-web-delivery-rejected = Rejetée
-web-delivery-dropped = Abandonnée
-web-no_destinations = Les notifications ne vont encore nulle part. Une table [notify.NOM] du fichier de configuration dit où les envoyer.
-web-no_notices = Aucune notification pour l'instant.
-web-notices_failing = Les notifications n'arrivent pas à { $name }.
+web-delivery-delivered = Remis
+web-delivery-rejected = Rejeté
+web-delivery-dropped = Abandonné
+web-no_destinations = Les avis ne vont encore nulle part. Une table [notify.NOM] du fichier de configuration dit où les envoyer.
+web-no_notices = Aucun avis pour l'instant.
+web-notices_failing = Les avis n'arrivent pas à { $name }.
 
 ## The audit
 
@@ -349,7 +349,7 @@ dashboard-warning-lossy = Une partie de la sortie n'est pas du { $encoding } val
 dashboard-warning-batch_cut = Tous les résultats ne sont pas listés ci-dessous. Chaque décompte mène à ses tâches.
 dashboard-warning-more_notes = La note de { $alias } contient d'autres avertissements ({ $count }).
 dashboard-warning-left_to_undo = Des étapes ne sont pas défaites sur : { $names }. Elles peuvent encore l'être, mais plus après une relance.
-dashboard-warning-earlier_notices = Les notifications plus anciennes ne sont pas affichées.
+dashboard-warning-earlier_notices = Les avis plus anciens ne sont pas affichés.
 
 ## For an error, it takes the place of the hint.
 

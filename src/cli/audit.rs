@@ -167,11 +167,11 @@ async fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         _ if cli.json => latest.iter().for_each(|(line, _)| print_as_json(line)),
         true => show::line(&language.say(&msg!("cli-no_records"))),
         false => {
-let listed: Vec<_> = latest.iter().map(|(_, record)| record).collect();
-let origins = origins(cli, &listed).await?;
-let call_of = |record: &PastRecord| origins.get(&call_id(record)).and_then(Option::as_ref);
-show::table(language, &columns, listed.iter().map(|record| row(language, record, call_of(record))));
-}
+            let listed: Vec<_> = latest.iter().map(|(_, record)| record).collect();
+            let origins = origins(cli, &listed).await?;
+            let call_of = |record: &PastRecord| origins.get(&call_id(record)).and_then(Option::as_ref);
+            show::table(language, &columns, listed.iter().map(|record| row(language, record, call_of(record))));
+        }
     }
     if total > latest.len() {
         show::remark(&language.say(&msg!("cli-earlier_records", count = total - latest.len())));

@@ -455,7 +455,8 @@ pub fn explain(error: &clap::Error, words: &[OsString]) -> Error {
         kinds.iter().find_map(|kind| error.get(*kind)).map(ToString::to_string).unwrap_or_default()
     };
     let word = part(&[ContextKind::InvalidArg, ContextKind::InvalidSubcommand]);
-    let nearest = whole_verbs(words).unwrap_or_else(|| part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand]));
+    let nearest =
+        whole_verbs(words).unwrap_or_else(|| part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand]));
     match (error.kind(), nearest) {
         (ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand, nearest) if nearest.is_empty() => {
             fail!("usage-unknown", word = word)

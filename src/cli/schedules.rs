@@ -60,12 +60,21 @@ async fn list(cli: &Cli, operator: &mut Operator) -> CliResult {
     let row = |schedule: &ScheduleView| {
         let next = schedule.next_runs.first().map_or(schedule.message.clone(), |at| show::relative(language, at));
         let last = cell(schedule.runs.first().map(|run| &run.message));
-        vec![schedule.name.clone(), timing(language, schedule), servers(language, schedule), schedule.work.clone(), next, last]
+        vec![
+            schedule.name.clone(),
+            timing(language, schedule),
+            servers(language, schedule),
+            schedule.work.clone(),
+            next,
+            last,
+        ]
     };
     match &listing.result.schedules[..] {
         _ if cli.json => show::json(&listing.json),
         [] => show::line(&language.say(&msg!("cli-no_schedules"))),
-        schedules => show::table(language, &["name", "when", "server", "work", "next", "last"], schedules.iter().map(row)),
+        schedules => {
+            show::table(language, &["name", "when", "server", "work", "next", "last"], schedules.iter().map(row))
+        }
     }
     Ok(0)
 }

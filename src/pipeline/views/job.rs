@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::steps::{self, StepView};
 use super::{causes, notes, sentences, unless_empty};
-use crate::pipeline::describe::EACH_SERVER;
 use crate::error::{Result, ShownError};
 use crate::i18n::{Message, msg};
 use crate::model::attempt::{Attempt, Launch, StepEnd, TransferReport, Verified};
@@ -17,6 +16,7 @@ use crate::model::stream::Stream;
 use crate::output::Log;
 use crate::output::text::{Text, excerpt};
 use crate::pipeline::Call;
+use crate::pipeline::describe::EACH_SERVER;
 use crate::sync::blocking;
 use crate::transfer::Progress;
 

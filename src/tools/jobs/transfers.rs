@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use std::sync::Arc;
 
-use crate::pipeline::describe::EACH_SERVER;
 use crate::error::{Result, fail};
 use crate::model::job::Kind;
 use crate::model::pickup::Pickup;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
 use crate::pipeline::arguments::{Names, SudoChoice};
 use crate::pipeline::call::{seconds, time_limit};
+use crate::pipeline::describe::EACH_SERVER;
 use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::check_path;
 use crate::pipeline::{Call, Tool, Toolset};
