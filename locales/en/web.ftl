@@ -141,6 +141,7 @@ web-cancel_and_undo = Cancel and undo
 web-cancel_and_undo_question = Stop this run, and undo the steps that have started?
 web-before_servers = Before the servers
 web-after_servers = After the servers
+web-once = Once for all
 
 ## The frame
 
@@ -338,6 +339,9 @@ web-searched_back_to = Searched back to { $time }. The next page goes on from th
 ## `dashboard-KEY` takes the place of a sentence that speaks of tools or flags.
 
 dashboard-job-awaiting_approval = { $reason }
+dashboard-job-running = Running on { $alias }.
+dashboard-job-running_step = Running on { $alias }, at step { $step }.
+dashboard-destination-failing = Failing. Notices waiting: { $count }.
 dashboard-batch-awaiting_approval = Jobs that wait for an approval: { $count }.
 dashboard-run-awaiting_approval = The runbook { $name } waits for an approval.
 dashboard-job-prompting = It seems to wait for an answer on { $alias }, which whoever started it can give.

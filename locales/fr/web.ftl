@@ -141,6 +141,7 @@ web-cancel_and_undo = Annuler et défaire
 web-cancel_and_undo_question = Arrêter cette exécution, et défaire les étapes commencées ?
 web-before_servers = Avant les serveurs
 web-after_servers = Après les serveurs
+web-once = Une fois pour tous
 
 ## The frame
 
@@ -338,6 +339,9 @@ web-searched_back_to = Recherche menée jusqu'au { $time }. La page suivante rep
 ## `dashboard-KEY` takes the place of a sentence that speaks of tools or flags.
 
 dashboard-job-awaiting_approval = { $reason }
+dashboard-job-running = En cours sur { $alias }.
+dashboard-job-running_step = En cours sur { $alias }, à l'étape { $step }.
+dashboard-destination-failing = En échec. Avis en attente : { $count }.
 dashboard-batch-awaiting_approval = Tâches qui attendent une approbation : { $count }.
 dashboard-run-awaiting_approval = Le runbook { $name } attend une approbation.
 dashboard-job-prompting = Elle semble attendre une réponse sur { $alias }, que peut donner celui qui l'a lancée.

@@ -5,7 +5,7 @@ import { read, readOnce } from "./daemon.js";
 import { h } from "./dom.js";
 import { choiceFilter, filters, period, textFilter } from "./filters.js";
 import { orRefusal } from "./jobs.js";
-import { argumentList, clockTime, commandStart, empty, idLink, pager, problem, shortened, someNames, tab, table } from "./parts.js";
+import { argumentList, clockTime, commandStart, empty, fewNames, idLink, pager, problem, shortened, tab, table } from "./parts.js";
 import { badge, countsByStatus } from "./status.js";
 import { date, say } from "./words.js";
 
@@ -55,7 +55,10 @@ function verdictCell(record) {
 
 /** @param {Data} record */
 function outcomeCell(record) {
-  const endings = [record, ...(record.later ?? [])].filter(({ outcome }) => outcome);
+  const outcomes = [record, ...(record.later ?? [])].filter(({ outcome }) => outcome);
+  // A call that has started jobs may have an outcome of its own too, which says nothing of theirs.
+  const ofJobs = outcomes.filter(({ event }) => event === "ended");
+  const endings = ofJobs.length ? ofJobs : outcomes;
   if (endings.length > 1) {
     const counts = {};
     for (const { outcome } of endings) counts[outcome] = (counts[outcome] ?? 0) + 1;
@@ -73,7 +76,7 @@ function recordTable(records) {
     when: ({ at }) => clockTime(at),
     id: idCell,
     who: ({ who }) => who,
-    server: ({ servers = [] }) => someNames(servers),
+    server: ({ servers = [] }) => fewNames(servers),
     call: workCell,
     verdict: verdictCell,
     result: outcomeCell,

@@ -52,6 +52,8 @@ async function outcome(group, stages, batch) {
   const outputs = await Promise.all(
     streams.map((stream) => (isPlain(stream) ? h("pre.output", { key: stream, tabindex: 0 }, group[stream]) : lastLines(job.id, stream))),
   );
+  // A workflow's graph already shows what its steps wait for.
+  const waiting = status === "pending" && job && !name && (await read("task_status", { id: job.id }));
   const more = count > 1
     ? h("a", { href: link("jobs", { batch_id: batch, status, search: name }) }, say("its_jobs"))
     : job && h("a", { href: link(`jobs/${job.id}`) }, say("its_job"));
@@ -59,6 +61,7 @@ async function outcome(group, stages, batch) {
     h("div.spread", {}, h("p", {}, badge(status, count > 1 ? "jobs" : "job"), " ", name && h("strong", {}, name, " "), someNames(aliases, count)), more),
     problem(group.error),
     group.message && h("p", {}, group.message),
+    waiting && h("p", {}, waiting.message),
     warnings(group),
     group.diff && h("pre.output", { tabindex: 0 }, group.diff),
     outputs);

@@ -6,6 +6,7 @@ import { date, duration, relative, say } from "./words.js";
 
 const SHORT_ID = 8;
 const NAMED_SERVERS = 6;
+const NAMED_IN_A_CELL = 2;
 
 /** @param {string} key */
 export const empty = (key) => h("p.empty", {}, say(key));
@@ -51,10 +52,13 @@ export const commandStart = (text) => text && h("code.clipped", {}, exact(text))
 export const command = (text) => h("pre.command", { tabindex: 0 }, exact(text));
 
 /** @param {string[]} aliases */
-export function someNames(aliases, total = aliases.length) {
-  const names = aliases.slice(0, NAMED_SERVERS);
+export function someNames(aliases, total = aliases.length, most = NAMED_SERVERS) {
+  const names = aliases.slice(0, most);
   return total > names.length ? say("and_more", { names: names.join(", "), count: total - names.length }) : names.join(", ");
 }
+
+/** @param {string[]} aliases */
+export const fewNames = (aliases, total = aliases.length) => someNames(aliases, total, NAMED_IN_A_CELL);
 
 /** @param {string | undefined} at */
 export const time = (at) => at && h("time.relative", { datetime: at, title: date(at) }, relative(at));

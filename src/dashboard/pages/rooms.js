@@ -21,10 +21,10 @@ export async function rooms() {
 }
 
 /** @param {Data} message */
-function post({ message_id: key, sender, message, timestamp, status, subject_id: subject }) {
+function post({ message_id: key, sender, message, timestamp, status, subject_id: subject, is_batch: isBatch }) {
   return h(status ? `li.card.event.${status}` : "li.card", { key },
     h("div.spread", {},
-      h("span", {}, h("strong", {}, sender), " ", status && badge(status), " ", idLink(subject)),
+      h("span", {}, h("strong", {}, sender), " ", status && badge(status, isBatch ? "batch" : "job"), " ", idLink(subject)),
       h("small", {}, time(timestamp))),
     h("p.message", {}, message));
 }

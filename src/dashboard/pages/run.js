@@ -77,8 +77,8 @@ export async function run(id, query) {
   const pages = pager(`batches/${id}`, query, end < servers.length ? end : undefined);
   return [
     batchHeading(`${say("runbook")} ${found.runbook}`, found),
-    before && section("before_servers", matrix([before])),
+    before && section("before_servers", matrix([{ ...before, alias: say("once") }])),
     servers.length > 0 && section("servers", matrix(servers.slice(start, end)), pages),
-    after && section("after_servers", matrix([after])),
+    after && section("after_servers", matrix([{ ...after, alias: say("once") }])),
   ];
 }

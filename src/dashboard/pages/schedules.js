@@ -4,7 +4,7 @@ import { button, isConfirmed, mayAct, open } from "./actions.js";
 import { link, pathOf } from "./address.js";
 import { act, read } from "./daemon.js";
 import { h } from "./dom.js";
-import { argumentList, clockTime, command, commandStart, empty, facts, idLink, pager, section, someNames, table, warnings } from "./parts.js";
+import { argumentList, clockTime, command, commandStart, empty, facts, fewNames, idLink, pager, section, someNames, table, warnings } from "./parts.js";
 import { badge } from "./status.js";
 import { duration, say } from "./words.js";
 
@@ -49,8 +49,7 @@ export async function schedules(_, query) {
   const columns = {
     name: ({ name }) => h("a", { href: link(pathOf("schedules", name)) }, name),
     timing,
-    servers: serverNames,
-    command: (schedule) => [commandStart(schedule.work), warnings(schedule)],
+    command: (schedule) => [commandStart(schedule.work), h("small.line", {}, fewNames(schedule.aliases ?? [], schedule.total)), warnings(schedule)],
     next_run: nextRun,
     last_run: lastRun,
     ...(mayAct() && { actions: controls }),

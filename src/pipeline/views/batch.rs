@@ -215,8 +215,9 @@ fn groups(call: &Call, jobs: &[Job], detail: Detail) -> Result<(Vec<Group>, bool
         folded.entry(outcome(call, job)?).or_insert((job, Vec::new())).1.push(job.alias.clone());
     }
     let shares = folded.len().clamp(1, LISTED_GROUPS);
-    let is_cut = folded.len() > detail.most(LISTED_GROUPS)
-        || folded.values().any(|(_, aliases)| aliases.len() > detail.most(LISTED_ALIASES / shares));
+    // The dashboard shows every job in its grid, so only a missing group is lost to it.
+    let lacks_aliases = folded.values().any(|(_, aliases)| aliases.len() > detail.most(LISTED_ALIASES / shares));
+    let is_cut = folded.len() > detail.most(LISTED_GROUPS) || (lacks_aliases && !call.caller.is_dashboard);
     let listed = folded.into_values().take(detail.most(LISTED_GROUPS));
     let groups = listed.map(|(job, aliases)| group(call, job, aliases, shares, detail));
     Ok((groups.collect::<Result<_>>()?, is_cut))
@@ -247,7 +248,7 @@ async fn view(call: &Call, batch: &Batch, jobs: Vec<Job>, detail: Detail) -> Res
         None => blocking(move || Ok((groups(&reader, &jobs, detail)?, jobs))).await?,
     };
     let listed = if run.is_some() { 0 } else { detail.most(listed) };
-    let is_cut = is_cut || (run.is_none() && jobs.len() > detail.most(LISTED_TASKS));
+    let is_cut = is_cut || (run.is_none() && jobs.len() > detail.most(LISTED_TASKS) && !call.caller.is_dashboard);
     let (run, counts) = run.unwrap_or_else(|| (Default::default(), batch.counts.clone()));
     let servers: indexmap::IndexSet<_> = jobs.iter().map(|job| &job.alias).collect();
     let mut noted = Vec::new();

@@ -29,6 +29,7 @@ pub struct RoomMessageView {
     /// Where `job` and `batch` are left out, the one that an event is about, and how it stood then.
     pub subject_id: Option<String>,
     pub status: Option<Status>,
+    pub is_batch: Option<bool>,
     pub job: Option<Box<JobView>>,
     pub batch: Option<Box<BatchView>>,
 }
@@ -105,6 +106,7 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
             } else {
                 view.subject_id = Some(id.to_string());
                 view.status = Some(Status::AwaitingApproval);
+                view.is_batch = Some(true);
             }
             return Ok(view);
         }
@@ -121,6 +123,7 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
     } else {
         view.subject_id = Some(id.to_string());
         view.status = Some(found.status());
+        view.is_batch = matches!(found, Found::Batch(_)).then_some(true);
     }
     Ok(view)
 }

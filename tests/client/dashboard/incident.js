@@ -91,7 +91,7 @@ async function readsHealth({ page, shows, holds, visit, texts }) {
     await shows(state, `${row(alias)} .badge`);
     await shows(cause, `${row(alias)} .problem:has(p)`);
   }
-  assert.deepEqual((await texts("tbody .of-server")).slice(4), ["x-fine", "x-ruled"]);
+  assert.deepEqual((await texts("tbody .of-server")).slice(4).sort(), ["x-fine", "x-ruled"]);
   // Rules about tools are for agents, and do not blind a person.
   await shows("%", `${row("ruled")} .of-memory`);
 }

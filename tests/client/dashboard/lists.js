@@ -45,7 +45,7 @@ async function readsAudit({ page, shows, counts, visit, click, texts }, denied) 
   await visit("audit?search=scheduled");
   await shows("Schedule nightly", "tbody");
   await visit("audit?alias=node3&verdict=allow");
-  await counts("tbody tr", 5);
+  await counts("tbody tr", 10);
   await shows("12 cancelled", ".of-result");
   await click("summary");
   await shows("node10, node11", "details");

@@ -39,13 +39,14 @@ const steps = [
 const workflow = await ended(call("task_workflow", { steps, wait: 0, notify_room: "deploy" }).batch_id);
 const run = await ended(call("runbook_run", { name: "release", wait: 0 }).batch_id);
 const failed = await ended(start("web", "du -sh /usr/share/doc /var/missing", "--retries", "1"));
-const running = start("web", "ls -l --color=always /etc | head -n 40; sleep 999");
+const running = start("web", "TERM=xterm ls -l --color=always /etc | head -n 40; sleep 999");
 const waiting = start(LONG_NAME, "wipe-demo --all");
 detach("cp", "--limit-rate", "20KiB", "release.tar", "web:releases/");
 convoi("schedules", "set", "backup", "--cron", "30 2 1 1 *", "--timezone", "Europe/Paris", "group:prod", "--", "true ./backup.sh");
 convoi("schedules", "run", "backup");
 convoi("rooms", "send", "--as", "release-agent", "deploy", "One server lacks its releases folder. I have rolled back.");
 
+/** Each page's address, what shows that it is complete, and any button to press first. */
 const PAGES = {
   overview: ["", ".plot .failed"],
   jobs: ["jobs?status=failed", "tbody"],
@@ -53,13 +54,13 @@ const PAGES = {
   failed: [`jobs/${failed}`, ".problem"],
   approval: [`jobs/${waiting}`, "#approve"],
   rollout: [`batches/${rollout}`, ".cell.failed"],
-  many: [`batches/${many}`, ".cell.pending"],
+  many: [`batches/${many}`, "#section-outcomes .card > p"],
   workflow: [`batches/${workflow}`, ".edge.when-failure"],
   run: [`batches/${run}`, 'a.cell.completed[title*="08 · drain · "] + a.cell.completed'],
   transfers: ["transfers", "progress"],
   servers: ["servers?alias=prod*", "#measured time"],
   runbooks: ["runbooks", "tbody"],
-  runbook: ["runbooks/release", "#dry_run"],
+  runbook: ["runbooks/release", "#start_run", "#dry_run"],
   schedules: ["schedules", "time"],
   schedule: ["schedules/backup", "tbody"],
   rooms: ["rooms", "tbody"],
@@ -80,8 +81,9 @@ await withBrowser(async ({ page, visit, holds, click, texts }) => {
   // The checker is slow, so it looks at each page once in each language, at one width.
   for (const [language, theme, checkedWidth] of [["en", "light", 1200], ["fr", "dark", 380]]) {
     await holds((language) => document.documentElement.lang === language, language);
-    for (const [name, [path, telling]] of Object.entries(PAGES)) {
+    for (const [name, [path, telling, button]] of Object.entries(PAGES)) {
       await visit(path);
+      if (button) await click(button);
       await holds((telling) => document.querySelector(telling), telling);
       for (const width of WIDTHS) {
         const label = `${name}-${language}-${theme}-${width}`;
