@@ -95,7 +95,7 @@ fn cp_and_sync_take_a_server_on_either_side_or_both() {
         [0; 3]
     );
     lab.assert_same_tree("work/site", "work/back");
-    assert_eq!(run(&["cp", "site", "web,far:www"]).0, 0);
+    assert_eq!(run(&["cp", "--detach", "--run-at", "2999-01-01", "site", "web,far:www"]).0, 0);
     mentions(run(&["jobs"]).1, &["→ web:site", "web:site → far:copy", "→ web:www", "→ far:www"]);
     let (code, said) = run(&["cp", "site/b:c", "web:site/"]);
     assert_eq!(code, 1);

@@ -40,7 +40,7 @@ fn another_spelling_gets_past_no_rule_and_makes_no_command_a_template() {
     assert_eq!(stdout(&convoi.cli(&["audit", "export", "--alias", "web"])).lines().count(), 3);
     let step = "{name: a, tool: task_exec, arguments: {command: 'echo {{ run.id }}'}}";
     let refused = mcp.call("runbook_run", json!({"text": format!("alias: web\nsteps: [{step}]"), "dry_run": true}));
-    fails(&refused, "unknown_argument", &["command"]);
+    fails(&refused, "bad_runbook", &["never a template"]);
 }
 
 /// What a client that leaves no argument out gives for one that it has no use for.
