@@ -406,3 +406,17 @@ fn the_agent_is_lent_only_where_the_operator_says_so_and_until_a_cut() {
     has(&mcp.ended(&id), json!({"exit_code": 255}));
     has(&mcp.exec("lent", &hop), json!({"stdout": "hopped\n"}));
 }
+
+#[test]
+fn an_old_server_is_reached_by_following_the_hint() {
+    let Lab { mcp, convoi, sshd, .. } = &mut Lab::default();
+    let port = sshd.listen("Ciphers 3des-cbc");
+    let usual = convoi.read("config.toml");
+    convoi.add_config(&format!("[servers.old]\nhost = '127.0.0.1'\nport = {port}\nuser = 'tester'\nkey = 'id'"));
+    let refused = mcp.exec("old", "true");
+    fails(&refused, "handshake", &["3des-cbc"]);
+    mentions(&refused["error"]["hint"], &["no `host`", "HostName"]);
+    convoi.write("home/.ssh/config", "Host old\nHostName 127.0.0.1\nCiphers +3des-cbc");
+    convoi.write("config.toml", format!("{usual}\n[servers.old]\nport = {port}\nuser = 'tester'\nkey = 'id'"));
+    has(&mcp.exec("old", "true"), json!({"status": "completed"}));
+}

@@ -265,3 +265,13 @@ fn a_browser_has_its_tokens_rights_and_loses_them_with_the_token() {
     lab.convoi.write("config.toml", lab.convoi.read("config.toml").replace(table, ""));
     assert_eq!(status(), 401);
 }
+
+#[test]
+fn only_an_operator_reads_the_input_and_the_variables_of_a_job() {
+    let (mut lab, http) = team();
+    let job = lab.mcp.exec_with("web", "true", json!({"stdin": "private input", "env": {"MOT": "private\nvalue"}}));
+    let request =
+        |role| colleague(&http, role).json(&["call", "operator/job_request", &json!({"id": job["id"]}).to_string()]);
+    assert_eq!(column(&request("approver")["fields"], "value"), json!(["MOT=***", "true", "***"]));
+    assert_eq!(column(&request("operator")["fields"], "value"), json!(["MOT=private\nvalue", "true", "private input"]));
+}
