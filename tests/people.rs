@@ -112,9 +112,10 @@ const ROUTES: [(&str, &str); 4] =
     [("avpo", "/daemon/status"), ("-vpo", "/daemon/dashboard"), ("---o", "/daemon/export"), ("---o", "/daemon/backup")];
 const DASHBOARD_CALLS: &str = "-vpo task_queue task_status task_output server_list fleet_status schedule_list
     -vpo operator/rooms operator/room_read operator/activity operator/stages operator/transfers operator/audit
-    -vpo operator/batch_groups
+    -vpo operator/batch_groups operator/overview operator/graph operator/terminal operator/job_request
+    -vpo operator/runbooks operator/notices
     --po operator/decide
-    ---o task_cancel task_retry
+    ---o task_cancel task_retry runbook_run schedule_set operator/schedule_run
     ---- task_exec operator/notice_test";
 
 #[test]
@@ -270,4 +271,14 @@ fn a_browser_has_its_tokens_rights_and_loses_them_with_the_token() {
     let table = "[http.tokens.approver]\nsecret = 'approver-secret'\nrole = 'approver'";
     lab.convoi.write("config.toml", lab.convoi.read("config.toml").replace(table, ""));
     assert_eq!(status(), 401);
+}
+
+#[test]
+fn only_an_operator_reads_the_input_and_the_variables_of_a_job() {
+    let (mut lab, http) = team();
+    let job = lab.mcp.exec_with("web", "true", json!({"stdin": "private input", "env": {"MOT": "private\nvalue"}}));
+    let request =
+        |role| colleague(&http, role).json(&["call", "operator/job_request", &json!({"id": job["id"]}).to_string()]);
+    assert_eq!(column(&request("approver")["fields"], "value"), json!(["MOT=***", "true", "***"]));
+    assert_eq!(column(&request("operator")["fields"], "value"), json!(["MOT=private\nvalue", "true", "private input"]));
 }

@@ -113,7 +113,7 @@ flag-dry-run = Say what would be done
 flag-remind-after = Show a reminder if the job has not ended by then
 flag-idempotency-key = The same key gives the same job
 flag-priority = Higher goes first
-flag-run-at = Start no earlier than this
+flag-run-at = Start no earlier than this, as in "2027-01-31 02:30"
 flag-retries = Further attempts after a failure
 flag-after = Start only once these jobs or batches have completed
 flag-notify-room = Tell this room of its events
@@ -251,6 +251,12 @@ cli-denied = Denied. { $state }
 cli-room_awaited = No room is named "{ $room }" yet. Waiting for its first message.
 cli-yes = yes y
 cli-no_records = No records.
+cli-event-call = call
+cli-event-outcome = end of a call
+cli-event-asked = asks for approval
+cli-event-approval = decision
+cli-event-ended = ended
+cli-and_more = { $names } and { $count } more
 cli-earlier_records = Earlier records are left out ({ $count }). Raise --limit, or use `convoi audit export`.
 cli-audit_whole = The chain is whole, with { $count } { $count ->
         [one] record
@@ -290,7 +296,7 @@ column-memory = MEMORY (%)
 column-disk = DISK (%)
 config-template =
     # Convoi's configuration. Edits apply without a restart, and `convoi check` validates them.
-    # The hosts of ~/.ssh/config already work. config.example.toml documents every key.
+    # The hosts of ~/.ssh/config already work. `convoi init --example` explains every key.
 
     # language = "en"
 
@@ -329,6 +335,7 @@ verb-daemon-service = Print a service file, so that schedules outlast a reboot
     .example = convoi daemon service > ~/.config/systemd/user/convoi.service
 flag-no-open = Only print the address
 flag-clients = Only print the lines for MCP clients
+flag-example = Only print a config file that explains every key
 flag-shell = The shell
 flag-man-folder = The folder to write the pages in
 flag-manager = By default, this system's
@@ -339,6 +346,7 @@ cli-man_written = The man pages are in { $path }.
 client-claude_code = Claude Code, in a terminal:
 client-claude_desktop = Claude Desktop, in claude_desktop_config.json:
 client-codex = Codex, in a terminal:
+client-codex_config = Or, if your ssh-agent's socket changes from one login to the next, in ~/.codex/config.toml:
 client-cursor = Cursor, in ~/.cursor/mcp.json:
 client-vs_code = VS Code, in a terminal:
 verb-run = Run a runbook, and show each server's progress

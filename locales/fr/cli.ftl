@@ -113,7 +113,7 @@ flag-dry-run = Dire ce qui serait fait
 flag-remind-after = Afficher un rappel si la tâche n'est pas finie d'ici là
 flag-idempotency-key = La même clé redonne la même tâche
 flag-priority = La plus haute passe d'abord
-flag-run-at = Ne pas démarrer avant cette date
+flag-run-at = Ne pas démarrer avant cette date, comme « 2027-01-31 02:30 »
 flag-retries = Nouvelles tentatives après un échec
 flag-after = Ne démarrer qu'après le succès de ces tâches ou lots
 flag-notify-room = Avertir ce salon de ses événements
@@ -254,6 +254,12 @@ cli-denied = Refusé. { $state }
 cli-room_awaited = Aucun salon ne s'appelle encore « { $room } ». En attente de son premier message.
 cli-yes = oui o yes y
 cli-no_records = Aucun enregistrement.
+cli-event-call = appel
+cli-event-outcome = fin d'un appel
+cli-event-asked = demande d'approbation
+cli-event-approval = décision
+cli-event-ended = fin
+cli-and_more = { $names } et { $count } de plus
 cli-earlier_records = Des enregistrements plus anciens sont omis ({ $count }). Augmentez --limit, ou utilisez `convoi audit export`.
 cli-audit_whole = La chaîne est intacte, avec { $count } { $count ->
         [one] enregistrement
@@ -293,7 +299,7 @@ column-memory = MÉMOIRE (%)
 column-disk = DISQUE (%)
 config-template =
     # Configuration de Convoi. Les modifications s'appliquent sans redémarrage ; `convoi check` les valide.
-    # Les hôtes de ~/.ssh/config fonctionnent déjà. config.example.toml décrit toutes les clés.
+    # Les hôtes de ~/.ssh/config fonctionnent déjà. `convoi init --example` décrit toutes les clés.
 
     # language = "fr"
 
@@ -332,6 +338,7 @@ verb-daemon-service = Afficher un fichier de service, pour que les planification
     .example = convoi daemon service > ~/.config/systemd/user/convoi.service
 flag-no-open = Seulement afficher l'adresse
 flag-clients = Seulement afficher les lignes pour les clients MCP
+flag-example = Seulement afficher un fichier de configuration qui explique chaque clé, en anglais
 flag-shell = Le shell
 flag-man-folder = Le dossier où écrire les pages
 flag-manager = Par défaut, celui de ce système
@@ -342,6 +349,7 @@ cli-man_written = Les pages de manuel sont dans { $path }.
 client-claude_code = Claude Code, dans un terminal :
 client-claude_desktop = Claude Desktop, dans claude_desktop_config.json :
 client-codex = Codex, dans un terminal :
+client-codex_config = Ou, si le socket de votre ssh-agent change d'une session à l'autre, dans ~/.codex/config.toml :
 client-cursor = Cursor, dans ~/.cursor/mcp.json :
 client-vs_code = VS Code, dans un terminal :
 verb-run = Exécuter un runbook, et montrer l'avancement de chaque serveur

@@ -1,7 +1,9 @@
 //! The command line's verbs and flags, with their help in the reader's language.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use clap_complete::ArgValueCandidates;
@@ -144,6 +146,11 @@ fn option(name: &'static str, value: &'static str) -> Arg {
     Arg::new(name).long(name).value_name(value)
 }
 
+/// The daemon takes an empty argument for none, which a script's unset variable does not mean.
+fn filled(name: &'static str, value: &'static str) -> Arg {
+    option(name, value).value_parser(NonEmptyStringValueParser::new())
+}
+
 fn operand(name: &'static str) -> Arg {
     Arg::new(name).value_name(name.to_uppercase()).required(true)
 }
@@ -156,12 +163,12 @@ fn path(argument: Arg) -> Arg {
 fn run_flags() -> [Arg; 7] {
     [
         option("remind-after", "TIME"),
-        option("priority", "N").allow_negative_numbers(true),
-        option("retries", "N"),
-        option("notify-room", "ROOM"),
-        option("concurrency", "N"),
-        option("canary", "N"),
-        option("max-failures", "N|N%"),
+        filled("priority", "N").allow_negative_numbers(true),
+        filled("retries", "N"),
+        filled("notify-room", "ROOM"),
+        filled("concurrency", "N"),
+        filled("canary", "N"),
+        filled("max-failures", "N|N%"),
     ]
 }
 
@@ -170,8 +177,8 @@ fn job_flags() -> impl Iterator<Item = Arg> {
         flag("detach").short('d'),
         flag("dry-run").short('n'),
         flag("yes").short('y'),
-        option("idempotency-key", "KEY"),
-        option("run-at", "RFC3339"),
+        filled("idempotency-key", "KEY"),
+        filled("run-at", "DATE"),
         option("after", "ID").value_delimiter(',').action(ArgAction::Append),
     ];
     of_one_call.into_iter().chain(run_flags())
@@ -186,15 +193,15 @@ fn exec_flags(every: &'static str) -> [Arg; 15] {
         flag("pty"),
         option("ok-codes", "N,N").value_delimiter(','),
         option("secret-env", "NAME=SECRET").action(ArgAction::Append),
-        option("secret-stdin", "SECRET"),
+        filled("secret-stdin", "SECRET"),
         flag("fresh-login"),
         flag("login-shell"),
         option("until", "TIME"),
         option("until-every", "TIME").long(every).requires("until"),
         option("successes", "N").requires("until"),
-        option("revert", "CMD"),
+        filled("revert", "CMD"),
         option("within", "TIME").requires("revert"),
-        option("confirm", "CMD").requires("revert"),
+        filled("confirm", "CMD").requires("revert"),
     ]
 }
 
@@ -213,12 +220,12 @@ fn cp_flags() -> [Arg; 5] {
         flag("pickup"),
         option("settle", "TIME"),
         flag("remove-source"),
-        option("move-to", "DIR"),
+        filled("move-to", "DIR"),
     ]
 }
 
 fn server_flags() -> [Arg; 3] {
-    [option("timeout", "TIME").short('t'), flag("sudo"), option("sudo-user", "USER")]
+    [option("timeout", "TIME").short('t'), flag("sudo"), filled("sudo-user", "USER")]
 }
 
 fn transfer(verb: Verb) -> Command {
@@ -232,9 +239,9 @@ fn transfer(verb: Verb) -> Command {
 fn schedules() -> Command {
     let named = |verb| command(verb).arg(operand("name"));
     let timing = [
-        option("cron", "PATTERN"),
-        option("every", "TIME"),
-        option("timezone", "ZONE"),
+        filled("cron", "PATTERN"),
+        filled("every", "TIME"),
+        filled("timezone", "ZONE"),
         option("overlap", "skip|queue|allow"),
         option("missed", "skip|run_once"),
     ];
@@ -243,7 +250,7 @@ fn schedules() -> Command {
         operand("cmd").required(false).num_args(1..).trailing_var_arg(true),
         option("runbook", "NAME"),
         option("param", "NAME=VALUE").action(ArgAction::Append).requires("runbook"),
-        option("alias", "TARGET"),
+        filled("alias", "TARGET"),
         option("cp", "").value_names(["SOURCE", "DESTINATION"]),
         option("sync", "").value_names(["SOURCE", "DESTINATION"]),
         option("tool", "TOOL"),
@@ -326,7 +333,7 @@ fn verbs() -> Vec<Command> {
         transfer(Verb::Sync).arg(flag("delete")),
         command(Verb::Run)
             .args([operand("name"), operand("params").value_name("NAME=VALUE").required(false).num_args(1..)])
-            .arg(option("alias", "TARGET"))
+            .arg(filled("alias", "TARGET"))
             .args(job_flags()),
         command(Verb::Runbooks).subcommands([
             command(RunbooksVerb::List),
@@ -335,7 +342,7 @@ fn verbs() -> Vec<Command> {
         ]),
         command(Verb::Jobs).args([
             option("status", "STATUS"),
-            option("alias", "TARGET"),
+            filled("alias", "TARGET"),
             option("batch-id", "ID"),
             option("search", "TEXT"),
             option("output", "REGEX"),
@@ -350,7 +357,7 @@ fn verbs() -> Vec<Command> {
         with_id(Verb::Wait),
         with_id(Verb::Cancel).args([flag("abandon"), flag("undo")]),
         with_id(Verb::Retry).args([option("timeout", "TIME").short('t'), flag("stream")]).args(job_flags()),
-        command(Verb::Servers).subcommands(server_verbs),
+        command(Verb::Servers).arg(operand("target").required(false)).subcommands(server_verbs),
         with_id(Verb::Approve).arg(flag("yes").short('y')),
         with_id(Verb::Deny).arg(option("reason", "TEXT")),
         audit(),
@@ -372,7 +379,7 @@ fn verbs() -> Vec<Command> {
             flag("wait"),
         ]),
         command(Verb::Dashboard).arg(flag("no-open")),
-        command(Verb::Init).arg(flag("clients")),
+        command(Verb::Init).args([flag("clients"), flag("example")]),
         command(Verb::Completions).arg(operand("shell").value_name("bash|zsh|fish")),
         command(Verb::Man).arg(path(operand("folder").value_name("DIR").required(false))),
         command(Verb::Check).args([flag("connect"), operand("target").required(false)]),
@@ -451,13 +458,24 @@ pub fn described(language: Language) -> Command {
     describe(bare(), "", language)
 }
 
+/// For a command line that starts with what is a verb only after another, as `stop` is after `daemon`.
+fn whole_verbs(words: &[OsString]) -> Option<String> {
+    let matches = bare().allow_external_subcommands(true).try_get_matches_from(words).ok()?;
+    let typed = matches.subcommand_name()?;
+    let parents = verbs().into_iter().filter(|verb| verb.find_subcommand(typed).is_some());
+    let whole: Vec<_> = parents.map(|verb| format!("`convoi {} {typed}`", verb.get_name())).collect();
+    (!whole.is_empty()).then(|| whole.join(", "))
+}
+
 /// clap's own sentences exist in English alone.
-pub fn explain(error: &clap::Error) -> Error {
+pub fn explain(error: &clap::Error, words: &[OsString]) -> Error {
     let part = |kinds: &[ContextKind]| {
         kinds.iter().find_map(|kind| error.get(*kind)).map(ToString::to_string).unwrap_or_default()
     };
     let word = part(&[ContextKind::InvalidArg, ContextKind::InvalidSubcommand]);
-    match (error.kind(), part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand])) {
+    let nearest =
+        whole_verbs(words).unwrap_or_else(|| part(&[ContextKind::SuggestedArg, ContextKind::SuggestedSubcommand]));
+    match (error.kind(), nearest) {
         (ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand, nearest) if nearest.is_empty() => {
             fail!("usage-unknown", word = word)
         }

@@ -26,6 +26,10 @@ pub struct RoomMessageView {
     pub message_id: Option<String>,
     pub cursor: String,
     pub event: Option<JobEvent>,
+    /// Where `job` and `batch` are left out, the one that an event is about, and how it stood then.
+    pub subject_id: Option<String>,
+    pub status: Option<Status>,
+    pub is_batch: Option<bool>,
     pub job: Option<Box<JobView>>,
     pub batch: Option<Box<BatchView>>,
 }
@@ -99,6 +103,10 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
             if is_whole {
                 let then = super::batch::changed(call, &batch, |job| as_it_was(job, happening, post.at));
                 view.batch = Some(Box::new(then.await?));
+            } else {
+                view.subject_id = Some(id.to_string());
+                view.status = Some(Status::AwaitingApproval);
+                view.is_batch = Some(true);
             }
             return Ok(view);
         }
@@ -112,6 +120,10 @@ pub async fn view(call: &Call, post: RoomMessage, cursor: u64, is_whole: bool) -
             View::Job(job) => view.job = Some(job),
             View::Batch(batch) => view.batch = Some(batch),
         }
+    } else {
+        view.subject_id = Some(id.to_string());
+        view.status = Some(found.status());
+        view.is_batch = matches!(found, Found::Batch(_)).then_some(true);
     }
     Ok(view)
 }

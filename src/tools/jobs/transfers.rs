@@ -10,6 +10,7 @@ use crate::model::pickup::Pickup;
 use crate::model::spec::{Location, Pair, Side, Transfer, Work};
 use crate::pipeline::arguments::{Names, SudoChoice};
 use crate::pipeline::call::{seconds, time_limit};
+use crate::pipeline::describe::EACH_SERVER;
 use crate::pipeline::job_request::{JobRequest, Options, RequestedStep};
 use crate::pipeline::limits::check_path;
 use crate::pipeline::{Call, Tool, Toolset};
@@ -18,7 +19,10 @@ use crate::transfer::Excludes;
 const DEFAULT_SETTLE: f64 = 10.0;
 
 pub fn tools() -> Vec<Tool> {
-    vec![Tool::job("task_transfer", Toolset::Default, one), Tool::job("task_transfer_multi", Toolset::Queue, several)]
+    vec![
+        Tool::job("task_transfer", Toolset::Default, one).unlisting(&["priority", "run_at", "after", "notify_room"]),
+        Tool::job("task_transfer_multi", Toolset::Queue, several),
+    ]
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -69,7 +73,7 @@ pub struct TransferArguments {
     pickup: Option<PickupArguments>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
 struct PickupArguments {
     #[schemars(range(min = 0))]
     settle: Option<f64>,
@@ -87,7 +91,10 @@ pub struct MultiTransferArguments {
 }
 
 async fn one(call: Arc<Call>, asked: TransferArguments) -> Result<JobRequest> {
-    let pickup = asked.pickup.map(|given| pickup(given, &asked.transfer_options)).transpose()?;
+    // Only for a download does an empty one ask for anything.
+    let is_download = asked.transfer_options.direction == Direction::Download;
+    let given = asked.pickup.filter(|given| is_download || *given != PickupArguments::default());
+    let pickup = given.map(|given| pickup(given, &asked.transfer_options)).transpose()?;
     start(&call, asked.transfer_options, vec![asked.paths], pickup)
 }
 
@@ -169,10 +176,10 @@ fn start(
     Excludes::new(&exclude)?;
     let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
     let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
+    let target = if let [only] = &targets.aliases[..] { only.as_str() } else { EACH_SERVER };
     let show = |location: &Location| match &location.side {
         Side::Local => location.path.clone(),
-        Side::Target => format!(":{}", location.path),
-        Side::Server(alias) => format!("{alias}:{}", location.path),
+        side => format!("{}:{}", side.alias(target), location.path),
     };
     let summary =
         format!("{} → {}{}", show(&first.source), show(&first.destination), if pairs.len() > 1 { ", …" } else { "" });

@@ -19,7 +19,8 @@ use crate::pipeline::{Call, Effect, Tool, Toolset};
 
 pub fn tools() -> Vec<Tool> {
     vec![
-        Tool::immediate("api_add", Toolset::Monitoring, Effect::EditsRecords, add),
+        Tool::immediate("api_add", Toolset::Monitoring, Effect::EditsRecords, add)
+            .keeping_blanks(&["auth_scheme", "htpasswd_pass"]),
         Tool::immediate("api_list", Toolset::Monitoring, Effect::Reads, list),
         Tool::immediate("api_remove", Toolset::Monitoring, Effect::EditsRecords, remove),
         Tool::immediate("api_check", Toolset::Monitoring, Effect::ReadsServers, check),
@@ -124,7 +125,8 @@ async fn health(call: &Call, server: &str, api: &Api) -> Result<Health> {
         _ => prober.look(&probe).await?,
     };
     let response = Response::of(&answer);
-    let error = probe.output(answer).err().or(response.refusal().map(|code| fail!("http_status", code = code)));
+    let unanswered = probe.output(answer).err().map(|cause| fail!("program_failed-request", cause = cause));
+    let error = unanswered.or(response.refusal().map(|code| fail!("http_status", code = code)));
     Ok(Health { response, error: error.map(|error| call.show(&error)) })
 }
 
