@@ -44,6 +44,18 @@ fn a_drained_node_hands_its_work_over_and_can_be_restarted() {
 }
 
 #[test]
+fn the_dashboard_shows_the_nodes_and_drains_one() {
+    let cluster = Cluster::<2>::new("");
+    let [a, b] = &cluster.nodes;
+    let mut mcp = b.mcp();
+    let id = mcp.start("web", "sleep 600", json!({}));
+    mcp.when(&id, |job| job["status"] == "running");
+    a.browse("dashboard/nodes.js", &[&id]);
+    has(&a.node("b"), json!({"draining": false}));
+    mentions(stdout(&a.cli(&["audit", "--tool", "operator/node_change"])), &["drain", "resume"]);
+}
+
+#[test]
 fn a_queue_moves_to_a_database_and_back() {
     let postgres = Postgres::default();
     let first = Convoi::as_configured("");

@@ -190,7 +190,7 @@ fn every_link_of_the_manual_leads_somewhere() {
 #[test]
 fn imports_go_one_way_and_each_library_stays_in_its_module() {
     let layer = |module: &str| layer(LAYERS, module);
-    let path = Regex::new(r"\b(crate|sled|russh|russh_sftp)::([a-z0-9_]+|\{)?").unwrap();
+    let path = Regex::new(r"\b(crate|sled|tokio_postgres|russh|russh_sftp)::([a-z0-9_]+|\{)?").unwrap();
     for file in project("cd src; find . -name '*.rs' ! -name main.rs ! -name lib.rs | cut -c3-").lines() {
         let (module, source) =
             (file.split(['/', '.']).next().unwrap(), project(&format!("sed '/^#.cfg(test)/,$d' src/{file}")));
@@ -199,7 +199,7 @@ fn imports_go_one_way_and_each_library_stays_in_its_module() {
                 "crate" => &found[2] == module || layer(&found[2]) < layer(module),
                 library => {
                     module
-                        == [("sled", "store"), ("russh", "ssh"), ("russh_sftp", "fs")]
+                        == [("sled", "store"), ("tokio_postgres", "store"), ("russh", "ssh"), ("russh_sftp", "fs")]
                             .iter()
                             .find(|it| it.0 == library)
                             .unwrap()

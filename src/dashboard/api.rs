@@ -28,11 +28,12 @@ use crate::tools::operator::servers;
 
 /// Nothing here starts a command that an agent or the operator has not already written.
 #[rustfmt::skip]
-const CALLS: [&str; 23] = [
+const CALLS: [&str; 25] = [
     "task_queue", "task_status", "task_output", "task_cancel", "task_retry", "server_list", "fleet_status", "schedule_list",
     "operator/decide", "operator/rooms", "operator/room_read", "operator/activity", "operator/stages", "operator/transfers",
     "operator/audit", "operator/batch_groups", "operator/overview", "operator/graph", "operator/terminal",
-    "operator/job_request", "operator/runbooks", "operator/schedule_run", "operator/notices",
+    "operator/job_request", "operator/runbooks", "operator/schedule_run", "operator/notices", "operator/nodes",
+    "operator/node_change",
 ];
 /// These could, so they take only the arguments that are named here.
 const LIMITED_CALLS: [(&str, &[&str]); 2] = [

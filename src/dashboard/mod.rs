@@ -32,7 +32,7 @@ const PAGES: &[(&str, &str)] = pages![
     "index.html", "icon.svg", "style.css", "main.js", "address.js", "connection.js", "daemon.js", "dom.js", "preferences.js",
     "words.js", "parts.js", "status.js", "actions.js", "filters.js", "overview.js", "jobs.js", "job.js", "request.js",
     "output.js", "terminal.js", "batch.js", "graph.js", "run.js", "servers.js", "runbooks.js", "schedules.js", "rooms.js",
-    "notices.js", "audit.js"
+    "notices.js", "nodes.js", "audit.js"
 ];
 
 pub struct Dashboard {

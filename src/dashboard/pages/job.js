@@ -44,6 +44,7 @@ function jobFacts(job) {
   return facts({
     server: job.alias !== "-" && h("a", { href: link("jobs", { alias: job.alias }) }, job.alias),
     batch: idLink(job.batch_id ?? job.run_id, "batches"),
+    node: job.node,
     ...origin(job),
     duration: lasted(job),
     exit_code: job.exit_code ?? job.signal,

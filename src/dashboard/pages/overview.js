@@ -4,6 +4,7 @@ import { link } from "./address.js";
 import { Refusal, read } from "./daemon.js";
 import { h } from "./dom.js";
 import { workCell } from "./jobs.js";
+import { nodes } from "./nodes.js";
 import { empty, idLink, section, tab, table, time, warnings } from "./parts.js";
 import { badge, share, stateName, stateOf } from "./status.js";
 import { clock, number, say } from "./words.js";
@@ -97,10 +98,11 @@ async function failingDestinations() {
 
 /** @type {Page} */
 export async function overview(_, { minutes = "1" }) {
-  const [counts, lists, undelivered] = await Promise.all([
+  const [counts, lists, undelivered, cluster] = await Promise.all([
     read("operator/activity", { minutes }),
     read("operator/overview"),
     failingDestinations(),
+    nodes(),
   ]);
   const tile = (/** @type {Status} */ status) =>
     h(`a.tile.${counts[status] ? status : "idle"}`, { href: link("jobs", { status }) }, h("strong", {}, number(counts[status])), stateName(status));
@@ -112,6 +114,7 @@ export async function overview(_, { minutes = "1" }) {
     undelivered,
     h("div.tiles", {}, tile("awaiting_approval"), tile("running"), tile("pending")),
     unfinished("awaiting_approval"),
+    cluster,
     unfinished("running"),
     section("latest_failures", lists.failed.rows.length ? rowTable(lists.failed, ["failed", "crashed"]) : empty("no_failures")),
     unfinished("pending"),
