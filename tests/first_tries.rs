@@ -141,7 +141,7 @@ fn a_failed_deployment_gives_its_cause_once_and_what_ran_before_what_did_not() {
 }
 
 #[test]
-fn help_is_short_and_names_every_tool_and_no_listed_argument_is_without_effect() {
+fn help_is_short_and_names_the_callers_tools_and_no_listed_argument_is_without_effect() {
     let convoi = Convoi::new("");
     let listed = convoi.mcp().request("tools/list", json!({}))["result"]["tools"].take();
     assert!(!listed.to_string().contains("without effect"));
@@ -149,8 +149,9 @@ fn help_is_short_and_names_every_tool_and_no_listed_argument_is_without_effect()
         let help = Mcp::open(convoi.command(&["mcp", "--lang", language])).call("help", json!({}));
         println!("{language}: {} bytes", help.to_string().len());
         assert!(help.to_string().len() < 4000, "{help}");
-        mentions(&help["toolsets"], &items(&listed).iter().map(|tool| text(&tool["name"])).collect::<Vec<_>>());
-        has(&help["toolsets"][1], json!({"name": "queue", "enabled": false}));
+        assert_eq!(items(&help["tools"]).len(), 31);
+        has(&help["tools"][0], json!({"name": "task_exec", "toolset": "default", "enabled": true}));
+        mentions(&help["hint"], &["queue", "projects"]);
         mentions(&help["message"], &["task_exec", "task_transfer", "file_edit", "runbook_run", "schedule_set"]);
     }
     let all = convoi.json(&["call", "help", r#"{"toolset": "all"}"#]);

@@ -17,7 +17,7 @@ resource-server_jobs = The latest jobs of a server or a group.
 resource-more = The output goes on at { $uri }
 help-toolset_off = The operator turns it on with `convoi mcp --toolsets { $toolsets }`, or with `toolsets` in the config file.
 help-toolset = Give `tool` for a tool's arguments.
-help-more = Give `tool` for its arguments, or `toolset` for its tools' titles. The operator turns a toolset on with `convoi mcp --toolsets default,NAME`.
+help-more = These toolsets are off, and `toolset` lists their tools: { $toolsets }.
 
 ## Tools
 

@@ -17,7 +17,7 @@ resource-server_jobs = Les dernières tâches d'un serveur ou d'un groupe.
 resource-more = La sortie continue à { $uri }
 help-toolset_off = L'opérateur l'active avec `convoi mcp --toolsets { $toolsets }`, ou avec `toolsets` dans le fichier de configuration.
 help-toolset = Donnez `tool` pour les arguments d'un outil.
-help-more = Donnez `tool` pour ses arguments, ou `toolset` pour les titres de ses outils. L'opérateur active un jeu avec `convoi mcp --toolsets default,NOM`.
+help-more = Ces jeux sont désactivés, et `toolset` liste leurs outils : { $toolsets }.
 
 ## Outils
 

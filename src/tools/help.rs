@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,15 +35,7 @@ pub struct HelpResult {
     message: String,
     tools: Vec<Entry>,
     arguments: Option<Vec<Argument>>,
-    toolsets: Option<Vec<ToolsetEntry>>,
     hint: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-struct ToolsetEntry {
-    name: &'static str,
-    enabled: bool,
-    tools: Vec<&'static str>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -112,19 +105,16 @@ fn of_toolset(call: &Call, name: &str) -> Result<HelpResult> {
     Ok(HelpResult { message: call.say(&msg!("help-toolset")), tools, ..HelpResult::default() })
 }
 
-/// The tools by their names alone, so that it costs an agent little to ask.
+/// Only the tools that the caller has, so that it costs an agent little to ask.
 fn of_convoi(call: &Call) -> HelpResult {
-    let toolset = |tools: &[Tool]| ToolsetEntry {
-        name: tools[0].toolset.name(),
-        enabled: call.caller.has_toolset(tools[0].toolset, Some(&call.setup.config)),
-        tools: tools.iter().map(|tool| tool.name).collect(),
-    };
+    let entries = TOOLS.iter().map(|tool| entry(call, tool)).chain(runbook_entries(call));
+    let (tools, others): (Vec<_>, Vec<_>) = entries.partition(|entry| entry.enabled);
+    let left_out: IndexSet<_> = others.iter().map(|entry| entry.toolset.to_owned()).collect();
     HelpResult {
         message: call.language().text(instructions(&call.caller, Some(&call.setup.config))),
-        tools: runbook_entries(call).map(|entry| Entry { hint: None, ..entry }).collect(),
+        tools,
         arguments: None,
-        toolsets: Some(TOOLS.chunk_by(|left, right| left.toolset == right.toolset).map(toolset).collect()),
-        hint: Some(call.say(&msg!("help-more"))),
+        hint: (!left_out.is_empty()).then(|| call.say(&msg!("help-more", toolsets = Vec::from_iter(left_out)))),
     }
 }
 
