@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use uuid::Uuid;
 
+use crate::error::Error;
+
 use crate::app::App;
 use crate::i18n::Language;
 use crate::pipeline::{Caller, Role};
@@ -49,6 +51,11 @@ pub struct Welcome {
     pub language: Language,
     pub config: PathBuf,
     pub unfinished_jobs: u64,
+    /// Why they could not be counted.
+    #[serde(default)]
+    pub store_error: Option<Error>,
+    #[serde(default)]
+    pub node: Option<String>,
     /// For a client elsewhere, the name and the role of its token.
     #[serde(default)]
     pub token: Option<(String, Role)>,
@@ -56,12 +63,15 @@ pub struct Welcome {
 
 impl Welcome {
     pub async fn for_caller(app: &App, caller: &Caller) -> Self {
+        let totals = app.store.totals().await;
         Self {
             version: VERSION.into(),
             pid: std::process::id(),
             language: caller.language(app.setup().ok().as_ref().map(|setup| &setup.config)),
             config: if caller.token.is_none() { app.live_setup.config_file.clone() } else { PathBuf::new() },
-            unfinished_jobs: app.store.totals().await.map_or(0, |totals| totals.unfinished),
+            unfinished_jobs: totals.as_ref().map_or(0, |totals| totals.unfinished),
+            store_error: totals.err(),
+            node: app.node_name().map(str::to_owned),
             token: caller.token.clone().map(|name| (name, caller.role)),
         }
     }

@@ -193,6 +193,7 @@ fn nodes_whose_rules_differ_give_an_agent_no_way_round() {
     until("the other node knows", || lax.node("a")["same_rules"] == false);
     fails(&agent.exec("web", "uptime"), "denied", &["node b", "a"]);
     has(&lax.json(&["exec", "web", "echo operator"]), json!({"stdout": "operator\n"}));
+    mentions(stderr(&lax.cli(&["exec", "web", "true"])), &["differ from those of a"]);
     cluster.sshd.sh("touch /tmp/go");
     until("its jobs wait", || lax.json(&["status", &queued[1]])["message"].to_string().contains("differ"));
 

@@ -112,18 +112,38 @@ fn while_the_database_is_away_new_jobs_are_refused_and_running_ones_go_on() {
     let ids = [json!({}), json!({"pty": true})].map(|more| mcp.start("web", WAITING, more));
     ids.iter().for_each(|id| _ = mcp.when(id, |job| job["stdout"].to_string().contains("before")));
 
+    let person = cluster.nodes[1].command(&["exec", "web", WAITING]).spawn().unwrap();
+    let [mut patient, mut hurried] = [(); 2].map(|()| cluster.nodes[1].mcp());
+    patient.begin("task_exec", json!({"alias": "web", "cmd": WAITING, "wait": 45}));
+    until("all run", || cluster.log() == "ran,ran,ran,ran");
+    hurried.begin("task_exec", json!({"alias": "web", "cmd": WAITING, "wait": 8}));
+    until("the last runs", || cluster.log() == "ran,ran,ran,ran,ran");
+
     cluster.postgres.crash();
     fails(&mcp.exec("web", "echo refused >>/tmp/log"), "database_unavailable", &["postgres://127.0.0.1:"]);
     until("its health says so", || http.get("/healthz", &[]) == (503, r#"{"status":"database_unavailable"}"#.into()));
     cluster.sshd.sh("touch /tmp/go");
     until("its lease has lapsed", || http.get("/metrics", &[]).1.contains("convoi_node_lease_valid 0"));
     fails(&mcp.status(&ids[0]), "database_unavailable", &[]);
+    let unanswered = hurried.finish();
+    // On a slow machine, its wait has ended before the database went.
+    if unanswered["status"] != "running" {
+        fails(&unanswered, "database_unavailable", &["was accepted"]);
+    }
+    has(
+        &cluster.nodes[0].json(&["daemon", "status"]),
+        json!({"unfinished_jobs": null, "error": {"code": "database_unavailable"}}),
+    );
+    assert!(!http.get("/metrics", &[]).1.contains("\nconvoi_jobs_unfinished"));
 
     cluster.postgres.start();
     until("it is healthy", || http.get("/healthz", &[]).0 == 200);
     has(&mcp.ended(&ids[0]), json!({"status": "completed", "stdout": "before\nafter\n", "node": "a"}));
     has(&mcp.ended(&ids[1]), json!({"status": "completed", "stdout": "before\r\nafter\r\n"}));
-    assert_eq!(cluster.log(), "ran,ran");
+    mentions(patient.finish(), &["before"]);
+    let person = person.wait_with_output().unwrap();
+    assert_eq!((person.status.code(), stdout(&person).as_str()), (Some(0), "before\nafter\n"));
+    assert_eq!(cluster.log(), "ran,ran,ran,ran,ran");
 }
 
 #[test]

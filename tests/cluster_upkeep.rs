@@ -30,7 +30,9 @@ fn a_drained_node_hands_its_work_over_and_can_be_restarted() {
     has(&b.node("a"), json!({"alive": false}));
     // The data folder has the name, for a client that was not told it.
     assert!(a.command(&["jobs"]).env_remove("CONVOI_NODE").status().unwrap().success());
-    has(&b.node("a"), json!({"alive": true, "draining": false}));
+    has(&b.node("a"), json!({"alive": true, "draining": true}));
+    b.json(&["nodes", "resume", "a"]);
+    until("it is healthy again", || http.get("/healthz", &[]).0 == 200);
     cluster.sshd.sh("touch /tmp/go");
     has(&mcp.ended(&id), json!({"status": "completed", "stdout": "a\nb\n", "node": "b"}));
     assert_eq!(cluster.log(), "ran");

@@ -7,7 +7,8 @@ use crate::queue::{compare_histories, submit};
 use crate::support::*;
 
 const SETTLE: Duration = Duration::from_millis(20);
-const SERVERS: usize = 500;
+/// More would pass the container's limit on processes.
+const SERVERS: usize = 200;
 
 /// Straight to the database: the tests' relay would be measured too.
 fn node(name: &str, postgres: &Postgres, config: &str) -> Convoi {
@@ -94,7 +95,7 @@ fn database_time(postgres: &Postgres) -> f64 {
 }
 
 fn costs(sshd: &Sshd) {
-    const ROUNDS: usize = 10;
+    const ROUNDS: usize = 20;
     sshd.add_nodes(SERVERS);
     let postgres = Postgres::default();
     let config: String = (0..SERVERS).map(|n| server(sshd, &format!("s{n}"), &format!("node{n}"))).collect();

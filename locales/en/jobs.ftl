@@ -275,8 +275,8 @@ schedule-overlapped = Not started: the run before, { $id }, had not ended.
 schedule-missed = { $count } { $count ->
         [one] run was
        *[other] runs were
-    } missed from this time on, while Convoi was not running.
-schedule-missed_many = At least { $count } runs were missed from this time on, while Convoi was not running.
+    } missed from this time on, while Convoi was not running or had no database.
+schedule-missed_many = At least { $count } runs were missed from this time on, while Convoi was not running or had no database.
 schedule-refused = Not started. { $cause }
 schedule-empty = { $count ->
         [one] 1 poll

@@ -278,8 +278,8 @@ schedule-overlapped = Non lancée : l'exécution précédente, { $id }, n'était
 schedule-missed = { $count } { $count ->
         [one] exécution manquée
        *[other] exécutions manquées
-    } à partir de cette heure, pendant que Convoi ne tournait pas.
-schedule-missed_many = Au moins { $count } exécutions manquées à partir de cette heure, pendant que Convoi ne tournait pas.
+    } à partir de cette heure, pendant que Convoi était arrêté ou sans base de données.
+schedule-missed_many = Au moins { $count } exécutions manquées à partir de cette heure, pendant que Convoi était arrêté ou sans base de données.
 schedule-refused = Non lancée. { $cause }
 schedule-empty = { $count ->
         [one] 1 relevé n'a

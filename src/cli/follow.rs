@@ -152,6 +152,7 @@ pub async fn attend(
 ) -> CliResult {
     let id = started.id();
     let language = operator.language();
+    cli.begin_following();
     let cancel = async {
         interrupts.recv().await;
         show::remark(&language.say(&msg!("cli-cancelling", id = id)));

@@ -28,6 +28,8 @@ mod views;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clap::ArgMatches;
 use clap::error::ErrorKind;
@@ -53,6 +55,8 @@ pub struct Cli {
     /// Set by `--url`.
     remote: Option<RemoteDaemon>,
     json: bool,
+    /// Set once it stays with a job. Its calls then wait for a database that is away.
+    is_following: Arc<AtomicBool>,
 }
 
 /// The exit code.
@@ -76,6 +80,7 @@ impl Cli {
                 program: std::env::current_exe().unwrap_or_default(),
             },
             remote: None,
+            is_following: Arc::default(),
             json,
         }
     }
@@ -121,6 +126,10 @@ impl Cli {
             Some(remote) => remote.open(intent, &self.dialer.caller).await,
             None => Ok(self.dialer.connect(intent).await.map(|(stream, welcome)| (Box::pin(stream) as _, welcome))?),
         }
+    }
+
+    fn begin_following(&self) {
+        self.is_following.store(true, Ordering::Relaxed);
     }
 
     /// For what works only on the daemon's own machine.

@@ -32,10 +32,10 @@ fn row(language: Language, node: &NodeView) -> Vec<String> {
 }
 
 /// Also returns when the node dies, or its drain is ended.
-async fn until_idle(operator: &mut Operator, name: Option<&str>) -> Result<Reply<NodeList>, Failure> {
+async fn until_idle(operator: &mut Operator, name: &str) -> Result<Reply<NodeList>, Failure> {
     loop {
         let reply: Reply<NodeList> = operator.call("operator/nodes", json!({})).await?;
-        let is_busy = |node: &NodeView| Some(&*node.name) == name && node.alive && node.draining && node.running > 0;
+        let is_busy = |node: &NodeView| node.name == name && node.alive && node.draining && node.running > 0;
         if !reply.result.nodes.iter().any(is_busy) {
             return Ok(reply);
         }
@@ -57,7 +57,11 @@ pub async fn run(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         show::line(message);
     }
     if verb == NodesVerb::Drain && arguments.get_flag("wait") {
-        reply = until_idle(operator, word(arguments, "name")).await?;
+        let name = word(arguments, "name").unwrap_or_default();
+        reply = until_idle(operator, name).await?;
+        if reply.result.nodes.iter().any(|node| node.name == name && node.draining) && !cli.json {
+            show::line(&operator.language().say(&msg!("nodes-drained", name = name)));
+        }
     }
     if cli.json {
         show::json(&reply.json);

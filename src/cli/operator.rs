@@ -1,5 +1,9 @@
 //! Calling tools as the operator.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
 use rmcp::model::ProgressNotificationParam;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -7,12 +11,13 @@ use serde_json::{Value, json};
 
 use super::{Cli, CliResult, Failure, show};
 use crate::client::{Link, PROTOCOL_VERSION, RemoteDaemon};
-use crate::error::Error;
+use crate::error::{Code, Error};
 use crate::handshake::{Intent, Welcome};
-use crate::i18n::Language;
+use crate::i18n::{Language, msg};
 use crate::pipeline::views::Acknowledgement;
 
 const LARGEST_PAGE: usize = 1000;
+const PAUSE_IN_AN_OUTAGE: Duration = Duration::from_secs(1);
 
 /// A tool's result.
 pub struct Reply<T> {
@@ -54,6 +59,7 @@ pub struct Operator {
     /// Whether the last call started a job and saw it fail.
     pub saw_failure: bool,
     has_warned: bool,
+    is_following: Arc<AtomicBool>,
 }
 
 impl Operator {
@@ -62,7 +68,13 @@ impl Operator {
             Some(remote) => Connection::Remote(remote.clone(), Box::new(cli.open(Intent::Status).await?.1)),
             None => Connection::Local(Box::new(Link::open(cli.dialer.clone()).await?)),
         };
-        Ok(Self { connection, calls: 0, saw_failure: false, has_warned: cli.json })
+        Ok(Self {
+            connection,
+            calls: 0,
+            saw_failure: false,
+            has_warned: cli.json,
+            is_following: cli.is_following.clone(),
+        })
     }
 
     pub fn language(&self) -> Language {
@@ -103,6 +115,28 @@ impl Operator {
         &mut self,
         tool: &str,
         arguments: Value,
+        mut watch: impl FnMut(ProgressNotificationParam),
+    ) -> Result<Value, Failure> {
+        let mut has_told = false;
+        loop {
+            match self.call_once(tool, &arguments, &mut watch).await {
+                Err(Failure::FromDaemon(error))
+                    if error.code() == Code::DatabaseUnavailable && self.is_following.load(Ordering::Relaxed) =>
+                {
+                    if !std::mem::replace(&mut has_told, true) {
+                        show::remark(&self.language().say(&msg!("cli-awaiting_database", cause = error.message)));
+                    }
+                    tokio::time::sleep(PAUSE_IN_AN_OUTAGE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn call_once(
+        &mut self,
+        tool: &str,
+        arguments: &Value,
         mut watch: impl FnMut(ProgressNotificationParam),
     ) -> Result<Value, Failure> {
         self.calls += 1;

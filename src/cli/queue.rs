@@ -47,7 +47,8 @@ pub async fn jobs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let language = operator.language();
     operator.warn(&listing.warnings);
     let row = |job: &JobView| {
-        let remark = job.error.iter().map(|error| &error.message).chain(&job.reminder).cloned().collect();
+        let stall = job.out_of_reach_since.as_ref().map(|_| &job.message).filter(|_| job.reminder.is_none());
+        let remark = job.error.iter().map(|error| &error.message).chain(&job.reminder).chain(stall).cloned().collect();
         vec![
             job.id.chars().take(SHORT_ID).collect(),
             job.alias.clone(),
@@ -96,6 +97,9 @@ pub async fn about(cli: &Cli, arguments: &ArgMatches, verb: Verb) -> CliResult {
 pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let id = word(arguments, "id").unwrap_or_default();
     let keeps_up = arguments.get_flag("follow");
+    if keeps_up {
+        cli.begin_following();
+    }
     let mut operator = Operator::connect(cli).await?;
     let mut found: Reply<View> = operator.call("task_status", json!({"id": id})).await?;
     match &found.result {
@@ -124,6 +128,7 @@ pub async fn logs(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 }
 
 pub async fn wait(cli: &Cli, arguments: &ArgMatches) -> CliResult {
+    cli.begin_following();
     let mut operator = Operator::connect(cli).await?;
     let ended = follow::until_ended(&mut operator, word(arguments, "id").unwrap_or_default(), false).await?;
     Ok(follow::exit_code(&results::print(cli, &mut operator, ended).await?))

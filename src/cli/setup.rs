@@ -135,6 +135,10 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         return Ok(if verb == DaemonVerb::Stop { 0 } else { NOT_RUNNING });
     };
     let message = match verb {
+        DaemonVerb::Stop if let Some(node) = &welcome.node => msg!("cli-node_stopped", node = node),
+        DaemonVerb::Status if let Some(cause) = welcome.store_error.clone() => {
+            msg!("cli-daemon_without_store", pid = welcome.pid.to_string(), version = &welcome.version, cause = cause)
+        }
         DaemonVerb::Stop => msg!("cli-daemon_stopped", unfinished = welcome.unfinished_jobs),
         _ => msg!(
             "cli-daemon_running",
@@ -147,8 +151,14 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     "running": verb != DaemonVerb::Stop,
     "pid": welcome.pid,
     "version": welcome.version,
-    "unfinished_jobs": welcome.unfinished_jobs,
     });
+    match &welcome.store_error {
+        Some(error) => facts["error"] = json!(error.show_to(true, welcome.language)),
+        None => facts["unfinished_jobs"] = welcome.unfinished_jobs.into(),
+    }
+    if let Some(node) = &welcome.node {
+        facts["node"] = node.as_str().into();
+    }
     let message = match welcome.token {
         Some((name, role)) => {
             (facts["token"], facts["role"]) = (name.clone().into(), role.name().into());
@@ -160,5 +170,5 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
     };
     tell(cli, &message, facts);
-    Ok(0)
+    Ok((verb == DaemonVerb::Status && welcome.store_error.is_some()).into())
 }

@@ -107,6 +107,9 @@ pub fn job_or_batch(language: Language, view: &View) {
         View::Job(job) => {
             job_summary(job);
             asked_by(language, job.who.as_ref(), job.approval.as_ref());
+            if let Some(node) = &job.node {
+                line(&language.say(&msg!("cli-on_node", node = node)));
+            }
             block("stdout", job.stdout.as_deref());
             block("stderr", job.stderr.as_deref());
             (&job.retried_as, job.truncated == Some(true))

@@ -27,21 +27,23 @@ pub async fn serve(State(state): State<Arc<HttpState>>) -> impl IntoResponse {
     let app = &state.app;
     let mut text = String::new();
     let counts = app.counters.read();
-    let totals = app.store.totals().await.unwrap_or_default();
+    // What cannot be known has no sample, since 0 would be believed.
+    let totals = app.store.totals().await.ok();
     let mut family = |name: &str, kind: &str, samples: Vec<(String, u64)>| {
         let _ = writeln!(text, "# TYPE convoi_{name} {kind}");
         for (labels, value) in samples.iter() {
             let _ = writeln!(text, "convoi_{name}{labels} {value}");
         }
     };
-    family("jobs_unfinished", "gauge", vec![(String::new(), totals.unfinished)]);
+    family("jobs_unfinished", "gauge", totals.iter().map(|it| (String::new(), it.unfinished)).collect());
     family("slots_taken", "gauge", vec![(String::new(), app.scheduler.slots_taken() as u64)]);
-    family("history_bytes", "gauge", vec![(String::new(), totals.bytes)]);
+    family("history_bytes", "gauge", totals.iter().map(|it| (String::new(), it.bytes)).collect());
     if let Some(cluster) = app.store.cluster() {
         let nodes = cluster.nodes();
         let alive = nodes.iter().filter(|node| node.is_alive).count() as u64;
         let counts = [("alive", alive), ("down", nodes.len() as u64 - alive)];
-        family("nodes", "gauge", counts.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count)).into());
+        let samples = counts.map(|(state, count)| (format!("{{state=\"{state}\"}}"), count));
+        family("nodes", "gauge", samples.into_iter().filter(|_| totals.is_some()).collect());
         family("nodes_with_other_rules", "gauge", vec![(String::new(), cluster.nodes_with_other_rules().len() as u64)]);
         family("node_draining", "gauge", vec![(String::new(), cluster.is_draining().into())]);
         family("node_lease_valid", "gauge", vec![(String::new(), cluster.lease.is_valid().into())]);

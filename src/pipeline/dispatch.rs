@@ -6,7 +6,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::audit::is_refusal;
-use super::submit::{Submitted, submit};
+use super::submit::{Submitted, naming_stored_job, submit};
 use super::tool::{Handler, untyped};
 use super::{Call, Effect, Role, Tool, approval, result, views};
 use crate::error::{Code, Error, Result};
@@ -29,11 +29,11 @@ pub struct ToolResult {
 impl ToolResult {
     /// Of a call that has started this job or batch.
     async fn of_started(call: &Arc<Call>, found: Found) -> Result<Self> {
-        let status = found.status();
+        let (id, status) = (found.id(), found.status());
         Ok(Self {
             is_error: status.has_ended() && status != Status::Completed,
-            started: Some((found.id(), status)),
-            value: untyped(views::whole(call, found).await?)?,
+            started: Some((id, status)),
+            value: untyped(views::whole(call, found).await.map_err(|error| naming_stored_job(id, error))?)?,
         })
     }
 

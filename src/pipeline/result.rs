@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Call;
+use crate::i18n::msg;
 use crate::masks;
 use crate::sync::Lock;
 
@@ -37,6 +38,11 @@ fn add_warnings(call: &Call, value: &mut Value) {
     // These name the operator's files, which a token has no business knowing.
     if call.caller.token.is_none() {
         warnings.extend(call.app.live_setup.troubles());
+    }
+    if let Some(cluster) = call.app.store.cluster() {
+        let others = cluster.nodes_with_other_rules();
+        warnings
+            .extend((!others.is_empty()).then(|| msg!("warning-nodes_differ", node = &cluster.name, others = others)));
     }
     if let Some(fields) = value.as_object_mut().filter(|_| !warnings.is_empty())
         && let Value::Array(shown) = fields.entry("warnings").or_insert(Value::Array(Vec::new()))

@@ -245,6 +245,14 @@ pub async fn prepare(call: &Call, mut request: JobRequest, origin: &ScheduledRun
 }
 
 /// Returns once the jobs need the caller's attention, or its wait is over.
+/// Or the caller would take an outage for a refusal, and start the job again.
+pub fn naming_stored_job(id: Uuid, error: Error) -> Error {
+    match error.code() {
+        Code::DatabaseUnavailable => fail!("database_unavailable-accepted", id = id, cause = error),
+        _ => error,
+    }
+}
+
 pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let store = &call.app.store;
     let is_dry = request.options().dry_run;
@@ -260,8 +268,9 @@ pub async fn submit(call: &Call, request: JobRequest) -> Result<Submitted> {
     let is_enough = |found: &Found| call.needs_attention(found) || needs_person(found);
     let found = match call.watch(id.into(), call.deadline(wait), look, is_enough).await {
         // The job is stored, so the answer must name it.
-        Err(error) if error.code() == Code::TooManyWaits => store.get(id).await?,
-        found => found?,
+        Err(error) if error.code() == Code::TooManyWaits => store.get(id).await,
+        found => found,
     };
+    let found = found.map_err(|error| naming_stored_job(id, error))?;
     if call.sees(&found).await { Ok(Submitted::Stored(found)) } else { Err(fail!("unknown_id", id = id)) }
 }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::call::{LONGEST_TIME, seconds};
 use super::{Call, ProgressUpdate, views};
-use crate::error::{Result, fail};
+use crate::error::{Code, Result, fail};
 use crate::i18n::msg;
 use crate::store::{Found, Listener, Topic};
 use crate::sync::Lock;
@@ -17,6 +17,7 @@ use crate::sync::Lock;
 /// Several clients give up on a silent call after a minute.
 const LONGEST_SILENT_WAIT: Duration = Duration::from_secs(45);
 const FIRST_NOTE: Duration = Duration::from_millis(250);
+const PAUSE_IN_AN_OUTAGE: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -70,7 +71,13 @@ impl Call {
         };
         let mut next_note = Instant::now() + FIRST_NOTE;
         loop {
-            let seen = look().await?;
+            let seen = match look().await {
+                Err(error) if error.code() == Code::DatabaseUnavailable && Instant::now() < deadline => {
+                    sleep_until(deadline.min(Instant::now() + PAUSE_IN_AN_OUTAGE)).await;
+                    continue;
+                }
+                seen => seen?,
+            };
             if is_enough(&seen) || Instant::now() >= deadline {
                 return Ok(seen);
             }
@@ -102,7 +109,12 @@ impl Call {
     /// Returns the time of the next note. They thin out while there is no progress to show, to keep idle waits cheap.
     async fn report(&self, subject: &Subject) -> Result<Instant> {
         let note = match subject {
-            Subject::State(id) | Subject::Output(id) => views::note(self, &self.app.store.get(*id).await?).await,
+            Subject::State(id) | Subject::Output(id) => match self.app.store.get(*id).await {
+                Err(error) if error.code() == Code::DatabaseUnavailable => {
+                    ProgressUpdate { message: self.say(&error.0), bytes: None }
+                }
+                found => views::note(self, &found?).await,
+            },
             Subject::Room(name) => {
                 ProgressUpdate { message: self.say(&msg!("room-waiting", room = name)), bytes: None }
             }

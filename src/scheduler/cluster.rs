@@ -46,8 +46,10 @@ pub fn check_forwarded_agent(job: &Job, spec: &Spec, target: &Target) -> Result<
 
 /// Says which node failed, where the job's home might not have.
 pub fn naming_nodes(job: &Job, error: Error) -> Error {
+    // A refusal is not sent home, where the rules may be laxer.
+    let may_differ = depends_on_node(&error) || error.code() == Code::Denied;
     match job.node.as_ref().zip(distant_home(job)) {
-        Some((node, home)) if depends_on_node(&error) && error.code() != Code::OnAnotherNode => {
+        Some((node, home)) if may_differ && error.code() != Code::OnAnotherNode => {
             error.within(msg!("place-node", node = node, home = home))
         }
         _ => error,

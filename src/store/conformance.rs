@@ -375,7 +375,7 @@ pub async fn one_of_racing_runs_of_a_schedule_starts(store: Arc<dyn Store>) -> R
         overlap: Default::default(),
         missed: Default::default(),
         paused: false,
-        owner: Owner::default(),
+        owner: Owner { node: Some("a".into()), ..Owner::default() },
         next_at: Some(due_at),
         latest: [None; 2],
         runs: Default::default(),

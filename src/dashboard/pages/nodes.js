@@ -3,7 +3,7 @@
 import { button, isConfirmed, mayAct } from "./actions.js";
 import { act, read } from "./daemon.js";
 import { h } from "./dom.js";
-import { section, table, time, warnings } from "./parts.js";
+import { section, table, time } from "./parts.js";
 import { number, say } from "./words.js";
 
 const TONES = { alive: "completed", draining: "awaiting_approval", down: "failed" };
@@ -17,7 +17,7 @@ function state({ alive, draining, same_rules: hasSameRules }) {
 
 /** @param {Data} node */
 function control({ name, alive, draining }) {
-  if (!alive) return null;
+  if (!alive && !draining) return null;
   const action = draining ? "resume" : "drain";
   const change = async () =>
     (draining || isConfirmed(say("drain_question", { name }))) && act("operator/node_change", { action, name });
@@ -35,8 +35,8 @@ export async function nodes() {
     status: state,
     version: ({ version }) => version,
     "status-running": ({ running }) => number(running),
-    last_seen: ({ alive, last_seen: at }) => !alive && time(at),
+    last_seen: ({ last_seen: at }) => time(at),
     ...(mayAct() && { actions: control }),
   };
-  return section("nodes", [warnings(listing), table(listing.nodes, ({ name }) => name, columns)]);
+  return section("nodes", table(listing.nodes, ({ name }) => name, columns));
 }

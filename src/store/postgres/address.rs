@@ -18,6 +18,11 @@ use crate::error::{Error, Result, fail};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const DEFAULT_PORT: u16 = 5432;
+/// Planning takes most of a small statement's time, so each is planned once. That plan must use an index, even if its
+/// table was nearly empty at the time.
+const DIRECT_SETTINGS: &str = "-c convoi.direct=on -c plan_cache_mode=force_generic_plan -c jit=off \
+    -c enable_seqscan=off -c enable_hashjoin=off -c enable_mergejoin=off";
+pub const IS_DIRECT: &str = "SELECT WHERE current_setting('convoi.direct', true) = 'on'";
 
 #[derive(Clone)]
 pub struct Address {
@@ -25,6 +30,8 @@ pub struct Address {
     pub tls: MakeRustlsConnect,
     /// With no password.
     pub shown: Arc<str>,
+    /// Each connection has a server process to itself, which can keep prepared statements.
+    pub is_direct: bool,
 }
 
 /// For the modes that encrypt, and do not ask who answers.
@@ -134,7 +141,14 @@ impl Address {
             config.application_name("convoi");
         }
         let tls = MakeRustlsConnect::new(tls(must_verify, root_file.as_deref())?);
-        Ok(Self { shown: shown(&config).into(), config, tls })
+        Ok(Self { shown: shown(&config).into(), config, tls, is_direct: false })
+    }
+
+    /// A pooler refuses or drops these settings, so `IS_DIRECT` tells whether there is one.
+    pub fn as_direct(&self) -> Self {
+        let mut direct = Self { is_direct: true, ..self.clone() };
+        direct.config.options(format!("{} {DIRECT_SETTINGS}", self.config.get_options().unwrap_or_default()));
+        direct
     }
 }
 

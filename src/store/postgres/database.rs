@@ -1,4 +1,4 @@
-//! Connections and statements. Statements are unnamed and settings last one transaction, so PgBouncer can stand between.
+//! Connections and statements. Unless a connection is direct, nothing outlasts a transaction, so PgBouncer can stand between.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -49,6 +49,7 @@ pub struct Statement {
     pub sql: String,
     parameters: Vec<(Box<dyn ToSql + Send + Sync>, Type)>,
     is_script: bool,
+    is_frequent: bool,
 }
 
 #[derive(Clone)]
@@ -57,6 +58,7 @@ pub struct Database {
     pub runtime: Handle,
     pool: Pool,
     max_wait: Duration,
+    is_direct: bool,
 }
 
 /// One connection. Unless it is released, it is closed, which ends any transaction that it has open.
@@ -113,9 +115,26 @@ impl Statement {
         self
     }
 
-    async fn run(&self, client: &tokio_postgres::Client) -> Result<Vec<Row>, tokio_postgres::Error> {
+    /// Has a direct connection keep it prepared. Its text must be one of a few.
+    pub fn frequent(self) -> Self {
+        Self { is_frequent: true, ..self }
+    }
+
+    async fn prepare(&self, client: &Object) -> Result<tokio_postgres::Statement, tokio_postgres::Error> {
+        let types: Vec<_> = self.parameters.iter().map(|(_, kind)| kind.clone()).collect();
+        client.prepare_typed_cached(&self.sql, &types).await
+    }
+
+    async fn run(
+        &self,
+        client: &Object,
+        prepared: Option<tokio_postgres::Statement>,
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
         if self.is_script {
             return client.batch_execute(&self.sql).await.map(|()| Vec::new());
+        } else if let Some(prepared) = prepared {
+            let values: Vec<_> = self.parameters.iter().map(|(value, _)| &**value as &(dyn ToSql + Sync)).collect();
+            return client.query(&prepared, &values).await;
         }
         let parameters: Vec<_> =
             self.parameters.iter().map(|(value, kind)| (&**value as &(dyn ToSql + Sync), kind.clone())).collect();
@@ -129,7 +148,7 @@ impl Database {
         let runtime = RUNTIME.as_ref().map_err(Error::internal)?.handle().clone();
         let manager = Manager::new(address.config.clone(), address.tls.clone());
         let pool = Pool::builder(manager).max_size(connections).build().map_err(Error::internal)?;
-        Ok(Self { address: address.shown.clone(), runtime, pool, max_wait })
+        Ok(Self { address: address.shown.clone(), runtime, pool, max_wait, is_direct: address.is_direct })
     }
 
     pub fn unavailable(&self, cause: impl Into<Value>) -> Error {
@@ -187,9 +206,16 @@ impl Session {
     /// Sends them all at once, in order. `None` if one gave up waiting for a lock.
     pub async fn run_unless_locked(&self, statements: &[Statement]) -> Result<Option<Vec<Vec<Row>>>> {
         let client = self.client.as_ref().ok_or_else(|| Error::internal("session"))?;
-        let answers = join_all(statements.iter().map(|statement| statement.run(client)));
-        let answers = timeout(self.database.max_wait, answers).await.map_err(|_| self.database.silent())?;
-        match answers.into_iter().collect::<Result<_, _>>() {
+        let answers = async {
+            // All first, or a statement that waits for its preparation would be overtaken.
+            let mut runs = Vec::new();
+            for statement in statements {
+                let is_kept = statement.is_frequent && self.database.is_direct;
+                runs.push(statement.run(client, if is_kept { Some(statement.prepare(client).await?) } else { None }));
+            }
+            join_all(runs).await.into_iter().collect::<Result<Vec<_>, tokio_postgres::Error>>()
+        };
+        match timeout(self.database.max_wait, answers).await.map_err(|_| self.database.silent())? {
             Ok(rows) => Ok(Some(rows)),
             Err(cause) if cause.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) => Ok(None),
             Err(cause) => Err(self.database.unavailable(explain(&cause))),

@@ -44,7 +44,8 @@ async fn catch_up(shared: &Shared, database: &Database, after: i64) -> Result<(i
              SELECT number, writer AS author, news FROM convoi.commits WHERE number > $2 ORDER BY number LIMIT {COMMITS_AT_ONCE}
          ) c ON true ORDER BY c.number"
     );
-    let rows = database.query(Statement::new(sql).bind(seen.commits).bind(after).bind(shared.writer)).await?;
+    let rows =
+        database.query(Statement::new(sql).bind(seen.commits).bind(after).bind(shared.writer).frequent()).await?;
     let head = HeadRow::read(rows.first().ok_or_else(|| Error::internal("head"))?)?;
     shared.witness.check(database, &head, &seen)?;
     let mut last = None;
@@ -65,7 +66,10 @@ async fn catch_up(shared: &Shared, database: &Database, after: i64) -> Result<(i
     }
     if let Some(observer) = shared.context.observer.get().filter(|_| !own_jobs.is_empty()) {
         let sql = "SELECT data::text FROM convoi.jobs WHERE number = ANY($1) ORDER BY number";
-        observer(decode_jobs(database, &database.query(Statement::new(sql).bind(own_jobs)).await?)?, Vec::new());
+        observer(
+            decode_jobs(database, &database.query(Statement::new(sql).bind(own_jobs).frequent()).await?)?,
+            Vec::new(),
+        );
     }
     shared.context.signals.raise(&Vec::from_iter(topics));
     let Some((number, writer)) = last else { return Ok((after, false)) };

@@ -70,13 +70,15 @@ impl DataFiles for PostgresFiles {
     }
 
     fn exists(&self, name: &str) -> Result<bool> {
-        let look = Statement::new("SELECT FROM convoi.file_blocks WHERE name = $1 LIMIT 1").bind(text(name));
+        let look = Statement::new("SELECT FROM convoi.file_blocks WHERE name = $1 LIMIT 1").bind(text(name)).frequent();
         Ok(!wait(self.database.query(look))?.is_empty())
     }
 
     fn open(&self, name: &str) -> Result<Option<OpenedFile>> {
         let sql = "SELECT block, data, written_at FROM convoi.file_blocks WHERE name = $1 ORDER BY block DESC LIMIT 1";
-        let Some(row) = wait(self.database.query(Statement::new(sql).bind(text(name))))?.pop() else { return Ok(None) };
+        let Some(row) = wait(self.database.query(Statement::new(sql).bind(text(name)).frequent()))?.pop() else {
+            return Ok(None);
+        };
         let (number, block) = (column::<i64>(&row, 0)? as u64, column::<Vec<u8>>(&row, 1)?);
         Ok(Some(OpenedFile {
             length: number * BLOCK_BYTES + block.len() as u64,

@@ -61,13 +61,13 @@ pub async fn read_nodes(cluster: &Cluster, database: &Database) -> Result<()> {
     Ok(())
 }
 
-/// Under the head's lock, so that no adoption of its jobs is half way. A start ends a drain; a return does not.
-pub async fn join(cluster: Arc<Cluster>, is_starting: bool) -> Result<()> {
+/// Under the head's lock, so that no adoption of its jobs is half way. A drain lasts, since any client can start a daemon.
+pub async fn join(cluster: Arc<Cluster>) -> Result<()> {
     let session = Uuid::new_v4();
     let sql = format!(
         "INSERT INTO convoi.nodes VALUES ($1, $2, $3, $4, clock_timestamp(), false, $5, clock_timestamp())
          ON CONFLICT (name) DO UPDATE SET folder = $2, session = $3, version = $4, seen_at = clock_timestamp(),
-             is_draining = nodes.is_draining AND NOT $6, rules = $5,
+             rules = $5,
              rules_since = CASE WHEN nodes.rules = $5 THEN nodes.rules_since ELSE clock_timestamp() END
          WHERE nodes.folder = $2 OR NOT {} RETURNING 1",
         is_alive()
@@ -78,8 +78,7 @@ pub async fn join(cluster: Arc<Cluster>, is_starting: bool) -> Result<()> {
         .bind(cluster.shared.witness.seen().folder)
         .bind(session)
         .bind(env!("CARGO_PKG_VERSION").to_owned())
-        .bind(rules)
-        .bind(is_starting);
+        .bind(rules);
     let asked_at = (Instant::now(), SystemTime::now());
     let lock = Statement::new("SELECT FROM convoi.head FOR UPDATE");
     let (transaction, mut rows) = lock_head(&cluster.heartbeats, &cluster.name, vec![lock, enter]).await?;
@@ -105,7 +104,7 @@ async fn renew(cluster: &Arc<Cluster>) -> Result<()> {
         tracing::warn!("the other nodes have given this one up, so it drops its work and joins again");
         cluster.lease.end_term();
         cluster.shared.may_have_missed_news.store(true, SeqCst);
-        return join(cluster.clone(), false).await;
+        return join(cluster.clone()).await;
     }
     // First, so that no job starts under rules that have come to differ meanwhile.
     read_nodes(cluster, &cluster.heartbeats).await?;
@@ -139,6 +138,8 @@ pub async fn run(cluster: Arc<Cluster>) {
         }
         let outage = renewed.err();
         if std::mem::replace(&mut *cluster.shared.outage.locked(), outage.clone()) != outage {
+            // So that an open dashboard looks again.
+            cluster.shared.context.signals.raise(&[Topic::Commit]);
             match outage {
                 Some(error) => tracing::error!(%error, "the lease was not renewed"),
                 None => tracing::info!("the lease is renewed again"),

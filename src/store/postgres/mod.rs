@@ -121,7 +121,10 @@ impl PostgresStore {
     }
 
     async fn connect(url: &str) -> Result<(Address, Database)> {
-        let address = Address::parse(url)?;
+        let given = Address::parse(url)?;
+        let direct = given.as_direct();
+        let probe = Database::new(&direct, 1, LONGEST_READ)?.query(Statement::new(address::IS_DIRECT));
+        let address = if probe.await.is_ok_and(|rows| !rows.is_empty()) { direct } else { given };
         let database = Database::new(&address, READERS, LONGEST_READ)?;
         database.spawn(schema::migrate(database.clone())).await?;
         Ok((address, database))
@@ -159,7 +162,7 @@ impl PostgresStore {
             nodes: Mutex::default(),
             has_refused_work: false.into(),
         });
-        database.spawn(heartbeat::join(cluster.clone(), true)).await?;
+        database.spawn(heartbeat::join(cluster.clone())).await?;
         let feed = feed::follow(shared.clone(), Database::new(&address, 1, LONGEST_HEARTBEAT)?, head.commits);
         database.runtime.spawn(shared.closed.clone().run_until_cancelled_owned(feed));
         database.runtime.spawn(shared.closed.clone().run_until_cancelled_owned(heartbeat::run(cluster.clone())));

@@ -66,7 +66,7 @@ pub fn lookup(wanted: &[Vec<u8>]) -> Option<Statement> {
         selects.push(format!("SELECT k.at, {value} FROM unnest({positions}, {source}) k(at, {names})"));
     }
     statement.sql = selects.join(" UNION ALL ");
-    (!selects.is_empty()).then_some(statement)
+    (!selects.is_empty()).then(|| statement.frequent())
 }
 
 /// Notes what `lookup` found. An id leads to its job's number, and brings that job along.

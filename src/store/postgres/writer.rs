@@ -110,7 +110,8 @@ async fn begin(shared: &Shared, database: &Database, wanted: Vec<Vec<u8>>) -> Re
     shared.check_reachable()?;
     let seen = shared.witness.seen();
     let lock = format!("SELECT {HEAD_COLUMNS}, totals::text, audit::text FROM convoi.head FOR UPDATE");
-    let statements = [Statement::new(lock).bind(seen.commits)].into_iter().chain(reads::lookup(&wanted)).collect();
+    let statements =
+        [Statement::new(lock).bind(seen.commits).frequent()].into_iter().chain(reads::lookup(&wanted)).collect();
     let (session, rows) = lock_head(database, shared.node_name(), statements).await?;
     let mut rows = rows.into_iter();
     let row = only_row(rows.next().unwrap_or_default())?;
@@ -145,8 +146,7 @@ fn statements(database: &Database, open: &OpenCommit, writer: Uuid, group: &mut 
     let sql = "WITH listed AS (INSERT INTO convoi.commits VALUES ($1, $2, $3::json))
         UPDATE convoi.head SET commits = $1, totals = coalesce($4::json, totals), audit = coalesce($5::json, audit)";
     statements.push(Statement::new(sql).bind(open.commits + 1).bind(writer).bind(news).bind(totals).bind(audit));
-    statements.push(Statement::script("COMMIT"));
-    Ok(statements)
+    Ok(statements.into_iter().map(Statement::frequent).chain([Statement::script("COMMIT")]).collect())
 }
 
 /// The lock is taken first, since the commit may still be on its way.

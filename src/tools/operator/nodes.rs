@@ -57,9 +57,7 @@ async fn list(call: Arc<Call>, _: Nothing) -> Result<NodeList> {
     };
     let surveyed = cluster.survey().await?;
     let others = cluster.nodes_with_other_rules();
-    if !others.is_empty() {
-        call.warn(msg!("warning-nodes_differ", node = &cluster.name, others = others.clone()));
-    }
+
     let nodes = surveyed.into_iter().map(|(node, last_seen, running)| NodeView {
         alive: node.is_alive,
         version: node.version,
@@ -77,7 +75,10 @@ async fn change(call: Arc<Call>, ChangeArguments { action, name }: ChangeArgumen
     call.check_unlimited()?;
     let cluster = call.app.store.cluster().ok_or_else(|| fail!("bad_config-no_cluster"))?;
     let message = match action {
-        NodeAction::Drain => cluster.set_draining(&name, true).await.map(|()| msg!("nodes-draining", name = &name)),
+        NodeAction::Drain => cluster.set_draining(&name, true).await.map(|()| match cluster.is_alive(&name) {
+            true => msg!("nodes-draining", name = &name),
+            false => msg!("nodes-draining_down", name = &name),
+        }),
         NodeAction::Resume => cluster.set_draining(&name, false).await.map(|()| msg!("nodes-resumed", name = &name)),
         NodeAction::Forget => cluster.forget(&name).await.map(|()| msg!("nodes-forgotten", name = &name)),
     };

@@ -50,11 +50,9 @@ async fn run(app: &Arc<App>, schedule: &Schedule, id: Uuid, origin: &ScheduledRu
         admission::admit(&call, prepare(&call, request, origin).await?).await
     };
     let mut admitted = admitted.await;
-    if let (Ok(submission), Some(home)) = (&mut admitted, app.other_node(schedule.owner.node.as_ref())) {
-        for (spec, jobs) in &mut submission.parts {
-            spec.agent = None;
-            jobs.iter_mut().for_each(|job| job.home = Some(home.clone()));
-        }
+    // Its jobs are at home on another node, where this one's socket means nothing.
+    if let (Ok(submission), Some(_)) = (&mut admitted, app.other_node(schedule.owner.node.as_ref())) {
+        submission.parts.iter_mut().for_each(|(spec, _)| spec.agent = None);
     }
     if let Err(error) = &admitted {
         app.store.record(Record { schedule: origin.schedule.clone(), ..call.record_of_failure(error) }).await?;
