@@ -90,12 +90,12 @@ free_port() {
     echo "$port"
 }
 
-# Starts a throw-away PostgreSQL, with these options, and sets POSTGRES_URL. `stop_postgres` removes it.
+# Starts a throw-away PostgreSQL, and sets POSTGRES_URL. `stop_postgres` removes it.
 start_postgres() {
     local port
     port=$(free_port)
     postgres_folder=$(mktemp -d)
-    scripts/postgres "$postgres_folder" "$port" "$@" 2>/dev/null &
+    scripts/postgres "$postgres_folder" "$port" -c max_connections=400 2>/dev/null &
     postgres_pid=$!
     POSTGRES_URL=postgres://convoi@127.0.0.1:$port
     until pg_isready --quiet --dbname "$POSTGRES_URL/postgres"; do
