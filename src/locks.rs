@@ -10,11 +10,14 @@ use crate::error::Result;
 use crate::store::Cluster;
 use crate::sync::Lock;
 
-static LOCKS: LazyLock<Mutex<HashMap<Vec<u8>, Weak<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
+/// A place and a name, with a NUL between them.
+type Key = Vec<u8>;
+
+static LOCKS: LazyLock<Mutex<HashMap<Key, Weak<tokio::sync::Mutex<()>>>>> = LazyLock::new(Mutex::default);
 static CLUSTER: OnceLock<Arc<Cluster>> = OnceLock::new();
 
 pub struct LockGuard {
-    key: Vec<u8>,
+    key: Key,
     within_node: Option<OwnedMutexGuard<()>>,
 }
 
