@@ -223,7 +223,8 @@ fn inflict_on_cluster(random: &mut fastrand::Rng, cluster: &mut Cluster<3>, mut 
 fn three_nodes_run_every_acknowledged_job_once() {
     let [jobs, faults, seed] = setting();
     let faults = if std::env::var_os("CONVOI_CHAOS").is_some() { faults } else { faults / 2 };
-    let cluster = &mut Cluster::<3>::new(CONFIG);
+    // No fault stalls a login here, and three daemons can make one slow.
+    let cluster = &mut Cluster::<3>::new(&CONFIG.replace("connect_timeout = '4s'", "connect_timeout = '30s'"));
     let mut random = fastrand::Rng::with_seed(seed as u64);
     let mut inflicted = BTreeMap::<String, usize>::new();
     let mut ids = BTreeMap::new();
