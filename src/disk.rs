@@ -1,11 +1,11 @@
 //! The disk that holds Convoi's own data: how much is free, and how to write to it durably.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
 use crate::error::{Result, fail};
 use crate::platform;
+pub use crate::platform::sync_folder;
 
 /// With less than this free, no new work is taken or started, so that running jobs can still record their end.
 pub const LOW_BYTES: u64 = 8 << 20;
@@ -17,10 +17,6 @@ pub fn free_bytes(path: &Path) -> u64 {
 
 pub fn check_space(path: &Path, bytes: u64) -> Result<()> {
     if free_bytes(path) < bytes { Err(fail!("disk_full-data", path = path)) } else { Ok(()) }
-}
-
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 /// After a crash, the file holds either what it held before or all of `content`.

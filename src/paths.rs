@@ -15,7 +15,8 @@ use crate::platform;
 
 /// macOS allows a socket's path 104 bytes.
 const LONGEST_SOCKET: usize = 100;
-const OWN_NAMES: [&str; 12] = [
+const OWN_NAMES: [&str; 13] = [
+    "bin",
     "cluster.witness",
     "node-name",
     "queue",
@@ -67,7 +68,7 @@ impl Paths {
         std::fs::read(self.data.join("config-path"))
             .ok()
             .filter(|bytes| !bytes.is_empty())
-            .map(|bytes| platform::native_path(UnixPath::new(&bytes)).to_owned())
+            .map(|bytes| platform::native_path(UnixPath::new(&bytes)).into_owned())
     }
 
     pub fn remember_config(&self) -> Result<()> {
@@ -130,8 +131,18 @@ impl Paths {
         vec![self.data.clone(), self.config(), home().join(".ssh")]
     }
 
+    /// For a program that cannot be relied on to stay where it is.
+    pub fn program_copy(&self) -> PathBuf {
+        self.data.join("bin/convoi").with_extension(std::env::consts::EXE_EXTENSION)
+    }
+
+    /// On Windows, a named pipe.
     pub fn socket(&self) -> Result<PathBuf> {
         let data = self.data.canonicalize().unwrap_or_else(|_| self.data.clone());
+        let name = hex::encode(&Sha256::digest(data.as_os_str().as_encoded_bytes())[..12]);
+        if cfg!(windows) {
+            return Ok(format!(r"\\.\pipe\convoi-{}-{name}", platform::user_id()).into());
+        }
         let inside = data.join("daemon.sock");
         if inside.as_os_str().len() <= LONGEST_SOCKET {
             return Ok(inside);
@@ -139,7 +150,7 @@ impl Paths {
         // Not TMPDIR, which can differ between two clients of one daemon.
         let folder = PathBuf::from(format!("/tmp/convoi-{}", platform::user_id()));
         make_private(&folder, folder.symlink_metadata().is_ok_and(|found| found.is_symlink()))?;
-        Ok(folder.join(hex::encode(&Sha256::digest(data.as_os_str().as_encoded_bytes())[..12])).with_extension("sock"))
+        Ok(folder.join(name).with_extension("sock"))
     }
 
     pub fn prepare(&self) -> Result<()> {
@@ -169,11 +180,10 @@ impl Paths {
 fn make_private(folder: &Path, is_suspect: bool) -> Result<()> {
     let failed = |cause| Error::of_own_file(folder, &cause);
     platform::create_private_folder(folder).map_err(failed)?;
-    let found = folder.metadata().map_err(failed)?;
-    if is_suspect || !platform::is_owned_by_this_account(&found) {
+    if is_suspect || !platform::is_owned_by_this_account(folder).map_err(failed)? {
         return Err(fail!("data_not_private", path = folder));
     }
-    if !platform::is_open_to_others(&found) {
+    if !platform::is_open_to_others(folder).map_err(failed)? {
         return Ok(());
     }
     let names: Vec<_> = folder.read_dir().map_err(failed)?.flatten().map(|entry| entry.file_name()).collect();

@@ -1,4 +1,4 @@
-//! Quoting for POSIX `sh`.
+//! Quoting for POSIX `sh`, and for Windows' command lines.
 
 /// One word that `sh` reads back as exactly `text`, which holds no NUL.
 pub fn quote(text: &str) -> String {
@@ -9,6 +9,17 @@ pub fn quote(text: &str) -> String {
 pub fn word(text: &str) -> String {
     let plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@%+,".contains(c));
     if plain { text.to_owned() } else { quote(text) }
+}
+
+/// As `word`, for a program on this machine.
+pub fn local_word(text: &str) -> String {
+    if cfg!(windows) && word(text) != text { quote_for_windows(text) } else { word(text) }
+}
+
+/// Backslashes are doubled only before a quotation mark.
+fn quote_for_windows(text: &str) -> String {
+    let doubled = |piece: &str| format!("{piece}{}", &piece[piece.trim_end_matches('\\').len()..]);
+    format!("\"{}\"", text.split('"').map(doubled).collect::<Vec<_>>().join("\\\""))
 }
 
 pub fn quote_bytes(bytes: &[u8]) -> Vec<u8> {
@@ -51,6 +62,12 @@ pub fn pieces(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_word_for_windows_keeps_its_quotation_marks_and_backslashes() {
+        assert_eq!(super::quote_for_windows(r"C:\a b\"), r#""C:\a b\\""#);
+        assert_eq!(super::quote_for_windows(r#"a\" -o "b"#), r#""a\\\" -o \"b""#);
+    }
+
     use proptest::prelude::*;
 
     use super::*;

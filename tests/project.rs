@@ -227,13 +227,13 @@ fn families_of_tools_use_each_other_one_way() {
     }
 }
 
-/// The local filesystem is itself written for Unix.
 #[test]
-fn what_is_particular_to_unix_stays_in_platform() {
-    let unix = Regex::new(r"os::unix|signal::unix|Unix(Stream|Listener)|rustix::|uzers::").unwrap();
+fn what_is_particular_to_a_system_stays_in_platform() {
+    let particular =
+        Regex::new(r"(os|signal|net)::(unix|windows)|windows_sys::|Unix(Stream|Listener)|rustix::|uzers::").unwrap();
     for file in project("find src -name '*.rs' ! -path 'src/platform/*'").lines() {
         let source = project(&format!("sed '/^#.cfg(test)/,$d' {file}"));
-        assert!(["src/fs/local.rs", "src/fs/sandbox.rs"].contains(&file) || !unix.is_match(&source), "{file}");
+        assert!(!particular.is_match(&source), "{file}");
     }
 }
 

@@ -387,3 +387,4 @@ column-done = DONE
 column-undone = UNDONE
 column-params = PARAMETERS
 column-description = DESCRIPTION
+verb-daemon-start = Start the daemon in the background, unless it runs

@@ -1157,3 +1157,7 @@ error-bad_config-vault_file = { $path } is encrypted with Ansible Vault, so its 
     .hint = Keep connection variables out of the vault, and give secrets in the config file.
 error-bad_config-vaulted = { $name } is encrypted with Ansible Vault.
     .hint = Define this server in the config file, where a secret can come from a command.
+error-exists-case = { $path } differs from { $other } only in letter case, which this machine does not tell apart. It was not copied.
+    .hint = Copy it by itself under another name, or leave it out with exclude.
+error-file_error-name = Windows cannot hold the name "{ $name }", in { $path }.
+    .hint = Copy it by itself under another name, or leave it out with exclude. A name cannot be a device's, such as NUL, end with a dot or a space, or hold any of < > : " \ | ? *

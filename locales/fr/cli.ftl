@@ -390,3 +390,4 @@ column-done = FAIT
 column-undone = DÉFAIT
 column-params = PARAMÈTRES
 column-description = DESCRIPTION
+verb-daemon-start = Démarrer le démon en arrière-plan, s'il ne tourne pas

@@ -1157,3 +1157,7 @@ error-bad_config-vault_file = { $path } est chiffré par Ansible Vault : ses var
     .hint = Gardez les variables de connexion hors du coffre, et donnez les secrets dans le fichier de configuration.
 error-bad_config-vaulted = { $name } est chiffré par Ansible Vault.
     .hint = Définissez ce serveur dans le fichier de configuration, où un secret peut provenir d'une commande.
+error-exists-case = { $path } ne diffère de { $other } que par la casse, que cette machine ne distingue pas. Il n'a pas été copié.
+    .hint = Copiez-le à part sous un autre nom, ou écartez-le avec exclude.
+error-file_error-name = Windows n'accepte pas le nom « { $name } », dans { $path }.
+    .hint = Copiez-le à part sous un autre nom, ou écartez-le avec exclude. Un nom ne peut pas être celui d'un périphérique, tel NUL, finir par un point ou une espace, ni contenir l'un des signes < > : " \ | ? *

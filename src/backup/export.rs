@@ -26,6 +26,10 @@ const LONGEST_LINE: u64 = 128 << 20;
 const JOBS_IN_A_COMMIT: usize = 2000;
 const BYTES_IN_A_COMMIT: usize = 4 << 20;
 
+/// Follows whatever a client sends, since a named pipe cannot be half closed. Only an export that is cut short is
+/// read as far as this, whose count then shows that.
+pub const END_OF_INPUT: &[u8] = b"\n{\"end\":{\"jobs\":18446744073709551615}}\n";
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Line {

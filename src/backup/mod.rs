@@ -17,7 +17,7 @@ use tokio_util::io::SyncIoBridge;
 pub use database::accept_loss;
 #[cfg(any(test, feature = "fuzzing"))]
 pub use export::fuzz;
-pub use export::restore;
+pub use export::{END_OF_INPUT, restore};
 pub use pack::Contents;
 pub use recovery::recover;
 pub use unpack::{has_manifest, is_backup, restore_backup};

@@ -29,7 +29,8 @@ pub const RECORDS: &str = "records";
 pub const FILES: &str = "files";
 pub const EXTENTS: &str = "extents";
 /// These are in a backup in another form, or mean nothing outside the running daemon.
-const LEFT_OUT: [&str; 9] = [
+const LEFT_OUT: [&str; 10] = [
+    "bin",
     "node-name",
     "audit.jsonl",
     "queue.witness",

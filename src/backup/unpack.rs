@@ -25,7 +25,7 @@ use crate::sync::wait;
 const GZIP_START: [u8; 2] = [0x1f, 0x8b];
 const STAGING: &str = "restoring";
 /// What a folder may hold and still count as empty.
-const LEFT_BY_A_CLIENT: [&str; 4] = ["daemon.lock", "start.lock", "config-path", "lost+found"];
+const LEFT_BY_A_CLIENT: [&str; 5] = ["bin", "daemon.lock", "start.lock", "config-path", "lost+found"];
 const JOBS_AT_ONCE: usize = 1000;
 const LARGEST_PART: u64 = 256 << 20;
 
@@ -56,6 +56,7 @@ fn write_file(path: &Path, offset: u64, mut content: impl Read) -> Result<()> {
     let failed = |cause| Error::of_own_file(path, &cause);
     platform::create_private_folder(path.parent().unwrap_or(path)).map_err(failed)?;
     let mut file = platform::private_file().write(true).create(true).truncate(false).open(path).map_err(failed)?;
+    platform::allow_holes(&file);
     file.seek(io::SeekFrom::Start(offset)).map_err(failed)?;
     let mut block = vec![0; 64 << 10];
     loop {
@@ -176,7 +177,7 @@ fn check_empty(paths: &Paths) -> Result<()> {
 fn move_up(staging: &Path, data: &Path) -> io::Result<()> {
     let mut names = names_in(staging)?;
     names.sort_by_key(|name| name == "queue");
-    platform::sync_all_files();
+    platform::sync_tree(staging)?;
     for name in names {
         if data.join(&name).is_dir() {
             std::fs::remove_dir_all(data.join(&name))?;

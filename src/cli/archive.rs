@@ -59,7 +59,7 @@ impl Output {
         let failed = |cause| file_error(self.path.as_ref(), &cause);
         self.writer.flush().map_err(failed)?;
         if let Some((unfinished, path)) = self.unfinished.as_ref().zip(self.path.as_ref()) {
-            std::fs::File::open(unfinished).and_then(|file| file.sync_all()).map_err(failed)?;
+            platform::sync_file_at(unfinished).map_err(failed)?;
             std::fs::rename(unfinished, path).map_err(failed)?;
         }
         if cli.json && self.path.is_some() {
@@ -115,7 +115,7 @@ pub async fn restore(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     let (mut stream, welcome) = cli.dialer.connect(Intent::Restore { resume: arguments.get_flag("resume") }).await?;
     // A daemon that refuses a line stops reading, and its answer says why.
     drop(tokio::io::copy_buf(&mut input, &mut stream).await);
-    drop(stream.shutdown().await);
+    drop(stream.write_all(crate::backup::END_OF_INPUT).await);
     let (added, seen) = handshake::receive::<Result<(u64, u64)>>(&mut stream).await.map_err(|_| interrupted(cli))??;
     let mut message = welcome.language.say(&msg!("cli-restored", added = added, known = seen - added));
     if !arguments.get_flag("resume") {

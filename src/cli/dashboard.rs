@@ -11,7 +11,7 @@ use crate::handshake::{self, Intent};
 use crate::i18n::msg;
 
 fn has_browser() -> bool {
-    cfg!(target_os = "macos")
+    cfg!(any(target_os = "macos", windows))
         || ["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"].iter().any(|name| std::env::var_os(name).is_some())
 }
 

@@ -62,6 +62,7 @@ pub enum AuditVerb {
 #[strum(serialize_all = "snake_case")]
 pub enum DaemonVerb {
     Run,
+    Start,
     Service,
     #[default]
     Status,
@@ -306,10 +307,11 @@ fn verbs() -> Vec<Command> {
     let with_id = |verb| command(verb).arg(operand("id"));
     let daemon_verbs = [
         command(DaemonVerb::Run).args([flag("on-demand").hide(true), flag("replace")]),
+        command(DaemonVerb::Start),
         command(DaemonVerb::Service).arg(
             operand("manager")
-                .value_name("systemd|launchd")
-                .value_parser(["systemd", "launchd"])
+                .value_name("systemd|launchd|windows")
+                .value_parser(["systemd", "launchd", "windows"])
                 .hide_possible_values(true)
                 .required(false),
         ),

@@ -11,8 +11,9 @@ use serde_json::json;
 use super::setup::tell;
 use super::start::word;
 use super::{Cli, CliResult, grammar, show};
+use crate::client::program;
 use crate::config::files::Watched;
-use crate::error::{Error, fail};
+use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::inventory::setup::Setup;
 use crate::model::stream::Stream;
@@ -24,20 +25,23 @@ const COMPLETING: &str = "CONVOI_COMPLETE";
 const EXAMPLE_CONFIG: &str = include_str!("../../config.example.toml");
 
 /// The program by its whole path, since a desktop client has no shell's PATH; and the files, unless they are the usual.
-fn command_line(cli: &Cli, verb: &[&str]) -> Vec<String> {
+fn command_line(cli: &Cli, verb: &[&str]) -> Result<Vec<String>> {
     let paths = &cli.dialer.paths;
     let usual = Paths::new(None, None);
     let named =
         [("--data-dir", Some(&paths.data).filter(|it| **it != usual.data)), ("--config", paths.named_config.as_ref())];
     let flags = named.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.to_string_lossy()])).flatten();
-    let words = [cli.dialer.program.to_string_lossy()].into_iter().chain(verb.iter().map(|word| (*word).into()));
+    let program = program::lasting(paths, cli.dialer.program.clone())?;
+    let words = [program.to_string_lossy()].into_iter().chain(verb.iter().map(|word| (*word).into()));
     let node = paths.named_node.iter().flat_map(|name| ["--node".into(), name.into()]);
-    words.chain(flags).chain(node).map(String::from).collect()
+    Ok(words.chain(flags).chain(node).map(String::from).collect())
 }
 
-fn clients(cli: &Cli) -> [(&'static str, String); 6] {
-    let words = command_line(cli, &["mcp"]);
-    let line = words.iter().map(|it| shell::word(it)).collect::<Vec<_>>().join(" ");
+fn clients(cli: &Cli) -> Result<[(&'static str, String); 6]> {
+    let words = command_line(cli, &["mcp"])?;
+    let line = words.iter().map(|it| shell::local_word(it)).collect::<Vec<_>>().join(" ");
+    // Windows' agent is found without a variable.
+    let agent = if cfg!(windows) { "" } else { " --env \"SSH_AUTH_SOCK=$SSH_AUTH_SOCK\"" };
     let server = json!({"command": words[0], "args": words[1..]});
     let listed = json!({"mcpServers": {"convoi": server}}).to_string();
     // Codex gives a server few variables. Its command can store a value, and only its file can pass one on by name.
@@ -46,14 +50,14 @@ fn clients(cli: &Cli) -> [(&'static str, String); 6] {
         format!("[mcp_servers.convoi]\ncommand = {command}\nargs = {arguments}\nenv_vars = [\"SSH_AUTH_SOCK\"]");
     let mut named = server;
     named["name"] = "convoi".into();
-    [
+    Ok([
         ("claude_code", format!("claude mcp add --scope user convoi -- {line}")),
         ("claude_desktop", listed.clone()),
-        ("codex", format!("codex mcp add convoi --env \"SSH_AUTH_SOCK=$SSH_AUTH_SOCK\" -- {line}")),
+        ("codex", format!("codex mcp add convoi{agent} -- {line}")),
         ("codex_config", table),
         ("cursor", listed),
-        ("vs_code", format!("code --add-mcp {}", shell::quote(&named.to_string()))),
-    ]
+        ("vs_code", format!("code --add-mcp {}", shell::local_word(&named.to_string()))),
+    ])
 }
 
 pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
@@ -64,7 +68,7 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     }
     let path = cli.dialer.paths.config();
     let language = cli.language();
-    let clients = clients(cli);
+    let clients = clients(cli)?;
     let write = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
         let mut file = platform::private_file().write(true).create_new(true).open(&path)?;
@@ -100,20 +104,32 @@ fn print(cli: &Cli, text: &str) -> CliResult {
 }
 
 pub fn service(cli: &Cli, arguments: &ArgMatches) -> CliResult {
-    let is_launchd = word(arguments, "manager").map_or(cfg!(target_os = "macos"), |manager| manager == "launchd");
-    let for_systemd = |verb| {
-        let quoted = |word: &String| json!(word.replace('%', "%%").replace('$', "$$")).to_string();
-        command_line(cli, &["daemon", verb]).iter().map(quoted).collect::<Vec<_>>().join(" ")
+    let usual = match std::env::consts::OS {
+        "macos" => "launchd",
+        "windows" => "windows",
+        _ => "systemd",
     };
-    let text = if is_launchd {
-        let element = |word: &String| {
-            format!("<string>{}</string>", word.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
-        };
-        let words: Vec<_> = command_line(cli, &["daemon", "run", "--replace"]).iter().map(element).collect();
-        include_str!("service/launchd.plist").replace("@WORDS@", &words.join("\n    "))
-    } else {
-        let unit = include_str!("service/systemd.service").replace("@ABOUT@", &cli.language().text("verb"));
-        unit.replace("@RUN@", &(for_systemd("run") + " --replace"))
+    let joined = |verb, separator, quote: fn(&str) -> String| -> Result<String> {
+        Ok(command_line(cli, verb)?.iter().map(|word| quote(word)).collect::<Vec<_>>().join(separator))
+    };
+    let text = match word(arguments, "manager").unwrap_or(usual) {
+        "launchd" => {
+            let element = |word: &str| {
+                format!("<string>{}</string>", word.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+            };
+            let words = joined(&["daemon", "run", "--replace"], "\n    ", element)?;
+            include_str!("service/launchd.plist").replace("@WORDS@", &words)
+        }
+        "windows" => {
+            let words = joined(&["daemon", "start"], " ", |word| format!("\"{}\"", word.replace('%', "%%")))?;
+            // cmd.exe would read a path's accents in the console's old code page.
+            format!("@chcp 65001 >nul\r\n@{words}\r\n")
+        }
+        _ => {
+            let quoted = |word: &str| json!(word.replace('%', "%%").replace('$', "$$")).to_string();
+            let unit = include_str!("service/systemd.service").replace("@ABOUT@", &cli.language().text("verb"));
+            unit.replace("@RUN@", &(joined(&["daemon", "run"], " ", quoted)? + " --replace"))
+        }
     };
     print(cli, &text)
 }

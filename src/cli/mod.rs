@@ -70,7 +70,7 @@ impl Cli {
             language,
             system_language: Language::of_system(),
             folder: std::env::current_dir().ok().filter(usable),
-            agent: std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from).filter(usable),
+            agent: crate::platform::own_agent().filter(usable),
             ..Caller::new(Role::Operator)
         };
         Self {

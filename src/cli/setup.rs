@@ -125,6 +125,10 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
             cli.check_local("convoi daemon service")?;
             return super::install::service(cli, arguments);
         }
+        DaemonVerb::Start => {
+            cli.check_local("convoi daemon start")?;
+            Some(cli.dialer.connect(Intent::Status).await?.1)
+        }
         DaemonVerb::Stop if cli.remote.is_some() => Some(cli.open(Intent::Stop).await?.1),
         DaemonVerb::Status if cli.remote.is_some() => Some(cli.open(Intent::Status).await?.1),
         DaemonVerb::Stop => cli.dialer.stop().await?,
@@ -136,7 +140,7 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     };
     let message = match verb {
         DaemonVerb::Stop if let Some(node) = &welcome.node => msg!("cli-node_stopped", node = node),
-        DaemonVerb::Status if let Some(cause) = welcome.store_error.clone() => {
+        DaemonVerb::Start | DaemonVerb::Status if let Some(cause) = welcome.store_error.clone() => {
             msg!("cli-daemon_without_store", pid = welcome.pid.to_string(), version = &welcome.version, cause = cause)
         }
         DaemonVerb::Stop => msg!("cli-daemon_stopped", unfinished = welcome.unfinished_jobs),
@@ -170,5 +174,5 @@ pub async fn daemon(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
     };
     tell(cli, &message, facts);
-    Ok((verb == DaemonVerb::Status && welcome.store_error.is_some()).into())
+    Ok((verb != DaemonVerb::Stop && welcome.store_error.is_some()).into())
 }

@@ -148,6 +148,12 @@ pub async fn exec(cli: &Cli, arguments: &ArgMatches) -> CliResult {
 
 /// As with scp, a colon before any slash names a server. That of `group:` or of an IPv6 address does not count.
 fn split_place(place: &str) -> (Option<&str>, &str) {
+    // On Windows, `C:dir` and `C:\dir` are on a drive, and a colon after a backslash is part of a path.
+    let before_colon = place.split(':').next().unwrap_or_default();
+    let is_drive = before_colon.len() == 1 && before_colon.starts_with(|letter: char| letter.is_ascii_alphabetic());
+    if cfg!(windows) && (is_drive || before_colon.contains('\\')) {
+        return (None, place);
+    }
     let mut depth = 0;
     let head = place.split('/').next().unwrap_or_default();
     let separates = |&(at, c): &(usize, char)| {

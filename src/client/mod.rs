@@ -2,6 +2,7 @@
 
 pub mod bridge;
 mod link;
+pub mod program;
 mod remote;
 
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ use crate::error::{Code, Error, Result, ShownError, fail};
 use crate::handshake::{self, Hello, Intent, VERSION, Welcome};
 use crate::paths::Paths;
 use crate::pipeline::{Caller, Role};
-use crate::platform::LocalStream;
+use crate::platform::{self, LocalStream};
 use crate::sync::blocking;
 
 const MAX_WAIT: Duration = Duration::from_secs(60);
@@ -54,7 +55,7 @@ fn is_older(version: &str) -> bool {
 impl Dialer {
     /// `None` when no daemon answers.
     pub async fn greet(&self, intent: Intent) -> Result<Option<Connection>> {
-        let Ok(stream) = LocalStream::connect(self.paths.socket()?).await else { return Ok(None) };
+        let Ok(stream) = platform::connect_to_daemon(&self.paths.socket()?).await else { return Ok(None) };
         let role = if intent == Intent::Stop { Role::Operator } else { self.caller.role };
         let mut stream = BufReader::new(stream);
         let hello =
@@ -119,14 +120,16 @@ impl Dialer {
         if self.paths.named_config.is_some() && !config.exists() {
             return Err(fail!("bad_config-missing", path = config));
         }
-        let mut command = tokio::process::Command::new(&self.program);
+        let (paths, own) = (self.paths.clone(), self.program.clone());
+        let program = blocking(move || program::for_daemon(&paths, own)).await?;
+        let mut command = tokio::process::Command::new(&program);
         command.args(["daemon", "run", "--on-demand", "--data-dir"]).arg(&self.paths.data).arg("--config").arg(config);
         // The daemon is this machine's, whichever the client's own commands go to.
         command.env_remove("CONVOI_URL");
         command.envs(self.paths.named_node.iter().map(|name| ("CONVOI_NODE", name)));
-        let spawned =
-            command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &self.program, cause = &cause))?;
+        command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let spawned = platform::spawn_detached(&mut command);
+        let mut child = spawned.map_err(|cause| fail!("daemon_unavailable", path = &program, cause = &cause))?;
         let mut report = BufReader::new(child.stdout.take().ok_or_else(|| Error::internal("stdout"))?);
         match handshake::receive::<Result<()>>(&mut report).await {
             Ok(started) => {
@@ -135,7 +138,7 @@ impl Dialer {
             }
             Err(_) => {
                 let cause = child.wait().await.map_or_else(|cause| cause.to_string(), |status| status.to_string());
-                Err(fail!("daemon_unavailable", path = &self.program, cause = cause))
+                Err(fail!("daemon_unavailable", path = &program, cause = cause))
             }
         }
     }

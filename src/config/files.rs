@@ -55,11 +55,16 @@ pub fn home() -> PathBuf {
 
 /// Expands a leading `~`, and makes a relative path start at `base`.
 pub fn resolve(path: &str, base: &Path) -> PathBuf {
-    match path.strip_prefix('~') {
+    match platform::with_slashes(path).strip_prefix('~') {
         Some("") => home(),
         Some(rest) if rest.starts_with('/') => home().join(rest.trim_start_matches('/')),
         _ => base.join(path),
     }
+}
+
+/// ssh.exe takes both names.
+pub fn is_null_device(path: &Path) -> bool {
+    path.ends_with(platform::NULL_DEVICE) || path.ends_with("dev/null")
 }
 
 type Stamp = Option<platform::FileVersion>;

@@ -70,13 +70,8 @@ pub fn at_hand(secret: &Secret) -> Option<Result<String>> {
 
 /// Of one of the operator's commands.
 pub async fn output_of(command: &str, folder: &Path, variables: &[(&str, &str)]) -> Result<Vec<u8>> {
-    let mut shell = tokio::process::Command::new("/bin/sh");
-    shell
-        .args(["-c", command])
-        .current_dir(folder)
-        .envs(variables.iter().copied())
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
+    let mut shell = crate::platform::shell_command(command);
+    shell.current_dir(folder).envs(variables.iter().copied()).stdin(Stdio::null()).kill_on_drop(true);
     // The command line may itself hold a secret, so errors name its program alone.
     let program = command.split_whitespace().next().unwrap_or_default();
     let output = tokio::time::timeout(COMMAND_TIMEOUT, shell.output())

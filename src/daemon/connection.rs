@@ -10,7 +10,7 @@ use crate::handshake::{self, Hello, Intent, LONGEST_MESSAGE, Welcome};
 use crate::mcp::Handler;
 use crate::paths::is_same_file;
 use crate::pipeline::Role;
-use crate::platform::{self, LocalStream};
+use crate::platform::{self, AcceptedStream};
 use crate::sync::{Lock, on_own_thread};
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::BufReader;
@@ -31,14 +31,15 @@ async fn welcome(app: &Arc<App>, hello: &Hello) -> Result<Welcome> {
     }
 }
 
-pub async fn serve(mut stream: LocalStream, app: Arc<App>, dashboard: Arc<Dashboard>) -> Result<()> {
-    let peer = stream.peer_cred().map_err(Error::internal)?;
-    if peer.uid() != platform::user_id() {
-        return Ok(());
-    }
+pub async fn serve(
+    mut stream: AcceptedStream,
+    pid: Option<i32>,
+    app: Arc<App>,
+    dashboard: Arc<Dashboard>,
+) -> Result<()> {
     // The client sends nothing more until it is welcomed, so this buffer keeps nothing.
     let mut hello: Hello = handshake::receive(&mut BufReader::new(&mut stream)).await.map_err(Error::internal)?;
-    hello.caller.pid = peer.pid();
+    hello.caller.pid = pid;
     hello.caller.name = (hello.caller.role == Role::Operator).then(|| ACCOUNT.clone()).filter(|name| !name.is_empty());
     if hello.caller.agent.is_some() {
         app.scheduler.latest_agent.locked().clone_from(&hello.caller.agent);
@@ -49,7 +50,7 @@ pub async fn serve(mut stream: LocalStream, app: Arc<App>, dashboard: Arc<Dashbo
     match (welcome.map(|_| hello.intent)?, hello.caller.role) {
         (Intent::Mcp, role) => {
             hello.caller.is_command_line = role == Role::Operator;
-            let (reader, mut writer) = stream.into_split();
+            let (reader, mut writer) = platform::split(stream);
             let handler = Handler::new(app, Arc::new(hello.caller));
             let mut gone = Some(handler.gone.clone().drop_guard());
             let reader = InspectReader::new(reader, move |bytes| drop(gone.take_if(|_| bytes.is_empty())));
@@ -74,7 +75,7 @@ pub async fn serve(mut stream: LocalStream, app: Arc<App>, dashboard: Arc<Dashbo
         }
         (Intent::Restore { resume }, Role::Operator) => {
             app.store.record(record).await?;
-            let (reader, mut writer) = stream.into_split();
+            let (reader, mut writer) = platform::split(stream);
             let mut reader = std::io::BufReader::new(SyncIoBridge::new(reader));
             let restorer = app.clone();
             let counts =

@@ -93,7 +93,7 @@ async fn open(paths: &Paths, on_demand: bool) -> Result<Daemon> {
     }
     paths.remember_config()?;
     let socket = paths.socket()?;
-    let listener = platform::listen_privately(&socket);
+    let listener = LocalListener::bind(&socket);
     Ok(Daemon {
         listener: listener.map_err(|cause| Error::of_own_file(&socket, &cause))?,
         app: App::start(paths, store, live_setup, crate::tools::runbooks::render_step).await?,
@@ -124,7 +124,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
                 .map(|()| std::io::Write::write_all(&mut std::io::stdout(), b"\n")),
         );
     }
-    let daemon = opened?;
+    let mut daemon = opened?;
 
     let mut clients = JoinSet::new();
     let sources_of_work = TaskGroup::default();
@@ -145,8 +145,8 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             .map_or(crate::config::Daemon::default().idle_exit, |setup| setup.config.daemon.idle_exit);
         tokio::select! {
             accepted = daemon.listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    clients.spawn(connection::serve(stream, daemon.app.clone(), dashboard.clone()));
+                Ok((stream, pid)) => {
+                    clients.spawn(connection::serve(stream, pid, daemon.app.clone(), dashboard.clone()));
                 }
                 Err(cause) => {
                     tracing::warn!(%cause, "cannot accept a client");
@@ -168,7 +168,7 @@ pub async fn run(paths: &Paths, on_demand: bool) -> Result<()> {
             _ = interrupt.recv() => break,
         }
     }
-    drop(paths.socket().map(std::fs::remove_file));
+    drop(paths.socket().map(|socket| platform::remove_socket(&socket)));
     let in_order = async {
         sources_of_work.stop().await;
         daemon.app.shut_down().await;

@@ -1,29 +1,23 @@
 //! This machine's files.
 
-use std::ffi::OsStr;
-use std::fs::{File, Metadata, Permissions};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use rustix::fs::{AtFlags, CWD, Dir, Gid, Mode, OFlags, RenameFlags, Stat, Uid};
-use rustix::io::Errno;
 use sha2::{Digest as _, Sha256};
 use typed_path::{UnixPath, UnixPathBuf};
 
 use super::blocks::{BlockSums, FoundBlock, SharedRange};
-use super::sandbox::{Sandbox, open_folder};
+use super::sandbox::Sandbox;
 use super::shared_reads::SharedReader;
 use super::{Access, AttributeCopy, Attributes, Closed, Digest, FileKind, Filesystem, Meta, OpenFile};
 use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
-use crate::platform::{native_path, unix_path};
+use crate::platform::{self, AtOffset, FolderEntry, Status, native_path, unix_path};
 use crate::sync::blocking;
 
 const CHUNK: usize = 1 << 20;
@@ -31,10 +25,9 @@ const CHUNK: usize = 1 << 20;
 /// With a fence, for an agent.
 pub struct Local(pub Option<Arc<Sandbox>>);
 
-/// A name in a folder that is held open, so that no link put on the way afterwards can redirect its use.
+/// A file that the fence has let through.
 struct Entry<'a> {
-    folder: OwnedFd,
-    name: &'a OsStr,
+    held: FolderEntry,
     path: &'a Path,
     sandbox: Option<&'a Sandbox>,
 }
@@ -67,27 +60,19 @@ async fn at<T: Send + 'static>(path: &Path, work: impl FnOnce(&Path) -> io::Resu
     blocking(move || work(&path).map_err(|cause| explain(&path, &cause))).await
 }
 
-fn meta(found: &Metadata) -> Meta {
+fn meta(found: Status) -> Meta {
     Meta {
-        kind: FileKind::of_mode(found.mode()),
-        size: found.len(),
-        mode: found.mode() & 0o7777,
-        modified: found.mtime().clamp(0, u32::MAX.into()) as u32,
-        nanoseconds: found.mtime_nsec() as u32,
-        owner: Some((found.uid(), found.gid())),
+        kind: FileKind::of_mode(found.mode),
+        size: found.size,
+        mode: found.mode & 0o7777,
+        modified: found.modified.clamp(0, u32::MAX.into()) as u32,
+        nanoseconds: found.nanoseconds,
+        owner: found.owner,
     }
 }
 
-#[allow(clippy::unnecessary_cast, reason = "these types differ between systems")]
-fn meta_of_entry(found: &Stat) -> Meta {
-    Meta {
-        kind: FileKind::of_mode(found.st_mode as u32),
-        size: found.st_size as u64,
-        mode: found.st_mode as u32 & 0o7777,
-        modified: (found.st_mtime as i64).clamp(0, u32::MAX.into()) as u32,
-        nanoseconds: found.st_mtime_nsec as u32,
-        owner: Some((found.st_uid, found.st_gid)),
-    }
+fn meta_of(path: &Path, file: &File) -> io::Result<Meta> {
+    Ok(meta(platform::status(path, &file.metadata()?)))
 }
 
 impl<E: Into<io::Error>> From<E> for Fault {
@@ -98,32 +83,28 @@ impl<E: Into<io::Error>> From<E> for Fault {
 
 impl<'a> Entry<'a> {
     fn find(sandbox: Option<&'a Sandbox>, path: &'a Path) -> Result<Self, Fault> {
-        let (way, name) = path.parent().zip(path.file_name()).unwrap_or((path, ".".as_ref()));
-        let folder = match sandbox {
-            Some(sandbox) => sandbox.parent(path).map_err(Fault::Refused)??,
-            None => open_folder(CWD, way.as_os_str(), OFlags::empty())?,
+        let held = match sandbox {
+            Some(sandbox) => sandbox.find(path).map_err(Fault::Refused)??,
+            None => FolderEntry::find(path)?,
         };
-        Ok(Self { folder, name, path, sandbox })
+        Ok(Self { held, path, sandbox })
     }
 
-    /// A file that was swapped for a link or a FIFO is neither followed nor waited for.
-    fn open_as(&self, flags: OFlags, mode: u32) -> io::Result<File> {
-        let flags = flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        Ok(rustix::fs::openat(&self.folder, self.name, flags, Mode::from_raw_mode(mode as _))?.into())
+    fn checked(&self, file: File) -> Result<File, Fault> {
+        self.sandbox.map_or(Ok(()), |sandbox| sandbox.check_content(self.path, &file)).map_err(Fault::Refused)?;
+        Ok(file)
     }
 
     fn open(&self, access: Access) -> Result<File, Fault> {
-        let file = match access {
-            Access::Read => self.open_as(OFlags::RDONLY, 0)?,
-            Access::Create { mode } => return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)?),
-            Access::Continue => self.open_as(OFlags::WRONLY, 0)?,
+        match access {
+            Access::Read => self.checked(self.held.open_to_read()?),
+            Access::Create { mode } => Ok(self.held.create_new(mode)?),
+            Access::Continue => self.checked(self.held.open_to_write()?),
             Access::Overwrite { mode } => {
                 self.check_expendable()?;
-                return Ok(self.open_as(OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC, mode)?);
+                Ok(self.held.create_or_empty(mode)?)
             }
-        };
-        self.sandbox.map_or(Ok(()), |sandbox| sandbox.check_content(self.path, &file)).map_err(Fault::Refused)?;
-        Ok(file)
+        }
     }
 
     fn check_expendable(&self) -> Result<(), Fault> {
@@ -135,31 +116,15 @@ impl<'a> Entry<'a> {
 
     fn rename_to(&self, to: &Entry, replace: bool) -> Result<(), Fault> {
         if !replace {
-            match rustix::fs::renameat_with(&self.folder, self.name, &to.folder, to.name, RenameFlags::NOREPLACE) {
-                Ok(()) => return Ok(()),
-                Err(_) if rustix::fs::statat(&to.folder, to.name, AtFlags::SYMLINK_NOFOLLOW).is_ok() => {
-                    return Err(ErrorKind::AlreadyExists.into());
-                }
-                // Network filesystems lack the flag.
-                Err(_) => {}
-            }
+            return Ok(self.held.rename_to_free_name(&to.held)?);
         }
         to.check_expendable()?;
-        Ok(rustix::fs::renameat(&self.folder, self.name, &to.folder, to.name)?)
+        Ok(self.held.rename_over(&to.held)?)
     }
 
     fn children(&self) -> Result<Vec<(UnixPathBuf, Meta)>, Fault> {
-        let folder = self.open_as(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
-        let mut entries = Vec::new();
-        for entry in Dir::read_from(&folder)? {
-            let entry = entry?;
-            let name = OsStr::from_bytes(entry.file_name().to_bytes());
-            match rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
-                _ if name == "." || name == ".." => {}
-                Err(Errno::NOENT) => {}
-                found => entries.push((unix_path(name.as_ref()), meta_of_entry(&found?))),
-            }
-        }
+        let children = self.held.children()?.into_iter();
+        let mut entries: Vec<_> = children.map(|(name, found)| (unix_path(name.as_ref()), meta(found))).collect();
         entries.sort_unstable_by(|left, right| left.0.as_bytes().cmp(right.0.as_bytes()));
         Ok(entries)
     }
@@ -171,8 +136,9 @@ impl Local {
         path: &UnixPath,
         work: impl FnOnce(Entry) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
+        self.check_names(path)?;
         let sandbox = self.0.clone();
-        let path = native_path(path).to_owned();
+        let path = native_path(path).into_owned();
         blocking(move || {
             Entry::find(sandbox.as_deref(), &path).and_then(work).map_err(|fault| match fault {
                 Fault::System(cause) => explain(&path, &cause),
@@ -187,36 +153,11 @@ fn set_mode_and_time(file: &File, attributes: Attributes) -> io::Result<()> {
     attributes
         .modified
         .map_or(Ok(()), |seconds| file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds.into())))?;
-    attributes.mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)))
+    attributes.mode.map_or(Ok(()), |mode| platform::set_mode(file, mode))
 }
 
 fn set_owner(file: &File, attributes: Attributes) -> io::Result<()> {
-    attributes.owner.map_or(Ok(()), |(user, group)| std::os::unix::fs::fchown(file, Some(user), Some(group)))
-}
-
-#[cfg(target_os = "linux")]
-fn copy_extended_attributes(from: &File, to: &File) -> AttributeCopy {
-    use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
-    const LARGEST_ATTRIBUTE: usize = 64 << 10;
-    // `to` may have one from its folder.
-    _ = fremovexattr(to, "system.posix_acl_access");
-    let mut names = vec![0; LARGEST_ATTRIBUTE];
-    let mut value = vec![0; LARGEST_ATTRIBUTE];
-    let copy = |name: &[u8]| {
-        let length = fgetxattr(from, name, &mut value[..])?;
-        fsetxattr(to, name, &value[..length], XattrFlags::empty())
-    };
-    let copied = match flistxattr(from, &mut names[..]) {
-        Ok(length) => names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()).try_for_each(copy),
-        Err(Errno::OPNOTSUPP) => Ok(()),
-        Err(cause) => Err(cause),
-    };
-    if copied.is_ok() { AttributeCopy::Done } else { AttributeCopy::Failed }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn copy_extended_attributes(_from: &File, _to: &File) -> AttributeCopy {
-    AttributeCopy::Unknown
+    attributes.owner.map_or(Ok(()), |owner| platform::set_owner(file, owner))
 }
 
 fn digest(mut file: &File) -> io::Result<Digest> {
@@ -230,10 +171,10 @@ fn digest(mut file: &File) -> io::Result<Digest> {
     }
 }
 
-fn close(file: &File, attributes: Attributes) -> io::Result<Closed> {
+fn close(path: &Path, file: &File, attributes: Attributes) -> io::Result<Closed> {
     // The caller sees the owner that the file ended with.
     drop(set_owner(file, attributes));
-    Ok(Closed { kept_attributes: set_mode_and_time(file, attributes).is_ok(), meta: meta(&file.metadata()?) })
+    Ok(Closed { kept_attributes: set_mode_and_time(file, attributes).is_ok(), meta: meta_of(path, file)? })
 }
 
 #[async_trait]
@@ -244,6 +185,21 @@ impl Filesystem for Local {
 
     fn is_local(&self) -> bool {
         true
+    }
+
+    fn has_modes(&self) -> bool {
+        platform::HAS_MODES
+    }
+
+    fn ignores_case(&self) -> bool {
+        platform::IGNORES_CASE
+    }
+
+    fn check_names(&self, path: &UnixPath) -> Result<()> {
+        match platform::impossible_name(path) {
+            Some(name) => Err(fail!("file_error-name", path = path, name = UnixPath::new(name))),
+            None => Ok(()),
+        }
     }
 
     fn machine(&self) -> String {
@@ -264,20 +220,20 @@ impl Filesystem for Local {
     }
 
     async fn stat(&self, path: &UnixPath, follow_link: bool) -> Result<Option<Meta>> {
-        at(native_path(path), move |path| match if follow_link { path.metadata() } else { path.symlink_metadata() } {
+        at(&native_path(path), move |path| match if follow_link { path.metadata() } else { path.symlink_metadata() } {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            found => Ok(Some(meta(&found?))),
+            found => Ok(Some(meta(platform::status(path, &found?)))),
         })
         .await
     }
 
     async fn real_path(&self, path: &UnixPath) -> Result<UnixPathBuf> {
-        at(native_path(path), |path| Ok(unix_path(&path.canonicalize()?))).await
+        at(&native_path(path), |path| Ok(unix_path(&platform::real_path(path)?))).await
     }
 
     async fn list(&self, path: &UnixPath) -> Result<Vec<(UnixPathBuf, Meta)>> {
         // A glob may lead through links.
-        let real = match self.0.clone().map(|sandbox| (sandbox, native_path(path).to_owned())) {
+        let real = match self.0.clone().map(|sandbox| (sandbox, native_path(path).into_owned())) {
             Some((sandbox, path)) => unix_path(&blocking(move || sandbox.admit(&path)).await?),
             None => self.real_path(path).await?,
         };
@@ -285,56 +241,56 @@ impl Filesystem for Local {
     }
 
     async fn read_link(&self, path: &UnixPath) -> Result<UnixPathBuf> {
-        let read = self.with(path, |entry| Ok(rustix::fs::readlinkat(&entry.folder, entry.name, Vec::new())?));
-        Ok(read.await?.into_bytes().into())
+        self.with(path, |entry| Ok(unix_path(&entry.held.read_link()?))).await
     }
 
     async fn make_link(&self, path: &UnixPath, target: &UnixPath) -> Result<()> {
-        let target = native_path(target).to_owned();
-        self.with(path, move |entry| Ok(rustix::fs::symlinkat(target, &entry.folder, entry.name)?)).await
+        self.check_names(target)?;
+        let target = native_path(target).into_owned();
+        self.with(path, move |entry| Ok(entry.held.make_link(&target)?)).await
     }
 
-    async fn own_link(&self, path: &UnixPath, (user, group): (u32, u32)) -> Result<()> {
-        let user = Some(Uid::from_raw(user));
-        let group = Some(Gid::from_raw(group));
-        self.with(path, move |it| Ok(rustix::fs::chownat(&it.folder, it.name, user, group, AtFlags::SYMLINK_NOFOLLOW)?))
-            .await
+    async fn own_link(&self, path: &UnixPath, owner: (u32, u32)) -> Result<()> {
+        self.with(path, move |entry| Ok(entry.held.set_link_owner(owner)?)).await
     }
 
     async fn hard_links(&self, path: &UnixPath) -> Option<u64> {
-        at(native_path(path), |path| Ok(path.metadata()?.nlink())).await.ok()
+        at(&native_path(path), platform::hard_links).await.ok()
     }
 
     async fn copy_extended_attributes(&self, from: &UnixPath, to: &UnixPath) -> Result<AttributeCopy> {
-        let from = native_path(from).to_owned();
+        let from = native_path(from).into_owned();
         self.with(to, move |to| {
-            Ok(copy_extended_attributes(&Entry::find(to.sandbox, &from)?.open(Access::Read)?, &to.open(Access::Read)?))
+            let from = Entry::find(to.sandbox, &from)?.open(Access::Read)?;
+            Ok(match platform::copy_extended_attributes(&from, &to.open(Access::Read)?) {
+                Some(Ok(())) => AttributeCopy::Done,
+                Some(Err(_)) => AttributeCopy::Failed,
+                None => AttributeCopy::Unknown,
+            })
         })
         .await
     }
 
     async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()> {
-        let mode = Mode::from_raw_mode(mode as _);
-        self.with(path, move |entry| Ok(rustix::fs::mkdirat(&entry.folder, entry.name, mode)?)).await
+        self.with(path, move |entry| Ok(entry.held.make_folder(mode)?)).await
     }
 
     async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()> {
-        let flags = if kind == FileKind::Folder { AtFlags::REMOVEDIR } else { AtFlags::empty() };
         self.with(path, move |entry| {
             entry.check_expendable()?;
-            Ok(rustix::fs::unlinkat(&entry.folder, entry.name, flags)?)
+            Ok(if kind == FileKind::Folder { entry.held.remove_folder() } else { entry.held.remove_file() }?)
         })
         .await
     }
 
     async fn rename(&self, from: &UnixPath, to: &UnixPath, replace: bool) -> Result<bool> {
-        let from = native_path(from).to_owned();
+        let from = native_path(from).into_owned();
         self.with(to, move |to| Entry::find(to.sandbox, &from)?.rename_to(&to, replace)).await.map(|()| true)
     }
 
     async fn set(&self, path: &UnixPath, attributes: Attributes) -> Result<()> {
         self.with(path, move |entry| {
-            let file = entry.open(Access::Read)?;
+            let file = entry.checked(entry.held.open_to_set_attributes()?)?;
             Ok(set_owner(&file, attributes).and_then(|()| set_mode_and_time(&file, attributes))?)
         })
         .await
@@ -354,7 +310,7 @@ impl Filesystem for Local {
             let file = entry.open(Access::Read)?;
             let mut bytes = Vec::with_capacity(length);
             (&file).take(length as u64).read_to_end(&mut bytes)?;
-            Ok((bytes.into(), Some(meta(&file.metadata()?))))
+            Ok((bytes.into(), Some(meta_of(entry.path, &file)?)))
         })
         .await
     }
@@ -363,7 +319,7 @@ impl Filesystem for Local {
         self.with(path, move |entry| {
             let file = entry.open(Access::Create { mode: attributes.mode.unwrap_or(0o666) & 0o777 })?;
             file.write_all_at(&bytes, 0)?;
-            Ok(close(&file, attributes)?)
+            Ok(close(entry.path, &file, attributes)?)
         })
         .await
     }
@@ -384,7 +340,7 @@ impl Filesystem for Local {
     }
 
     async fn copy_range(&self, old: &UnixPath, new: &UnixPath, range: SharedRange) -> Result<()> {
-        let old = native_path(old).to_owned();
+        let old = native_path(old).into_owned();
         self.with(new, move |new| {
             let mut old = Entry::find(new.sandbox, &old)?.open(Access::Read)?;
             let mut new = new.open(Access::Continue)?;
@@ -403,18 +359,7 @@ impl OpenFile for LocalFile {
             return Ok(bytes);
         }
         let file = self.file.clone();
-        let mut bytes = Vec::with_capacity(length);
-        let read = at(&self.path, move |_| {
-            while bytes.len() < length {
-                let position = offset + bytes.len() as u64;
-                if rustix::io::pread(&file, rustix::buffer::spare_capacity(&mut bytes), position)? == 0 {
-                    break;
-                }
-            }
-            bytes.truncate(length);
-            Ok(Bytes::from(bytes))
-        });
-        let bytes = read.await?;
+        let bytes = Bytes::from(at(&self.path, move |_| platform::read_up_to(&file, offset, length)).await?);
         if let Some(shared) = &self.shared {
             shared.keep(offset, &bytes);
         }
@@ -428,11 +373,11 @@ impl OpenFile for LocalFile {
 
     async fn sync(&self) -> Result<()> {
         let file = self.file.clone();
-        at(&self.path, move |_| file.sync_data()).await
+        at(&self.path, move |_| platform::sync_on_any_filesystem(&file)).await
     }
 
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {
         let file = self.file.clone();
-        at(&self.path, move |_| close(&file, attributes)).await
+        at(&self.path, move |path| close(path, &file, attributes)).await
     }
 }

@@ -16,6 +16,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use typed_path::{UnixPath, UnixPathBuf};
+use unicode_normalization::UnicodeNormalization;
 
 pub use blocks::SharedRange;
 use blocks::{BlockSums, FoundBlock};
@@ -28,6 +29,7 @@ use crate::error::{Case, Code, Error, Result, fail};
 use crate::exec::Sudo;
 use crate::i18n::Message;
 use crate::model::server::ShellChoice;
+use crate::platform;
 use crate::ssh::{Pool, Target};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,6 +151,21 @@ pub trait Filesystem: Send + Sync {
         false
     }
 
+    /// Without them, the modes that it gives are only the usual ones for a new file.
+    fn has_modes(&self) -> bool {
+        true
+    }
+
+    /// Whether two names that are the same `without_case` stand for one file.
+    fn ignores_case(&self) -> bool {
+        false
+    }
+
+    /// Fails for a path that no file can have.
+    fn check_names(&self, _path: &UnixPath) -> Result<()> {
+        Ok(())
+    }
+
     /// Names the machine, under whichever alias it is reached.
     fn machine(&self) -> String;
 
@@ -230,6 +247,11 @@ impl FileKind {
     }
 }
 
+/// macOS also takes the composed and the decomposed form of an accent as one.
+pub fn without_case(name: &str) -> String {
+    name.nfd().collect::<String>().to_uppercase().to_lowercase()
+}
+
 /// For a failure to write `path` as `temporary` and rename it. What `in_place` may mend says so.
 pub fn suggesting_in_place(error: Error, path: &UnixPath, temporary: &UnixPath) -> Error {
     let name = String::from_utf8_lossy(temporary.file_name().unwrap_or_default());
@@ -263,6 +285,8 @@ impl Meta {
 
 impl dyn Filesystem {
     pub fn absolute(&self, typed: &str) -> UnixPathBuf {
+        let local = self.is_local().then(|| platform::unix_path(typed.as_ref()).to_string_lossy().into_owned());
+        let typed = local.as_deref().unwrap_or(typed);
         let rest = typed.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
         self.home().join(rest.map_or(typed, |rest| rest.trim_start_matches('/'))).components().collect()
     }

@@ -4,20 +4,13 @@ use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, openat};
-
+use super::without_case;
 use crate::error::{Error, Result, fail};
+use crate::platform::{self, FileId, FolderEntry};
 use crate::sync::without_blocking_others;
 
-/// A folder that may be crossed but not read must still be opened.
-#[cfg(target_os = "linux")]
-const TO_CROSS: OFlags = OFlags::PATH;
-#[cfg(not(target_os = "linux"))]
-const TO_CROSS: OFlags = OFlags::RDONLY;
 const SNIFFED_BYTES: usize = 512;
 
 pub struct Sandbox {
@@ -26,12 +19,12 @@ pub struct Sandbox {
     protected: Vec<PathBuf>,
     patterns: Vec<glob::Pattern>,
     /// Of the protected files, which a hard link shares.
-    inodes: HashSet<(u64, u64)>,
+    inodes: HashSet<FileId>,
 }
 
 /// With the links resolved in the part that exists. `None` when the rest holds `..`, or leads through a dangling link.
 fn real(path: &Path) -> Option<PathBuf> {
-    let (found, base) = path.ancestors().find_map(|ancestor| Some((ancestor.canonicalize().ok()?, ancestor)))?;
+    let (found, base) = path.ancestors().find_map(|ancestor| Some((platform::real_path(ancestor).ok()?, ancestor)))?;
     let rest = path.strip_prefix(base).ok()?;
     if rest.iter().count() > 1 && found.join(rest.iter().next()?).is_symlink() {
         return None;
@@ -39,14 +32,16 @@ fn real(path: &Path) -> Option<PathBuf> {
     rest.components().all(|part| part != Component::ParentDir).then(|| found.join(rest).components().collect())
 }
 
-/// macOS ignores letter case.
-fn is_within(path: &Path, folder: &Path) -> bool {
-    let mut parts = path.iter();
-    folder.iter().all(|part| parts.next().is_some_and(|other| other.eq_ignore_ascii_case(part)))
+/// On every system, since any may mount a filesystem that ignores letter case.
+fn is_same_name(left: &OsStr, right: &OsStr) -> bool {
+    left.eq_ignore_ascii_case(right)
+        || (!(left.is_ascii() && right.is_ascii())
+            && without_case(&left.to_string_lossy()) == without_case(&right.to_string_lossy()))
 }
 
-pub fn open_folder(from: impl rustix::fd::AsFd, path: &OsStr, flags: OFlags) -> io::Result<OwnedFd> {
-    Ok(openat(from, path, TO_CROSS | OFlags::DIRECTORY | OFlags::CLOEXEC | flags, Mode::empty())?)
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let mut parts = path.iter();
+    folder.iter().all(|part| parts.next().is_some_and(|other| is_same_name(part, other)))
 }
 
 impl Sandbox {
@@ -70,7 +65,7 @@ impl Sandbox {
             // Each link on the way to a protected path is as good as the path.
             let spelling = |ancestor| Some(real(ancestor)?.join(path.strip_prefix(ancestor).ok()?));
             spellings.extend(path.ancestors().filter_map(spelling));
-            inodes.extend(path.metadata().map(|file| (file.dev(), file.ino())));
+            inodes.extend(platform::id_at(path));
         }
         spellings.retain(|path: &PathBuf| roots.iter().any(|root| is_within(path, root) || is_within(root, path)));
         Self { roots, protected: spellings.into_iter().collect(), patterns: patterns.to_vec(), inodes }
@@ -82,6 +77,11 @@ impl Sandbox {
 
     /// Returns the path that the checks hold for.
     pub fn admit(&self, path: &Path) -> Result<PathBuf> {
+        if let Some(share) = platform::share_of(path)
+            && !self.roots.iter().filter_map(|root| platform::share_of(root)).any(|known| is_same_name(known, share))
+        {
+            return Err(self.outside(path));
+        }
         let inside = without_blocking_others(true, || real(path))
             .filter(|real| self.roots.iter().any(|root| real.starts_with(root)));
         let real = inside.ok_or_else(|| self.outside(path))?;
@@ -99,8 +99,9 @@ impl Sandbox {
 
     /// For a path below an admitted one, reached through no link.
     pub fn check_inner(&self, path: &Path) -> Result<()> {
+        let in_any_case = glob::MatchOptions { case_sensitive: false, ..glob::MatchOptions::new() };
         let is_closed = self.protected.iter().any(|closed| is_within(path, closed))
-            || self.patterns.iter().any(|pattern| pattern.matches_path(path));
+            || self.patterns.iter().any(|pattern| pattern.matches_path_with(path, in_any_case));
         if is_closed { Err(fail!("denied-protected", path = path)) } else { Ok(()) }
     }
 
@@ -111,15 +112,13 @@ impl Sandbox {
     }
 
     /// Opens the folder that holds `path` through no link, so that what was checked is what is used.
-    pub fn parent(&self, path: &Path) -> Result<io::Result<OwnedFd>> {
+    pub fn find(&self, path: &Path) -> Result<io::Result<FolderEntry>> {
         let is_inside = self.roots.iter().any(|root| path.starts_with(root) || root.starts_with(path));
         if !is_inside || path.components().any(|part| part == Component::ParentDir) {
             return Err(self.outside(path));
         }
         self.check_inner(path)?;
-        let mut way = path.parent().unwrap_or(path).iter().skip(1);
-        let top = open_folder(CWD, "/".as_ref(), OFlags::empty());
-        match top.and_then(|top| way.try_fold(top, |folder, name| open_folder(folder, name, OFlags::NOFOLLOW))) {
+        match FolderEntry::find_through_no_link(path) {
             Err(_) if path.ancestors().skip(1).any(Path::is_symlink) => Err(self.outside(path)),
             opened => Ok(opened),
         }
@@ -127,16 +126,28 @@ impl Sandbox {
 
     /// For a file that is about to be read, replaced or removed.
     pub fn check_content(&self, path: &Path, file: &File) -> Result<()> {
-        let mut start = [0; SNIFFED_BYTES];
-        let length = file.read_at(&mut start, 0).unwrap_or(0);
+        let start = platform::read_up_to(file, 0, SNIFFED_BYTES).unwrap_or_default();
         let is_header = |line: &[u8]| {
             line.starts_with(b"PuTTY-User-Key-File")
                 || (line.starts_with(b"-----BEGIN ") && line.trim_ascii_end().ends_with(b"PRIVATE KEY-----"))
         };
-        if start[..length].split(|byte| *byte == b'\n').any(is_header) {
+        if start.split(|byte| *byte == b'\n').any(is_header) {
             return Err(fail!("denied-private_key", path = path));
         }
-        let is_protected = file.metadata().is_ok_and(|file| self.inodes.contains(&(file.dev(), file.ino())));
+        let is_protected = platform::id_of(file).is_ok_and(|id| self.inodes.contains(&id));
         if is_protected { Err(fail!("denied-protected", path = path)) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_protected_name_is_closed_under_each_spelling_that_a_filesystem_may_take_for_it() {
+        for (protected, other) in [(".ssh", ".SSH"), (".ssh", ".ſsh"), (".ssh", ".ßh"), ("clé", "CLE\u{301}")] {
+            assert!(is_within(&Path::new("/home").join(other).join("key"), &Path::new("/home").join(protected)));
+        }
+        assert!(!is_within(Path::new("/home/cle"), Path::new("/home/clé")));
     }
 }

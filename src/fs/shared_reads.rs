@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::Digest;
-use crate::platform::FileVersion;
+use crate::platform::{FileVersion, HAS_EXACT_VERSIONS};
 use crate::sync::Lock;
 
 const SMALLEST_FILE: u64 = 1 << 20;
@@ -40,7 +40,7 @@ pub struct SharedReader(Arc<SharedFile>);
 
 impl SharedReader {
     pub fn of(file: &Metadata) -> Option<Self> {
-        if file.len() < SMALLEST_FILE || file.modified().ok()?.elapsed().ok()? < SETTLED {
+        if !HAS_EXACT_VERSIONS || file.len() < SMALLEST_FILE || file.modified().ok()?.elapsed().ok()? < SETTLED {
             return None;
         }
         let version = FileVersion::of(file);

@@ -42,7 +42,7 @@ impl ProtectedPaths {
 
     /// Each word that could be a file: the program, its script, or what it reads.
     pub fn add_command(&mut self, command: &str, folder: &Path) {
-        for word in shlex::split(command).unwrap_or_default() {
+        for word in shlex::split(&crate::platform::with_slashes(command)).unwrap_or_default() {
             let word = word.rsplit('=').next().unwrap_or_default().trim_start_matches('<').replace("$HOME", "~");
             let path = files::resolve(&word, folder);
             if word.contains(' ') {

@@ -138,7 +138,9 @@ impl Inventory {
             },
             trust: Trust {
                 user_files: self.ssh.known_hosts.clone().unwrap_or_else(|| in_home(&["known_hosts", "known_hosts2"])),
-                global_files: vec!["/etc/ssh/ssh_known_hosts".into(), "/etc/ssh/ssh_known_hosts2".into()],
+                global_files: ["ssh_known_hosts", "ssh_known_hosts2"]
+                    .map(|name| platform::system_ssh_folder().join(name))
+                    .into(),
                 revoked_file: None,
                 accept_new: self.ssh.host_key_check,
                 hash_names: false,
@@ -204,6 +206,6 @@ fn apply(settings: &Settings, server: &mut Server) {
     server.warnings.extend_from_slice(&settings.warnings);
 
     if let Some(command) = &settings.proxy_command {
-        server.via = Via::Command(ssh_options::expand(command, server, crate::shell::word));
+        server.via = Via::Command(ssh_options::expand(command, server, crate::shell::local_word));
     }
 }

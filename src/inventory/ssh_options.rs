@@ -35,6 +35,9 @@ const NOT_HONOURED: [(&str, &[&str]); 13] = [
     ("VerifyHostKeyDNS", &["false", "no"]),
 ];
 
+/// How ssh.exe writes the folder that holds its files for all accounts.
+const PROGRAM_DATA: &str = "__PROGRAMDATA__";
+
 pub struct Options(HashMap<String, Vec<String>>);
 
 impl Options {
@@ -100,7 +103,7 @@ impl Options {
         self.apply_trust(server);
         self.apply_login(server);
         if let Some(command) = self.get("proxycommand") {
-            server.via = Via::Command(expand(command, server, crate::shell::word));
+            server.via = Via::Command(expand(command, server, crate::shell::local_word));
         }
         server.warnings.extend(self.not_honoured());
         server.warnings.extend(self.is_on("forwardagent").then(agent_not_forwarded));
@@ -121,7 +124,7 @@ impl Options {
         server.trust.global_files = global_files;
         // OpenSSH's own default gives way to `[ssh] known_hosts`; with /dev/null no change of key could be seen.
         let is_default = user_files.len() == 2 && user_files[1].ends_with(".ssh/known_hosts2");
-        if user_files.iter().all(|file| file == Path::new("/dev/null")) {
+        if user_files.iter().all(|file| files::is_null_device(file)) {
             server.warnings.push(msg!("warning-option_ignored", option = "UserKnownHostsFile /dev/null"));
         } else if !is_default {
             server.trust.user_files = user_files;
@@ -181,14 +184,17 @@ fn config_arguments(config: &Path) -> Vec<OsString> {
     if platform::account_home().is_some_and(|home| home.join(".ssh/config") == config) {
         return Vec::new();
     }
-    vec!["-F".into(), if config.exists() { config.into() } else { "/dev/null".into() }]
+    vec!["-F".into(), if config.exists() { config.into() } else { platform::NULL_DEVICE.into() }]
 }
 
-/// `ssh -G` joins paths with spaces and quotes none, so a path starts only at `/`, `~` or `%`.
+/// `ssh -G` joins paths with spaces and quotes none, so a path starts only at its root, `~` or `%`.
 fn file_list(text: &str) -> Vec<String> {
+    let starts_path = |word: &str| {
+        word.starts_with(['/', '~', '%']) || word.starts_with(PROGRAM_DATA) || Path::new(word).is_absolute()
+    };
     let mut paths: Vec<String> = Vec::new();
     for word in text.split(' ').filter(|word| !word.is_empty()) {
-        match paths.last_mut().filter(|_| !word.starts_with(['/', '~', '%'])) {
+        match paths.last_mut().filter(|_| !starts_path(word)) {
             Some(path) => *path = format!("{path} {word}"),
             None => paths.push(word.to_owned()),
         }
@@ -198,6 +204,9 @@ fn file_list(text: &str) -> Vec<String> {
 
 fn path(text: &str, server: &Server) -> PathBuf {
     let mut text = expand(text, server, str::to_owned);
+    if let Some(name) = platform::with_slashes(&text).strip_prefix(&format!("{PROGRAM_DATA}/ssh/")) {
+        return platform::system_ssh_folder().join(name);
+    }
     for (name, value) in std::env::vars_os() {
         text = text.replace(&format!("${{{}}}", name.display()), &value.to_string_lossy());
     }
@@ -221,7 +230,7 @@ pub fn expand(text: &str, server: &Server, render: fn(&str) -> String) -> String
             Some('u') => render(&platform::user_name()),
             Some('d') => render(&files::home().to_string_lossy()),
             Some('p') => server.port.to_string(),
-            Some('i') => platform::user_id().to_string(),
+            Some('i') => platform::user_id(),
             Some('%') | None => "%".to_owned(),
             Some(other) => format!("%{other}"),
         };

@@ -102,8 +102,8 @@ async fn run(command: &str, folder: &Path, notice: &Notice, body: String) -> Res
     // The command line may itself hold a secret, so errors name its program alone.
     let program = command.split_whitespace().next().unwrap_or_default();
     let unstartable = |cause| fail!("notice_failed-command", program = program, cause = &cause);
-    let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", command]).current_dir(folder).kill_on_drop(true);
+    let mut shell = crate::platform::shell_command(command);
+    shell.current_dir(folder).kill_on_drop(true);
     shell.env("CONVOI_EVENT", notice.event.name()).env("CONVOI_NOTICE_ID", notice.id.to_string());
     let mut child =
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().map_err(unstartable)?;

@@ -109,7 +109,7 @@ impl Call {
             // Those of a client were checked when it was set up.
             toolsets: owner.token.is_none().then(|| vec!["all".into()]),
             folder: owner.folder.clone(),
-            agent: agent.or(own_agent).or_else(|| std::env::var_os("SSH_AUTH_SOCK").map(Into::into)),
+            agent: agent.or(own_agent).or_else(crate::platform::own_agent),
             token: owner.token.clone(),
             name: owner.name.clone(),
             ..Caller::new(role)

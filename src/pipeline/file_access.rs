@@ -16,10 +16,11 @@ use crate::exec::Sudo;
 use crate::files::RegularFile;
 use crate::files::diff::Version;
 use crate::files::tree::Walk;
-use crate::fs::{Local, Meta, Sandbox};
+use crate::fs::{Filesystem, Local, Meta, Sandbox};
 use crate::guard::path_guard;
 use crate::masks::{self, Masks};
 use crate::model::spec::{Side, Transfer};
+use crate::platform;
 use crate::policy::{Action, Usage};
 use crate::ssh::ConnectionKind;
 use crate::transfer::{Endpoint, Excludes};
@@ -146,11 +147,16 @@ impl Call {
         // Only a runbook's file gives such a caller a folder.
         if self.is_person_elsewhere() && self.caller.folder.is_none() {
             return Err(fail!("denied-remote_files", path = typed));
-        } else if typed.starts_with('/') || typed.starts_with("~/") || typed == "~" {
-            return Ok(typed.to_owned());
+        }
+        let path = platform::with_slashes(typed);
+        if Path::new(&*path).is_absolute() || path.starts_with("~/") || path == "~" {
+            return Ok(path.into_owned());
         }
         let folder = self.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
-        Ok(folder.join(typed).to_string_lossy().into_owned())
+        // Windows' `D:a` starts at a working folder that only the client's shell knows.
+        let joined = Some(folder.join(&*path)).filter(|joined| joined.is_absolute());
+        let joined = joined.ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
+        Ok(platform::with_slashes(&joined.to_string_lossy()).into_owned())
     }
 
     /// Where an agent may read and write on this machine.
@@ -239,6 +245,7 @@ pub fn confine(call: &Call, transfer: &mut Transfer) -> Result<()> {
         .filter(|location| location.side == Side::Local);
     locations.try_for_each(|location| {
         call.local_path(&location.path)?;
-        sandbox.admit(&crate::config::files::resolve(&location.path, Path::new("/"))).map(drop)
+        let files: &dyn Filesystem = &Local(None);
+        sandbox.admit(&platform::native_path(&files.absolute(&location.path))).map(drop)
     })
 }

@@ -182,8 +182,8 @@ impl Scheduler {
     fn agent_for(&self, job: &Job, submitted: Option<PathBuf>, setup: &Setup) -> Option<PathBuf> {
         if distant_home(job).is_some() {
             // The submitter's socket is a path on another machine. A schedule has the agent of whichever daemon.
-            let of_daemon = std::env::var_os("SSH_AUTH_SOCK").filter(|_| job.schedule.is_some());
-            return setup.config.ssh.agent.clone().or(of_daemon.map(PathBuf::from));
+            let of_daemon = platform::own_agent().filter(|_| job.schedule.is_some());
+            return setup.config.ssh.agent.clone().or(of_daemon);
         } else if job.out_of_reach.is_none() || submitted.is_none() {
             return submitted;
         }

@@ -130,7 +130,7 @@ impl Objects {
     pub(super) fn sync_names<'a>(&self, hashes: impl Iterator<Item = &'a String>) -> Result<()> {
         let folders: HashSet<_> = hashes.filter_map(|hash| Some(self.path(hash).parent()?.to_owned())).collect();
         let mut all = folders.iter().chain((!folders.is_empty()).then_some(&self.folder));
-        all.try_for_each(|folder| File::open(folder)?.sync_all()).map_err(self.failed())
+        all.try_for_each(|folder| crate::disk::sync_folder(folder)).map_err(self.failed())
     }
 
     /// Gives the cluster a content that is here, unless it has all of it. It blocks.

@@ -32,7 +32,7 @@ pub struct Planned {
 async fn place(side: &Endpoint, path: &UnixPath) -> Result<UnixPathBuf> {
     let Some((parent, name)) = path.parent().zip(path.file_name()) else { return Ok(path.to_owned()) };
     let place = side.files.real_place(parent).await?.join(name);
-    side.sandbox.as_ref().map(|sandbox| sandbox.admit(crate::platform::native_path(&place))).transpose().map(|_| place)
+    side.sandbox.as_ref().map(|sandbox| sandbox.admit(&crate::platform::native_path(&place))).transpose().map(|_| place)
 }
 
 async fn compare(side: &Endpoint, planned: &mut Planned) -> Result<RestoreStep> {

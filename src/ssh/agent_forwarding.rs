@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use russh::Channel;
 use russh::client::{ChannelOpenHandle, Msg};
 use russh::keys::agent::AgentSessionBinding;
-use russh::keys::agent::client::AgentClient;
+
+use super::identities::connect_to_agent;
 
 #[derive(Clone)]
 pub struct ForwardedAgent {
@@ -16,7 +17,7 @@ pub struct ForwardedAgent {
 impl ForwardedAgent {
     /// Serves one program on the server. Dropping `consent` refuses it.
     pub async fn serve(self, channel: Channel<Msg>, consent: ChannelOpenHandle) {
-        let Ok(mut agent) = AgentClient::connect_uds(&self.socket).await else { return };
+        let Ok(mut agent) = connect_to_agent(&self.socket).await else { return };
         if let Some(binding) = &self.binding {
             // So that the agent can apply `ssh-add -h`. One that knows no such limits refuses this, and still works.
             drop(agent.bind_session(binding, true).await);

@@ -16,7 +16,7 @@ use crate::error::{Error, Result, fail};
 use crate::i18n::{Message, msg};
 use crate::model::now;
 use crate::model::server::{AgentChoice, Login};
-use crate::platform::LocalStream;
+use crate::platform::{self, LocalStream};
 use crate::sync::{Lock, blocking};
 
 /// Decrypting a key takes a sixth of a second, which a fleet would pay for each server.
@@ -82,6 +82,10 @@ pub fn agent_socket(target: &Target) -> Result<(&PathBuf, Message), Message> {
     })
 }
 
+pub async fn connect_to_agent(socket: &Path) -> Result<AgentClient<LocalStream>, russh::keys::Error> {
+    Ok(AgentClient::connect(platform::connect_to_agent(socket).await?))
+}
+
 async fn ask_agent(
     target: &Target,
     binding: Option<&AgentSessionBinding>,
@@ -90,12 +94,12 @@ async fn ask_agent(
     let silent = |cause: russh::keys::Error| {
         msg!("tried-agent_silent", whose = whose.clone(), path = socket, cause = cause.to_string())
     };
-    let mut agent = AgentClient::connect_uds(socket).await.map_err(silent)?;
+    let mut agent = connect_to_agent(socket).await.map_err(silent)?;
     // A key added with `ssh-add -h` signs only for a known session. An agent without such keys may refuse, or hang up.
     if let Some(binding) = binding
         && agent.bind_session(binding, false).await.is_err()
     {
-        agent = AgentClient::connect_uds(socket).await.map_err(silent)?;
+        agent = connect_to_agent(socket).await.map_err(silent)?;
     }
     let held = agent.request_identities().await.map_err(silent)?;
     if held.is_empty() { Err(msg!("tried-agent_empty", whose = whose, path = socket)) } else { Ok((agent, held)) }

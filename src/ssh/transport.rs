@@ -45,8 +45,8 @@ pub async fn socket(server: &Server) -> Result<TcpStream> {
 
 /// Also gives the start of what the command writes to stderr, once it has ended.
 pub fn proxy(command: &str, severed: CancellationToken) -> Result<(Box<dyn ByteStream>, JoinHandle<String>)> {
-    let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", &format!("exec {command}")]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut shell = crate::platform::proxy_command(command);
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = shell.kill_on_drop(true).spawn().map_err(|cause| fail!("unreachable-proxy", cause = &cause))?;
     let (Some(input), Some(output), Some(mut errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {

@@ -1,7 +1,6 @@
 //! Whether the key that a server shows is its own.
 
 use std::io::Write;
-use std::path::Path;
 use std::sync::Mutex;
 
 use russh::keys::ssh_key::certificate::CertType;
@@ -156,7 +155,7 @@ fn flaw(server: &Server, certificate: &Certificate) -> Option<Message> {
 pub(super) fn remember(server: &Server, key: &KeyData) -> Result<()> {
     let name = server.known_name();
     // Without a record every later key would count as new, which is no check at all.
-    let Some(path) = server.trust.user_files.first().filter(|path| *path != Path::new("/dev/null")) else {
+    let Some(path) = server.trust.user_files.first().filter(|path| !crate::config::files::is_null_device(path)) else {
         return Err(fail!("known_hosts-nowhere", host = name, offered = fingerprint(key)));
     };
     let salt = [uuid::Uuid::new_v4().into_bytes(), uuid::Uuid::new_v4().into_bytes()].concat();

@@ -101,6 +101,7 @@ impl DataFiles for DiskFiles {
     fn open_for_writing(&self, name: &str, _: Option<Uuid>) -> Result<Box<dyn DataFile>> {
         self.attempt(name, |path| {
             let file = platform::private_file().read(true).write(true).create(true).truncate(false).open(&path)?;
+            platform::allow_holes(&file);
             Ok(Box::new(DiskFile { file, path }) as _)
         })
     }
@@ -118,10 +119,10 @@ impl DataFiles for DiskFiles {
 
     fn sync(&self, names: &[String]) -> Result<()> {
         for name in names {
-            self.if_present(name, |path| File::open(path)?.sync_data())?;
+            self.if_present(name, |path| platform::sync_file_at(&path))?;
         }
         let folder = names.first().and_then(|name| name.rsplit_once('/'));
-        folder.map_or(Ok(()), |(folder, _)| self.attempt(folder, |path| File::open(path)?.sync_data()))
+        folder.map_or(Ok(()), |(folder, _)| self.attempt(folder, |path| disk::sync_folder(&path)))
     }
 
     fn remove(&self, names: &[String]) -> Result<()> {

@@ -65,19 +65,20 @@ impl Endpoint {
     }
 
     pub fn check_inner(&self, relative: &UnixPath) -> Result<()> {
+        self.files.check_names(&self.join(relative))?;
         self.check_rules(&self.join(relative), None)?;
-        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_inner(native_path(&self.join(relative))))
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_inner(&native_path(&self.join(relative))))
     }
 
     /// For what is, or is to become, a file or a link.
     pub fn check_leaf(&self, relative: &UnixPath) -> Result<()> {
-        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_leaf(native_path(&self.join(relative))))
+        self.sandbox.as_ref().map_or(Ok(()), |sandbox| sandbox.check_leaf(&native_path(&self.join(relative))))
     }
 
     /// A link that the caller named is followed, unlike those inside a tree.
     pub async fn resolved(&self) -> Result<(Self, Option<Meta>)> {
         let mut path = match &self.sandbox {
-            Some(sandbox) => unix_path(&sandbox.admit(native_path(&self.path))?),
+            Some(sandbox) => unix_path(&sandbox.admit(&native_path(&self.path))?),
             None => self.path.clone(),
         };
         if self.rules.is_some() {

@@ -381,7 +381,7 @@ impl TransferExecutor {
         let is_local = transfer.pairs.iter().all(|pair| pair.destination.side == Side::Local);
         for temporary in past.begun.values().flat_map(|begun| &begun.temporaries) {
             let here = crate::platform::native_path(temporary);
-            if !is_local || (tokio::fs::remove_file(here).await.is_err() && here.exists()) {
+            if !is_local || (tokio::fs::remove_file(&here).await.is_err() && here.exists()) {
                 tally.warn(msg!("warning-litter", path = temporary, cause = cause.clone()));
             }
         }

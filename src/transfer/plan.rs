@@ -1,6 +1,6 @@
 //! Comparing both sides before anything is written.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -15,7 +15,7 @@ use super::glob::has_wildcard;
 use super::journal::{self, EarlierPasses};
 use super::report::ReportBuilder;
 use crate::error::{Result, fail};
-use crate::fs::{FileKind, Meta};
+use crate::fs::{FileKind, Meta, without_case};
 use crate::i18n::msg;
 use crate::model::spec::Transfer;
 
@@ -78,6 +78,21 @@ struct Walk {
     conflicts: Vec<UnixPathBuf>,
     /// The spellings of the folder that a pickup moves its files to, which may lie within its source.
     moved_to: Vec<UnixPathBuf>,
+    /// On a destination that ignores letter case: by each path without its case, the spelling that came first.
+    spellings: HashMap<String, UnixPathBuf>,
+}
+
+impl Walk {
+    /// Fails if the destination would take the path for another, which is there or is to come.
+    fn reserve_spelling(&mut self, root: usize, relative: &UnixPath) -> Result<()> {
+        let to = &self.plan.roots[root].to;
+        if !to.files.ignores_case() {
+            return Ok(());
+        }
+        let path: UnixPathBuf = to.join(relative).components().collect();
+        let first = self.spellings.entry(without_case(&path.to_string_lossy())).or_insert_with(|| path.clone());
+        if *first == path { Ok(()) } else { Err(fail!("exists-case", path = path, other = &*first)) }
+    }
 }
 
 type Listing = Vec<(UnixPathBuf, Meta)>;
@@ -177,9 +192,15 @@ impl Planner<'_> {
             else {
                 continue;
             };
+            for (name, _) in &found {
+                if !self.transfer.delete || sources.binary_search_by(|(other, _)| other.cmp(name)).is_ok() {
+                    // A volume that does tell them apart may hold both.
+                    drop(walk.reserve_spelling(root, &relative.join(name)));
+                }
+            }
             found.reverse();
             // Where letter case is ignored, an extra of this name is the very file that is about to be written.
-            let folded = |name: &UnixPathBuf| name.to_string_lossy().to_lowercase();
+            let folded = |name: &UnixPathBuf| without_case(&name.to_string_lossy());
             let is_new = |name: &&UnixPathBuf| {
                 self.transfer.delete
                     && !found.is_empty()
@@ -249,6 +270,7 @@ impl Planner<'_> {
     }
 
     fn place(&self, walk: &mut Walk, mut item: Item) -> Result<()> {
+        let spelling = walk.reserve_spelling(item.root, &item.relative);
         let Root { from, to, .. } = &walk.plan.roots[item.root];
         if walk.moved_to.iter().any(|folder| from.join(&item.relative).starts_with(folder)) {
             return Ok(());
@@ -256,10 +278,17 @@ impl Planner<'_> {
         let kind = item.meta.kind;
         let may_replace = self.transfer.force || self.transfer.sync;
         let other_kind = item.existing.map(|found| found.kind).filter(|_| kind == FileKind::Folder).unwrap_or(kind);
-        if let Err(error) =
-            self.check_reach(from, &item.relative, kind).and_then(|()| self.check_reach(to, &item.relative, other_kind))
-        {
+        let reach = self
+            .check_reach(from, &item.relative, kind)
+            .and_then(|()| self.check_reach(to, &item.relative, other_kind));
+        if let Err(error) = reach.and(spelling) {
             return self.tally.note::<()>(&from.join(&item.relative), Err(error)).map(drop);
+        }
+        // A side with no modes has none to impose: a secret that is replaced stays closed, and a program still runs.
+        if let Some(existing) = item.existing.filter(|existing| existing.kind == kind)
+            && !(from.files.has_modes() && to.files.has_modes())
+        {
+            item.meta.mode = existing.mode;
         }
         if kind == FileKind::Special {
             self.tally.warn(msg!("warning-special_file", side = from.files.side(), path = from.join(&item.relative)));

@@ -159,8 +159,10 @@ impl Convoi {
     pub fn kill(&self) {
         if let Some(pid) = self.pid() {
             kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+            // The first thread may be dead while another, still in a system call, holds the daemon's locks.
             until("the daemon has gone", || {
-                std::fs::read_dir(format!("/proc/{pid}/fd")).map_or(true, |open| open.count() == 0)
+                let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
+                status.map_or(true, |status| status.contains("State:\tZ") && status.contains("Threads:\t1\n"))
             });
         }
     }

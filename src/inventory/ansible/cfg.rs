@@ -91,7 +91,7 @@ impl AnsibleCfg {
 
 /// Ansible runs the file if it is a program.
 fn password_in(path: PathBuf, folder: &Path) -> Secret {
-    if path.metadata().is_ok_and(|file| platform::is_executable(&file)) {
+    if platform::is_executable(path) {
         Secret::Command { command: crate::shell::quote(&path.to_string_lossy()), folder: folder.to_owned() }
     } else {
         Secret::File(path)

@@ -44,7 +44,8 @@ impl AuditLog {
     fn mend(&mut self, file: &mut File) -> io::Result<()> {
         let (last, end) = last_link(file)?;
         if end < file.metadata()?.len() {
-            file.set_len(end)?;
+            // On Windows, a handle that appends cannot shorten its file.
+            File::options().write(true).open(&self.path)?.set_len(end)?;
         }
         if let Some(link) = last {
             self.unwritten.retain(|(seq, _)| *seq > link.seq);

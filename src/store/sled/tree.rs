@@ -62,7 +62,9 @@ impl Tree {
         }
         let config = sled::Config::new().path(path).cache_capacity(CACHE_BYTES).flush_every_ms(None);
         let sled = Arc::new(guarded(path, || config.open())?);
-        let file = File::open(path.join("db")).map_err(|cause| Error::of_own_file(path, &cause))?;
+        // Windows syncs only through a handle that may write.
+        let file = File::options().read(true).write(true).open(path.join("db"));
+        let file = file.map_err(|cause| Error::of_own_file(path, &cause))?;
         let tree = Self { path: path.to_owned(), sled, file, flush_began: Arc::default() };
         let sled = Arc::downgrade(&tree.sled);
         let flush_began = tree.flush_began.clone();

@@ -152,9 +152,9 @@ async fn entries(call: &Arc<Call>, snapshot: &Snapshot, wanted: Vec<UnixPathBuf>
             call.enforce(call.setup.rules_for(alias).judge(&action))?;
         } else if let Some(sandbox) = sandbox {
             for entry in &entries {
-                sandbox.check_place(native_path(&entry.path.0))?;
+                sandbox.check_place(&native_path(&entry.path.0))?;
                 let content = entry.file().map_or(Ok(None), |(hash, _)| snapshot_store.objects.open_unchecked(hash))?;
-                content.map_or(Ok(()), |content| sandbox.check_content(native_path(&entry.path.0), &content))?;
+                content.map_or(Ok(()), |content| sandbox.check_content(&native_path(&entry.path.0), &content))?;
             }
         }
         Ok(entries)
@@ -173,7 +173,7 @@ async fn named_link(call: &Call, access: &FileAccess, typed: &str) -> Result<Opt
         .home
         .sandbox
         .iter()
-        .try_for_each(|sandbox| sandbox.check_place(native_path(&place)))
+        .try_for_each(|sandbox| sandbox.check_place(&native_path(&place)))
         .map(|()| Some((place, meta)))
 }
 

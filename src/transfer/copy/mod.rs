@@ -280,7 +280,8 @@ impl<'a> Copy<'a> {
             }
             self.uncount(meta.size, written.source.size);
             must_hash = transfer.verify || offset > 0;
-            (meta, offset) = (written.source, 0);
+            let mode = if self.from.has_modes() { written.source.mode } else { meta.mode };
+            (meta, offset) = (Meta { mode, ..written.source }, 0);
         }
         Err(fail!("source_changed", side = self.from.side(), path = &self.source))
     }

@@ -1,14 +1,12 @@
-//! This process: its account, its limits, its signals and its local sockets.
+//! This process: its account, its limits, its signals and its children.
 
-use std::fs::Permissions;
 use std::io::{self, IsTerminal};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::FileType;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-pub use tokio::net::{UnixListener as LocalListener, UnixStream as LocalStream};
+use tokio::process::{Child, Command};
 pub use tokio::signal::unix::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use uzers::os::unix::UserExt;
@@ -16,8 +14,8 @@ use uzers::os::unix::UserExt;
 /// macOS refuses more.
 const MOST_DESCRIPTORS: u64 = 10_240;
 
-pub fn user_id() -> u32 {
-    rustix::process::geteuid().as_raw()
+pub fn user_id() -> String {
+    rustix::process::geteuid().as_raw().to_string()
 }
 
 pub fn user_name() -> String {
@@ -54,16 +52,21 @@ pub fn terminations() -> io::Result<Signal> {
     signal(SignalKind::terminate())
 }
 
-/// For this account alone, in place of any socket that a dead process left.
-pub fn listen_privately(socket: &Path) -> io::Result<LocalListener> {
-    drop(std::fs::remove_file(socket));
-    let listener = LocalListener::bind(socket)?;
-    std::fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-    Ok(listener)
+/// For a daemon, which then calls `detach`.
+pub fn spawn_detached(command: &mut Command) -> io::Result<Child> {
+    command.spawn()
 }
 
-pub fn is_listening(socket: &Path) -> bool {
-    std::os::unix::net::UnixStream::connect(socket).is_ok()
+/// For a command line of the operator's.
+pub fn shell_command(line: &str) -> Command {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", line]);
+    shell
+}
+
+/// As ssh runs a `ProxyCommand`.
+pub fn proxy_command(line: &str) -> Command {
+    shell_command(&format!("exec {line}"))
 }
 
 /// A file or a pipe that holds bytes, or a pipe whose writer may yet send some.
