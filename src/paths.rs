@@ -106,6 +106,23 @@ impl Paths {
         secret::reveal(&url).await.map(Some).map_err(|error| error.within(msg!("place-store_url")))
     }
 
+    /// As `database_url`. A data folder serves one kind of store, since a change would hide all that the other holds.
+    pub async fn own_database_url(&self) -> Result<Option<String>> {
+        let is_node = crate::store::has_witness(&self.data);
+        match self.database_url().await? {
+            None if is_node => Err(fail!("config_mismatch-node", path = &self.data, config = self.config())),
+            Some(_) if !is_node && self.audit().metadata().is_ok_and(|audit| audit.len() > 0) => {
+                Err(fail!("config_mismatch-own_queue", path = &self.data))
+            }
+            url => Ok(url),
+        }
+    }
+
+    /// It exists once the queue's final backup has been taken.
+    pub fn retirement(&self) -> PathBuf {
+        self.data.join("queue.retired")
+    }
+
     pub fn store(&self) -> crate::store::Files {
         let (queue, witness) = (self.data.join("queue"), self.data.join("queue.witness"));
         crate::store::Files { queue, witness, audit: self.audit() }
@@ -156,6 +173,13 @@ impl Paths {
     pub fn prepare(&self) -> Result<()> {
         make_private(&self.data, false)?;
         make_private(&self.output(), false)
+    }
+
+    /// While it is held, a client waits instead of starting a daemon. It blocks.
+    pub fn lock_for_start(&self) -> Result<File> {
+        self.prepare()?;
+        let lock = self.lock_file("start")?;
+        lock.lock().map(|()| lock).map_err(Error::internal)
     }
 
     /// Whoever holds this owns the data folder.

@@ -222,3 +222,32 @@ fn a_host_key_that_one_node_knows_is_not_new_to_another() {
         has(&node.json(&["exec", "--fresh-login", "web", "true"]), json!({"status": "completed"}));
     }
 }
+
+#[test]
+fn a_job_that_needs_its_submitters_agent_runs_on_that_node_or_names_it() {
+    let cluster = Cluster::<2>::new("");
+    let [a, b] = &cluster.nodes;
+    let key = cluster.folder.path("id");
+    for (n, node) in (0..6).flat_map(|n| [(n, a), (n, b)]) {
+        let place = format!("host = '127.0.0.1'\nport = {}\nuser = 'node{n}'", cluster.sshd.port);
+        node.add_config(&format!("[servers.keyless{n}]\n{place}"));
+        node.add_config(&format!("[servers.lent{n}]\n{place}\nkey = {key:?}\nforward_agent = true"));
+    }
+    let agent = Agent::start(a, key.to_str().unwrap());
+    let mut mcp = agent.client(a);
+    let nodes_of = |batch: &Value| -> BTreeSet<_> {
+        items(&batch["tasks"]).iter().map(|job| b.json(&["status", text(&job["id"])])["node"].to_string()).collect()
+    };
+    let aliases = |start: &str| (0..6).map(|n| format!("{start}{n}")).collect::<Vec<_>>();
+    for (servers, cmd) in [("keyless", "true"), ("lent", "ssh-add -l")] {
+        let batch = mcp.call("task_exec", json!({"alias": aliases(servers), "cmd": cmd, "wait": 50}));
+        has(&batch, json!({"status": "completed", "total": 6}));
+        assert_eq!(nodes_of(&batch), ["\"a\"".to_owned()].into());
+    }
+
+    b.json(&["nodes", "drain", "a"]);
+    until("it knows that it drains", || a.node("a")["draining"] == true);
+    fails(&mcp.exec("lent0", "echo ran >>/tmp/log"), "on_another_node", &["ssh-agent", "node a"]);
+    fails(&mcp.exec("keyless0", "echo ran >>/tmp/log"), "auth_failed", &["node b", "in place of a"]);
+    assert_eq!(cluster.log(), "");
+}

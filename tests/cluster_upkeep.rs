@@ -58,6 +58,44 @@ fn the_dashboard_shows_the_nodes_and_drains_one() {
 }
 
 #[test]
+fn the_dashboard_names_an_outage_of_the_database_and_recovers_by_itself() {
+    let cluster = Cluster::<1>::new("");
+    let [a] = &cluster.nodes;
+    std::thread::scope(|scope| {
+        let browser = scope.spawn(|| a.convoi.browse("dashboard/outage.js", &[]));
+        let has_seen = |what: &str| a.path(&format!("work/{what}")).exists() || browser.is_finished();
+        until("the page is open", || has_seen("open"));
+        a.link.go_down();
+        until("the page names the outage", || has_seen("outage"));
+        a.link.come_up();
+    });
+}
+
+/// The newer release is stood in for by what it would write: its version, and then the number of its tables' format.
+#[test]
+fn nodes_of_two_versions_work_together_until_the_tables_are_newer() {
+    let cluster = Cluster::<2>::new("");
+    let [a, b] = &cluster.nodes;
+    cluster.postgres.sql("UPDATE convoi.nodes SET version = '99.0.0' WHERE name = 'b'");
+    has(&a.node("b"), json!({"version": "99.0.0", "alive": true}));
+    let mut mcp = a.mcp();
+    let id = mcp.start("web", "echo ran >>/tmp/log; echo a; until [ -e /tmp/go ]; do sleep 0.05; done", json!({}));
+    b.mcp().when(&id, |job| job["stdout"] == "a\n");
+    drop(mcp);
+
+    cluster.postgres.sql("UPDATE convoi.head SET format = format + 1");
+    let commits = cluster.postgres.sql("SELECT commits FROM convoi.head");
+    cluster.sshd.sh("touch /tmp/go");
+    until("the older nodes have stopped", || a.pid().is_none() && b.pid().is_none());
+    fails(&a.json(&["exec", "web", "true"]), "store_too_new", &["format 2"]);
+    assert_eq!(cluster.postgres.sql("SELECT commits FROM convoi.head"), commits);
+
+    cluster.postgres.sql("UPDATE convoi.head SET format = format - 1");
+    has(&b.mcp().ended(&id), json!({"status": "completed", "stdout": "a\n"}));
+    assert_eq!(cluster.log(), "ran");
+}
+
+#[test]
 fn a_queue_moves_to_a_database_and_back() {
     let postgres = Postgres::default();
     let first = Convoi::as_configured("");
@@ -89,12 +127,17 @@ fn a_queue_moves_to_a_database_and_back() {
         has(&convoi.json(&["audit", "verify"]), json!({"ok": true}));
     };
 
-    assert!(first.cli(&["backup", "from-sled"]).status.success());
+    let without_store = first.read("config.toml");
     first.add_config(&format!("[store]\nurl = '{}'", postgres.url()));
     mentions(first.json(&["jobs"]), &["only after `convoi daemon stop`"]);
-    first.cli(&["daemon", "stop"]);
+    let with_store = first.read("config.toml");
+    first.write("config.toml", &without_store);
+    has(&first.json(&["backup", "--final", "from-sled"]), json!({"error": null}));
+    fails(&first.json(&["jobs"]), "store_retired", &["--resume"]);
+    has(&first.json(&["backup", "--final", "from-sled"]), json!({"error": null}));
+    first.write("config.toml", &with_store);
     fails(&first.json(&["jobs"]), "config_mismatch", &["queue of its own"]);
-    has(&first.json(&["--node", "a", "restore", "--resume", "from-sled"]), json!({"error": null}));
+    has(&first.json(&["--node", "a", "restore", "--resume", "from-sled"]), json!({"is_final": true}));
     fails(&first.json(&["restore", "from-sled"]), "exists", &["postgres://"]);
     let second = Daemon::new("b", &config, &postgres);
     is_whole(&second);
@@ -103,10 +146,18 @@ fn a_queue_moves_to_a_database_and_back() {
 
     let archive = second.path("work/from-postgres").display().to_string();
     assert!(second.cli(&["backup", &archive]).status.success());
+    let unsafe_copy = Convoi::as_configured(&config).json(&["restore", "--resume", &archive]);
+    mentions(&unsafe_copy["message"], &["may run again"]);
+    let waiting = second.mcp().start("web", "true", json!({"run_at": "2999-01-01T00:00:00Z"}));
+    has(&first.json(&["daemon", "start"]), json!({"running": true, "node": "a"}));
+    assert!(second.cli(&["backup", "--final", &archive]).status.success());
+    until("the other node has stopped", || first.pid().is_none());
+    [&first, &*second].into_iter().for_each(|node| fails(&node.json(&["jobs"]), "store_retired", &["postgres://"]));
     let last = Convoi::as_configured(&config);
     has(&last.json(&["restore", "--resume", &archive]), json!({"error": null}));
     is_whole(&last);
     has(&last.json(&["status", &running]), json!({"status": "completed", "stdout": "a\nb\n"}));
+    has(&last.json(&["status", &waiting]), json!({"status": "pending"}));
     first.write("config.toml", &config);
     fails(&first.json(&["jobs"]), "config_mismatch", &["a node's"]);
 }

@@ -65,6 +65,27 @@ fn the_service_takes_over_from_a_daemon_that_a_client_started() {
 }
 
 #[test]
+fn a_daemon_and_its_client_outlive_the_package_cache_that_they_came_from() {
+    let convoi = Convoi::new("");
+    convoi.sh(&format!("mkdir -p cache/node_modules; cp {} cache/node_modules", env!("CARGO_BIN_EXE_convoi")));
+    let cached = |words: &[&str]| {
+        let mut command = convoi.program(convoi.path("work/cache/node_modules/convoi").to_str().unwrap());
+        command.args(words);
+        command
+    };
+    let copy = convoi.path("data/bin/convoi");
+    for lines in [["daemon", "service"], ["init", "--clients"]].map(|words| stdout(&cached(&words).output().unwrap())) {
+        assert!(lines.contains(copy.to_str().unwrap()) && !lines.contains("node_modules"), "{lines}");
+    }
+    let mut mcp = Mcp::open(cached(&["mcp"]));
+    convoi.sh("rm -r cache");
+    has(&mcp.call("task_queue", json!({})), json!({"jobs": []}));
+    convoi.kill();
+    has(&mcp.call("task_queue", json!({})), json!({"jobs": []}));
+    assert_eq!(std::fs::read_link(format!("/proc/{}/exe", convoi.pid().unwrap())).unwrap(), copy);
+}
+
+#[test]
 fn bash_completes_verbs_flags_and_servers_without_starting_a_daemon() {
     let convoi = Convoi::new("[servers.web1]\nhost = 'a'\ngroups = ['west']\n[servers.db]\nhost = 'b'");
     let complete = |line: &str| {

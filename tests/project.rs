@@ -238,6 +238,17 @@ fn what_is_particular_to_a_system_stays_in_platform() {
 }
 
 #[test]
+fn a_checkout_for_windows_gives_the_servers_scripts_no_carriage_return() {
+    let folder = tempfile::tempdir().unwrap();
+    let top = folder.path().display();
+    project(&format!("git -c core.autocrlf=true checkout-index --all --prefix={top}/"));
+    assert_eq!(
+        project(&format!("grep -rlP '\\r' {top}/src {top}/locales {top}/scripts || ls {top}/src/exec/sh/run.sh")),
+        format!("{top}/src/exec/sh/run.sh")
+    );
+}
+
+#[test]
 fn only_the_pipeline_grants_permits() {
     assert_eq!(project("grep -rl 'Permit::grant' src"), "src/pipeline/dispatch.rs");
 }

@@ -1161,3 +1161,5 @@ error-exists-case = { $path } differs from { $other } only in letter case, which
     .hint = Copy it by itself under another name, or leave it out with exclude.
 error-file_error-name = Windows cannot hold the name "{ $name }", in { $path }.
     .hint = Copy it by itself under another name, or leave it out with exclude. A name cannot be a device's, such as NUL, end with a dot or a space, or hold any of < > : " \ | ? *
+error-store_retired = The queue in { $place } was stopped for good when its final backup was taken.
+    .hint = Restore that backup into a new data folder or database, with `convoi restore --resume`. `convoi backup --final FILE` writes it again.

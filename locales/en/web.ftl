@@ -413,3 +413,4 @@ web-node-own = Serves this page
 web-node-other_rules = Other rules
 web-drain = Drain
 web-drain_question = Have node { $name } hand its jobs over, and take no more?
+web-must_match = It must match

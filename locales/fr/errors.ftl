@@ -1161,3 +1161,5 @@ error-exists-case = { $path } ne diffère de { $other } que par la casse, que ce
     .hint = Copiez-le à part sous un autre nom, ou écartez-le avec exclude.
 error-file_error-name = Windows n'accepte pas le nom « { $name } », dans { $path }.
     .hint = Copiez-le à part sous un autre nom, ou écartez-le avec exclude. Un nom ne peut pas être celui d'un périphérique, tel NUL, finir par un point ou une espace, ni contenir l'un des signes < > : " \ | ? *
+error-store_retired = La file de { $place } a été arrêtée définitivement lors de sa sauvegarde finale.
+    .hint = Restaurez cette sauvegarde dans un nouveau dossier de données ou une nouvelle base, avec `convoi restore --resume`. `convoi backup --final FICHIER` l'écrit de nouveau.

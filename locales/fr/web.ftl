@@ -413,3 +413,4 @@ web-node-own = Sert cette page
 web-node-other_rules = Autres règles
 web-drain = Retirer
 web-drain_question = Faire transmettre ses tâches au nœud { $name }, qui n'en prendra plus ?
+web-must_match = Doit correspondre à

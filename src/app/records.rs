@@ -43,7 +43,7 @@ impl App {
         let asked_at = Some(Instant::now());
         let mut compared_at = self.records_copy.compared_at.lock().await;
         if *compared_at <= asked_at {
-            self.store.check_space().await?;
+            cluster.check_reachable()?;
             let (app, began_at) = (self.clone(), Instant::now());
             blocking(move || app.copy_records_of(&cluster)).await?;
             *compared_at = Some(began_at);

@@ -3,7 +3,6 @@
 use super::unpack::{Restored, set_aside};
 use crate::error::Result;
 use crate::paths::Paths;
-use crate::pipeline::{Caller, Role};
 use crate::store::{AuditStore, PostgresStore, SledStore};
 use crate::sync::wait;
 
@@ -28,7 +27,6 @@ pub async fn accept_loss(paths: &Paths, url: &str) -> Result<Option<Restored>> {
     }
     let mut rest = Restored::default();
     set_aside(&database, &mut rest).await?;
-    let operator = Caller { name: Some(crate::platform::user_name()), ..Caller::new(Role::Operator) };
-    database.record(operator.record_of("recover")).await?;
+    database.record(super::operator_record("recover")).await?;
     database.accept_loss().await.map(|()| Some(rest))
 }

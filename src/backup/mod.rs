@@ -5,6 +5,7 @@ mod export;
 mod lost_retries;
 mod pack;
 mod recovery;
+mod retirement;
 mod unpack;
 
 use std::io::{self, BufWriter, Write};
@@ -20,10 +21,13 @@ pub use export::fuzz;
 pub use export::{END_OF_INPUT, restore};
 pub use pack::Contents;
 pub use recovery::recover;
+pub use retirement::write_final_backup;
 pub use unpack::{has_manifest, is_backup, restore_backup};
 
 use crate::app::App;
 use crate::error::{Error, Result};
+use crate::model::audit::Record;
+use crate::pipeline::{Caller, Role};
 use crate::sync::on_own_thread;
 
 pub const LARGEST_FRAME: u32 = 256 << 10;
@@ -52,6 +56,11 @@ impl<W: Write> Write for Frames<W> {
     }
 }
 
+/// For what is done with no daemon, by whoever runs the command.
+fn operator_record(action: &'static str) -> Record {
+    Caller { name: Some(crate::platform::user_name()), ..Caller::new(Role::Operator) }.record_of(action)
+}
+
 fn write_outcome(out: &mut impl Write, outcome: &Result<impl Serialize>) -> io::Result<()> {
     serde_json::to_writer(&mut *out, outcome)?;
     out.write_all(b"\n").and_then(|()| out.flush())
@@ -67,7 +76,7 @@ pub async fn send(app: Arc<App>, kind: Kind, client: impl AsyncWrite + Unpin + S
                 write_outcome(&mut out, &counts)
             }
             Kind::Backup => {
-                let contents = pack::write(&app, Frames(&mut out));
+                let contents = pack::write_while_running(&app, Frames(&mut out));
                 out.write_all(&0_u32.to_be_bytes()).and_then(|()| write_outcome(&mut out, &contents))
             }
         };

@@ -15,7 +15,7 @@ use crate::app::App;
 use crate::error::{Error, Result, fail};
 use crate::model::now;
 use crate::platform;
-use crate::store::{BackupPart, Found, StoreBackup};
+use crate::store::{BackupPart, Found, Store, StoreBackup};
 use crate::sync::wait;
 
 pub const FORMAT: u32 = 1;
@@ -29,10 +29,11 @@ pub const RECORDS: &str = "records";
 pub const FILES: &str = "files";
 pub const EXTENTS: &str = "extents";
 /// These are in a backup in another form, or mean nothing outside the running daemon.
-const LEFT_OUT: [&str; 10] = [
+const LEFT_OUT: [&str; 11] = [
     "bin",
     "node-name",
     "audit.jsonl",
+    "queue.retired",
     "queue.witness",
     "config-path",
     "daemon.sock",
@@ -47,6 +48,8 @@ pub struct Manifest {
     pub format: u32,
     pub version: String,
     pub taken_at: Timestamp,
+    #[serde(default)]
+    pub is_final: bool,
 }
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -57,7 +60,8 @@ pub struct Contents {
 }
 
 struct Packer<'a, W: Write> {
-    app: &'a App,
+    store: &'a dyn Store,
+    data: &'a Path,
     tar: tar::Builder<GzEncoder<W>>,
     began: SystemTime,
     last_number: u64,
@@ -89,12 +93,12 @@ impl<W: Write> Packer<'_, W> {
             return Ok(modified > self.began && folder == "snapshots");
         }
         let id = relative.file_prefix().and_then(|name| Uuid::parse_str(name.to_str()?).ok());
-        let found = id.map_or(Ok(None), |id| wait(self.app.store.if_kept(id)))?;
+        let found = id.map_or(Ok(None), |id| wait(self.store.if_kept(id)))?;
         Ok(matches!(found, Some(Found::Job(job)) if job.number > self.last_number))
     }
 
     fn append_file(&mut self, relative: &Path) -> Result<()> {
-        let path = self.app.paths.data.join(relative);
+        let path = self.data.join(relative);
         let failed = |cause| Error::of_own_file(&path, &cause);
         let mut file = match File::open(&path) {
             // Such as the journal of a transfer that has just ended.
@@ -120,12 +124,12 @@ impl<W: Write> Packer<'_, W> {
     }
 
     fn append_folder(&mut self, relative: &Path) -> Result<()> {
-        let folder = self.app.paths.data.join(relative);
+        let folder = self.data.join(relative);
         let failed = |cause| Error::of_own_file(&folder, &cause);
         for entry in folder.read_dir().map_err(failed)? {
             let inner = relative.join(entry.map_err(failed)?.file_name());
             // The operator may have put a folder on another disk, behind a link.
-            let path = self.app.paths.data.join(&inner);
+            let path = self.data.join(&inner);
             if LEFT_OUT.iter().any(|name| inner == Path::new(name))
                 || (relative == Path::new("queue") && inner != Path::new("queue/specs"))
             {
@@ -140,14 +144,26 @@ impl<W: Write> Packer<'_, W> {
     }
 }
 
-pub fn write(app: &App, out: impl Write) -> Result<Contents> {
+pub fn write_while_running(app: &App, out: impl Write) -> Result<Contents> {
     // So that no file which the store's copy points at is removed before it has been copied.
     let _jobs_kept = wait(app.retention.in_use.read());
     let _snapshots_kept = wait(app.snapshot_store.in_use.read());
-    let StoreBackup { parts, audit, last_number } = wait(app.store.start_backup())?;
+    write(&*app.store, app.store.cluster().is_none().then_some(&app.paths.data), false, out)
+}
+
+/// `data` is the folder that has the store's files, unless a database has them.
+pub fn write(store: &dyn Store, data: Option<&Path>, is_final: bool, out: impl Write) -> Result<Contents> {
+    let StoreBackup { parts, audit, last_number } = wait(store.start_backup())?;
     let tar = tar::Builder::new(GzEncoder::new(out, Compression::fast()));
-    let mut packer = Packer { app, tar, began: SystemTime::now(), last_number, contents: Contents::default() };
-    let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at: now() };
+    let mut packer = Packer {
+        store,
+        data: data.unwrap_or("".as_ref()),
+        tar,
+        began: SystemTime::now(),
+        last_number,
+        contents: Contents::default(),
+    };
+    let manifest = Manifest { format: FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken_at: now(), is_final };
     packer.append_json(MANIFEST, &manifest)?;
     packer.contents = Contents::default();
     for (number, part) in parts.enumerate() {
@@ -165,7 +181,7 @@ pub fn write(app: &App, out: impl Write) -> Result<Contents> {
         packer.append(&Path::new(FILES).join("audit.jsonl"), audit.limit(), audit)?;
         packer.contents.files += 1;
     }
-    if app.store.cluster().is_none() {
+    if data.is_some() {
         packer.append_folder("".as_ref())?;
     }
     let contents = std::mem::take(&mut packer.contents);

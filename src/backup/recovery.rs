@@ -21,7 +21,6 @@ use crate::model::schedule::Schedule;
 use crate::model::spec::{Commands, Spec, Work};
 use crate::output::Outputs;
 use crate::paths::Paths;
-use crate::pipeline::{Caller, Role};
 use crate::store::{
     Archived, AuditStore, Damaged, DiskFiles, IdempotencyRecord, JobStore, ScheduleStore, each_audit_record,
 };
@@ -263,8 +262,7 @@ pub async fn recover(paths: &Paths) -> Result<Option<Recovery>> {
             .replace_schedule(None, Schedule { paused: true, next_at: None, ..schedule }, Some(arguments), None)
             .await?;
     }
-    let operator = Caller { name: Some(crate::platform::user_name()), ..Caller::new(Role::Operator) };
-    store.record(operator.record_of("recover")).await?;
+    store.record(super::operator_record("recover")).await?;
     damaged.replace(store).await?;
     Ok(Some(Recovery { other_calls: history.other_calls, ..recovery }))
 }

@@ -17,7 +17,6 @@ use crate::model::job::UNFINISHED;
 use crate::model::schedule::Schedule;
 use crate::model::state::Event;
 use crate::paths::Paths;
-use crate::pipeline::{Caller, Role};
 use crate::platform;
 use crate::store::{Page, PostgresStore, Scope, SledImport, SledStore, Store};
 use crate::sync::wait;
@@ -32,6 +31,8 @@ const LARGEST_PART: u64 = 256 << 20;
 #[derive(Default, Serialize)]
 pub struct Restored {
     pub taken_at: Timestamp,
+    /// The queue that it came from has not run since.
+    pub is_final: bool,
     pub audit_records: u64,
     /// Jobs that were unfinished, and have been ended.
     pub set_aside: u64,
@@ -148,13 +149,13 @@ pub(super) async fn set_aside(store: &dyn Store, restored: &mut Restored) -> Res
 }
 
 fn build(input: impl Read, staging: &Paths, resume: bool) -> Result<Restored> {
-    let mut restored = Restored { taken_at: unpack(input, staging)?.taken_at, ..Restored::default() };
+    let Manifest { taken_at, is_final, .. } = unpack(input, staging)?;
+    let mut restored = Restored { taken_at, is_final, ..Restored::default() };
     let sled = SledStore::open(&staging.store())?;
     let store: &dyn Store = &sled;
     let finished = wait(async {
         restored.audit_records = store.audit_head().await?.seq;
-        let operator = Caller { name: Some(platform::user_name()), ..Caller::new(Role::Operator) };
-        store.record(operator.record_of("restore")).await?;
+        store.record(super::operator_record("restore")).await?;
         if resume { Ok(()) } else { set_aside(store, &mut restored).await }
     });
     wait(sled.close());
@@ -189,10 +190,7 @@ fn move_up(staging: &Path, data: &Path) -> io::Result<()> {
 }
 
 pub fn restore_backup(paths: &Paths, input: impl Read, resume: bool) -> Result<Restored> {
-    paths.prepare()?;
-    // Held first, so that a client waits instead of starting a daemon.
-    let turn = paths.lock_file("start")?;
-    turn.lock().map_err(Error::internal)?;
+    let _turn = paths.lock_for_start()?;
     let database = wait(paths.database_url())?.map(|url| wait(PostgresStore::open(&url))).transpose()?;
     match &database {
         Some(database) => wait(database.check_empty())?,

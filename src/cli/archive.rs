@@ -17,7 +17,8 @@ use crate::platform;
 pub struct Output {
     path: Option<PathBuf>,
     unfinished: Option<PathBuf>,
-    writer: BufWriter<Box<dyn Write>>,
+    writer: BufWriter<Box<dyn Write + Send>>,
+    pub written: u64,
 }
 
 fn named_file(arguments: &ArgMatches) -> Option<&PathBuf> {
@@ -40,18 +41,18 @@ impl Output {
         let path = named_file(arguments);
         let unfinished =
             path.filter(|path| !path.exists() || path.is_file()).map(|path| path.with_added_extension("part"));
-        let writer: Box<dyn Write> = match unfinished.as_ref().or(path) {
+        let writer: Box<dyn Write + Send> = match unfinished.as_ref().or(path) {
             Some(first) => {
                 let file = platform::private_file().write(true).create(true).truncate(true).open(first);
                 Box::new(file.map_err(|cause| file_error(path, &cause))?)
             }
             None => Box::new(std::io::stdout()),
         };
-        Ok(Self { path: path.cloned(), unfinished, writer: BufWriter::new(writer) })
+        Ok(Self { path: path.cloned(), unfinished, writer: BufWriter::new(writer), written: 0 })
     }
 
-    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        self.writer.write_all(bytes).map_err(|cause| file_error(self.path.as_ref(), &cause))
+    pub fn add(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_all(bytes).map_err(|cause| file_error(self.path.as_ref(), &cause))
     }
 
     /// Then says how it went, on stdout only if the content did not go there.
@@ -68,6 +69,16 @@ impl Output {
             show::remark(message)
         }
         Ok(0)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.writer.write(bytes).inspect(|length| self.written += *length as u64)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        self.writer.flush()
     }
 }
 
@@ -90,7 +101,7 @@ pub async fn export(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         }
         match serde_json::from_slice::<Result<(u64, u64)>>(&line) {
             Ok(counts) => break counts?,
-            Err(_) => out.write(&line)?,
+            Err(_) => out.add(&line)?,
         }
     };
     let message = welcome.language.say(&msg!(

@@ -112,14 +112,10 @@ fn origin(record: &PastRecord) -> Option<Origin> {
     record.tool.as_ref().map(|tool| Origin { who: record.caller(), work: format!("{tool} {arguments}") })
 }
 
-fn call_id(record: &PastRecord) -> Uuid {
-    record.batch_id.unwrap_or(record.id)
-}
-
 /// A job's ending names neither its work nor its caller, so those come from its call, which the filter may have left out.
 async fn origins(cli: &Cli, listed: &[&PastRecord]) -> Result<HashMap<Uuid, Option<Origin>>, Failure> {
     let mut origins: HashMap<_, _> =
-        listed.iter().filter(|record| record.tool.is_none()).map(|record| (call_id(record), None)).collect();
+        listed.iter().filter(|record| record.tool.is_none()).map(|record| (record.call_id(), None)).collect();
     let note = |origins: &mut HashMap<_, _>, record: &PastRecord| {
         if let Some(known) = origins.get_mut(&record.id).filter(|_| record.event == Event::Call) {
             *known = origin(record);
@@ -170,7 +166,7 @@ async fn list(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         false => {
             let listed: Vec<_> = latest.iter().map(|(_, record)| record).collect();
             let origins = origins(cli, &listed).await?;
-            let call_of = |record: &PastRecord| origins.get(&call_id(record)).and_then(Option::as_ref);
+            let call_of = |record: &PastRecord| origins.get(&record.call_id()).and_then(Option::as_ref);
             show::table(language, &columns, listed.iter().map(|record| row(language, record, call_of(record))));
         }
     }

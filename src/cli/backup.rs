@@ -10,8 +10,8 @@ use super::{Cli, CliResult, show};
 use crate::backup::{self, Contents};
 use crate::error::{Result, fail};
 use crate::handshake::{self, Intent};
-use crate::i18n::{Value, msg};
-use crate::sync::on_own_thread;
+use crate::i18n::{Message, Value, msg};
+use crate::sync::{blocking, on_own_thread};
 
 /// The backup would hold a part of itself, and be lost with what it is to save.
 fn check_outside_data(cli: &Cli, arguments: &ArgMatches) -> Result<()> {
@@ -42,20 +42,42 @@ pub async fn backup(cli: &Cli, arguments: &ArgMatches) -> CliResult {
     check_outside_data(cli, arguments)?;
     check_replaceable(arguments)?;
     let mut out = Output::create(arguments)?;
+    if arguments.get_flag("final") {
+        return final_backup(cli, out).await;
+    }
     let (mut stream, welcome) = cli.open(Intent::Backup).await?;
-    let mut bytes = 0;
     loop {
         let mut frame =
             vec![0; stream.read_u32().await.map_err(|_| interrupted(cli))?.min(backup::LARGEST_FRAME) as usize];
         if frame.is_empty() {
             break;
         }
-        bytes += stream.read_exact(&mut frame).await.map_err(|_| interrupted(cli))? as u64;
-        out.write(&frame)?;
+        stream.read_exact(&mut frame).await.map_err(|_| interrupted(cli))?;
+        out.add(&frame)?;
     }
     let contents = handshake::receive::<Result<Contents>>(&mut stream).await.map_err(|_| interrupted(cli))??;
-    let message = welcome.language.say(&msg!("cli-backed_up", files = contents.files, size = Value::Bytes(bytes)));
-    out.finish(cli, json!({"bytes": bytes, "files": contents.files, "message": message}), &message)
+    let message = welcome.language.say(&backed_up(&out, &contents));
+    finish(cli, out, &contents, &message)
+}
+
+fn backed_up(out: &Output, contents: &Contents) -> Message {
+    msg!("cli-backed_up", files = contents.files, size = Value::Bytes(out.written))
+}
+
+fn finish(cli: &Cli, out: Output, contents: &Contents, message: &str) -> CliResult {
+    let result = json!({"bytes": out.written, "files": contents.files, "message": message});
+    out.finish(cli, result, message)
+}
+
+async fn final_backup(cli: &Cli, mut out: Output) -> CliResult {
+    cli.check_local("convoi backup --final")?;
+    let (paths, same_paths) = (cli.dialer.paths.clone(), cli.dialer.paths.clone());
+    let _turn = blocking(move || same_paths.lock_for_start()).await?;
+    cli.dialer.stop().await?;
+    let write = move || backup::write_final_backup(&paths, &mut out).map(|contents| (out, contents));
+    let (out, contents) = on_own_thread(write).await?;
+    let message = cli.language().say(&msg!("pair", first = backed_up(&out, &contents), second = msg!("cli-retired")));
+    finish(cli, out, &contents, &message)
 }
 
 /// It runs in this process, since a daemon would begin a queue of its own.
@@ -67,6 +89,8 @@ pub async fn restore(cli: &Cli, input: impl AsyncRead + Unpin + Send + 'static, 
     if !resume {
         let schedules = restored.paused_schedules.clone();
         sentences.push(msg!("cli-backup_at_rest", jobs = restored.set_aside, schedules = schedules));
+    } else if !restored.is_final {
+        sentences.push(msg!("cli-backup_not_final"));
     }
     let message = sentences.iter().map(|sentence| cli.language().say(sentence)).collect::<Vec<_>>().join(" ");
     if cli.json {

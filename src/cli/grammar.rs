@@ -387,7 +387,7 @@ fn verbs() -> Vec<Command> {
         command(Verb::Check).args([flag("connect"), operand("target").required(false)]),
         command(Verb::Import).arg(path(operand("folder").value_name("DIR"))),
         command(Verb::Export).arg(path(operand("file").required(false))),
-        command(Verb::Backup).arg(path(operand("file"))),
+        command(Verb::Backup).args([path(operand("file")), flag("final")]),
         command(Verb::Restore).args([path(operand("file").required(false)), flag("resume")]),
         command(Verb::Recover),
         command(Verb::Daemon).subcommand_required(true).subcommands(daemon_verbs),

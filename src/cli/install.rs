@@ -1,5 +1,6 @@
 //! What fits Convoi into a machine: the config file, the MCP clients' lines, a service, completions and the man page.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -32,7 +33,8 @@ fn command_line(cli: &Cli, verb: &[&str]) -> Result<Vec<String>> {
         [("--data-dir", Some(&paths.data).filter(|it| **it != usual.data)), ("--config", paths.named_config.as_ref())];
     let flags = named.into_iter().filter_map(|(flag, path)| Some([flag.into(), path?.to_string_lossy()])).flatten();
     let program = program::lasting(paths, cli.dialer.program.clone())?;
-    let words = [program.to_string_lossy()].into_iter().chain(verb.iter().map(|word| (*word).into()));
+    let words =
+        [Cow::from(program.to_string_lossy().into_owned())].into_iter().chain(verb.iter().map(|word| (*word).into()));
     let node = paths.named_node.iter().flat_map(|name| ["--node".into(), name.into()]);
     Ok(words.chain(flags).chain(node).map(String::from).collect())
 }

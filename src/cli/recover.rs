@@ -22,10 +22,7 @@ async fn accept_loss(cli: &Cli, url: &str) -> CliResult {
 
 pub async fn run(cli: &Cli) -> CliResult {
     let paths = &cli.dialer.paths;
-    paths.prepare()?;
-    // Held first, so that a client waits instead of starting a daemon.
-    let turn = paths.lock_file("start")?;
-    turn.lock().map_err(crate::error::Error::internal)?;
+    let _turn = paths.lock_for_start()?;
     // Stopping the daemon unasked would end its shells and attached commands.
     let _lock = paths.lock_for_daemon()?;
     if let Some(url) = paths.database_url().await? {

@@ -102,9 +102,8 @@ impl Dialer {
                 Some(connection) => return Ok(connection),
                 // Of clients that start together, one starts the daemon and the others then find it.
                 None if turn.is_none() => {
-                    self.paths.prepare()?;
-                    let lock = self.paths.lock_file("start")?;
-                    turn = Some(blocking(move || lock.lock().map(|()| lock).map_err(Error::internal)).await?);
+                    let paths = self.paths.clone();
+                    turn = Some(blocking(move || paths.lock_for_start()).await?);
                 }
                 None => match self.start().await {
                     Err(error) if error.code() == Code::DaemonRunning => sleep(PAUSE).await,

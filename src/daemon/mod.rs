@@ -13,7 +13,7 @@ use crate::handshake;
 use crate::inventory::setup::LiveSetup;
 use crate::paths::{Paths, is_same_file};
 use crate::platform::{self, LocalListener};
-use crate::store::{NodeSettings, PostgresStore, SledStore, Store, has_witness};
+use crate::store::{NodeSettings, PostgresStore, SledStore, Store};
 use crate::sync::{TaskGroup, blocking};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -57,19 +57,14 @@ fn start_logging(paths: &Paths, on_demand: bool) {
     std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
 }
 
-/// A data folder serves one kind of store, since a change would hide all that the other holds.
 async fn open_store(paths: &Paths, live_setup: &LiveSetup) -> Result<Arc<dyn Store>> {
-    let is_node = has_witness(&paths.data);
-    let Some(url) = paths.database_url().await? else {
-        if is_node {
-            return Err(fail!("config_mismatch-node", path = &paths.data, config = paths.config()));
+    let Some(url) = paths.own_database_url().await? else {
+        if paths.retirement().exists() {
+            return Err(fail!("store_retired", place = &paths.data));
         }
         let files = paths.store();
         return Ok(Arc::new(blocking(move || SledStore::open(&files)).await?));
     };
-    if !is_node && paths.audit().metadata().is_ok_and(|audit| audit.len() > 0) {
-        return Err(fail!("config_mismatch-own_queue", path = &paths.data));
-    }
     let rules = live_setup.last()?.rules_digest().to_owned();
     let store = PostgresStore::join(&url, NodeSettings { name: paths.node_name(), data: paths.data.clone(), rules });
     let store = store.await?;

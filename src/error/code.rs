@@ -93,6 +93,7 @@ pub enum Code {
     SshConfig,
     Storage,
     StoreDamaged,
+    StoreRetired,
     StoreTooNew,
     SudoNeedsTty,
     SudoPasswordNeeded,

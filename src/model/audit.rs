@@ -30,6 +30,9 @@ pub struct Record {
     pub id: Uuid,
     #[serde(skip_serializing_if = "is_default")]
     pub batch_id: Option<Uuid>,
+    /// For a runbook's step, which is in no batch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub run_id: Option<Uuid>,
     #[serde(skip_serializing_if = "is_default")]
     pub who: Option<String>,
     /// The operator's account, or the agent's client.
@@ -67,6 +70,7 @@ pub struct PastRecord {
     pub event: Event,
     pub id: Uuid,
     pub batch_id: Option<Uuid>,
+    pub run_id: Option<Uuid>,
     pub who: Option<String>,
     pub name: Option<String>,
     pub schedule: Option<String>,
@@ -94,6 +98,10 @@ pub struct AuditFilter {
 }
 
 impl PastRecord {
+    pub fn call_id(&self) -> Uuid {
+        self.batch_id.or(self.run_id).unwrap_or(self.id)
+    }
+
     /// As a job's `who` has it.
     pub fn caller(&self) -> Option<String> {
         let who = self.who.clone()?;
@@ -109,7 +117,7 @@ impl AuditFilter {
         let is_caller = |typed: &String| {
             record.caller().is_some_and(|who| who.starts_with(typed) || super::role::names_caller(typed, &who))
         };
-        let mut ids = record.batch_id.iter().chain([&record.id]);
+        let mut ids = [record.call_id(), record.id].into_iter();
         self.who.as_ref().is_none_or(is_caller)
             && starts(&self.tool, record.tool.as_ref())
             && starts(&self.verdict, record.verdict.as_ref())
@@ -135,6 +143,7 @@ impl Record {
             event,
             id: job.id,
             batch_id: job.batch,
+            run_id: job.step_of.map(|step| step.run),
             servers: vec![job.alias.clone()],
             verdict: (code.as_deref() == Some("denied")).then_some("deny").or((event == Event::Asked).then_some("ask")),
             outcome: job.status.has_ended().then_some(job.status),

@@ -31,14 +31,14 @@ fn can_move(job: &Job) -> bool {
 }
 
 /// The job's home, when that is not the node that has it.
-pub fn distant_home(job: &Job) -> Option<&String> {
+pub fn home_if_elsewhere(job: &Job) -> Option<&String> {
     job.home.as_ref().filter(|_| job.home != job.node && job.node.is_some())
 }
 
 /// Without its submitter's agent, the command would start and then fail on the server.
 pub fn check_forwarded_agent(job: &Job, spec: &Spec, target: &Target) -> Result<()> {
     let needs_it = job.status == Status::Pending && spec.agent.is_some() && target.server.forward_agent;
-    match distant_home(job).filter(|_| needs_it && job.schedule.is_none()) {
+    match home_if_elsewhere(job).filter(|_| needs_it && job.schedule.is_none()) {
         Some(home) => Err(fail!("on_another_node-agent", node = home)),
         None => Ok(()),
     }
@@ -48,7 +48,7 @@ pub fn check_forwarded_agent(job: &Job, spec: &Spec, target: &Target) -> Result<
 pub fn naming_nodes(job: &Job, error: Error) -> Error {
     // A refusal is not sent home, where the rules may be laxer.
     let may_differ = depends_on_node(&error) || error.code() == Code::Denied;
-    match job.node.as_ref().zip(distant_home(job)) {
+    match job.node.as_ref().zip(home_if_elsewhere(job)) {
         Some((node, home)) if may_differ && error.code() != Code::OnAnotherNode => {
             error.within(msg!("place-node", node = node, home = home))
         }
@@ -59,7 +59,7 @@ pub fn naming_nodes(job: &Job, error: Error) -> Error {
 impl Scheduler {
     /// It listens from the moment that it is called.
     pub(super) fn admit_missed_jobs(self: Arc<Self>) -> impl Future<Output = ()> {
-        let mut returns = self.services.store.signals().listen(Topic::Rejoined);
+        let mut returns = self.services.store.signals().listen(Topic::MissedJobs);
         async move {
             loop {
                 returns.raised().await;
@@ -77,7 +77,7 @@ impl Scheduler {
     /// Returns whether the job has been sent to its home, which may have what this node lacks.
     pub(super) async fn send_home(&self, job: &Job, error: &Error) -> Result<bool> {
         let is_there = |home: &&String| self.services.store.cluster().is_some_and(|cluster| cluster.takes_jobs(home));
-        match distant_home(job).filter(is_there).filter(|_| depends_on_node(error)) {
+        match home_if_elsewhere(job).filter(is_there).filter(|_| depends_on_node(error)) {
             Some(home) => self.hand_over(job, home.clone()).await.map(|()| true),
             None => Ok(false),
         }
@@ -89,8 +89,8 @@ impl Scheduler {
         let Some(cluster) = store.cluster() else { return std::future::pending().await };
         let mut nodes = store.signals().listen(Topic::Nodes);
         let mut changes = store.signals().listen(Topic::State(id));
-        let has_heir = |job: &Job| can_move(job) && cluster.node_for(&job.alias).is_some();
-        while !(cluster.is_draining() && store.job(id).await.as_ref().is_ok_and(has_heir)) {
+        let has_next_node = |job: &Job| can_move(job) && cluster.node_for(&job.alias).is_some();
+        while !(cluster.is_draining() && store.job(id).await.as_ref().is_ok_and(has_next_node)) {
             tokio::select! {
                 () = nodes.raised() => {}
                 () = changes.raised() => {}
@@ -103,7 +103,7 @@ impl Scheduler {
         let store = &self.services.store;
         let job = store.job(id).await?;
         match store.cluster().and_then(|cluster| cluster.node_for(&job.alias)).filter(|_| store.owns(&job)) {
-            Some(heir) => self.hand_over(&job, heir).await,
+            Some(next_node) => self.hand_over(&job, next_node).await,
             None => Ok(()),
         }
     }

@@ -131,7 +131,7 @@ impl Scheduler {
     pub fn admit(self: &Arc<Self>, jobs: &[Job]) {
         let now = now();
         let jobs = jobs.iter().filter(|job| job.status.has_ended() || self.services.store.owns(job));
-        let running = jobs.clone().filter(|job| job.status == Status::Running && self.enlist(job.id));
+        let running = jobs.clone().filter(|job| job.status == Status::Running && self.add_worker(job.id));
         let running: Vec<_> = running.collect();
         // All before the first worker starts, or it would hand out the slots of those that follow.
         for job in &running {
@@ -158,12 +158,12 @@ impl Scheduler {
     }
 
     /// False if the job has a worker already. That one then looks again before it leaves.
-    fn enlist(&self, id: Uuid) -> bool {
+    fn add_worker(&self, id: Uuid) -> bool {
         !*self.working.locked().entry(id).and_modify(|again| *again = true).or_insert(false)
     }
 
     /// False if the worker must look at its job again.
-    fn discharge(&self, id: Uuid) -> bool {
+    fn remove_worker(&self, id: Uuid) -> bool {
         let mut working = self.working.locked();
         let is_wanted = working.get_mut(&id).is_some_and(std::mem::take);
         if !is_wanted {
@@ -176,7 +176,7 @@ impl Scheduler {
         let mut picker = self.picker.locked();
         let now = now();
         while let Some((id, alias)) = picker.take(now) {
-            if self.enlist(id) {
+            if self.add_worker(id) {
                 self.tasks.spawn(self.clone().work(id, alias));
             } else {
                 picker.release(alias);

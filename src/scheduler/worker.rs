@@ -9,7 +9,7 @@ use futures::FutureExt;
 use uuid::Uuid;
 
 use super::Scheduler;
-use super::cluster::{check_forwarded_agent, distant_home, naming_nodes};
+use super::cluster::{check_forwarded_agent, home_if_elsewhere, naming_nodes};
 use crate::error::{Case, Code, Error, Result, fail};
 use crate::exec;
 use crate::guard::Clearance;
@@ -53,10 +53,10 @@ impl Scheduler {
         let left = loop {
             let left = match self.services.store.cluster() {
                 // Cut off for too long, it has lost its jobs. Any that it gets back are admitted anew.
-                Some(cluster) => cluster.lease.hold(self.see_through(id)).await.flatten(),
-                None => self.see_through(id).await,
+                Some(cluster) => cluster.lease.hold(self.run_to_end(id)).await.flatten(),
+                None => self.run_to_end(id).await,
             };
-            if self.discharge(id) {
+            if self.remove_worker(id) {
                 break left;
             }
         };
@@ -71,7 +71,7 @@ impl Scheduler {
     }
 
     /// Gives the job if it has ended, or waits for its time.
-    async fn see_through(self: &Arc<Self>, id: Uuid) -> Option<Job> {
+    async fn run_to_end(self: &Arc<Self>, id: Uuid) -> Option<Job> {
         let mut failures = 0;
         let mut tried_from = None;
         loop {
@@ -180,7 +180,7 @@ impl Scheduler {
 
     /// A job that has begun must be collected even if its submitter's agent went with a logout or a reboot.
     fn agent_for(&self, job: &Job, submitted: Option<PathBuf>, setup: &Setup) -> Option<PathBuf> {
-        if distant_home(job).is_some() {
+        if home_if_elsewhere(job).is_some() {
             // The submitter's socket is a path on another machine. A schedule has the agent of whichever daemon.
             let of_daemon = platform::own_agent().filter(|_| job.schedule.is_some());
             return setup.config.ssh.agent.clone().or(of_daemon);

@@ -32,7 +32,7 @@ pub enum Topic {
     /// A node has come, gone or changed.
     Nodes,
     /// This node may have jobs that it has not heard of.
-    Rejoined,
+    MissedJobs,
     /// A lock that nodes share has been given up.
     Unlocked,
     /// A file that nodes share has been replaced.

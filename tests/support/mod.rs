@@ -1,5 +1,6 @@
 //! What the tests and the benchmark stand on.
 
+mod agent;
 mod cluster;
 mod convoi;
 mod http;
@@ -19,6 +20,7 @@ use std::process::{Command, Output};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+pub use agent::Agent;
 pub use cluster::{Cluster, Daemon};
 pub use convoi::Convoi;
 pub use http::Http;

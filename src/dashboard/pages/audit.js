@@ -57,7 +57,7 @@ function verdictCell(record) {
 function outcomeCell(record) {
   const outcomes = [record, ...(record.later ?? [])].filter(({ outcome }) => outcome);
   // A call that has started jobs may have an outcome of its own too, which says nothing of theirs.
-  const ofJobs = outcomes.filter(({ event }) => event === "ended");
+  const ofJobs = outcomes.filter(({ event, run_id: run }) => event === "ended" && !run);
   const endings = ofJobs.length ? ofJobs : outcomes;
   if (endings.length > 1) {
     const counts = {};

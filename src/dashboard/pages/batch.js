@@ -70,7 +70,7 @@ async function outcome(group, stages, batch) {
 /** @type {Page} */
 export async function batch(id, query) {
   const [found, { stages }] = await Promise.all([read("task_status", { id }), read("operator/stages", { id })]);
-  if (found.runbook) return run(found.batch_id, query);
+  if (found.runbook) return run(found.batch_id, query, stages[0]?.jobs[0]);
   const isWorkflow = Boolean(stages[0]?.name);
   const troubled = stages.findIndex((stage) => !QUIET.includes(standing(stage).status));
   const chosen = Number(query.step) in stages ? Number(query.step) : Math.max(0, troubled);

@@ -6,6 +6,7 @@ import { read } from "./daemon.js";
 import { h } from "./dom.js";
 import { auditLink, origin } from "./job.js";
 import { clockTime, facts, pager, problem, section, shortened, warnings } from "./parts.js";
+import { request } from "./request.js";
 import { SIGNS, TROUBLE_FIRST, badge, countsByStatus, stateName, stateOf } from "./status.js";
 import { say } from "./words.js";
 
@@ -64,9 +65,13 @@ function matrix(servers) {
   return [h("div.matrix", { tabindex: 0 }, h("table", {}, h("thead", {}, h("tr", {}, headings)), h("tbody", {}, rows))), causes];
 }
 
-/** @type {Page} */
-export async function run(id, query) {
-  const found = await read("operator/batch_groups", { id });
+/**
+ * @param {string} id
+ * @param {Data} query
+ * @param {Data | undefined} anyJob Each server's job has the run's parameters.
+ */
+export async function run(id, query, anyJob) {
+  const [found, asked] = await Promise.all([read("operator/batch_groups", { id }), anyJob && request({ ...anyJob, cmd: "" })]);
   const { before, servers, after } = found;
   // So that no failure hides on a later page.
   if (servers.length > SERVERS_IN_A_PAGE) {
@@ -77,6 +82,7 @@ export async function run(id, query) {
   const pages = pager(`batches/${id}`, query, end < servers.length ? end : undefined);
   return [
     batchHeading(`${say("runbook")} ${found.runbook}`, found),
+    asked,
     before && section("before_servers", matrix([{ ...before, alias: say("once") }])),
     servers.length > 0 && section("servers", matrix(servers.slice(start, end)), pages),
     after && section("after_servers", matrix([{ ...after, alias: say("once") }])),

@@ -87,7 +87,8 @@ function form(book) {
     perform("dry_run", () => rehearse(book, new FormData(/** @type {HTMLFormElement} */ (event.target))));
   };
   const parameters = Object.entries(book.params).map(([name, schema]) =>
-    h("label", { key: name }, h("code", {}, name), parameterBox(name, schema), h("small", {}, schema.description)));
+    h("label", { key: name }, h("code", {}, name), parameterBox(name, schema), h("small", {}, schema.description),
+      schema.pattern && h("small", {}, say("must_match"), " ", h("code", {}, schema.pattern))));
   const narrowing = h("input", { name: "alias", placeholder: book.alias.join(", "), autocomplete: "off" });
   return h("form.parameters.card", { onsubmit, oninput: forgetRehearsal },
     parameters,

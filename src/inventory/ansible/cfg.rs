@@ -91,7 +91,7 @@ impl AnsibleCfg {
 
 /// Ansible runs the file if it is a program.
 fn password_in(path: PathBuf, folder: &Path) -> Secret {
-    if platform::is_executable(path) {
+    if platform::is_executable(&path) {
         Secret::Command { command: crate::shell::quote(&path.to_string_lossy()), folder: folder.to_owned() }
     } else {
         Secret::File(path)

@@ -102,6 +102,7 @@ fn shown(config: &Config) -> String {
         let port = config.get_ports().get(at).or(config.get_ports().first()).unwrap_or(&DEFAULT_PORT);
         match host {
             Host::Tcp(name) => format!("{name}:{port}"),
+            #[cfg(unix)]
             Host::Unix(folder) => format!("{}:{port}", folder.display()),
         }
     };

@@ -72,6 +72,11 @@ impl Cluster {
         self.holds_for(name, Node::takes_jobs)
     }
 
+    /// From the last heartbeat, without waiting for a database that is silent.
+    pub fn check_reachable(&self) -> Result<()> {
+        self.shared.check_reachable()
+    }
+
     pub fn is_draining(&self) -> bool {
         self.holds_for(&self.name, |node| node.is_draining)
     }
@@ -181,14 +186,14 @@ impl Cluster {
             for job in decode_jobs(&self.database, &self.database.query(look).await?)? {
                 // A node that drains is better than none.
                 let last_resort = (!node.has_session).then(|| self.name.clone());
-                if let Some(heir) = self.node_for(&job.alias).or(last_resort) {
-                    moves.push((job.position(), heir));
+                if let Some(next_node) = self.node_for(&job.alias).or(last_resort) {
+                    moves.push((job.position(), next_node));
                 }
             }
             if !moves.is_empty() {
                 let reads = moves.iter().map(|(from, _)| keys::id(from.job.as_bytes())).collect();
                 let adopted = self.writer.write(reads, |transaction| {
-                    moves.into_iter().try_for_each(|(from, heir)| transaction.adopt(from, heir))
+                    moves.into_iter().try_for_each(|(from, next_node)| transaction.adopt(from, next_node))
                 });
                 adopted.await?;
             }

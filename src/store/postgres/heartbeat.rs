@@ -56,7 +56,7 @@ pub async fn read_nodes(cluster: &Cluster, database: &Database) -> Result<()> {
     }
     // Agents' jobs were left waiting meanwhile.
     if cluster.nodes_with_other_rules().is_empty() && cluster.has_refused_work.swap(false, SeqCst) {
-        context.signals.raise(&[Topic::Rejoined]);
+        context.signals.raise(&[Topic::MissedJobs]);
     }
     Ok(())
 }

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::cluster::Cluster;
-use crate::error::{Code, Result};
+use crate::error::Result;
 use crate::i18n::msg;
-use crate::store::Topic;
 use crate::store::transaction::{Transaction, keys};
+use crate::store::{Topic, despite_outage};
 use crate::sync::Lock;
 
 /// Nobody announces the end of a holder's session.
@@ -48,19 +48,16 @@ impl Cluster {
 
     /// It waits for a database that is away, and does nothing to a lock that another node holds.
     pub async fn unlock(&self, name: &[u8]) {
-        loop {
+        let release = || {
             let (key, own) = (keys::node_lock(name), self.name.clone());
-            let released = self.writer.write(vec![key.clone()], move |transaction| {
+            self.writer.write(vec![key.clone()], move |transaction| {
                 if transaction.get::<Holder>(&key)?.is_some_and(|holder| holder.node == own) {
                     transaction.remove(key);
                     transaction.touch(Topic::Unlocked);
                 }
                 Ok(())
-            });
-            match released.await {
-                Err(error) if error.code() == Code::DatabaseUnavailable => tokio::time::sleep(PAUSE).await,
-                _ => return,
-            }
-        }
+            })
+        };
+        drop(despite_outage(release).await);
     }
 }

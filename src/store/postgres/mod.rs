@@ -184,6 +184,11 @@ impl PostgresStore {
         Ok(has_gone_back)
     }
 
+    /// Every commit checks this, so no node starts anything afterwards. Each stops once it sees it.
+    pub async fn retire(&self) -> Result<()> {
+        self.database.query(Statement::new("UPDATE convoi.head SET retired = true")).await.map(drop)
+    }
+
     /// Lets the nodes start again, on the database as it now stands.
     pub async fn accept_loss(&self) -> Result<()> {
         let sql = "WITH ended AS (UPDATE convoi.nodes SET session = NULL)

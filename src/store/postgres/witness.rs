@@ -22,7 +22,7 @@ const FILE_BYTES: usize = 256;
 
 /// For `HeadRow::read`. `$1` is the number of the last commit seen.
 pub const HEAD_COLUMNS: &str =
-    "format, id, recovered_at, went_back, commits, (SELECT writer FROM convoi.commits WHERE number = $1)";
+    "format, id, recovered_at, went_back, commits, (SELECT writer FROM convoi.commits WHERE number = $1), retired";
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Seen {
@@ -42,6 +42,7 @@ pub struct HeadRow {
     pub commits: i64,
     /// Of the last commit seen, unless it is no longer listed.
     writer: Option<Uuid>,
+    is_retired: bool,
 }
 
 #[derive(Default)]
@@ -60,7 +61,7 @@ pub fn has_witness(data: &Path) -> bool {
 }
 
 impl HeadRow {
-    pub const COLUMNS: usize = 6;
+    pub const COLUMNS: usize = 7;
 
     pub fn read(row: &Row) -> Result<Self> {
         Ok(Self {
@@ -70,6 +71,7 @@ impl HeadRow {
             went_back: column(row, 3)?,
             commits: column(row, 4)?,
             writer: column(row, 5)?,
+            is_retired: column(row, 6)?,
         })
     }
 
@@ -145,6 +147,7 @@ impl Witness {
     pub fn check(&self, database: &Database, head: &HeadRow, seen: &Seen) -> Result<()> {
         let verdict = match check_format(database, head.format) {
             Ok(()) if self.file.is_none() => Ok(()),
+            Ok(()) if head.is_retired => Err(fail!("store_retired", place = &*database.address)),
             Ok(()) if head.has_gone_back(seen) => Err(fail!("store_damaged-went_back", address = &*database.address)),
             Ok(()) if head.has_begun_anew(seen) => Err(fail!("store_damaged-replaced", address = &*database.address)),
             other => other,

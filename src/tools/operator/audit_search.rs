@@ -98,7 +98,7 @@ impl Search {
     }
 
     fn keep_for_its_call(&mut self, entry: (PastRecord, Value)) {
-        self.later.entry(entry.0.batch_id.unwrap_or(entry.0.id)).or_default().push(entry);
+        self.later.entry(entry.0.call_id()).or_default().push(entry);
     }
 
     /// It blocks.

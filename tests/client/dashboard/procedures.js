@@ -14,6 +14,7 @@ async function startsRunbook({ page, shows, counts, visit, click }) {
   const notes = () => convoi("exec", "web", "--", "cat /tmp/wiped");
   await visit("runbooks");
   await click("tbody a", "release");
+  await shows("^\\d+$", "form");
   await page.locator("[name=param-version]").fill("latest");
   await click("#dry_run");
   await shows("version", ".refusal");
@@ -29,7 +30,11 @@ async function startsRunbook({ page, shows, counts, visit, click }) {
   assert.equal(notes(), "");
   await click("#start_run");
   await shows("Completed", "h1");
+  await shows("version=7", ".request");
   assert.equal(notes(), "node2 7");
+  const run = page.url().split("/").at(-1);
+  const endings = convoi("audit", "--json", "--id", run).split("\n").filter((line) => line.includes(`"run_id":"${run}"`));
+  assert.equal(endings.length, 1);
 }
 
 async function controlsSchedules({ shows, counts, visit, click, texts, questions }) {

@@ -9,6 +9,8 @@ CREATE TABLE convoi.head (
     commits      bigint NOT NULL DEFAULT 0,
     recovered_at timestamptz NOT NULL DEFAULT now(),
     went_back    boolean NOT NULL DEFAULT false,
+    -- Its final backup has been taken, so no node may use it again.
+    retired      boolean NOT NULL DEFAULT false,
     totals       json,
     audit        json
 );
