@@ -388,6 +388,7 @@ error-auth_failed-question = { $address } asks "{ $prompt }" (keyboard-interacti
     .hint = Give this server a `password`, or an entry in `answers` for this prompt.
 agent-configured = the configured ssh-agent
 agent-submitter = the ssh-agent of the client that submitted the job
+agent-system = the system's ssh-agent
 agent-scheduled = the ssh-agent of schedules, which is `[ssh] agent` or else the daemon's
 tried-no_scheduled_agent = no ssh-agent (`[ssh] agent` is not set, and the daemon has no SSH_AUTH_SOCK)
 tried-agent_empty = { $whose } ({ $path } holds no key)
@@ -411,7 +412,7 @@ error-key_unreadable-certificate = { $path } is not a readable OpenSSH certifica
 error-key_unreadable-not_private = { $path } is not a private key.
     .hint = Name the file without .pub, or load that key into the ssh-agent.
 error-passphrase_needed = The key { $path } needs its passphrase.
-    .hint = Load it with `ssh-add`, or give this server a `passphrase`.
+    .hint = Load it with `ssh-add`, or give this server a `passphrase`. If macOS's keychain has it, run `ssh-add --apple-load-keychain`.
 error-passphrase_wrong = The passphrase does not unlock the key { $path }.
     .hint = Correct this server's `passphrase`.
 

@@ -388,6 +388,7 @@ error-auth_failed-question = { $address } demande « { $prompt } » (keyboard-in
     .hint = Donnez à ce serveur un `password`, ou une entrée de `answers` pour cette question.
 agent-configured = l'agent SSH configuré
 agent-submitter = l'agent SSH du client qui a soumis la tâche
+agent-system = l'agent SSH du système
 agent-scheduled = le ssh-agent des planifications, soit `[ssh] agent`, sinon celui du démon
 tried-no_scheduled_agent = aucun ssh-agent (`[ssh] agent` n'est pas défini, et le démon n'a pas de SSH_AUTH_SOCK)
 tried-agent_empty = { $whose } ({ $path } ne contient aucune clé)
@@ -411,7 +412,7 @@ error-key_unreadable-certificate = { $path } n'est pas un certificat OpenSSH lis
 error-key_unreadable-not_private = { $path } n'est pas une clé privée.
     .hint = Indiquez le fichier sans .pub, ou chargez cette clé dans l'agent SSH.
 error-passphrase_needed = La clé { $path } demande sa phrase secrète.
-    .hint = Chargez-la avec `ssh-add`, ou donnez une `passphrase` à ce serveur.
+    .hint = Chargez-la avec `ssh-add`, ou donnez une `passphrase` à ce serveur. Si elle est dans le trousseau de macOS, lancez `ssh-add --apple-load-keychain`.
 error-passphrase_wrong = La phrase secrète ne déverrouille pas la clé { $path }.
     .hint = Corrigez la `passphrase` de ce serveur.
 

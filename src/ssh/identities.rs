@@ -74,6 +74,7 @@ fn public_half(path: &Path) -> Option<PublicKey> {
 pub fn agent_socket(target: &Target) -> Result<(&PathBuf, Message), Message> {
     Ok(match (&target.server.login.agent, &target.agent) {
         (AgentChoice::Socket(path), _) => (path, msg!("agent-configured")),
+        (AgentChoice::Submitter, None) if let Some(path) = platform::system_agent() => (path, msg!("agent-system")),
         (AgentChoice::Submitter, Some(path)) if target.is_scheduled => (path, msg!("agent-scheduled")),
         (AgentChoice::Submitter, None) if target.is_scheduled => return Err(msg!("tried-no_scheduled_agent")),
         (AgentChoice::Submitter, Some(path)) => (path, msg!("agent-submitter")),

@@ -4,6 +4,8 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{UnixListener, UnixStream};
@@ -59,4 +61,13 @@ pub fn is_listening(socket: &Path) -> bool {
 /// The ssh-agent of this process's session.
 pub fn own_agent() -> Option<PathBuf> {
     std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from)
+}
+
+/// The one that macOS starts at login. A desktop client does not pass its variable on.
+pub fn system_agent() -> Option<&'static PathBuf> {
+    static OF_LAUNCHD: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let answer = Command::new("/bin/launchctl").args(["getenv", "SSH_AUTH_SOCK"]).output().ok()?;
+        Some(PathBuf::from(String::from_utf8_lossy(&answer.stdout).trim())).filter(|socket| socket.exists())
+    });
+    if cfg!(target_os = "macos") { OF_LAUNCHD.as_ref() } else { None }
 }

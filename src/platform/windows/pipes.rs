@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use tokio::io::{ReadHalf, WriteHalf};
@@ -10,7 +11,7 @@ use windows_sys::Win32::Foundation::ERROR_PIPE_BUSY;
 
 use super::{access, system};
 
-const OPENSSH_AGENT: &str = r"\\.\pipe\openssh-ssh-agent";
+static OPENSSH_AGENT: LazyLock<PathBuf> = LazyLock::new(|| r"\\.\pipe\openssh-ssh-agent".into());
 /// A server has one free instance of its pipe at a time, and makes the next when that is taken.
 const BUSY_PAUSE: Duration = Duration::from_millis(5);
 const MOST_BUSY_TRIES: usize = 2000;
@@ -90,6 +91,9 @@ pub fn is_listening(name: &Path) -> bool {
 
 /// Git Bash sets the variable to a socket that only its own programs can use.
 pub fn own_agent() -> Option<PathBuf> {
-    let named = std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from).filter(|name| is_pipe(name));
-    Some(named.unwrap_or(OPENSSH_AGENT.into()))
+    std::env::var_os("SSH_AUTH_SOCK").map(PathBuf::from).filter(|name| is_pipe(name))
+}
+
+pub fn system_agent() -> Option<&'static PathBuf> {
+    Some(&OPENSSH_AGENT)
 }
