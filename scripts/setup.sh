@@ -110,6 +110,75 @@ stop_postgres() {
     rm -rf "$postgres_folder"
 }
 
+# Starts OpenSSH in a container, with the account demo, and sets SSHD_PORT. In the working folder, it writes that
+# account's `key`, and a `config.toml` that names the server web1. Arguments go to the container's engine.
+start_sshd() {
+    ssh-keygen -q -t ed25519 -N '' -f key
+    SSHD_PORT=$(free_port)
+    printf '[servers.web1]\nhost = "127.0.0.1"\nport = %s\nuser = "demo"\nkey = "key"\n' "$SSHD_PORT" >config.toml
+    # The container's shell reads this pipe, so the container ends when the script does.
+    mkfifo orders answers
+    # shellcheck disable=SC2086
+    $CONVOI_TEST_RUN "$@" "$CONVOI_TEST_IMAGE" sh -e <orders >answers &
+    exec 3>orders 4<answers
+    in_container <<END
+useradd --create-home --password '*' demo
+echo '$(cat key.pub)' >/etc/ssh/authorized
+mkdir -p /run/sshd
+ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/host
+/usr/sbin/sshd -h /etc/ssh/host -o ListenAddress=127.0.0.1:$SSHD_PORT -o AuthorizedKeysFile=/etc/ssh/authorized -o UsePAM=no
+until [ -s /run/sshd.pid ]; do sleep 0.1; done
+END
+}
+
+# Runs its input there as root, and fails if that does.
+in_container() {
+    printf '(\n%s\n) </dev/null >&2\necho done\n' "$(cat)" >&3
+    read -r _ <&4
+}
+
+stop_sshd() {
+    exec 3>&- 4<&-
+}
+
+# Lets cargo build for this target. Where rustup cannot add one, cargo builds its standard library from source.
+need_target() {
+    local source=$PWD/target/rust-src
+    rustup target list --installed | grep -qx "$1" && return
+    [ -d "$source" ] || ! RUSTUP_MAX_RETRIES=0 rustup target add "$1" 2>/dev/null || return 0
+    [ -d "$source" ] ||
+        micromamba create --quiet --yes --prefix "$source" -c conda-forge --no-deps "rust-src=$(rustc --version | cut -d' ' -f2)"
+    export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_BUILD_STD=std,panic_unwind
+    export __CARGO_TESTS_ONLY_SRC_ROOT=$source/lib/rustlib/src/rust/library
+}
+
+# Has cargo build for Windows, in a folder of its own.
+need_windows_target() {
+    need x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64 nasm:nasm
+    need_target x86_64-pc-windows-gnu
+    export CARGO_BUILD_TARGET=x86_64-pc-windows-gnu CARGO_TARGET_DIR=$PWD/target/windows CARGO_PROFILE_DEV_DEBUG=false
+}
+
+# Installs these from PyPI, in a folder of their own that goes last on the PATH.
+need_python_tools() {
+    local tools=$PWD/target/python-tools
+    [ -d "$tools" ] || "$(command -v python3 || command -v python)" -m venv "$tools"
+    [ -d "$tools/Scripts" ] && tools=$tools/Scripts || tools=$tools/bin
+    "$tools/python" -m pip install --quiet --disable-pip-version-check "$@"
+    PATH=$PATH:$tools
+}
+
+# Zig compiles and links for other systems, and for an older glibc.
+need_zig() {
+    need_python_tools cargo-zigbuild==0.24.1 ziglang==0.17.1
+    export CARGO_ZIGBUILD_PYTHON_PATH=$PWD/target/python-tools/bin/python
+}
+
+need_actionlint() {
+    PATH=$PATH:$PWD/target/actionlint/bin
+    command -v actionlint >/dev/null || micromamba create --quiet --yes --prefix "$PWD/target/actionlint" -c conda-forge actionlint
+}
+
 # Sets CHROMIUM and FIREFOX, for the dashboard's tests.
 need_browser() {
     [ -n "${CHROMIUM:-}" ] || need chromium:chromium
