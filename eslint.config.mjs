@@ -7,5 +7,6 @@ export default [
   { ignores: ["target", "**/venv"] },
   require("@eslint/js").configs.recommended,
   { files: ["src/**/*.js"], languageOptions: { globals: browser } },
+  { files: ["packaging/**"], languageOptions: { globals: node } },
   { files: ["tests/**", "*.mjs"], languageOptions: { globals: { ...browser, ...node } } },
 ];
