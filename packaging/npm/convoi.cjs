@@ -9,7 +9,10 @@ const { join } = require("node:path");
 const isWindows = process.platform === "win32";
 const ownPackage = `convoi-${process.platform}-${process.arch}`;
 
-/** @param {Error} cause */
+/**
+ * @param {Error} cause
+ * @returns {never}
+ */
 function giveUp(cause) {
   const locale = process.env.CONVOI_LANG ?? Intl.DateTimeFormat().resolvedOptions().locale;
   const sentence = readFileSync(join(__dirname, `no-program.${locale.startsWith("fr") ? "fr" : "en"}.txt`), "utf8");

@@ -74,7 +74,9 @@ class Controller(unittest.TestCase):
 
     def run_convoi(self, *words, sent=b""):
         command = [*RUNNER, given.program, *words]
-        return subprocess.run(command, cwd=self.work, env=self.env, input=sent, capture_output=True, timeout=LONGEST_WAIT)
+        return subprocess.run(
+            command, check=False, cwd=self.work, env=self.env, input=sent, capture_output=True, timeout=LONGEST_WAIT
+        )
 
     def result(self, *words):
         ran = self.run_convoi("--json", *words)
