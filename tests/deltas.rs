@@ -50,11 +50,14 @@ fn only_what_changed_or_was_inserted_is_sent_either_way() {
 fn a_delta_resumes_and_a_wrong_one_gives_way_to_a_whole_copy() {
     let lab = &mut distant();
     lab.convoi.sh("{ head -c 6M old; head -c 8M /dev/urandom; tail -c 6M old; } >new");
+    // On a quick link, the cut could come before the server has copied the first part of its old file.
+    lab.relay.limit(2 << 20);
     for is_upload in [true, false] {
         let (job, _) = replace(lab, is_upload, |lab| lab.relay.cut_after(6 << 20, false));
         assert!(job["bytes_resumed"].as_u64() >= Some(4 << 20), "{job}");
         assert!(job["bytes_reused"].as_u64() >= Some(4 << 20), "{job}");
     }
+    lab.relay.limit(0);
     lab.add_program("dd", "case $* in *notrunc*) exit 0 ;; esac; exec /usr/bin/dd \"$@\"");
     has(&replace(lab, true, |_| {}).0, json!({"bytes_reused": null}));
     lab.add_program("cksum", "exit 1");

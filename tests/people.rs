@@ -106,6 +106,7 @@ const VERBS: &str = "avpo jobs
     ---- restore out.jsonl
     ---- recover
     ---- daemon run
+    ---- daemon start
     ---- daemon service
     ---o daemon stop";
 const ROUTES: [(&str, &str); 4] =
