@@ -59,8 +59,12 @@ impl Paths {
     }
 
     pub fn config(&self) -> PathBuf {
-        let default =
-            || etcetera::base_strategy::Xdg::new().map_or(home(), |xdg| xdg.config_dir()).join("convoi/config.toml");
+        let default = || {
+            etcetera::base_strategy::Xdg::new()
+                .map_or(home(), |xdg| xdg.config_dir())
+                .join("convoi")
+                .join("config.toml")
+        };
         self.named_config.clone().or_else(|| self.remembered_config()).unwrap_or_else(default)
     }
 
@@ -150,7 +154,7 @@ impl Paths {
 
     /// For a program that cannot be relied on to stay where it is.
     pub fn program_copy(&self) -> PathBuf {
-        self.data.join("bin/convoi").with_extension(std::env::consts::EXE_EXTENSION)
+        self.data.join("bin").join("convoi").with_extension(std::env::consts::EXE_EXTENSION)
     }
 
     /// On Windows, a named pipe.

@@ -77,6 +77,7 @@ fn edits_apply_at_once_and_a_broken_one_leaves_the_last_good_in_force() {
         let listing = mcp.call("server_list", json!({}));
         has(&listing, json!({"total": 1}));
         mentions(&listing["warnings"], &["config.toml:2", cause]);
+        fails(&mcp.exec("b", "true"), "unknown_alias", &["config.toml:2", cause, "last good"]);
     }
     convoi.write("config.toml", "");
     has(&mcp.call("server_list", json!({})), json!({"total": 0, "warnings": null}));

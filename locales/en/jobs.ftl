@@ -156,6 +156,7 @@ warning-arguments_omitted = Its arguments are too large to show. `convoi export`
 warning-long_line = A matching line was cut at { $limit }.
 warning-batch_cut = This lists only part of the batch, failures first. task_queue with batch_id gives every job.
 warning-batch_forgotten = Some of its jobs are no longer kept, and neither is their output: { $count }.
+place-last_good_config = The config file has an error. { $cause } Under its last good version
 warning-broken_edit = The config file has an error, so its last good version stays in force. { $cause }
 warning-http = HTTP is not served as configured. { $cause }
 warning-idle_rules = Some rules of the config file apply to no server. { $cause }

@@ -159,6 +159,7 @@ warning-arguments_omitted = Ses arguments sont trop volumineux pour être affich
 warning-long_line = Une ligne trouvée a été coupée à { $limit }.
 warning-batch_cut = Seule une partie du lot est listée, les échecs d'abord. task_queue avec batch_id donne toutes les tâches.
 warning-batch_forgotten = Certaines de ses tâches ne sont plus conservées, pas plus que leur sortie : { $count }.
+place-last_good_config = Le fichier de configuration contient une erreur. { $cause } Avec sa dernière version correcte
 warning-broken_edit = Le fichier de configuration contient une erreur : sa dernière version valide reste en vigueur. { $cause }
 warning-http = HTTP n'est pas servi comme configuré. { $cause }
 warning-idle_rules = Des règles du fichier de configuration ne s'appliquent à aucun serveur. { $cause }

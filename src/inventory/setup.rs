@@ -118,6 +118,10 @@ impl LiveSetup {
         self.state.locked().http_trouble = trouble;
     }
 
+    pub fn broken_edit(&self) -> Option<Error> {
+        self.state.locked().broken_edit.clone()
+    }
+
     /// Warnings that what is in force is not what the file says.
     pub fn troubles(&self) -> Vec<Message> {
         let state = self.state.locked();

@@ -161,7 +161,7 @@ pub async fn dispatch(
             if (is_audited || is_refusal(&error)) && error.code() != Code::AwaitingApproval {
                 drop(call.app.store.record(call.record_of_failure(&error)).await);
             }
-            Err(error)
+            Err(result::with_broken_edit(&call, error))
         }
     }
 }

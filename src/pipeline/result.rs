@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Call;
+use crate::error::{Code, Error};
 use crate::i18n::msg;
 use crate::masks;
 use crate::sync::Lock;
@@ -48,6 +49,18 @@ fn add_warnings(call: &Call, value: &mut Value) {
         && let Value::Array(shown) = fields.entry("warnings").or_insert(Value::Array(Vec::new()))
     {
         shown.extend(warnings.iter().map(|warning| call.say(warning).into()));
+    }
+}
+
+/// An error has no warnings, and a name may be unknown only because the edit that adds it is not in force.
+pub fn with_broken_edit(call: &Call, error: Error) -> Error {
+    let is_unknown_name =
+        matches!(error.code(), Code::UnknownAlias | Code::UnknownGroup | Code::UnknownRunbook | Code::UnknownSecret);
+    match call.app.live_setup.broken_edit() {
+        Some(cause) if is_unknown_name && call.caller.token.is_none() => {
+            error.within(msg!("place-last_good_config", cause = cause))
+        }
+        _ => error,
     }
 }
 

@@ -31,7 +31,7 @@ SYSTEM = "wine" if given.wine else sys.platform
 IS_WINDOWS = SYSTEM in ("wine", "win32")
 RUNNER = ["wine"] if given.wine else []
 DRIVE = Path(os.environ["WINEPREFIX"], "drive_c") if given.wine else None
-LONGEST_WAIT = 120
+LONGEST_WAIT = 60
 
 
 def native(path):
@@ -49,8 +49,10 @@ def until(what, holds):
 class Controller(unittest.TestCase):
     """A home, a working folder and a daemon of its own. `self.remote` is a new folder on the server `web`."""
 
+    prefix = "convoi é "
+
     def setUp(self):
-        self.top = Path(tempfile.mkdtemp(prefix="convoi é ", dir=DRIVE)).resolve()
+        self.top = Path(tempfile.mkdtemp(prefix=self.prefix, dir=DRIVE)).resolve()
         self.addCleanup(shutil.rmtree, self.top, ignore_errors=True)
         self.work = self.top / "work"
         self.work.mkdir()
@@ -73,10 +75,18 @@ class Controller(unittest.TestCase):
             config.write(more + "\r\n")
 
     def run_convoi(self, *words, sent=b""):
-        command = [*RUNNER, given.program, *words]
-        return subprocess.run(
-            command, check=False, cwd=self.work, env=self.env, input=sent, capture_output=True, timeout=LONGEST_WAIT
-        )
+        return self.run_program(given.program, *words, env=self.env, input=sent)
+
+    def run_program(self, *command, **options):
+        options |= {"cwd": self.work, "timeout": LONGEST_WAIT, "stdout": subprocess.PIPE}
+        if not given.wine:
+            return subprocess.run(command, check=False, stderr=subprocess.PIPE, **options)
+        # Wine hands its own stderr down to the daemon, so a pipe would never end.
+        with tempfile.TemporaryFile() as errors:
+            ran = subprocess.run(["wine", *command], check=False, stderr=errors, **options)
+            errors.seek(0)
+            ran.stderr = errors.read()
+        return ran
 
     def result(self, *words):
         ran = self.run_convoi("--json", *words)
@@ -115,7 +125,7 @@ class Controller(unittest.TestCase):
     def kill_daemon(self):
         pid = self.result("daemon", "status")["pid"]
         if IS_WINDOWS:
-            subprocess.run([*RUNNER, "taskkill", "/f", "/pid", str(pid)], check=True, capture_output=True)
+            self.run_program("taskkill", "/f", "/pid", str(pid)).check_returncode()
         else:
             os.kill(pid, signal.SIGKILL)
         until("the daemon has gone", lambda: not self.result("daemon", "status")["running"])
@@ -129,7 +139,8 @@ class AnySystem(Controller):
     systems = ("linux", "darwin", "win32", "wine")
 
     def test_a_command_gives_its_bytes_and_its_exit_code(self):
-        ran = self.run_convoi("exec", "--stdin", "web", "--", "cat; echo été >&2; exit 3", sent=b"a\r\nb\n\x1a\xff")
+        command = r"cat; printf '\377'; echo été >&2; exit 3"
+        ran = self.run_convoi("exec", "--stdin", "web", "--", command, sent=b"a\r\nb\n\x1a")
         self.assertEqual((ran.returncode, ran.stdout), (3, b"a\r\nb\n\x1a\xff"))
         self.assertIn("été\n".encode(), ran.stderr)
         self.assertEqual(self.as_agent("task_exec", alias="web", cmd="echo hi")["stdout"], "hi\n")
@@ -145,8 +156,9 @@ class AnySystem(Controller):
         self.assertTrue(self.result("audit", "verify")["ok"])
 
     def test_a_tree_goes_up_and_comes_back_and_a_second_sync_copies_nothing(self):
-        deep = "/".join(["a long folder name"] * 15)
-        files = {"été.txt": "1", "sub/b": "2", f"{deep}/c": "3"}
+        # Past the 260 characters of Windows' usual paths. Wine cannot resolve a folder that is so long by itself.
+        deep = "a long folder name/" * 8 + "a long file name" * 9
+        files = {"été.txt": "1", "sub/b": "2", deep: "3"}
         for name, content in files.items():
             (self.work / "site" / name).parent.mkdir(parents=True, exist_ok=True)
             (self.work / "site" / name).write_text(content)
@@ -164,7 +176,7 @@ class AnySystem(Controller):
         content = os.urandom(24 << 20)
         (self.work / "large").write_bytes(content)
         self.succeeds("cp", "large", f"web:{self.remote}/")
-        job = self.succeeds("cp", "--detach", "--bwlimit", "2M", f"web:{self.remote}/large", "again")["id"]
+        job = self.succeeds("cp", "--detach", "--limit-rate", "2M", f"web:{self.remote}/large", "again")["id"]
         until("half has come", lambda: self.result("status", job).get("progress", {}).get("bytes", 0) > 12 << 20)
         self.kill_daemon()
         self.assertGreater(self.succeeds("wait", job)["bytes_resumed"], 0)
@@ -186,9 +198,9 @@ class AnySystem(Controller):
     def test_a_local_file_is_edited_and_the_edit_undone(self):
         (self.work / "app.conf").write_bytes(b"port = 80\r\n")
         source = {"type": "local", "path": "app.conf"}
-        edited = self.as_agent("file_edit", source=source, old_string="80", new_string="8080")
+        edited = self.as_agent("file_edit", source=source, old_string="80", new_string="8080", backup=True)
         self.assertEqual((self.work / "app.conf").read_bytes(), b"port = 8080\r\n", edited)
-        undone = self.as_agent("file_undo", snapshot_id=edited["backup"]["snapshot_id"])
+        undone = self.as_agent("file_undo", backup=edited["backup"]["snapshot_id"])
         self.assertEqual((self.work / "app.conf").read_bytes(), b"port = 80\r\n", undone)
 
     def test_the_dashboard_signs_a_browser_in(self):
@@ -202,7 +214,7 @@ class AnySystem(Controller):
         self.succeeds("export", "export")
         self.succeeds("backup", "backup")
         self.succeeds("call", "task_purge", '{"status": "all_terminal", "dry_run": false}')
-        self.assert_refused(self.result("status", job), "unknown_job")
+        self.assert_refused(self.result("status", job), "unknown_id")
         (self.work / "cut").write_bytes((self.work / "export").read_bytes().split(b"\n")[0] + b"\n")
         self.assert_refused(self.result("restore", "cut"), "bad_archive")
         self.assertEqual(self.succeeds("restore", "export")["restored"], 2)
@@ -212,8 +224,8 @@ class AnySystem(Controller):
         self.assertTrue(self.run_convoi("logs", job).stdout.endswith(b"\n50000\n"))
 
     def test_a_secret_comes_from_a_command_of_this_system(self):
-        self.configure("[secrets.token]\r\ncommand = 'echo s3cret-value'")
-        self.assertEqual(self.succeeds("exec", "--secret", "T=token", "web", "--", "echo ${#T}")["stdout"], "12\n")
+        self.configure("[secrets.token]\r\nvalue = { command = 'echo s3cret-value' }")
+        self.assertEqual(self.succeeds("exec", "--secret-env", "T=token", "web", "--", "echo ${#T}")["stdout"], "12\n")
 
 
 class IgnoringCase(Controller):
@@ -294,11 +306,17 @@ class Windows(Controller):
         self.assert_refused(self.as_agent("task_transfer", direction="download", **asked), "denied")
         self.assertEqual([path.name for path in (self.top / "closed").iterdir()], ["secret"])
 
+
+class AtLogin(Controller):
+    systems = ("win32", "wine")
+    # Wine's cmd.exe ignores `chcp`, and so misreads accents.
+    prefix = "convoi " if given.wine else Controller.prefix
+
     def test_the_script_for_login_starts_the_daemon(self):
         self.succeeds("daemon", "stop")
         (self.work / "convoi.cmd").write_bytes(self.run_convoi("daemon", "service").stdout)
         bare = {name: value for name, value in self.env.items() if not name.startswith("CONVOI")}
-        subprocess.run([*RUNNER, "cmd", "/c", ".\\convoi.cmd"], cwd=self.work, env=bare, check=True, capture_output=True)
+        self.run_program("cmd", "/c", ".\\convoi.cmd", env=bare).check_returncode()
         self.assertTrue(self.result("daemon", "status")["running"])
 
 

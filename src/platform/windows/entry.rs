@@ -14,7 +14,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_SHARE_WRITE, FILE_TRAVERSE, FILE_WRITE_ATTRIBUTES,
 };
 
-use super::{share_of, status, system};
+use super::{share_of, status, system, verbatim};
 use crate::platform::Status;
 
 pub struct FolderEntry {
@@ -44,10 +44,7 @@ fn check_not_short_name(path: &Path) -> io::Result<()> {
 
 impl FolderEntry {
     pub fn find(path: &Path) -> io::Result<Self> {
-        let path = match path.parent().zip(path.file_name()) {
-            Some((folder, name)) => folder.canonicalize()?.join(name),
-            None => path.canonicalize()?,
-        };
+        let path = verbatim(path)?;
         check_not_short_name(&path)?;
         Ok(Self { path, _folders: Vec::new() })
     }

@@ -37,6 +37,12 @@ pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     Ok(native_path(&unix_path(&path.canonicalize()?)).into_owned())
 }
 
+/// With `\\?\`, under which a path may be long, and Windows reads no name as another.
+pub(super) fn verbatim(path: &Path) -> io::Result<PathBuf> {
+    let path = windows_names::with_slashes(&std::path::absolute(path)?.to_string_lossy()).replace('/', r"\");
+    Ok(path.strip_prefix(r"\\").map_or_else(|| format!(r"\\?\{path}"), |share| format!(r"\\?\UNC\{share}")).into())
+}
+
 pub fn share_of(path: &Path) -> Option<&OsStr> {
     match path.components().next()? {
         Component::Prefix(top) if !matches!(top.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_)) => {
