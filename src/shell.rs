@@ -17,7 +17,7 @@ pub fn local_word(text: &str) -> String {
 }
 
 /// Backslashes are doubled only before a quotation mark.
-fn quote_for_windows(text: &str) -> String {
+pub fn quote_for_windows(text: &str) -> String {
     let doubled = |piece: &str| format!("{piece}{}", &piece[piece.trim_end_matches('\\').len()..]);
     format!("\"{}\"", text.split('"').map(doubled).collect::<Vec<_>>().join("\\\""))
 }

@@ -72,6 +72,9 @@ fn edits_apply_at_once_and_a_broken_one_leaves_the_last_good_in_force() {
         ("[queue]\nkep = '1d'", "keep"),
         ("\nlanguage = 'de'", "de"),
         ("\n[server.b]", "servers"),
+        ("[ssh]\nagent = \"C:\\keys\"", "backslash"),
+        ("[ssh]\nagent = \"C:\\Users\"", "backslash"),
+        ("[ssh]\nagent = \"C:\\temp\"", "backslash"),
     ] {
         convoi.write("config.toml", edit);
         let listing = mcp.call("server_list", json!({}));

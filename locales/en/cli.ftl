@@ -391,4 +391,4 @@ verb-daemon-start = Start the daemon in the background, unless it runs
 flag-final = Stop this queue for good first, so that `restore --resume` elsewhere repeats nothing
 cli-retired = This queue will not start again. Go on with `convoi restore --resume`, in a new data folder or database.
 cli-backup_not_final = It was not a final backup: whatever the original queue did after that time may run again once a daemon starts here. To move a queue, use `convoi backup --final`.
-npm-no_program = Convoi cannot start from the package { $package }: { $cause }. Install it again with its optional dependencies. There are builds for Linux with glibc, macOS and Windows, on x86-64 and ARM.
+npm-no_program = Convoi cannot start from the package { $package }: { $cause }. Install that package's .tgz file beside the launcher's. There are builds for Linux with glibc, macOS and Windows, on x86-64 and ARM.

@@ -99,6 +99,8 @@ error-bad_argument-pattern = The pattern "{ $pattern }" is not valid: { $cause }
     .hint = Escape the characters that are meant literally.
 error-bad_argument-relative = { $path } is relative, and the client's working folder is unknown.
     .hint = Give an absolute path.
+error-bad_argument-drive = { $path } names a drive, but no path from its top.
+    .hint = Put a backslash after the colon, as in C:\site.
 error-bad_argument-same_destination = Two sources would land on { $path }.
     .hint = Copy them to different folders.
 error-bad_argument-source_alias = source_alias applies only to the direction server_to_server.
@@ -260,6 +262,8 @@ error-bad_config-range = The range in "{ $pattern }" is not valid.
     .hint = Write it as web[01:20] or db-[a:f].
 error-bad_config-section = "{ $header }" is not a valid section.
     .hint = Write [name], [name:vars] or [name:children].
+error-bad_config-backslash = In double quotes, a backslash starts an escape, such as \t for a tab.
+    .hint = Put the value in single quotes, as in 'C:\keys\web'.
 error-bad_config-syntax = Syntax error: { $cause }
     .hint = Correct the line, then run `convoi check`.
 error-bad_config-templated = { $name } is a template, which only Ansible can fill in.
@@ -542,6 +546,7 @@ error-partial = { $failed } { $failed ->
        *[other] were copied
     }. The first cause: { $cause }
     .hint = failed_files gives each cause. Once they are mended, run it again with sync. For a pickup, retry it as it is.
+    .operator = Once the causes are mended, `convoi sync` copies what is missing. If it was a pickup, use `convoi retry`.
 error-source_changed = { $path } on { $side } kept changing while it was copied. The destination was left as it was.
     .hint = Stop what writes to it, or make a copy beside it and transfer that.
 error-source_changed-backup = { $path } shrank while the backup was reading it. No backup was written.

@@ -394,4 +394,4 @@ verb-daemon-start = Démarrer le démon en arrière-plan, s'il ne tourne pas
 flag-final = Arrêter d'abord cette file définitivement, pour que `restore --resume` ne répète rien ailleurs
 cli-retired = Cette file ne redémarrera plus. Poursuivez avec `convoi restore --resume`, dans un nouveau dossier de données ou une nouvelle base.
 cli-backup_not_final = Ce n'était pas une sauvegarde finale : ce que la file d'origine a fait après cet instant peut s'exécuter de nouveau dès qu'un démon démarre ici. Pour déplacer une file, utilisez `convoi backup --final`.
-npm-no_program = Convoi ne peut pas démarrer depuis le paquet { $package } : { $cause }. Réinstallez-le avec ses dépendances optionnelles. Il existe des versions pour Linux avec glibc, macOS et Windows, sur x86-64 et ARM.
+npm-no_program = Convoi ne peut pas démarrer depuis le paquet { $package } : { $cause }. Installez le fichier .tgz de ce paquet avec celui du lanceur. Il existe des versions pour Linux avec glibc, macOS et Windows, sur x86-64 et ARM.

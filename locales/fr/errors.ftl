@@ -99,6 +99,8 @@ error-bad_argument-pattern = Le motif « { $pattern } » n'est pas valide : { $c
     .hint = Échappez les caractères à prendre au pied de la lettre.
 error-bad_argument-relative = { $path } est relatif, et le dossier de travail du client est inconnu.
     .hint = Donnez un chemin absolu.
+error-bad_argument-drive = { $path } désigne un lecteur, mais sans chemin depuis sa racine.
+    .hint = Mettez une barre oblique inverse après les deux-points, comme dans C:\site.
 error-bad_argument-same_destination = Deux sources arriveraient sur { $path }.
     .hint = Copiez-les dans des dossiers différents.
 error-bad_argument-source_alias = source_alias ne vaut que pour la direction server_to_server.
@@ -260,6 +262,8 @@ error-bad_config-range = La plage de « { $pattern } » n'est pas valide.
     .hint = Écrivez-la comme web[01:20] ou db-[a:f].
 error-bad_config-section = « { $header } » n'est pas une section valide.
     .hint = Écrivez [nom], [nom:vars] ou [nom:children].
+error-bad_config-backslash = Entre guillemets doubles, une barre oblique inverse commence un échappement, comme \t pour une tabulation.
+    .hint = Mettez la valeur entre apostrophes, comme dans 'C:\keys\web'.
 error-bad_config-syntax = Erreur de syntaxe : { $cause }
     .hint = Corrigez la ligne, puis lancez `convoi check`.
 error-bad_config-templated = { $name } est un gabarit, que seul Ansible sait évaluer.
@@ -542,6 +546,7 @@ error-partial = { $failed } { $failed ->
        *[other] copiés
     }. Première cause : { $cause }
     .hint = failed_files donne chaque cause. Une fois corrigées, recommencez avec sync. Un relevé se relance tel quel.
+    .operator = Une fois les causes corrigées, `convoi sync` copie ce qui manque. Si c'était un relevé, utilisez `convoi retry`.
 error-source_changed = { $path }, sur { $side }, n'a cessé de changer pendant la copie. La destination n'a pas été modifiée.
     .hint = Arrêtez ce qui y écrit, ou faites-en une copie sur place et transférez celle-ci.
 error-source_changed-backup = { $path } a rétréci pendant sa lecture. Aucune sauvegarde n'a été écrite.

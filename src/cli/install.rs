@@ -89,7 +89,9 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         &message,
         json!({"path": path.to_string_lossy(), "clients": clients.iter().cloned().collect::<serde_json::Value>()}),
     );
-    for (client, line) in clients.iter().filter(|_| !cli.json) {
+    for (client, line) in
+        clients.iter().filter(|(client, _)| !(cli.json || (cfg!(windows) && *client == "codex_config")))
+    {
         let line = line.replace('\n', "\n  ");
         show::line(&format!("\n{}\n  {line}", language.say(&Message::new(format!("client-{client}")))));
     }
@@ -123,7 +125,7 @@ pub fn service(cli: &Cli, arguments: &ArgMatches) -> CliResult {
             include_str!("service/launchd.plist").replace("@WORDS@", &words)
         }
         "windows" => {
-            let words = joined(&["daemon", "start"], " ", |word| format!("\"{}\"", word.replace('%', "%%")))?;
+            let words = joined(&["daemon", "start"], " ", |word| shell::quote_for_windows(&word.replace('%', "%%")))?;
             // cmd.exe would read a path's accents in the console's old code page.
             format!("@chcp 65001 >nul\r\n@{words}\r\n")
         }

@@ -57,7 +57,9 @@ pub fn home() -> PathBuf {
 pub fn resolve(path: &str, base: &Path) -> PathBuf {
     match platform::with_slashes(path).strip_prefix('~') {
         Some("") => home(),
-        Some(rest) if rest.starts_with('/') => home().join(rest.trim_start_matches('/')),
+        Some(rest) if rest.starts_with('/') => {
+            home().join(rest.trim_start_matches('/').replace('/', std::path::MAIN_SEPARATOR_STR))
+        }
         _ => base.join(path),
     }
 }

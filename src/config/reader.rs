@@ -25,7 +25,13 @@ pub struct Node<'a> {
 pub fn parse(file: &TextFile) -> Result<DeValue<'_>> {
     DeTable::parse(&file.text).map(|table| DeValue::Table(table.into_inner())).map_err(|error| {
         let line = file.line_at(error.span().map_or(0, |span| span.start));
-        fail!("bad_config-syntax", cause = error.message()).within(file.place(line))
+        let has_backslash = file.lines().nth(line - 1).is_some_and(|(_, text)| text.contains('\\'));
+        let is_about_escape = has_backslash && ["escape", "unicode"].iter().any(|word| error.message().contains(word));
+        let error = match is_about_escape {
+            true => fail!("bad_config-backslash"),
+            false => fail!("bad_config-syntax", cause = error.message()),
+        };
+        error.within(file.place(line))
     })
 }
 
@@ -139,12 +145,20 @@ impl<'a> Node<'a> {
         self.file.path.parent().unwrap_or(Path::new("/"))
     }
 
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        // In double quotes, `C:\temp` holds a tab.
+        if path.get(1..2) == Some(":") && path.contains(char::is_control) {
+            return Err(self.blame(fail!("bad_config-backslash")));
+        }
+        Ok(files::resolve(path, self.folder()))
+    }
+
     pub fn path(&self) -> Result<PathBuf> {
-        Ok(files::resolve(&self.text()?, self.folder()))
+        self.resolve(&self.text()?)
     }
 
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.texts()?.iter().map(|text| files::resolve(text, self.folder())).collect())
+        self.texts()?.iter().map(|text| self.resolve(text)).collect()
     }
 
     pub fn json(&self) -> Result<serde_json::Value> {

@@ -373,7 +373,7 @@ impl OpenFile for LocalFile {
 
     async fn sync(&self) -> Result<()> {
         let file = self.file.clone();
-        at(&self.path, move |_| platform::sync_on_any_filesystem(&file)).await
+        at(&self.path, move |path| platform::sync_open_file(&file, path)).await
     }
 
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {

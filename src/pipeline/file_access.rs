@@ -155,7 +155,7 @@ impl Call {
         let folder = self.caller.folder.as_ref().ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
         // Windows' `D:a` starts at a working folder that only the client's shell knows.
         let joined = Some(folder.join(&*path)).filter(|joined| joined.is_absolute());
-        let joined = joined.ok_or_else(|| fail!("bad_argument-relative", path = typed))?;
+        let joined = joined.ok_or_else(|| fail!("bad_argument-drive", path = typed))?;
         Ok(platform::with_slashes(&joined.to_string_lossy()).into_owned())
     }
 

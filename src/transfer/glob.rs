@@ -90,7 +90,7 @@ pub async fn expand(source: &Endpoint, depth: usize) -> Result<Expansion> {
             } else if text == "**" && !is_last {
                 next.extend(expansion.folders_below(source, folder, depth).await?);
             } else if has_wildcard(&text) {
-                let matcher = matcher(&text)?;
+                let matcher = matcher(&text, files.ignores_case())?;
                 let names = files.list(&folder).await?.into_iter().map(|(name, _)| name);
                 let shown = names.filter(|name| text.starts_with('.') || !name.as_bytes().starts_with(b"."));
                 next.extend(

@@ -129,7 +129,8 @@ async fn list(end: &Endpoint, relative: &UnixPath, is_needed: bool) -> Result<Li
 
 impl Planner<'_> {
     pub async fn plan(&self, routes: &[Route]) -> Result<Plan> {
-        let excludes = Excludes::new(&self.transfer.exclude)?;
+        let ignores_case = routes.iter().any(|route| route.from.files.ignores_case() || route.to.files.ignores_case());
+        let excludes = Excludes::with_case(&self.transfer.exclude, ignores_case)?;
         let mut walk = Walk::default();
         for route in routes {
             if let Some(folder) = &route.move_to {
@@ -192,8 +193,14 @@ impl Planner<'_> {
             else {
                 continue;
             };
-            for (name, _) in &found {
-                if !self.transfer.delete || sources.binary_search_by(|(other, _)| other.cmp(name)).is_ok() {
+            for (name, meta) in &found {
+                let Root { to, prefix, .. } = &walk.plan.roots[root];
+                let stays = || {
+                    !self.transfer.delete
+                        || sources.binary_search_by(|(other, _)| other.cmp(name)).is_ok()
+                        || excludes.covers(&prefix.join(&relative).join(name), meta.kind)
+                };
+                if to.files.ignores_case() && stays() {
                     // A volume that does tell them apart may hold both.
                     drop(walk.reserve_spelling(root, &relative.join(name)));
                 }

@@ -223,6 +223,12 @@ class AnySystem(Controller):
         self.succeeds("restore", "backup")
         self.assertTrue(self.run_convoi("logs", job).stdout.endswith(b"\n50000\n"))
 
+    def test_a_pickup_takes_each_file_once(self):
+        self.on_server("printf 1 >a.csv")
+        for count in 1, 0:
+            taken = self.succeeds("cp", "--pickup", "--settle", "0s", f"web:{self.remote}/*.csv", "orders/")
+            self.assertEqual((taken["files_copied"], self.files_in("orders")), (count, {"a.csv": "1"}))
+
     def test_a_secret_comes_from_a_command_of_this_system(self):
         self.configure("[secrets.token]\r\nvalue = { command = 'echo s3cret-value' }")
         self.assertEqual(self.succeeds("exec", "--secret-env", "T=token", "web", "--", "echo ${#T}")["stdout"], "12\n")
@@ -242,6 +248,17 @@ class IgnoringCase(Controller):
         copied = self.result("sync", f"web:{self.remote}/one", "in")
         self.assertIn("letter case", copied["failed_files"][0]["error"]["message"])
         self.assertEqual(self.files_in("in"), {"README": "1", "notes": "mine"})
+
+    def test_patterns_ignore_case_and_what_they_exclude_is_never_overwritten(self):
+        (self.work / "in").mkdir()
+        for name in "NOTES.TXT", "KEEP.LOG", "Ж":
+            (self.work / "in" / name).write_text("mine")
+        self.on_server("printf new | tee notes.txt ж a")
+        excluded = [word for pattern in ("NOTES.TXT", "*.log", "Ж") for word in ("--exclude", pattern)]
+        copied = self.result("sync", "--delete", *excluded, f"web:{self.remote}", "in")
+        self.assertEqual([it["error"]["code"] for it in copied["failed_files"]], ["exists"], copied)
+        self.assertEqual(self.files_in("in"), {"NOTES.TXT": "mine", "KEEP.LOG": "mine", "Ж": "mine", "a": "new"})
+        self.assertEqual(self.succeeds("cp", "in/*.log", f"web:{self.remote}/")["files_copied"], 1)
 
 
 class Windows(Controller):
@@ -314,7 +331,8 @@ class AtLogin(Controller):
 
     def test_the_script_for_login_starts_the_daemon(self):
         self.succeeds("daemon", "stop")
-        (self.work / "convoi.cmd").write_bytes(self.run_convoi("daemon", "service").stdout)
+        script = self.run_convoi("--data-dir", self.env["CONVOI_DATA_DIR"] + "\\", "daemon", "service").stdout
+        (self.work / "convoi.cmd").write_bytes(script)
         bare = {name: value for name, value in self.env.items() if not name.startswith("CONVOI")}
         self.run_program("cmd", "/c", ".\\convoi.cmd", env=bare).check_returncode()
         self.assertTrue(self.result("daemon", "status")["running"])

@@ -115,12 +115,14 @@ impl FolderEntry {
     /// A link to a share would have whoever follows it log in to a host of the server's choice.
     pub fn make_link(&self, target: &Path) -> io::Result<()> {
         if share_of(target).is_some() {
-            Err(ErrorKind::PermissionDenied.into())
+            return Err(ErrorKind::PermissionDenied.into());
         } else if self.path.with_file_name(target).is_dir() {
-            symlink_dir(target, &self.path)
+            symlink_dir(target, &self.path)?;
         } else {
-            symlink_file(target, &self.path)
+            symlink_file(target, &self.path)?;
         }
+        // Wine says that it has made one.
+        if self.path.is_symlink() { Ok(()) } else { Err(ErrorKind::Unsupported.into()) }
     }
 
     pub fn set_link_owner(&self, _owner: (u32, u32)) -> io::Result<()> {

@@ -167,8 +167,8 @@ pub fn free_bytes(path: &Path) -> Option<u64> {
     fs2::available_space(path).ok()
 }
 
-pub fn sync_on_any_filesystem(file: &File) -> io::Result<()> {
-    file.sync_data()
+pub fn sync_open_file(_file: &File, path: &Path) -> io::Result<()> {
+    sync_file_at(path)
 }
 
 /// Windows syncs only through a handle that may write.
