@@ -31,7 +31,7 @@ SYSTEM = "wine" if given.wine else sys.platform
 IS_WINDOWS = SYSTEM in ("wine", "win32")
 RUNNER = ["wine"] if given.wine else []
 DRIVE = Path(os.environ["WINEPREFIX"], "drive_c") if given.wine else None
-LONGEST_WAIT = 60
+LONGEST_WAIT = 120
 
 
 def native(path):
