@@ -133,7 +133,9 @@ fn a_queue_moves_to_a_database_and_back() {
     let with_store = first.read("config.toml");
     first.write("config.toml", &without_store);
     has(&first.json(&["backup", "--final", "from-sled"]), json!({"error": null}));
-    fails(&first.json(&["jobs"]), "store_retired", &["final backup"]);
+    let refused = first.json(&["jobs"]);
+    fails(&refused, "store_retired", &["final backup"]);
+    mentions(&refused["error"]["hint"], &["--resume"]);
     has(&first.json(&["backup", "--final", "from-sled"]), json!({"error": null}));
     first.write("config.toml", &with_store);
     fails(&first.json(&["jobs"]), "config_mismatch", &["queue of its own"]);
