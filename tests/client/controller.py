@@ -5,6 +5,7 @@ Each class names the systems that it is for, and the run starts by saying which 
 """
 
 import argparse
+import hashlib
 import http.cookiejar
 import json
 import os
@@ -336,6 +337,18 @@ class AtLogin(Controller):
         bare = {name: value for name, value in self.env.items() if not name.startswith("CONVOI")}
         self.run_program("cmd", "/c", ".\\convoi.cmd", env=bare).check_returncode()
         self.assertTrue(self.result("daemon", "status")["running"])
+
+
+class DaemonPipe(Controller):
+    """Wine has one account, so this reads the pipe's rules, with a program that `scripts/test-windows` builds."""
+
+    systems = ("wine",)
+
+    def test_only_its_owner_is_let_in(self):
+        account = "S-1-5-21-0-0-0-1000"
+        folder = hashlib.sha256(("\\\\?\\" + self.env["CONVOI_DATA_DIR"]).encode()).hexdigest()[:24]
+        rules = self.run_program("pipe-access", rf"\\.\pipe\convoi-{account}-{folder}").stdout.decode().strip()
+        self.assertRegex(rules, rf"^O:{account}D:P?\(A;;\w+;;;{account}\)$")
 
 
 class OpenSshStandIns(Controller):
