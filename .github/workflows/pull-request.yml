@@ -19,7 +19,7 @@ jobs:
         with:
           firefox-version: latest-esr
       - run: rustup update stable
-      # Ubuntu keeps user namespaces from plain accounts, and has no key for Debian's packages.
+      # Ubuntu denies user namespaces to unprivileged accounts, and lacks the signing key for Debian's packages.
       - run: |
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           sudo apt-get update

@@ -89,9 +89,11 @@ pub fn init(cli: &Cli, arguments: &ArgMatches) -> CliResult {
         &message,
         json!({"path": path.to_string_lossy(), "clients": clients.iter().cloned().collect::<serde_json::Value>()}),
     );
-    for (client, line) in
-        clients.iter().filter(|(client, _)| !(cli.json || (cfg!(windows) && *client == "codex_config")))
-    {
+    for (client, line) in clients.iter().filter(|_| !cli.json) {
+        // That table only passes SSH_AUTH_SOCK on, which Windows' agent does not need.
+        if cfg!(windows) && *client == "codex_config" {
+            continue;
+        }
         let line = line.replace('\n', "\n  ");
         show::line(&format!("\n{}\n  {line}", language.say(&Message::new(format!("client-{client}")))));
     }

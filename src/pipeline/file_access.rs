@@ -224,7 +224,7 @@ impl Call {
 
     pub fn walk(&self, is_recursive: bool, ignored: &[String]) -> Result<Walk> {
         self.check_count(ignored.len())?;
-        Ok(Walk { excludes: Excludes::new(ignored)?, is_recursive, depth: self.setup.config.limits.tree_depth })
+        Ok(Walk { excludes: Excludes::new(ignored, false)?, is_recursive, depth: self.setup.config.limits.tree_depth })
     }
 
     pub fn check_count(&self, count: usize) -> Result<()> {

@@ -28,11 +28,7 @@ fn pattern(text: &str, ignores_case: bool) -> Result<Glob> {
 }
 
 impl Excludes {
-    pub fn new(patterns: &[String]) -> Result<Self> {
-        Self::with_case(patterns, false)
-    }
-
-    pub fn with_case(patterns: &[String], ignores_case: bool) -> Result<Self> {
+    pub fn new(patterns: &[String], ignores_case: bool) -> Result<Self> {
         let mut any = GlobSetBuilder::new();
         let mut folders = GlobSetBuilder::new();
         for text in patterns {

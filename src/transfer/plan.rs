@@ -130,7 +130,7 @@ async fn list(end: &Endpoint, relative: &UnixPath, is_needed: bool) -> Result<Li
 impl Planner<'_> {
     pub async fn plan(&self, routes: &[Route]) -> Result<Plan> {
         let ignores_case = routes.iter().any(|route| route.from.files.ignores_case() || route.to.files.ignores_case());
-        let excludes = Excludes::with_case(&self.transfer.exclude, ignores_case)?;
+        let excludes = Excludes::new(&self.transfer.exclude, ignores_case)?;
         let mut walk = Walk::default();
         for route in routes {
             if let Some(folder) = &route.move_to {

@@ -173,19 +173,15 @@ pub fn data_extents(file: &File, length: u64) -> io::Result<Vec<Range<u64>>> {
 }
 
 /// On macOS, `sync_data` asks for `F_FULLFSYNC`, which network filesystems refuse.
-fn sync_on_any_filesystem(file: &File) -> io::Result<()> {
+pub fn sync_open_file(file: &File, _path: &Path) -> io::Result<()> {
     match file.sync_data() {
         Err(cause) if Errno::from_io_error(&cause) == Some(Errno::NOTSUP) => Ok(rustix::fs::fsync(file)?),
         synced => synced,
     }
 }
 
-pub fn sync_open_file(file: &File, _path: &Path) -> io::Result<()> {
-    sync_on_any_filesystem(file)
-}
-
 pub fn sync_file_at(path: &Path) -> io::Result<()> {
-    sync_on_any_filesystem(&File::open(path)?)
+    sync_open_file(&File::open(path)?, path)
 }
 
 pub fn sync_folder(path: &Path) -> io::Result<()> {

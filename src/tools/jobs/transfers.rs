@@ -173,7 +173,7 @@ fn start(
     } = transfer_options;
     let targets = call.targets(&alias)?;
     call.check_count(files.len().max(exclude.len()))?;
-    Excludes::new(&exclude)?;
+    Excludes::new(&exclude, false)?;
     let pairs = files.into_iter().map(|paths| pair(call, direction, paths)).collect::<Result<Vec<_>>>()?;
     let first = pairs.first().ok_or_else(|| fail!("bad_argument-empty", name = "files"))?;
     let target = if let [only] = &targets.aliases[..] { only.as_str() } else { EACH_SERVER };
