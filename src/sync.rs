@@ -1,6 +1,7 @@
 //! Locks, background tasks and blocking work, without a panic on the way.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 use tokio_util::sync::CancellationToken;
@@ -51,6 +52,33 @@ pub fn without_blocking_others<T>(is_long: bool, work: impl FnOnce() -> T) -> T 
 pub fn wait_apart<T: Send>(work: impl Future<Output = Result<T>> + Send) -> Result<T> {
     let run = || Builder::new_current_thread().enable_all().build().map_err(Error::internal)?.block_on(work);
     std::thread::scope(|scope| scope.spawn(run).join()).map_err(|_| Error::internal("thread"))?
+}
+
+/// How many of something there are now.
+#[derive(Clone, Default)]
+pub struct Gauge(Arc<AtomicUsize>);
+
+/// Counts in its gauge until it is dropped.
+pub struct Counted(Gauge);
+
+impl Gauge {
+    pub fn add_one(&self) -> Counted {
+        self.0.fetch_add(1, Relaxed);
+        Counted(self.clone())
+    }
+}
+
+impl Counted {
+    /// This one included.
+    pub fn total(&self) -> usize {
+        self.0.0.load(Relaxed)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.0.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Background tasks that are stopped together.

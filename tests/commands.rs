@@ -303,8 +303,8 @@ fn a_command_gets_the_signals_umask_and_limits_that_ssh_gives() {
 }
 
 #[test]
-fn a_short_command_takes_two_processes_beside_its_login() {
+fn a_short_command_takes_one_process_beside_its_login() {
     let Lab { mcp, .. } = &mut Lab::default();
     let pids = [(); 3].map(|()| text(&mcp.exec("web", "echo $$")["stdout"]).trim().parse::<u32>().unwrap());
-    assert_eq!([pids[1] - pids[0], pids[2] - pids[1]], [2, 2]);
+    assert_eq!([pids[1] - pids[0], pids[2] - pids[1]], [1, 1]);
 }

@@ -121,7 +121,7 @@ fn an_outcome_that_cannot_be_known_is_crashed_and_never_rerun() {
     let Lab { mcp, sshd, relay, .. } = &mut Lab::new(QUICK, "");
     // The container cannot reboot, but its shells can be shown another boot id.
     let reboot = "kill -9 $pids; mv /bin/sh /bin/sh.real
-        printf '#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u s,/proc/sys/kernel/random/boot_id,/etc/debian_version, | dash\n' >/bin/sh; chmod +x /bin/sh";
+        printf '#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u s,/proc/sys/kernel/random/boot_id,/etc/debian_version, | dash\n' >/bin/sh; chmod +x /bin/sh; rm /usr/bin/perl";
     let disasters = [
         ("kill -9 ${pids%% *}", "was killed"),
         ("mv /home/tester/.convoi /tmp/moved", "folder on the server is gone"),
@@ -204,12 +204,57 @@ fn a_result_arrives_though_the_helpers_ignore_term_or_the_control_shell_freezes(
         let id = mcp.start("web", &gated(gate), json!({}));
         mcp.when(&id, |job| job["stdout"] == "begun\n");
         let runner = sshd.sh(&format!("cat {}/pid", Sshd::job_folder(&id)));
-        let shell = sshd.sh(&format!("cut -d' ' -f4 /proc/{runner}/stat"));
+        let shell = sshd.sh(&format!("pgrep -P {runner} -x sh"));
         sshd.sh(&format!("kill -s {} {shell}; touch /tmp/{gate}", if is_frozen { "STOP" } else { "CONT" }));
         has(&mcp.ended(&id), json!({"status": "completed", "stdout": "begun\nended\n"}));
         // A shell that had hung would still have its helpers.
         assert!(is_frozen || !sshd.holds(&format!("pgrep -f '^/usr/bin/tail .*{id}'")));
     }
+}
+
+#[test]
+fn a_command_outlives_its_session_s_process_and_keeps_its_timeout() {
+    let Lab { mcp, sshd, .. } = &mut Lab::new(QUICK, "");
+    let gated = mcp.start("web", &format!("echo begun; {}; echo ended", awaiting("go")), json!({}));
+    let endless = mcp.start("web", "echo begun; sleep 96", json!({"timeout": 5}));
+    for id in [&gated, &endless] {
+        mcp.when(id, |job| job["stdout"].as_str().is_some_and(|text| text.starts_with("begun")));
+    }
+    sshd.sh("kill -9 $(pgrep -u tester -f '^sh -c if command -v per[l]'); touch /tmp/go");
+    has(&mcp.ended(&gated), json!({"status": "completed", "stdout": "begun\nended\n"}));
+    fails(&mcp.ended(&endless), "timeout", &[]);
+    assert_eq!(sshd.processes("sleep 96"), 0);
+}
+
+#[test]
+fn the_process_that_waits_for_the_next_command_is_replaced_if_killed_and_leaves_with_its_connection() {
+    let Lab { mcp, sshd, convoi, .. } = &mut Lab::default();
+    let runners = || sshd.processes("convoi-runner");
+    for disaster in ["kill -9 $(pgrep -n -x convoi-runner)", "rm -r /home/tester/.convoi/jobs/folders"] {
+        mcp.exec("web", "true");
+        mcp.exec("web", "true");
+        until("a process waits", || runners() == 2);
+        sshd.sh(disaster);
+        until("no process is dying", || sshd.holds("! pgrep -r R,D -x convoi-runner"));
+        has(&mcp.exec("web", "echo once >>runs"), json!({"status": "completed", "durable": true}));
+        assert_eq!(sshd.sh("cd /home/tester; cat runs; rm runs"), "once");
+    }
+    convoi.kill();
+    until("nothing is left", || runners() == 0 && sshd.sh("ls /home/tester/.convoi/jobs/folders").is_empty());
+}
+
+#[test]
+fn a_background_process_can_still_write_after_later_commands_and_a_lost_connection() {
+    let Lab { mcp, sshd, convoi, .. } = &mut Lab::default();
+    let writer = format!("({}; seq 100000 && touch /tmp/written) &", awaiting("go"));
+    has(&mcp.exec("web", &writer), json!({"status": "completed"}));
+    has(&mcp.exec("web", "echo later"), json!({"stdout": "later\n", "warnings": null}));
+    convoi.kill();
+    until("the sessions have closed", || !sshd.holds("pgrep -u tester sshd"));
+    sshd.sh("touch /tmp/go");
+    until("it has written, and nothing is left", || {
+        sshd.holds("test -e /tmp/written") && sshd.processes("convoi-runner") == 0
+    });
 }
 
 #[test]

@@ -19,11 +19,11 @@ use crate::model::server::ShellChoice;
 use crate::shell::quote;
 use crate::ssh::{ChannelEvent, ConnectionKind, KEEP_IN_A_CROWD, Pool, Request, Target};
 use crate::store::Store;
-use crate::sync::Lock;
+use crate::sync::{Gauge, Lock};
 
 const LIBRARY: [&str; 4] =
     [include_str!("sh/control.sh"), include_str!("sh/claim.sh"), include_str!("sh/run.sh"), include_str!("sh/stop.sh")];
-const SUPERVISOR: &str = include_str!("perl/supervisor.pl");
+const SUPERVISOR: [&str; 2] = [include_str!("perl/runner.pl"), include_str!("perl/supervisor.pl")];
 const KEEP_LAST: Duration = Duration::from_secs(300);
 const KEEP_EXTRA: Duration = Duration::from_secs(2);
 const REMEMBER_NO_SHELL: Duration = Duration::from_secs(60);
@@ -56,8 +56,8 @@ struct ServerShells {
 
 pub struct Shells {
     pub pool: Arc<Pool>,
-    /// Each command that is being followed holds a copy.
-    pub followed: Arc<()>,
+    /// How many commands are being followed.
+    pub followed: Gauge,
     store: Arc<dyn Store>,
     sites: Arc<Mutex<HashMap<Target, ServerShells>>>,
 }
@@ -65,6 +65,23 @@ pub struct Shells {
 fn library() -> &'static str {
     static TEXT: LazyLock<String> = LazyLock::new(|| LIBRARY.map(without_comments).concat());
     &TEXT
+}
+
+/// Plain enough for every login shell. Perl is not the session's own process, which some servers kill as they close.
+fn login_line(nonce: &str, may_use_perl: bool) -> String {
+    let start_shell = format!("{}; exec sh", marks::echo(nonce, "ready"));
+    if !may_use_perl {
+        return format!("sh -c '{start_shell}'");
+    }
+    let start_perl = format!("{}; PERL_BADLANG=0 perl - $$; exit", marks::echo(nonce, "ready perl"));
+    format!("sh -c 'if command -v perl >/dev/null; then {start_perl}; fi; {start_shell}'")
+}
+
+/// Perl reads ahead in its program, so nothing may follow until it has answered.
+fn supervisor(nonce: &str, must_sweep: bool) -> String {
+    static TEXT: LazyLock<String> = LazyLock::new(|| SUPERVISOR.map(without_comments).concat());
+    let must_sweep = u8::from(must_sweep);
+    format!("push @ARGV, '{nonce}', {must_sweep}, <<'{nonce}';\n{}{nonce}\n{}__END__\n", library(), *TEXT)
 }
 
 /// So that a text cut short by a lost connection does nothing.
@@ -107,7 +124,7 @@ impl Control {
 
 impl Shells {
     pub fn new(pool: Arc<Pool>, store: Arc<dyn Store>) -> Self {
-        Self { pool, store, sites: Arc::default(), followed: Arc::default() }
+        Self { pool, store, sites: Arc::default(), followed: Gauge::default() }
     }
 
     fn on_server<T>(&self, target: &Target, visit: impl FnOnce(&mut ServerShells) -> T) -> T {
@@ -175,8 +192,7 @@ impl Shells {
     async fn open(&self, target: &Target) -> Result<ShellAccess> {
         let nonce = marks::nonce();
         let server = &target.server;
-        // Plain enough for every login shell, and nothing more is sent until `sh` has answered.
-        let line = format!("sh -c '{}; exec sh'", marks::echo(&nonce, "ready"));
+        let line = login_line(&nonce, !self.on_server(target, |on_server| on_server.has_broken_perl));
         let mut channel = MarkedSession::new(
             self.pool.session(target, ConnectionKind::Command, Request::command(line)).await?,
             &nonce,
@@ -198,12 +214,12 @@ impl Shells {
             };
             match said {
                 Some(Frame::Mark(_, word, rest)) => match word.as_str() {
+                    // Nothing is sent until `sh` has answered.
                     "ready" => {
-                        greeted = true;
-                        channel.session.outbox.send(self.introduction(target, &nonce));
+                        (greeted, has_supervisor) = (true, rest == "perl");
+                        channel.session.outbox.send(self.introduction(target, &nonce, has_supervisor));
                     }
                     "shell" => shell = rest,
-                    "supervised" => has_supervisor = true,
                     "left" => leftovers.extend(self.to_be_swept(&rest).await),
                     "place" => {
                         let (folder, boot) = rest.split_once(' ').unwrap_or((&rest, ""));
@@ -215,8 +231,8 @@ impl Shells {
                 Some(Frame::Other(ChannelEvent::Refused)) => {
                     return Err(fail!("no_shell-refused", alias = &server.alias));
                 }
-                Some(Frame::Other(ChannelEvent::Exit(_) | ChannelEvent::Signal(_))) if !shell.is_empty() => {
-                    self.on_server(target, |on_server| on_server.has_broken_perl = true);
+                Some(Frame::Other(ChannelEvent::Exit(_) | ChannelEvent::Signal(_))) if has_supervisor => {
+                    self.on_server(target, |on_server| (on_server.has_broken_perl, on_server.swept) = (true, None));
                 }
                 Some(Frame::Other(_)) => {}
                 None if greeted || channel.session.connection.is_closed() => {
@@ -226,25 +242,23 @@ impl Shells {
             }
         };
         let control = Control { channel, place, shell, asked_at: Instant::now(), has_supervisor, nonce };
-        if has_supervisor {
-            control.tell_supervisor("library", library());
-        }
         for name in leftovers {
             control.order(&format!("cv_forget {} resent", quote(&name)));
         }
         Ok(ShellAccess::Shell(Box::new(control)))
     }
 
-    fn introduction(&self, target: &Target, nonce: &str) -> String {
-        let is_due = self.on_server(target, |on_server| {
+    fn introduction(&self, target: &Target, nonce: &str, is_for_perl: bool) -> String {
+        let must_sweep = self.on_server(target, |on_server| {
             let is_due = on_server.swept.is_none_or(|at| at.elapsed() > SWEEP_EVERY);
             on_server.swept = if is_due { Some(Instant::now()) } else { on_server.swept };
             is_due
         });
-        let has_broken_perl = self.on_server(target, |on_server| on_server.has_broken_perl);
-        let supervisor = quote(&if has_broken_perl { String::new() } else { without_comments(SUPERVISOR) });
-        let first = if is_due { "cv_list" } else { "true" };
-        format!("{}{{ cv_nonce={nonce}; cv_hello {first} {supervisor}; }}\n", library())
+        if is_for_perl {
+            return supervisor(nonce, must_sweep);
+        }
+        let first = if must_sweep { "cv_list" } else { "true" };
+        format!("{}{{ cv_nonce={nonce}; cv_hello {first}; }}\n", library())
     }
 
     /// A folder that no job here knows may be another controller's, so it goes only when old.

@@ -1,6 +1,5 @@
 //! A command that lives in a folder on its server, and is followed from there.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -50,11 +49,12 @@ impl Run<'_> {
         place: RunnerFolder,
         sudo: Option<Sudo>,
     ) -> Result<()> {
+        let folder = place.folder.clone();
         if !self.record_launch(Launch::Durable(place)).await? {
             self.command_executor.shells.give_back(self.target, control);
             return Ok(());
         }
-        if sudo.is_none() && self.launch_through_supervisor(&mut control).await? {
+        if sudo.is_none() && self.launch_through_supervisor(&mut control, folder).await? {
             return self.run_to_end(control, "following", fail!("outcome_unknown-folder"), "once").await;
         }
         let order = self.launch_order(&control, sudo.as_ref());
@@ -74,13 +74,14 @@ impl Run<'_> {
     }
 
     /// False when that is left to the shell, and nothing has been claimed.
-    async fn launch_through_supervisor(&self, control: &mut Control) -> Result<bool> {
+    async fn launch_through_supervisor(&self, control: &mut Control, folder: String) -> Result<bool> {
         let is_plain = control.has_supervisor && self.commands.revert.is_none() && self.commands.secret_stdin.is_none();
         let Some(command) = is_plain.then(|| self.command_fields(control)).flatten() else { return Ok(false) };
         let name = self.name();
         let turn = marks::nonce();
         let hand_over = format!("cv_turn={turn} {}; cv_locate {name}; cv_start_watching", self.offsets());
         let settings = [
+            folder,
             name,
             self.timeout_seconds().to_string(),
             self.output_quota.to_string(),
@@ -216,10 +217,10 @@ impl Run<'_> {
         let mut state = Following { cancel_sent: self.purpose == Purpose::Watchdog, ..Following::default() };
         // A server that was slow to answer will be slow to run even a short command.
         let slowness = control.asked_at.elapsed() * 2;
-        let followed = self.command_executor.shells.followed.clone();
+        let followed = self.command_executor.shells.followed.add_one();
         let began_at = Instant::now();
         let when_live = || {
-            let others = Arc::strong_count(&followed) as u32 - 2;
+            let others = followed.total() as u32 - 1;
             began_at + LIVE_AFTER + (slowness + LIVE_LATER_FOR_EACH_OTHER * others).min(LONGEST_BEFORE_LIVE)
         };
         let mut live_at = when_live();

@@ -35,6 +35,7 @@ pub struct Link {
     pub(super) arrivals: Mutex<mpsc::Receiver<Arrival>>,
     remarks: Remarks,
     pub(super) last_words: Arc<OnceLock<String>>,
+    pub(super) is_openssh: bool,
     /// Set after the login, if the server may use the ssh-agent.
     pub(super) forwarded_agent: Arc<OnceLock<ForwardedAgent>>,
     _sever_when_dropped: DropGuard,
@@ -50,6 +51,7 @@ pub struct ConnectionHandler {
     check: KeyCheck,
     cluster: Option<Arc<Cluster>>,
     shown: Arc<OnceLock<HostKey>>,
+    is_openssh: Arc<OnceLock<bool>>,
     arrivals: mpsc::Sender<Arrival>,
     remarks: mpsc::Sender<String>,
     last_words: Arc<OnceLock<String>>,
@@ -103,6 +105,16 @@ impl client::Handler for ConnectionHandler {
         if let Some(agent) = self.forwarded_agent.get() {
             tokio::spawn(agent.clone().serve(channel, consent));
         }
+        Ok(())
+    }
+
+    async fn kex_done(
+        &mut self,
+        _: Option<&[u8]>,
+        _: &russh::Names,
+        session: &mut client::Session,
+    ) -> Result<(), Refusal> {
+        self.is_openssh.get_or_init(|| session.remote_sshid().starts_with(b"SSH-2.0-OpenSSH_"));
         Ok(())
     }
 
@@ -194,7 +206,9 @@ pub async fn greet(
     let (speaker, mut remarks) = Remarks::channel();
     let forwarded_agent = Arc::<OnceLock<_>>::default();
     let last_words = Arc::<OnceLock<_>>::default();
+    let is_openssh = Arc::<OnceLock<_>>::default();
     let gate = ConnectionHandler {
+        is_openssh: is_openssh.clone(),
         last_words: last_words.clone(),
         server: server.clone(),
         check,
@@ -215,6 +229,7 @@ pub async fn greet(
             handle,
             severed,
             host_key: shown.get().cloned(),
+            is_openssh: is_openssh.get() == Some(&true),
             arrivals: arrivals.into(),
             remarks,
             last_words,

@@ -149,7 +149,8 @@ impl Login<'_> {
                 let answer = async {
                     match certificate {
                         Some(certificate) => self.handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
-                        None => self.handle.authenticate_publickey(user, key).await.ok(),
+                        // The key is at hand, so asking first whether it would do costs a round trip for nothing.
+                        None => self.handle.authenticate_publickey_direct(user, key).await.ok(),
                     }
                 };
                 promptly(self.server, answer).await

@@ -20,7 +20,7 @@ use crate::model::job::back_off;
 use crate::model::server::{Server, Via};
 use crate::platform;
 use crate::store::Cluster;
-use crate::sync::Lock;
+use crate::sync::{Counted, Gauge, Lock};
 
 /// sshd's default MaxSessions. A lower one is learnt from a refusal.
 const MOST_SESSIONS: usize = 10;
@@ -46,13 +46,9 @@ pub enum ConnectionKind {
 pub struct Pool {
     sites: Mutex<HashMap<(Target, ConnectionKind), Arc<ServerConnections>>>,
     handshakes: Arc<Mutex<HashMap<String, Arc<Semaphore>>>>,
-    census: ConnectionCount,
+    open_connections: Gauge,
     cluster: Option<Arc<Cluster>>,
 }
-
-/// Each open connection holds a copy.
-#[derive(Clone, Default)]
-struct ConnectionCount(Arc<()>);
 
 #[derive(Default)]
 struct ServerConnections {
@@ -64,7 +60,7 @@ struct ServerConnections {
 pub struct Connection {
     link: Link,
     connections_to: Weak<ServerConnections>,
-    census: ConnectionCount,
+    among_open: Counted,
     sessions: AtomicUsize,
     most_sessions: AtomicUsize,
     users: AtomicUsize,
@@ -88,11 +84,16 @@ impl Connection {
     /// So many are open that an idle one would take descriptors or memory that running jobs need.
     pub fn is_one_too_many(&self) -> bool {
         let descriptors = platform::descriptor_limit();
-        Arc::strong_count(&self.census.0) as u64 > (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
+        self.among_open.total() as u64 >= (descriptors / DESCRIPTORS_FOR_EACH_KEPT).min(MOST_KEPT)
     }
 
     pub fn is_retired(&self) -> bool {
         self.is_retired.load(SeqCst)
+    }
+
+    /// By its own account. Its SFTP server may be another program.
+    pub fn is_openssh(&self) -> bool {
+        self.link.is_openssh
     }
 
     pub fn host_key(&self) -> Option<&HostKey> {
@@ -114,6 +115,11 @@ impl Connection {
     /// The shortest that was seen.
     pub fn round_trip(&self) -> Duration {
         self.round_trip.locked().unwrap_or_default()
+    }
+
+    pub(super) fn note_round_trip(&self, taken: Duration) {
+        let mut shortest = self.round_trip.locked();
+        *shortest = Some(shortest.map_or(taken, |shortest| shortest.min(taken)));
     }
 
     /// How long a prompt answer may take before the connection counts as stalled.
@@ -175,7 +181,11 @@ impl Pool {
 
     /// A pool that logs in afresh, within the same limits. Its connections close with it.
     pub fn without_connections(&self) -> Self {
-        Self { handshakes: self.handshakes.clone(), census: self.census.clone(), ..Self::new(self.cluster.clone()) }
+        Self {
+            handshakes: self.handshakes.clone(),
+            open_connections: self.open_connections.clone(),
+            ..Self::new(self.cluster.clone())
+        }
     }
 
     fn connections_to(&self, target: &Target, connection_kind: ConnectionKind) -> Arc<ServerConnections> {
@@ -216,7 +226,7 @@ impl Pool {
         let connection = Arc::new(Connection {
             link,
             connections_to: Arc::downgrade(connections_to),
-            census: self.census.clone(),
+            among_open: self.open_connections.add_one(),
             sessions: slots.into(),
             most_sessions: most.into(),
             users: 1.into(),
@@ -384,8 +394,7 @@ async fn open(lease: Lease, server: &Server, request: Request) -> Result<Option<
             .max(server.connect_timeout);
         match timeout(limit, connection.link.handle.channel_open_session()).await {
             Ok(Ok(mut channel)) => {
-                let shortest = connection.round_trip.locked().unwrap_or(Duration::MAX).min(asked_at.elapsed());
-                *connection.round_trip.locked() = Some(shortest);
+                connection.note_round_trip(asked_at.elapsed());
                 if connection.link.forwarded_agent.get().is_some() && matches!(request, Request::Command { .. }) {
                     drop(channel.agent_forward(false).await);
                 }

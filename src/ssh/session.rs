@@ -1,6 +1,7 @@
 //! One channel that runs a command or SFTP.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use russh::client::Msg;
@@ -56,6 +57,7 @@ pub struct Session {
     pub connection: Arc<Connection>,
     reader: ChannelReadHalf,
     writer: Arc<ChannelWriteHalf<Msg>>,
+    started_at: Instant,
     _close_when_dropped: DropGuard,
 }
 
@@ -81,6 +83,7 @@ impl Session {
             connection,
             reader,
             writer: writer.clone(),
+            started_at: Instant::now(),
             _close_when_dropped: closed.clone().drop_guard(),
         };
         tokio::spawn(async move {
@@ -104,6 +107,10 @@ impl Session {
                 ChannelMsg::Eof => ChannelEvent::Eof,
                 ChannelMsg::Failure => ChannelEvent::Refused,
                 ChannelMsg::Close => return None,
+                ChannelMsg::Success => {
+                    self.connection.note_round_trip(self.started_at.elapsed());
+                    continue;
+                }
                 _ => continue,
             });
         }

@@ -117,6 +117,7 @@ impl Lab {
     pub fn allow_reboots(&self) {
         self.add_program("reboot", "user=${SUDO_USER:-$USER}; echo down $user >>/tmp/log\nsetsid dash -c \"sleep 0.2; date +%N >/home/$user/boot; kill -9 \\$(pgrep -u $user)\" >/dev/null 2>&1 &");
         self.convoi.write("shell", "#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u \"s,/proc/sys/kernel/random/boot_id,$HOME/boot,\" | dash\n");
+        self.add_program("perl", "sed -u \"s,/proc/sys/kernel/random/boot_id,$HOME/boot,\" | /usr/bin/perl \"$@\"");
         self.sshd.sh("for home in /home/*; do echo first >$home/boot; done; rm /bin/sh; install -m 755 shell /bin/sh");
     }
 

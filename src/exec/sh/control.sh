@@ -4,7 +4,7 @@
 
 cv_say() { printf '\036%s %s\n' "$cv_nonce" "$*"; }
 
-# $1 runs before the answer, if the server can hold folders. $2 is the supervisor, which then takes this shell's place.
+# $1 runs before the answer, if the server can hold folders.
 cv_hello() {
     exec 9>&2 2>/dev/null
     trap 'cv_dismiss; cv_drop_spare' EXIT
@@ -23,9 +23,6 @@ cv_hello() {
     cv_say shell "$(command -v bash || echo sh)"
     if { [ -s "$cv_root/id" ] || cv_why=$(cv_settle 2>&1); } && read -r cv_folder <"$cv_root/id"; then
         "$1"
-        if [ -n "$2" ] && command -v perl >/dev/null; then
-            PERL_BADLANG=0 exec perl -e "$2" "$cv_nonce" "$cv_root" "$cv_folder" "${cv_boot%% *}" 2>&9 9>&-
-        fi
         cv_say place "$cv_folder" "${cv_boot%% *}"
     else
         cv_unfit
