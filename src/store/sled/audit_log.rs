@@ -18,6 +18,8 @@ pub struct AuditLog {
     head: Head,
     /// Committed, and perhaps not in the file yet.
     unwritten: Lines,
+    /// It has committed lines that may not be on the disk yet.
+    unsynced: Option<File>,
     /// The file's end is known to be whole, and `head` to be its last record or later.
     is_sound: bool,
 }
@@ -37,7 +39,8 @@ impl AuditLog {
     pub fn new(path: PathBuf, head: Head, last_lines: Lines) -> Self {
         // A file that is empty has been rotated, and the lines are in the earlier one.
         let is_empty = path.metadata().map_or(true, |file| file.len() == 0);
-        Self { path, head, unwritten: if is_empty { Lines::new() } else { last_lines }, is_sound: false }
+        let unwritten = if is_empty { Lines::new() } else { last_lines };
+        Self { path, head, unwritten, unsynced: None, is_sound: false }
     }
 
     /// A crash or a full disk may have left half a line, or lines that the store has not heard of.
@@ -77,18 +80,26 @@ impl AuditLog {
         Ok(file)
     }
 
-    fn write(&self, mut file: File, lines: &Lines) -> io::Result<()> {
+    fn write(&mut self, mut file: File, lines: &Lines) -> io::Result<()> {
         let text: String = self.unwritten.iter().chain(lines).map(|(_, line)| line.as_str()).collect();
         if text.is_empty() {
             return Ok(());
         }
         let is_new = file.metadata()?.len() == 0;
-        file.write_all(text.as_bytes()).and_then(|()| file.sync_data())?;
-        self.path.parent().filter(|_| is_new).map_or(Ok(()), crate::disk::sync_folder)
+        file.write_all(text.as_bytes())?;
+        self.unsynced = Some(file);
+        if is_new {
+            self.sync()?;
+            self.path.parent().map_or(Ok(()), crate::disk::sync_folder)?;
+        }
+        Ok(())
     }
 
-    /// With no record, it still fails if the file cannot be written to.
-    pub fn append(&mut self, records: &[&Record]) -> Result<()> {
+    fn sync(&mut self) -> io::Result<()> {
+        self.unsynced.take().map_or(Ok(()), |file| file.sync_data()).inspect_err(|_| self.is_sound = false)
+    }
+
+    fn append_unsynced(&mut self, records: &[&Record]) -> Result<()> {
         let file = self.open().map_err(|cause| self.failure(&cause))?;
         let (head, lines) = self.seal(records)?;
         self.write(file, &lines).map_err(|cause| self.failure(&cause))?;
@@ -96,15 +107,24 @@ impl AuditLog {
         Ok(())
     }
 
-    /// Takes what `seal` gave, once the store holds it.
+    /// With no record, it still fails if the file cannot be written to.
+    pub fn append(&mut self, records: &[&Record]) -> Result<()> {
+        self.append_unsynced(records)?;
+        self.sync().map_err(|cause| self.failure(&cause))
+    }
+
+    /// Takes what `seal` gave, once the store holds it. Nobody need wait for the file's sync, which `catch_up` makes.
     pub fn add_committed(&mut self, head: Head, lines: Lines) {
         (self.head, self.unwritten) = (head, lines);
-        if let Err(error) = self.catch_up() {
+        if !self.unwritten.is_empty()
+            && let Err(error) = self.append_unsynced(&[])
+        {
             tracing::error!(%error, "the audit is behind");
         }
     }
 
     pub fn catch_up(&mut self) -> Result<()> {
+        self.sync().map_err(|cause| self.failure(&cause))?;
         if self.unwritten.is_empty() { Ok(()) } else { self.append(&[]) }
     }
 }
