@@ -94,21 +94,32 @@ fn a_tree_keeps_its_modes_times_links_and_names_both_ways() {
 #[test]
 fn sizes_around_every_boundary_arrive_whole() {
     let lab = &mut Lab::distant("", "", std::time::Duration::from_millis(10));
-    let (chunk, mebibyte) = (261_120, 1 << 20);
-    let sizes =
-        [1, 32_768, chunk, 2 * chunk, mebibyte, 2 * mebibyte, 16 * chunk, 8 * mebibyte, 32 * mebibyte, 128 * chunk]
-            .into_iter()
-            .flat_map(|size| size - 1..=size + 1);
+    let (nearby, chunk, mebibyte) = (126_976, 261_120, 1 << 20);
+    let sizes = [
+        1,
+        32_768,
+        nearby,
+        chunk,
+        2 * chunk,
+        mebibyte,
+        2 * mebibyte,
+        16 * chunk,
+        8 * mebibyte,
+        32 * mebibyte,
+        128 * chunk,
+    ]
+    .into_iter()
+    .flat_map(|size| size - 1..=size + 1);
     let sizes: String = sizes.map(|size: u64| format!(" {size}")).collect();
     lab.convoi.sh(&format!("mkdir sizes; for size in {sizes}; do head -c $size /dev/urandom >sizes/$size; done"));
     for alias in ["web", "far"] {
         has(
             &lab.mcp.upload(alias, "sizes", alias, json!({"wait": 45})),
-            json!({"status": "completed", "files_copied": 30}),
+            json!({"status": "completed", "files_copied": 33}),
         );
         has(
             &lab.mcp.download(alias, alias, alias, json!({"wait": 45})),
-            json!({"status": "completed", "files_copied": 30}),
+            json!({"status": "completed", "files_copied": 33}),
         );
         lab.sshd.sh(&format!(
             "diff -r work/sizes {HOME}/{alias}; diff -r work/sizes work/{alias}; rm -r {HOME}/{alias} work/{alias}"
@@ -118,6 +129,38 @@ fn sizes_around_every_boundary_arrive_whole() {
         has(&lab.mcp.download("web", misstated, "proc/", json!({"verify": true})), json!({"status": "completed"}));
     }
     lab.sshd.sh("cmp /proc/version work/proc/version; test -s work/proc/mountinfo");
+}
+
+#[test]
+fn a_distant_server_gets_a_deep_tree_whole_or_one_error_for_what_holds_it() {
+    let lab = &mut Lab::distant("", "", std::time::Duration::from_millis(10));
+    lab.convoi.sh(
+        "mkdir -p tree/a/b/c/d tree/e; seq 450 | split -l 1 - tree/a/b/; echo x >tree/a/b/c/d/x; chmod 555 tree/a/b/c",
+    );
+    for destination in ["tree", "missing/parents/tree"] {
+        has(&lab.mcp.upload("far", "tree", destination, none()), json!({"status": "completed", "files_copied": 451}));
+        lab.assert_same_tree("work/tree", &format!("/home/tester/{destination}"));
+    }
+    has(&lab.mcp.download("far", "tree", "back", none()), json!({"status": "completed", "files_copied": 451}));
+    lab.assert_same_tree("work/tree", "work/back");
+    let refused = lab.mcp.upload("far", "tree", "/usr/tree", none());
+    fails(&refused, "permission_denied", &["/usr/tree"]);
+    assert_eq!(refused["failures"].as_array().map(Vec::len), Some(1), "{refused}");
+    lab.convoi.sh("chmod -R u+w tree back");
+}
+
+#[test]
+fn a_large_file_reaches_a_nearby_server_whole_even_with_one_session() {
+    let lab = &mut Lab::default();
+    lab.add_server("narrow", lab.sshd.listen("MaxSessions 1"), "tester", "");
+    lab.convoi.sh("head -c 70000001 /dev/urandom >large; touch -d 2020-01-02 large");
+    for alias in ["web", "narrow"] {
+        has(&lab.mcp.upload(alias, "large", alias, json!({"wait": 45})), json!({"status": "completed"}));
+        assert_eq!(
+            lab.sshd.sh(&format!("cmp work/large /home/tester/{alias}; date -r /home/tester/{alias} +%Y")),
+            "2020"
+        );
+    }
 }
 
 #[test]

@@ -23,8 +23,10 @@ fn changed_files() {
             let contenders = ["convoi", "rsync"];
             let mut sent = [0; 2];
             let times: [f64; 2] = medians(3, |contender| {
-                lab.sshd
-                    .sh(&format!("install -o tester -m 644 work/old {0}; touch -d 2020-01-01 {0}", route.paths().1));
+                lab.sshd.sh(&format!(
+                    "install -o tester -g tester -m 644 work/old {0}; touch -d 2020-01-01 {0}",
+                    route.paths().1
+                ));
                 let before = lab.relay.carried();
                 let taken = route.copy(lab, contenders[contender], false);
                 sent[contender] = lab.relay.carried() - before;

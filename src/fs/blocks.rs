@@ -9,7 +9,7 @@ use crc::{Algorithm, CRC_32_CKSUM, Crc, Table};
 /// Without the final inversion, so that it is linear and can roll.
 static CRC: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&Algorithm { xorout: 0, ..CRC_32_CKSUM });
 /// Each block costs the server two processes.
-const USUAL_BLOCK_COUNT: u64 = 256;
+const USUAL_BLOCK_COUNT: u64 = 200;
 const MOST_BLOCKS: u64 = 1 << 16;
 const BLOCK_LENGTHS: Range<u64> = (32 << 10)..(1 << 20);
 /// In content that matches nothing, the search jumps further and further, up to this many blocks.

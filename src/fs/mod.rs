@@ -218,6 +218,11 @@ pub trait Filesystem: Send + Sync {
     /// Has the machine remove this file by itself if Convoi goes away, where it can.
     async fn remove_if_abandoned(&self, _path: &UnixPath) {}
 
+    /// In order and in one round trip, where that can be done. Each has its mode. Tells which were made.
+    async fn make_folders_at_once(&self, folders: &[(UnixPathBuf, u32)]) -> Vec<bool> {
+        vec![false; folders.len()]
+    }
+
     /// Says that many small requests are coming.
     async fn expect_many(&self) {}
 }

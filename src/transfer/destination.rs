@@ -29,6 +29,8 @@ pub struct Root {
     pub to: Endpoint,
     pub meta: Meta,
     pub existing: Option<Meta>,
+    /// The folder that is to hold it is known to be there.
+    pub has_parent: bool,
     /// The name of a glob's match, with which its paths start as exclusions see them.
     pub prefix: UnixPathBuf,
 }
@@ -94,6 +96,12 @@ impl Endpoint {
         Ok((self.at(path), meta))
     }
 
+    /// Asked only where it saves a slow round trip later.
+    async fn parent_if_present(&self) -> Option<&UnixPath> {
+        let parent = self.path.parent().filter(|_| self.files.is_distant())?;
+        (self.files.stat(parent, true).await.ok()??.kind == FileKind::Folder).then_some(parent)
+    }
+
     /// The name may be the server's choice, so a link that has it is replaced, not followed.
     async fn resolved_inside(&self) -> Result<(Self, Option<Meta>)> {
         self.check_inner(UnixPath::new(""))?;
@@ -102,6 +110,18 @@ impl Endpoint {
 }
 
 impl Route {
+    /// Opens the channels that a folder's files may need, where that takes as long as planning does.
+    pub async fn expect_folder(&self) {
+        let distant: Vec<_> =
+            [&self.from.files, &self.to.files].into_iter().filter(|files| files.is_distant()).collect();
+        if distant.is_empty() || self.pickup_of_folder.is_some() {
+            return;
+        }
+        if let Ok(Some(Meta { kind: FileKind::Folder, .. })) = self.from.files.stat(&self.from.path, true).await {
+            futures::future::join_all(distant.into_iter().map(|files| files.expect_many())).await;
+        }
+    }
+
     /// A pickup may find nothing, but a folder that is missing is a mistake or a lost mount.
     async fn check_polled_folder(&self, is_folder: bool) -> Result<()> {
         let mut folders = self.from.path.ancestors().skip(usize::from(!is_folder));
@@ -117,7 +137,9 @@ impl Route {
 
     /// An inner error concerns one match of a glob.
     pub async fn roots(&self, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
-        let ((from, meta), (to, existing)) = tokio::try_join!(self.from.resolved(), self.to.resolved())?;
+        let parent = async { Ok(self.to.parent_if_present().await) };
+        let ((from, meta), (to, existing), parent) =
+            tokio::try_join!(self.from.resolved(), self.to.resolved(), parent)?;
         let is_folder = existing.is_some_and(|meta| meta.kind == FileKind::Folder);
         let missing = || fail!("not_found", side = from.files.side(), path = &self.from.path);
         let is_glob = meta.is_none() && glob::has_wildcard(&self.from.path.to_string_lossy());
@@ -150,7 +172,9 @@ impl Route {
             }
             _ => (to, existing),
         };
-        Ok(vec![Ok(Root { from, to, meta, existing, prefix: UnixPathBuf::new() })])
+        let has_parent =
+            is_folder || existing.is_some() || parent.is_some_and(|parent| to.path.parent() == Some(parent));
+        Ok(vec![Ok(Root { from, to, meta, existing, has_parent, prefix: UnixPathBuf::new() })])
     }
 
     async fn matches(&self, folder: &Endpoint, excludes: &Excludes, depth: usize) -> Result<Vec<Result<Root>>> {
@@ -166,11 +190,26 @@ impl Route {
             let destination = folder.at(folder.path.join(&name));
             if self.is_link_in_pickup(&source.path).await? {
                 let meta = source.files.existing(&source.path, false).await?;
-                return Ok(Some(Root { from: source, to: destination, meta, existing: None, prefix: name }));
+                return Ok(Some(Root {
+                    from: source,
+                    to: destination,
+                    meta,
+                    existing: None,
+                    has_parent: false,
+                    prefix: name,
+                }));
             }
             let ((from, meta), (to, existing)) = tokio::try_join!(source.resolved(), destination.resolved_inside())?;
             let meta = meta.ok_or_else(|| fail!("not_found", side = from.files.side(), path = &from.path))?;
-            Ok((!excludes.covers(&name, meta.kind)).then_some(Root { from, to, meta, existing, prefix: name }))
+            let has_parent = existing.is_some();
+            Ok((!excludes.covers(&name, meta.kind)).then_some(Root {
+                from,
+                to,
+                meta,
+                existing,
+                has_parent,
+                prefix: name,
+            }))
         };
         let mut roots: Vec<_> = refusals.into_iter().map(Err).collect();
         for some in paths.chunks(256) {

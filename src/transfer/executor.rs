@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::OptionFuture;
 use tokio_util::sync::CancellationToken;
 use typed_path::UnixPathBuf;
@@ -58,6 +59,14 @@ struct Sides<'a> {
     sandbox: Option<Arc<Sandbox>>,
     guard: Option<PathGuard>,
     connected: HashMap<Side, Arc<dyn Filesystem>>,
+}
+
+/// `background` advances meanwhile, and is not waited for.
+async fn alongside<T>(work: impl Future<Output = T>, background: impl Future) -> T {
+    tokio::select! {
+        done = work => done,
+        never = background.then(|_| std::future::pending()) => never,
+    }
 }
 
 impl Sides<'_> {
@@ -319,11 +328,12 @@ impl TransferExecutor {
             }
             Ok(plan)
         });
-        let plan = planned.await.inspect_err(recall)?;
+        let mut widening = std::pin::pin!(OptionFuture::from(routes.first().map(Route::expect_folder)).fuse());
+        let plan = alongside(planned, &mut widening).await.inspect_err(recall)?;
         let flow = Arc::new(Flow::new(transfer.limit_rate));
         self.flows.locked().insert(job.id, flow.clone());
         let trusts_source_modes = transfer.pairs.iter().all(|pair| pair.source.side == Side::Local);
-        Pass {
+        let pass = Pass {
             poll: poll.as_ref(),
             transfer,
             plan: &plan,
@@ -334,9 +344,8 @@ impl TransferExecutor {
             stop,
             trusts_source_modes,
             blocked: Mutex::default(),
-        }
-        .run()
-        .await
+        };
+        alongside(pass.run(), &mut widening).await
     }
 
     /// Removes the temporary files that are left. The job waits for a server that is out of reach.

@@ -80,9 +80,16 @@ pub struct Journal {
     handovers: u32,
     /// With its length.
     file: Arc<Mutex<(Box<dyn DataFile>, u64)>>,
-    unwritten: Arc<Mutex<Vec<u8>>>,
+    unwritten: Arc<Mutex<Unwritten>>,
     /// Held for a write, so that the lines that come meanwhile share the next one.
     turn: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    bytes: Vec<u8>,
+    /// How many bytes have left for the file before them.
+    start: usize,
 }
 
 pub fn key(job: Uuid, destination: &UnixPath) -> Key {
@@ -199,20 +206,26 @@ impl Journal {
     async fn write(&self, line: &Line) -> Result<()> {
         let mut bytes = vec![b'\n'];
         serde_json::to_writer(&mut bytes, line).map_err(Error::internal)?;
-        self.unwritten.locked().extend(bytes);
+        let end = {
+            let mut unwritten = self.unwritten.locked();
+            unwritten.bytes.extend(bytes);
+            unwritten.start + unwritten.bytes.len()
+        };
         let _turn = self.turn.lock().await;
-        if self.unwritten.locked().is_empty() {
+        if self.unwritten.locked().start >= end {
             return Ok(());
         }
         let file = self.file.clone();
         let unwritten = self.unwritten.clone();
         blocking(move || {
             let (file, length) = &mut *file.locked();
-            let lines = unwritten.locked().clone();
+            let lines = unwritten.locked().bytes.clone();
             // After a failure they stay, so that none of their writers takes its own for written.
             file.write_all_at(&lines, *length)?;
             *length += lines.len() as u64;
-            unwritten.locked().drain(..lines.len());
+            let mut unwritten = unwritten.locked();
+            unwritten.bytes.drain(..lines.len());
+            unwritten.start += lines.len();
             Ok(())
         })
         .await

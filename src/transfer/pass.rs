@@ -41,7 +41,7 @@ pub struct Pass<'a> {
     pub blocked: Mutex<HashSet<UnixPathBuf>>,
 }
 
-fn by_depth<'a>(plan: &Plan, items: &'a [Item]) -> BTreeMap<usize, Vec<&'a Item>> {
+fn by_depth<'a>(plan: &Plan, items: impl IntoIterator<Item = &'a Item>) -> BTreeMap<usize, Vec<&'a Item>> {
     let mut levels = BTreeMap::<_, Vec<_>>::new();
     for item in items {
         levels
@@ -50,6 +50,11 @@ fn by_depth<'a>(plan: &Plan, items: &'a [Item]) -> BTreeMap<usize, Vec<&'a Item>
             .push(item);
     }
     levels
+}
+
+/// A folder gets its own mode only once it has been filled.
+fn writable_mode(folder: &Item) -> u32 {
+    folder.meta.mode & 0o777 | 0o700
 }
 
 pub async fn unless_stopped<T>(stop: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -160,7 +165,7 @@ impl<'a> Pass<'a> {
 
     async fn prepare(&'a self, has_work: bool) -> Result<()> {
         let mut parents = HashSet::new();
-        for root in self.plan.roots.iter().filter(|root| root.existing.is_none()) {
+        for root in self.plan.roots.iter().filter(|root| !root.has_parent) {
             if let Some(parent) = root.to.path.parent().filter(|parent| parents.insert(*parent)) {
                 self.prepared(parent, root.to.files.ensure_folder(parent).await)?;
             }
@@ -177,20 +182,35 @@ impl<'a> Pass<'a> {
         };
         self.each(self.plan.folders.iter().filter(is_read_only).collect(), REQUESTS_AT_ONCE, &unlock).await?;
         self.delete(&self.plan.obstacles).await?;
-        for mut level in by_depth(self.plan, &self.plan.folders).into_values() {
-            level.retain(|folder| folder.existing.is_none());
+        let mut missing: Vec<_> = self.plan.folders.iter().filter(|folder| folder.existing.is_none()).collect();
+        for top in missing.iter().filter(|folder| folder.relative.as_bytes().is_empty()) {
+            self.journal.made(self.journal.key(&self.plan.destination(top))).await?;
+        }
+        let mut made = self.make_folders_at_once(&missing).await.into_iter();
+        missing.retain(|_| made.next() != Some(true));
+        for level in by_depth(self.plan, missing).into_values() {
             self.each(level, REQUESTS_AT_ONCE, |folder| self.make_folder(folder)).await?;
         }
         Ok(())
     }
 
+    /// Saves a distant server a round trip for each level. Tells which of the first ones were made.
+    async fn make_folders_at_once(&self, folders: &[&Item]) -> Vec<bool> {
+        // An obstacle that could not be removed may be a link, and nothing must be made through it.
+        let is_clear = self.plan.obstacles.is_empty() && self.blocked.locked().is_empty() && !self.stop.is_cancelled();
+        let [root] = &self.plan.roots[..] else { return Vec::new() };
+        if !is_clear || !root.to.files.is_distant() {
+            return Vec::new();
+        }
+        let request = |folder: &&Item| (self.plan.destination(folder), writable_mode(folder));
+        let requests: Vec<_> = folders.iter().take(REQUESTS_AT_ONCE).map(request).collect();
+        root.to.files.make_folders_at_once(&requests).await
+    }
+
     async fn make_folder(&self, folder: &Item) -> Result<()> {
         let files = self.files(folder);
         let path = self.plan.destination(folder);
-        if folder.relative.as_bytes().is_empty() {
-            self.journal.made(self.journal.key(&path)).await?;
-        }
-        let made = match files.make_folder(&path, folder.meta.mode & 0o777 | 0o700).await {
+        let made = match files.make_folder(&path, writable_mode(folder)).await {
             Err(error)
                 if error.code() == Code::Exists
                     && files.stat(&path, false).await?.is_some_and(|found| found.kind == FileKind::Folder) =>

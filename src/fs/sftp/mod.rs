@@ -8,7 +8,7 @@ mod wire;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -39,10 +39,16 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 const SET_ON_LINK: &str = "lsetstat@openssh.com";
 /// What every server takes, and the most that OpenSSH does.
 const CHUNKS: std::ops::RangeInclusive<u64> = 32_768..=261_120;
+/// Whole pages, and less than the C library maps afresh for each of the server's requests.
+const CHUNK_NEARBY: u64 = 124 << 10;
 const DISTANT: Duration = Duration::from_millis(4);
 const WINDOW_BYTES: u64 = 2 << 20;
 const MOST_STRIPES: u64 = 8;
-const CHANNELS_FOR_MANY: usize = 4;
+/// From this size on, a nearby server gets a file on two channels, so that sshd does not wait for one SFTP process.
+const STRIPED_NEARBY: u64 = 64 << 20;
+const CHANNELS_FOR_MANY: usize = 5;
+/// Each brings up to 100 names.
+const FIRST_READS_AHEAD: usize = 4;
 const MOST_READS_AHEAD: usize = 64;
 const MOST_ENTRIES: usize = 10_000_000;
 /// Of the names in one listing.
@@ -91,25 +97,30 @@ impl Remote {
                 .inspect(|dialog| dialog.start(RUN_SFTP_SERVER))?,
             None => Dialog::plain(pool.session(target, ConnectionKind::Bulk, ssh::Request::Sftp).await?),
         };
-        let round_trip = dialog.session().connection.round_trip();
-        let host_key = dialog.session().connection.host_key().map(|key| format!("{key:?}"));
+        let connection = dialog.session().connection.clone();
+        let host_key = connection.host_key().map(|key| format!("{key:?}"));
         let machine = host_key.unwrap_or_else(|| target.server.address());
-        let (wire, extensions) = Wire::start(dialog, &target.server, max_wait).await?;
+        let (wire, greeting) = Wire::start(dialog, &target.server, max_wait);
+        let here = UnixPath::new(".");
+        let ask_for_home = || wire.ask(Request::new(Verb::RealPath).path(here));
+        let ask_for_limits = || wire.ask(Request::extended(LIMITS));
+        // Another server may not expect a request before its greeting.
+        let (early_home, early_limits) = connection.is_openssh().then(|| (ask_for_home(), ask_for_limits())).unzip();
+        let extensions = greeting.await?;
         let offers = |name: &str| extensions.iter().any(|offered| offered == name.as_bytes());
         let is_openssh = extensions.iter().take(OPENSSH_GREETING.len()).eq(OPENSSH_GREETING.map(str::as_bytes));
         let side = Arc::new(msg!("side-server", alias = &target.server.alias));
+        let limits = offers(LIMITS).then(|| early_limits.unwrap_or_else(ask_for_limits));
+        let home = early_home.unwrap_or_else(ask_for_home);
         let main = Channel { wire: Arc::new(wire), side, is_openssh };
-        let here = UnixPath::new(".");
-        let limits = offers(LIMITS).then(|| main.wire.ask(Request::extended(LIMITS)));
-        let asked_at = Instant::now();
-        let home = main.ask(here, Request::new(Verb::RealPath).path(here), only_name).await?;
-        // A new connection's own figure includes the set-up of its login.
-        let is_distant = round_trip.min(asked_at.elapsed()) > DISTANT;
+        let home = main.value(here, home.await?, only_name)?;
         let limits: Option<LimitsExtension> = match limits {
             Some(reply) => main.value(here, reply.await?, Response::extension).ok(),
             None => None,
         };
         let stated = |read: fn(&LimitsExtension) -> u64| limits.as_ref().map(read).filter(|limit| *limit > 0);
+        let is_distant = connection.round_trip() > DISTANT;
+        let largest_chunk = if is_distant { *CHUNKS.end() } else { CHUNK_NEARBY };
         Ok(Self {
             shell: HelperShell::new(pool, target, sudo, max_wait),
             channels: Mutex::new(vec![main.clone()]),
@@ -125,7 +136,7 @@ impl Remote {
 
             chunk: stated(|limits| limits.max_read_len.min(limits.max_write_len))
                 .unwrap_or(*CHUNKS.start())
-                .min(*CHUNKS.end()) as usize,
+                .min(largest_chunk) as usize,
             handles_per_channel: stated(|limits| limits.max_open_handles)
                 .map_or(32, |handles| (handles / 2).clamp(1, 512) as usize),
             replaces_atomically: offers(POSIX_RENAME),
@@ -152,7 +163,8 @@ impl Remote {
         }
         let spare = |_| async {
             let session = pool.spare_session(target, ConnectionKind::Bulk, ssh::Request::Sftp).await?;
-            let (wire, _) = Wire::start(Dialog::plain(session), &target.server, *max_wait).await.ok()?;
+            let (wire, greeting) = Wire::start(Dialog::plain(session), &target.server, *max_wait);
+            greeting.await.ok()?;
             Some(Channel { wire: Arc::new(wire), ..self.main.clone() })
         };
         let opened = join_all((std::mem::replace(&mut *tried, width)..width).map(spare)).await;
@@ -260,7 +272,8 @@ impl Filesystem for Remote {
         let handle = channel.handle(path, Request::new(Verb::OpenFolder).path(path)).await?;
         let read = || channel.wire.ask(handle.about(Verb::ReadFolder));
         let mut entries = Vec::new();
-        let mut asked = VecDeque::from([read(), read()]);
+        let first_reads = if self.is_openssh && self.is_distant { FIRST_READS_AHEAD } else { 2 };
+        let mut asked: VecDeque<_> = (0..first_reads).map(|_| read()).collect();
         let mut name_bytes = 0;
         while let Some(reply) = asked.pop_front() {
             let reply = reply.await?;
@@ -336,13 +349,16 @@ impl Filesystem for Remote {
     }
 
     async fn make_folder(&self, path: &UnixPath, mode: u32) -> Result<()> {
-        self.create(
-            path,
-            Request::new(Verb::MakeFolder)
-                .path(path)
-                .attributes(Attributes { mode: Some(mode), ..Attributes::default() }),
-        )
-        .await
+        self.create(path, Request::make_folder(path, mode)).await
+    }
+
+    async fn make_folders_at_once(&self, folders: &[(UnixPathBuf, u32)]) -> Vec<bool> {
+        if !self.is_openssh {
+            return vec![false; folders.len()];
+        }
+        let ask = |(path, mode): &(UnixPathBuf, u32)| self.main.wire.ask(Request::make_folder(path, *mode));
+        let replies = join_all(folders.iter().map(ask).collect::<Vec<_>>()).await;
+        replies.iter().map(|reply| reply.as_ref().is_ok_and(|reply| has_status(reply, StatusCode::Ok))).collect()
     }
 
     async fn remove(&self, path: &UnixPath, kind: FileKind) -> Result<()> {
@@ -379,9 +395,13 @@ impl Filesystem for Remote {
     }
 
     async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
-        // Reading needs one channel: the window is ours then.
-        let is_striped = self.is_distant && !matches!(access, Access::Read);
-        let stripes = if is_striped { (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize } else { 1 };
+        let stripes = match access {
+            // The window is ours then.
+            Access::Read => 1,
+            _ if self.is_distant => (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize,
+            _ if size >= STRIPED_NEARBY => 2,
+            _ => 1,
+        };
         let channel = self.channel();
         let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
         let first = first?;

@@ -60,6 +60,10 @@ impl Request {
         Self::new(Verb::Open).path(path).number(flags.bits()).attributes(Attributes { mode, ..Attributes::default() })
     }
 
+    pub fn make_folder(path: &UnixPath, mode: u32) -> Self {
+        Self::new(Verb::MakeFolder).path(path).attributes(Attributes { mode: Some(mode), ..Attributes::default() })
+    }
+
     pub fn read(handle: &[u8], offset: u64, length: usize) -> Self {
         Self::new(Verb::Read).bytes(handle).offset(offset).number(length as u32)
     }

@@ -47,8 +47,8 @@ impl OpenFile for Striped {
 
     async fn close(self: Box<Self>, attributes: Attributes) -> Result<Closed> {
         let Self { path, first, others, .. } = *self;
-        try_join_all(others.into_iter().map(|handle| handle.close(&path, Attributes::default()))).await?;
-        first.close(&path, attributes).await
+        let others = try_join_all(others.into_iter().map(|handle| handle.close_alone(&path)));
+        Ok(tokio::try_join!(first.close(&path, attributes), others)?.0)
     }
 
     async fn hand_over(self: Box<Self>, attributes: Attributes) -> Result<(Option<Meta>, bool)> {

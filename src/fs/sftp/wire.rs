@@ -82,6 +82,20 @@ impl Reader {
         Ok((id, Response { kind, body: self.take(length - 5).await? }))
     }
 
+    /// The extensions that the server offers.
+    async fn greeting(&mut self) -> Result<Vec<Bytes>> {
+        let limit = self.server.connect_timeout + self.dialog.session().connection.max_wait();
+        let answer = timeout(limit, self.next()).await;
+        let answer = answer.map_err(|_| fail!("sftp_unavailable-silent", alias = &self.server.alias, limit = limit))?;
+        let (_, greeting) = answer.map_err(|error| {
+            if error.code() == Code::SftpEnded { fail!("sftp_unavailable-ended", cause = error) } else { error }
+        })?;
+        if greeting.kind != Response::VERSION {
+            return Err(fail!("sftp_unavailable", alias = &self.server.alias));
+        }
+        Ok(greeting.offers())
+    }
+
     async fn deliver(mut self, pending: Arc<Mutex<Pending>>) {
         let error = loop {
             match self.next().await {
@@ -98,27 +112,32 @@ impl Reader {
 }
 
 impl Wire {
-    /// Also returns the extensions that the server offers.
-    pub async fn start(dialog: Dialog, server: &Arc<Server>, max_wait: Option<Duration>) -> Result<(Self, Vec<Bytes>)> {
+    /// Also returns the coming greeting, with the extensions that the server offers. If that fails, no reply comes.
+    pub fn start(
+        dialog: Dialog,
+        server: &Arc<Server>,
+        max_wait: Option<Duration>,
+    ) -> (Self, impl Future<Output = Result<Vec<Bytes>>> + use<>) {
         let outbox = dialog.session().outbox.clone();
-        let limit = server.connect_timeout + dialog.session().connection.max_wait();
         // The version stands where other requests have their id.
-        let [greeting, _] = Request::new(Verb::Init).encode(PROTOCOL_VERSION);
-        outbox.send(greeting);
+        let [init, _] = Request::new(Verb::Init).encode(PROTOCOL_VERSION);
+        outbox.send(init);
         let mut reader = Reader { dialog, server: server.clone(), unread: Bytes::new(), complaint: String::new() };
-        let answer = timeout(limit, reader.next())
-            .await
-            .map_err(|_| fail!("sftp_unavailable-silent", alias = &server.alias, limit = limit))?;
-        let (_, greeting) = answer.map_err(|error| {
-            if error.code() == Code::SftpEnded { fail!("sftp_unavailable-ended", cause = error) } else { error }
-        })?;
-        if greeting.kind != Response::VERSION {
-            return Err(fail!("sftp_unavailable", alias = &server.alias));
-        }
         let pending = Arc::<Mutex<Pending>>::default();
-        let reader = AbortOnDropHandle::new(tokio::spawn(reader.deliver(pending.clone())));
+        let (sender, greeting) = oneshot::channel();
+        let reader = AbortOnDropHandle::new(tokio::spawn({
+            let pending = pending.clone();
+            async move {
+                let greeting = reader.greeting().await;
+                let has_begun = greeting.is_ok();
+                drop(sender.send(greeting));
+                if has_begun {
+                    reader.deliver(pending).await;
+                }
+            }
+        }));
         let max_wait = max_wait.map(|limit| (limit, fail!("timeout-sftp", alias = &server.alias, limit = limit)));
-        Ok((Self { max_wait, outbox, pending, _reader: reader }, greeting.offers()))
+        (Self { max_wait, outbox, pending, _reader: reader }, async { greeting.await.map_err(Error::internal)? })
     }
 
     /// Sends at once, whether or not the reply is awaited, so that requests keep their order.

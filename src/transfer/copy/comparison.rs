@@ -10,18 +10,38 @@ use crate::error::Result;
 use crate::fs::{Access, Digest, Filesystem};
 use crate::model::attempt::Verified;
 
+/// Those that were taken on the way.
+#[derive(Clone, Copy, Default)]
+pub struct KnownDigests {
+    pub source: Option<(Digest, Verified)>,
+    pub copy: Option<(Digest, Verified)>,
+}
+
 impl Copy<'_> {
     /// How `copy` was found equal to the source, or `None` if it differs.
-    pub(super) async fn compare(&self, copy: &UnixPath, known: Option<(Digest, Verified)>) -> Result<Option<Verified>> {
-        let source = async {
-            match known {
-                Some(digest) => Ok(digest),
-                None => self.digest(self.from, &self.source).await,
-            }
+    pub(super) async fn compare(&self, copy: &UnixPath, known: KnownDigests) -> Result<Option<Verified>> {
+        let digest = async |known, files, path| match known {
+            Some(digest) => Ok(digest),
+            None => self.digest(files, path).await,
         };
-        let both = async { tokio::try_join!(source, self.digest(self.to, copy)) };
+        let both = async {
+            tokio::try_join!(digest(known.source, self.from, &*self.source), digest(known.copy, self.to, copy))
+        };
         let (source, copy) = self.pass.unless_stopped(both).await?;
         Ok((source.0 == copy.0).then_some(source.1.min(copy.1)))
+    }
+
+    /// A delta is always verified, so its hashes begin as soon as they can.
+    pub(super) async fn early_digest(
+        &self,
+        is_delta: bool,
+        files: &(dyn Filesystem + 'static),
+        path: &UnixPath,
+    ) -> Result<Option<(Digest, Verified)>> {
+        if !is_delta {
+            return Ok(None);
+        }
+        Ok(self.pass.unless_stopped(files.digest(path)).await?.map(|digest| (digest, Verified::Sha256)))
     }
 
     pub(super) async fn digest(

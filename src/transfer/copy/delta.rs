@@ -7,8 +7,7 @@ use std::time::Instant;
 use super::Copy;
 use super::chunks::OpenFiles;
 use crate::error::Result;
-use crate::fs::{Digest, FileKind, Meta, SharedRange, blocks};
-use crate::model::attempt::Verified;
+use crate::fs::{FileKind, Meta, SharedRange, blocks};
 
 /// Below this, the further round trips cost more than the bytes.
 const SMALLEST_FILE: u64 = 4 << 20;
@@ -17,10 +16,11 @@ const TRIAL_BYTES: u64 = 4 << 20;
 /// Past this many bytes a second, sending is quicker than hashing on both sides.
 const QUICK_LINK: f64 = 60e6;
 
-pub struct Sent {
-    pub is_whole: bool,
-    pub reused: u64,
-    pub digest: Option<(Digest, Verified)>,
+/// What is left to send of a file.
+pub struct Remainder {
+    pub start: u64,
+    /// What the old file has too.
+    pub shared: Vec<SharedRange>,
 }
 
 impl Copy<'_> {
@@ -47,37 +47,31 @@ impl Copy<'_> {
         Ok(blocks::joined(shared, start..meta.size))
     }
 
-    pub(super) async fn send_delta(
+    /// It may send a first part, to learn whether a delta pays.
+    pub(super) async fn plan_delta(
         &self,
         opening: impl Future<Output = Result<OpenFiles>>,
         meta: &Meta,
-        mut start: u64,
-    ) -> Result<(OpenFiles, Sent)> {
-        self.skip(start);
+        start: u64,
+    ) -> Result<(OpenFiles, Remainder)> {
         let is_limited = self.pass.transfer.limit_rate.is_some_and(|rate| (rate as f64) < QUICK_LINK);
-        let (files, shared) = if is_limited || self.from.is_distant() || self.to.is_distant() {
+        if is_limited || self.from.is_distant() || self.to.is_distant() {
             let (files, shared) = tokio::join!(opening, self.pass.unless_stopped(self.shared_ranges(meta, start)));
-            (files?, shared?)
+            return Ok((files?, Remainder { start, shared: shared? }));
+        }
+        let files = opening.await?;
+        let trial = start..meta.size.min(start + TRIAL_BYTES);
+        let began_at = Instant::now();
+        if self.send(&files, trial.clone(), &[]).await?.is_none() {
+            // The source ends too soon, which sending the rest shows again.
+            return Ok((files, Remainder { start, shared: Vec::new() }));
+        }
+        let is_quick = (trial.end - trial.start) as f64 / began_at.elapsed().as_secs_f64() > QUICK_LINK;
+        let shared = if is_quick || meta.size - trial.end < SMALLEST_FILE {
+            Vec::new()
         } else {
-            let files = opening.await?;
-            let trial = start..meta.size.min(start + TRIAL_BYTES);
-            let began_at = Instant::now();
-            if self.send(&files, trial.clone(), &[]).await?.is_none() {
-                return Ok((files, Sent { is_whole: false, reused: 0, digest: None }));
-            }
-            start = trial.end;
-            let is_quick = (trial.end - trial.start) as f64 / began_at.elapsed().as_secs_f64() > QUICK_LINK;
-            if is_quick || meta.size - start < SMALLEST_FILE {
-                (files, Vec::new())
-            } else {
-                (files, self.pass.unless_stopped(self.shared_ranges(meta, start)).await?)
-            }
+            self.pass.unless_stopped(self.shared_ranges(meta, trial.end)).await?
         };
-        let source_digest = async {
-            if shared.is_empty() { Ok(None) } else { self.pass.unless_stopped(self.from.digest(&self.source)).await }
-        };
-        let (reused, digest) = tokio::join!(self.send(&files, start..meta.size, &shared), source_digest);
-        let (reused, digest) = (reused?, digest?.map(|digest| (digest, Verified::Sha256)));
-        Ok((files, Sent { is_whole: reused.is_some(), reused: reused.unwrap_or(0), digest }))
+        Ok((files, Remainder { start: trial.end, shared }))
     }
 }

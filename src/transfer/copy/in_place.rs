@@ -1,6 +1,7 @@
 //! One file, straight to its own name: for gateways, drop boxes and mounted files.
 
 use super::Copy;
+use super::comparison::KnownDigests;
 use crate::error::{Result, fail};
 use crate::fs::{Access, FileKind};
 use crate::i18n::msg;
@@ -62,7 +63,7 @@ impl Copy<'_> {
             .is_some_and(|old| (old.kind, old.size, old.modified) == (FileKind::File, size, modified));
         let is_one_path = self.source == self.destination && self.from.machine() == self.to.machine();
         if looks_same && (is_one_path || (self.from.is_safe_to_open() && self.to.is_safe_to_open())) {
-            return self.compare(&self.destination, None).await;
+            return self.compare(&self.destination, KnownDigests::default()).await;
         }
         Ok(None)
     }

@@ -16,9 +16,12 @@ use super::journal::{CopiedFile, Key};
 use super::pass::Pass;
 use super::plan::Item;
 use crate::error::{Code, Error, Result, fail};
-use crate::fs::{self, Access, Attributes, Closed, Digest, FileKind, Filesystem, Meta};
+use crate::fs::{self, Access, Attributes, Closed, FileKind, Filesystem, Meta};
 use crate::i18n::{Value, msg};
 use crate::model::attempt::Verified;
+use chunks::OpenFiles;
+use comparison::KnownDigests;
+use delta::Remainder;
 
 const TRIES: usize = 3;
 /// For files that misstate their size, as those of /proc do.
@@ -44,8 +47,7 @@ struct Written {
     closed: Option<Closed>,
     length: u64,
     source: Meta,
-    /// The source's, if it was taken on the way.
-    digest: Option<(Digest, Verified)>,
+    digests: KnownDigests,
     /// How many bytes came from the file that it replaces.
     reused: u64,
 }
@@ -203,7 +205,7 @@ impl<'a> Copy<'a> {
             && transfer.verify
             && begun.is_none()
             && self.item.looks_unchanged()
-            && let Some(verified) = self.compare(&self.destination, None).await?
+            && let Some(verified) = self.compare(&self.destination, KnownDigests::default()).await?
         {
             self.pass.tally.skipped(Some(verified));
             self.pass.flow.adjust(|progress| progress.bytes += meta.size);
@@ -247,7 +249,7 @@ impl<'a> Copy<'a> {
                 written.closed.take().filter(|_| written.source.version() == meta.version() || keeps_growing)
             {
                 let verified =
-                    if must_hash { Box::pin(self.verify(written.digest)).await? } else { Some(Verified::Size) };
+                    if must_hash { Box::pin(self.verify(written.digests)).await? } else { Some(Verified::Size) };
                 if verified.is_some() && closed.meta.size == written.length {
                     if keeps_growing {
                         self.pass.tally.warn(msg!(
@@ -287,8 +289,8 @@ impl<'a> Copy<'a> {
     }
 
     /// `None` if the temporary file differs from the source.
-    async fn verify(&self, known: Option<(Digest, Verified)>) -> Result<Option<Verified>> {
-        if known.is_none() && self.from.stat(&self.source, false).await?.is_none() {
+    async fn verify(&self, known: KnownDigests) -> Result<Option<Verified>> {
+        if known.source.is_none() && self.from.stat(&self.source, false).await?.is_none() {
             self.is_only_copy.store(true, Relaxed);
             self.pass.tally.warn(msg!("warning-unverified", path = &self.source));
             return Ok(Some(Verified::Size));
@@ -366,7 +368,7 @@ impl<'a> Copy<'a> {
         let length = bytes.len();
         let closed = self.to.put(&self.temporary, bytes, self.attributes(&meta)).await?;
         self.count(length);
-        Ok(Written { closed: Some(closed), length: length as u64, source, digest: None, reused: 0 })
+        Ok(Written { closed: Some(closed), length: length as u64, source, digests: KnownDigests::default(), reused: 0 })
     }
 
     async fn unsized_file(&self, meta: Meta) -> Result<Written> {
@@ -382,7 +384,7 @@ impl<'a> Copy<'a> {
                     closed,
                     length: length as u64,
                     source: meta,
-                    digest: Some((hash.finalize().into(), Verified::Sha256)),
+                    digests: KnownDigests { source: Some((hash.finalize().into(), Verified::Sha256)), copy: None },
                     reused: 0,
                 });
             }
@@ -401,17 +403,24 @@ impl<'a> Copy<'a> {
         }
         let access = if start == 0 { Access::Create { mode: writable } } else { Access::Continue };
         let opening = self.open_both(&self.temporary, access, meta.size - start);
-        let (files, sent) = if may_reuse && self.may_send_delta(&meta) {
-            Box::pin(self.send_delta(opening, &meta, start)).await?
+        self.skip(start);
+        let (files, rest) = if may_reuse && self.may_send_delta(&meta) {
+            Box::pin(self.plan_delta(opening, &meta, start)).await?
         } else {
-            let files = opening.await?;
-            self.skip(start);
-            let is_whole = self.send(&files, start..meta.size, &[]).await?.is_some();
-            (files, delta::Sent { is_whole, reused: 0, digest: None })
+            (opening.await?, Remainder { start, shared: Vec::new() })
         };
-        let delta::Sent { is_whole, reused, digest } = sent;
+        let source_digest = self.early_digest(!rest.shared.is_empty(), self.from, &self.source);
+        let (written, source_digest) = tokio::join!(self.send_and_close(files, meta, &rest), source_digest);
+        let mut written = written?;
+        written.digests.source = written.digests.source.or(source_digest?);
+        Ok(written)
+    }
+
+    async fn send_and_close(&self, files: OpenFiles, meta: Meta, rest: &Remainder) -> Result<Written> {
+        let reused = self.send(&files, rest.start..meta.size, &rest.shared).await?;
+        let (is_whole, reused) = (reused.is_some(), reused.unwrap_or(0));
         // A file that misstates its size goes on past it.
-        let is_unsized = start == 0
+        let is_unsized = rest.start == 0
             && meta.size < self.chunk() as u64
             && (!is_whole || !files.reader.read_at(meta.size, 1).await?.is_empty());
         if is_unsized && self.from.stat(&self.source, false).await?.is_some_and(|now| now.version() == meta.version()) {
@@ -420,10 +429,17 @@ impl<'a> Copy<'a> {
             self.begin(&meta, false).await?;
             return self.unsized_file(meta).await;
         }
-        // By name, since the source may have been replaced while the old one stayed open.
-        let (closed, found) =
-            tokio::try_join!(files.writer.close(self.attributes(&meta)), self.from.stat(&self.source, false))?;
-        let source = self.source_after(meta, found, is_whole)?;
-        Ok(Written { closed: Some(closed).filter(|_| is_whole), length: meta.size, source, digest, reused })
+        // The source by its name, since it may have been replaced while the old one stayed open.
+        let closing =
+            async { tokio::try_join!(files.writer.close(self.attributes(&meta)), self.from.stat(&self.source, false)) };
+        let (closing, copy_digest) = tokio::join!(closing, self.early_digest(reused > 0, self.to, &self.temporary));
+        let (closed, found) = closing?;
+        Ok(Written {
+            closed: Some(closed).filter(|_| is_whole),
+            length: meta.size,
+            source: self.source_after(meta, found, is_whole)?,
+            digests: KnownDigests { source: None, copy: copy_digest? },
+            reused,
+        })
     }
 }
