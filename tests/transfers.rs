@@ -145,7 +145,7 @@ fn a_distant_server_gets_a_deep_tree_whole_or_one_error_for_what_holds_it() {
     lab.assert_same_tree("work/tree", "work/back");
     let refused = lab.mcp.upload("far", "tree", "/usr/tree", none());
     fails(&refused, "permission_denied", &["/usr/tree"]);
-    assert_eq!(refused["failures"].as_array().map(Vec::len), Some(1), "{refused}");
+    assert_eq!(refused["failed_files"].as_array().map(Vec::len), Some(1), "{refused}");
     lab.convoi.sh("chmod -R u+w tree back");
 }
 
