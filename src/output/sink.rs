@@ -120,7 +120,6 @@ impl Sink {
         let needed_space = if end > SHORT_STREAM_BYTES { 2 * disk::LOW_BYTES } else { disk::LOW_BYTES };
         let is_appended = offset == self.lengths[stream];
         let write = || {
-            // A copy: freed on the blocking thread, the packet would stay with the allocator long after.
             let (file, own_masks, bytes) = (self.files[stream].clone(), self.own_masks.clone(), bytes.clone());
             blocking(move || {
                 file.store.check_space(FOLDER, needed_space)?;
