@@ -55,7 +55,8 @@ fn processes(Lab { mcp, convoi, sshd, .. }: &mut Lab) {
 pub fn run() {
     let lab = &mut lab();
     lab.mcp.exec("web", "true");
-    println!("  daemon, idle after a job: {:.1} MiB", lab.convoi.memory("VmRSS"));
+    let [resident, code] = ["VmRSS", "RssFile"].map(|field| lab.convoi.memory(field));
+    println!("  daemon, idle after a job: {resident:.1} MiB, of which {code:.1} are mapped from programs' files");
     warm(lab, "");
     processes(lab);
     let Lab { mcp, convoi, .. } = lab;

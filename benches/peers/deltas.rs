@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::Child;
 
 use crate::measure::{self, compare, lab, medians, seconds};
-use crate::transfers::Route;
+use crate::transfers::{ROUNDS, Route};
 
 const SIZE: u64 = 200 << 20;
 const SERVERS: usize = 50;
@@ -22,7 +22,7 @@ fn changed_files() {
             let route = Route { alias: "far", is_upload, name: "new" };
             let contenders = ["convoi", "rsync"];
             let mut sent = [0; 2];
-            let times: [f64; 2] = medians(3, |contender| {
+            let times: [f64; 2] = medians(ROUNDS, |contender| {
                 lab.sshd.sh(&format!(
                     "install -o tester -g tester -m 644 work/old {0}; touch -d 2020-01-01 {0}",
                     route.paths().1

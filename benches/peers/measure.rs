@@ -31,6 +31,11 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+/// A virtual machine gives free memory back to its host. Whichever contender wrote to it next would lose half a second.
+pub fn touch_free_memory() {
+    run(Command::new("dd").args(["if=/dev/zero", "of=/dev/null", "bs=1G", "count=1"]));
+}
+
 pub fn run(command: &mut Command) {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", stderr(&output));

@@ -1,10 +1,10 @@
 //! Large files, small files and trees.
 
-use crate::measure::{LINKS, compare, lab, medians, run as finish, seconds, time};
+use crate::measure::{LINKS, compare, lab, medians, run as finish, seconds, time, touch_free_memory};
 use crate::support::*;
 
 const HOME: &str = "/home/tester";
-const ROUNDS: usize = 3;
+pub const ROUNDS: usize = 5;
 
 pub struct Route<'a> {
     pub alias: &'a str,
@@ -45,6 +45,7 @@ impl Route<'_> {
         lab.sshd.sh(&format!("{} {to}; sync", if is_fresh { "rm -rf" } else { "test -e" }));
         lab.convoi.kill();
         lab.convoi.cli(&["jobs"]);
+        touch_free_memory();
         let taken = seconds(|| finish(lab.convoi.program("sh").args(["-c", &self.command(lab, contender)])));
         lab.sshd.sh(&format!("diff -rq {from} {to}"));
         taken
