@@ -22,6 +22,8 @@ fn streams_codes_and_signals_are_reported_as_they_are() {
         &killed,
         json!({"status": "failed", "signal": "TERM", "exit_code": null, "stderr": "", "error": {"code": "signal"}}),
     );
+    let blames_memory = |job: &Value| text(&job["error"]["hint"]).contains("memory");
+    assert!(!blames_memory(&killed) && blames_memory(&mcp.exec("web", "kill -KILL $$")));
     has(&mcp.exec_with("web", "exit 1", json!({"ok_codes": [0, 1]})), json!({"status": "completed", "exit_code": 1}));
     has(&mcp.exec("web", "printf '  a\\r\\n\\n\\0b '"), json!({"stdout": "  a\r\n\n\0b ", "stdout_bytes": 9}));
 }

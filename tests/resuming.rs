@@ -86,6 +86,22 @@ fn an_interrupted_tree_goes_on_without_force_and_counts_each_file_once() {
 }
 
 #[test]
+fn an_interrupted_tree_tells_the_folders_that_it_made_from_those_that_were_there() {
+    let lab = &mut Lab::default();
+    lab.convoi.sh("mkdir -p tree/old/new/inner; head -c 20M /dev/urandom >tree/old/new/inner/file
+        chmod 755 tree/old; chmod 550 tree/old/new/inner tree/old/new");
+    lab.mcp.exec("web", "mkdir -p tree/old; chmod 700 tree/old");
+    lab.relay.cut_after(10 * MIB, true);
+    let job = id(&lab.mcp.upload("far", "tree", "tree", json!({"wait": 0})));
+    until("the cut", || lab.relay.is_down());
+    lab.convoi.kill();
+    lab.relay.come_up();
+    has(&lab.mcp.ended(&job), json!({"status": "completed", "files_copied": 1}));
+    assert_eq!(lab.sshd.sh("cd /home/tester/tree; stat -c %a old old/new old/new/inner | xargs"), "700 550 550");
+    lab.convoi.sh("chmod -R u+w tree");
+}
+
+#[test]
 fn an_interrupted_transfer_spares_a_later_edit_and_reports_what_it_leaves() {
     let Lab { mcp, convoi, sshd, relay } = &mut Lab::default();
     convoi.sh("mkdir tree; echo first >tree/note; head -c 80M /dev/zero >tree/large");

@@ -217,6 +217,37 @@ fn sync_copies_what_differs_and_delete_spares_what_it_must() {
 }
 
 #[test]
+fn only_force_or_sync_changes_what_stands_where_a_folder_goes() {
+    let Lab { mcp, sshd, convoi, .. } = &mut Lab::default();
+    convoi.sh("mkdir -p site/private; chmod 755 site/private; touch site/private/new");
+    mcp.exec("web", "mkdir -p site/private other; chmod 700 site/private; echo data >other/private");
+    let mode = || sshd.sh("stat -c %a /home/tester/site/private");
+    has(&mcp.upload("web", "site", "site", none()), json!({"status": "completed", "files_copied": 1}));
+    assert_eq!(mode(), "700");
+    has(&mcp.upload("web", "site", "site", json!({"sync": true})), json!({"status": "completed"}));
+    assert_eq!(mode(), "755");
+
+    fails(&mcp.upload("web", "site", "other", none()), "exists", &["other/private"]);
+    let replaced = mcp.upload("web", "site", "other", json!({"force": true}));
+    has(&replaced, json!({"status": "completed", "files_deleted": 1, "warning_codes": ["replaced_by_folder"]}));
+    assert!(text(&replaced["warnings"][0]).contains("/home/tester/other/private"), "{replaced}");
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_counts_as_the_files_that_it_holds_back() {
+    let Lab { mcp, convoi, .. } = &mut Lab::default();
+    convoi.sh("mkdir -p tree/inner empty; touch tree/a tree/b tree/inner/c");
+    for (source, files) in [("tree/a", 1), ("tree", 3), ("empty", 1)] {
+        let refused = mcp.upload("web", source, "/etc/passwd/x/y", none());
+        fails(&refused, "not_a_folder", &["/etc/passwd"]);
+        has(&refused, json!({"files_failed": files}));
+        assert_eq!(refused["warning_codes"] == json!(["more_failures"]), files > 1, "{refused}");
+    }
+    let plan = mcp.upload("web", "tree", "/etc/passwd/x/y", json!({"dry_run": true}));
+    has(&plan, json!({"plans": [{"error": {"code": "not_a_folder"}}]}));
+}
+
+#[test]
 fn each_obstacle_has_its_own_error_and_leaves_no_litter() {
     let lab = &mut Lab::new("[limits]\ntree_depth = 3", "");
     lab.add_server("bare", lab.sshd.listen("Subsystem other /bin/true"), "tester", "shell = 'none'");

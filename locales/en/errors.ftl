@@ -429,7 +429,10 @@ error-exit_status-said = The command exited with code { $code }: { $said }
     .hint = task_output gives all of stderr. If this code means success, list it in ok_codes.
     .operator = `convoi logs` prints all of stderr. If this code means success, list it in --ok-codes, or in a step's ok_codes.
 error-signal = The command was ended by the signal { $signal }.
-    .hint = Read its output, and the server's log: KILL often means a lack of memory.
+    .hint = { $signal ->
+        [KILL] Read its output, and the server's log: KILL often means a lack of memory.
+       *[other] Read its output, and the server's log.
+    }
 error-timeout = The job ran past its limit of { $limit }, and was stopped.
     .hint = Check what it left half done. Raise timeout, or set it to 0 for no limit.
 error-timeout-probe = { $alias } gave no answer in { $limit }.

@@ -218,10 +218,11 @@ warning-earlier_messages = Earlier messages are left out ({ $count }). The curso
 warning-output_disk_full = The disk that holds Convoi's data was full, so the rest of the output was dropped.
 warning-recovered_end = The queue was damaged. This job's end was rebuilt from the audit and its output files, so its times are approximate.
 warning-outline = The damaged queue lost this job's full request, so it cannot be retried.
-warning-more_failures = { $count } { $count ->
-        [one] more file
-       *[other] more files
-    } failed.
+warning-more_failures = The list of failures leaves out { $count } { $count ->
+        [one] file
+       *[other] files
+    }.
+warning-replaced_by_folder = { $path } on { $side } was deleted, since the source has a folder of that name.
 
 ## Servers
 

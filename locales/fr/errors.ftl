@@ -429,7 +429,10 @@ error-exit_status-said = La commande s'est terminée avec le code { $code } : { 
     .hint = task_output donne tout stderr. Si ce code signifie un succès, ajoutez-le à ok_codes.
     .operator = `convoi logs` affiche tout stderr. Si ce code signifie un succès, ajoutez-le à --ok-codes, ou aux ok_codes d'une étape.
 error-signal = La commande a été tuée par le signal { $signal }.
-    .hint = Lisez sa sortie et le journal du serveur : KILL trahit souvent un manque de mémoire.
+    .hint = { $signal ->
+        [KILL] Lisez sa sortie et le journal du serveur : KILL trahit souvent un manque de mémoire.
+       *[other] Lisez sa sortie et le journal du serveur.
+    }
 error-timeout = La tâche a dépassé son délai de { $limit } et a été arrêtée.
     .hint = Vérifiez ce qu'elle a laissé inachevé. Relevez timeout, ou mettez-le à 0 pour ne fixer aucun délai.
 error-timeout-probe = { $alias } n'a pas répondu en { $limit }.

@@ -221,10 +221,11 @@ warning-earlier_messages = Des messages plus anciens sont omis ({ $count }). Le 
 warning-output_disk_full = Le disque qui porte les données de Convoi était plein : la suite de la sortie a été abandonnée.
 warning-recovered_end = La file d'attente a été endommagée. La fin de cette tâche a été reconstituée d'après l'audit et ses fichiers de sortie ; ses horaires sont donc approximatifs.
 warning-outline = La file endommagée a perdu la demande complète de cette tâche, qui ne peut donc pas être relancée.
-warning-more_failures = { $count } { $count ->
-        [one] autre fichier a échoué
-       *[other] autres fichiers ont échoué
+warning-more_failures = La liste des échecs omet { $count } { $count ->
+        [one] fichier
+       *[other] fichiers
     }.
+warning-replaced_by_folder = { $path }, sur { $side }, a été supprimé, car la source a un dossier de ce nom.
 
 ## Serveurs
 

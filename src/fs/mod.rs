@@ -327,6 +327,18 @@ impl dyn Filesystem {
 
     /// Makes a folder with its missing parents.
     pub async fn ensure_folder(&self, path: &UnixPath) -> Result<()> {
+        for folder in self.missing_folders(path).await?.into_iter().rev() {
+            match self.make_folder(folder, 0o777).await {
+                // Another job may be making the same parents.
+                Err(error) if error.code() == Code::Exists => {}
+                made => made?,
+            }
+        }
+        Ok(())
+    }
+
+    /// From `path` upwards. Fails if a file stands in the place of one.
+    pub async fn missing_folders<'p>(&self, path: &'p UnixPath) -> Result<Vec<&'p UnixPath>> {
         let mut missing = Vec::new();
         for ancestor in path.ancestors() {
             match self.stat(ancestor, true).await? {
@@ -335,13 +347,6 @@ impl dyn Filesystem {
                 None => missing.push(ancestor),
             }
         }
-        for folder in missing.into_iter().rev() {
-            match self.make_folder(folder, 0o777).await {
-                // Another job may be making the same parents.
-                Err(error) if error.code() == Code::Exists => {}
-                made => made?,
-            }
-        }
-        Ok(())
+        Ok(missing)
     }
 }

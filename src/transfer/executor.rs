@@ -203,6 +203,9 @@ impl TransferExecutor {
         if let Some(poll) = &mut poll {
             poll.select(&mut plan).await?;
         }
+        for (files, parent) in plan.unseen_parents() {
+            tally.note(parent, files.missing_folders(parent).await)?;
+        }
         if tally.has_failures() {
             plan.extras.clear();
         }

@@ -31,7 +31,7 @@ enum Line {
     Reached(Key, u64),
     #[serde(rename = "landed")]
     Copied(Key, CopiedFile),
-    /// A destination folder that was not there before.
+    /// A destination folder that was not there before, and so neither were those inside it.
     Made(Key),
     Discarded(Key),
     Deleted,

@@ -1,9 +1,10 @@
 //! Carrying out a plan, until it is done or something interrupts it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 
 use futures::StreamExt;
+use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 use typed_path::{UnixPath, UnixPathBuf};
@@ -37,8 +38,9 @@ pub struct Pass<'a> {
     pub flow: &'a Flow,
     pub stop: &'a CancellationToken,
     pub trusts_source_modes: bool,
-    /// Destinations that could not be prepared. Nothing is written below them, since they may be links.
-    pub blocked: Mutex<HashSet<UnixPathBuf>>,
+    /// Destinations that could not be prepared, each with how many files it has held back.
+    /// Nothing is written below them, since they may be links.
+    pub blocked: Mutex<HashMap<UnixPathBuf, u64>>,
 }
 
 fn by_depth<'a>(plan: &Plan, items: impl IntoIterator<Item = &'a Item>) -> BTreeMap<usize, Vec<&'a Item>> {
@@ -95,16 +97,24 @@ impl<'a> Pass<'a> {
     }
 
     fn is_blocked(&self, item: &Item) -> bool {
-        let blocked = self.blocked.locked();
-        let is_blocked =
-            !blocked.is_empty() && self.plan.destination(item).ancestors().any(|path| blocked.contains(path));
-        self.tally.count(|report| report.files_failed += u64::from(is_blocked && item.meta.kind != FileKind::Folder));
-        is_blocked
+        let mut blocked = self.blocked.locked();
+        if blocked.is_empty() {
+            return false;
+        }
+        let destination = self.plan.destination(item);
+        let folder = destination.ancestors().find(|path| blocked.contains_key(*path));
+        let Some(held_back) = folder.and_then(|folder| blocked.get_mut(folder)) else { return false };
+        if item.meta.kind != FileKind::Folder {
+            // The folder's own failure has been counted, and stands for its first file.
+            self.tally.count(|report| report.files_failed += u64::from(*held_back > 0));
+            *held_back += 1;
+        }
+        true
     }
 
     fn prepared(&self, path: &UnixPath, outcome: Result<()>) -> Result<()> {
         if self.tally.note(path, outcome)?.is_none() {
-            self.blocked.locked().insert(path.to_owned());
+            self.blocked.locked().insert(path.to_owned(), 0);
         }
         Ok(())
     }
@@ -164,11 +174,8 @@ impl<'a> Pass<'a> {
     }
 
     async fn prepare(&'a self, has_work: bool) -> Result<()> {
-        let mut parents = HashSet::new();
-        for root in self.plan.roots.iter().filter(|root| !root.has_parent) {
-            if let Some(parent) = root.to.path.parent().filter(|parent| parents.insert(*parent)) {
-                self.prepared(parent, root.to.files.ensure_folder(parent).await)?;
-            }
+        for (files, parent) in self.plan.unseen_parents() {
+            self.prepared(parent, files.ensure_folder(parent).await)?;
         }
         let is_read_only = |folder: &&Item| {
             has_work && folder.existing.is_some_and(|found| found.mode & 0o300 != 0o300) && self.manages(folder)
@@ -183,15 +190,22 @@ impl<'a> Pass<'a> {
         self.each(self.plan.folders.iter().filter(is_read_only).collect(), REQUESTS_AT_ONCE, &unlock).await?;
         self.delete(&self.plan.obstacles).await?;
         let mut missing: Vec<_> = self.plan.folders.iter().filter(|folder| folder.existing.is_none()).collect();
-        for top in missing.iter().filter(|folder| folder.relative.as_bytes().is_empty()) {
-            self.journal.made(self.journal.key(&self.plan.destination(top))).await?;
-        }
+        self.note_new_folders(&missing).await?;
         let mut made = self.make_folders_at_once(&missing).await.into_iter();
         missing.retain(|_| made.next() != Some(true));
         for level in by_depth(self.plan, missing).into_values() {
             self.each(level, REQUESTS_AT_ONCE, |folder| self.make_folder(folder)).await?;
         }
         Ok(())
+    }
+
+    /// So that a later pass knows them for this job's own. The outermost ones stand for all.
+    async fn note_new_folders(&self, folders: &[&Item]) -> Result<()> {
+        let all: HashSet<_> = folders.iter().map(|folder| (folder.root, &*folder.relative)).collect();
+        let is_inner = |folder: &Item| folder.relative.parent().is_some_and(|it| all.contains(&(folder.root, it)));
+        let outermost = folders.iter().filter(|folder| !is_inner(folder));
+        let keys: Vec<_> = outermost.map(|folder| self.journal.key(&self.plan.destination(folder))).collect();
+        try_join_all(keys.into_iter().map(|key| self.journal.made(key))).await.map(drop)
     }
 
     /// Saves a distant server a round trip for each level. Tells which of the first ones were made.
@@ -222,10 +236,12 @@ impl<'a> Pass<'a> {
         self.prepared(&path, made)
     }
 
-    /// A destination that was there before, such as /etc, keeps its own mode.
+    /// Whether it gets the source's mode and time. A destination that was there before, such as /etc, never does.
     fn manages(&self, folder: &Item) -> bool {
-        let was_made_earlier = || self.past.made.contains(&self.journal.key(&self.plan.destination(folder)));
-        !folder.relative.as_bytes().is_empty() || folder.existing.is_none() || was_made_earlier()
+        let is_replaced = (self.transfer.force || self.transfer.sync) && !folder.relative.as_bytes().is_empty();
+        let top = &self.plan.roots[folder.root].to;
+        let was_made = |relative| self.past.made.contains(&self.journal.key(&top.join(relative)));
+        folder.existing.is_none() || is_replaced || folder.relative.ancestors().any(was_made)
     }
 
     async fn finish_folder(&self, folder: &Item, has_work: bool) -> Result<()> {
@@ -256,6 +272,9 @@ impl<'a> Pass<'a> {
             let removed = self.files(item).remove(&path, item.meta.kind);
             if self.tally.note(&path, removed.await)?.is_some() && item.meta.kind != FileKind::Folder {
                 self.tally.count(|report| report.files_deleted += 1);
+                if !self.transfer.delete {
+                    self.tally.warn(msg!("warning-replaced_by_folder", side = self.files(item).side(), path = &path));
+                }
                 self.journal.deleted().await?;
             }
             Ok(())

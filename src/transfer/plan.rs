@@ -15,7 +15,7 @@ use super::glob::has_wildcard;
 use super::journal::{self, EarlierPasses};
 use super::report::ReportBuilder;
 use crate::error::{Result, fail};
-use crate::fs::{FileKind, Meta, without_case};
+use crate::fs::{FileKind, Filesystem, Meta, without_case};
 use crate::i18n::msg;
 use crate::model::spec::Transfer;
 
@@ -104,6 +104,14 @@ impl Plan {
 
     pub fn destination(&self, item: &Item) -> UnixPathBuf {
         self.roots[item.root].to.join(&item.relative)
+    }
+
+    /// The folders that are to hold the roots, and that may have to be made.
+    pub fn unseen_parents(&self) -> Vec<(&(dyn Filesystem + 'static), &UnixPath)> {
+        let mut listed = HashSet::new();
+        let roots = self.roots.iter().filter(|root| !root.has_parent);
+        let parents = roots.filter_map(|root| Some((&*root.to.files, root.to.path.parent()?)));
+        parents.filter(|(_, parent)| listed.insert(*parent)).collect()
     }
 
     pub fn preview(&self, files_to_skip: u64) -> Preview {
