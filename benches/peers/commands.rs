@@ -1,5 +1,6 @@
 //! A warm command, and the daemon's memory.
 
+use std::process::Command;
 use std::time::Duration;
 
 use crate::measure::{LINKS, compare, lab, medians, run as finish, seconds};
@@ -52,11 +53,21 @@ fn processes(Lab { mcp, convoi, sshd, .. }: &mut Lab) {
     println!("  processes on the server for `echo hi`: {cold} cold, {warm} warm");
 }
 
+fn idle_memory(setting: &str) {
+    let Lab { mcp, convoi, .. } = &mut lab();
+    mcp.exec("web", "true");
+    let [resident, code] = ["VmRSS", "RssFile"].map(|field| convoi.memory(field));
+    println!("  daemon, idle after a job, {setting}: {resident:.1} MiB, of which {code:.1} are mapped code");
+}
+
 pub fn run() {
+    // Linux maps a file that has just been written in larger pieces than one that it reads from the disk.
+    idle_memory("as the system's cache has it");
+    let program = env!("CARGO_BIN_EXE_convoi");
+    finish(Command::new("sync").arg(program));
+    finish(Command::new("dd").args([&format!("if={program}"), "iflag=nocache", "count=0"]));
+    idle_memory("read from the disk");
     let lab = &mut lab();
-    lab.mcp.exec("web", "true");
-    let [resident, code] = ["VmRSS", "RssFile"].map(|field| lab.convoi.memory(field));
-    println!("  daemon, idle after a job: {resident:.1} MiB, of which {code:.1} are mapped from programs' files");
     warm(lab, "");
     processes(lab);
     let Lab { mcp, convoi, .. } = lab;
