@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use crc::{Algorithm, CRC_32_CKSUM, Crc, Table};
+use crc_fast::CrcAlgorithm;
 
-/// Without the final inversion, so that it is linear and can roll.
-static CRC: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&Algorithm { xorout: 0, ..CRC_32_CKSUM });
+const POLYNOMIAL: u32 = 0x04c1_1db7;
 /// Each block costs the server two processes.
 const USUAL_BLOCK_COUNT: u64 = 200;
 const MOST_BLOCKS: u64 = 1 << 16;
@@ -42,12 +41,17 @@ pub fn block_length(size: u64) -> u64 {
     (size / USUAL_BLOCK_COUNT).clamp(BLOCK_LENGTHS.start, BLOCK_LENGTHS.end).max(size / MOST_BLOCKS)
 }
 
+/// Without the final inversion, so that it is linear and can roll.
+fn crc(bytes: &[u8]) -> u32 {
+    !(crc_fast::checksum(CrcAlgorithm::Crc32Cksum, bytes) as u32)
+}
+
 /// `cksum` runs on over the bytes of the length, and inverts the result. This undoes both.
 fn without_length(cksum: u32, length: u64) -> u32 {
     let mut sum = !cksum;
     for byte in length.to_be_bytes().into_iter().skip_while(|byte| *byte == 0) {
         for _ in 0..8 {
-            sum = if sum & 1 == 1 { (sum ^ CRC_32_CKSUM.poly) >> 1 | 1 << 31 } else { sum >> 1 };
+            sum = if sum & 1 == 1 { (sum ^ POLYNOMIAL) >> 1 | 1 << 31 } else { sum >> 1 };
         }
         sum ^= u32::from(byte) << 24;
     }
@@ -66,10 +70,10 @@ impl RollingCrc {
         let mut window = vec![0; length + 1];
         let of_bit: [u32; 8] = std::array::from_fn(|bit| {
             window[0] = 1 << bit;
-            CRC.checksum(&window)
+            crc(&window)
         });
         Self {
-            entering: std::array::from_fn(|byte| CRC.checksum(&[byte as u8])),
+            entering: std::array::from_fn(|byte| crc(&[byte as u8])),
             leaving: std::array::from_fn(|byte| {
                 (0..8).filter(|bit| byte >> bit & 1 == 1).fold(0, |sum, bit| sum ^ of_bit[bit])
             }),
@@ -112,7 +116,7 @@ impl BlockSums {
             if window.len() < length {
                 return Ok(found);
             }
-            let mut sum = CRC.checksum(&window);
+            let mut sum = crc(&window);
             if is_known(sum) {
                 found.push(FoundBlock { offset, sum });
                 (offset, misses) = (offset + self.length, 0);
@@ -120,7 +124,7 @@ impl BlockSums {
             }
             read_window(&mut file, offset, 3 * length, &mut window)?;
             // Among so many positions, 32 bits match by chance. Two blocks in a row do not.
-            let is_block_at = |at: usize| window.get(at..at + length).is_some_and(|it| is_known(CRC.checksum(it)));
+            let is_block_at = |at: usize| window.get(at..at + length).is_some_and(|it| is_known(crc(it)));
             let shift = (1..length.min(window.len() - length + 1)).find(|shift| {
                 sum = rolling.roll(sum, window[shift - 1], window[shift - 1 + length]);
                 is_known(sum) && is_block_at(shift + length)
@@ -178,11 +182,14 @@ mod tests {
     #[test]
     fn sums_are_those_of_cksum() {
         // printf 123456789 | cksum
-        assert_eq!(without_length(930_766_865, 9), CRC.checksum(b"123456789"));
+        assert_eq!(without_length(930_766_865, 9), crc(b"123456789"));
+        // Long enough for the processor's widest instructions: the bytes 0 to 250, over and over.
+        let long: Vec<u8> = (0..=250).cycle().take(10_003).collect();
+        assert_eq!(without_length(56_701_181, 10_003), crc(&long));
     }
 
     fn sums(bytes: &[u8]) -> BlockSums {
-        BlockSums { length: 100, sums: bytes.chunks_exact(100).map(|block| CRC.checksum(block)).collect() }
+        BlockSums { length: 100, sums: bytes.chunks_exact(100).map(|block| crc(block)).collect() }
     }
 
     proptest! {
