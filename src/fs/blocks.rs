@@ -189,7 +189,7 @@ mod tests {
     }
 
     fn sums(bytes: &[u8]) -> BlockSums {
-        BlockSums { length: 100, sums: bytes.chunks_exact(100).map(|block| crc(block)).collect() }
+        BlockSums { length: 100, sums: bytes.chunks_exact(100).map(crc).collect() }
     }
 
     proptest! {
