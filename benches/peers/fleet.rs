@@ -10,9 +10,15 @@ const FEW: usize = 100;
 const MANY: usize = 1000;
 const COMMAND: &str = "echo alive";
 
+/// Ending a hundred sessions takes the server a tenth of a turn, which must not be charged to the next one.
+fn close_connections(lab: &Lab) {
+    lab.convoi.cli(&["daemon", "stop"]);
+    until("only the listener is left", || lab.sshd.sh("pgrep -c 'sshd|convoi-runner'") == "1");
+}
+
 /// From no connection and no shell, under a hard limit of 1,024 descriptors. Also gives the size of the reply.
 fn convoi(lab: &Lab, servers: usize) -> (f64, usize) {
-    lab.convoi.cli(&["daemon", "stop"]);
+    close_connections(lab);
     let mut limited = lab.convoi.program("sh");
     limited.args(["-c", "ulimit -n 1024; exec \"$0\" mcp", env!("CARGO_BIN_EXE_convoi")]);
     let (mut mcp, mut reply) = (Mcp::open(limited), Value::Null);
@@ -26,6 +32,7 @@ fn convoi(lab: &Lab, servers: usize) -> (f64, usize) {
 }
 
 fn ssh(lab: &Lab) -> f64 {
+    close_connections(lab);
     let start = |n| {
         let mut ssh = lab.convoi.program("ssh");
         ssh.args(["-F", "peers", "-l", &format!("node{n}")]).args(["web", COMMAND]).spawn().unwrap()
@@ -35,6 +42,7 @@ fn ssh(lab: &Lab) -> f64 {
 }
 
 fn ansible(lab: &Lab) -> f64 {
+    close_connections(lab);
     let hosts = (0..FEW).map(|n| format!("node{n} ansible_host=web ansible_user=node{n}\n"));
     lab.convoi.write("work/hosts", hosts.collect::<String>());
     let mut ansible = lab.convoi.program("ansible");
@@ -44,6 +52,7 @@ fn ansible(lab: &Lab) -> f64 {
 }
 
 fn node_server(lab: &Lab) -> f64 {
+    close_connections(lab);
     let mut node = node::start(lab, (0..FEW).map(|n| (format!("node{n}"), format!("node{n}"))));
 
     seconds(|| {
@@ -65,6 +74,7 @@ fn fleet(servers: usize, key_exchange: &str) -> Lab {
 
 /// Without the start of Python.
 fn parallel_ssh(lab: &Lab) -> f64 {
+    close_connections(lab);
     let client = format!("{PROJECT}/tests/client");
     let arguments = format!("{} {FEW} '{COMMAND}' alive", lab.sshd.port);
     lab.convoi.sh(&format!("{client}/venv/bin/python {client}/parallel.py {arguments}")).parse().unwrap()
