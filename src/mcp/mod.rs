@@ -159,7 +159,8 @@ impl ServerHandler for Handler {
             // Only the wait ends: a job goes on.
             () = self.gone.cancelled() => Ok(refusal(fail!("cancelled"))),
             () = context.ct.cancelled() => Ok(refusal(fail!("cancelled"))),
-            answer = self.answer(request, &context) => Ok(answer.unwrap_or_else(refusal)),
+            // Boxed, since rmcp copies this future several times as it spawns it.
+            answer = Box::pin(self.answer(request, &context)) => Ok(answer.unwrap_or_else(refusal)),
         }
     }
 

@@ -170,6 +170,15 @@ impl Attempt {
         Stream::BOTH.map(|stream| self.extents(stream).map(|extent| extent.end).max().unwrap_or(0))
     }
 
+    /// No step is under way, so that `output_ends` counts every byte.
+    pub fn is_settled(&self) -> bool {
+        self.steps.iter().all(|step| step.end.is_some())
+    }
+
+    pub fn has_no_output(&self) -> bool {
+        self.is_settled() && self.output_ends() == [0, 0]
+    }
+
     pub fn gaps(&self, stream: Stream) -> Vec<Range<u64>> {
         let mut gaps: Vec<_> = self.extents(stream).filter_map(|extent| extent.gap.clone()).collect();
         gaps.sort_by_key(|gap| gap.start);

@@ -14,7 +14,7 @@ pub use search::{LineFinder, Stopped};
 pub use sink::Sink;
 
 use crate::error::Result;
-use crate::model::attempt::Extent;
+use crate::model::attempt::{Attempt, Extent};
 use crate::model::job::Job;
 use crate::model::stream::Stream;
 use crate::store::{DataFiles, Signals};
@@ -34,6 +34,10 @@ fn name(id: Uuid, attempt: usize, part: &str) -> String {
     format!("{FOLDER}/{id}.{attempt}.{part}")
 }
 
+fn record_of(job: &Job, attempt: usize) -> Option<&Attempt> {
+    job.attempts.get(attempt.checked_sub(1)?)
+}
+
 fn fence_name(stream: &str) -> String {
     format!("{stream}.fence")
 }
@@ -45,8 +49,8 @@ impl Outputs {
 
     /// `attempt` counts from 1.
     pub fn log(&self, job: &Job, attempt: usize, stream: Stream) -> Result<Log> {
-        let record = attempt.checked_sub(1).and_then(|index| job.attempts.get(index));
-        let is_settled = record.is_none_or(|record| record.steps.iter().all(|step| step.end.is_some()));
+        let record = record_of(job, attempt);
+        let is_settled = record.is_none_or(Attempt::is_settled);
         let total = is_settled.then(|| record.map_or(0, |record| record.output_ends()[stream]));
         let name = name(job.id, attempt, stream.name());
         let gaps = record.map(|record| record.gaps(stream)).unwrap_or_default();
@@ -81,7 +85,8 @@ impl Outputs {
 
     /// Also true when that cannot be known, since masked text must not pass for what the command wrote.
     pub fn is_masked(&self, job: &Job, attempt: usize) -> bool {
-        self.files.exists(&name(job.id, attempt, MASKED)).unwrap_or(true)
+        !record_of(job, attempt).is_some_and(Attempt::has_no_output)
+            && self.files.exists(&name(job.id, attempt, MASKED)).unwrap_or(true)
     }
 
     pub fn remove(&self, jobs: &[Job]) -> Result<()> {

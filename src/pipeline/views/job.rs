@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use super::steps::{self, StepView};
 use super::{causes, notes, sentences, unless_empty};
@@ -25,6 +26,8 @@ const LISTED_ATTEMPTS: usize = 20;
 /// Of the failed files' paths and causes in one reply.
 const FAILURE_BYTES: usize = 16 << 10;
 
+// Results lose their nulls anyway, but most of these fields are absent, and a page has many jobs.
+#[skip_serializing_none]
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct JobView {
     pub id: String,
@@ -90,6 +93,7 @@ pub struct JobView {
     pub matches_truncated: Option<bool>,
 }
 
+#[skip_serializing_none]
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct TransferView {
     pub files_copied: Option<u64>,
@@ -106,6 +110,7 @@ pub struct TransferView {
     pub files_waiting: Option<u64>,
 }
 
+#[skip_serializing_none]
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct EditView {
     pub hash: Option<String>,
@@ -365,9 +370,13 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
     if job.kind.runs_commands() && !job.attempts.is_empty() {
         let has_steps = job.kind == Kind::Sequence && !job.has_recovered_end() && !job.is_outline();
         let spec = if has_steps { Some(call.app.store.spec(job).await?) } else { None };
-        let (call, job) = (call.clone(), job.clone());
-        let read = move || add_output(&call, &job, spec, &mut view, &mut warnings).map(|()| (view, warnings));
-        (view, warnings) = blocking(read).await?;
+        if job.attempts.last().is_some_and(Attempt::has_no_output) {
+            add_output(call, job, spec, &mut view, &mut warnings)?;
+        } else {
+            let (call, job) = (call.clone(), job.clone());
+            let read = move || add_output(&call, &job, spec, &mut view, &mut warnings).map(|()| (view, warnings));
+            (view, warnings) = blocking(read).await?;
+        }
     }
     view.warning_codes =
         unless_empty(warnings.iter().map(|it| it.key.trim_start_matches("warning-").to_owned()).collect());
@@ -375,7 +384,7 @@ pub async fn whole(call: &Call, job: &Job) -> Result<JobView> {
     Ok(view)
 }
 
-/// With a `spec`, also that of each step. It blocks.
+/// With a `spec`, also that of each step. It blocks, unless the attempt has no output.
 fn add_output(
     call: &Call,
     job: &Job,
