@@ -225,6 +225,9 @@ pub trait Filesystem: Send + Sync {
 
     /// Says that many small requests are coming.
     async fn expect_many(&self) {}
+
+    /// Says that a file of this size is about to be written.
+    async fn expect_file(&self, _size: u64) {}
 }
 
 #[async_trait]

@@ -110,15 +110,18 @@ impl Endpoint {
 }
 
 impl Route {
-    /// Opens the channels that a folder's files may need, where that takes as long as planning does.
-    pub async fn expect_folder(&self) {
+    /// Opens the channels that a folder or a large file may need, where that takes as long as planning does.
+    pub async fn open_channels(&self) {
         let distant: Vec<_> =
             [&self.from.files, &self.to.files].into_iter().filter(|files| files.is_distant()).collect();
         if distant.is_empty() || self.pickup_of_folder.is_some() {
             return;
         }
-        if let Ok(Some(Meta { kind: FileKind::Folder, .. })) = self.from.files.stat(&self.from.path, true).await {
+        let Ok(Some(source)) = self.from.files.stat(&self.from.path, true).await else { return };
+        if source.kind == FileKind::Folder {
             futures::future::join_all(distant.into_iter().map(|files| files.expect_many())).await;
+        } else {
+            self.to.files.expect_file(source.size).await;
         }
     }
 

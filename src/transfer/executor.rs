@@ -331,7 +331,7 @@ impl TransferExecutor {
             }
             Ok(plan)
         });
-        let mut widening = std::pin::pin!(OptionFuture::from(routes.first().map(Route::expect_folder)).fuse());
+        let mut widening = std::pin::pin!(OptionFuture::from(routes.first().map(Route::open_channels)).fuse());
         let plan = alongside(planned, &mut widening).await.inspect_err(recall)?;
         let flow = Arc::new(Flow::new(transfer.limit_rate));
         self.flows.locked().insert(job.id, flow.clone());

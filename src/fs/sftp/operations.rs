@@ -40,6 +40,14 @@ impl Remote {
         Some(self.only_handle.as_ref()?.lock().await)
     }
 
+    fn stripes_to_write(&self, size: u64) -> usize {
+        match self.is_distant {
+            true => (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize,
+            false if size >= STRIPED_NEARBY => 2,
+            false => 1,
+        }
+    }
+
     async fn create(&self, path: &UnixPath, request: Request) -> Result<()> {
         let channel = self.channel();
         channel.explained(path, true, channel.order(path, request).await).await
@@ -264,13 +272,8 @@ impl Filesystem for Remote {
     }
 
     async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
-        let stripes = match access {
-            // The window is ours then.
-            Access::Read => 1,
-            _ if self.is_distant => (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize,
-            _ if size >= STRIPED_NEARBY => 2,
-            _ => 1,
-        };
+        // For reading, the window is ours.
+        let stripes = if matches!(access, Access::Read) { 1 } else { self.stripes_to_write(size) };
         let channel = self.channel();
         let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
         let first = first?;
@@ -327,5 +330,9 @@ impl Filesystem for Remote {
 
     async fn expect_many(&self) {
         self.widen(if self.is_distant { CHANNELS_FOR_MANY } else { 2 }).await;
+    }
+
+    async fn expect_file(&self, size: u64) {
+        self.widen(self.stripes_to_write(size)).await;
     }
 }
