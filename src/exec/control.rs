@@ -79,7 +79,9 @@ fn login_line(nonce: &str, may_use_perl: bool) -> String {
 
 /// Perl reads ahead in its program, so nothing may follow until it has answered.
 fn supervisor(nonce: &str, must_sweep: bool) -> String {
-    static TEXT: LazyLock<String> = LazyLock::new(|| SUPERVISOR.map(without_comments).concat());
+    // Loading `strict` would cost the server as much as a further process. CI checks the text with it.
+    static TEXT: LazyLock<String> =
+        LazyLock::new(|| SUPERVISOR.map(without_comments).concat().replace("use strict;\n", ""));
     let must_sweep = u8::from(must_sweep);
     format!("push @ARGV, '{nonce}', {must_sweep}, <<'{nonce}';\n{}{nonce}\n{}__END__\n", library(), *TEXT)
 }

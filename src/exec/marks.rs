@@ -149,25 +149,25 @@ mod tests {
     use super::*;
 
     proptest! {
-            #![proptest_config(crate::seeded(500))]
+        #![proptest_config(crate::seeded(500))]
 
-            #[test]
-            fn marks_and_bytes_come_apart_however_the_packets_fall(
-                parts in prop::collection::vec("[\x1eab \n]{0,8}", 1..5),
-                packet in 1..20usize,
-            ) {
-                let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
-                let mut splitter = StreamSplitter::new(Stream::Stdout, "abc");
-    let mut found = VecDeque::new();
-                for chunk in stream.as_bytes().chunks(packet) {
-    splitter.split(Bytes::copy_from_slice(chunk), &mut found);
-    }
-                let read: String = found.iter().map(|said| match said {
-                    Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),
-                    Frame::Other(ChannelEvent::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
-                    Frame::Other(other) => format!("{other:?}"),
-                }).collect();
-                prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
+        #[test]
+        fn marks_and_bytes_come_apart_however_the_packets_fall(
+            parts in prop::collection::vec("[\x1eab \n]{0,8}", 1..5),
+            packet in 1..20usize,
+        ) {
+            let stream: String = parts.iter().map(|part| format!("{part}{}at 12\n", prefix("abc"))).collect();
+            let mut splitter = StreamSplitter::new(Stream::Stdout, "abc");
+            let mut found = VecDeque::new();
+            for chunk in stream.as_bytes().chunks(packet) {
+                splitter.split(Bytes::copy_from_slice(chunk), &mut found);
             }
+            let read: String = found.iter().map(|said| match said {
+                Frame::Mark(_, word, rest) => format!("<{word}|{rest}>"),
+                Frame::Other(ChannelEvent::Data(_, bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+                Frame::Other(other) => format!("{other:?}"),
+            }).collect();
+            prop_assert_eq!(read, parts.join("<at|12>") + "<at|12>");
         }
+    }
 }
