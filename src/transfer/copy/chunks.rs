@@ -14,6 +14,8 @@ use crate::fs::{Access, OpenFile, SharedRange};
 pub const IN_FLIGHT: usize = 128;
 /// So few on a quick link that they stay in the processor's cache.
 const IN_FLIGHT_NEARBY: usize = 16;
+/// A download's requests also wait for this machine's disk, and sshd must not run out of them meanwhile.
+const IN_FLIGHT_NEARBY_DOWN: usize = 32;
 /// As many as `sftp` has, for a server that is not known to take more.
 const IN_FLIGHT_IN_ORDER: usize = 64;
 /// How much a resumed copy may send again. Noting each chunk in the journal would slow a quick link.
@@ -67,6 +69,7 @@ impl Copy<'_> {
         match self.from.is_distant() || self.to.is_distant() {
             true if self.from.takes_any_order() && self.to.takes_any_order() => IN_FLIGHT,
             true => IN_FLIGHT_IN_ORDER,
+            false if self.to.is_local() => IN_FLIGHT_NEARBY_DOWN,
             false => IN_FLIGHT_NEARBY,
         }
     }
