@@ -16,6 +16,8 @@ use crate::sync::blocking;
 const LAST_WORDS_BYTES: u64 = 512;
 /// Past this length a stream leaves twice the usual space on the disk, so that short commands still work.
 const SHORT_STREAM_BYTES: u64 = 64 << 10;
+/// Packets come in every size, and the allocator would keep the freed ones of each size for seconds.
+const BYTES_BETWEEN_COLLECTIONS: u64 = 1 << 20;
 
 pub struct Sink {
     /// Raised at each write.
@@ -133,6 +135,9 @@ impl Sink {
             Ok(()) => self.lengths[stream] = end,
         }
         self.signals.raise(&self.topics);
+        if offset / BYTES_BETWEEN_COLLECTIONS != end / BYTES_BETWEEN_COLLECTIONS {
+            mimalloc::collect(true);
+        }
         Ok(())
     }
 
