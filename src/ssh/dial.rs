@@ -22,8 +22,6 @@ use crate::sync::blocking;
 
 /// Leaves time to touch a hardware key or to unlock a password manager.
 const LOGIN_TIME: Duration = Duration::from_secs(90);
-/// What a command's channel holds while its output is being written to disk.
-const UNREAD_PACKETS: usize = 24;
 const LONGEST_LAST_WORDS: usize = 500;
 const BACKLOG: usize = 512;
 
@@ -164,9 +162,6 @@ fn config(server: &Server, connection_kind: ConnectionKind) -> Result<Arc<client
     config.keepalive_max = 2;
     // The window is also what an unread channel can hold in memory. SFTP bounds that by its own requests.
     config.window_size = if connection_kind == ConnectionKind::Bulk { 64 << 20 } else { 2 << 20 };
-    if connection_kind != ConnectionKind::Bulk {
-        config.channel_buffer_size = UNREAD_PACKETS;
-    }
     Ok(Arc::new(config))
 }
 
