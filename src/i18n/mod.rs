@@ -1,14 +1,17 @@
 //! Sentences as data, translated only when somebody reads them.
 
+mod catalogue;
+
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use fluent::concurrent::FluentBundle;
-use fluent::{FluentArgs, FluentResource, FluentValue};
+use fluent::{FluentArgs, FluentValue};
 use serde::{Deserialize, Serialize};
 use typed_path::{UnixPath, UnixPathBuf};
+
+use catalogue::Catalogue;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -24,21 +27,12 @@ macro_rules! catalogue {
         catalogue!($code, "cli", "cluster", "errors", "jobs", "tools", "web")
     };
     ($code:literal, $($file:literal),+) => {
-        concat!($(include_str!(concat!("../locales/", $code, "/", $file, ".ftl"))),+)
+        concat!($(include_str!(concat!("../../locales/", $code, "/", $file, ".ftl"))),+)
     };
 }
 
-static ENGLISH: LazyLock<FluentBundle<FluentResource>> = LazyLock::new(|| bundle("en", Language::En.source()));
-static FRENCH: LazyLock<FluentBundle<FluentResource>> = LazyLock::new(|| bundle("fr", Language::Fr.source()));
-
-fn bundle(code: &str, source: &str) -> FluentBundle<FluentResource> {
-    let mut bundle = FluentBundle::new_concurrent(code.parse().into_iter().collect());
-    // Isolation marks would end up in paths and commands that people copy.
-    bundle.set_use_isolating(false);
-    let resource = FluentResource::try_new(source.to_owned()).unwrap_or_else(|(parsed, _)| parsed);
-    bundle.add_resource_overriding(resource);
-    bundle
-}
+static ENGLISH: LazyLock<Catalogue> = LazyLock::new(|| Catalogue::new("en", Language::En.source()));
+static FRENCH: LazyLock<Catalogue> = LazyLock::new(|| Catalogue::new("fr", Language::Fr.source()));
 
 impl Language {
     /// Reads `fr` as well as a locale such as `fr_CA.UTF-8`.
@@ -67,7 +61,7 @@ impl Language {
         keys.filter_map(move |key| Some((key.strip_prefix(start)?, self.text(key))))
     }
 
-    fn bundle(self) -> &'static FluentBundle<FluentResource> {
+    fn catalogue(self) -> &'static Catalogue {
         match self {
             Self::En => &ENGLISH,
             Self::Fr => &FRENCH,
@@ -75,7 +69,7 @@ impl Language {
     }
 
     pub fn knows(self, key: &str) -> bool {
-        self.bundle().has_message(key)
+        self.catalogue().has(key)
     }
 
     pub fn text(self, key: &str) -> String {
@@ -95,7 +89,8 @@ impl Language {
         // `Error::within` keeps the code in its key, and every code shares one sentence.
         let key =
             if message.key.starts_with("error-") && message.key.ends_with("-within") { "within" } else { &message.key };
-        let entry = self.bundle().get_message(key)?;
+        let bundle = self.catalogue().bundle(key)?;
+        let entry = bundle.get_message(key)?;
         let pattern = match attribute {
             Some(name) => entry.get_attribute(name)?.value(),
             None => entry.value()?,
@@ -108,7 +103,7 @@ impl Language {
             };
             args.set(name.as_ref(), value);
         }
-        Some(self.bundle().format_pattern(pattern, Some(&args), &mut Vec::new()).into_owned())
+        Some(bundle.format_pattern(pattern, Some(&args), &mut Vec::new()).into_owned())
     }
 
     pub fn show(self, value: &Value) -> String {
