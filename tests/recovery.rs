@@ -120,7 +120,8 @@ fn a_sequence_goes_on_at_its_next_step_and_pending_jobs_start() {
 fn an_outcome_that_cannot_be_known_is_crashed_and_never_rerun() {
     let Lab { mcp, sshd, relay, .. } = &mut Lab::new(QUICK, "");
     // The container cannot reboot, but its shells can be shown another boot id.
-    let reboot = "kill -9 $pids; mv /bin/sh /bin/sh.real
+    // Some of `$pids` served the lost connection, and may have ended by themselves.
+    let reboot = "kill -9 $pids || true; mv /bin/sh /bin/sh.real
         printf '#!/bin/dash\n[ $# = 0 ] || exec dash \"$@\"\nsed -u s,/proc/sys/kernel/random/boot_id,/etc/debian_version, | dash\n' >/bin/sh; chmod +x /bin/sh; rm /usr/bin/perl";
     let disasters = [
         ("kill -9 ${pids%% *}", "was killed"),
