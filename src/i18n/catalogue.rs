@@ -33,7 +33,7 @@ impl Catalogue {
         let mut end = source.len();
         for line in source.split_inclusive('\n').rev() {
             start -= line.len();
-            // Every other line is indented, blank or a comment.
+            // Only an entry's first line starts with a letter.
             if line.starts_with(|first: char| first.is_ascii_alphabetic())
                 && let Some((key, _)) = line.split_once(" =")
             {

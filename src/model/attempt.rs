@@ -170,7 +170,7 @@ impl Attempt {
         Stream::BOTH.map(|stream| self.extents(stream).map(|extent| extent.end).max().unwrap_or(0))
     }
 
-    /// No step is under way, so that `output_ends` counts every byte.
+    /// No step is under way, so `output_ends` counts every byte.
     pub fn is_settled(&self) -> bool {
         self.steps.iter().all(|step| step.end.is_some())
     }

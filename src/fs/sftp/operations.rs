@@ -272,7 +272,7 @@ impl Filesystem for Remote {
     }
 
     async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
-        // For reading, the window is ours.
+        // Reading needs one channel, since Convoi's own window is large.
         let stripes = if matches!(access, Access::Read) { 1 } else { self.stripes_to_write(size) };
         let channel = self.channel();
         let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
