@@ -299,7 +299,11 @@ fn a_refused_credential_is_sent_once_and_the_error_has_the_servers_words() {
         "password = 'wrong-password'",
     );
     lab.add_server("expired", lab.sshd.listen("UsePAM yes\nBanner /etc/banner"), "gone", "");
+    lab.sshd.add_user("left", "/bin/sh");
+    lab.sshd.sh("usermod --expiredate 2001-01-01 left");
+    lab.add_server("no-banner", lab.sshd.listen("UsePAM yes"), "left", "");
     for (alias, words, refusal) in [
+        ("no-banner", "account has expired", "Access denied for user left"),
         ("once", "Too many authentication failures", "maximum authentication attempts exceeded"),
         ("expired", "account has expired", "Access denied for user gone"),
     ] {
@@ -311,6 +315,32 @@ fn a_refused_credential_is_sent_once_and_the_error_has_the_servers_words() {
         until("both are logged", || count() >= 2);
         assert_eq!(count(), 2);
     }
+}
+
+#[test]
+fn a_key_is_offered_at_once_and_an_account_that_needs_none_still_logs_in() {
+    let lab = &mut Lab::default();
+    lab.sshd.add_user("open", "/bin/sh");
+    lab.sshd.sh("passwd -d open; echo Welcome >/etc/banner");
+    lab.convoi.sh("ssh-keygen -q -t ed25519 -N '' -f ../stranger; head -n 3 ../id >../damaged");
+    let port = lab.sshd.listen("LogLevel DEBUG1\nPermitEmptyPasswords yes\nBanner /etc/banner");
+    let without_keys = lab.sshd.listen("PubkeyAuthentication no\nKbdInteractiveAuthentication no");
+    lab.add_server("direct", port, "tester", "");
+    logs_in(&mut lab.mcp, "direct");
+    assert_eq!(lab.sshd.sh("grep -o 'userauth-request .* method [a-z]*' /var/log/sshd | sed 's/.* //'"), "publickey");
+
+    for key in ["stranger", "damaged"] {
+        let login = format!("host = '127.0.0.1'\nport = {port}\nuser = 'open'\nkey = '{key}'");
+        lab.convoi.add_config(&format!("[servers.{key}]\n{login}"));
+        has(&lab.mcp.exec(key, "id -un"), json!({"stdout": "open\n"}));
+        let alias = &format!("{key}-for-nothing");
+        lab.add_bare_server(alias, without_keys, &format!("key = '{key}'"));
+        fails(&lab.mcp.exec(alias, "true"), "auth_failed", &["accepts: password"]);
+    }
+    lab.add_bare_server("refused", port, "key = 'stranger'");
+    let refused = lab.mcp.exec("refused", "true");
+    fails(&refused, "auth_failed", &["stranger", "accepts: publickey"]);
+    assert!(!refused.to_string().contains("Welcome"));
 }
 
 #[test]

@@ -31,7 +31,7 @@ pub struct Link {
     pub host_key: Option<HostKey>,
     /// It closes with the connection.
     pub(super) arrivals: Mutex<mpsc::Receiver<Arrival>>,
-    remarks: Remarks,
+    pub(super) remarks: Remarks,
     pub(super) last_words: Arc<OnceLock<String>>,
     pub(super) is_openssh: bool,
     /// Set after the login, if the server may use the ssh-agent.
@@ -255,7 +255,7 @@ pub async fn connect(
     tracing::debug!(alias = target.server.alias, address = target.server.address(), "connecting");
     let mut link = greet(&target.server, connection_kind, tunnel, KeyCheck::Usual, cluster).await?;
     let late = |_| fail!("unreachable-login", address = target.server.address(), limit = LOGIN_TIME);
-    timeout(LOGIN_TIME, login::log_in(&mut link.handle, &mut link.remarks, target)).await.map_err(late)??;
+    timeout(LOGIN_TIME, login::log_in(&mut link, target)).await.map_err(late)??;
     tracing::debug!(alias = target.server.alias, user = target.server.user, "logged in");
     if let Ok((socket, _)) = identities::agent_socket(target)
         && target.server.forward_agent

@@ -1,10 +1,11 @@
 //! Logging in, one method after another, as long as the server asks for more.
 
+use russh::MethodSet;
 use russh::client::{AuthResult, Handle, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::{Algorithm, HashAlg, PrivateKeyWithHashAlg};
 use tokio::time::timeout;
 
-use super::dial::{ConnectionHandler, explain};
+use super::dial::{ConnectionHandler, Link, explain};
 use super::identities::{self, Holder, Identities, Identity};
 use super::remarks::Remarks;
 use super::{Target, algorithms};
@@ -25,6 +26,9 @@ struct Login<'a> {
     used_up: Vec<Method>,
     tried: Vec<Message>,
     passed: Vec<Message>,
+    has_asked_for_methods: bool,
+    /// The server has answered a request, so its banner has come.
+    has_answer: bool,
     has_sent_secret: bool,
 }
 
@@ -34,28 +38,28 @@ async fn promptly<T>(server: &Server, answer: impl Future<Output = T>) -> Result
     timeout(limit, answer).await.map_err(|_| fail!("unreachable-login", address = server.address(), limit = limit))
 }
 
-pub async fn log_in(handle: &mut Handle<ConnectionHandler>, remarks: &mut Remarks, target: &Target) -> Result<()> {
+pub async fn log_in(link: &mut Link, target: &Target) -> Result<()> {
     let server = &*target.server;
-    let mut answer =
-        Some(promptly(server, handle.authenticate_none(&server.user)).await?.map_err(|cause| explain(server, &cause))?);
-    if matches!(&answer, Some(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty()) {
-        // The banner that everybody gets explains no refusal.
-        remarks.take();
-    }
-    let binding = handle.agent_session_binding().cloned();
+    let binding = link.handle.agent_session_binding().cloned();
     let mut identities = identities::gather(target, binding.as_ref()).await?;
     identities.list.reverse();
     let mut login = Login {
-        handle,
-        remarks,
+        handle: &mut link.handle,
+        remarks: &mut link.remarks,
         server,
         identities,
-        accepted: Vec::new(),
+        accepted: vec![Method::PublicKey.name().to_owned()],
         used_up: Vec::new(),
         tried: Vec::new(),
         passed: Vec::new(),
+        has_asked_for_methods: false,
+        has_answer: false,
         has_sent_secret: false,
     };
+    // With nothing but keys to offer, asking what the server takes costs a round trip. Other servers may count on it.
+    let has_only_keys = server.login.password.is_none() && server.login.answers.is_empty();
+    let starts_with_key = link.is_openssh && has_only_keys && login.can_use(Method::PublicKey);
+    let mut answer = if starts_with_key { None } else { Some(login.ask_for_methods().await?) };
     loop {
         match answer {
             Some(AuthResult::Success) => return Ok(()),
@@ -64,23 +68,15 @@ pub async fn log_in(handle: &mut Handle<ConnectionHandler>, remarks: &mut Remark
                 return Err(login.hung_up().await);
             }
             Some(AuthResult::Failure { remaining_methods, partial_success }) => {
-                login.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
-                if partial_success {
-                    login.passed.extend(login.tried.pop());
-                    login.tried.clear();
-                    login.identities.problems.clear();
-                }
+                login.note_failure(&remaining_methods, partial_success);
             }
             None => {}
         }
-        let Some(method) = server.login.methods.iter().copied().find(|method| login.can_use(*method)) else {
-            let said = login.remarks.take();
-            return Err(quoting(login.refusal(), said));
-        };
-        answer = match method {
-            Method::PublicKey => login.offer_next_key().await?,
-            Method::KeyboardInteractive => login.answer_challenges().await?,
-            Method::Password => login.send_password().await?,
+        answer = match server.login.methods.iter().copied().find(|method| login.can_use(*method)) {
+            Some(Method::PublicKey) => login.offer_next_key().await?,
+            Some(Method::KeyboardInteractive) => login.answer_challenges().await?,
+            Some(Method::Password) => login.send_password().await?,
+            None => return login.end_without_credentials().await,
         };
         if answer.is_none() && login.handle.is_closed() {
             return Err(login.hung_up().await);
@@ -96,6 +92,52 @@ fn quoting(error: Error, said: Option<String>) -> Error {
 }
 
 impl Login<'_> {
+    /// An account that needs no credential is logged in by this.
+    async fn ask_for_methods(&mut self) -> Result<AuthResult> {
+        self.has_asked_for_methods = true;
+        let answer = promptly(self.server, self.handle.authenticate_none(&self.server.user)).await?;
+        answer.map_err(|cause| explain(self.server, &cause))
+    }
+
+    fn note_failure(&mut self, remaining_methods: &MethodSet, is_partial_success: bool) {
+        if !std::mem::replace(&mut self.has_answer, true) {
+            // The banner that everybody gets explains no refusal.
+            self.remarks.take();
+        }
+        self.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
+        if is_partial_success {
+            self.passed.extend(self.tried.pop());
+            self.tried.clear();
+            self.identities.problems.clear();
+        }
+    }
+
+    async fn end_without_credentials(&mut self) -> Result<()> {
+        let said = self.remarks.take();
+        // OpenSSH lets an account in on an empty password only where it takes passwords.
+        let may_need_none = !self.has_answer || self.accepts(Method::Password);
+        let awaits_signature = self.used_up.contains(&Method::PublicKey);
+        if !self.has_asked_for_methods && may_need_none && !awaits_signature {
+            match self.ask_for_methods().await {
+                Ok(AuthResult::Success) => return Ok(()),
+                Ok(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
+                    self.note_failure(&remaining_methods, false);
+                }
+                // The refusal of the keys stands, whatever came of this.
+                _ => {}
+            }
+        }
+        if !self.accepts(Method::PublicKey) && self.passed.is_empty() {
+            // Mending a key would not help.
+            self.identities.problems.clear();
+        }
+        Err(quoting(self.refusal(), said))
+    }
+
+    fn accepts(&self, method: Method) -> bool {
+        self.accepted.iter().any(|name| name == method.name())
+    }
+
     fn can_use(&self, method: Method) -> bool {
         let login = &self.server.login;
         let has_means = match method {
@@ -106,7 +148,7 @@ impl Login<'_> {
             }
             Method::Password => login.password.is_some(),
         };
-        has_means && !self.used_up.contains(&method) && self.accepted.iter().any(|name| name == method.name())
+        has_means && !self.used_up.contains(&method) && self.accepts(method)
     }
 
     async fn offer_next_key(&mut self) -> Result<Option<AuthResult>> {
@@ -225,7 +267,13 @@ impl Login<'_> {
     /// A reset is dialled again, so it must never stand for a refusal: servers lock accounts out for those.
     async fn hung_up(&mut self) -> Error {
         let address = self.server.address();
-        match (self.remarks.take_last().await, self.tried.len()) {
+        let may_start_with_banner = !self.has_answer && !self.has_asked_for_methods;
+        let said = if may_start_with_banner {
+            self.remarks.take_last_after_banner().await
+        } else {
+            self.remarks.take_last().await
+        };
+        match (said, self.tried.len()) {
             (Some(said), 0) => fail!("unreachable-said", address = address, said = said),
             (None, 0 | 1) if !self.has_sent_secret => explain(self.server, &russh::Error::Disconnect),
             (said, _) => {

@@ -24,6 +24,18 @@ impl Remarks {
 
     /// For a connection that has closed.
     pub async fn take_last(&mut self) -> Option<String> {
+        one_line(&self.all_to_come().await)
+    }
+
+    /// The first of several is the banner that everybody gets. A lone one may be that, or the reason.
+    pub async fn take_last_after_banner(&mut self) -> Option<String> {
+        match &self.all_to_come().await[..] {
+            [_, rest @ ..] if !rest.is_empty() => one_line(rest),
+            all => one_line(all),
+        }
+    }
+
+    async fn all_to_come(&mut self) -> Vec<String> {
         let mut remarks = Vec::new();
         let listen = async {
             while let Some(remark) = self.0.recv().await {
@@ -31,7 +43,7 @@ impl Remarks {
             }
         };
         drop(timeout(LAST_WORDS_TIME, listen).await);
-        one_line(&remarks)
+        remarks
     }
 }
 
