@@ -150,7 +150,7 @@ fn a_distant_server_gets_a_deep_tree_whole_or_one_error_for_what_holds_it() {
 }
 
 #[test]
-fn a_large_file_reaches_a_nearby_server_whole_even_with_one_session() {
+fn a_large_file_goes_to_a_nearby_server_and_back_whole_even_with_one_session() {
     let lab = &mut Lab::default();
     lab.add_server("narrow", lab.sshd.listen("MaxSessions 1"), "tester", "");
     lab.convoi.sh("head -c 70000001 /dev/urandom >large; touch -d 2020-01-02 large");
@@ -160,7 +160,30 @@ fn a_large_file_reaches_a_nearby_server_whole_even_with_one_session() {
             lab.sshd.sh(&format!("cmp work/large /home/tester/{alias}; date -r /home/tester/{alias} +%Y")),
             "2020"
         );
+        has(&lab.mcp.download(alias, alias, alias, json!({"wait": 45})), json!({"status": "completed"}));
+        assert_eq!(lab.convoi.sh(&format!("cmp large {alias}; date -r {alias} +%Y")), "2020");
     }
+}
+
+#[test]
+fn a_download_on_two_channels_never_mixes_two_files() {
+    let lab = &mut Lab::default();
+    // The second channel starts only once the first has the file open, and another then takes its name.
+    lab.add_program(
+        "swapping-sftp",
+        "if [ -e ~/log ]; then until grep -q '^open.*large' ~/log; do sleep 0.01; done; mv ~/next ~/large; fi
+        exec /usr/lib/openssh/sftp-server -e -l INFO 2>>~/log",
+    );
+    lab.add_server("swapping", lab.sshd.listen("Subsystem sftp /usr/local/bin/swapping-sftp"), "tester", "");
+    lab.sshd.sh("cd /home/tester; head -c 70000000 /dev/zero | tee large | tr '\\0' n >next
+        touch -d 2020-01-02 large next; chmod 444 next");
+    // A busy server passes for a distant one, which gets one channel, until it has once answered quickly.
+    until("a second channel has started", || {
+        lab.sshd.sh("rm -f /home/tester/log work/copy");
+        has(&lab.mcp.download("swapping", "large", "copy", json!({"wait": 45})), json!({"status": "completed"}));
+        !lab.sshd.holds("test -e /home/tester/next")
+    });
+    assert_eq!(lab.convoi.sh("wc -c <copy; tr -d '\\0' <copy | wc -c"), "70000000\n0");
 }
 
 #[test]

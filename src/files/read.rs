@@ -53,7 +53,7 @@ impl RegularFile {
                 return visit(&bytes).map(drop);
             }
         }
-        let file = self.files.open(&self.path, Access::Read, size).await?;
+        let file = self.files.open(&self.path, Access::Read, size.min(range.end).saturating_sub(range.start)).await?;
         {
             let mut asked = FuturesOrdered::new();
             let mut next = range.start;

@@ -121,6 +121,18 @@ impl Handle {
         Request::new(verb).bytes(&self.id)
     }
 
+    /// Whether they show the same size, time, mode and owner, which is all that SFTP tells of a file's identity.
+    pub async fn is_like_all(&self, others: &[Handle]) -> bool {
+        let meta = async |handle: &Handle| handle.channel.wire.ask(handle.about(Verb::HandleStat)).await.ok()?.meta();
+        for other in others {
+            let (own, others) = tokio::join!(meta(self), meta(other));
+            if own.is_none() || own != others {
+                return false;
+            }
+        }
+        true
+    }
+
     pub fn read(&self, path: &UnixPath, offset: u64, length: usize) -> impl Future<Output = Result<Bytes>> + use<> {
         let reply = self.channel.wire.ask(Request::read(&self.id, offset, length));
         let channel = self.channel.clone();

@@ -25,7 +25,7 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 const SET_ON_LINK: &str = "lsetstat@openssh.com";
 const WINDOW_BYTES: u64 = 2 << 20;
 const MOST_STRIPES: u64 = 8;
-/// From this size on, a nearby server gets a file on two channels, so that sshd does not wait for one SFTP process.
+/// From this size on, a nearby server's file moves on two channels, so that sshd does not wait for one SFTP process.
 const STRIPED_NEARBY: u64 = 64 << 20;
 const CHANNELS_FOR_MANY: usize = 5;
 /// Each brings up to 100 names.
@@ -40,8 +40,10 @@ impl Remote {
         Some(self.only_handle.as_ref()?.lock().await)
     }
 
-    fn stripes_to_write(&self, size: u64) -> usize {
+    fn stripes(&self, is_read: bool, size: u64) -> usize {
         match self.is_distant {
+            // Convoi's own window is large.
+            true if is_read => 1,
             true => (size / (2 * WINDOW_BYTES)).clamp(1, MOST_STRIPES) as usize,
             false if size >= STRIPED_NEARBY => 2,
             false => 1,
@@ -272,15 +274,20 @@ impl Filesystem for Remote {
     }
 
     async fn open(&self, path: &UnixPath, access: Access, size: u64) -> Result<Box<dyn OpenFile>> {
-        // Reading needs one channel, since Convoi's own window is large.
-        let stripes = if matches!(access, Access::Read) { 1 } else { self.stripes_to_write(size) };
+        let is_read = matches!(access, Access::Read);
+        let stripes = self.stripes(is_read, size);
         let channel = self.channel();
         let (first, ()) = tokio::join!(channel.open(path, access), self.widen(stripes));
         let first = first?;
         let is_other = |other: &&Channel| !Arc::ptr_eq(&other.wire, &channel.wire);
         let channels: Vec<_> = self.channels.locked().iter().filter(is_other).take(stripes - 1).cloned().collect();
-        let others =
-            try_join_all(channels.iter().map(|channel| channel.open(path, Access::Continue))).await.unwrap_or_default();
+        let again = if is_read { Access::Read } else { Access::Continue };
+        let mut others =
+            try_join_all(channels.iter().map(|channel| channel.open(path, again))).await.unwrap_or_default();
+        // The name may have passed to another file between the two openings.
+        if is_read && !first.is_like_all(&others).await {
+            others.clear();
+        }
         Ok(Box::new(Striped { path: path.to_owned(), first, others, turn: 0.into(), can_sync: self.can_sync }))
     }
 
@@ -333,6 +340,6 @@ impl Filesystem for Remote {
     }
 
     async fn expect_file(&self, size: u64) {
-        self.widen(self.stripes_to_write(size)).await;
+        self.widen(self.stripes(false, size)).await;
     }
 }

@@ -1,4 +1,4 @@
-//! A file that is open on several channels, since sshd gives each a window of only 2 MiB.
+//! A file that is open on several channels, since sshd gives each a window of only 2 MiB, and one process.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -22,14 +22,20 @@ pub struct Striped {
     pub can_sync: bool,
 }
 
+impl Striped {
+    fn next_handle(&self) -> &Handle {
+        self.others.get(self.turn.fetch_add(1, Relaxed) % (self.others.len() + 1)).unwrap_or(&self.first)
+    }
+}
+
 #[async_trait]
 impl OpenFile for Striped {
     async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
-        self.first.read_fully(&self.path, offset, length).await
+        self.next_handle().read_fully(&self.path, offset, length).await
     }
 
     async fn write_at(&self, offset: u64, bytes: Bytes) -> Result<()> {
-        let handle = self.others.get(self.turn.fetch_add(1, Relaxed) % (self.others.len() + 1)).unwrap_or(&self.first);
+        let handle = self.next_handle();
         let written = handle.channel.order(&self.path, Request::write(&handle.id, offset, bytes)).await;
         handle.channel.explained(&self.path, false, written).await
     }

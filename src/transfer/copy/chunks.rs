@@ -14,7 +14,7 @@ use crate::fs::{Access, OpenFile, SharedRange};
 pub const IN_FLIGHT: usize = 128;
 /// So few on a quick link that they stay in the processor's cache.
 const IN_FLIGHT_NEARBY: usize = 16;
-/// A download's requests also wait for this machine's disk, and sshd must not run out of them meanwhile.
+/// A download's requests also wait for this machine's disk, and neither of its two channels must run out meanwhile.
 const IN_FLIGHT_NEARBY_DOWN: usize = 32;
 /// As many as `sftp` has, for a server that is not known to take more.
 const IN_FLIGHT_IN_ORDER: usize = 64;
