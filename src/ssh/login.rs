@@ -56,7 +56,7 @@ pub async fn log_in(link: &mut Link, target: &Target) -> Result<()> {
         has_answer: false,
         has_sent_secret: false,
     };
-    // With nothing but keys to offer, asking what the server takes costs a round trip. Other servers may count on it.
+    // With nothing but keys to offer, asking what OpenSSH takes wastes a round trip. Another server may expect it.
     let has_only_keys = server.login.password.is_none() && server.login.answers.is_empty();
     let starts_with_key = link.is_openssh && has_only_keys && login.can_use(Method::PublicKey);
     let mut answer = if starts_with_key { None } else { Some(login.ask_for_methods().await?) };

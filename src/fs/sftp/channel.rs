@@ -125,8 +125,8 @@ impl Handle {
     pub async fn is_like_all(&self, others: &[Handle]) -> bool {
         let meta = async |handle: &Handle| handle.channel.wire.ask(handle.about(Verb::HandleStat)).await.ok()?.meta();
         for other in others {
-            let (own, others) = tokio::join!(meta(self), meta(other));
-            if own.is_none() || own != others {
+            let (ours, theirs) = tokio::join!(meta(self), meta(other));
+            if ours.is_none() || ours != theirs {
                 return false;
             }
         }
