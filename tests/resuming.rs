@@ -181,6 +181,19 @@ fn a_file_that_never_holds_still_is_never_passed_off_as_whole() {
     assert_eq!(convoi.sh("ls -A"), "log");
 }
 
+#[test]
+fn a_copy_that_starts_again_with_another_file_says_so() {
+    let Lab { mcp, convoi, .. } = &mut Lab::default();
+    mcp.exec("web", "head -c 1500000 /dev/zero >log");
+    let job = id(&mcp.download("web", "log", ".", json!({"limit_rate": 300_000, "wait": 0})));
+    mcp.when(&job, |job| job["progress"]["bytes"].as_u64() > Some(0));
+    mcp.exec("web", "mv log log.1; echo fresh >log");
+    let ended = mcp.ended(&job);
+    has(&ended, json!({"status": "completed"}));
+    mentions(&ended["warnings"], &["changed during the copy"]);
+    assert_eq!(convoi.sh("cat log"), "fresh");
+}
+
 fn grow(random: &mut fastrand::Rng, folder: &str, depth: u32, script: &mut String) {
     *script += &format!("mkdir -m {} '{folder}'\n", random.choice([700, 750, 755]).unwrap());
     for name in ["a", "b b", "c", "é", "-e"] {

@@ -179,6 +179,7 @@ warning-nothing_there = { $path } does not exist on { $side }. Check the path if
 warning-link_not_picked_up = { $path } on { $side } is a link, and is not picked up.
 warning-pickup_cut = One poll takes the { $limit } oldest files. The next takes the rest.
 warning-changed_since_pickup = { $path } on { $side } has changed since it was delivered, so it stays there. A later poll takes it as a new file.
+warning-changed = { $path } changed during the copy, which started again. The copy holds the later version.
 warning-growing = { $path } kept growing. The copy holds its first { $size }.
 warning-resent = The resumed copy of { $path } differed from its source, so it was sent again from the start.
 warning-litter = The temporary file { $path } could not be removed. { $cause }

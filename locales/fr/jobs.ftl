@@ -182,6 +182,7 @@ warning-nothing_there = { $path } n'existe pas sur { $side }. Vérifiez le chemi
 warning-link_not_picked_up = { $path }, sur { $side }, est un lien, et n'est pas relevé.
 warning-pickup_cut = Un relevé prend les { $limit } fichiers les plus anciens. Le suivant prendra le reste.
 warning-changed_since_pickup = { $path }, sur { $side }, a changé depuis sa livraison, et y reste donc. Un prochain relevé le prendra comme un nouveau fichier.
+warning-changed = { $path } a changé pendant la copie, qui a recommencé. La copie contient la version la plus récente.
 warning-growing = { $path } n'a cessé de grossir. La copie en contient le début ({ $size }).
 warning-resent = La copie reprise de { $path } différait de sa source : elle a été renvoyée depuis le début.
 warning-litter = Le fichier temporaire { $path } n'a pas pu être supprimé. { $cause }

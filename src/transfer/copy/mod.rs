@@ -257,6 +257,8 @@ impl<'a> Copy<'a> {
                             path = &self.source,
                             size = Value::Bytes(written.length)
                         ));
+                    } else if meta.version() != self.item.meta.version() {
+                        self.pass.tally.warn(msg!("warning-changed", path = &self.source));
                     }
                     self.review(&closed).await;
                     return self
