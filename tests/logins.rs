@@ -166,6 +166,8 @@ fn a_login_goes_on_after_each_factor_and_names_the_missing_one() {
         lab.add_server(&format!("{method}-lacking"), port, "tester", "");
         logs_in(&mut lab.mcp, method);
         fails(&lab.mcp.exec(&format!("{method}-lacking"), "true"), "auth_failed", &[method]);
+        lab.add_server(&format!("{method}-wrong"), port, "tester", "password = 'guess'");
+        fails(&lab.mcp.exec(&format!("{method}-wrong"), "true"), "auth_failed", &["refused the next factor"]);
     }
     let port = lab.sshd.listen(
         "AuthenticationMethods publickey,password,keyboard-interactive\nUsePAM yes\nKbdInteractiveAuthentication yes",
@@ -335,12 +337,39 @@ fn a_key_is_offered_at_once_and_an_account_that_needs_none_still_logs_in() {
         has(&lab.mcp.exec(key, "id -un"), json!({"stdout": "open\n"}));
         let alias = &format!("{key}-for-nothing");
         lab.add_bare_server(alias, without_keys, &format!("key = '{key}'"));
-        fails(&lab.mcp.exec(alias, "true"), "auth_failed", &["accepts: password"]);
+        fails(&lab.mcp.exec(alias, "true"), "auth_failed", &["with a key alone", "accepts: password"]);
     }
     lab.add_bare_server("refused", port, "key = 'stranger'");
     let refused = lab.mcp.exec("refused", "true");
     fails(&refused, "auth_failed", &["stranger", "accepts: publickey"]);
     assert!(!refused.to_string().contains("Welcome"));
+
+    // More keys than the server lets anybody try.
+    lab.convoi.sh("cd ..; for n in $(seq 7); do ssh-keygen -q -t ed25519 -N '' -f held$n; done");
+    let agent = Agent::start(&lab.convoi, "held?");
+    lab.convoi.add_config(&format!("[servers.crowded]\nhost = '127.0.0.1'\nport = {port}\nuser = 'open'"));
+    has(&agent.client(&lab.convoi).exec("crowded", "id -un"), json!({"stdout": "open\n"}));
+}
+
+#[test]
+fn a_login_goes_on_after_the_agent_has_refused_to_sign() {
+    let lab = &mut Lab::default();
+    lab.sshd.sh("echo tester:right-password | chpasswd");
+    // The agent has no way to ask for the confirmation.
+    let agent = Agent::start(&lab.convoi, "-c id");
+    lab.add_bare_server("alone", lab.sshd.port, "");
+    lab.add_bare_server("with-password", lab.sshd.port, "password = 'right-password'");
+    let mut mcp = agent.client(&lab.convoi);
+    fails(&mcp.exec("alone", "true"), "auth_failed", &["did not sign with the agent's key SHA256:"]);
+    logs_in(&mut mcp, "with-password");
+}
+
+#[test]
+fn an_expired_password_is_not_taken_for_a_lack_of_sftp() {
+    let lab = &mut Lab::new("", "UsePAM yes");
+    lab.sshd.sh("echo tester:old-password | chpasswd; chage --lastday 0 tester");
+    fails(&lab.mcp.download("web", "/etc/passwd", "copy", json!({})), "auth_failed", &["expired password"]);
+    mentions(lab.mcp.exec("web", "true")["stderr"].to_string(), &["password has expired"]);
 }
 
 #[test]

@@ -125,6 +125,9 @@ impl Dialog {
                 None => {
                     let said = String::from_utf8_lossy(&preamble);
                     return Err(match sudo {
+                        _ if said.contains("Password change required") => {
+                            fail!("auth_failed-password_expired", alias = &server.alias)
+                        }
                         Some(_) => Sudo::refusal(if said.contains("tty") { "tty" } else { "" }, server, &said),
                         None if said.contains("sftp connections only") => fail!("sftp_only", alias = &server.alias),
                         None => fail!("no_shell", alias = &server.alias, answer = said.trim()),

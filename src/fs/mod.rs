@@ -109,7 +109,7 @@ pub async fn connect(
     }
     match Box::pin(shell_files::ShellFiles::connect(pool, target, sudo, max_wait)).await {
         Ok(files) => Ok(Arc::new(files)),
-        Err(error) if error.is_transient() => Err(error),
+        Err(error) if error.is_transient() || error.code() == Code::AuthFailed => Err(error),
         Err(error) => Err(fail!("sftp_unavailable-nor_shell", sftp = no_sftp, shell = error)),
     }
 }

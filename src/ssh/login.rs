@@ -29,6 +29,8 @@ struct Login<'a> {
     has_asked_for_methods: bool,
     /// The server has answered a request, so its banner has come.
     has_answer: bool,
+    /// By its first answer. Some servers drop keys from their later ones.
+    takes_no_key: bool,
     has_sent_secret: bool,
 }
 
@@ -54,11 +56,12 @@ pub async fn log_in(link: &mut Link, target: &Target) -> Result<()> {
         passed: Vec::new(),
         has_asked_for_methods: false,
         has_answer: false,
+        takes_no_key: false,
         has_sent_secret: false,
     };
-    // With nothing but keys to offer, asking what OpenSSH takes wastes a round trip. Another server may expect it.
-    let has_only_keys = server.login.password.is_none() && server.login.answers.is_empty();
-    let starts_with_key = link.is_openssh && has_only_keys && login.can_use(Method::PublicKey);
+    // With only one thing to offer, asking what OpenSSH takes wastes a round trip. Another server may expect it.
+    let has_only_one_key = login.identities.list.len() == 1 && !has_secret(server);
+    let starts_with_key = link.is_openssh && has_only_one_key && login.can_use(Method::PublicKey);
     let mut answer = if starts_with_key { None } else { Some(login.ask_for_methods().await?) };
     loop {
         match answer {
@@ -84,6 +87,10 @@ pub async fn log_in(link: &mut Link, target: &Target) -> Result<()> {
     }
 }
 
+fn has_secret(server: &Server) -> bool {
+    server.login.password.is_some() || !server.login.answers.is_empty()
+}
+
 fn quoting(error: Error, said: Option<String>) -> Error {
     match said {
         Some(said) if error.code() == Code::AuthFailed => fail!("auth_failed-said", cause = error, said = said),
@@ -100,11 +107,12 @@ impl Login<'_> {
     }
 
     fn note_failure(&mut self, remaining_methods: &MethodSet, is_partial_success: bool) {
+        self.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
         if !std::mem::replace(&mut self.has_answer, true) {
+            self.takes_no_key = !is_partial_success && !self.accepts(Method::PublicKey);
             // The banner that everybody gets explains no refusal.
             self.remarks.take();
         }
-        self.accepted = remaining_methods.iter().map(|method| <&str>::from(method).to_owned()).collect();
         if is_partial_success {
             self.passed.extend(self.tried.pop());
             self.tried.clear();
@@ -116,18 +124,17 @@ impl Login<'_> {
         let said = self.remarks.take();
         // OpenSSH lets an account in on an empty password only where it takes passwords.
         let may_need_none = !self.has_answer || self.accepts(Method::Password);
-        let awaits_signature = self.used_up.contains(&Method::PublicKey);
-        if !self.has_asked_for_methods && may_need_none && !awaits_signature {
+        if !self.has_asked_for_methods && may_need_none {
             match self.ask_for_methods().await {
                 Ok(AuthResult::Success) => return Ok(()),
                 Ok(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
                     self.note_failure(&remaining_methods, false);
                 }
-                // The refusal of the keys stands, whatever came of this.
+                // The refusal of the key stands, whatever came of this.
                 _ => {}
             }
         }
-        if !self.accepts(Method::PublicKey) && self.passed.is_empty() {
+        if self.takes_no_key && self.passed.is_empty() {
             // Mending a key would not help.
             self.identities.problems.clear();
         }
@@ -143,9 +150,7 @@ impl Login<'_> {
         let has_means = match method {
             Method::PublicKey => !self.identities.list.is_empty(),
             // After a first factor it is asked even without an answer, so that the error can name its question.
-            Method::KeyboardInteractive => {
-                login.password.is_some() || !login.answers.is_empty() || !self.passed.is_empty()
-            }
+            Method::KeyboardInteractive => has_secret(self.server) || !self.passed.is_empty(),
             Method::Password => login.password.is_some(),
         };
         has_means && !self.used_up.contains(&method) && self.accepts(method)
@@ -179,7 +184,9 @@ impl Login<'_> {
         algorithms::signature_hash(&self.server.algorithms.user_keys, &key, stated)
     }
 
-    async fn offer(&mut self, Identity { holder, certificate }: Identity) -> Result<Option<AuthResult>> {
+    async fn offer(&mut self, identity: Identity) -> Result<Option<AuthResult>> {
+        let description = identity.describe();
+        let Identity { holder, certificate } = identity;
         if let Some(expired) = certificate.as_ref().and_then(identities::expiry) {
             return Err(expired);
         }
@@ -206,11 +213,9 @@ impl Login<'_> {
                     }
                     None => self.handle.authenticate_publickey_with(user, key, hash, agent).await,
                 };
-                // russh now waits for a signature that will not come, so nothing else can be tried.
-                answer.map(Some).map_err(|cause| {
-                    self.used_up.extend(Method::ALL);
-                    fail!("auth_failed-agent", cause = cause.to_string())
-                })
+                answer
+                    .map(Some)
+                    .map_err(|cause| fail!("auth_failed-agent", key = description, cause = cause.to_string()))
             }
         }
     }
@@ -291,18 +296,16 @@ impl Login<'_> {
         let address = self.server.address();
         let accepted = self.accepted.clone();
         let mut tried = self.tried.clone();
-        if self.passed.is_empty() {
-            tried.extend(self.identities.no_agent.clone());
-            return fail!("auth_failed", user = user, address = address, accepted = accepted, tried = tried);
-        }
         let passed = self.passed.clone();
-        fail!(
-            "auth_failed-further_factor",
-            user = user,
-            address = address,
-            accepted = accepted,
-            tried = tried,
-            passed = passed
-        )
+        if !passed.is_empty() && tried.is_empty() {
+            fail!("auth_failed-further_factor", user = user, address = address, accepted = accepted, passed = passed)
+        } else if !passed.is_empty() {
+            fail!("auth_failed-wrong_factor", user = user, address = address, passed = passed, tried = tried)
+        } else if self.takes_no_key && !has_secret(self.server) {
+            fail!("auth_failed-no_keys", user = user, address = address, accepted = accepted)
+        } else {
+            tried.extend(self.identities.no_agent.clone());
+            fail!("auth_failed", user = user, address = address, accepted = accepted, tried = tried)
+        }
     }
 }
