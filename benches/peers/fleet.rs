@@ -18,11 +18,15 @@ fn close_connections(lab: &Lab) {
 
 /// From no connection and no shell, under a hard limit of 1,024 descriptors. Also gives the size of the reply.
 fn convoi(lab: &Lab, servers: usize) -> (f64, usize) {
+    convoi_on(lab, "node", servers)
+}
+
+fn convoi_on(lab: &Lab, prefix: &str, servers: usize) -> (f64, usize) {
     close_connections(lab);
     let mut limited = lab.convoi.program("sh");
     limited.args(["-c", "ulimit -n 1024; exec \"$0\" mcp", env!("CARGO_BIN_EXE_convoi")]);
     let (mut mcp, mut reply) = (Mcp::open(limited), Value::Null);
-    let aliases: Vec<_> = (0..servers).map(|n| format!("node{n}")).collect();
+    let aliases: Vec<_> = (0..servers).map(|n| format!("{prefix}{n}")).collect();
     let arguments = json!({"alias": aliases, "cmd": COMMAND, "wait": 600});
     let call = json!({"name": "task_exec", "arguments": arguments, "_meta": {"progressToken": 1}});
     let taken = seconds(|| reply = mcp.request("tools/call", call));
@@ -115,14 +119,19 @@ pub fn run() {
     compare("100 servers, sntrup761", &["Convoi", "ssh"], &times);
     drop(lab);
     let mut lab = fleet(FEW, "curve25519-sha256");
-    let times: [f64; 5] = medians(5, |contender| match contender {
+    for n in 0..FEW {
+        lab.add_server(&format!("plain{n}"), lab.sshd.port, &format!("node{n}"), "shell = 'none'");
+    }
+    let times: [f64; 6] = medians(5, |contender| match contender {
         0 => convoi(&lab, FEW).0,
         1 => ssh(&lab),
         2 => parallel_ssh(&lab),
         3 => ansible(&lab),
-        _ => node_server(&lab),
+        4 => node_server(&lab),
+        _ => convoi_on(&lab, "plain", FEW).0,
     });
-    compare("100 servers, curve25519", &["Convoi", "ssh", "parallel-ssh", "ansible", "the Node server"], &times);
+    compare("100 servers, curve25519", &["Convoi", "ssh", "parallel-ssh", "ansible", "the Node server"], &times[..5]);
+    compare("The same with no runner", &["Convoi", "ssh"], &[times[5], times[1]]);
     warm(&mut lab);
 }
 
